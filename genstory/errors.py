@@ -1,0 +1,190 @@
+"""The typed errors and notices, and their one renderer."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+EXCERPT_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of a story's text, as offsets into it."""
+
+    source: str = ""
+    start: int = 0
+    end: int = 0
+
+    @property
+    def line(self) -> int:
+        return self.source.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.rfind("\n", 0, self.start)
+
+    @property
+    def excerpt(self) -> str:
+        return self.source.split("\n")[self.line - 1]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that was assumed or found, which the user should know.
+
+    >>> str(Notice("missing", "2 rows lack x and are left out.", ("x",)))
+    '2 rows lack x and are left out.'
+    """
+
+    kind: str
+    message: str
+    names: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class GenstoryError(ValueError):
+    """Any fault in what was given to genstory. It says what is wrong and how to mend it.
+
+    >>> print(GenstoryError("draws is 0.", fix="Ask for at least one draw."))
+    draws is 0.
+    Fix: Ask for at least one draw.
+    """
+
+    def __init__(self, message: str, *, fix: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.fix = fix
+
+    def _lines(self) -> list[str]:
+        return [self.message]
+
+    def __str__(self) -> str:
+        lines = [*self._lines(), *([f"Fix: {self.fix}"] if self.fix else [])]
+        return "\n".join(map(printable, lines))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (type(self)._restore, (self.message,), self.__dict__)
+
+    @classmethod
+    def _restore(cls, message: str) -> Self:
+        return cls(message)
+
+    def _render_traceback_(self) -> list[str]:
+        """In IPython the message stands alone: genstory's own frames would only hide it."""
+        return [f"{type(self).__name__}: {self}"]
+
+
+class StoryError(GenstoryError):
+    """A fault in a story, with its `line`, `column` and `excerpt`.
+
+    >>> import genstory as gs
+    >>> try:
+    ...     gs.Story("y ~ Bernouli(p)")
+    ... except gs.StoryError as error:
+    ...     print(error.line, error.column, error.fix)
+    1 5 Did you mean Bernoulli?
+    """
+
+    def __init__(self, message: str, span: Span | None = None, *, fix: str = "") -> None:
+        super().__init__(message, fix=fix)
+        self.span = span if span and span.source else None
+        self.line = self.span.line if self.span else None
+        self.column = self.span.column if self.span else None
+        self.excerpt = self.span.excerpt if self.span else ""
+
+    def _lines(self) -> list[str]:
+        if self.span is None:
+            return [self.message]
+        return [f"line {self.line}, column {self.column}: {self.message}", *_pointed(self.span)]
+
+
+class DataError(GenstoryError):
+    """A fault in the data, with its `column`, `row`, `value` and what is `allowed`.
+
+    >>> import genstory as gs
+    >>> try:
+    ...     gs.Story("y ~ Poisson(rate)").mle({"y": [1, 1.5]})
+    ... except gs.DataError as error:
+    ...     print(error.column, error.row, error.value)
+    y 2 1.5
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        column: str | None = None,
+        row: int | None = None,
+        value: object = None,
+        allowed: str = "",
+        source: str = "",
+        fix: str = "",
+    ) -> None:
+        super().__init__(message, fix=fix)
+        self.column = column
+        self.row = row
+        self.value = value
+        self.allowed = allowed
+        self.source = source
+
+    def _lines(self) -> list[str]:
+        column = "" if self.column is None else f"column {self.column}"
+        row = "" if self.row is None else f"row {self.row}"
+        place = ", ".join(filter(None, (self.source, column, row)))
+        first = f"{place}: {self.message}" if place else self.message
+        return [first, *([f"Allowed: {self.allowed}"] if self.allowed else [])]
+
+
+def _pointed(span: Span) -> list[str]:
+    text = span.excerpt.replace("\t", " ")
+    offset = span.column - 1
+    first = max(len(text) - len(text.lstrip()), offset - EXCERPT_WIDTH // 2, 0)
+    first = min(first, offset)
+    shown = text[first : first + EXCERPT_WIDTH]
+    before = shown[: offset - first]
+    marked = shown[offset - first : offset - first + span.end - span.start]
+    return [f"    {shown}", "    " + " " * _width(before) + "^" * max(1, _width(marked))]
+
+
+def _width(text: str) -> int:
+    visible = (c for c in printable(text) if not unicodedata.combining(c))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in visible)
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelled out, so that it cannot drive a terminal."""
+    return "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs") else c for c in text
+    )
+
+
+def nearest(word: str, candidates: Iterable[str]) -> str | None:
+    """The candidate most like the word, if any is close."""
+    by_case = {candidate.casefold(): candidate for candidate in candidates}
+    found = difflib.get_close_matches(word.casefold(), by_case, n=1, cutoff=0.6)
+    return by_case[found[0]] if found else None
+
+
+def suggestion(word: str, candidates: Iterable[str], otherwise: str = "") -> str:
+    """A fix that offers the nearest candidate."""
+    found = nearest(word, candidates)
+    return f"Did you mean {found}?" if found else otherwise
+
+
+def listed(items: Iterable[object], most: int = 8, joint: str = "and") -> str:
+    """Items as a phrase: `a, b and c`, cut short when there are many."""
+    words = [str(item) for item in items]
+    if len(words) > most:
+        return f"{', '.join(words[:most])} and {len(words) - most} more"
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} {joint} {words[-1]}"
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 row`, `3 rows`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,65 @@
+"""When two spellings are one name."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+
+from genstory.errors import listed, suggestion
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho "
+    "sigma sigma tau upsilon phi chi psi omega"
+).split()
+_SPELLED = {ord("α") + offset: word for offset, word in enumerate(_GREEK)} | {
+    ord("Α") + offset: word.capitalize() for offset, word in enumerate(_GREEK)
+}
+_RAISED = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+
+
+def canonical(name: str) -> str:
+    """The one spelling by which names are compared.
+
+    >>> canonical("σ²"), canonical("sigma**2"), canonical("β₀")
+    ('sigma^2', 'sigma^2', 'beta0')
+    """
+    powers = _RAISED.sub(lambda found: "^" + found.group(), name).replace("**", "^")
+    return unicodedata.normalize("NFKC", powers).translate(_SPELLED)
+
+
+def one_edit_apart(first: str, second: str) -> bool:
+    """Whether one insertion, deletion, change or swap of neighbours joins the two."""
+    short, long = sorted((first, second), key=len)
+    at = next((k for k, (a, b) in enumerate(zip(short, long, strict=False)) if a != b), len(short))
+    if len(short) != len(long):
+        return short[at:] == long[at + 1 :]
+    swapped = short[at : at + 2] == long[at : at + 2][::-1] and short[at + 2 :] == long[at + 2 :]
+    return first != second and (short[at + 1 :] == long[at + 1 :] or swapped)
+
+
+class Named[Value](Mapping[str, Value]):
+    """An immutable mapping that takes any spelling of a name.
+
+    >>> Named({"σ^2": 4.0})["sigma²"]
+    4.0
+    """
+
+    def __init__(self, items: Mapping[str, Value] | Iterable[tuple[str, Value]] = ()) -> None:
+        self._items = dict(items)
+        self._spellings = {canonical(name): name for name in self._items}
+
+    def __getitem__(self, name: str) -> Value:
+        if name in self._items:
+            return self._items[name]
+        if isinstance(name, str) and canonical(name) in self._spellings:
+            return self._items[self._spellings[canonical(name)]]
+        known = f"The names are {listed(self._items)}." if self._items else "There are none."
+        raise KeyError(f"{name} is not here. {suggestion(str(name), self._items, known)}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        return repr(self._items)
