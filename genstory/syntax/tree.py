@@ -1,0 +1,131 @@
+"""The nodes of a parsed story. Equality ignores where in the text a node stood."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from genstory.errors import Span
+
+
+@dataclass(frozen=True)
+class Node:
+    span: Span = field(default=Span(), compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Number(Node):
+    value: float
+
+
+@dataclass(frozen=True)
+class Text(Node):
+    value: str
+
+
+@dataclass(frozen=True)
+class Name(Node):
+    name: str
+
+
+@dataclass(frozen=True)
+class Vector(Node):
+    elements: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Keyword(Node):
+    name: str
+    value: Node
+
+
+@dataclass(frozen=True)
+class Call(Node):
+    name: str
+    arguments: tuple[Node, ...] = ()
+    keywords: tuple[Keyword, ...] = ()
+
+
+@dataclass(frozen=True)
+class Index(Node):
+    base: Node
+    indexes: tuple[Node, ...]
+    raised: bool = False  # written x^(i), which is a power where i is a column
+
+
+@dataclass(frozen=True)
+class Unary(Node):
+    operator: str  # "-", "not" or "ᵀ"
+    operand: Node
+
+
+@dataclass(frozen=True)
+class Binary(Node):
+    operator: str
+    left: Node
+    right: Node
+
+
+@dataclass(frozen=True)
+class Range(Node):
+    index: str
+    first: Node
+    last: Node
+
+
+@dataclass(frozen=True)
+class DrawStatement(Node):
+    targets: tuple[Node, ...]
+    law: Call | None  # None is `~ ?`
+    modifiers: tuple[Call, ...] = ()
+    ranges: tuple[Range, ...] = ()
+
+
+@dataclass(frozen=True)
+class DefinitionStatement(Node):
+    target: Node
+    value: Node
+    ranges: tuple[Range, ...] = ()
+
+
+@dataclass(frozen=True)
+class ConstraintStatement(Node):
+    condition: Node
+
+
+type Statement = DrawStatement | DefinitionStatement | ConstraintStatement
+
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+
+
+def children(node: Node) -> Iterator[Node]:
+    for member in fields(node):
+        value = getattr(node, member.name)
+        for item in value if isinstance(value, tuple) else (value,):
+            if isinstance(item, Node):
+                yield item
+
+
+def walk(*roots: Node) -> Iterator[Node]:
+    """Every node under the roots, in the order written."""
+    pending = list(reversed(roots))
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(reversed(list(children(node))))
+
+
+def names_in(*roots: Node) -> list[Name]:
+    return [node for node in walk(*roots) if isinstance(node, Name)]
+
+
+def rewrite[Kind: Node](node: Kind, rule: Callable[[Node], Node]) -> Kind:
+    """The tree with the rule applied to each node, from the leaves up."""
+    changes: dict[str, Any] = {}
+    for member in fields(node):
+        value = getattr(node, member.name)
+        if isinstance(value, Node):
+            changes[member.name] = rewrite(value, rule)
+        elif isinstance(value, tuple):
+            changes[member.name] = tuple([rewrite(item, rule) for item in value])
+    rewritten: Any = rule(replace(node, **changes))
+    return rewritten  # type: ignore[no-any-return]
