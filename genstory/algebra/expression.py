@@ -1,0 +1,278 @@
+"""The expression node, and the elementwise operations on it.
+
+Nodes are interned, so equal expressions are one object and shared work is done once.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from genstory.algebra.axes import Array, Axes, Axis, arrange, ordered
+from genstory.algebra.kernels import ELEMENTWISE, kernel
+
+type Operand = Expression | float
+
+_INTERNED: "WeakValueDictionary[tuple[Any, ...], Expression]" = WeakValueDictionary()
+_UFUNC_NAMES = {"absolute": "abs", "true_divide": "divide", "expit": "sigmoid", "psi": "digamma"}
+_MIRRORED = {"greater": "less", "greater_equal": "less_equal"}
+
+
+class Expression:
+    """An operation on arguments. `detail` is a constant's array, a symbol's name, or axes."""
+
+    __slots__ = ("__weakref__", "arguments", "axes", "detail", "operation")
+
+    def __init__(
+        self, operation: str, arguments: tuple["Expression", ...], detail: Any, axes: Axes
+    ) -> None:
+        self.operation = operation
+        self.arguments = arguments
+        self.detail = detail
+        self.axes = axes
+
+    @property
+    def is_constant(self) -> bool:
+        return self.operation == "constant"
+
+    def equals(self, number: float) -> bool:
+        """Whether this is that very number, with no axes."""
+        return self.is_constant and not self.axes and bool(self.detail == number)
+
+    def array(self, axes: Sequence[Axis] | None = None) -> Array:
+        """A constant's values, laid out over the axes."""
+        assert self.is_constant, f"{self} is not a constant"
+        return arrange(self.detail, self.axes, self.axes if axes is None else axes)
+
+    def __repr__(self) -> str:
+        shown = self.detail if self.operation == "symbol" else self.operation
+        return f"<{shown} over ({', '.join(axis.name for axis in self.axes)})>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.is_constant:
+            return (constant, (self.detail, self.axes))
+        return (node, (self.operation, self.arguments, self.detail, self.axes))
+
+    def __bool__(self) -> bool:
+        raise TypeError("an expression has no truth value yet; use numpy.where in place of if")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any) -> Any:
+        """Lets a function written with NumPy be traced."""
+        name = _UFUNC_NAMES.get(ufunc.__name__, ufunc.__name__)
+        if name in _MIRRORED:
+            name, inputs = _MIRRORED[name], inputs[::-1]
+        known = method == "__call__" and name in ELEMENTWISE
+        return apply(name, *inputs) if known else NotImplemented
+
+    def __array_function__(self, function: Any, types: Any, given: Any, keywords: Any) -> Any:
+        return apply("where", *given) if function is np.where else NotImplemented
+
+    def __add__(self, other: Operand) -> "Expression":
+        return apply("add", self, other)
+
+    def __radd__(self, other: Operand) -> "Expression":
+        return apply("add", other, self)
+
+    def __sub__(self, other: Operand) -> "Expression":
+        return apply("subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> "Expression":
+        return apply("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> "Expression":
+        return apply("multiply", self, other)
+
+    def __rmul__(self, other: Operand) -> "Expression":
+        return apply("multiply", other, self)
+
+    def __truediv__(self, other: Operand) -> "Expression":
+        return apply("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> "Expression":
+        return apply("divide", other, self)
+
+    def __pow__(self, other: Operand) -> "Expression":
+        return apply("power", self, other)
+
+    def __rpow__(self, other: Operand) -> "Expression":
+        return apply("power", other, self)
+
+    def __neg__(self) -> "Expression":
+        return apply("negative", self)
+
+    def __abs__(self) -> "Expression":
+        return apply("abs", self)
+
+    def __lt__(self, other: Operand) -> "Expression":
+        return apply("less", self, other)
+
+    def __le__(self, other: Operand) -> "Expression":
+        return apply("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> "Expression":
+        return apply("less", other, self)
+
+    def __ge__(self, other: Operand) -> "Expression":
+        return apply("less_equal", other, self)
+
+
+def node(operation: str, arguments: tuple[Expression, ...], detail: Any, axes: Axes) -> Expression:
+    """The one node with these parts; a constant, if all its arguments are."""
+    if arguments and all(argument.is_constant for argument in arguments):
+        run = kernel(operation, detail, [argument.axes for argument in arguments], axes)
+        with np.errstate(all="ignore"):
+            return constant(run(*(argument.detail for argument in arguments)), axes)
+    key = (operation, tuple(map(id, arguments)), detail, axes)
+    found = _INTERNED.get(key)
+    if found is None:
+        found = _INTERNED[key] = Expression(operation, arguments, detail, axes)
+    return found
+
+
+def constant(value: Any, axes: Sequence[Axis] = ()) -> Expression:
+    """A number, or an array whose dimensions are the axes in the order given."""
+    if not axes:
+        number = np.float64(value)
+        return _INTERNED.setdefault((number.hex(),), Expression("constant", (), number, ()))
+    layout = ordered(axes)
+    array = np.ascontiguousarray(arrange(np.asarray(value, dtype=float), axes, layout)).view()
+    array.flags.writeable = False
+    return Expression("constant", (), array, layout)
+
+
+def symbol(name: str, axes: Iterable[Axis] = ()) -> Expression:
+    return node("symbol", (), name, ordered(axes))
+
+
+def lift(value: Operand) -> Expression:
+    return value if isinstance(value, Expression) else constant(value)
+
+
+ZERO, ONE = constant(0.0), constant(1.0)
+
+
+def apply(operation: str, *operands: Operand) -> Expression:
+    """An elementwise operation, simplified where that is exact or more accurate."""
+    arguments = tuple(map(lift, operands))
+    if operation in _SHORTCUTS and not all(argument.is_constant for argument in arguments):
+        shorter = _SHORTCUTS[operation](*arguments)
+        if shorter is not None:
+            return shorter
+    return node(operation, arguments, None, ordered(*(argument.axes for argument in arguments)))
+
+
+def _inside(x: Expression, operation: str) -> Expression | None:
+    return x.arguments[0] if x.operation == operation else None
+
+
+def _add(a: Expression, b: Expression) -> Expression | None:
+    if b.operation == "negative":
+        return a - b.arguments[0]
+    return b if a.equals(0) else a if b.equals(0) else None
+
+
+def _subtract(a: Expression, b: Expression) -> Expression | None:
+    if a.equals(1) and b.operation in ("sigmoid", "ndtr"):
+        return apply(b.operation, -b.arguments[0])
+    if a.equals(1) and b.operation == "subtract" and b.arguments[0].equals(1):
+        return b.arguments[1]
+    if a.equals(1) and b.operation == "exp":
+        return -apply("expm1", b.arguments[0])
+    return -b if a.equals(0) else a if b.equals(0) else None
+
+
+def _multiply(a: Expression, b: Expression) -> Expression | None:
+    for first, second in ((a, b), (b, a)):
+        if first.equals(0):
+            return ZERO
+        if first.equals(1):
+            return second
+        if first.equals(-1):
+            return -second
+    return apply("square", a) if a is b else None
+
+
+def _divide(a: Expression, b: Expression) -> Expression | None:
+    if a.equals(1) and b.operation == "add":  # 1/(1 + exp(-x)), spelled out
+        for one, rest in (b.arguments, b.arguments[::-1]):
+            if one.equals(1) and rest.operation == "exp":
+                return apply("sigmoid", -rest.arguments[0])
+    if a.operation == "exp" and b.operation == "add" and set(b.arguments) == {ONE, a}:
+        return apply("sigmoid", a.arguments[0])
+    return a if b.equals(1) or a.equals(0) else None
+
+
+def _power(a: Expression, b: Expression) -> Expression | None:
+    for exponent, operation in ((2, "square"), (0.5, "sqrt")):
+        if b.equals(exponent):
+            return apply(operation, a)
+    return ONE if b.equals(0) else a if b.equals(1) else 1 / a if b.equals(-1) else None
+
+
+def _log(x: Expression) -> Expression | None:
+    if x.operation in ("sigmoid", "ndtr"):
+        return apply(f"log_{x.operation}", x.arguments[0])
+    if x.operation == "sqrt":
+        return 0.5 * apply("log", x.arguments[0])
+    if x.operation == "subtract" and x.arguments[0].equals(1):
+        return apply("log1p", -x.arguments[1])
+    if x.operation == "multiply" and "exp" in (part.operation for part in x.arguments):
+        return apply("log", x.arguments[0]) + apply("log", x.arguments[1])
+    return _inside(x, "exp")
+
+
+def _scale(weight: Expression, x: Expression) -> Expression | None:
+    never_zero = weight.is_constant and bool(np.all(weight.detail != 0))
+    finite = x.is_constant and bool(np.all(np.isfinite(x.detail)))
+    return weight * x if never_zero or finite or weight.equals(0) else None
+
+
+def _where(condition: Expression, a: Expression, b: Expression) -> Expression | None:
+    if a is b or (condition.is_constant and np.all(condition.detail)):
+        return a
+    return b if condition.is_constant and not np.any(condition.detail) else None
+
+
+_SHORTCUTS: dict[str, Callable[..., Expression | None]] = {
+    "add": _add,
+    "subtract": _subtract,
+    "multiply": _multiply,
+    "divide": _divide,
+    "power": _power,
+    "negative": lambda x: _inside(x, "negative"),
+    "square": lambda x: _inside(x, "sqrt"),
+    "log": _log,
+    "scale": _scale,
+    "where": _where,
+}
+
+
+def postorder(
+    roots: Iterable[Expression], stop: Callable[[Expression], bool] | None = None
+) -> Iterator[Expression]:
+    """Each node once, after its arguments; nothing below a node at which to `stop`."""
+    seen: set[Expression] = set()
+    pending = [(root, False) for root in reversed(list(roots))]
+    while pending:
+        current, expanded = pending.pop()
+        if expanded:
+            yield current
+        elif current not in seen:
+            seen.add(current)
+            pending.append((current, True))
+            if stop is None or not stop(current):
+                pending.extend((argument, False) for argument in reversed(current.arguments))
+
+
+def symbols_in(*roots: Expression) -> list[Expression]:
+    return [current for current in postorder(roots) if current.operation == "symbol"]
+
+
+def dependents(roots: Iterable[Expression], on: Iterable[Expression]) -> set[Expression]:
+    """The nodes under the roots whose value depends on any of the given nodes."""
+    sources, found = set(on), set()
+    for current in postorder(roots):
+        if current in sources or any(argument in found for argument in current.arguments):
+            found.add(current)
+    return found

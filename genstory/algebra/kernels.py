@@ -1,0 +1,227 @@
+"""What each operation does to NumPy arrays.
+
+A kernel is made once for a node, from its layout, and then called with its arguments' values.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special as scipy_special
+
+from genstory.algebra import special
+from genstory.algebra.axes import (
+    Array,
+    Axes,
+    Axis,
+    arrange,
+    ordered,
+    padded_shape,
+    shape_of,
+    size_of,
+    without,
+)
+
+type Kernel = Callable[..., Any]
+
+
+def _truth(function: Kernel) -> Kernel:
+    return lambda left, right: function(left, right) * 1.0
+
+
+ELEMENTWISE: dict[str, Kernel] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "power": np.power,
+    "square": lambda x: x * x,
+    **{
+        name: getattr(np, name)
+        for name in (
+            "sqrt exp expm1 log log1p abs sign floor ceil sin cos tan arctan tanh hypot "
+            "minimum maximum logaddexp where"
+        ).split()
+    },
+    **{
+        name: _truth(getattr(np, name))
+        for name in "equal not_equal less less_equal logical_and logical_or".split()
+    },
+    **{
+        name: getattr(scipy_special, name)
+        for name in ("gammaln", "digamma", "ndtr", "log_ndtr", "ndtri")
+    },
+    **{
+        name: getattr(special, name)
+        for name in (
+            "sigmoid log_sigmoid log_one_minus_exp scale barrier polygamma log_gamma_below "
+            "log_gamma_above log_beta_below log_skew_normal_below"
+        ).split()
+    },
+}
+
+
+def kernel(operation: str, detail: Any, given: Sequence[Axes], axes: Axes) -> Kernel:
+    """The function from the arguments' arrays, laid out as `given`, to one laid out as `axes`."""
+    if operation in ELEMENTWISE:
+        return _aligned(ELEMENTWISE[operation], given, axes)
+    return _STRUCTURAL[operation](detail, given, axes)
+
+
+def _aligned(function: Kernel, given: Sequence[Axes], axes: Axes) -> Kernel:
+    trailing = [own == axes[len(axes) - len(own) :] for own in given]
+    if all(trailing):
+        return function
+    shapes = [padded_shape(own, axes) for own in given]
+    return lambda *arrays: function(*map(np.ndarray.reshape, map(np.asarray, arrays), shapes))
+
+
+def _reduction(function: Kernel) -> Callable[[Axes, Sequence[Axes], Axes], Kernel]:
+    def make(over: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
+        positions = tuple(given[0].index(axis) for axis in over)
+        return lambda array: function(array, positions)
+
+    return make
+
+
+def _logsumexp(array: Array, positions: tuple[int, ...]) -> Any:
+    top = np.maximum.reduce(array, positions, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0.0)
+    return np.log(np.add.reduce(np.exp(array - top), positions)) + top.squeeze(positions)
+
+
+def _contract(over: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
+    """A sum of products, as one matrix product."""
+    left, right = given
+    shared = tuple(axis for axis in axes if axis in left and axis in right)
+    left_only, right_only = without(left, right), without(right, left)
+    if left == (*left_only, *over) and right == (*over, *right_only) and len(over) == 1:
+        if len(right) <= 2 and axes == (*left_only, *right_only):
+            return np.dot
+    if right == (*right_only, *left) and len(left) == 1 and left == over:
+        return lambda first, second: np.dot(second, first)
+    if shared:
+        names = {axis: number for number, axis in enumerate(ordered(left, right))}
+        one, two, out = ([names[axis] for axis in group] for group in (left, right, axes))
+        if size_of(left_only) == 1 or size_of(right_only) == 1 or size_of(over) < 8:
+            return lambda first, second: np.einsum(first, one, second, two, out)
+    to_left = _grouped(left, (shared, left_only, over))
+    to_right = _grouped(right, (shared, over, right_only))
+    made = (*shared, *left_only, *right_only)
+    shape, order = shape_of(made), [made.index(axis) for axis in axes]
+    return lambda first, second: (to_left(first) @ to_right(second)).reshape(shape).transpose(order)
+
+
+def _grouped(axes: Axes, groups: Sequence[Axes]) -> Kernel:
+    order = [axes.index(axis) for group in groups for axis in group]
+    shape = [size_of(group) for group in groups]
+    return lambda array: array.transpose(order).reshape(shape)
+
+
+def _rename(pairs: tuple[tuple[Axis, Axis], ...], given: Sequence[Axes], axes: Axes) -> Kernel:
+    renamed = [dict(pairs).get(axis, axis) for axis in given[0]]
+    order = [renamed.index(axis) for axis in axes]
+    return lambda array: array.transpose(order)
+
+
+def _positions(table: Axes, picked: Axes, indexes: Sequence[Axes], axes: Axes) -> Kernel:
+    """From the indexes to each result's place in the flattened table; remembered while fixed."""
+    strides = {axis: size_of(table[place + 1 :]) for place, axis in enumerate(table)}
+    last: list[tuple[tuple[Any, ...], Array]] = []
+
+    def find(*values: Any) -> Array:
+        for known, places in last:
+            if all(map(operator.is_, known, values)):
+                return places
+        places = np.zeros(shape_of(axes), dtype=np.intp)
+        for axis in without(table, picked):
+            places += arrange(np.arange(axis.size) * strides[axis], (axis,), axes)
+        for axis, own, value in zip(picked, indexes, values, strict=True):
+            places += arrange(np.asarray(value).astype(np.intp) * strides[axis], own, axes)
+        if not any(np.asarray(value).flags.writeable for value in values):
+            last[:] = [(values, places)]
+        return places
+
+    return find
+
+
+def _take(picked: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
+    find = _positions(given[0], picked, given[1:], axes)
+    return lambda table, *indexes: table.take(find(*indexes))
+
+
+def _scatter(detail: tuple[Axes, Axes], given: Sequence[Axes], axes: Axes) -> Kernel:
+    picked, summed = detail
+    kept = without(axes, picked)
+    source = ordered(kept, summed)
+    find = _positions(axes, picked, given[1:], source)
+    size, shape = size_of(axes), shape_of(axes)
+
+    def run(values: Array, *indexes: Any) -> Array:
+        full = values if given[0] == source else arrange(values, given[0], source)
+        return np.bincount(find(*indexes).ravel(), np.ravel(full), size).reshape(shape)
+
+    return run
+
+
+def _stack(axis: Axis, given: Sequence[Axes], axes: Axes) -> Kernel:
+    rest, place = without(axes, (axis,)), axes.index(axis)
+    shapes = [padded_shape(own, rest) for own in given]
+
+    def run(*arrays: Any) -> Array:
+        result = np.empty(shape_of(axes))
+        slots = np.moveaxis(result, place, 0) if place else result
+        for slot, (array, shape) in enumerate(zip(arrays, shapes, strict=True)):
+            slots[slot] = np.reshape(array, shape)
+        return result
+
+    return run
+
+
+def _cumulative(detail: tuple[Axis, bool], given: Sequence[Axes], axes: Axes) -> Kernel:
+    axis, backwards = detail
+    place = axes.index(axis)
+
+    def run(array: Array) -> Array:
+        full = array if given[0] == axes else arrange(array, given[0], axes)
+        return (
+            np.flip(np.flip(full, place).cumsum(place), place) if backwards else full.cumsum(place)
+        )
+
+    return run
+
+
+def _matrix(function: Kernel) -> Callable[[Axes, Sequence[Axes], Axes], Kernel]:
+    def make(pair: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
+        last = (*without(axes, pair), *pair)
+        back = [last.index(axis) for axis in axes]
+        return lambda array: _or_nan(function, arrange(array, given[0], last)).transpose(back)
+
+    return make
+
+
+def _or_nan(function: Kernel, matrices: Array) -> Array:
+    try:
+        return np.asarray(function(matrices))
+    except np.linalg.LinAlgError:
+        if matrices.ndim == 2:
+            return np.full(matrices.shape, np.nan)
+        return np.stack([_or_nan(function, matrix) for matrix in matrices])
+
+
+_STRUCTURAL: dict[str, Callable[[Any, Sequence[Axes], Axes], Kernel]] = {
+    "sum": _reduction(np.add.reduce),
+    "largest": _reduction(np.maximum.reduce),
+    "logsumexp": _reduction(_logsumexp),
+    "contract": _contract,
+    "rename": _rename,
+    "take": _take,
+    "scatter": _scatter,
+    "stack": _stack,
+    "cumulative": _cumulative,
+    "inverse": _matrix(np.linalg.inv),
+    "cholesky": _matrix(np.linalg.cholesky),
+    "gram": _matrix(lambda factor: factor @ factor.swapaxes(-1, -2)),
+}

@@ -1,0 +1,222 @@
+"""Operations that reduce, pick from or rearrange axes, and short names for elementwise ones."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from genstory.algebra.axes import Axes, Axis, ordered, size_of, without
+from genstory.algebra.expression import (
+    ZERO,
+    Expression,
+    Operand,
+    apply,
+    constant,
+    lift,
+    node,
+    postorder,
+)
+from genstory.algebra.kernels import ELEMENTWISE
+
+type Function = Callable[..., Expression]
+
+SPARE_COPY = 9  # the copy of an axis that a matrix product sums over
+
+exp: Function = partial(apply, "exp")
+log: Function = partial(apply, "log")
+log1p: Function = partial(apply, "log1p")
+sqrt: Function = partial(apply, "sqrt")
+square: Function = partial(apply, "square")
+sigmoid: Function = partial(apply, "sigmoid")
+log_sigmoid: Function = partial(apply, "log_sigmoid")
+log_ndtr: Function = partial(apply, "log_ndtr")
+log_one_minus_exp: Function = partial(apply, "log_one_minus_exp")
+gammaln: Function = partial(apply, "gammaln")
+minimum: Function = partial(apply, "minimum")
+maximum: Function = partial(apply, "maximum")
+where: Function = partial(apply, "where")
+equal: Function = partial(apply, "equal")
+scale: Function = partial(apply, "scale")
+barrier: Function = partial(apply, "barrier")
+
+
+def add_all(terms: Iterable[Expression]) -> Expression:
+    return reduce(Expression.__add__, terms, ZERO)
+
+
+def positions(axis: Axis) -> Expression:
+    """0, 1, 2, … along the axis."""
+    return constant(np.arange(axis.size), (axis,))
+
+
+def identity(first: Axis, second: Axis) -> Expression:
+    return constant(np.eye(first.size), (first, second))
+
+
+def total(x: Expression, over: Iterable[Axis]) -> Expression:
+    """The sum over the axes, taken as early as it can be."""
+    axes = ordered(over)
+    absent = without(axes, x.axes)
+    if absent:
+        return total(x, without(axes, absent)) * size_of(absent)
+    if not axes:
+        return x
+    if x.operation == "negative":
+        return -total(x.arguments[0], axes)
+    if x.operation == "multiply":
+        return contract(x.arguments[0], x.arguments[1], axes)
+    if x.operation == "square":
+        return contract(x.arguments[0], x.arguments[0], axes)
+    if x.operation == "divide" and not set(axes) & set(x.arguments[1].axes):
+        return total(x.arguments[0], axes) / x.arguments[1]
+    if x.operation in ("add", "subtract"):
+        if any(part.is_constant or without(axes, part.axes) for part in x.arguments):
+            if without(x.axes, axes) == ():
+                return apply(x.operation, *(total(part, axes) for part in x.arguments))
+    return node("sum", (x,), axes, without(x.axes, axes))
+
+
+def contract(left: Expression, right: Expression, over: Iterable[Axis]) -> Expression:
+    """The sum over the axes of left × right, without forming the product."""
+    axes = ordered(over)
+    shared = tuple(axis for axis in axes if axis in left.axes and axis in right.axes)
+    if shared != axes:
+        left = total(left, without(axes, right.axes))
+        right = total(right, [axis for axis in without(axes, shared) if axis in right.axes])
+        return contract(left, right, shared)
+    if not shared:
+        return left * right
+    return node("contract", (left, right), shared, without(ordered(left.axes, right.axes), shared))
+
+
+def largest(x: Expression, over: Iterable[Axis]) -> Expression:
+    axes = tuple(axis for axis in ordered(over) if axis in x.axes)
+    return node("largest", (x,), axes, without(x.axes, axes)) if axes else x
+
+
+def logsumexp(x: Expression, over: Iterable[Axis]) -> Expression:
+    absent = without(ordered(over), x.axes)
+    axes = without(ordered(over), absent)
+    reduced = node("logsumexp", (x,), axes, without(x.axes, axes)) if axes else x
+    return reduced + float(np.log(size_of(absent)))
+
+
+def cumulative(x: Expression, axis: Axis, backwards: bool = False) -> Expression:
+    return node("cumulative", (x,), (axis, backwards), ordered(x.axes, (axis,)))
+
+
+def stack(axis: Axis, parts: Sequence[Operand]) -> Expression:
+    lifted = tuple(map(lift, parts))
+    return node("stack", lifted, axis, ordered((axis,), *(part.axes for part in lifted)))
+
+
+def take(x: Expression, indexes: Mapping[Axis, Operand]) -> Expression:
+    """The elements at the given positions along some axes. Positions may have axes too."""
+    picked = {axis: lift(indexes[axis]) for axis in x.axes if axis in indexes}
+    if not picked:
+        return x
+    if x.operation == "stack" and x.detail in picked:
+        index = picked[x.detail]
+        if index.is_constant and not index.axes:
+            return take(x.arguments[int(index.detail)], picked)
+    if x.operation == "exp":  # keeps log(exp(…)) exact through an index
+        return exp(take(x.arguments[0], picked))
+    axes = ordered(without(x.axes, picked), *(index.axes for index in picked.values()))
+    return node("take", (x, *picked.values()), tuple(picked), axes)
+
+
+def scatter(x: Expression, indexes: Mapping[Axis, Expression], over: Axes) -> Expression:
+    """The sums of x over `over`, each element going to its position on the indexed axes."""
+    source = ordered(x.axes, *(index.axes for index in indexes.values()))
+    detail = (tuple(indexes), ordered(over))
+    return node("scatter", (x, *indexes.values()), detail, ordered(without(source, over), indexes))
+
+
+def rename(x: Expression, names: Mapping[Axis, Axis]) -> Expression:
+    """The same values over other axes. Two axes given one name leave their diagonal."""
+    pairs = {old: names[old] for old in x.axes if names.get(old, old) != old}
+    if not pairs:
+        return x
+    if x.operation == "rename":
+        first = dict(x.detail)
+        both = {
+            old: pairs.get(first.get(old, old), first.get(old, old)) for old in x.arguments[0].axes
+        }
+        return rename(x.arguments[0], both)
+    renamed = [pairs.get(axis, axis) for axis in x.axes]
+    if len(set(renamed)) < len(renamed):
+        return take(x, {old: positions(new) for old, new in pairs.items()})
+    return node("rename", (x,), tuple(pairs.items()), ordered(renamed))
+
+
+def transpose(x: Expression, pair: Axes) -> Expression:
+    return rename(x, {pair[0]: pair[1], pair[1]: pair[0]})
+
+
+def diagonal(x: Expression, pair: Axes) -> Expression:
+    return rename(x, {pair[1]: pair[0]})
+
+
+def matrix_product(left: Expression, right: Expression, pair: Axes) -> Expression:
+    inner = pair[0].twin(SPARE_COPY)
+    return contract(rename(left, {pair[1]: inner}), rename(right, {pair[0]: inner}), (inner,))
+
+
+def times_vector(matrix: Expression, vector: Expression, pair: Axes) -> Expression:
+    """The matrix over `pair` times a vector over its first axis."""
+    return contract(matrix, rename(vector, {pair[0]: pair[1]}), pair[1:])
+
+
+def _matrix_function(operation: str, x: Expression, pair: Axes) -> Expression:
+    if operation == "cholesky" and x.operation == "gram" and x.detail == pair:
+        return x.arguments[0]  # still exact where the matrix is singular
+    return node(operation, (x,), pair, ordered(x.axes, pair))
+
+
+inverse: Function = partial(_matrix_function, "inverse")
+cholesky: Function = partial(_matrix_function, "cholesky")
+gram: Function = partial(_matrix_function, "gram")
+
+_REBUILDERS: dict[str, Callable[[Sequence[Expression], Any], Expression]] = {
+    "sum": lambda given, over: total(given[0], over),
+    "largest": lambda given, over: largest(given[0], over),
+    "logsumexp": lambda given, over: logsumexp(given[0], over),
+    "contract": lambda given, over: contract(given[0], given[1], over),
+    "rename": lambda given, pairs: rename(given[0], dict(pairs)),
+    "take": lambda given, picked: take(given[0], dict(zip(picked, given[1:], strict=True))),
+    "scatter": lambda given, detail: scatter(
+        given[0], dict(zip(detail[0], given[1:], strict=True)), detail[1]
+    ),
+    "stack": lambda given, axis: stack(axis, given),
+    "cumulative": lambda given, detail: cumulative(given[0], *detail),
+    "inverse": lambda given, pair: inverse(given[0], pair),
+    "cholesky": lambda given, pair: cholesky(given[0], pair),
+    "gram": lambda given, pair: gram(given[0], pair),
+}
+
+
+def rebuild(like: Expression, arguments: Sequence[Expression]) -> Expression:
+    """The same operation on other arguments."""
+    if all(new is old for new, old in zip(arguments, like.arguments, strict=True)):
+        return like
+    if like.operation in ELEMENTWISE:
+        return apply(like.operation, *arguments)
+    return _REBUILDERS[like.operation](arguments, like.detail)
+
+
+def substitute_all(
+    roots: Sequence[Expression], replacements: Mapping[Expression, Expression]
+) -> list[Expression]:
+    """The expressions with some nodes replaced, and whatever becomes constant worked out."""
+    done: dict[Expression, Expression] = {}
+    for current in postorder(roots, stop=replacements.__contains__):
+        if current in replacements:
+            done[current] = replacements[current]
+        else:
+            done[current] = rebuild(current, [done[argument] for argument in current.arguments])
+    return [done[root] for root in roots]
+
+
+def substitute(root: Expression, replacements: Mapping[Expression, Expression]) -> Expression:
+    return substitute_all([root], replacements)[0]
