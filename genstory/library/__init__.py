@@ -1,0 +1,1 @@
+"""One record for each family and each function that a story can name."""
