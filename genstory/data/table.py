@@ -1,0 +1,116 @@
+"""Columns as the rest of genstory sees them, whatever they came from."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from genstory.algebra.axes import Array
+from genstory.errors import DataError, Notice
+
+type Label = str | int | float | bool
+
+
+def as_label(value: object) -> Label:
+    """A plain Python label; 2.0 is 2."""
+    item = value.item() if isinstance(value, np.generic) else value
+    if isinstance(item, float):
+        return int(item) if item.is_integer() else item
+    return item if isinstance(item, str | int) else str(item)
+
+
+def sorted_labels(labels: set[Label]) -> tuple[Label, ...]:
+    return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One entry a row, or one value for all rows.
+
+    Numbers are floats, with NaN where missing. Labels are objects, with None where missing.
+    """
+
+    name: str
+    values: Array
+    order: tuple[Label, ...] | None = None  # a categorical's own labels
+    element_labels: tuple[Label, ...] | None = None  # of a vector entry
+    source: str = ""
+    row_numbers: Array | None = None  # as the user's editor counts them
+    is_date: bool = False
+    is_boolean: bool = False
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.values.ndim == 0
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.values.dtype.kind == "f"
+
+    @property
+    def entry_shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape[1:])
+
+    @cached_property
+    def missing(self) -> Array:
+        found = np.isnan(self.values) if self.is_numeric else np.equal(self.values, np.array(None))
+        return np.asarray(found)
+
+    @cached_property
+    def factorised(self) -> tuple[tuple[Label, ...], Array]:
+        """The distinct labels in order, and each entry's place among them (-1 where missing)."""
+        present = self.values[~self.missing]
+        codes = np.full(self.values.shape, -1)
+        if self.is_numeric:
+            distinct, codes[~self.missing] = np.unique(present, return_inverse=True)
+            return tuple(map(bool if self.is_boolean else as_label, distinct)), codes
+        labels = sorted_labels(set(present))
+        places = {label: place for place, label in enumerate(labels)}
+        codes[~self.missing] = [places[label] for label in present]
+        return labels, codes
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        return self.order or self.factorised[0]
+
+    def fault(self, at: Sequence[int], message: str, allowed: str = "", fix: str = "") -> DataError:
+        """An error about the entry at that index. `{}` in the message stands for its value."""
+        value = as_label(self.values[tuple(at)[: self.values.ndim]])
+        return DataError(
+            message.replace("{}", repr(value), 1),
+            column=self.name,
+            row=None if self.is_scalar else self.row_number(at[0]),
+            value=value,
+            allowed=allowed,
+            source=self.source,
+            fix=fix,
+        )
+
+    def row_number(self, position: int) -> int:
+        return int(position + 1 if self.row_numbers is None else self.row_numbers[position])
+
+
+class Table(Mapping[str, Column]):
+    """Columns by name. Each is typed when first asked for, so an unused one can hold anything."""
+
+    def __init__(
+        self, makers: Mapping[str, Callable[[], Column]], notices: Sequence[Notice] = ()
+    ) -> None:
+        self._makers = dict(makers)
+        self._made: dict[str, Column] = {}
+        self.notices = tuple(notices)
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._made:
+            self._made[name] = self._makers[name]()
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._makers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._makers)
+
+    def __len__(self) -> int:
+        return len(self._makers)

@@ -1,0 +1,233 @@
+"""The bound model: all that later stages know of a story and its data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import inf
+from typing import Literal
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Array, Axes, Axis
+from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
+from genstory.algebra.ranges import Range, value_range
+from genstory.data.table import Label
+from genstory.errors import Notice, Span
+from genstory.library.family import RANKS, Kind, Law
+
+type Change = Mapping[Expression, Expression]
+
+LOWEST, HIGHEST = constant(-inf), constant(inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Where an unknown can lie. Bounds may differ by element, and may hold other unknowns."""
+
+    kind: Kind = "real"
+    lower: Expression = LOWEST
+    upper: Expression = HIGHEST
+
+
+@dataclass(frozen=True, eq=False)
+class Unknown:
+    """A parameter or a latent."""
+
+    name: str
+    symbol: Expression
+    axes: Axes  # in the story's order; `symbol.axes` is the order of arrays
+    support: Support = Support()
+    is_latent: bool = False
+    pins: Array | None = None  # laid out as the symbol is; NaN where an element is free
+    labels: tuple[Label, ...] | None = None  # of a Categorical's values, which are 0, 1, 2, …
+    is_hidden: bool = False  # a joint draw, which is reported through its parts
+
+    @property
+    def event_axes(self) -> Axes:
+        """The axes of one simplex, ordered vector or matrix."""
+        return self.axes[len(self.axes) - RANKS.get(self.support.kind, 0) :]
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.support.kind == "integer"
+
+
+@dataclass(frozen=True, eq=False)
+class Censoring:
+    """Where the value is only a bound: P(Y ≤ below) where `left`, P(Y > above) where `right`."""
+
+    left: Expression
+    right: Expression
+    below: Expression
+    above: Expression
+    limits: tuple[Expression, Expression] | None = None  # of censored(lower, upper)
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """One `~` line. Its density has one entry for each element over `axes`."""
+
+    name: str
+    symbol: Expression  # of the unknown, or of the data that are drawn
+    value: Expression  # what follows the law: the symbol, or an invertible function of it
+    law: Law
+    axes: Axes
+    is_observed: bool
+    weight: Expression = ONE  # frequencies; zero for pinned elements and rows without their lags
+    missing: Expression = ZERO  # a constant over the symbol's axes; its data there are stand-ins
+    truncation: tuple[Expression, Expression] | None = None
+    censoring: Censoring | None = None
+    log_jacobian: Expression = ZERO
+    inverse: Expression | None = None  # of a transformed value, with `symbol` standing for it
+    text: str = ""  # as it was read
+    span: Span = field(default_factory=Span)
+
+    @property
+    def counted(self) -> Expression:
+        """How many times each element counts in the likelihood."""
+        return self.weight * (1 - op.largest(self.missing, self.law.event_axes))
+
+    def inputs(self) -> list[Expression]:
+        """All that the draw depends on."""
+        limits = self.censoring.limits if self.censoring else None
+        return [*self.law.expressions(), *(self.truncation or ()), *(limits or ())]
+
+    def substituted(self, change: Change) -> "Draw":
+        """The draw with nodes replaced in everything but `symbol` and `inverse`."""
+
+        def put(x: Expression) -> Expression:
+            return op.substitute(x, change)
+
+        censoring = self.censoring
+        if censoring:
+            limits = censoring.limits and (put(censoring.limits[0]), put(censoring.limits[1]))
+            parts = (censoring.left, censoring.right, censoring.below, censoring.above)
+            left, right, below, above = map(put, parts)
+            censoring = Censoring(left, right, below, above, limits)
+        return replace(
+            self,
+            value=put(self.value),
+            law=self.law.map(put),
+            weight=put(self.weight),
+            truncation=self.truncation and (put(self.truncation[0]), put(self.truncation[1])),
+            censoring=censoring,
+            log_jacobian=put(self.log_jacobian),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """A named function of unknowns and data."""
+
+    name: str
+    value: Expression
+    axes: Axes  # in the story's order
+    is_reported: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """Where a data symbol's values come from: a column, or other data symbols."""
+
+    symbol: Expression
+    axes: Axes  # in the data's order
+    column: str | None = None  # the name in the story
+    labels: tuple[Label, ...] | None = None  # if the values are positions among labels
+    formula: Expression | None = None
+    groups: tuple[tuple[Axis, Expression], ...] = ()  # the formula's value within each group
+
+
+@dataclass(frozen=True, eq=False)
+class BoundModel:
+    """A story bound to data. All but `rows` is the schema.
+
+    Draws are in forward order. Expressions hold symbols for unknowns and for data; `filled` has
+    the data put in.
+    """
+
+    unknowns: tuple[Unknown, ...]
+    draws: tuple[Draw, ...]
+    definitions: tuple[Quantity, ...]
+    feeds: tuple[Feed, ...]
+    labels: Mapping[str, tuple[Label, ...]]  # by axis name
+    rows: Change  # each data symbol's values
+    statistics: Mapping[str, Expression] = field(default_factory=dict)  # mean(x) and its kin
+    headers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # behind each data name
+    notices: tuple[Notice, ...] = ()
+    penalty: Expression = ZERO
+
+    @cached_property
+    def filled(self) -> "BoundModel":
+        """The model with data in place of their symbols, so that only unknowns are left."""
+        return self.substituted(self.rows)
+
+    def substituted(self, change: Change) -> "BoundModel":
+        def supported(unknown: Unknown) -> Unknown:
+            support = unknown.support
+            lower, upper = op.substitute_all([support.lower, support.upper], change)
+            return replace(unknown, support=Support(support.kind, lower, upper))
+
+        values = op.substitute_all([quantity.value for quantity in self.definitions], change)
+        return replace(
+            self,
+            unknowns=tuple(map(supported, self.unknowns)),
+            draws=tuple(draw.substituted(change) for draw in self.draws),
+            definitions=tuple(
+                replace(quantity, value=value)
+                for quantity, value in zip(self.definitions, values, strict=True)
+            ),
+            penalty=op.substitute(self.penalty, change),
+        )
+
+    @property
+    def parameters(self) -> tuple[Unknown, ...]:
+        return tuple(unknown for unknown in self.unknowns if not unknown.is_latent)
+
+    @property
+    def latents(self) -> tuple[Unknown, ...]:
+        return tuple(unknown for unknown in self.unknowns if unknown.is_latent)
+
+    @property
+    def observed(self) -> tuple[Draw, ...]:
+        return tuple(draw for draw in self.draws if draw.is_observed)
+
+    def draw_of(self, unknown: Unknown) -> Draw | None:
+        return next((draw for draw in self.draws if draw.symbol is unknown.symbol), None)
+
+    def unknowns_in(self, expressions: Sequence[Expression]) -> tuple[Unknown, ...]:
+        found = set(symbols_in(*expressions))
+        return tuple(unknown for unknown in self.unknowns if unknown.symbol in found)
+
+    @cached_property
+    def ranges(self) -> dict[Expression, Range]:
+        """The least and greatest value of each unknown."""
+        return {
+            unknown.symbol: (
+                value_range(unknown.support.lower)[0],
+                value_range(unknown.support.upper)[1],
+            )
+            for unknown in self.unknowns
+        }
+
+    @property
+    def reported(self) -> tuple[Quantity, ...]:
+        """What results hold: the unknowns, then the definitions that are reported."""
+        shown = (unknown for unknown in self.unknowns if not unknown.is_hidden)
+        own = (Quantity(u.name, labelled_value(u), u.axes) for u in shown)
+        return (*own, *(quantity for quantity in self.definitions if quantity.is_reported))
+
+    def coordinate(self, axis: Axis) -> tuple[Label, ...]:
+        return self.labels.get(axis.name) or tuple(range(axis.size))
+
+
+def labelled_value(unknown: Unknown) -> Expression:
+    """The unknown as the story means it: a Categorical's label, where labels are numbers."""
+    labels = unknown.labels
+    if labels is None or any(isinstance(label, str) for label in labels):
+        return unknown.symbol
+    axis = Axis(ROW + 1, "label", len(labels))
+    return op.take(constant(labels, (axis,)), {axis: unknown.symbol})
+
+
+def dimension_name(axis: Axis) -> str:
+    """The axis as xarray and PyMC name it."""
+    return axis.name + "_bis" * axis.copy

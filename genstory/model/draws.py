@@ -1,0 +1,294 @@
+"""A `~` line to a Draw."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Axes, Axis, ordered, without
+from genstory.algebra.derivative import gradients
+from genstory.algebra.expression import ONE, ZERO, Expression, symbols_in
+from genstory.algebra.pushing import push_rename
+from genstory.errors import DataError, StoryError
+from genstory.library.family import Law
+from genstory.model.bound import HIGHEST, LOWEST, Censoring, Draw
+from genstory.model.calls import Written
+from genstory.model.density import censoring_points
+from genstory.model.lowering import FIRST_INDEX_COPY, Lowering
+from genstory.model.scope import reference_to
+from genstory.model.script import Line
+from genstory.model.shapes import vector_indexes
+from genstory.model.spread import refuse_doubtful_spread
+from genstory.model.targets import inverted, is_reference
+from genstory.model.values import Value
+from genstory.syntax import tree
+from genstory.syntax.printing import to_text
+from genstory.syntax.tree import Call, Index, Keyword, Name, Node
+
+
+class _DrawReader:
+    def __init__(self, story: Lowering, line: Line) -> None:
+        self.story, self.line, self.context = story, line, story.context(line)
+        self.written = story.ranks.laws[line.name]
+        self.is_observed = story.scope.is_observed(line.name)
+        self.absent = ZERO
+        target = self.context.value(reference_to(line))
+        self.symbol = symbols_in(target.expression)[0]
+        self.axes = (
+            story.feeds.made[self.symbol].axes if self.is_observed else story.axes_of(line.name)
+        )
+        own = tuple(axis for axis in self.axes if axis.kind != ROW)
+        runs = [story.index_axis(line, index.name) for index in story.scope.own_indexes(line)]
+        self.names = {run: axis for run, axis in zip(runs, own, strict=False) if run}
+        self.shape = own[len(runs) :]
+        self.absent = target.absent
+
+    def placed(self, value: Value, node: Node, shape: Axes) -> Expression:
+        """The value over the axes of what is drawn."""
+        if len(value.shape) > len(shape):
+            self._refuse_vector(node)
+        names = self.names | dict(zip(reversed(value.shape), reversed(shape), strict=False))
+        for axis in value.expression.axes:  # an index that only the right side has
+            if axis.copy >= FIRST_INDEX_COPY and axis not in names and axis.twin(0) in self.shape:
+                names[axis] = axis.twin(0)
+        placed = push_rename(value.expression, names)
+        for axis in without(placed.axes, (*self.axes, *shape)):
+            self._refuse_stray(axis, node)
+        self.absent = self.absent + value.absent
+        return placed
+
+    def _refuse_vector(self, node: Node) -> None:
+        raise StoryError(
+            f"{to_text(node)} has more axes than {to_text(self.line.target)} has room for.",
+            node.span,
+            fix="For a weighted sum of a vector's elements write w·x, not w*x.",
+        )
+
+    def _refuse_stray(self, axis: Axis, node: Node) -> None:
+        name = self.line.name
+        if axis.kind == ROW and name in self.story.rows.columns:
+            raise DataError(
+                f"it is one value, but {to_text(node)} has {axis.size} rows.",
+                column=name,
+                fix=f"Give {name} one entry a row.",
+            )
+        raise StoryError(
+            f"{to_text(node)} runs over {axis.name}, and {to_text(self.line.target)} does not.",
+            node.span,
+            fix="Put that index on the left too, sum over it with sum(…), or use a column's name.",
+        )
+
+    def law(self, written: Written) -> Law:
+        family = written.family
+        outer = self.shape[: len(self.shape) - family.rank]
+        axis = self.story.shapes.node_axis(written.call) if family.has_axis else None
+        if axis:
+            taken = [own.twin(0) for own in self.axes]
+            axis = self.shape[len(outer)] if family.rank else axis.twin(taken.count(axis))
+        given: dict[str, Expression] = {}
+        for argument in written.arguments:
+            node = written.given[argument.name]
+            value = self.context.number(node)
+            if argument.rank == 1 and not value.shape:
+                free = vector_indexes(self.story.ranks, node, self.line)
+                runs = [
+                    self.story.index_axis(self.line, name)
+                    for name in free
+                    if Name(name) not in self.line.indexes
+                ]
+                value = replace(value, shape=tuple(run for run in runs[-1:] if run))
+            if len(value.shape) < argument.rank and argument.domain.kind != "real":
+                what = ("a vector", "a matrix")[argument.rank - 1]
+                example = "[p, 1 - p]" if argument.rank == 1 else "s^2*I or diag(v)"
+                message = f"{argument.name} of {family.name} is {what}, and {to_text(node)} is not."
+                raise StoryError(message, node.span, fix=f"Write it like {example}.")
+            event = (axis, axis.twin(axis.copy + 1))[: argument.rank] if axis else ()
+            given[argument.name] = self.placed(value, node, (*outer, *event))
+        if written.form:
+            extra = {"axis": axis} if axis else {}
+            kept = {
+                a.name: given[a.name]
+                for a in family.arguments
+                if a.name not in written.form.replaces
+            }
+            given = kept | dict(written.form.convert(**given, **extra))
+        arguments = {argument.name: given[argument.name] for argument in family.arguments}
+        return Law(family, arguments, axis, tuple(map(self.law, written.components)))
+
+    def modifier(self, name: str) -> dict[str, Expression]:
+        given = self.line.modifiers.get(name, {})
+        return {
+            key: self.placed(self.context.number(node), node, self.shape)
+            for key, node in given.items()
+        }
+
+    def drawn_value(self) -> tuple[Expression, Expression | None]:
+        """What follows the law, and how to get the data back from it."""
+        transform = self.line.transform
+        if transform is None:
+            return self.symbol, None
+        inverse = inverted(self.story.scope.script, transform, reference_to(self.line))
+        assert inverse is not None
+        forward, back = (
+            self.placed(self.context.number(n), n, self.shape) for n in (transform, inverse)
+        )
+        return forward, back
+
+    def refuse_bare_vector(self) -> None:
+        written, line, story = self.written, self.line, self.story
+        scalar = not any(
+            part.family.rank or part.isotropic for part in (written, *written.components)
+        )
+        nodes = [
+            written.given[a.name]
+            for a in written.arguments
+            if story.scope.unknowns_in(written.given[a.name])
+        ]
+        shaped = any(story.ranks.rank(written.given[a.name]) > a.rank for a in written.arguments)
+        indexed = story.scope.free_indexes(line)
+        if not (self.is_observed and self.shape and scalar and nodes) or shaped or indexed:
+            return
+
+        def each(node: Node) -> Node:
+            if node != nodes[0] or not is_reference(node):
+                return node
+            return (
+                replace(node, indexes=(*node.indexes, Name("j")))
+                if isinstance(node, Index)
+                else Index(node, (Name("j"),))
+            )
+
+        raise StoryError(
+            f"{line.name} is a vector, and it is not said whether its elements share their parameters.",
+            line.target.span,
+            fix=f"Write {line.name}[j] ~ {to_text(tree.rewrite(written.call, each))} for one each, "
+            f"or {line.name}[j] ~ {to_text(written.call)} for one in all.",
+        )
+
+
+def read_draw(story: Lowering, line: Line) -> Draw:
+    reader = _DrawReader(story, line)
+    refuse_doubtful_spread(story.scope, reader.written)
+    reader.refuse_bare_vector()
+    law = reader.law(reader.written)
+    value, inverse = reader.drawn_value()
+    truncated, censored, weighted = map(reader.modifier, ("truncated", "censored", "weighted"))
+    _refuse_misplaced_modifiers(reader, law)
+    log_jacobian = ZERO
+    if inverse is not None and _undoes(story, inverse, value, reader.symbol):
+        log_jacobian = (
+            ZERO if law.is_discrete else op.log(abs(gradients(value, [reader.symbol])[0]))
+        )
+    else:
+        inverse = None
+    present = op.equal(reader.absent, 0) if not reader.absent.equals(0) else ONE
+    return Draw(
+        line.name,
+        reader.symbol,
+        value,
+        law,
+        ordered(without(reader.axes, law.event_axes)),
+        reader.is_observed,
+        weighted.get("weights", ONE) * present,
+        story.feeds.missing.get(reader.symbol, ZERO),
+        (truncated.get("lower", LOWEST), truncated.get("upper", HIGHEST)) if truncated else None,
+        _censoring(censored, value, law) if censored else None,
+        op.total(log_jacobian, law.event_axes),
+        inverse,
+        _reading(line, reader.written),
+        line.target.span,
+    )
+
+
+def _undoes(story: Lowering, inverse: Expression, value: Expression, data: Expression) -> bool:
+    """A square is invertible only on data that are never negative."""
+    back = story.feeds.value(op.substitute(inverse, {data: value}))
+    return not bool(np.any((back * story.feeds.value(data)).detail < -1e-12))
+
+
+def _censoring(given: Mapping[str, Expression], value: Expression, law: Law) -> Censoring:
+    lower, upper = given.get("lower", LOWEST), given.get("upper", HIGHEST)
+    at_lower, at_upper = (
+        (value <= lower if "lower" in given else ZERO),
+        (value >= upper if "upper" in given else ZERO),
+    )
+    recorded = censoring_points(value, value, law.is_discrete)
+    left_if, right_if = given.get("left_if", ZERO), given.get("right_if", ZERO)
+    below = op.where(left_if, recorded[1], recorded[0])
+    above = op.where(right_if, recorded[0], recorded[1])
+    limits = (lower, upper) if "lower" in given or "upper" in given else None
+    return Censoring(
+        at_lower * (1 - left_if) + left_if,
+        at_upper * (1 - right_if) + right_if,
+        below,
+        above,
+        limits,
+    )
+
+
+def _refuse_misplaced_modifiers(reader: _DrawReader, law: Law) -> None:
+    line, scope = reader.line, reader.story.scope
+    for name, given in line.modifiers.items():
+        nodes = list(given.values())
+        if name in ("censored", "weighted") and (
+            not reader.is_observed or scope.unknowns_in(*nodes)
+        ):
+            fix = "Use it on an observed line, with columns or numbers as its arguments."
+            raise StoryError(f"{name} describes the data alone.", nodes[0].span, fix=fix)
+        if name in ("truncated", "censored") and not law.has_tails and law.family.proper:
+            fix = f"Only a family of one number, not of labels or vectors, can be {name}."
+            raise StoryError(f"{law.family.name} cannot be {name}.", nodes[0].span, fix=fix)
+    if reader.is_observed and not law.family.proper:
+        fix = f"To condition on it write {line.name} ~ ?; if it is a parameter, add once."
+        raise StoryError(
+            f"{line.name} has data, and {law.family.name} is no likelihood.",
+            line.target.span,
+            fix=fix,
+        )
+    kinds = {part.is_discrete for part in law.components if part.family.name != "Point"}
+    if len(kinds) > 1 or len({part.family.rank for part in law.components}) > 1:
+        fix = "Mix counts with counts and densities with densities; Point(a) goes with either."
+        raise StoryError(
+            "these components are not on one scale.", reader.written.call.span, fix=fix
+        )
+
+
+def _spelled_out(written: Written) -> Call:
+    """The call with its family's own name and a keyword for each argument."""
+    if written.components:
+        parts = tree.Vector(tuple(map(_spelled_out, written.components)))
+        return Call("Mixture", (written.given["w"], parts))
+    shown = (
+        {"sigma": "sd"} if any(f.arguments[0].name == "var" for f in written.family.forms) else {}
+    )
+    shown |= {"lam": "rate"} | (
+        {"alpha": "shape", "beta": "rate"} if written.family.name == "Gamma" else {}
+    )
+    keywords = [
+        Keyword(shown.get(a.name, a.name), written.given[a.name]) for a in written.arguments
+    ]
+    if written.isotropic:
+        spread = keywords[1]
+        matrix = (
+            Name("I")
+            if spread.value == tree.Number(1)
+            else tree.Binary("*", spread.value, Name("I"))
+        )
+        keywords[1] = Keyword("cov" if spread.name == "var" else spread.name, matrix)
+    return Call(written.family.name, (), tuple(keywords))
+
+
+def _reading(line: Line, written: Written) -> str:
+    target = line.transform or line.target
+    modifiers = tuple(
+        Call(name, (), tuple(Keyword(*pair) for pair in given.items()))
+        for name, given in line.modifiers.items()
+    )
+    statement = tree.DrawStatement((target,), _spelled_out(written), modifiers, line.ranges)
+    text = to_text(statement)
+    return (
+        text.replace(f"`{line.name}`", line.name)
+        if not is_reference(target) or "^" in line.name or "(" in line.name
+        else text
+    )

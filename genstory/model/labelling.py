@@ -1,0 +1,70 @@
+"""Constants to labelled arrays in the story's own order, and users' values back to constants."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from genstory.algebra.axes import ROW, Array, Axes, shape_of
+from genstory.algebra.expression import Expression, constant
+from genstory.data.table import as_label
+from genstory.errors import GenstoryError, listed, suggestion
+from genstory.model.bound import BoundModel, Unknown, dimension_name
+from genstory.names import canonical
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def labelled(
+    model: BoundModel, array: Array, axes: Axes, name: str | None = None
+) -> "xr.DataArray":
+    """An array over the axes, with their labels as coordinates."""
+    import xarray as xr
+
+    def coordinate(axis: Any) -> Array:
+        labels = model.coordinate(axis) if axis.kind != ROW and axis.name in model.labels else None
+        if labels is None:
+            return np.arange(axis.size)
+        texts = any(isinstance(label, str) for label in labels)
+        return np.array([str(label) for label in labels] if texts else labels)
+
+    coordinates = {dimension_name(axis): coordinate(axis) for axis in axes}
+    return xr.DataArray(array, coords=coordinates, dims=list(coordinates), name=name)
+
+
+def read_values(
+    model: BoundModel, given: Mapping[str, Any], what: str
+) -> dict[Expression, Expression]:
+    """Values by name as constants by symbol. Names of definitions are passed over."""
+    by_name = {canonical(unknown.name): unknown for unknown in model.unknowns}
+    defined = {canonical(quantity.name) for quantity in model.definitions}
+    values = {}
+    for name, value in given.items():
+        if canonical(name) in by_name:
+            unknown = by_name[canonical(name)]
+            values[unknown.symbol] = constant(_array(model, unknown, value, what), unknown.axes)
+        elif canonical(name) not in defined:
+            names = [unknown.name for unknown in model.unknowns]
+            fix = suggestion(name, names, f"The unknowns are {listed(names)}.")
+            raise GenstoryError(
+                f"{what} names {name}, which is not an unknown of the story.", fix=fix
+            )
+    return values
+
+
+def _array(model: BoundModel, unknown: Unknown, value: Any, what: str) -> Array:
+    shape = shape_of(unknown.axes)
+    labels = model.coordinate(unknown.axes[0]) if unknown.axes else ()
+    try:
+        if hasattr(value, "items") and unknown.axes:  # a dict or a Series, by label
+            by_label = {as_label(label): entry for label, entry in value.items()}
+            value = [by_label[label] for label in labels]
+        if unknown.labels is not None:
+            value = np.vectorize(lambda x: unknown.labels.index(as_label(x)))(value)
+        return np.broadcast_to(np.asarray(value, dtype=float), shape)
+    except (KeyError, TypeError, ValueError):
+        wanted = f"an array of shape {shape}, over {listed(labels)}" if shape else "one value"
+        raise GenstoryError(
+            f"{what} for {unknown.name} does not fit it.", fix=f"Give {wanted}."
+        ) from None

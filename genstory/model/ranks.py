@@ -1,0 +1,191 @@
+"""How many axes each name has: a parameter is a scalar unless its use makes it more."""
+
+import numpy as np
+
+from genstory.errors import StoryError
+from genstory.model.calls import Written
+from genstory.model.scope import Scope, reference_to
+from genstory.model.script import Line
+from genstory.model.spread import settle
+from genstory.syntax import tree
+from genstory.syntax.printing import to_text
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Unary, Vector
+
+MAXIMUM_RANK = 6
+
+
+class Ranks:
+    """Found by going over the lines until no use asks for more. Rows are not counted."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.of = dict.fromkeys((*scope.unknowns, *scope.definitions), 0)
+        self.of |= {name: len(column.entry_shape) for name, column in scope.columns.items()}
+        self.of |= {name: constant_rank(value) for name, value in scope.script.constants.items()}
+        self.laws: dict[str, Written] = {}
+        self._asked = dict.fromkeys(scope.definitions, 0)
+        before = None
+        while before != (self.of, self._asked):
+            before = (dict(self.of), dict(self._asked))
+            for line in scope.lines:
+                self._line(line)
+            for node in scope.extras:
+                self._extra(node)
+
+    def rank(self, node: Node) -> int:
+        """The number of axes of the node's value; along the way, its operands' needs are noted."""
+        match node:
+            case Name(name):
+                return 2 if self.scope.is_identity(node) else self.of.get(name, 0)
+            case Vector(elements):
+                return 1 + max(map(self.rank, elements))
+            case Index(base):
+                used = len(self.element_indexes(node))
+                self.demand(base, used)
+                return max(self.rank(base) - used, 0)
+            case Unary(_, operand):
+                return self.rank(operand)
+            case Binary():
+                return self._binary(node)
+            case Call():
+                return self._call(node)
+        return 0
+
+    def element_indexes(self, node: Index) -> list[Node]:
+        """The indexes that pick along an axis: not the row, nor the group of a column's value."""
+        kinds = [self.scope.index_kind(index, None) for index in node.indexes]
+        pairs = zip(node.indexes, kinds, strict=True)
+        picking = [index for index, kind in pairs if kind not in ("row", "lag")]
+        return [index for index in picking if not self.is_within(node.base, index)]
+
+    def is_within(self, base: Node, index: Node) -> bool:
+        """Whether base[index] is a column's value within a group."""
+        scope = self.scope
+        if not (isinstance(base, Name) and isinstance(index, Name) and index.name in scope.columns):
+            return False
+        line = scope.definitions.get(base.name)
+        if line is None or line.indexes or scope.unknowns_in(base):
+            return base.name in scope.columns
+        return any(
+            scope.has_meaning(name.name) and name.name not in scope.script.constants
+            for name in tree.names_in(*line.nodes())
+        )
+
+    def _binary(self, node: Binary) -> int:
+        left, right = self.rank(node.left), self.rank(node.right)
+        if node.operator in ("+", "-", "·") and (left == 0) != (right == 0):
+            wanted = 1 if node.operator == "·" else max(left, right)
+            self.demand(node.left if left == 0 else node.right, wanted)
+            if node.operator == "·":
+                left, right = left or self.rank(node.left), right or self.rank(node.right)
+        dotted = node.operator == "·" and left and right
+        return left + right - 2 if dotted else max(left, right)
+
+    def _call(self, call: Call) -> int:
+        function = self.scope.script.function(call)
+        ranks = [self.rank(argument) for argument in call.arguments]
+        inner = call.arguments[0]
+        if function.name == "sum":
+            if isinstance(inner, Binary) and inner.operator == "*" and ranks[0]:
+                for side in (inner.left, inner.right):  # sum(w*x) is a dot product
+                    self.demand(side, ranks[0] if isinstance(side, Name | Index) else 0)
+            return 0
+        if function.kind == "vector":
+            self.demand(inner, 0 if self.open_indexes(inner) else 1)
+            return 2 if function.name == "diag" else max(ranks[0], 1)
+        reduces = function.name in ("min", "max") or (
+            function.name == "mean" and self.scope.unknowns_in(call)
+        )
+        return 0 if reduces and len(ranks) == 1 else max(ranks)
+
+    def open_indexes(self, root: Node) -> list[str]:
+        """The free indexes in an expression, over which a function of a vector may run."""
+        indexes = (i for node in tree.walk(root) if isinstance(node, Index) for i in node.indexes)
+        free = (
+            i for i in indexes if isinstance(i, Name) and self.scope.index_kind(i, None) == "free"
+        )
+        return list(dict.fromkeys(index.name for index in free))
+
+    def demand(self, node: Node, rank: int) -> None:
+        """Give the node that many axes, if its unknowns allow."""
+        if rank > MAXIMUM_RANK:
+            fix = "Check that each index and dot product is meant."
+            raise StoryError(
+                f"the uses of {to_text(node)} give it no one shape.", node.span, fix=fix
+            )
+        match node:
+            case Name(name) if name in self.scope.unknowns:
+                self.of[name] = max(self.of[name], rank)
+            case Name(name) if name in self._asked:
+                self._asked[name] = max(self._asked[name], rank)
+            case Index(base) if rank:
+                self.demand(base, rank + len(self.element_indexes(node)))
+            case Unary(_, operand):
+                self.demand(operand, rank)
+            case Binary("+" | "-", left, right) if rank:
+                self.demand(left, rank)
+                self.demand(right, rank)
+            case Binary(operator, left, right) if rank and self.rank(node) < rank:
+                movable = [side for side in (left, right) if self.scope.unknowns_in(side)]
+                if (
+                    len(movable) == 1
+                    or operator in ("/", "^")
+                    or (operator == "·" and self.rank(right))
+                ):
+                    other = right if movable[:1] == [left] else left
+                    extra = 1 if operator == "·" and self.rank(other) else 0
+                    for side in movable[:1]:
+                        self.demand(side, rank + extra)
+            case Call(_, (argument,)) if self.scope.script.function(node).kind == "element":
+                self.demand(argument, rank)
+
+    def event_rank(self, line: Line) -> int:
+        """The axes of the line's name that its left side does not index."""
+        return self.rank(reference_to(line))
+
+    def _line(self, line: Line) -> None:
+        if line.value is not None:
+            named = len(self.scope.own_indexes(line))
+            named += 0 if self._consumes_indexes(line.value) else len(self.scope.free_indexes(line))
+            self.demand(line.value, max(self._asked[line.name] - named, 0))
+            self.of[line.name] = named + self.rank(line.value)
+            return
+        assert line.law is not None
+        law = self.laws[line.name] = settle(self.scope, line.law, self.event_rank(line), self.rank)
+        self._law(law, line)
+        for given in line.modifiers.values():
+            for node in given.values():
+                self.rank(node)
+
+    def _consumes_indexes(self, node: Node) -> bool:
+        return isinstance(node, Call) and self.scope.script.function(node).name == "softmax"
+
+    def _law(self, law: Written, line: Line) -> None:
+        target = reference_to(line)
+        self.demand(target, law.family.rank)
+        for argument in law.arguments:
+            node = law.given[argument.name]
+            runs_over_index = set(self.open_indexes(node)) & set(self.scope.free_indexes(line))
+            self.demand(node, 0 if runs_over_index else argument.rank)
+            spare = self.rank(node) - argument.rank
+            self.demand(target, law.family.rank + spare if spare > 0 else 0)
+        if law.isotropic:
+            self.demand(law.given["mu"], min(self.event_rank(line), 1))
+        for component in law.components:
+            self._law(component, line)
+
+    def _extra(self, node: Node) -> None:
+        match node:
+            case tree.DefinitionStatement(target, value):
+                self.rank(target)
+                self.rank(value)
+            case tree.ConstraintStatement(Call("ordered", (vector,))):
+                self.demand(vector, 1)
+            case tree.ConstraintStatement(condition):
+                self.rank(condition)
+            case _:
+                self.rank(node)
+
+
+def constant_rank(value: object) -> int:
+    return 1 if isinstance(value, dict) else int(np.ndim(np.asarray(value, dtype=object)))

@@ -1,0 +1,202 @@
+"""Which names have one value a row, and which rows go together."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from genstory.algebra.axes import ROW, Axis
+from genstory.data.table import Column
+from genstory.errors import DataError, Notice, StoryError, counted, listed
+from genstory.model.blocks import connected
+from genstory.model.columns import unequal_lengths
+from genstory.model.mistakes import column_offer
+from genstory.model.scope import Scope
+from genstory.model.script import Line
+from genstory.syntax import tree
+from genstory.syntax.tree import Call, Index, Name, Node
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    axis_of: Mapping[str, Axis]  # for each name that is per row
+    columns: Mapping[str, Column]  # without the rows that are left out
+    notices: tuple[Notice, ...]
+
+
+def is_statistic(scope: Scope, node: Node) -> bool:
+    """Whether the node may sum up a column, as mean(x) does."""
+    if not isinstance(node, Call) or len(node.arguments) != 1:
+        return False
+    return scope.script.function(node).name in ("mean", "sd", "min", "max")
+
+
+def _row_names(scope: Scope, node: Node, line: Line | None, per_row: set[str]) -> Iterator[str]:
+    """The per-row names that an expression's rows come from."""
+    if isinstance(node, Name) and node.name in per_row:
+        yield node.name
+    elif isinstance(node, Index):
+        yield from _row_names(scope, node.base, line, per_row)
+        for index in node.indexes:
+            if scope.index_kind(index, line) == "value":
+                yield from _row_names(scope, index, line, per_row)
+    elif not is_statistic(scope, node) or _of_a_vector(scope, node):
+        for child in tree.children(node):
+            yield from _row_names(scope, child, line, per_row)
+
+
+def _of_a_vector(scope: Scope, call: Node) -> bool:
+    """min and max of a vector are per row; of a scalar column, a constant."""
+    assert isinstance(call, Call)
+    if scope.script.function(call).name not in ("min", "max"):
+        return False
+    lines = (scope.definitions.get(name.name) for name in tree.names_in(call))
+    nodes = list(tree.walk(call, *(line.value for line in lines if line and line.value)))
+    columns = (scope.columns.get(node.name) for node in nodes if isinstance(node, Name))
+    wide = any(column and column.entry_shape for column in columns)
+    return wide or any(isinstance(node, tree.Vector) for node in nodes)
+
+
+def _line_rows(scope: Scope, line: Line, per_row: set[str]) -> list[str]:
+    return [name for node in line.nodes() for name in _row_names(scope, node, line, per_row)]
+
+
+def _is_class(scope: Scope, line: Line) -> bool:
+    return line.law is not None and line.law.family.name in ("Bernoulli", "Categorical")
+
+
+def _per_row_names(scope: Scope) -> set[str]:
+    found = {name for name, column in scope.columns.items() if not column.is_scalar}
+    for node in tree.walk(*scope.roots):
+        if isinstance(node, Index) and isinstance(node.base, Name):
+            name = node.base.name
+            if (
+                scope.index_kind(node.indexes[0], None) in ("row", "lag")
+                and name not in scope.columns
+            ):
+                found.add(name)
+    for line in scope.lines:
+        if line.name in scope.columns or scope.group_indexes(line):
+            continue
+        inherited = bool(_line_rows(scope, line, found))
+        if "once" in line.modifiers and (inherited or line.name in found):
+            fix = "Remove once, or remove what is per row from the line."
+            raise StoryError(f"{line.name} has a value for each row.", line.target.span, fix=fix)
+        parents = scope.unknowns_in(*line.nodes())
+        fitted = any(p not in scope.draws or not _is_class(scope, scope.draws[p]) for p in parents)
+        mixing = _is_class(scope, line) and fitted and not line.indexes
+        if inherited or (mixing and "once" not in line.modifiers and line.name in scope.unknowns):
+            found.add(line.name)
+    return found
+
+
+def _refuse_open_questions(scope: Scope, per_row: set[str], ranks: Mapping[str, int]) -> None:
+    children = {name: scope.unknowns_in(*line.nodes()) for name, line in scope.draws.items()}
+    for name, line in scope.draws.items():
+        settled = name in per_row or line.indexes or "once" in line.modifiers or ranks.get(name)
+        if settled or name not in scope.unknowns:
+            continue
+        only_child = any(sum(p in used for used in children.values()) == 1 for p in children[name])
+        if (not children[name]) if _is_class(scope, line) else only_child:
+            raise StoryError(
+                f"{name} may be drawn once, or afresh for each row.",
+                line.target.span,
+                fix=f"Write {name}[i] on the left for one a row, or end the line with once.",
+            )
+
+
+def _refuse_dangling(scope: Scope, per_row: set[str]) -> None:
+    needed = {name for name in scope.draws if scope.is_observed(name)}
+    for name in [*reversed(scope.draws)] * (2 if scope.has_lags else 1):
+        if name in needed:
+            needed.update(scope.unknowns_in(*scope.draws[name].nodes()))
+    for name in reversed(scope.draws):
+        if name in per_row and name not in needed:
+            raise StoryError(
+                f"{name} is drawn for each row, but it has no data and nothing observed depends on it.",
+                scope.draws[name].target.span,
+                fix=column_offer(scope, name),
+            )
+
+
+def _inputs(scope: Scope) -> set[str]:
+    """The columns that some draw needs and that no line can fill in."""
+    behind: dict[str, set[str]] = {
+        name: {name} for name in scope.columns if name not in scope.draws
+    }
+    for name, line in scope.definitions.items():
+        if name not in scope.draws:
+            behind[name] = set().union(
+                *(behind.get(n.name, ()) for n in tree.names_in(*line.nodes()))
+            )
+    used = (n for line in scope.draws.values() for n in tree.names_in(*line.indexes, *line.nodes()))
+    return set().union(*(behind.get(name.name, ()) for name in used))
+
+
+def read_rows(scope: Scope, ranks: Mapping[str, int]) -> Rows:
+    per_row = _per_row_names(scope)
+    _refuse_dangling(scope, per_row)
+    lengths = _lengths(scope, per_row)
+    if max(lengths.values(), default=1) > 1:
+        _refuse_open_questions(scope, per_row, ranks)
+    columns, notices, axes = dict(scope.columns), list[Notice](), dict[int, Axis]()
+    for number, length in enumerate(dict.fromkeys(lengths.values()), start=1):
+        members = {name: columns[name] for name in columns if lengths.get(name) == length}
+        kept, notice = _complete_rows(scope, members, length)
+        columns |= kept
+        notices += notice
+        size = len(next(iter(kept.values())).values) if kept else length
+        axes[length] = Axis(ROW, "row" if number == 1 else f"row_{number}", size)
+    return Rows({name: axes[length] for name, length in lengths.items()}, columns, tuple(notices))
+
+
+def _lengths(scope: Scope, per_row: set[str]) -> dict[str, int]:
+    meetings = [
+        [n for n in (line.name, *(i.name for i in scope.group_indexes(line))) if n in per_row]
+        + _line_rows(scope, line, per_row)
+        for line in scope.lines
+    ]
+    sizes = [len(c.values) for c in scope.columns.values() if not c.is_scalar]
+    lengths: dict[str, int] = {}
+    for part in connected([*meetings, *([name] for name in sorted(per_row))]):
+        columns = [scope.columns[name] for name in part if name in scope.columns]
+        for column in columns:
+            if len(column.values) != len(columns[0].values):
+                raise unequal_lengths(columns[0], column, "they meet in a line of the story")
+            if not len(column.values):
+                fix = "Pass at least one row."
+                raise DataError(
+                    "it has no rows.", column=column.name, source=column.source, fix=fix
+                )
+        lengths |= dict.fromkeys(part, len(columns[0].values) if columns else max(sizes, default=1))
+    return lengths
+
+
+def _complete_rows(
+    scope: Scope, columns: dict[str, Column], length: int
+) -> tuple[dict[str, Column], list[Notice]]:
+    inputs = _inputs(scope)
+    gaps = {n: c.missing.reshape(length, -1).any(axis=1) for n, c in columns.items() if n in inputs}
+    lacking = tuple(name for name, gap in gaps.items() if gap.any())
+    if not lacking:
+        return columns, []
+    keep = ~np.logical_or.reduce(list(gaps.values()))
+    if not keep.any():
+        raise DataError(
+            f"every row lacks {listed(lacking, joint='or')}, so none is left to fit.",
+            column=lacking[0],
+            fix="Fill the column in, or leave it out of the story.",
+        )
+    count = length - int(keep.sum())
+    message = f"Left out: {counted(count, 'row')} of {length:,}, for lack of {listed(lacking, joint='or')}."
+    if not scope.has_lags:  # with lags the rows keep their places, and get no weight
+        numbers = np.arange(1, length + 1)
+        columns = {
+            name: replace(
+                column,
+                values=column.values[keep],
+                row_numbers=(numbers if column.row_numbers is None else column.row_numbers)[keep],
+            )
+            for name, column in columns.items()
+        }
+    return columns, [Notice("rows_left_out", message, lacking)]

@@ -1,0 +1,249 @@
+"""Each unknown's support: its prior's, cut by constraints and by direct use."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.expression import ZERO, Expression, constant, postorder, symbols_in
+from genstory.algebra.linear import affine
+from genstory.algebra.ranges import value_range
+from genstory.errors import Notice, Span, StoryError
+from genstory.library.family import RANKS, Kind, Law
+from genstory.model.bound import HIGHEST, LOWEST, BoundModel, Draw, Support, Unknown
+from genstory.model.limits import Limit, implied_limits, only_squared, tighter
+
+_NEEDS = {
+    "simplex": "a vector of probabilities that sum to 1; give it a Dirichlet prior, or none",
+    "covariance": "a covariance matrix; give it a Wishart, InverseWishart or LKJ prior, or none",
+    "integer": "a whole number; give it a discrete prior, such as DiscreteUniform or Poisson",
+    "ordered": "a rising vector; give it a prior of plain numbers, such as Normal",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Constraint:
+    """`excess` ≥ 0; or, if `is_order`, that the vector `excess` rises."""
+
+    excess: Expression
+    span: Span
+    is_order: bool = False
+    is_strict: bool = False
+
+
+def all_laws(law: Law) -> list[Law]:
+    return [law, *(inner for component in law.components for inner in all_laws(component))]
+
+
+def _prior_support(draw: Draw | None) -> Support:
+    if draw is None:
+        return Support()
+    lower, upper = draw.law.bounds()
+    if draw.truncation:
+        lower, upper = tighter(lower, draw.truncation[0], 0), tighter(upper, draw.truncation[1], 1)
+    return Support(
+        "integer" if draw.law.is_discrete else draw.law.family.support.kind, lower, upper
+    )
+
+
+def _whole_symbols(x: Expression) -> list[Expression]:
+    """The unknowns whose whole vectors or matrices the expression is."""
+    if x.operation in ("take", "rename", "inverse"):
+        return _whole_symbols(x.arguments[0])
+    if x.operation in ("multiply", "divide") and len({len(part.axes) for part in x.arguments}) == 2:
+        widest = max(x.arguments, key=lambda part: len(part.axes))
+        return _whole_symbols(widest) if len(widest.axes) >= 2 else []
+    if x.operation == "where":
+        return [found for part in x.arguments[1:] for found in _whole_symbols(part)]
+    return [x] if x.operation == "symbol" else []
+
+
+class _Cutter:
+    def __init__(self, model: BoundModel) -> None:
+        self.model = model
+        self.by_symbol = {unknown.symbol: unknown for unknown in model.unknowns}
+        self.supports = {u.symbol: _prior_support(model.draw_of(u)) for u in model.unknowns}
+
+    @property
+    def known(self) -> dict[Expression, tuple[float, float]]:
+        return {
+            x: (value_range(s.lower)[0], value_range(s.upper)[1]) for x, s in self.supports.items()
+        }
+
+    def cut(self, limit: Limit) -> None:
+        old = self.supports[limit.symbol]
+        lower, upper = old.lower, old.upper
+        if value_range(limit.lower)[1] > value_range(lower, self.known)[0]:
+            lower = tighter(lower, limit.lower, 0)
+        if value_range(limit.upper)[0] < value_range(upper, self.known)[1]:
+            upper = tighter(upper, limit.upper, 1)
+        self.supports[limit.symbol] = Support(old.kind, lower, upper)
+
+    def require(self, x: Expression, lower: Expression, upper: Expression) -> None:
+        ends = [
+            end if end.is_constant else loose for end, loose in ((lower, LOWEST), (upper, HIGHEST))
+        ]
+        if ends != [LOWEST, HIGHEST]:
+            for limit in implied_limits(x, ends[0], ends[1], self.known):
+                self.cut(limit)
+
+    def require_kind(self, source: Expression, kind: Kind, span: Span) -> None:
+        unknown, old = self.by_symbol[source], self.supports[source]
+        draw = self.model.draw_of(unknown)
+        if old.kind == kind or (kind, old.kind) == ("covariance", "correlation"):
+            return
+        free = draw is None or not draw.law.family.proper or kind == "ordered"
+        if old.kind != "real" or not free or len(unknown.axes) < RANKS.get(kind, 0):
+            fix = f"It must be {_NEEDS[kind]}."
+            raise StoryError(f"{unknown.name} cannot be used in this way.", span, fix=fix)
+        self.supports[source] = replace(old, kind=kind)
+
+    def use(self, draw: Draw) -> None:
+        for law in all_laws(draw.law):
+            for argument in law.family.arguments:
+                x, domain = law.arguments[argument.name], argument.domain
+                for source in _whole_symbols(x) if domain.kind != "real" else ():
+                    self.require_kind(source, domain.kind, draw.span)
+                self.require(x, law.bound(domain.lower), law.bound(domain.upper))
+        for x in postorder(draw.law.expressions()):
+            if x.operation in ("sqrt", "log"):
+                self.require(x.arguments[0], ZERO, HIGHEST)
+            if x.operation == "multiply" and any(_is_identity(part) for part in x.arguments):
+                self.require(x, ZERO, HIGHEST)
+
+    def constrain(self, constraint: Constraint) -> None:
+        symbols = symbols_in(constraint.excess)
+        if constraint.is_order:
+            if constraint.excess not in self.supports:
+                raise StoryError(
+                    "only a parameter can be ordered.", constraint.span, fix="Write ordered(mu)."
+                )
+            self.require_kind(constraint.excess, "ordered", constraint.span)
+            return
+        whole = all(self.supports[x].kind == "integer" for x in symbols)
+        least = constant(1e-9) if whole and constraint.is_strict else ZERO
+        limits = (
+            list(implied_limits(constraint.excess, least, HIGHEST, {})) if len(symbols) == 1 else []
+        )
+        if limits and affine(constraint.excess, symbols):
+            self.cut(limits[0])
+        elif not any(self._bound_by_others(constraint, source) for source in reversed(symbols)):
+            raise StoryError(
+                "this is not a bound on a parameter.",
+                constraint.span,
+                fix="Compare a parameter with a number or with other parameters, as in "
+                "sigma > 0 or a < b. For the elements of a vector write ordered(mu).",
+            )
+
+    def _bound_by_others(self, constraint: Constraint, source: Expression) -> bool:
+        form = affine(constraint.excess, [source])
+        if form is None or len(form.terms) != 1 or constraint.excess.axes != source.axes:
+            return False
+        slope = form.terms[0].coefficient
+        bounds = [
+            end
+            for x in symbols_in(form.offset)
+            for end in (self.supports[x].lower, self.supports[x].upper)
+        ]
+        if not slope.is_constant or slope.axes or slope.equals(0) or source in symbols_in(*bounds):
+            return False
+        end = -form.offset / slope
+        old = self.supports[source]
+        rising = slope.detail > 0
+        lower, upper = (
+            (tighter(old.lower, end, 0), old.upper)
+            if rising
+            else (old.lower, tighter(old.upper, end, 1))
+        )
+        self.supports[source] = Support(old.kind, lower, upper)
+        # The others must leave this one some room.
+        far = old.upper if rising else old.lower
+        if far.is_constant:
+            self.require(end, LOWEST if rising else far, far if rising else HIGHEST)
+        return True
+
+
+def _is_identity(x: Expression) -> bool:
+    square = x.is_constant and len(x.axes) == 2 and x.axes[0].name == x.axes[1].name
+    return square and bool(np.array_equal(x.detail, np.eye(x.axes[0].size)))
+
+
+def with_supports(model: BoundModel, constraints: Sequence[Constraint]) -> BoundModel:
+    """The model with each unknown's support, and each prior truncated to it."""
+    filled = model.substituted(model.rows)
+    cutter = _Cutter(filled)
+    priors = dict(cutter.supports)
+    for constraint in constraints:
+        cutter.constrain(constraint)
+    constrained = dict(cutter.supports)
+    for draw in filled.draws * 2:  # one cut can make another use direct
+        cutter.use(draw)
+    roots = [x for draw in filled.draws for x in draw.inputs()]
+    for unknown in model.unknowns:
+        if (
+            model.draw_of(unknown) is None
+            and unknown.symbol in symbols_in(*roots)
+            and only_squared(unknown.symbol, roots)
+        ):
+            cutter.cut(Limit(unknown.symbol, ZERO, HIGHEST))
+    unknowns = tuple(replace(u, support=cutter.supports[u.symbol]) for u in model.unknowns)
+    draws, notices = list(model.draws), list[Notice]()
+    for unknown in unknowns:
+        prior, support = model.draw_of(unknown), unknown.support
+        _refuse_empty(unknown, prior)
+        if prior and _differs(support, priors[unknown.symbol]):
+            draws[draws.index(prior)] = _truncated(prior, support)
+        if prior and prior.law.family.proper and _differs(support, constrained[unknown.symbol]):
+            message = f"The prior of {unknown.name} is truncated to {interval_text(support)}, as its use requires."
+            notices.append(Notice("truncated_prior", message, (unknown.name,)))
+    return replace(model, unknowns=unknowns, draws=tuple(draws), notices=(*model.notices, *notices))
+
+
+def _differs(first: Support, second: Support) -> bool:
+    return first.lower is not second.lower or first.upper is not second.upper
+
+
+def _truncated(prior: Draw, support: Support) -> Draw:
+    # A bound that is another parameter cuts the joint prior, which changes only its constant.
+    if not prior.law.has_tails or not (support.lower.is_constant and support.upper.is_constant):
+        return prior
+    return replace(prior, truncation=(support.lower, support.upper))
+
+
+def _refuse_empty(unknown: Unknown, prior: Draw | None) -> None:
+    room = unknown.support.upper - unknown.support.lower
+    if prior and prior.law.family.name == "Point":
+        fix = f"For a fixed value write {unknown.name} = …."
+        raise StoryError(f"a lone Point leaves {unknown.name} nothing to fit.", prior.span, fix=fix)
+    if room.is_constant and np.any(room.detail < 0 if unknown.is_discrete else room.detail <= 0):
+        raise StoryError(
+            f"no value of {unknown.name} meets its prior, its constraints and its use at once.",
+            prior.span if prior else None,
+            fix="Widen the prior or drop a constraint; a spread is positive and a probability lies in [0, 1].",
+        )
+
+
+def interval_text(support: Support) -> str:
+    def end(x: Expression, side: int) -> str:
+        names = [str(source.detail) for source in symbols_in(x)]
+        if names:
+            return names[0] if x.operation == "symbol" else f"a bound from {names[0]}"
+        value = value_range(x)[side]
+        return {inf: "∞", -inf: "-∞"}.get(value, f"{value:.6g}")
+
+    return f"({end(support.lower, 0)}, {end(support.upper, 1)})"
+
+
+def reach(model: BoundModel) -> Iterator[Limit]:
+    """Bounds that the data set, as the largest value does for Uniform(0, theta). Takes `filled`."""
+    for draw in model.observed:
+        if draw.law.components or not draw.value.is_constant:
+            continue
+        counted = draw.counted > 0
+        lower, upper = draw.law.bounds()
+        pairs = [(lower, upper), *([draw.truncation] if draw.truncation else [])]
+        for low, high in pairs:
+            yield from implied_limits(low, LOWEST, op.where(counted, draw.value, inf), {})
+            yield from implied_limits(high, op.where(counted, draw.value, -inf), HIGHEST, {})

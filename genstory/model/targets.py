@@ -1,0 +1,123 @@
+"""Rewrite lines whose left side is not a plain name, so that every line is about one name."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from genstory.errors import StoryError
+from genstory.model.script import Line, Script, lag_of
+from genstory.syntax import tree
+from genstory.syntax.parse import parse_expression
+from genstory.syntax.printing import to_text
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary, Vector
+
+# How to undo `inner op other` and `other op inner`.
+_UNDO = {
+    "+": ("x - other", "x - other"),
+    "-": ("x + other", "other - x"),
+    "*": ("x/other", "x/other"),
+    "/": ("x*other", "other/x"),
+    "^": ("x^(1/other)", "log(x)/log(other)"),
+}
+
+
+def is_reference(node: Node) -> bool:
+    return isinstance(node, Name) or (isinstance(node, Index) and isinstance(node.base, Name))
+
+
+def base_name(node: Node) -> str:
+    base = node.base if isinstance(node, Index) else node
+    assert isinstance(base, Name)
+    return base.name
+
+
+def references(script: Script, root: Node) -> list[Node]:
+    """The names in an expression, each with its indexes; constants and row statistics apart."""
+    if is_reference(root):
+        return [] if base_name(root) in script.constants else [root]
+    if isinstance(root, Call) and root.name in ("mean", "sd"):
+        return []
+    return [found for child in tree.children(root) for found in references(script, child)]
+
+
+def inverted(script: Script, function: Node, value: Node) -> Node | None:
+    """The one name in `function`, as an expression of the function's value; None if none is."""
+    while not is_reference(function):
+        others: dict[str, Node] = {}
+        match function:
+            case Call(_, (inner,), ()) if script.function(function).inverse:
+                formula = str(script.function(function).inverse)
+            case Call("center" | "centre" | "standardize" | "standardise", (inner,), ()):
+                scaled = script.function(function).name == "standardize"
+                formula = "x*sd(other) + mean(other)" if scaled else "x + mean(other)"
+                others = {"other": inner}
+            case Unary("-", inner):
+                formula = "-x"
+            case Binary(operator, left, right) if operator in _UNDO:
+                side = 0 if references(script, left) else 1
+                inner, others = (left, right)[side], {"other": (right, left)[side]}
+                formula = _UNDO[operator][side]
+            case _:
+                return None
+        value, function = _filled(formula, {"x": value, **others}, function), inner
+    return value
+
+
+def _filled(formula: str, parts: dict[str, Node], at: Node) -> Node:
+    def fill(node: Node) -> Node:
+        return parts[node.name] if isinstance(node, Name) else replace(node, span=at.span)
+
+    return tree.rewrite(parse_expression(formula), fill)
+
+
+def plain_lines(script: Script, line: Line, is_data: Callable[[str], bool]) -> list[Line]:
+    """Lines about plain names that together say what this one does."""
+    if is_reference(line.target):
+        return [line]
+    named = references(script, line.target)
+    data = [is_data(base_name(reference)) for reference in named]
+    if line.value is None and named and all(data):
+        return _data_lines(script, line, named)
+    if line.value is None and isinstance(line.target, Vector) and not any(data):
+        return _joint_lines(line, line.target)
+    own = Name(line.name, span=line.target.span)
+    drawn = Index(own, line.indexes, span=own.span) if line.indexes else own
+    inverse = inverted(script, line.target, line.value or drawn) if len(named) == 1 else None
+    if inverse is None:
+        raise StoryError(
+            f"{to_text(line.target)} cannot stand on the left: "
+            "it is neither a function of data alone nor an invertible function of one name.",
+            line.target.span,
+            fix="Move the unknowns to the right side, as in y ~ Normal(a + b*x, sigma).",
+        )
+    defined = Line(base_name(named[0]), named[0], line.indexes, line.ranges, inverse)
+    return (
+        [defined]
+        if line.value
+        else [replace(line, target=drawn), replace(defined, is_implied=True)]
+    )
+
+
+def _data_lines(script: Script, line: Line, named: list[Node]) -> list[Line]:
+    lagged = any(isinstance(n, Index) and lag_of(n.indexes[0]) for n in named)
+    if len(named) == 1 and not lagged and inverted(script, line.target, Number(0)) is not None:
+        return [replace(line, name=base_name(named[0]), transform=line.target)]
+    return [
+        Line(line.name, line.target, line.indexes, line.ranges, line.target, is_implied=True),
+        line,
+    ]
+
+
+def _joint_lines(line: Line, target: Vector) -> list[Line]:
+    parts = []
+    for element in target.elements:
+        indexes = element.indexes if isinstance(element, Index) else ()
+        if not is_reference(element) or indexes != line.indexes:
+            raise StoryError(
+                "a joint draw lists plain names, all with the same indexes.",
+                element.span,
+                fix="Write it like [a[g], b[g]] ~ MvNormal(m, Sigma).",
+            )
+        name, span = base_name(element), element.span
+        picked = Index(Name(line.name, span=span), (*indexes, Text(name, span=span)), span=span)
+        parts.append(Line(name, element, line.indexes, line.ranges, picked, is_implied=True))
+    return [line, *parts]

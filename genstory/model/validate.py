@@ -1,0 +1,216 @@
+"""Hold the data and the story's fixed numbers against what each family allows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Axes, ordered
+from genstory.algebra.expression import (
+    Expression,
+    apply,
+    constant,
+    dependents,
+    postorder,
+    symbols_in,
+)
+from genstory.algebra.ranges import value_range
+from genstory.data.table import Column
+from genstory.errors import DataError, GenstoryError, StoryError
+from genstory.library.family import COUNT, NON_NEGATIVE, Domain, Law
+from genstory.model.bound import BoundModel, Draw
+from genstory.model.supports import all_laws
+
+_TOLERANCE = 1e-6
+_KINDS = {
+    "simplex": "shares that sum to 1",
+    "ordered": "rising numbers",
+    "covariance": "a symmetric, positive definite matrix",
+    "correlation": "a correlation matrix",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class _Rule:
+    """The values of `subject` must lie in the domain between the bounds."""
+
+    subject: Expression
+    what: str
+    domain: Domain
+    lower: Expression
+    upper: Expression
+    event: Axes = ()
+    fix: str = ""
+
+
+def validate(model: BoundModel, columns: Mapping[str, Column]) -> None:
+    for draw in model.draws:
+        for rule in _rules(model, draw):
+            _check(model, columns, draw, rule)
+
+
+def _rules(model: BoundModel, draw: Draw) -> Iterator[_Rule]:
+    law = draw.law
+    anything = (Domain(), law.bound(-inf), law.bound(inf))
+    if not draw.weight.is_constant:
+        yield _Rule(draw.weight, "a weight", NON_NEGATIVE, law.bound(0.0), anything[2])
+    roots = [draw.value, *law.expressions()]
+    moving = dependents(roots, [unknown.symbol for unknown in model.unknowns])
+    for x in postorder(roots, stop=lambda node: node not in moving):
+        if (
+            x not in moving
+            and (x.arguments or not x.axes)
+            and not any(x is end for end in law.bounds())
+        ):
+            yield _Rule(
+                x,
+                f"in the line for {draw.name}",
+                *anything,
+                fix="Check for a log or a root of a negative number, or a division by zero.",
+            )
+    for part in all_laws(law):
+        for argument in part.family.arguments:
+            domain, event = (
+                argument.domain,
+                (part.axis, part.axis.twin(part.axis.copy + 1))[: argument.rank]
+                if part.axis
+                else (),
+            )
+            what = f"{argument.name} of {part.family.name}"
+            yield _Rule(
+                part.arguments[argument.name],
+                what,
+                domain,
+                part.bound(domain.lower),
+                part.bound(domain.upper),
+                event,
+            )
+    if draw.is_observed:
+        yield from _outcome_rules(draw, law)
+
+
+def _outcome_rules(draw: Draw, law: Law) -> Iterator[_Rule]:
+    domain = (COUNT if law.is_discrete else Domain()) if law.components else law.family.support
+    fix = "Mend the entry, or choose a family that allows it."
+    yield _Rule(
+        draw.value, f"an outcome of {law.family.name}", domain, *law.bounds(), law.event_axes, fix
+    )
+    if draw.truncation:
+        yield _Rule(
+            draw.value,
+            "a truncated outcome",
+            Domain(),
+            *draw.truncation,
+            fix="Mend the entry, or widen the bounds.",
+        )
+    if draw.censoring:
+        if draw.censoring.limits:
+            yield _Rule(
+                draw.value,
+                "a censored outcome",
+                Domain(),
+                *draw.censoring.limits,
+                fix="Record it as the bound.",
+            )
+        for flag in (draw.censoring.left, draw.censoring.right):
+            fix = "Write a comparison, such as right_if=status == 1."
+            yield _Rule(
+                flag, "a censoring flag", Domain("integer"), law.bound(0.0), law.bound(1.0), fix=fix
+            )
+    if law.family.name == "Multinomial":
+        n = law.arguments["n"]
+        yield _Rule(
+            op.total(draw.value, law.event_axes),
+            "the total of the counts",
+            COUNT,
+            n,
+            n,
+            fix=f"Write Multinomial(sum({draw.name}), p).",
+        )
+
+
+def _check(model: BoundModel, columns: Mapping[str, Column], draw: Draw, rule: _Rule) -> None:
+    parts = [rule.subject, rule.lower, rule.upper, draw.counted]
+    x, lower, upper, counted = op.substitute_all(parts, model.rows)
+    if not x.is_constant:
+        return
+    lower = lower if lower.is_constant else constant(value_range(lower, model.ranges)[0])
+    upper = upper if upper.is_constant else constant(value_range(upper, model.ranges)[1])
+    inside = (lower < x) * (x < upper) if rule.domain.open else (lower <= x) * (x <= upper)
+    valid = inside * (abs(x) < inf) * _of_its_kind(x, rule)
+    faulty = op.equal(valid, 0) * apply("not_equal", counted, 0)
+    if not np.any(faulty.detail):
+        return
+    axes = ordered(faulty.axes, x.axes)
+    by_rows = tuple(sorted(axes, key=lambda axis: axis.kind != ROW))
+    at = tuple(np.argwhere(np.atleast_1d(faulty.array(by_rows)))[0])[: len(by_rows)]
+    value, low, high = (float(part.array(by_rows)[at]) for part in (x, lower, upper))
+    raise _error(
+        model,
+        columns,
+        draw,
+        rule,
+        dict(zip(by_rows, at, strict=True)),
+        value,
+        _allowed(rule.domain, low, high),
+    )
+
+
+def _of_its_kind(x: Expression, rule: _Rule) -> Expression | float:
+    kind, event = rule.domain.kind, rule.event
+    if kind == "integer":
+        return op.equal(apply("floor", x), x)
+    if kind == "simplex":
+        return abs(op.total(x, event) - 1) < _TOLERANCE
+    if kind == "ordered":
+        place = op.positions(event[0])
+        return (op.take(x, {event[0]: op.maximum(place - 1, 0)}) < x) + op.equal(place, 0)
+    if kind in ("covariance", "correlation"):
+        symmetric = abs(x - op.transpose(x, event)) <= _TOLERANCE * op.largest(abs(x), event)
+        return symmetric * (abs(op.cholesky(x, event)) < inf)
+    return 1.0
+
+
+def _allowed(domain: Domain, low: float, high: float) -> str:
+    if domain.kind in _KINDS:
+        return _KINDS[domain.kind]
+    if low == high:
+        return f"{low:g}"
+    noun = "whole numbers" if domain.kind == "integer" else "finite numbers"
+    words = ("above", "below") if domain.open else ("at least", "at most")
+    ends = [
+        f"{word} {end:g}" for word, end in zip(words, (low, high), strict=True) if abs(end) < inf
+    ]
+    return ", ".join((noun, *ends))
+
+
+def _error(
+    model: BoundModel,
+    columns: Mapping[str, Column],
+    draw: Draw,
+    rule: _Rule,
+    at: Mapping[object, int],
+    value: float,
+    allowed: str,
+) -> GenstoryError:
+    feeds = {feed.symbol: feed for feed in model.feeds}
+    sources = [feeds[x] for x in symbols_in(rule.subject) if x in feeds]
+    while sources and sources[0].formula is not None:
+        sources = [feeds[x] for x in symbols_in(sources[0].formula)]
+    what = rule.what if rule.what.startswith("in ") else f"as {rule.what}"
+    if not sources:
+        return StoryError(
+            f"{value:g} is not allowed {what}.", draw.span, fix=f"It takes {allowed}."
+        )
+    feed = sources[0]
+    column, place = columns[str(feed.column)], [at.get(axis, 0) for axis in feed.axes]
+    direct = rule.subject is feed.symbol
+    message = (
+        f"{{}} is not allowed {what}."
+        if direct
+        else f"{{}} gives {value:g}, which is not allowed {what}."
+    )
+    error: DataError = column.fault(place, message, allowed, rule.fix or "Mend the entry.")
+    return error
