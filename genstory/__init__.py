@@ -1,0 +1,69 @@
+"""Write a generative story; get its MLE, MAP and posterior, checked against the closed form."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from genstory.errors import DataError, GenstoryError, Notice, StoryError
+from genstory.story import Story
+
+if TYPE_CHECKING:
+    from genstory.data.read import read_table
+    from genstory.exact.result import Exact
+    from genstory.fit import Fit, load
+    from genstory.gallery import example
+    from genstory.results import Check, Estimate
+    from genstory.studies import calibrate, compare, study
+    from genstory.workflow.predict import Prediction
+
+# Imported on first use, so that `import genstory` stays instant.
+_HOMES = {
+    "Check": "results",
+    "Estimate": "results",
+    "Exact": "exact.result",
+    "Fit": "fit",
+    "Prediction": "workflow.predict",
+    "calibrate": "studies",
+    "compare": "studies",
+    "example": "gallery",
+    "load": "fit",
+    "read_table": "data.read",
+    "study": "studies",
+}
+
+__all__ = [
+    "Check",
+    "DataError",
+    "Estimate",
+    "Exact",
+    "Fit",
+    "GenstoryError",
+    "Notice",
+    "Prediction",
+    "Story",
+    "StoryError",
+    "calibrate",
+    "compare",
+    "example",
+    "load",
+    "read_table",
+    "study",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name in _HOMES:
+        return getattr(import_module(f"genstory.{_HOMES[name]}"), name)
+    if name == "theory":
+        return import_module("genstory.theory")
+    raise AttributeError(f"module 'genstory' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "theory"]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext genstory` adds the `%%story` cell."""
+    from genstory.notebook import register
+
+    register(shell)

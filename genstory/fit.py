@@ -1,0 +1,215 @@
+"""One call for the three answers, and everything that can be asked of the result."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any, Literal
+
+from genstory.data.table import Table
+from genstory.errors import Notice
+from genstory.fitted import Fitted
+from genstory.model.bound import BoundModel
+from genstory.results import Check, Estimate
+from genstory.story import Story
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+    from genstory.exact.result import Exact
+    from genstory.inference.posterior import Settings
+    from genstory.theory.generalization import Generalization
+    from genstory.workflow.bootstrap import Bootstrap
+    from genstory.workflow.predict import Prediction
+
+_LIBRARIES = ("genstory", "pymc", "nutpie", "arviz", "numpy", "scipy")
+
+type Path = str | os.PathLike[str]
+
+
+def run(
+    story: Story,
+    table: Table,
+    model: BoundModel,
+    settings: "Settings",
+    start: Mapping[str, Any] | None,
+    penalty: str | None,
+    include: Sequence[str],
+) -> "Fit":
+    """Every stage of a fit, in order."""
+    from genstory.checks.run import run_checks
+    from genstory.exact.solve import solve
+    from genstory.inference.differences import differences
+    from genstory.inference.estimate import estimate
+    from genstory.inference.posterior import posterior
+
+    mle = estimate(model, "mle", start, settings.fast)
+    mode = estimate(model, "map", start, settings.fast)
+    drawn = posterior(model, settings)
+    exact = solve(story._script, model, Story)
+    checks = run_checks(model, mle, mode, drawn.idata, exact)
+    why = differences(model, mle, mode, drawn.idata)
+    notices = tuple(
+        dict.fromkeys((*model.notices, *mle.notices, *mode.notices, *drawn.notices, *why))
+    )
+    methods = tuple(dict.fromkeys((*mle.methods, *drawn.methods)))
+    versions = tuple((name, version(name)) for name in _LIBRARIES)
+    answers = (mle, mode, drawn.idata, exact, checks, notices, methods, versions)
+    fitted = Fitted(story._script, table, model, settings, penalty, *answers)
+    if include:
+        from genstory.workflow.groups import with_groups
+
+        fitted = replace(fitted, idata=with_groups(fitted, include))
+    return Fit(fitted)
+
+
+def load(path: Path, **options: Any) -> "Fit":
+    """A saved fit. Pass `functions=` or `families=` again if the story used its own.
+
+    >>> fit = load("coin.nc")  # doctest: +SKIP
+    """
+    from genstory.report.saving import load_fit
+
+    return Fit(load_fit(path, Story, **options))
+
+
+class Fit:
+    """The three answers side by side, with their checks. Made by `Story.fit` and `load`.
+
+    >>> fit = Story("p ~ Beta(2, 2); x ~ Bernoulli(p)").fit({"x": list("HHTHT")}, seed=1)
+    >>> round(fit.mle["p"], 3), round(fit.map["p"], 3)
+    (0.6, 0.571)
+    """
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+
+    @property
+    def mle(self) -> Estimate:
+        return self._fitted.mle
+
+    @property
+    def map(self) -> Estimate:
+        return self._fitted.map
+
+    @property
+    def idata(self) -> "xr.DataTree":
+        return self._fitted.idata
+
+    @property
+    def exact(self) -> "Exact":
+        return self._fitted.exact
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return self._fitted.checks
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        return self._fitted.notices
+
+    @property
+    def seed(self) -> int:
+        """The seed that was used, which repeats the fit."""
+        return self._fitted.settings.seed
+
+    def __repr__(self) -> str:
+        from genstory.report.text import fit_text
+
+        return fit_text(self._fitted)
+
+    def _repr_html_(self) -> str:
+        from genstory.report.page import fit_html
+
+        return fit_html(self._fitted)
+
+    def summary(self, prob: float = 0.95) -> "pd.DataFrame":
+        """One row for each element, with the three answers and an equal-tailed interval.
+
+        >>> fit.summary().loc["p", "mle"]  # doctest: +SKIP
+        """
+        from genstory.report.summary import summary
+
+        return summary(self._fitted, prob)
+
+    def export(self, form: Literal["csv", "markdown", "latex", "json"]) -> str:
+        """The summary as text, in which every label stays text.
+
+        >>> print(fit.export("markdown"))  # doctest: +SKIP
+        """
+        from genstory.report.exports import export
+
+        return export(self._fitted, form)
+
+    def plot(self, kind: str | None = None, **options: Any) -> Any:
+        """A figure of the three answers, or of another `kind`.
+
+        >>> fit.plot(kind="forest").savefig("forest.png")  # doctest: +SKIP
+        """
+        from genstory.report.plots import plot
+
+        return plot(self._fitted, kind, **options)
+
+    def report(self, path: Path) -> None:
+        """Write one self-contained HTML page.
+
+        >>> fit.report("fit.html")  # doctest: +SKIP
+        """
+        from genstory.report.page import write_report
+
+        write_report(self._fitted, path)
+
+    def save(self, path: Path) -> None:
+        """Write one NetCDF file, which `genstory.load` and ArviZ both open.
+
+        >>> fit.save("coin.nc")  # doctest: +SKIP
+        """
+        from genstory.report.saving import save_fit
+
+        save_fit(self._fitted, path)
+
+    def predict(self, new: object, using: str = "posterior", **options: Any) -> "Prediction":
+        """The per-row variables that `new` lacks, given the columns that it has.
+
+        >>> fit.predict({"x": [4, 5]}).summary()  # doctest: +SKIP
+        """
+        from genstory.workflow.predict import predict
+
+        return predict(self._fitted, new, using, **options)
+
+    def score(self, held_out: object, **options: Any) -> "pd.DataFrame":
+        """Log loss, and accuracy or RMSE, of the three answers on other rows.
+
+        >>> fit.score(test_rows)  # doctest: +SKIP
+        """
+        from genstory.workflow.score import score
+
+        return score(self._fitted, held_out, **options)
+
+    def sensitivity(self) -> "pd.DataFrame":
+        """How far the prior and the likelihood each move the posterior, by power scaling.
+
+        >>> fit.sensitivity()  # doctest: +SKIP
+        """
+        from genstory.workflow.sensitivity import sensitivity
+
+        return sensitivity(self._fitted)
+
+    def bootstrap(self, replications: int = 1000, **options: Any) -> "Bootstrap":
+        """The estimates' spread over resampled rows.
+
+        >>> fit.bootstrap(500, seed=1).summary()  # doctest: +SKIP
+        """
+        from genstory.workflow.bootstrap import bootstrap
+
+        return bootstrap(self._fitted, replications, **options)
+
+    def generalization(self, delta: float = 0.05, held_out: object = None) -> "Generalization":
+        """Bounds on a linear classifier's error on new rows.
+
+        >>> print(fit.generalization(0.05, held_out=test_rows))  # doctest: +SKIP
+        """
+        from genstory.theory.generalization import generalization
+
+        return generalization(self._fitted, delta, held_out)

@@ -1,0 +1,33 @@
+"""Everything that one fit found, as the later stages take it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from genstory.data.table import Table
+from genstory.errors import Notice
+from genstory.model.bound import BoundModel
+from genstory.model.script import Script
+from genstory.results import Check, Estimate
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from genstory.exact.result import Exact
+    from genstory.inference.posterior import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    script: Script
+    table: Table
+    model: BoundModel
+    settings: "Settings"
+    penalty: str | None
+    mle: Estimate
+    map: Estimate
+    idata: "xr.DataTree"  # its posterior lacks the names whose posterior is improper
+    exact: "Exact"
+    checks: tuple[Check, ...]
+    notices: tuple[Notice, ...]
+    methods: tuple[str, ...]
+    versions: tuple[tuple[str, str], ...]  # of the libraries that made it

@@ -1,0 +1,1 @@
+"""Pure passes over the bound model that prepare it for one answer."""

@@ -1,0 +1,262 @@
+"""The story, and everything that can be asked of it. Each stage is imported when first needed."""
+
+import os
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from genstory.errors import GenstoryError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+    from genstory.exact.result import Exact
+    from genstory.fit import Fit
+    from genstory.inference.posterior import Settings
+    from genstory.library.family import Family
+    from genstory.model.bound import BoundModel
+    from genstory.report.reading import Reading
+    from genstory.results import Estimate
+    from genstory.workflow.sweep import Sweep
+
+
+class Story:
+    """A generative story, as it would stand on a whiteboard.
+
+    `constants` are fixed numbers or arrays, `labels` fix the labels of a column and their order,
+    and `functions` and `families` add your own. `data` is a dict, a data frame or a path.
+
+    >>> story = Story("theta ~ Beta(2, 2); x ~ Bernoulli(theta)")
+    >>> round(story.map({"x": list("HHTHT")})["theta"], 4)
+    0.5714
+    """
+
+    def __init__(
+        self,
+        text: str,
+        constants: Mapping[str, Any] | None = None,
+        labels: Mapping[str, Sequence[Any]] | None = None,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+        families: Sequence["Family"] = (),
+    ) -> None:
+        from genstory.model.script import read_script
+
+        if not isinstance(text, str):
+            fix = "Pass the story as a string, or a path to Story.from_file."
+            raise GenstoryError(f"a story is text, not a {type(text).__name__}.", fix=fix)
+        self._script = read_script(text, constants, labels, functions, families)
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
+        """The story in a file; the options are those of `Story`.
+
+        >>> story = Story.from_file("models/coin.story")  # doctest: +SKIP
+        """
+        from genstory.data.text import read_text
+
+        return cls(read_text(path), **options)
+
+    @property
+    def text(self) -> str:
+        return self._script.text
+
+    def __repr__(self) -> str:
+        return f"Story({self.text!r})"
+
+    def __str__(self) -> str:
+        return self.text
+
+    def _repr_latex_(self) -> str:
+        from genstory.report.latex import story_latex
+
+        return story_latex(self._script)
+
+    def _bind(self, data: object, penalty: str | None = None) -> "BoundModel":
+        from genstory.data.read import as_table
+        from genstory.model.bind import bind
+
+        return bind(self._script, as_table(data), penalty)
+
+    def explain(self, data: object, *, fast: bool = True) -> "Reading":
+        """How the story is read with these data. Nothing is fitted.
+
+        >>> "parameter in (0, 1)" in str(Story("x ~ Bernoulli(p)").explain({"x": [0, 1]}))
+        True
+        """
+        from genstory.report.reading import reading
+
+        return reading(self._bind(data), fast)
+
+    def log_likelihood(self, data: object, values: Mapping[str, Any]) -> float:
+        """The log likelihood at the parameters' values, with latents summed or integrated out.
+
+        >>> round(Story("x ~ Bernoulli(p)").log_likelihood({"x": [0, 1]}, {"p": 0.5}), 4)
+        -1.3863
+        """
+        from genstory.inference.likelihood import log_likelihood
+
+        return log_likelihood(self._bind(data), values)
+
+    def mle(
+        self,
+        data: object,
+        start: Mapping[str, Any] | None = None,
+        penalty: str | None = None,
+        *,
+        fast: bool = True,
+    ) -> "Estimate":
+        """The maximum of the likelihood, less `penalty`, a story expression, if there is one.
+
+        >>> round(Story("x ~ Exponential(λ)").mle({"x": [1, 2, 3]})["lambda"], 6)
+        0.5
+        """
+        model = self._bind(data, penalty)
+        from genstory.inference.estimate import estimate
+
+        return estimate(model, "mle", start, fast)
+
+    def map(
+        self, data: object, start: Mapping[str, Any] | None = None, *, fast: bool = True
+    ) -> "Estimate":
+        """The maximum of likelihood × prior, by `pm.find_MAP` and then verified.
+
+        >>> round(Story("r ~ Gamma(2, 4); x ~ Exponential(r)").map({"x": [1, 2, 3]})["r"], 6)
+        0.4
+        """
+        model = self._bind(data)
+        from genstory.inference.estimate import estimate
+
+        return estimate(model, "map", start, fast)
+
+    def posterior(
+        self,
+        data: object,
+        draws: int = 1000,
+        chains: int = 4,
+        seed: int | None = None,
+        sampler: str = "nutpie",
+        *,
+        fast: bool = True,
+        progress: bool | None = None,
+    ) -> "xr.DataTree":
+        """Draws of every parameter and latent, in the form that ArviZ takes.
+
+        >>> idata = Story("x ~ Bernoulli(p)").posterior({"x": [0, 1]}, draws=200, seed=1)
+        >>> idata.posterior["p"].shape
+        (4, 200)
+        """
+        model = self._bind(data)
+        from genstory.inference.posterior import required_posterior
+
+        return required_posterior(model, _settings(draws, chains, seed, sampler, fast, progress))
+
+    def exact(self, data: object) -> "Exact":
+        """The closed-form posterior of each parameter that has one.
+
+        >>> exact = Story("p ~ Beta(2, 2); x ~ Bernoulli(p)").exact({"x": list("HHTHT")})
+        >>> round(float(exact["p"].mean()), 4)
+        0.5556
+        """
+        from genstory.exact.solve import solve
+
+        return solve(self._script, self._bind(data), Story)
+
+    def fit(
+        self,
+        data: object,
+        seed: int | None = None,
+        *,
+        draws: int = 1000,
+        chains: int = 4,
+        sampler: str = "nutpie",
+        start: Mapping[str, Any] | None = None,
+        penalty: str | None = None,
+        include: Sequence[str] = (),
+        fast: bool = True,
+        progress: bool | None = None,
+    ) -> "Fit":
+        """The MLE, the MAP and the posterior, checked against the closed form where there is one.
+
+        `include` adds groups to `fit.idata`: "prior", "prior_predictive", "posterior_predictive"
+        and "log_likelihood". `fast=False` turns every fast path off.
+
+        >>> fit = Story("p ~ Beta(2, 2); x ~ Bernoulli(p)").fit({"x": list("HHTHT")}, seed=1)
+        >>> all(check.passed for check in fit.checks)
+        True
+        """
+        from genstory.data.read import as_table
+
+        table = as_table(data)
+        model = self._bind(table, penalty)
+        from genstory.fit import run
+
+        settings = _settings(draws, chains, seed, sampler, fast, progress)
+        return run(self, table, model, settings, start, penalty, include)
+
+    def to_pymc(self, data: object) -> Any:
+        """A plain `pm.Model`, with the story's names, dims and `pm.Data`.
+
+        >>> [rv.name for rv in Story("x ~ Normal(mu, 1)").to_pymc({"x": [0, 1]}).free_RVs]
+        ['mu']
+        """
+        model = self._bind(data)
+        from genstory.backend.plain import to_pymc
+
+        return to_pymc(model)
+
+    def to_code(self, data: object) -> str:
+        """The source of a PyMC program for the same model.
+
+        >>> "pm.Normal" in Story("x ~ Normal(mu, 1)").to_code({"x": [0, 1]})
+        True
+        """
+        from genstory.backend.code import to_code
+
+        return to_code(self._bind(data))
+
+    def graph(self, data: object) -> "Figure":
+        """The plate diagram, as a Matplotlib figure.
+
+        >>> figure = Story("x ~ Normal(mu, 1)").graph({"x": [0, 1]})
+        """
+        from genstory.report.graph import plate_diagram
+
+        return plate_diagram(self._bind(data))
+
+    def simulate(
+        self,
+        n: int | None = None,
+        values: Mapping[str, Any] | None = None,
+        data: object = None,
+        columns: Sequence[str] | None = None,
+        seed: int | None = None,
+    ) -> "pd.DataFrame":
+        """Tell the story forward for n rows; parameters not in `values` come from their priors.
+
+        >>> Story("x ~ Bernoulli(p)").simulate(3, {"p": 1.0})["x"].tolist()
+        [1, 1, 1]
+        """
+        from genstory.workflow.simulate import simulate
+
+        return simulate(self._script, n, values, data, columns, seed)
+
+    def sweep(self, data: object, name: str, values: Sequence[float], **options: Any) -> "Sweep":
+        """The three answers as the constant `name` takes each of the values.
+
+        >>> story = Story("p ~ Beta(k, k); x ~ Bernoulli(p)", constants={"k": 1})
+        >>> sweep = story.sweep({"x": [1, 1, 0]}, "k", [1, 10], seed=1)
+        """
+        from genstory.workflow.sweep import sweep
+
+        return sweep(self._script, data, name, values, **options)
+
+
+def _settings(
+    draws: int, chains: int, seed: int | None, sampler: str, fast: bool, progress: bool | None
+) -> "Settings":
+    from genstory.inference.posterior import Settings
+
+    chosen = secrets.randbelow(2**31) if seed is None else seed
+    return Settings(draws, chains, chosen, sampler, fast, progress)
