@@ -1,0 +1,72 @@
+"""The three answers in one data frame."""
+
+from collections.abc import Sequence
+from math import nan
+from numbers import Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from genstory.algebra.axes import Array
+from genstory.errors import GenstoryError
+from genstory.report.elements import (
+    Element,
+    all_draws,
+    elements_of,
+    estimated,
+    exact_label,
+    quantities,
+)
+
+if TYPE_CHECKING:
+    from genstory.fitted import Fitted
+
+_POSTERIOR = ("mean", "sd", "lower", "upper", "r_hat", "ess")
+_COLUMNS = ("mle", "se", "mle_status", "map", "map_status", *_POSTERIOR, "exact")
+_FEWEST_DRAWS = 4  # below which ArviZ has no diagnostics
+
+
+def summary(fitted: "Fitted", prob: float = 0.95) -> pd.DataFrame:
+    """One row for each element of each parameter, reported definition and latent."""
+    model = fitted.model
+    return summary_of(fitted, [e for q in quantities(model) for e in elements_of(model, q)], prob)
+
+
+def summary_of(fitted: "Fitted", elements: Sequence[Element], prob: float) -> pd.DataFrame:
+    check_level(prob)
+    draws = {name: all_draws(fitted, name) for name in {element.name for element in elements}}
+
+    def row(element: Element) -> tuple[object, ...]:
+        mode, _, mode_status = estimated(fitted.map, element)
+        own = draws[element.name]
+        posterior = (nan,) * 6 if own is None else _described(own[:, :, *element.index], prob)
+        exact = exact_label(fitted, element)
+        return (*estimated(fitted.mle, element), mode, mode_status, *posterior, exact)
+
+    index = pd.Index([element.label for element in elements], name="parameter")
+    table = pd.DataFrame(map(row, elements), index=index, columns=list(_COLUMNS))
+    table.attrs["interval"] = {"prob": prob, "kind": "equal-tailed"}
+    return table
+
+
+def check_level(prob: float) -> None:
+    if not isinstance(prob, Real) or not 0 < prob < 1:
+        raise GenstoryError(f"prob is {prob!r}, which is not between 0 and 1.", fix="Try 0.95.")
+
+
+def _described(chains: Array, prob: float) -> tuple[float, ...]:
+    from arviz_stats.base import array_stats
+
+    draws = np.asarray(chains, dtype=float)
+    if draws.min() == draws.max():  # pinned: there is nothing to diagnose
+        return draws.min(), 0.0, draws.min(), draws.min(), nan, nan
+    with np.errstate(all="ignore"):
+        lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2])
+        mean, sd = draws.mean(), draws.std(ddof=1)
+        judged = draws.shape[1] >= _FEWEST_DRAWS and bool(np.isfinite(sd)) and sd > 0
+        # ArviZ takes a range under 1e-15 for a constant, whatever the units.
+        unit = (draws - mean) / sd
+        r_hat = float(array_stats.rhat(unit)) if judged and len(draws) > 1 else nan
+        ess = float(array_stats.ess(unit)) if judged else nan
+    return mean, sd, lower, upper, r_hat, ess
