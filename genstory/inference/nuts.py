@@ -1,0 +1,141 @@
+"""Chains of NUTS by nutpie, each with its own seed and start, on as many threads as help."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from genstory.algebra.axes import Array
+from genstory.inference.frames import Frame
+from genstory.plan.objective import ExpressionObjective
+from genstory.progress import Advance
+
+# nutpie's names, and ArviZ's
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "logp": "lp",
+    "depth": "tree_depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "mean_tree_accept": "acceptance_rate",
+    "maxdepth_reached": "reached_max_treedepth",
+}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    warm_up: int
+    acceptance: float = 0.8
+    depth: int = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    points: Array  # over chain, draw and coordinate
+    statistics: Mapping[str, Array]  # over chain and draw
+    methods: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    objective: ExpressionObjective
+    frame: Frame
+    starts: Sequence[Array]  # white, one for each chain
+    seeds: Sequence[int]
+    draws: int
+    tuning: Tuning
+    fast: bool
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_nutpie(job: Job, advance: Advance) -> Chains:
+    """The result does not depend on the number of threads: no chain shares anything."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        return _run(job, lambda start: _interpreted(job, start), 1, advance)
+
+
+def _interpreted(job: Job, start: Array) -> Any:
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    def density(white: Array) -> tuple[float, Array]:
+        with np.errstate(all="ignore"):
+            value, gradient = job.objective.value_and_gradient(job.frame.points(white))
+            slope = job.frame.slope(gradient)
+        return (value, slope) if np.isfinite(slope).all() else (-np.inf, np.zeros(start.size))
+
+    def keep(*_: Any) -> Callable[[Array], dict[str, Array]]:
+        return lambda white: {"white": white.copy()}
+
+    variables = ([np.dtype(float)], [start.shape], ["white"])
+    return from_pyfunc(
+        start.size, lambda: density, keep, *variables, make_initial_point_fn=lambda _: start
+    )
+
+
+def _run(job: Job, model_at: Callable[[Array], Any], threads: int, advance: Advance) -> Chains:
+    import nutpie
+
+    count = len(job.starts)
+    points = np.empty((count, job.draws, job.frame.centre.size))
+    statistics: dict[int, dict[str, Array]] = {}
+    waiting, running, done, shown = list(range(count)), dict[int, Any](), [0] * count, 0
+
+    def launch(chain: int) -> Any:
+        return nutpie.sample(
+            model_at(job.starts[chain]),
+            draws=job.draws,
+            tune=job.tuning.warm_up,
+            target_accept=job.tuning.acceptance,
+            maxdepth=job.tuning.depth,
+            seed=job.seeds[chain],
+            chains=1,
+            cores=1,
+            blocking=False,  # or nutpie would swallow Ctrl-C and hand back part of a trace
+            progress_bar=False,
+            progress_callback=lambda found: done.__setitem__(chain, found[0].finished_draws),
+            return_raw_trace=True,
+        )
+
+    try:
+        while waiting or running:
+            while waiting and len(running) < threads:
+                chain = waiting.pop(0)
+                running[chain] = launch(chain)
+            for chain, sampler in list(running.items()):
+                try:
+                    trace = sampler.wait(timeout=0.01)
+                except TimeoutError:
+                    continue
+                del running[chain]
+                white, statistics[chain] = _read(trace, job.draws)
+                points[chain] = job.frame.points(white)
+                done[chain] = job.draws + job.tuning.warm_up
+            if (steps := sum(done) - shown) > 0:
+                advance(steps)
+                shown += steps
+    finally:
+        for sampler in running.values():
+            sampler.cancel()
+    names = _STATISTICS.values()
+    return Chains(points, {x: np.stack([statistics[c][x] for c in range(count)]) for x in names})
+
+
+def _read(trace: Any, draws: int) -> tuple[Array, dict[str, Array]]:
+    import pyarrow
+
+    (values,), (statistics,) = trace.get_arrow_trace()
+    white = pyarrow.array(values.column("white")).flatten().to_numpy()
+    found = {
+        name: np.array(pyarrow.array(statistics.column(own)).to_numpy(False)[-draws:])
+        for own, name in _STATISTICS.items()
+    }
+    signed = {name: x.astype(int) if x.dtype.kind == "u" else x for name, x in found.items()}
+    return white.reshape(values.num_rows, -1)[-draws:], signed
