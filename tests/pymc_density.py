@@ -1,0 +1,50 @@
+"""Holds a PyMC model's log density against the story's own, at a random point."""
+
+import numpy as np
+import pymc as pm
+from pymc.initial_point import make_initial_point_fn
+from pytensor.compile.mode import Mode
+
+from genstory.algebra import operations as op
+from genstory.algebra.expression import constant
+from genstory.model.density import total_density
+
+UNCOMPILED = Mode(linker="py", optimizer=None)
+
+
+def run_code(source):
+    """The model that a printed program builds."""
+    names = {"__name__": "program"}
+    exec(source, names)
+    return names["model"]
+
+
+def at_a_point(made, seed=0):
+    """The log density, and every unobserved variable, near PyMC's starting point."""
+    import pytensor
+
+    random = np.random.default_rng(seed)
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        point = make_initial_point_fn(model=made, return_transformed=True)(seed)
+    for name, value in point.items():
+        if value.dtype.kind == "f":
+            point[name] = value + np.sort(random.uniform(0, 0.3, value.size)).reshape(value.shape)
+    outputs = [made.logp(jacobian=False), *made.replace_rvs_by_values(made.unobserved_RVs)]
+    function = pm.compile(made.value_vars, outputs, mode=UNCOMPILED, on_unused_input="ignore")
+    with np.errstate(all="ignore"):
+        logp, *values = function(*(point[x.name] for x in made.value_vars))
+    return float(logp), {x.name: v for x, v in zip(made.unobserved_RVs, values, strict=True)}
+
+
+def assert_same_density(model, made):
+    logp, values = at_a_point(made)
+    change = {u.symbol: constant(values[u.name], u.axes) for u in model.unknowns}
+    densities = [total_density(draw, model.ranges) for draw in model.filled.draws]
+    expected = float(op.substitute(op.add_all(densities), change).detail)
+    assert np.isfinite(expected)
+    # PyTensor keeps literals such as the 10 of Normal(0, 10) in single precision.
+    np.testing.assert_allclose(logp, expected, rtol=1e-9, atol=2e-5)
+    for quantity in model.filled.definitions:
+        if quantity.is_reported:
+            own = op.substitute(quantity.value, change).array(quantity.axes)
+            np.testing.assert_allclose(values[quantity.name], own, rtol=1e-9)
