@@ -4,6 +4,7 @@ Nodes are interned, so equal expressions are one object and shared work is done 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from threading import RLock
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -15,6 +16,7 @@ from genstory.algebra.kernels import ELEMENTWISE, kernel
 type Operand = Expression | float
 
 _INTERNED: "WeakValueDictionary[tuple[Any, ...], Expression]" = WeakValueDictionary()
+_INTERNING = RLock()
 _UFUNC_NAMES = {"absolute": "abs", "true_divide": "divide", "expit": "sigmoid", "psi": "digamma"}
 _MIRRORED = {"greater": "less", "greater_equal": "less_equal"}
 
@@ -124,17 +126,19 @@ def node(operation: str, arguments: tuple[Expression, ...], detail: Any, axes: A
         with np.errstate(all="ignore"):
             return constant(run(*(argument.detail for argument in arguments)), axes)
     key = (operation, tuple(map(id, arguments)), detail, axes)
-    found = _INTERNED.get(key)
-    if found is None:
-        found = _INTERNED[key] = Expression(operation, arguments, detail, axes)
-    return found
+    return _interned(key, Expression(operation, arguments, detail, axes))
+
+
+def _interned(key: tuple[Any, ...], new: Expression) -> Expression:
+    with _INTERNING:
+        return _INTERNED.setdefault(key, new)
 
 
 def constant(value: Any, axes: Sequence[Axis] = ()) -> Expression:
     """A number, or an array whose dimensions are the axes in the order given."""
     if not axes:
         number = np.float64(value)
-        return _INTERNED.setdefault((number.hex(),), Expression("constant", (), number, ()))
+        return _interned((number.hex(),), Expression("constant", (), number, ()))
     layout = ordered(axes)
     array = np.ascontiguousarray(arrange(np.asarray(value, dtype=float), axes, layout)).view()
     array.flags.writeable = False

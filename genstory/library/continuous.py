@@ -109,6 +109,7 @@ POINT = Family(
     lambda x, a: ZERO,
     aliases=("DiracDelta", "Delta", "PointMass"),
     pymc=lambda a: ("DiracDelta", {"c": a}),
+    sample=lambda rng, a: a,
 )
 
 FAMILIES = (
@@ -342,6 +343,7 @@ def _half_student(stats: Any) -> Any:
     """SciPy has no half Student t of its own."""
     methods = {
         "_pdf": lambda _, x, nu: 2 * stats.t.pdf(x, nu),
+        "_logpdf": lambda _, x, nu: LOG_TWO + stats.t.logpdf(x, nu),
         "_cdf": lambda _, x, nu: 1 - 2 * stats.t.sf(x, nu),
         "_sf": lambda _, x, nu: 2 * stats.t.sf(x, nu),
         "_ppf": lambda _, q, nu: stats.t.isf((1 - q) / 2, nu),

@@ -9,6 +9,7 @@ from genstory.algebra.axes import STATE, Axis
 from genstory.algebra.expression import Expression, apply, lift
 from genstory.algebra.operations import gammaln, log, log_one_minus_exp, log_sigmoid, sigmoid
 from genstory.algebra.ranges import value_range
+from genstory.library import samplers
 from genstory.library.family import (
     COUNT,
     NON_NEGATIVE,
@@ -104,6 +105,7 @@ CATEGORICAL = Family(
     lambda x, p, axis: op.take(log_of(p, axis), {axis: x}),
     lambda stats, p: stats.rv_discrete(values=(np.arange(len(p)), p)),
     aliases=("Cat", "Multinoulli"),
+    sample=samplers.choose,
     labelled=True,
 )
 ORDERED_LOGISTIC = Family(
@@ -118,6 +120,7 @@ ORDERED_LOGISTIC = Family(
         values=(np.arange(len(cutpoints) + 1), _between_cutpoints(eta, cutpoints))
     ),
     aliases=("OrderedLogit",),
+    sample=samplers.ordered_logistic,
     labelled=True,
 )
 
@@ -157,6 +160,7 @@ FAMILIES = (
         lambda x, mu: apply("log_gamma_above", x + 1, mu),
         lambda x, mu: apply("log_gamma_below", x + 1, mu),
         aliases=("Pois", "Poi"),
+        sample=samplers.poisson,
         guess=lambda values, width: {"mu": values + 0.5},
     ),
     Family(
@@ -168,6 +172,7 @@ FAMILIES = (
         lambda x, mu, alpha: apply("log_beta_below", alpha, x + 1, alpha / (alpha + mu)),
         lambda x, mu, alpha: apply("log_beta_below", x + 1, alpha, mu / (alpha + mu)),
         aliases=("NegBinomial", "NegBinom", "NegBin", "NB"),
+        sample=lambda rng, mu, alpha: samplers.poisson(rng, rng.gamma(alpha, mu / alpha)),
         forms=(
             Form(
                 (Argument("n", POSITIVE, ("r",)), Argument("p", UNIT)),

@@ -75,6 +75,7 @@ class Family:
     proper: bool = True
     guess: Callable[..., Mapping[str, Any]] | None = None  # (values, spread) to rough arguments
     pymc: Callable[..., tuple[str, dict[str, Any]]] | None = None  # where PyMC's call differs
+    sample: Callable[..., Any] | None = None  # (rng, **arrays), where `scipy` cannot draw many
 
     @property
     def has_axis(self) -> bool:
@@ -102,7 +103,11 @@ class Law:
         """The axes of one value."""
         if self.components:
             return self.components[0].event_axes
-        return (self.axis, self.axis.twin())[: self.family.rank] if self.axis else ()
+        return pair_of(self.axis)[: self.family.rank] if self.axis else ()
+
+    def axes_of(self, argument: Argument) -> Axes:
+        """The axes of one value of an argument."""
+        return pair_of(self.axis)[: argument.rank] if self.axis else ()
 
     @property
     def is_discrete(self) -> bool:
@@ -135,13 +140,13 @@ class Law:
     def log_density(self, x: Expression, known: Mapping[Expression, Range]) -> Expression:
         """-inf where the value or an argument is out of range; `known` spares needless tests."""
         if self.components:
-            return self._mixed(self.component_densities(x, known)) + self._guards(known)
+            return self._mixed(self.component_densities(x, known)) + self.guards(known)
         density = self.family.log_density(x, **self._keywords())
         inside = _tests(x, *self.bounds(), known)
         if inside is not None:
             inside = -op.largest(-inside, self.event_axes)
             density = op.where(inside, density, -inf)
-        return density + self._guards(known)
+        return density + self.guards(known)
 
     def log_below(self, x: Expression) -> Expression:
         """log P(X ≤ x)."""
@@ -153,7 +158,7 @@ class Law:
 
     def log_between(self, lower: Expression, upper: Expression) -> Expression:
         """log P(lower ≤ X ≤ upper), from whichever tail keeps the digits."""
-        start = just_below(lower, self.is_discrete)
+        start = self.just_below(lower)
         if upper.equals(inf):
             return self.log_above(start)
         if lower.equals(-inf):
@@ -162,6 +167,12 @@ class Law:
         whole = op.where(high, self.log_above(start), self.log_below(upper))
         cut = op.where(high, self.log_above(upper), self.log_below(start))
         return whole + op.log_one_minus_exp(op.maximum(cut - whole, -745.0))
+
+    def just_below(self, x: Expression) -> Expression:
+        """The point b for which P(X ≤ b) is P(X < x)."""
+        if self.is_discrete or not any(c.family.name == "Point" for c in self.components):
+            return just_below(x, self.is_discrete)
+        return x - (op.minimum(abs(x), 1e300) * 4e-16 + 1e-300)  # steps over a point mass at x
 
     @property
     def has_tails(self) -> bool:
@@ -213,15 +224,20 @@ class Law:
         one_sided = op.where(lower > -inf, lower + 1, op.where(upper < inf, upper - 1, 0))
         return op.where((lower > -inf) * (upper < inf), (lower + upper) / 2, one_sided)
 
-    def _guards(self, known: Mapping[Expression, Range]) -> Expression:
+    def guards(self, known: Mapping[Expression, Range]) -> Expression:
+        """0 where the arguments are in range, and -inf elsewhere."""
         guard = ZERO
         for argument in self.family.arguments:
             value, domain = self.arguments[argument.name], argument.domain
             valid = _tests(value, self.bound(domain.lower), self.bound(domain.upper), known)
             if valid is not None and not (domain.kind == "simplex" and value.operation == "exp"):
-                own = (self.axis,) if self.axis and argument.rank else ()
-                guard = guard + op.barrier(-op.largest(-valid, own))
+                guard = guard + op.barrier(-op.largest(-valid, self.axes_of(argument)))
         return guard
+
+
+def pair_of(axis: Axis) -> Axes:
+    """The two axes of a square matrix."""
+    return (axis, axis.twin(axis.copy + 1))
 
 
 def _tests(

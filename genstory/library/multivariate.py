@@ -3,9 +3,10 @@
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import Axes, Axis
+from genstory.algebra.axes import Axis
 from genstory.algebra.expression import ZERO, Expression, lift
 from genstory.algebra.operations import gammaln, log
+from genstory.library import samplers
 from genstory.library.continuous import NU
 from genstory.library.discrete import PROBABILITIES, TRIALS
 from genstory.library.family import (
@@ -19,6 +20,7 @@ from genstory.library.family import (
     Family,
     Form,
     log_of,
+    pair_of,
 )
 from genstory.library.formulas import (
     LOG_PI,
@@ -31,10 +33,6 @@ from genstory.library.formulas import (
 
 _MEAN = Argument("mu", REAL, ("mean", "loc"), "location", rank=1)
 _DEGREES = Argument("nu", Domain("real", lambda axis, **_: lift(axis.size - 1), open=True), ("df",))
-
-
-def pair_of(axis: Axis) -> Axes:
-    return (axis, axis.twin())
 
 
 def log_determinant(matrix: Expression, axis: Axis) -> Expression:
@@ -128,6 +126,7 @@ MV_NORMAL = Family(
     forms=_matrix_forms("cov"),
     rank=1,
     guess=lambda values, width: {"mu": values},
+    sample=samplers.normal,
 )
 MIXTURE = Family(
     "Mixture", (Argument("w", SIMPLEX, ("weights", "p"), rank=1),), REAL, lambda x, **_: ZERO
@@ -146,6 +145,7 @@ FAMILIES = (
         forms=_matrix_forms("scale"),
         rank=1,
         guess=lambda values, width: {"nu": 5.0, "mu": values},
+        sample=samplers.student,
     ),
     Family(
         "Dirichlet",
@@ -154,6 +154,7 @@ FAMILIES = (
         _dirichlet,
         lambda stats, a: stats.dirichlet(a),
         aliases=("Dir",),
+        sample=samplers.dirichlet,
         rank=1,
     ),
     Family(
@@ -163,6 +164,7 @@ FAMILIES = (
         _multinomial,
         lambda stats, n, p: stats.multinomial(int(n), np.asarray(p)),
         aliases=("Mult", "Multinom"),
+        sample=samplers.multinomial,
         rank=1,
     ),
     Family(
@@ -171,6 +173,7 @@ FAMILIES = (
         COVARIANCE,
         _wishart,
         lambda stats, nu, V: stats.wishart(float(nu), V),
+        sample=samplers.wishart,
         rank=2,
     ),
     Family(
@@ -180,6 +183,7 @@ FAMILIES = (
         _inverse_wishart,
         lambda stats, nu, Psi: stats.invwishart(float(nu), Psi),
         aliases=("InvWishart", "IW"),
+        sample=samplers.inverse_wishart,
         rank=2,
     ),
     Family(
@@ -188,6 +192,7 @@ FAMILIES = (
         Domain("correlation"),
         _lkj,
         aliases=("LKJCorr",),
+        sample=samplers.lkj,
         rank=2,
     ),
 )

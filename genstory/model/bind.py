@@ -37,8 +37,13 @@ def bind(
     table: Table,
     penalty: str | None = None,
     statistics: Mapping[str, Expression] | None = None,
+    *,
+    checked: bool = True,
 ) -> BoundModel:
-    """The bound model. `statistics` are the means and sds of an earlier binding, to be reused."""
+    """The bound model. `statistics` are the means and sds of an earlier binding, to be reused.
+
+    Stand-in data, which only give the schema, are not `checked` against the families.
+    """
     cost = None if penalty is None else script.normalised(parse_expression(penalty))
     check_calls(script, [cost] if cost else [])
     scope = read_scope(script, table, cost)
@@ -65,9 +70,11 @@ def bind(
         (*scope.notices, *rows.notices, *_missing(draws), *doubts(scope)),
         total_cost,
     )
-    validate(model, rows.columns)  # before bad numbers can be blamed on a support
+    if checked:  # before bad numbers can be blamed on a support
+        validate(model, rows.columns)
     model = with_supports(model, constraints)
-    validate(model, rows.columns)
+    if checked:
+        validate(model, rows.columns)
     _check_pins(story, model)
     return model
 
@@ -120,7 +127,7 @@ def _definitions(story: Lowering) -> Iterator[Quantity]:
         rows = tuple(axis for axis in value.expression.axes if axis.kind == ROW)
         line = scope.definitions[name]
         shown = bool(scope.unknowns_in(Name(name))) and (not rows or line.is_implied)
-        yield Quantity(name, value.expression, (*rows, *value.shape), shown)
+        yield Quantity(name, value.expression, (*rows, *value.shape), shown, line.text)
     # A variance written as sigma^2 is reported under that name too.
     laws = [part for law in story.ranks.laws.values() for part in (law, *law.components)]
     squares = [
@@ -152,7 +159,7 @@ def _constraints(story: Lowering) -> Iterator[Constraint]:
                 check_calls(story.scope.script, [node])
                 small, large = (left, right) if sign[0] == "<" else (right, left)
                 excess = context.number(Binary("-", large, small)).expression
-                whole = {name: excess.axes for name in story.scope.unknowns_in(node)}
+                whole = dict.fromkeys(story.scope.unknowns_in(node), excess.axes)
                 names = {
                     axis: axis.twin(0) for axes in whole.values() for axis in axes if axis.copy > 1
                 }

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
-from typing import Literal
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axes, Axis
@@ -122,6 +121,7 @@ class Quantity:
     value: Expression
     axes: Axes  # in the story's order
     is_reported: bool = True
+    text: str = ""  # the line as written; empty if it is implied
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,6 +32,7 @@ class Line:
     modifiers: Mapping[str, Mapping[str, Node]] = field(default_factory=dict)
     transform: Node | None = None  # the invertible function of the data that is drawn
     is_implied: bool = False  # not written, but needed to read what was
+    text: str = ""  # of a definition, as written
 
     def nodes(self) -> list[Node]:
         """The expressions on the right side."""
@@ -136,7 +137,8 @@ def written_lines(script: Script) -> list[Line]:
     for statement in script.statements:
         if isinstance(statement, tree.DefinitionStatement) and not is_pin(statement):
             name, indexes = _named(statement.target)
-            lines.append(Line(name, statement.target, indexes, statement.ranges, statement.value))
+            line = Line(name, statement.target, indexes, statement.ranges, statement.value)
+            lines.append(replace(line, text=to_text(statement)))
         elif isinstance(statement, tree.DrawStatement):
             lines.extend(_draw_line(script, statement, target) for target in statement.targets)
     refuse_repeats(lines)

@@ -89,7 +89,9 @@ def plain_lines(script: Script, line: Line, is_data: Callable[[str], bool]) -> l
             line.target.span,
             fix="Move the unknowns to the right side, as in y ~ Normal(a + b*x, sigma).",
         )
-    defined = Line(base_name(named[0]), named[0], line.indexes, line.ranges, inverse)
+    defined = Line(
+        base_name(named[0]), named[0], line.indexes, line.ranges, inverse, text=line.text
+    )
     return (
         [defined]
         if line.value
