@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 from pymc.initial_point import make_initial_point_fn
 from pytensor.compile.mode import Mode
 
@@ -10,8 +11,10 @@ from genstory.algebra.expression import constant
 from genstory.model.density import total_density
 
 UNCOMPILED = Mode(linker="py", optimizer=None)
+NO_COMPILER = pytensor.config.change_flags(mode="FAST_COMPILE", cxx="")
 
 
+@NO_COMPILER
 def run_code(source):
     """The model that a printed program builds."""
     names = {"__name__": "program"}
@@ -19,13 +22,11 @@ def run_code(source):
     return names["model"]
 
 
+@NO_COMPILER
 def at_a_point(made, seed=0):
     """The log density, and every unobserved variable, near PyMC's starting point."""
-    import pytensor
-
     random = np.random.default_rng(seed)
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
-        point = make_initial_point_fn(model=made, return_transformed=True)(seed)
+    point = make_initial_point_fn(model=made, return_transformed=True)(seed)
     for name, value in point.items():
         if value.dtype.kind == "f":
             point[name] = value + np.sort(random.uniform(0, 0.3, value.size)).reshape(value.shape)
@@ -42,8 +43,7 @@ def assert_same_density(model, made):
     densities = [total_density(draw, model.ranges) for draw in model.filled.draws]
     expected = float(op.substitute(op.add_all(densities), change).detail)
     assert np.isfinite(expected)
-    # PyTensor keeps literals such as the 10 of Normal(0, 10) in single precision.
-    np.testing.assert_allclose(logp, expected, rtol=1e-9, atol=2e-5)
+    np.testing.assert_allclose(logp, expected, rtol=1e-9)
     for quantity in model.filled.definitions:
         if quantity.is_reported:
             own = op.substitute(quantity.value, change).array(quantity.axes)

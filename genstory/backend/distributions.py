@@ -75,7 +75,9 @@ def can_truncate(draw: Draw) -> bool:
         return False
     if law.is_discrete and not all(x.is_constant and is_whole(_finite(x)) for x in (lower, upper)):
         return False
-    if law.family.name in _SOUND_TAILS or upper.equals(inf) and law.is_discrete and lower.equals(1):
+    if law.family.name in _SOUND_TAILS or (
+        upper.equals(inf) and law.is_discrete and lower.equals(1)
+    ):
         return True
     mass = law.log_between(lower, upper)
     return mass.is_constant and bool(np.all(mass.detail > _LEAST_LOG_MASS))

@@ -4,6 +4,7 @@ from math import inf
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, shape_of
@@ -83,10 +84,9 @@ def _order(tensors: Tensors, support: Support, axes: Axes, prior: Draw | None = 
         return {}
     shares = np.arange(1, axes[-1].size + 1) / (axes[-1].size + 1)
     start = _middle(*_ends(support), constant(shares, axes[-1:]))
-    if prior and prior.law.family.scipy and not prior.truncation and not prior.law.axis:
-        if all(x.is_constant and not x.axes for x in prior.law.expressions()):
-            from scipy import stats
-
-            given = {name: x.detail for name, x in prior.law.arguments.items()}
-            start = constant(prior.law.family.scipy(stats, **given).ppf(shares), axes[-1:])
+    law = prior.law if prior and not prior.truncation else None
+    if law and law.family.scipy and all(x.is_constant and not x.axes for x in law.expressions()):
+        given = {name: x.detail for name, x in law.arguments.items()}
+        frozen = law.family.scipy(stats, **given) if law.axis is None else None
+        start = constant(frozen.ppf(shares), axes[-1:]) if frozen else start
     return {"transform": dotted("transforms.ordered"), "initval": _values(tensors, start, axes)}
