@@ -2,48 +2,97 @@
 
 import os
 from collections.abc import Mapping
-from functools import partial
-from numbers import Real
-from typing import Any
+from dataclasses import replace
+from functools import cache
+from typing import IO, TYPE_CHECKING, Any
 
-import numpy as np
-
-from genstory.data.table import Column, Table, as_label
+from genstory.data.arrays import is_a
+from genstory.data.frames import from_memory
+from genstory.data.options import Options, read_options
+from genstory.data.shown import as_frame, from_frame
+from genstory.data.table import Table
+from genstory.data.text import read_bytes, source_name
 from genstory.errors import DataError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+type File = str | os.PathLike[str] | IO[Any]
 
 
 def as_table(data: object) -> Table:
-    """A dict, a data frame or a path, as a table."""
+    """A dict, a data frame, a path or an open file, as a table."""
     if isinstance(data, Table):
         return data
-    if isinstance(data, str | os.PathLike):
-        import pandas as pd
-
-        try:
-            data = pd.read_csv(data, float_precision="round_trip")
-        except (OSError, ValueError) as error:
-            raise DataError(f"cannot be read: {error}", source=str(data)) from None
-    if not isinstance(data, Mapping) and not hasattr(data, "columns"):
-        raise DataError(
-            f"the data are a {type(data).__name__}, which has no column names.",
-            fix='Pass a data frame, a path, or a dict such as {"y": values}.',
-        )
-    given: Any = data
-    return Table({str(name): partial(as_column, str(name), value) for name, value in given.items()})
+    if is_a(data, "pandas", "DataFrame"):
+        return from_frame(data)
+    if _is_file(data):
+        return file_table(data, {})
+    return from_memory(data)
 
 
-def as_column(name: str, given: Any) -> Column:
-    categories = getattr(getattr(given, "dtype", None), "categories", None)
-    order = None if categories is None else tuple(map(as_label, categories))
+def file_table(file: Any, options: Mapping[str, Any]) -> Table:
+    """The table in a file. Its columns are typed when they are asked for."""
+    from genstory.data.files import from_bytes
+
+    return from_bytes(*_opened(file, read_options(options)))
+
+
+def read_table(path: File, **options: Any) -> "pd.DataFrame":
+    """Read a CSV, TSV, Excel, JSON or Parquet file as `Story.fit` does; "-" is standard input.
+
+    The frame fits just as the path would. `frame.attrs["notices"]` lists what was assumed, and
+    any column left as text because it could be read in two ways. The options settle these:
+
+    separator, decimal, encoding: as ";", "," and "cp1252".
+    header: the row that holds the names, counted from 1; 0 if there is none.
+    units: whether the row under the names holds units.
+    footer: how many rows at the end are not data.
+    missing: more marks that mean no value, as ["-", "-99"].
+    types: "number" or "text" by column, as {"zip": "text"}.
+    case: "keep" or "fold", for labels that differ only by case.
+    rename: names by column number, as {3: "weight"}.
+    sheet: the name of a workbook's sheet.
+
+    >>> from io import StringIO
+    >>> read_table(StringIO("site;depth\\nNA;1,5\\nSE;2,25\\n"))
+      site  depth
+    0   NA   1.50
+    1   SE   2.25
+    """
+    from genstory.data.files import from_bytes
+
+    raw, source, chosen = _opened(path, read_options(options))
+    table = from_bytes(raw, source, chosen)
+
+    @cache
+    def texts() -> Table:
+        return from_bytes(raw, source, replace(chosen, types=_AllText(), case="keep"))
+
+    return as_frame(table, source, lambda name: texts()[name])
+
+
+class _AllText(dict[str, str]):
+    def get(self, *_: Any) -> Any:
+        return "text"
+
+
+def _is_file(data: object) -> bool:
+    return isinstance(data, str | os.PathLike) or callable(getattr(data, "read", None))
+
+
+def _opened(file: Any, options: Options) -> tuple[bytes, str, Options]:
+    if not _is_file(file):
+        fix = "Pass a path or an open file. A frame or a dict goes straight to story.fit."
+        raise DataError(f"a {type(file).__name__} is not a file.", fix=fix)
+    if isinstance(file, str | os.PathLike):
+        return read_bytes(file), source_name(file), options
+    source = str(getattr(file, "name", "the data"))
     try:
-        values = np.asarray(given, dtype=None if hasattr(given, "dtype") else object)
-    except ValueError:
-        raise DataError("its entries differ in length.", column=name) from None
-    values = values[:, 0] if values.shape[1:] == (1,) else values
-    if values.dtype.kind in "biuf":
-        return Column(name, values.astype(float), order, is_boolean=values.dtype.kind == "b")
-    items = [None if item is None or item != item else item for item in values.ravel()]
-    if all(item is None or isinstance(item, Real | np.bool_) for item in items):
-        return Column(name, np.array(items, dtype=float).reshape(values.shape), order)
-    labels = [None if item is None else as_label(item) for item in items]
-    return Column(name, np.array(labels, dtype=object).reshape(values.shape), order)
+        contents = file.read()
+    except (OSError, ValueError) as error:
+        message = f"it cannot be read: {error}."
+        raise DataError(message, source=source, fix="Pass its path instead.") from None
+    if isinstance(contents, str):
+        return contents.encode(errors="replace"), source, replace(options, encoding="utf-8")
+    return contents, source, options

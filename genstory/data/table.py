@@ -1,7 +1,7 @@
 """Columns as the rest of genstory sees them, whatever they came from."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -39,6 +39,10 @@ class Column:
     row_numbers: Array | None = None  # as the user's editor counts them
     is_date: bool = False
     is_boolean: bool = False
+    notices: tuple[Notice, ...] = ()  # what was assumed in reading it
+    spellings: Mapping[float, Label] | None = None  # numbers that are other labels: 7 is "007"
+    number_fault: DataError | None = None  # why these labels are not numbers
+    label_fault: DataError | None = None  # why it cannot serve as labels, unless they are listed
 
     @property
     def is_scalar(self) -> bool:
@@ -60,15 +64,25 @@ class Column:
     @cached_property
     def factorised(self) -> tuple[tuple[Label, ...], Array]:
         """The distinct labels in order, and each entry's place among them (-1 where missing)."""
+        if self.label_fault and not self.order:
+            raise self.label_fault
         present = self.values[~self.missing]
         codes = np.full(self.values.shape, -1)
         if self.is_numeric:
             distinct, codes[~self.missing] = np.unique(present, return_inverse=True)
-            return tuple(map(bool if self.is_boolean else as_label, distinct)), codes
+            return tuple(map(self._label, distinct)), codes
         labels = sorted_labels(set(present))
         places = {label: place for place, label in enumerate(labels)}
         codes[~self.missing] = [places[label] for label in present]
         return labels, codes
+
+    def _label(self, number: float) -> Label:
+        if self.is_boolean:
+            return bool(number)
+        spelled = self.spellings.get(number) if self.spellings else None
+        if spelled is None or (self.order and spelled not in self.order):
+            return as_label(number)
+        return spelled
 
     @property
     def labels(self) -> tuple[Label, ...]:
@@ -89,6 +103,19 @@ class Column:
 
     def row_number(self, position: int) -> int:
         return int(position + 1 if self.row_numbers is None else self.row_numbers[position])
+
+    def take(self, positions: Array) -> "Column":
+        """The rows at these positions, or where this mask holds. They keep their numbers."""
+        if self.is_scalar:
+            return self
+        numbers = self.row_numbers
+        numbers = np.arange(1, len(self.values) + 1) if numbers is None else numbers
+        return replace(self, values=self.values[positions], row_numbers=numbers[positions])
+
+    def noting(self, kind: str, message: str) -> "Column":
+        """The column with one more notice."""
+        notice = Notice(kind, f"Column {self.name}: {message}", (self.name,))
+        return replace(self, notices=(*self.notices, notice))
 
 
 class Table(Mapping[str, Column]):
