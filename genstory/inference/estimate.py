@@ -1,70 +1,163 @@
 """The MLE and the MAP of a whole model, block by block."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import size_of
-from genstory.inference.newton import climb
-from genstory.model.bound import BoundModel
-from genstory.model.labelling import labelled
+from genstory.algebra.axes import ROW, Array, shape_of, size_of, without
+from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
+from genstory.errors import Notice, listed
+from genstory.inference.explanations import element_names, status_notices
+from genstory.inference.likelihood import fixed_part
+from genstory.inference.profile import profiler
+from genstory.inference.propriety import block_guess as block_guess
+from genstory.inference.regularisation import regularisation
+from genstory.inference.solution import Kind, Solution, relevant_blocks, solve_block
+from genstory.inference.statuses import Elements, Joint
+from genstory.model.bound import BoundModel, Quantity
+from genstory.model.labelling import labelled, read_values
 from genstory.names import Named
-from genstory.plan.modes import Values, mode_plan
-from genstory.plan.objective import Derivatives
-from genstory.results import Estimate
-
-
-def block_guess(block: BoundModel, fast: bool = True) -> Values:
-    """Values of a filled block's parameters near the posterior's mode, inside their supports."""
-    plan = mode_plan(block, fast)
-    size = plan.coordinates.size
-    top = climb(
-        plan.objective(plan.prior + plan.coordinates.log_jacobian), np.full(size, 0.1), np.eye(size)
-    )
-    values = plan.coordinates.values
-    return dict(
-        zip(
-            values,
-            op.substitute_all(list(values.values()), plan.coordinates.at(top.point)),
-            strict=True,
-        )
-    )
+from genstory.plan.missing import with_missing_latents
+from genstory.plan.modes import Intractable, Marginal
+from genstory.results import STATUSES, Estimate
 
 
 def estimate(
-    model: BoundModel,
-    kind: Literal["mle", "map"],
+    bound: BoundModel,
+    kind: Kind,
     start: Mapping[str, Any] | None = None,
     fast: bool = True,
+    *,
+    through_pymc: bool = True,
+    errors: bool = True,
 ) -> Estimate:
-    plan = mode_plan(model.filled, fast)
-    coordinates, size = plan.coordinates, plan.coordinates.size
-    objective = plan.objective(plan.prior if kind == "map" else -plan.penalty)
-    top = climb(objective, np.full(size, 0.1), np.eye(size))
-    covariance = np.linalg.pinv(objective.curvature(top.point, np.eye(size)))
-    point, se, status = {}, {}, {}
-    for quantity in model.filled.reported:
-        x = op.substitute(quantity.value, {**coordinates.values})
-        count = size_of(x.axes)
-        basis = np.eye(count).reshape(count, *(a.size for a in x.axes))
-        slopes = Derivatives(coordinates, [x]).pull_back(top.point, [basis])
-        errors = op.constant(
-            np.sqrt(np.einsum("ij,jk,ik->i", slopes, covariance, slopes)).reshape(basis.shape[1:]),
-            x.axes,
-        )
-        word = "ok" if top.gain < 1e-8 else "failed"
-        for into, array in (
-            (point, op.substitute(x, coordinates.at(top.point)).array(quantity.axes)),
-            (se, errors.array(quantity.axes)),
-            (status, np.full([a.size for a in quantity.axes], word)),
-        ):
-            into[quantity.name] = (
-                labelled(model, array, quantity.axes) if quantity.axes else array.item()
-            )
-    likelihood = plan.objective(op.ZERO).value(top.point)
+    """Loops over many data sets may skip `pm.find_MAP` and the standard errors."""
+    given, model = read_values(bound, start or {}, "start"), with_missing_latents(bound)
+    filled = model.filled
+    solutions, unsolved, notices = list[Solution](), set[Expression](), list[Notice]()
+    for block in relevant_blocks(model, kind):
+        own = {u.symbol: given[u.symbol] for u in block.parameters if u.symbol in given}
+        try:
+            solutions.append(solve_block(block, kind, own, fast, through_pymc and kind == "map"))
+        except Intractable as reason:
+            names = tuple(unknown.name for unknown in block.parameters)
+            unsolved |= {unknown.symbol for unknown in block.unknowns}
+            message = f"There is no {kind.upper()} of {listed(names)}: {str(reason).rstrip('.')}. The posterior is still given."
+            notices.append(Notice("intractable", message, names))
+    joint = Joint(filled, solutions, frozenset(unsolved))
+    latents, owners = {u.symbol for u in filled.latents}, {u.name: u for u in filled.unknowns}
+    reported = filled.reported
+    shown = [q for q in reported if not latents & set(symbols_in(q.value))]
+    found = {q: joint.elements(q, owners.get(q.name), errors) for q in shown}
+    own_parts = {
+        q: e
+        for q, e in found.items()
+        if q.name in owners or any(u.is_hidden for u in filled.unknowns_in([q.value]))
+    }
+    searched = {q: e for q, e in own_parts.items() if not unsolved & set(symbols_in(q.value))}
+    notices += status_notices(filled, kind, searched, solutions)
+    if kind == "map" and errors:
+        values = {
+            owners[q.name].symbol: constant(e.values.reshape(shape_of(q.axes)), q.axes)
+            for q, e in found.items()
+            if q.name in owners
+        }
+        notices += regularisation(filled, values)
     return Estimate(
-        kind, Named(point), Named(se), Named(status), likelihood, size, 1, pd.DataFrame()
+        kind,
+        Named((q.name, _shaped(filled, q, e.values)) for q, e in found.items()),
+        Named(
+            (q.name, _shaped(filled, q, np.linalg.norm(e.spread, axis=1))) for q, e in found.items()
+        ),
+        Named(
+            (q.name, _shaped(filled, q, np.array(STATUSES)[e.statuses])) for q, e in found.items()
+        ),
+        np.nan if unsolved else fixed_part(filled) + sum(map(_log_likelihood, solutions)),
+        sum(map(_parameter_count, solutions)),
+        _rows(filled),
+        _covariance(filled, own_parts) if errors else None,
+        Named(_latent_modes(joint, [q for q in reported if q not in found])),
+        tuple(dict.fromkeys(method for s in solutions for method in s.problem.plan.methods)),
+        (*model.notices, *notices),
+        profiler(bound, kind, fast, given),
     )
+
+
+def _shaped(model: BoundModel, quantity: Quantity, flat: Array) -> Any:
+    if not quantity.axes:
+        return flat.item()
+    array = flat.reshape(shape_of(quantity.axes)).copy()
+    array.flags.writeable = False
+    return labelled(model, array, quantity.axes, quantity.name)
+
+
+def _log_likelihood(solution: Solution) -> float:
+    verdict, problem = solution.verdict, solution.problem
+    if verdict.has_failed:
+        return np.nan
+    if problem.term.equals(0):
+        return np.inf if verdict.is_unbounded else verdict.value
+    return problem.plan.objective(ZERO).value(verdict.point)
+
+
+def _parameter_count(solution: Solution) -> int:
+    """The free numbers in the likelihood, less those that a ridge or a lasso takes away."""
+    verdict, model = solution.verdict, solution.problem.plan.model
+    coordinates = solution.problem.plan.coordinates
+    draws = (
+        d for d in model.draws if d.is_observed or d.symbol in {u.symbol for u in model.latents}
+    )
+    used = model.unknowns_in([x for draw in draws for x in draw.inputs()])
+    sizes = (
+        size_of(free.axes)
+        for u, free in zip(coordinates.unknowns, coordinates.symbols, strict=True)
+        if u in used
+    )
+    ridges = solution.problem.frame.null.shape[1] if verdict.road else verdict.open.shape[1]
+    zeros = int(np.sum(verdict.kinked & (verdict.point == 0)))
+    return sum(sizes) + sum(size_of(x.axes) for x in solution.steps) - ridges - zeros
+
+
+def _rows(model: BoundModel) -> float:
+    """The number of rows that count, over all samples."""
+    by_sample: dict[object, float] = {}
+    for draw in model.observed:
+        rows = tuple(axis for axis in draw.axes if axis.kind == ROW) or draw.axes
+        count = float(op.total(op.largest(draw.counted, without(draw.axes, rows)), rows).detail)
+        by_sample[rows or draw] = max(by_sample.get(rows or draw, 0.0), count)
+    return sum(by_sample.values())
+
+
+def _covariance(model: BoundModel, found: Mapping[Quantity, Elements]) -> Any:
+    import pandas as pd
+
+    names = [name for quantity in found for name in element_names(model, quantity)]
+    width = max((own.spread.shape[1] for own in found.values()), default=1)
+    spread = np.vstack(
+        [
+            np.zeros((0, width)),
+            *(np.broadcast_to(e.spread, (len(e.spread), width)) for e in found.values()),
+        ]
+    )
+    return pd.DataFrame(spread @ spread.T, index=names, columns=names)
+
+
+def _latent_modes(joint: Joint, quantities: list[Quantity]) -> Iterator[tuple[str, Any]]:
+    modes: dict[Expression, Expression] = {}
+    for solution in joint.solutions if quantities else ():
+        plan, point = solution.problem.plan, solution.verdict.point
+        if not solution.verdict.has_failed:
+            own = {**plan.coordinates.values, **plan.latent_values}
+            found = plan.likelihood.modes(point) if isinstance(plan.likelihood, Marginal) else {}
+            here = op.substitute_all(list(own.values()), {**plan.coordinates.at(point), **found})
+            modes |= {**solution.steps, **dict(zip(own, here, strict=True)), **found}
+    for quantity in quantities:
+        value = op.substitute(quantity.value, modes)
+        flat = (
+            value.array(quantity.axes).ravel()
+            if value.is_constant
+            else np.full(size_of(quantity.axes), np.nan)
+        )
+        yield quantity.name, _shaped(joint.model, quantity, flat)

@@ -9,6 +9,7 @@ from genstory.plan.objective import Objective
 
 EPSILON = float(np.finfo(float).eps)
 LONGEST_CURVED_STEP = 4.0  # on a log or logit scale
+FAR = 45.0  # on such a scale, further than double precision can tell from an edge
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,52 +49,62 @@ def rounding(value: float) -> float:
     return 64 * EPSILON * max(abs(value), 1.0)
 
 
+def noise(objective: Objective, point: Array) -> float:
+    """How far the objective moves when the point moves by rounding alone."""
+    value = objective.value(point)
+    signs = np.where(np.arange(point.size) % 2, 1.0, -1.0)
+    moved = [objective.value(point * (1 + 2 * EPSILON * way)) for way in (1.0, -1.0, signs)]
+    finite = [abs(other - value) for other in moved if np.isfinite(other)]
+    return max([rounding(value), *finite]) if np.isfinite(value) else 0.0
+
+
 def climb(
     objective: Objective, start: Array, frame: Array, steps: int = 200, enough: float = 1e-19
 ) -> Summit:
     """The best point found by moving along the frame's columns. Nothing is verified."""
     point, damping, gain = start, 0.0, np.inf
     value, gradient = objective.value_and_gradient(point)
-    floor = 10 * objective.precision
+    floor, curved = 10 * objective.precision, objective.coordinates.is_curved
     for _ in range(steps if frame.size else 0):
         local = quadratic(objective, point, gradient, frame) if np.isfinite(value) else None
         if local is None:
             return Summit(point, value, np.inf)
         # Along a direction with no curvature, a slope at the level of rounding means nothing.
-        real = (np.abs(local.curvatures) > 1e3 * floor) | (np.abs(local.slopes) > 1e-9)
+        real = (np.abs(local.curvatures) > 1e2 * floor) | (np.abs(local.slopes) > 1e-9)
         local = Quadratic(local.directions, local.curvatures, np.where(real, local.slopes, 0.0))
         last, gain = gain, 0.5 * float(local.slopes @ local.step(0.0, floor))
-        if gain < enough or (gain < 1e3 * rounding(value) and gain > 0.7 * last):
+        hidden = gain < 1e3 * rounding(value)
+        if gain < enough or (hidden and gain > 0.7 * last):
             break
-        found = _search(objective, point, value, local, damping, gain)
+        # So near the top, rounding hides the rise, and the gradient is the better guide.
+        least = value - 1e3 * rounding(value) if hidden else value
+        found = _search(objective, point, least, local, damping, gain)
         if found is None:
             break
         point, damping = found
         value, gradient = objective.value_and_gradient(point)
+        if np.max(np.abs(point - start)[curved], initial=0.0) > FAR:
+            break
     return Summit(point, value, gain if frame.size else 0.0)
 
 
 def _search(
-    objective: Objective, point: Array, value: float, local: Quadratic, damping: float, gain: float
+    objective: Objective, point: Array, least: float, local: Quadratic, damping: float, gain: float
 ) -> tuple[Array, float] | None:
+    """A point above `least`, and the damping to try next."""
     curved, floor = objective.coordinates.is_curved, 10 * objective.precision
-    # So near the top, rounding hides the rise, and the gradient is the better guide.
-    slack = 1e3 * rounding(value) if gain < 1e3 * rounding(value) else 0.0
-    for _ in range(40):
+    for attempt in range(24):
         step = local.directions @ local.step(damping, floor)
         longest = float(np.max(np.abs(step[curved]), initial=0.0))
         step = step * min(1.0, LONGEST_CURVED_STEP / (longest or 1.0))
         reached = objective.value(point + step)
-        if value - slack < reached < np.inf:
-            if reached - value > 1.15 * gain and longest < LONGEST_CURVED_STEP / 2 and not slack:
+        if least < reached < np.inf:
+            # More rise than promised is the sign of a long slope, as towards an edge.
+            if reached - least > 1.15 * gain and longest < LONGEST_CURVED_STEP / 2:
                 step = 2 * step if reached < objective.value(point + 2 * step) < np.inf else step
             return point + step, damping / 8 if damping > floor else 0.0
         if np.array_equal(point + step, point):
             break
-        damping = max(
-            4 * damping,
-            float(np.min(np.abs(local.curvatures))),
-            floor,
-            damping * min(1e3, 1e-3 / (damping or 1.0)) if _ > 6 else 0.0,
-        )
+        growth = 4.0 if attempt < 4 else 16.0
+        damping = max(growth * damping, float(np.min(np.abs(local.curvatures))), floor)
     return None

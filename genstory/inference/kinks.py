@@ -1,0 +1,149 @@
+"""Maxima at a kink: a lasso's zeros, a median, a broken stick.
+
+Each kink is rounded off, less and less; those that the maximum closes in on are then held exactly.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import Array, shape_of, size_of
+from genstory.algebra.derivative import gradients
+from genstory.algebra.expression import Expression, apply, constant, postorder
+from genstory.algebra.program import Program
+from genstory.inference.frames import restricted
+from genstory.inference.newton import climb, rounding
+from genstory.plan.modes import ModePlan
+from genstory.plan.objective import Derivatives, Objective
+
+_WIDTHS = 10.0 ** -np.arange(15)
+_NARROW_ENOUGH = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Kinks:
+    plan: ModePlan
+    term: Expression
+    nodes: tuple[Expression, ...]
+
+    @property
+    def gaps(self) -> list[Expression]:
+        """What is zero at each kink."""
+        return [_gap(x.operation, x.arguments) for x in self.nodes]
+
+    def rounded(self, point: Array) -> Callable[[float], Objective]:
+        """Objectives with the kinks rounded to a width, in units that suit this point."""
+        roots = _roots(self.plan, self.term)
+        pulls = gradients(op.add_all(roots), self.nodes)
+        here = op.substitute_all([*pulls, *self.gaps], self.plan.coordinates.at(point))
+        units = {
+            x: _unit(x, pull, gap)
+            for x, pull, gap in zip(self.nodes, here, here[len(pulls) :], strict=False)
+        }
+
+        def at_width(width: float) -> Objective:
+            smooth: dict[Expression, Expression] = {}
+            for x in self.nodes:  # inner kinks come first
+                parts = tuple(op.substitute_all(x.arguments, smooth))
+                size = apply("hypot", _gap(x.operation, parts), width * units[x])
+                sign = {"maximum": 1, "minimum": -1}.get(x.operation)
+                smooth[x] = 0.5 * (parts[0] + parts[1] + sign * size) if sign else size
+            term, *likelihood = op.substitute_all(roots, smooth)
+            plan = replace(self.plan, likelihood=likelihood[0]) if likelihood else self.plan
+            return plan.objective(term)
+
+        return at_width
+
+
+def _roots(plan: ModePlan, term: Expression) -> list[Expression]:
+    return [term, *([plan.likelihood] if isinstance(plan.likelihood, Expression) else [])]
+
+
+def _gap(operation: str, parts: tuple[Expression, ...]) -> Expression:
+    return parts[0] if operation == "abs" else parts[0] - parts[1]
+
+
+def _unit(x: Expression, pull: Expression, gap: Expression) -> Expression:
+    typical = 0.1 * float(np.mean(np.abs(gap.detail))) or 1.0
+    steady = x.operation == "abs" and np.all(pull.detail < 0) and np.all(np.isfinite(pull.detail))
+    return -1 / pull if steady else constant(typical)
+
+
+def find_kinks(plan: ModePlan, term: Expression) -> Kinks | None:
+    inputs = [x for draw in plan.model.draws for x in draw.law.expressions()]
+    # The families' own formulas use min and max only to guard a branch that is not taken.
+    written = set(
+        postorder(op.substitute_all([*inputs, plan.model.penalty], plan.coordinates.values))
+    )
+    nodes = tuple(
+        x
+        for x in postorder(_roots(plan, term))
+        if x.operation == "abs" or (x.operation in ("minimum", "maximum") and x in written)
+    )
+    return Kinks(plan, term, nodes) if nodes else None
+
+
+def settle_kinks(
+    kinks: Kinks, objective: Objective, point: Array, frame: Array
+) -> tuple[Array, Array]:
+    """The maximum, and one row for each kink that holds there: its gap's gradient."""
+    coordinates, gaps = kinks.plan.coordinates, kinks.gaps
+    program, slopes = Program(coordinates.symbols, gaps), Derivatives(coordinates, gaps)
+
+    def gaps_at(at: Array) -> Array:
+        return np.concatenate([np.ravel(gap) for gap in program(*coordinates.split(at))])
+
+    def normals_at(at: Array, active: Array) -> Array:
+        ends = np.cumsum([0, *(size_of(gap.axes) for gap in gaps)])
+        picks = active[:, None] == np.arange(ends[-1])
+        parts = zip(gaps, ends, ends[1:], strict=False)
+        weights = [
+            1.0 * picks[:, a:b].reshape(len(active), *shape_of(gap.axes)) for gap, a, b in parts
+        ]
+        return slopes.pull_back(at, weights)
+
+    rounded, before, held = kinks.rounded(point), None, None
+    best = (point, np.zeros((0, point.size)))
+    for width in _WIDTHS[0 if all(x.operation == "abs" for x in kinks.nodes) else 1 :]:
+        smooth = rounded(width)
+        # Near a kink the path is straight in the width, so its next point can be foreseen.
+        ahead = point if before is None else point + 0.1 * (point - before)
+        before, point = (
+            point,
+            climb(smooth, max((point, ahead), key=smooth.value), frame, 60, 1e-6 * width).point,
+        )
+        now, earlier = np.abs(gaps_at(point)), np.abs(gaps_at(before))
+        last, held = held, np.flatnonzero((now <= 0.4 * earlier) | (now < 1e-13 * now.max()))
+        if (
+            width > _NARROW_ENOUGH
+            or last is None
+            or (not np.array_equal(last, held) and width > 1e-9)
+        ):
+            continue
+        exact = point
+        for _ in range(3):
+            exact = _snapped(exact, normals_at(exact, held), gaps_at(exact)[held], frame)
+            exact = climb(objective, exact, restricted(frame, normals_at(exact, held)), 30).point
+        value = objective.value(point)
+        best = (exact, normals_at(exact, held))
+        if objective.value(exact) >= value - 10 * rounding(value):
+            return best
+    return point, np.zeros((0, point.size))
+
+
+def _snapped(point: Array, normals: Array, gaps: Array, frame: Array) -> Array:
+    if not len(normals):
+        return point
+    crossing = normals @ frame
+    lengths = np.maximum(np.linalg.norm(crossing, axis=1), 1e-300)
+    moved = (
+        point - frame @ np.linalg.lstsq(crossing / lengths[:, None], gaps / lengths, rcond=1e-10)[0]
+    )
+    for normal, gap in zip(normals, gaps, strict=True):  # a lasso's zero is exactly zero
+        (places,) = normal.nonzero()
+        if len(places) == 1:
+            own = point[places[0]] - gap / normal[places[0]]
+            moved[places[0]] = own if abs(own) > 1e-9 * abs(point[places[0]]) else 0.0
+    return np.asarray(moved)

@@ -1,0 +1,151 @@
+"""Polish a point to a maximum, and find out by evidence what kind of maximum it is."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from genstory.algebra.axes import Array
+from genstory.algebra.expression import Expression
+from genstory.inference import edges
+from genstory.inference.frames import Frame, design_frame, restricted
+from genstory.inference.kinks import Kinks, find_kinks, settle_kinks
+from genstory.inference.newton import Quadratic, climb, noise, quadratic
+from genstory.inference.ridges import suspects, walk
+from genstory.inference.separation import Separation, find_separation
+from genstory.plan.modes import ModePlan
+from genstory.plan.objective import Objective
+
+_ROUNDS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Maximise the plan's log likelihood plus a term."""
+
+    plan: ModePlan
+    term: Expression
+
+    @cached_property
+    def objective(self) -> Objective:
+        return self.plan.objective(self.term)
+
+    @cached_property
+    def frame(self) -> Frame:
+        return design_frame(self.plan, self.term)
+
+    @cached_property
+    def kinks(self) -> Kinks | None:
+        return find_kinks(self.plan, self.term)
+
+    @cached_property
+    def separation(self) -> Separation | None:
+        return find_separation(self.plan, self.term)
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    point: Array
+    value: float
+    spread: Array  # columns whose outer products sum to the covariance
+    open: Array  # columns along which the objective does not fall
+    loose: Array  # for each coordinate, whether it lies in a ridge
+    kinked: Array  # for each coordinate, whether a kink holds it in some way
+    held: dict[int, int] = field(default_factory=dict)  # coordinates at a limit, with the side
+    road: tuple[Array, ...] = ()  # three points ever further on the way to infinity
+    separated_rows: int = 0
+    is_unbounded: bool = False
+    has_failed: bool = False
+
+    @property
+    def limit(self) -> Array:
+        point = self.point.copy()
+        point[list(self.held)] = np.inf * np.array(list(self.held.values()))
+        return point
+
+
+def failure(point: Array, value: float = -np.inf) -> Verdict:
+    none, nobody = np.zeros((point.size, 0)), np.zeros(point.size, dtype=bool)
+    return Verdict(point, value, none, none, nobody, nobody, has_failed=True)
+
+
+def verify(problem: Problem, start: Array) -> Verdict:
+    objective, point, held, unbounded = problem.objective, start, dict[int, int](), False
+    whole, curved = np.eye(start.size), np.flatnonzero(objective.coordinates.is_curved)
+    for _ in range(_ROUNDS):
+        frame, normals = restricted(problem.frame.directions, whole[list(held)]), whole[:0]
+        if problem.kinks:
+            point, normals = settle_kinks(problem.kinks, objective, point, frame)
+            frame = restricted(frame, normals)
+        summit = climb(objective, point, frame)
+        if not np.isfinite(summit.value):
+            break
+        point, tolerance = summit.point, max(1e-10, 10 * noise(objective, summit.point))
+        free = np.array([k for k in curved if k not in held and frame[k].any()], dtype=np.intp)
+        move = edges.exact_fit(objective, point, free) or edges.next_move(
+            objective, point, free, tolerance
+        )
+        move = move or (None if unbounded else edges.released(objective, point, held, tolerance))
+        if move:
+            point, unbounded = move.point, unbounded or move.unbounded
+            held = {place: side for place, side in (held | move.held).items() if side}
+            continue
+        found = _interior(problem, point, frame, tolerance)
+        if isinstance(found, Verdict):
+            return replace(found, held=held, kinked=normals.any(axis=0), is_unbounded=unbounded)
+        point = found
+    return failure(point, objective.value(point))
+
+
+def _interior(problem: Problem, point: Array, frame: Array, tolerance: float) -> Verdict | Array:
+    """The verdict on the directions that are left; or a higher point, to start again from."""
+    objective = problem.objective
+    value, gradient = objective.value_and_gradient(point)
+    local = quadratic(objective, point, gradient, frame)
+    if local is None:
+        return failure(point, value)
+    weak = suspects(objective, point, local)
+    opened, loose = [problem.frame.null], problem.frame.null.any(axis=1)
+    road, separation = tuple[Array, ...](), problem.separation if weak else None
+    if separation:
+        # Rows that are fitted perfectly say nothing more, so the rest decide the other directions.
+        shares = np.linalg.lstsq(problem.frame.directions, separation.undetermined, rcond=None)[0]
+        frame = restricted(frame, shares.T @ np.linalg.pinv(problem.frame.directions, rcond=0.0))
+        local = quadratic(objective, point, gradient, frame) or local
+        weak = suspects(objective, point, local)
+        opened, loose = [*opened, separation.undetermined], loose | separation.loose
+        road = tuple(point + 10.0**power * separation.direction for power in (4, 6, 8))
+    firm = [k for k in range(len(local.curvatures)) if k not in weak]
+    for index in weak:
+        others = local.directions[:, [k for k in range(len(local.curvatures)) if k != index]]
+        found = walk(objective, point, local, index, others, 10 * tolerance)
+        if found.outcome == "higher":
+            return found.points[0]
+        if found.outcome == "peak":
+            firm.append(index)
+            continue
+        opened.append(_cleaned(objective, point, local.directions[:, [index]]))
+        loose = loose | (opened[-1].any(axis=1) & (found.outcome == "ridge"))
+        if found.outcome == "runaway":
+            road = tuple(
+                a + b - point for a, b in zip(road or (point,) * 3, found.points, strict=True)
+            )
+            value = max(value, objective.value(found.points[-1]))
+    own = Quadratic(local.directions[:, firm], local.curvatures[firm], local.slopes[firm])
+    gain = 0.5 * float(own.slopes @ own.step(0.0, 1e-300))
+    if np.any(own.curvatures <= 0) or (gain > max(1e-8, 10 * tolerance) and not road):
+        return failure(point, value)
+    spread, rows = own.directions / np.sqrt(own.curvatures), separation.rows if separation else 0
+    return Verdict(
+        point, value, spread, np.hstack(opened), loose, loose, road=road, separated_rows=rows
+    )
+
+
+def _cleaned(objective: Objective, point: Array, direction: Array) -> Array:
+    """The direction without the coordinates that are in it only by rounding."""
+    places = np.flatnonzero(direction)
+    stiffness = np.sqrt(np.abs(np.diag(objective.curvature(point, np.eye(point.size)[:, places]))))
+    shares = np.zeros(point.size)
+    shares[places] = np.abs(direction[places, 0]) * np.where(stiffness > 1e-150, stiffness, 1.0)
+    least = max(1e-5, 30 * np.sqrt(objective.precision)) * shares.max()
+    return np.asarray(direction * (shares > least)[:, None])
