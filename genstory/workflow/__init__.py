@@ -1,0 +1,1 @@
+"""Use a fit or a story: predict, simulate, compare, and study the estimators."""
