@@ -175,9 +175,7 @@ def _item(value: Any) -> Label | None:
         return item if type(item) in (bool, str) else str.__str__(item)
     if isinstance(item, Real | Decimal):
         return int(item) if isinstance(item, Integral) else as_label(float(item))
-    if isinstance(item, datetime.date):
-        return item.isoformat().removesuffix("T00:00:00")
-    return item.decode(errors="replace") if isinstance(item, bytes) else str(item)
+    return item.decode(errors="replace") if isinstance(item, bytes) else as_label(item)
 
 
 def _why_text(blank: Column, items: list[Any], codes: Array) -> DataError | None:

@@ -61,7 +61,7 @@ def _lines(text: str) -> Iterator[str]:
 
 
 def _reader(lines: Any, separator: str) -> Any:
-    if separator == " ":
+    if separator in (" ", _NO_SEPARATOR):
         lines = (line.strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 

@@ -1,6 +1,5 @@
 """The fields of one column of a file, to numbers or labels."""
 
-import datetime
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -46,9 +45,7 @@ def as_cell(value: object) -> Cell:
         return str(value)
     if value is None or isinstance(value, str | int | float):
         return value if value == value else None
-    if isinstance(value, datetime.date):
-        return value.isoformat().removesuffix("T00:00:00")
-    return str(value)
+    return str(as_label(value))
 
 
 def factorise[Item](items: Iterable[Item]) -> tuple[list[Item], Array]:
@@ -135,11 +132,12 @@ def _word_fault(
     broken = [k for k in words if numbers.SPREADSHEET_ERROR.fullmatch(str(cells[k]))]
     code, counts = (broken or words)[0], np.bincount(codes.ravel(), minlength=len(cells))
     present = sum(count for count, cell in zip(counts, cells, strict=True) if cell is not None)
-    if not broken and not is_wanted and counts[words].sum() == present:
+    if not broken and not is_wanted and counts[words].sum() * 2 > present:
         return None
     fix = f"Mend the entry. If it means no value, use {option('missing', [cells[code]])}."
     if not broken and codes.ndim == 1 and codes[0] == code and counts[code] == 1:
-        fix += f" If this row holds units, use {option('units', True)}."
+        fix += f" If this row holds units, use {option('units', True)}"
+        fix += f"; if it holds the names, header={blank.row_number(0)}."
     message = "is a spreadsheet's error, not a value." if broken else "is not a number."
     fault = fault_at(blank, codes, code, cells[code], message, fix, "" if broken else "numbers")
     if broken or is_wanted:

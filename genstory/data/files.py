@@ -38,6 +38,8 @@ _REFUSED = {
     rb"(?i)\s*<(!doctype|html|\?xml)": ("a web page or XML", "Export the table itself, as CSV."),
     rb"%PDF": ("a PDF", "Export the table as CSV."),
 }
+_DAMAGE = (zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_FENCE = re.compile(r"(\s*```\w* *\n)(.*\n)```\s*", re.DOTALL)
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]])')
 
 
@@ -52,6 +54,8 @@ def from_bytes(raw: bytes, source: str, options: Options) -> Table:
             raise DataError(f"it is {what}, not a table that can be read.", source=source, fix=fix)
     text, notices = decode(raw, source, options.encoding)
     del raw
+    if fenced := _FENCE.fullmatch(text):  # pasted from a page; the rows keep their numbers
+        text = "\n" * fenced[1].count("\n") + fenced[2]
     is_json = _JSON.match(text) or re.search(r"\.(nd)?jsonl?(\.\w+)?$", source, re.I)
     return (from_json if is_json else from_delimited)(text, source, options, notices)
 
@@ -74,9 +78,6 @@ def _unpacked(raw: bytes, source: str) -> bytes:
         raise DataError(message, source=source, fix="Copy or export it again.") from None
     fix = "Unpack it, and pass one table: CSV, JSON, Parquet or .xlsx."
     raise DataError(f"it is an archive of {listed(names, 4)}.", source=source, fix=fix)
-
-
-_DAMAGE = (zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 def _from_arrow(raw: bytes, source: str, options: Options) -> Table:

@@ -146,9 +146,19 @@ def _likely_header(rows: Sequence[Row]) -> Row | None:
         if candidates and _holds_units(rows[position:]):
             break
         candidates.append(row)
-        if not numeric and not (len(filled) < 3 and _is_prose(row) and rest):
+        if not numeric and not (len(filled) < 3 and _is_title(row, rest)):
             return row
     return _best(candidates) or rows[0]
+
+
+def _is_title(row: Row, rest: Sequence[Row]) -> bool:
+    """Over a table of labels only: prose, or a row set apart from one that is like no other."""
+    if len(rest) < 2:
+        return False
+    is_apart = row.number + 1 < rest[0].number == rest[1].number - 1
+    later = {text for other in rest[1:] for text in other.filled}
+    is_unlike = later.isdisjoint(rest[0].filled)
+    return (is_apart and is_unlike) or (_is_prose(row) and (is_apart or is_unlike))
 
 
 def _block_ends_in_names(

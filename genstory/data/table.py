@@ -1,5 +1,6 @@
 """Columns as the rest of genstory sees them, whatever they came from."""
 
+import datetime
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +18,8 @@ def as_label(value: object) -> Label:
     item = value.item() if isinstance(value, np.generic) else value
     if isinstance(item, float):
         return int(item) if item.is_integer() else item
+    if isinstance(item, datetime.date):
+        return item.isoformat().removesuffix("T00:00:00")
     return item if isinstance(item, str | int) else str(item)
 
 
