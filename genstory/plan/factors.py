@@ -100,9 +100,9 @@ def localised(factor: Factor, sources: Collection[Expression]) -> tuple[Factor, 
     found = references(density, sources)
     moving, mixed = dependents([density], found), set[Axis]()
     for x in postorder([density], stop=lambda x: x not in moving or x in found):
-        if x in moving and x not in found and x.operation not in ELEMENTWISE:
-            if x.operation != "take" or x.arguments[0] in moving:
-                mixed |= own_axes(x)
+        is_structural = x in moving and x not in found and x.operation not in ELEMENTWISE
+        if is_structural and (x.operation != "take" or x.arguments[0] in moving):
+            mixed |= own_axes(x)
     lost = ordered(mixed.intersection(factor.axes))
     if factor.repeats is not None and set(lost) & set(factor.repeats.axes):
         factor, density = replace(factor, repeats=ONE), op.scale(factor.repeats, density)

@@ -1,32 +1,41 @@
 """The plan for the MLE and the MAP of one block."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
-from genstory.algebra.expression import Expression
+from genstory.algebra.expression import ZERO, Expression
 from genstory.errors import Notice
 from genstory.model.bound import BoundModel
 from genstory.model.density import total_density
 from genstory.plan.coordinates import Coordinates, coordinates_of, within_reach
+from genstory.plan.factors import Intractable, Values
+from genstory.plan.integral import MarginalObjective
+from genstory.plan.integrating import (
+    Integration,
+    integration,
+    refuse_kinks,
+    refuse_repeated_rows,
+    standardised,
+)
+from genstory.plan.mixtures import mixings
 from genstory.plan.objective import ExpressionObjective, Objective
+from genstory.plan.recovery import likeliest, recovered, window_notices
+from genstory.plan.starts import Splitter, collapse_notice, mixture_starts, values_at
+from genstory.plan.summing import Step, sum_out
+from genstory.plan.terms import factors_of
 
-type Values = Mapping[Expression, Expression]  # from symbols to constants
-
-
-class Intractable(Exception):
-    """The latents cannot be summed or integrated out. The message says why, for the user."""
+__all__ = ["Intractable", "Marginal", "ModePlan", "Values", "mode_plan"]
 
 
 @dataclass(frozen=True, eq=False)
 class Marginal:
-    """Continuous latents integrated out by a numerical method."""
+    """Latents removed by a numerical method."""
 
-    objective: Callable[
-        [Expression], Objective
-    ]  # the log likelihood plus a term in the coordinates
-    modes: Callable[[Array], Values]  # the latents' conditional modes at a point
+    objective: Callable[[Expression], Objective]  # the log likelihood plus a term
+    modes: Callable[[Array], Values]  # every latent's conditional mode at a point
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +51,7 @@ class ModePlan:
     latent_values: Values = field(default_factory=dict)  # summed-out latents' modes, in coordinates
     starts: Callable[[int], list[Values]] | None = None  # structural starts, from a seed
     collapse: Callable[[bool], Notice | None] | None = None  # if unbounded, given use of the prior
+    cautions: Callable[[Array], tuple[Notice, ...]] = lambda _: ()  # about the answer at a point
 
     def objective(self, term: Expression) -> Objective:
         """The log likelihood plus a term."""
@@ -53,10 +63,72 @@ class ModePlan:
 def mode_plan(block: BoundModel, fast: bool = True) -> ModePlan:
     """Takes a filled block whose parameters are all continuous."""
     model = within_reach(block)
-    if model.latents:
-        raise Intractable("latents are not supported yet")
     coordinates = coordinates_of(model.parameters)
-    likelihood = op.add_all(total_density(draw, model.ranges) for draw in model.observed)
-    prior = op.add_all(total_density(d, model.ranges) for d in model.draws if not d.is_observed)
-    terms = op.substitute_all([likelihood, prior, model.penalty], coordinates.values)
-    return ModePlan(model, coordinates, terms[0], terms[1], terms[2])
+    own = {unknown.symbol for unknown in model.parameters}
+    priors = [draw for draw in model.draws if draw.symbol in own]
+    prior = op.add_all(total_density(draw, model.ranges) for draw in priors)
+    ends = [end for u in model.parameters for end in (u.support.lower, u.support.upper)]
+    for unknown in model.unknowns_in([prior, model.penalty, *ends]):
+        if unknown.is_latent:
+            raise Intractable(
+                f"a prior, a constraint or the penalty uses {unknown.name}, which the likelihood "
+                f"integrates out. End its line with parameter to estimate it with the others."
+            )
+    prior, penalty = op.substitute_all([prior, model.penalty], coordinates.values)
+    plan = _with_likelihood(ModePlan(model, coordinates, ZERO, prior, penalty), fast)
+    splitters = [Splitter(model, coordinates, mixing) for mixing in mixings(model)]
+    if not splitters or not coordinates.size:
+        return plan
+
+    def collapse(with_prior: bool) -> Notice | None:
+        return collapse_notice(splitters, plan.objective(prior if with_prior else -penalty).value)
+
+    return replace(plan, starts=partial(mixture_starts, splitters), collapse=collapse)
+
+
+def _with_likelihood(plan: ModePlan, fast: bool) -> ModePlan:
+    refuse_repeated_rows(plan.model)
+    refuse_kinks(plan.model)
+    standard, coordinates = standardised(plan.model), plan.coordinates
+    model, latents = standard.model, {unknown.symbol for unknown in standard.model.latents}
+    lines = [draw for draw in model.draws if draw.is_observed or draw.symbol in latents]
+    factors, methods = factors_of(lines, model, latents, fast)
+    summation = sum_out(model, [u for u in model.latents if u.is_discrete], factors)
+    steps, names = summation.steps, [u.name for u in plan.model.latents if not u.is_discrete]
+    integrated = integration(model, coordinates, summation.factors, names) if names else None
+    given = partial(_continuous_values, coordinates, integrated)
+    plan = replace(
+        plan,
+        methods=(*summation.methods, *([integrated.method] if integrated else []), *methods),
+        cautions=lambda point: _cautions(steps, given, point),
+    )
+
+    def modes(point: Array) -> Values:
+        values = given(point)
+        values |= recovered(steps, values, (), None)[0]
+        return {x: op.substitute(value, values) for x, value in standard.values.items()}
+
+    if integrated:
+        integral, rest = integrated.integral, integrated.rest
+        marginal = Marginal(lambda x: MarginalObjective(coordinates, integral, rest + x), modes)
+        return replace(plan, likelihood=marginal)
+    total = op.substitute(op.add_all(f.total for f in summation.factors), coordinates.values)
+    if any(step.variable.lagged for step in steps):
+        marginal = Marginal(lambda x: ExpressionObjective(coordinates, total + x), modes)
+        return replace(plan, likelihood=marginal)
+    best = {x: op.substitute(value, coordinates.values) for x, value in likeliest(steps).items()}
+    return replace(plan, likelihood=total, latent_values=best)
+
+
+def _continuous_values(
+    coordinates: Coordinates, integrated: Integration | None, point: Array
+) -> dict[Expression, Expression]:
+    return values_at(coordinates, point) | (integrated.modes(point) if integrated else {})
+
+
+def _cautions(
+    steps: Sequence[Step], given: Callable[[Array], Values], point: Array
+) -> tuple[Notice, ...]:
+    if not any(step.variable.is_windowed for step in steps):
+        return ()
+    return window_notices(steps, recovered(steps, given(point), (), None)[1])

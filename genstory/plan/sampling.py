@@ -1,43 +1,235 @@
 """The plan for the posterior of one block."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import minimize
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes
-from genstory.algebra.expression import Expression
+from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
 from genstory.errors import Notice
-from genstory.model.bound import BoundModel
+from genstory.model.bound import BoundModel, Unknown
 from genstory.model.density import total_density
+from genstory.plan.centring import Effect, Evidence, centring, effects_of, evidence_of
 from genstory.plan.coordinates import Coordinates, coordinates_of, within_reach
-from genstory.plan.modes import Values
+from genstory.plan.factors import Intractable, Values
+from genstory.plan.integrating import refuse_repeated_rows
+from genstory.plan.mixtures import mixings
+from genstory.plan.objective import ExpressionObjective
+from genstory.plan.recovery import Responsibility, recovered, window_notices
+from genstory.plan.relabelling import relabelled
+from genstory.plan.starts import Splitter, mixture_starts, values_at
+from genstory.plan.summing import Step, sum_out
+from genstory.plan.terms import factors_of
+from genstory.plan.transforms import Transform
+
+_CLIMB_STEPS = 200
 
 
 @dataclass(frozen=True, eq=False)
 class SamplingPlan:
     """A smooth log density over unconstrained coordinates, and the way back to the story."""
 
-    coordinates: Coordinates
+    coordinates: Coordinates  # of the continuous unknowns
     density: Expression  # with the Jacobian; it may hold no coordinate at all
     start: Array
     # From points over the batch axes to draws of every unknown, the summed-out ones included.
     recover: Callable[[Array, Axes, np.random.Generator], tuple[Values, tuple[Notice, ...]]]
     methods: tuple[str, ...] = ()
+    # From the same points to the posterior probability of each state of each discrete unknown.
+    responsibilities: Callable[[Array, Axes], tuple[Responsibility, ...]] = lambda *_: ()
+
+
+@dataclass(frozen=True, eq=False)
+class _Posterior:
+    """The density in the continuous unknowns' own symbols, without the effects' own laws."""
+
+    model: BoundModel
+    plain: Coordinates
+    effects: Sequence[Effect]
+    rest: Expression
+    steps: Sequence[Step]
+
+    def centred(self, at: Values | None) -> tuple[Coordinates, Expression]:
+        """Coordinates and density, fitted to values of the unknowns; non-centred with none."""
+        density, known = self.rest, dict(at or {})
+        transforms = dict(zip(self.plain.unknowns, self.plain.transforms, strict=True))
+        followed = [u.symbol for u in self.plain.unknowns if _is_unbounded(u)]
+        for effect in self.effects:
+            source, form = effect.unknown.symbol, effect.form
+            followed = [x for x in followed if x is not source]
+            evidence = evidence_of(effect, density, known, followed) if at else Evidence()
+            chosen = centring(effect, evidence)
+            law = op.substitute(
+                total_density(form.draw, {}), {form.unknown.symbol: chosen.standard}
+            )
+            density = op.substitute(density, {source: chosen.value}) + law + chosen.log_jacobian
+            slope = chosen.log_jacobian + _log_jacobian(effect, chosen.value)
+            transforms[effect.unknown] = Transform(
+                effect.free, chosen.value, slope, chosen.inverse, ZERO
+            )
+            if at:
+                known[effect.free] = op.substitute(chosen.inverse, at)
+        own = [effect.unknown for effect in self.effects]
+        values = {u.symbol: t.value for u, t in transforms.items() if u not in own}
+        for unknown in reversed(own):
+            old = transforms[unknown]
+            value, slope = op.substitute_all([old.value, old.log_jacobian], values)
+            transforms[unknown], values[unknown.symbol] = (
+                replace(old, value=value, log_jacobian=slope),
+                value,
+            )
+        slopes = op.add_all(t.log_jacobian for u, t in transforms.items() if u not in own)
+        coordinates = Coordinates(self.plain.unknowns, tuple(transforms.values()))
+        return coordinates, op.substitute(density, values) + slopes
+
+    def in_order(self, values: Values, batch: Axes) -> tuple[Values, tuple[Notice, ...]]:
+        laws = (self.model.draw_of(effect.unknown) for effect in self.effects)
+        density = self.rest + op.add_all(total_density(d, self.model.ranges) for d in laws if d)
+        notices: tuple[Notice, ...] = ()
+        for mixing in mixings(self.model):
+            values, more = relabelled(self.model, mixing, density, values, batch)
+            notices += more
+        return values, notices
+
+
+def _is_unbounded(unknown: Unknown) -> bool:
+    support = unknown.support
+    return support.kind == "real" and support.lower.equals(-np.inf) and support.upper.equals(np.inf)
+
+
+def _log_jacobian(effect: Effect, value: Expression) -> Expression:
+    """From the standard draw to the effect. The standard law's density already allows for it."""
+    form = effect.form
+    scale = op.diagonal(form.scale, form.pair) if form.pair else form.scale
+    return op.total(op.log(scale) + (op.log(value) if form.is_logged else ZERO), effect.free.axes)
 
 
 def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> SamplingPlan:
-    """Takes a filled block, and values of its parameters near the mode, inside their supports."""
+    """Takes a filled block, and values near the mode for any of its unknowns."""
     model = within_reach(block)
-    coordinates = coordinates_of(model.unknowns)
-    joint = op.add_all(total_density(draw, model.ranges) for draw in model.draws)
-    density = op.substitute(joint, coordinates.values) + coordinates.log_jacobian
+    refuse_repeated_rows(model)
+    discrete = [unknown for unknown in model.unknowns if unknown.is_discrete]
+    plain = coordinates_of([unknown for unknown in model.unknowns if not unknown.is_discrete])
+    for unknown in model.unknowns_in(list(plain.values.values())):
+        raise Intractable(
+            f"{unknown.name} is discrete, and bounds a continuous unknown. Draw that one between "
+            "fixed bounds, and scale it in a definition."
+        )
+    effects = effects_of(model)
+    apart = {effect.unknown.symbol for effect in effects}
+    lines = [draw for draw in model.draws if draw.symbol not in apart]
+    factors, methods = factors_of(lines, model, {unknown.symbol for unknown in discrete}, fast)
+    summation = sum_out(model, discrete, factors)
+    steps, rest = summation.steps, op.add_all(factor.total for factor in summation.factors)
+    posterior = _Posterior(model, plain, effects, rest, steps)
+    reference = _reference(posterior, guess)
+    coordinates, density = posterior.centred(reference)
 
     def recover(
-        points: Array, batch: Axes, _: np.random.Generator
+        points: Array, batch: Axes, generator: np.random.Generator
     ) -> tuple[Values, tuple[Notice, ...]]:
-        found = op.substitute_all(list(coordinates.values.values()), coordinates.at(points, batch))
-        return dict(zip(coordinates.values, found, strict=True)), ()
+        values, notices = posterior.in_order(values_at(coordinates, points, batch), batch)
+        drawn, shares = recovered(steps, values, batch, generator)
+        return {**values, **drawn}, (*notices, *window_notices(steps, shares))
 
-    return SamplingPlan(coordinates, density, coordinates.point_of(guess), recover)
+    def responsibilities(points: Array, batch: Axes) -> tuple[Responsibility, ...]:
+        if not steps:
+            return ()
+        values = posterior.in_order(values_at(coordinates, points, batch), batch)[0]
+        found = recovered(steps, values, batch, np.random.default_rng(0))[1]
+        return tuple(own for own in found if not own.unknown.is_hidden)
+
+    centred = [f"{e.unknown.name} is centred as far as the data determine it" for e in effects]
+    start = _finite(coordinates.point_of(reference))
+    methods = (*summation.methods, *centred, *methods)
+    return SamplingPlan(coordinates, density, start, recover, methods, responsibilities)
+
+
+def _finite(point: Array) -> Array:
+    return np.where(np.isfinite(point), point, 0.0)
+
+
+def _reference(posterior: _Posterior, guess: Values) -> Values:
+    """Values of all the continuous unknowns near the bulk of the posterior."""
+    plain, effects = posterior.plain, posterior.effects
+    given = {x: guess[x] for x in plain.values if x in guess}
+    # The joint mode over an effect that is a parameter puts its spread at zero.
+    for effect in effects:
+        if not effect.unknown.is_latent:
+            for x in (effect.unknown.symbol, *symbols_in(effect.form.scale)):
+                given.pop(x, None)
+    if len(given) == len(plain.values):
+        return given
+    coordinates, density = posterior.centred(None)
+    point = _filled_in(posterior, coordinates, density, given)
+    spreads = set(symbols_in(*(effect.form.scale for effect in effects)))
+    spreads -= {effect.unknown.symbol for effect in effects}
+    has_parameters = all(u.symbol in given for u in plain.unknowns if not u.is_latent)
+    held = set(given) if has_parameters else spreads
+    values = values_at(coordinates, _climbed(coordinates, density, point, held))
+    if has_parameters or not effects:
+        return values
+    # Once the effects are centred, the joint mode is close to the mode with them integrated out.
+    for _ in range(2):
+        coordinates, density = posterior.centred(values)
+        point = _finite(coordinates.point_of(values))
+        values = values_at(coordinates, _climbed(coordinates, density, point, set()))
+    return values
+
+
+def _filled_in(
+    posterior: _Posterior, coordinates: Coordinates, density: Expression, given: Values
+) -> Array:
+    """The best of a few points that agree with the given values."""
+    candidates = [values_at(coordinates, np.zeros(coordinates.size))]
+    model = posterior.model
+    own = coordinates_of([u for u in coordinates.unknowns if not u.is_latent])
+    splitters = [Splitter(model, own, mixing) for mixing in mixings(model)]
+    if (
+        splitters
+        and any(x not in given for x in own.values)
+        and not model.unknowns_in(list(own.values.values()))
+    ):
+        candidates = [{**candidates[0], **start} for start in mixture_starts(splitters, 0)]
+    lacking = _mask(coordinates, {e.unknown.symbol for e in posterior.effects} - set(given))
+    typical = {
+        u.symbol: constant(np.nanmedian(u.pins))
+        for u in coordinates.unknowns
+        if u.is_latent and u.pins is not None and not np.isnan(u.pins).all()
+    }
+    points = [
+        _finite(coordinates.point_of({**c, **typical, **given})) * ~lacking for c in candidates
+    ]
+    return max(points, key=ExpressionObjective(coordinates, density).value)
+
+
+def _mask(coordinates: Coordinates, symbols: set[Expression]) -> Array:
+    chosen = [ONE if unknown.symbol in symbols else ZERO for unknown in coordinates.unknowns]
+    return coordinates.joined(chosen).astype(bool)
+
+
+def _climbed(
+    coordinates: Coordinates, density: Expression, point: Array, held: set[Expression]
+) -> Array:
+    """A rough maximum over all but the held unknowns."""
+    objective, moving = ExpressionObjective(coordinates, density), ~_mask(coordinates, held)
+    best, worst = [objective.value(point), point], 1e3 * (1 + abs(objective.value(point)))
+
+    def loss(part: Array) -> tuple[float, Array]:
+        moved = point.copy()
+        moved[moving] = part
+        value, gradient = objective.value_and_gradient(moved)
+        if not (np.isfinite(value) and np.isfinite(gradient).all()):
+            return min(worst, 1e300), np.zeros(len(part))
+        if value > best[0]:
+            best[:] = value, moved
+        return -value, -gradient[moving]
+
+    if moving.any():
+        minimize(
+            loss, point[moving], jac=True, method="L-BFGS-B", options={"maxiter": _CLIMB_STEPS}
+        )
+    return np.asarray(best[1])

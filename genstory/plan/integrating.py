@@ -1,0 +1,178 @@
+"""Choose how to integrate the continuous latents out, and set it up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Array, size_of
+from genstory.algebra.expression import Expression, constant, dependents, postorder, symbols_in
+from genstory.errors import listed
+from genstory.model.bound import BoundModel, Draw, Unknown
+from genstory.model.supports import all_laws
+from genstory.plan.coordinates import Coordinates, coordinates_of
+from genstory.plan.factors import Factor, Intractable, Values, factors_in, has_frequencies
+from genstory.plan.integral import Integral, Rule, hermite_rule, sinh_rule
+from genstory.plan.joint import Joint, piece_of
+from genstory.plan.standardising import standard_form
+from genstory.plan.summing import with_pins
+
+_KINKS = frozenset("abs sign floor ceil minimum maximum largest less less_equal equal".split())
+_HEAVY = frozenset("StudentT MvStudentT HalfStudentT Cauchy HalfCauchy Mixture".split())
+_FEW_ELEMENTS = 20_000  # up to here, quadrature can afford more nodes
+
+
+@dataclass(frozen=True, eq=False)
+class Standardised:
+    """A model whose effects are standard draws, and each old symbol in terms of the new."""
+
+    model: BoundModel
+    values: Values
+
+
+def standardised(model: BoundModel) -> Standardised:
+    """Non-centres the latents, which keeps the integral smooth down to a spread of zero."""
+    values = {unknown.symbol: unknown.symbol for unknown in model.latents}
+    for source in list(values):
+        unknown = next(u for u in model.unknowns if u.symbol is source)
+        form = standard_form(model, unknown)
+        if form is None:
+            continue
+        change = {source: form.value}
+        model = replace(
+            model,
+            unknowns=tuple(form.unknown if u is unknown else u for u in model.unknowns),
+            draws=tuple(form.draw if d.symbol is source else d for d in model.draws),
+        ).substituted(change)
+        values = {x: op.substitute(value, change) for x, value in values.items()}
+    return Standardised(model, values)
+
+
+def refuse_repeated_rows(model: BoundModel) -> None:
+    """Each row that a frequency stands for has a continuous latent of its own."""
+    for draw in filter(has_frequencies, model.observed):
+        for unknown in model.unknowns_in([draw.value, *draw.inputs()]):
+            per_row = any(axis.kind == ROW for axis in unknown.axes)
+            if per_row and unknown.is_latent and not unknown.is_discrete:
+                raise Intractable(
+                    f"{draw.name} is weighted, and each of the rows that a weight stands for has "
+                    f"its own {unknown.name}. Repeat the rows in the data, in place of weighted(…)."
+                )
+
+
+def refuse_kinks(model: BoundModel) -> None:
+    """Both methods expand the density around a mode, so it must be smooth in the latents."""
+    for unknown in (u for u in model.latents if not u.is_discrete):
+        for draw in model.draws:
+            if _is_kinked(draw, unknown.symbol):
+                raise Intractable(
+                    f"the line for {draw.name} has a kink or a jump in {unknown.name}, so neither "
+                    "quadrature nor Laplace's method can integrate it out."
+                )
+
+
+def _is_kinked(draw: Draw, source: Expression) -> bool:
+    laws = all_laws(draw.law)
+    moving = dependents([draw.value, *draw.inputs()], [source])
+    edges = [*(end for law in laws for end in law.bounds()), *(draw.truncation or ())]
+    peaks = [
+        x for law in laws if law.family.name == "Laplace" for x in (draw.value, law.arguments["mu"])
+    ]
+    if any(x.operation in _KINKS for x in moving) or moving.intersection(peaks):
+        return True
+    return draw.is_observed and source in symbols_in(*edges)
+
+
+@dataclass(frozen=True, eq=False)
+class Integration:
+    integral: Integral
+    rest: Expression  # the factors that hold no latent, in the parameters' coordinates
+    places: Values  # of each free latent symbol's elements in the flat vector
+    values: Values  # each latent, from those symbols and the parameters' coordinates
+    method: str
+
+    def modes(self, point: Array) -> dict[Expression, Expression]:
+        mode = self.integral.mode(point)
+        flat = np.append(mode.latents if mode else np.full(self.integral.joint.size, np.nan), 0.0)
+        at = {x: constant(flat[p.array().astype(np.intp)], p.axes) for x, p in self.places.items()}
+        at |= self.integral.joint.coordinates.at(point)
+        return dict(
+            zip(self.values, op.substitute_all(list(self.values.values()), at), strict=True)
+        )
+
+
+def _places(latents: Sequence[Unknown], free: Sequence[Expression]) -> tuple[Values, int]:
+    masks = [
+        np.ones([axis.size for axis in x.axes], dtype=bool) if u.pins is None else np.isnan(u.pins)
+        for u, x in zip(latents, free, strict=True)
+    ]
+    starts = np.cumsum([0, *(int(mask.sum()) for mask in masks)])
+    places = {
+        x: constant(
+            np.where(mask, start + mask.cumsum().reshape(mask.shape) - 1, starts[-1]), x.axes
+        )
+        for x, mask, start in zip(free, masks, starts, strict=False)
+    }
+    return places, int(starts[-1])
+
+
+def integration(
+    model: BoundModel, coordinates: Coordinates, factors: Sequence[Factor], names: Sequence[str]
+) -> Integration:
+    """Takes a standardised model, and factors in its own symbols with no discrete unknown left."""
+    latents = [unknown for unknown in model.latents if not unknown.is_discrete]
+    inner = coordinates_of([replace(unknown, pins=None) for unknown in latents])
+    places, size = _places(latents, inner.symbols)
+    values, every = {}, list(factors)
+    for unknown, transform in zip(latents, inner.transforms, strict=True):
+        values[unknown.symbol] = op.substitute(
+            with_pins(unknown, transform.value), coordinates.values
+        )
+        loose = places[transform.free] < size if unknown.pins is not None else None
+        slopes = factors_in(transform.log_jacobian)
+        every += [
+            f if loose is None else Factor(op.scale(loose, f.density), loose.axes) for f in slopes
+        ]
+    every = [factor.substituted({**coordinates.values, **values}) for factor in every]
+    inside = [factor for factor in every if set(places) & set(symbols_in(factor.density))]
+    pieces = [piece_of(factor, places, f"local {k}") for k, factor in enumerate(inside)]
+    joint = Joint(coordinates, pieces, size)
+    families = {law.family.name for draw in model.draws for law in all_laws(draw.law)}
+    summed = any(x.operation == "logsumexp" for x in postorder(p.density for p in pieces))
+    rule, how = _method(model, latents, joint)
+    integral = Integral(
+        joint, rule, _starts(latents, inner, places, size), not (summed or families & _HEAVY)
+    )
+    rest = op.add_all(factor.total for factor in every if factor not in inside)
+    verb = "is" if len(names) == 1 else "are"
+    return Integration(
+        integral, rest, places, values, f"{listed(names)} {verb} integrated out {how}"
+    )
+
+
+def _starts(latents: Sequence[Unknown], inner: Coordinates, places: Values, size: int) -> Array:
+    """Zero; for a missing value, the median of those that are there."""
+    starts = np.zeros(size + 1)
+    for unknown, transform in zip(latents, inner.transforms, strict=True):
+        if unknown.pins is not None and not np.isnan(unknown.pins).all():
+            typical = constant(np.nanmedian(unknown.pins))
+            free = op.substitute(transform.inverse, {unknown.symbol: typical})
+            if free.is_constant and np.isfinite(free.detail).all():
+                own = places[transform.free]
+                starts[own.array().astype(np.intp)] = free.array(own.axes)
+    return starts[:-1]
+
+
+def _method(model: BoundModel, latents: Sequence[Unknown], joint: Joint) -> tuple[Rule | None, str]:
+    if joint.is_quadratic:
+        return None, "exactly (Gaussian and linear)"
+    if joint.count < joint.size:
+        return None, "by Laplace's method, an approximation"
+    few = max(size_of(piece.axes) for piece in joint.pieces) <= _FEW_ELEMENTS
+    draws = [model.draw_of(unknown) for unknown in latents]
+    if not all(draw and draw.law.family.name == "Normal" for draw in draws):
+        rule = sinh_rule(161 if few else 81, 2000.0)
+    else:
+        rule = sinh_rule(81, 60.0) if few else hermite_rule(25)
+    return rule, f"by adaptive quadrature with {len(rule.nodes)} nodes"
