@@ -94,12 +94,4 @@ def draws_of(fitted: "Fitted", element: Element) -> Array | None:
 
 def exact_of(fitted: "Fitted", element: Element) -> Any:
     """The element's closed-form posterior as a frozen SciPy distribution, or None."""
-    known = element.name in fitted.exact
-    return fitted.exact.marginal(element.name, element.index) if known else None
-
-
-def exact_label(fitted: "Fitted", element: Element) -> str:
-    if element.name not in fitted.exact:
-        return ""
-    labels = np.asarray(fitted.exact.labels[element.name], dtype=object)
-    return str(labels[element.index] if labels.ndim else labels.item())
+    return fitted.exact.marginal(element.name, element.index)

@@ -11,7 +11,7 @@ from genstory.algebra.expression import Expression, symbols_in
 from genstory.data.table import Label
 from genstory.errors import Notice, counted, listed, printable
 from genstory.model.bound import BoundModel, Draw, Feed, Unknown
-from genstory.plan import fast as fast_plan
+from genstory.plan.fast import fast_paths
 from genstory.report.words import columns, number
 
 _WIDEST = 56  # a longer line has its meaning underneath
@@ -56,8 +56,7 @@ class Reading:
 
 
 def reading(model: BoundModel, fast: bool = True) -> Reading:
-    paths = getattr(fast_plan, "fast_paths", lambda _: ())(model) if fast else ()
-    return Reading(read_lines(model), model.notices, tuple(paths))
+    return Reading(read_lines(model), model.notices, fast_paths(model) if fast else ())
 
 
 def lines_text(lines: Sequence[ReadLine]) -> str:
@@ -183,7 +182,7 @@ def _definitions(model: BoundModel) -> Iterator[ReadLine]:
     for quantity in model.definitions:
         kind = "definition" if model.unknowns_in([quantity.value]) else "definition from the data"
         meaning = ", ".join(filter(None, (kind, _shape(model, quantity.axes))))
-        text = getattr(quantity, "text", "") or quantity.name
+        text = quantity.text or quantity.name
         yield ReadLine(quantity.name, "definition", text, meaning)
 
 

@@ -55,20 +55,30 @@ def fit_sheet(fitted: "Fitted", most: int = MOST_ELEMENTS, prob: float = 0.95) -
     table = summary_of(fitted, elements, prob)
     proper = {e.name: all_draws(fitted, e.name) is not None for e in elements}
     cells = {
-        element: _fit_row(row, proper[element.name])
-        for element, row in zip(elements, table.itertuples(), strict=True)
+        element: _fit_row(row, proper[element.name], interval)
+        for element, row, interval in zip(
+            elements, table.itertuples(), _intervals(table), strict=True
+        )
     }
-    tails = (percent((1 - prob) / 2), percent((1 + prob) / 2))
-    header = ("", "MLE", "se", "MAP", "mean", "sd", *tails, "r_hat", "ess", "exact posterior")
-    width = len(header) - (not table["exact"].any())
+    level = f"{percent(prob)} interval"
+    header = ("", "MLE", "se", "MAP", "mean", "sd", level, "r_hat", "ess", "exact posterior")
+    width = len(header) - (not any(table["exact"]))
     rows = tuple(cells[e][:width] if isinstance(e, Element) else (e,) for e in entries)
     words = {*table["mle_status"], *table["map_status"]} | {"improper" * (False in proper.values())}
-    interval = (
-        f"mean, sd and the {percent(prob)} equal-tailed interval "
-        f"({' to '.join(tails)}) are the posterior's."
-    )
+    interval = f"The mean, the sd and the {level} (equal-tailed) are the posterior's."
     key = (*[interval] * any(proper.values()), *_explained(words))
-    return Sheet(header[:width], rows, frozenset({0, 10}), key)
+    return Sheet(header[:width], rows, frozenset({0, len(header) - 1}), key)
+
+
+def _spread(row: Any) -> float:
+    return min((float(x) for x in (row.sd, row.se) if isfinite(x) and x > 0), default=0.0)
+
+
+def _intervals(table: Any) -> list[str]:
+    """Both ends in one cell, padded so that each lines up down the column."""
+    ends = [[number(x, _spread(row)) for x in (row.lower, row.upper)] for row in table.itertuples()]
+    width = max((len(upper) for _, upper in ends), default=0)
+    return [f"{lower}  {upper:>{width}}".strip() for lower, upper in ends]
 
 
 def _fit_entries(fitted: "Fitted", most: int) -> Iterator[Element | str]:
@@ -102,15 +112,14 @@ def _abridged(
     yield indexes(range(size - end, size))
 
 
-def _fit_row(row: Any, proper: bool) -> tuple[str, ...]:
-    spread = min((x for x in (row.sd, row.se) if isfinite(x) and x > 0), default=0.0)
+def _fit_row(row: Any, proper: bool, interval: str) -> tuple[str, ...]:
+    spread = _spread(row)
     if proper:
-        ends = (number(row.lower, spread), number(row.upper, spread))
         r_hat = "" if isnan(row.r_hat) else f"{row.r_hat:.2f}"
         ess = "" if isnan(row.ess) else f"{row.ess:.0f}"
-        posterior = (number(row.mean, spread), number(row.sd), *ends, r_hat, ess)
+        posterior = (number(row.mean, spread), number(row.sd), interval, r_hat, ess)
     else:
-        posterior = ("improper", "", "", "", "", "")
+        posterior = ("improper", "", "", "", "")
     latent = row.mle_status == "latent" and not isnan(row.mle)
     mle = _point(row.mle, row.mle_status, spread)
     mode = _point(row.map, row.map_status, spread)

@@ -2,22 +2,20 @@
 
 from collections.abc import Sequence
 from math import nan
-from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from genstory.algebra.axes import Array
-from genstory.errors import GenstoryError
 from genstory.report.elements import (
     Element,
     all_draws,
     elements_of,
     estimated,
-    exact_label,
     quantities,
 )
+from genstory.workflow.options import tails_of
 
 if TYPE_CHECKING:
     from genstory.fitted import Fitted
@@ -34,14 +32,14 @@ def summary(fitted: "Fitted", prob: float = 0.95) -> pd.DataFrame:
 
 
 def summary_of(fitted: "Fitted", elements: Sequence[Element], prob: float) -> pd.DataFrame:
-    check_level(prob)
+    tails = tails_of(prob)
     draws = {name: all_draws(fitted, name) for name in {element.name for element in elements}}
 
     def row(element: Element) -> tuple[object, ...]:
         mode, _, mode_status = estimated(fitted.map, element)
         own = draws[element.name]
-        posterior = (nan,) * 6 if own is None else _described(own[:, :, *element.index], prob)
-        exact = exact_label(fitted, element)
+        posterior = (nan,) * 6 if own is None else _described(own[:, :, *element.index], tails)
+        exact = fitted.exact.label(element.name, element.index) or ""
         return (*estimated(fitted.mle, element), mode, mode_status, *posterior, exact)
 
     index = pd.Index([element.label for element in elements], name="parameter")
@@ -50,19 +48,14 @@ def summary_of(fitted: "Fitted", elements: Sequence[Element], prob: float) -> pd
     return table
 
 
-def check_level(prob: float) -> None:
-    if not isinstance(prob, Real) or not 0 < prob < 1:
-        raise GenstoryError(f"prob is {prob!r}, which is not between 0 and 1.", fix="Try 0.95.")
-
-
-def _described(chains: Array, prob: float) -> tuple[float, ...]:
+def _described(chains: Array, tails: tuple[float, float]) -> tuple[float, ...]:
     from arviz_stats.base import array_stats
 
     draws = np.asarray(chains, dtype=float)
     if draws.min() == draws.max():  # pinned: there is nothing to diagnose
         return draws.min(), 0.0, draws.min(), draws.min(), nan, nan
     with np.errstate(all="ignore"):
-        lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2])
+        lower, upper = np.quantile(draws, tails)
         mean, sd = draws.mean(), draws.std(ddof=1)
         judged = draws.shape[1] >= _FEWEST_DRAWS and bool(np.isfinite(sd)) and sd > 0
         # ArviZ takes a range under 1e-15 for a constant, whatever the units.

@@ -37,7 +37,8 @@ def _sheet_text(sheet: Sheet) -> tuple[str, str]:
 
 
 def _notes(notices: Iterable[object], methods: Iterable[str]) -> str:
-    return _wrapped([*(f"Note: {x}" for x in notices), *(f"Method: {x}" for x in methods)])
+    how = "; ".join(methods)
+    return _wrapped([*(f"Note: {x}" for x in notices), *[f"Method: {how}."] * bool(how)])
 
 
 def _wrapped(sentences: Iterable[str]) -> str:

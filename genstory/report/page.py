@@ -1,0 +1,121 @@
+"""A fit as HTML: for a notebook's cell, and as one page to hand over."""
+
+import base64
+import io
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from textwrap import dedent
+from typing import TYPE_CHECKING
+
+from genstory.data.writing import write_whole
+from genstory.errors import GenstoryError, counted, listed
+from genstory.report.reading import read_lines
+from genstory.report.sheets import estimate_sheet, fit_sheet
+from genstory.report.templating import render
+from genstory.results import Estimate
+
+if TYPE_CHECKING:
+    from genstory.fitted import Fitted
+
+_MOST_ELEMENTS = 250  # of one name in the page's table
+_DOTS_AN_INCH = 130
+_CAPTIONS = {
+    "comparison": "For each parameter: the prior, the likelihood and the posterior, with the MLE "
+    "and the MAP.",
+    "forest": "The three answers, one row for each parameter.",
+    "boundary": "The data, and where each answer changes from one label to another.",
+    "curve": "The data, and the curve that each answer fits to them.",
+    "shrinkage": "How far each group is pulled from what its own rows say, towards the others.",
+    "predictive": "The data beside data that the fitted story makes. A story that suits them "
+    "makes data that look like them.",
+    "trace": "The sampler's path. Chains that have mixed overlap, and do not drift.",
+}
+
+
+@dataclass(frozen=True)
+class _Figure:
+    caption: str
+    png: str
+    width: int  # in CSS pixels
+
+
+def fit_html(fitted: "Fitted") -> str:
+    return render("fit", fitted=fitted, lines=read_lines(fitted.model), sheet=fit_sheet(fitted))
+
+
+def estimate_html(estimate: Estimate) -> str:
+    return render("estimate", estimate=estimate, sheet=estimate_sheet(estimate))
+
+
+def write_report(fitted: "Fitted", path: str | os.PathLike[str]) -> None:
+    """One file that needs no other, and no network."""
+    from genstory.report.mathml import mathml
+
+    outcomes = listed((draw.name for draw in fitted.model.observed), 4)
+    failures = sum(not check.passed for check in fitted.checks)
+    page = render(
+        "report",
+        fitted=fitted,
+        title=f"A story of {outcomes}, fitted",
+        failures=failures,
+        verdict=_verdict(len(fitted.checks), failures, len(fitted.notices)),
+        story=_dedented(fitted.script.text),
+        lines=read_lines(fitted.model),
+        sheet=fit_sheet(fitted, _MOST_ELEMENTS),
+        derivations=[mathml(own.latex) for own in fitted.exact.derivations],
+        figures=list(_figures(fitted)),
+        provenance=list(_provenance(fitted)),
+    )
+    write_whole(path, [page.encode()])
+
+
+def _dedented(text: str) -> str:
+    return dedent("\n".join(text.expandtabs(4).splitlines())).strip("\n")
+
+
+def _verdict(checks: int, failures: int, notices: int) -> str:
+    if failures:
+        first = (
+            f"{failures} of {counted(checks, 'check')} failed: read them before using the numbers."
+        )
+    else:
+        first = "Every check passed." if checks else "There was nothing that could be checked."
+    return first + f" See also {counted(notices, 'notice')}, below the table." * bool(notices)
+
+
+def _figures(fitted: "Fitted") -> Iterator[_Figure]:
+    import matplotlib.pyplot as plt
+
+    from genstory.report.plots import plot
+    from genstory.report.plots.canvas import MOST_PANELS, default_elements, figure_of
+
+    many = bool(fitted.model.reported) and len(default_elements(fitted, None, True)) > MOST_PANELS
+    drawn = set()
+    for kind, caption in _CAPTIONS.items():
+        if (kind == "forest" and not many) or (kind == "curve" and "boundary" in drawn):
+            continue
+        try:
+            figure = figure_of(plot(fitted, kind))
+        except GenstoryError:  # this kind does not suit the story
+            continue
+        image = io.BytesIO()
+        try:
+            figure.savefig(image, format="png", dpi=_DOTS_AN_INCH, facecolor="white")
+        finally:
+            plt.close(figure)
+        drawn.add(kind)
+        png = base64.b64encode(image.getvalue()).decode()
+        yield _Figure(caption, png, round(figure.get_figwidth() * 96))
+
+
+def _provenance(fitted: "Fitted") -> Iterator[tuple[str, str]]:
+    settings, script = fitted.settings, fitted.script
+    yield "Seed", str(settings.seed)
+    draws = f"{counted(settings.chains, 'chain')} of {counted(settings.draws, 'draw')}"
+    yield "Sampler", f"{settings.sampler}, {draws}" + ", fast=False" * (not settings.fast)
+    if script.constants:
+        yield "Constants", "; ".join(f"{name} = {x}" for name, x in script.constants.items())
+    if fitted.methods:
+        yield "Methods", "; ".join(fitted.methods)
+    yield "Versions", ", ".join(f"{name} {version}" for name, version in fitted.versions)

@@ -1,0 +1,48 @@
+"""Every figure of a fit, by its kind."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from genstory.errors import GenstoryError, listed, suggestion
+from genstory.fitted import Fitted
+from genstory.report.plots.arrival import arrival
+from genstory.report.plots.boundary import boundary
+from genstory.report.plots.canvas import MOST_PANELS, default_elements, drawing, with_fonts
+from genstory.report.plots.chains import pairs, rank, trace
+from genstory.report.plots.comparison import comparison
+from genstory.report.plots.curve import curve
+from genstory.report.plots.forest import forest
+from genstory.report.plots.predictive import predictive
+from genstory.report.plots.shrinkage import shrinkage
+
+KINDS: dict[str, Callable[..., Any]] = {
+    "comparison": comparison,
+    "forest": forest,
+    "pairs": pairs,
+    "trace": trace,
+    "rank": rank,
+    "predictive": predictive,
+    "curve": curve,
+    "boundary": boundary,
+    "shrinkage": shrinkage,
+    "arrival": arrival,
+}
+
+
+def plot(fitted: Fitted, kind: str | None = None, **options: Any) -> Any:
+    """An ArviZ `PlotCollection`. With no kind: the comparison, or a forest of many parameters."""
+    if kind is None:
+        count = len(default_elements(fitted, options.get("names")))
+        kind = "comparison" if count <= MOST_PANELS or "likelihood" in options else "forest"
+    if not isinstance(kind, str) or kind not in KINDS:
+        kinds = f"The kinds are {listed(KINDS, len(KINDS))}."
+        fix = f"{suggestion(str(kind), KINDS)} {kinds}".strip()
+        raise GenstoryError(f"{kind!r} is not a kind of plot.", fix=fix)
+    known = list(inspect.signature(KINDS[kind]).parameters)[1:]
+    for option in options:
+        if option not in known:
+            fix = f"Its options are {listed(known)}."
+            raise GenstoryError(f"the {kind} plot has no option {option}.", fix=fix)
+    with drawing():
+        return with_fonts(KINDS[kind](fitted, **options))

@@ -1,0 +1,169 @@
+"""A classifier's rows over two inputs, with the decision boundary of each answer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import BATCH, STATE, Array, Axes, Axis, without
+from genstory.algebra.expression import Expression, constant, symbols_in
+from genstory.colours import COLOURS, LINES, TITLES
+from genstory.errors import GenstoryError
+from genstory.fitted import Fitted
+from genstory.model.bound import BoundModel, Draw
+from genstory.model.density import unweighted_density
+from genstory.report.plots import inputs as data
+from genstory.report.plots.canvas import finished, line_style, literal, panels
+from genstory.report.plots.curve import scatter
+from genstory.report.plots.inputs import Input
+from genstory.report.plots.values import drawn_values, estimate_values
+from genstory.workflow.values import Values, row_axis
+
+_GRID = 71
+_DRAWS = 200
+_SINGLE_DRAWS = 25
+_CLASSES = (
+    ("o", "#222222"),
+    ("^", "#FFFFFF"),
+    ("s", "#F0E442"),
+    ("v", "#AAAAAA"),
+    ("P", "#56B4E9"),
+)
+
+
+def boundary(fitted: Fitted, x: Sequence[str] | None = None, y: str | None = None) -> Any:
+    model = fitted.model
+    draw, labels, rows = _outcome(model, y)
+    terms = _terms(model, draw, rows)
+    inputs = [i for i in data.inputs_in(model, terms, rows) if i.feed.symbol is not draw.symbol]
+    pair = _plane(inputs, x)
+    plane = (Axis(BATCH, "down", _GRID), Axis(BATCH, "across", _GRID))
+    grids = [_padded(own.values) for own in pair]
+    given = {
+        own: constant(g, (axis,)) for own, g, axis in zip(pair, grids, plane[::-1], strict=True)
+    }
+    classes = Axis(STATE, "class", len(labels))
+    change = data.placed(model, inputs, given) | {draw.symbol: op.positions(classes)}
+    joint = op.substitute(op.add_all(terms), change)
+    collection, (axes,) = panels([draw.name], "outcome", figsize=(6.8, 5.8))
+    codes, counted = model.rows[draw.symbol].array((rows,)), data.counted_rows(model, draw)
+    for place, (label, (marker, colour)) in enumerate(zip(labels, cycle(_CLASSES))):
+        own = counted & (codes == place)
+        style = {
+            "marker": marker,
+            "color": colour,
+            "edgecolors": "#222222",
+            "linewidths": 0.7,
+            "alpha": 0.85,
+        }
+        title = literal(f" {draw.name} = {label}")
+        scatter(axes, pair[0].values[own], pair[1].values[own], label=title, **style)
+    notes = _boundaries(axes, fitted, joint, (classes, *plane), grids)
+    axes.set(xlabel=literal(pair[0].label), ylabel=literal(pair[1].label))
+    return finished(collection, *notes, data.held_note(inputs, pair))
+
+
+def _outcome(model: BoundModel, name: str | None) -> tuple[Draw, Sequence[object], Axis]:
+    for draw in data.outcomes(model, name):
+        rows, labels = row_axis(draw.axes), data.feed_of(model, draw.symbol).labels
+        binary = draw.law.family.name == "Bernoulli"
+        if rows and draw.symbol.axes == (rows,) and (binary or draw.law.family.labelled):
+            return draw, labels or (0, 1), rows
+    raise GenstoryError(
+        "a decision boundary needs an outcome that is a label.", fix='Use kind="curve".'
+    )
+
+
+def _terms(model: BoundModel, outcome: Draw, rows: Axis) -> list[Expression]:
+    """One row's log densities that change with its label: its own, and its features' given it."""
+    draws = [d for d in model.observed if d is outcome or outcome.symbol in symbols_in(*d.inputs())]
+    # The label may be coded once as an outcome and again as an index.
+    own = data.feed_of(model, outcome.symbol)
+    twins = {
+        f.symbol: _recoded(own, f)
+        for f in model.feeds
+        if f.column == own.column and f is not own and own.column
+    }
+    draws += [
+        d for d in model.observed if d not in draws and set(twins) & set(symbols_in(*d.inputs()))
+    ]
+    densities = (
+        op.total(unweighted_density(replace(d, censoring=None), {}), without(d.axes, (rows,)))
+        for d in draws
+    )
+    terms = [op.substitute(data.expanded(model, x, [outcome.symbol]), twins) for x in densities]
+    if data.ties_rows(model, terms):
+        fix = 'Use kind="curve", which shows each row\'s fitted value.'
+        raise GenstoryError(f"{outcome.name} depends on more than its own row's inputs.", fix=fix)
+    return terms
+
+
+def _recoded(own: Any, other: Any) -> Expression:
+    labels = own.labels or (0, 1)
+    codes = [other.labels.index(x) if other.labels and x in other.labels else x for x in labels]
+    axis = Axis(STATE, "label", len(labels))
+    return op.take(constant(codes, (axis,)), {axis: own.symbol})
+
+
+def _plane(inputs: Sequence[Input], names: Sequence[str] | None) -> list[Input]:
+    numeric = [own for own in inputs if own.feed.labels is None and len(own.levels) > 1]
+    if names is None:
+        pair = sorted(numeric, key=lambda own: own.is_factor)[:2]
+    else:
+        pair = [data.named(numeric, n) for n in ([names] if isinstance(names, str) else names)]
+    if len(pair) != 2 or pair[0] is pair[1]:
+        fix = 'Name two, as in x=["age", "height"]; with one input use kind="curve".'
+        raise GenstoryError("a decision boundary needs two inputs that are numbers.", fix=fix)
+    return pair
+
+
+def _padded(values: Array) -> Array:
+    margin = 0.05 * np.ptp(values)
+    return np.linspace(values.min() - margin, values.max() + margin, _GRID)
+
+
+def _chances(joint: Expression, values: Values, axes: Axes) -> Array | None:
+    found = op.substitute(joint, values)
+    return softmax(found.array(axes), axis=0) if found.is_constant else None
+
+
+def _boundaries(
+    axes: Any, fitted: Fitted, joint: Expression, layout: Axes, grids: Sequence[Array]
+) -> list[str]:
+    batch, drawn = drawn_values(fitted, _DRAWS)
+    each = (
+        _chances(joint, {s: op.take(x, {batch: k}) for s, x in drawn.items()}, layout)
+        for k in range(batch.size)
+    )
+    draws = [chances for chances in each if chances is not None]
+    for chances in draws[:: max(len(draws) // _SINGLE_DRAWS, 1)]:
+        _edges(axes, grids, chances, "posterior", linewidths=0.5, alpha=0.2)
+    answers = {"posterior": np.mean(draws, axis=0) if draws else None}
+    for answer in ("map", "mle"):
+        values = estimate_values(fitted.model, getattr(fitted, answer))
+        answers[answer] = _chances(joint, values, layout)
+    notes = ["Faint lines are single posterior draws."] * bool(draws)
+    for answer, own in answers.items():
+        if own is None:
+            notes.append(f"There is no {TITLES[answer]} to draw.")
+        elif _edges(axes, grids, own, answer, linewidths=2):
+            axes.plot([], [], **line_style(answer), linewidth=2)
+        else:
+            notes.append(f"The {TITLES[answer]} gives one label everywhere in view.")
+    return notes
+
+
+def _edges(axes: Any, grids: Sequence[Array], chances: Array, answer: str, **style: Any) -> bool:
+    """Draws where the likeliest label changes, and says whether it does."""
+    logs, likeliest = np.log(np.maximum(chances, 1e-300)), chances.argmax(axis=0)
+    winners = np.unique(likeliest)
+    for place, label in enumerate(winners[:-1]):
+        # Each edge is drawn once: by the earlier of its two labels.
+        lead = logs[label] - logs[winners[place + 1 :]].max(axis=0)
+        lead = np.ma.masked_where(np.isin(likeliest, winners[:place]), lead)
+        axes.contour(*grids, lead, [0], colors=COLOURS[answer], linestyles=LINES[answer], **style)
+    return len(winners) > 1

@@ -1,0 +1,129 @@
+"""ArviZ's plots of the draws themselves: trace, rank and pairs."""
+
+from collections.abc import Sequence
+from itertools import combinations, cycle, islice
+from typing import Any
+
+import arviz_plots
+import numpy as np
+import xarray as xr
+from arviz_base.labels import BaseLabeller
+
+from genstory.colours import COLOURS, TITLES
+from genstory.errors import GenstoryError, listed
+from genstory.fitted import Fitted
+from genstory.report.elements import Element, draws_of, estimated
+from genstory.report.plots.canvas import (
+    MOST_PANELS,
+    Names,
+    default_elements,
+    figure_of,
+    finished,
+    first_few,
+    grid_size,
+    literal,
+    point_style,
+)
+from genstory.report.plots.contours import add_contours
+
+_MOST_PAIRS = 5
+_CHAIN_COLOURS = ("#0072B2", "#56B4E9", "#332288", "#999999", "#000000", "#88CCAA")
+
+
+class _Labeller(BaseLabeller):  # type: ignore[misc]
+    def make_label_vert(self, var_name: str, sel: dict[str, str], isel: object) -> str:
+        return literal(sel["parameter"], 26)
+
+    make_label_flat = make_label_vert
+
+
+def _drawn(fitted: Fitted, names: Names, most: int) -> tuple[list[Element], xr.DataTree, str]:
+    """The elements that vary, and their draws as one variable over a `parameter` dimension."""
+    wanted = default_elements(fitted, names)
+    varied = [e for e in wanted if (own := draws_of(fitted, e)) is not None and np.ptp(own) > 0]
+    if not varied:
+        fix = "An improper posterior has no draws; fit.notices says how to mend it."
+        raise GenstoryError(f"no draws of {listed(e.label for e in wanted)} vary.", fix=fix)
+    elements, note = first_few(varied, names, most)
+    if left_out := [element.label for element in wanted if element not in set(varied)]:
+        note += f" Left out, with no draws that vary: {listed(left_out, 4)}."
+    values = np.stack([np.asarray(draws_of(fitted, element)) for element in elements], axis=-1)
+    coordinates = {
+        "chain": np.arange(values.shape[0]),
+        "draw": np.arange(values.shape[1]),
+        "parameter": [element.label for element in elements],
+    }
+    groups = {"posterior": xr.Dataset({"value": (list(coordinates), values)}, coordinates)}
+    if "sample_stats" in fitted.idata.children:
+        groups["sample_stats"] = fitted.idata["sample_stats"].to_dataset()
+    return elements, xr.DataTree.from_dict(groups), note.strip()
+
+
+def _by_chain(fitted: Fitted, count: int) -> dict[str, Any]:
+    colours = list(islice(cycle(_CHAIN_COLOURS), fitted.settings.chains))
+    return {"labeller": _Labeller(), "color": colours, **grid_size(count)}
+
+
+def trace(fitted: Fitted, names: Names = None) -> Any:
+    elements, draws, note = _drawn(fitted, names, MOST_PANELS)
+    visuals = {"trace": {"width": 0.5, "alpha": 0.7}, "title": False}
+    collection = arviz_plots.plot_trace(draws, visuals=visuals, **_by_chain(fitted, len(elements)))
+    for element, axes in zip(elements, figure_of(collection).axes, strict=False):
+        axes.set(xlabel="draw", ylabel=literal(element.label, 26))
+    return finished(collection, "One shade for each chain; a tick marks a divergence.", note)
+
+
+def rank(fitted: Fitted, names: Names = None) -> Any:
+    if fitted.settings.chains < 2:
+        raise GenstoryError("a rank plot compares chains, and there is one.", fix="Use chains=4.")
+    elements, draws, note = _drawn(fitted, names, MOST_PANELS)
+    options = _by_chain(fitted, len(elements))
+    collection = arviz_plots.plot_rank(draws, visuals={"remove_axis": False}, **options)
+    for axes in figure_of(collection).axes[: len(elements)]:
+        axes.set(xlabel="fractional rank", ylabel="ECDF − uniform")
+    return finished(collection, "One shade for each chain; chains that agree stay near 0.", note)
+
+
+def pairs(fitted: Fitted, names: Names = None) -> Any:
+    elements, draws, note = _drawn(fitted, names, _MOST_PAIRS)
+    if len(elements) < 2:
+        fix = 'Name two that have draws, or use kind="comparison".'
+        raise GenstoryError(f"pairs need two parameters, and {elements[0].label} is one.", fix=fix)
+    count = len(elements)
+    side = 6.4 if count == 2 else max(2.0 * count, 7)
+    dots = {"color": COLOURS["posterior"], "alpha": 0.25, "size": 7}
+    matrix = arviz_plots.plot_pair(
+        draws,
+        labeller=_Labeller(),
+        visuals={"scatter": dots, "dist": {"color": COLOURS["posterior"]}, "divergence": True},
+        figure_kwargs={"figsize": (side, side + 0.5), **(_TWO if count == 2 else {})},
+    )
+    grid = np.reshape(figure_of(matrix).axes, (count, count))
+    grid[0, 0].set_ylabel("density")
+    notes = [note]
+    for column, row in combinations(range(count), 2):
+        pair = (elements[column], elements[row])
+        grid[row, column].plot([], [], **point_style("posterior", "posterior draws"))
+        notes += _estimates(grid[row, column], fitted, pair)
+        if count == 2:
+            notes += add_contours(grid[row, column], fitted, pair)
+    return finished(matrix, *notes)
+
+
+_TWO = {"width_ratios": (4, 1.4), "height_ratios": (1.4, 4)}
+
+
+def _estimates(axes: Any, fitted: Fitted, pair: Sequence[Element]) -> list[str]:
+    notes = []
+    for answer in ("mle", "map"):
+        point = [estimated(getattr(fitted, answer), element)[0] for element in pair]
+        limits = (axes.get_xlim(), axes.get_ylim())
+        near = [2 * a - b <= x <= 2 * b - a for x, (a, b) in zip(point, limits, strict=True)]
+        if all(near):
+            axes.plot(
+                *point, **point_style(answer), markeredgecolor="white", markersize=8, zorder=5
+            )
+        for element, value, shown in zip(pair, point, near, strict=True):
+            why = "is off the scale" if np.isfinite(value) else "does not exist"
+            notes += [f"The {TITLES[answer]} of {element.label} {why}."] * (not shown)
+    return notes

@@ -1,0 +1,223 @@
+"""The data, with the fitted curve of each answer and a credible band."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import BATCH, Array, Axes, Axis
+from genstory.algebra.expression import ONE, Expression, constant
+from genstory.colours import COLOURS, TITLES
+from genstory.errors import GenstoryError
+from genstory.fitted import Fitted
+from genstory.model.bound import BoundModel, Draw
+from genstory.report.plots import inputs as data
+from genstory.report.plots.canvas import MOST_PANELS, finished, line_style, literal, panels
+from genstory.report.plots.inputs import Input
+from genstory.report.plots.values import drawn_values, estimate_values
+from genstory.report.words import percent
+from genstory.workflow.forward import at_values, needs
+from genstory.workflow.means import expectation
+from genstory.workflow.options import tails_of
+from genstory.workflow.values import row_axis
+
+MOST_POINTS = 5000
+_GRID = 120
+_ROW = "row"
+
+
+@dataclass(frozen=True, eq=False)
+class _Panel:
+    title: str
+    along: Axis
+    grid: Array
+    change: dict[Expression, Expression]
+    rows: Array  # whether each row is shown
+    label: int | None = None  # whose chance is drawn
+
+
+def curve(
+    fitted: Fitted,
+    x: str | None = None,
+    y: str | None = None,
+    by: str | None = None,
+    prob: float = 0.95,
+) -> Any:
+    tails_of(prob)
+    model = fitted.model
+    draw, rows = _outcome(model, y, x)
+    values, name = _observed(model, draw, rows)
+    draw = _in_columns(model, draw)
+    inputs = data.inputs_in(model, needs(draw), rows)
+    tied = data.ties_rows(model, draw.inputs())
+    if tied or x == _ROW:
+        across = None if x in (None, _ROW) else x
+        parts, places, notes = _over_rows(model, draw, rows, across, by)
+        x_name = _ROW
+    else:
+        chosen = _horizontal(inputs, x)
+        parts, notes = _over_input(model, draw, inputs, chosen, by)
+        places, x_name = chosen.values, chosen.label
+    labels = data.feed_of(model, draw.symbol).labels or ()
+    if draw.law.family.labelled:
+        notes += ["Only the first labels are shown."] * (len(labels) > MOST_PANELS)
+        parts = list(_by_label(parts, labels, name))
+    titles = [f"{k}: {part.title}" for k, part in enumerate(parts)]
+    collection, axes = panels(titles, "panel", sharex=True, sharey=True)
+    for part, own in zip(parts, axes, strict=True):
+        shown = values if part.label is None else values == part.label
+        scatter(own, places[part.rows], shown[part.rows])
+        notes += _answers(own, fitted, draw, part, prob)
+        title = "probability" if part.label is not None else name
+        own.set(xlabel=literal(x_name), ylabel=literal(title), title=literal(part.title))
+    if draw.censoring and draw.censoring.limits is None:
+        notes.append("The curves are for the outcome itself; a censored row shows only its bound.")
+    notes += [f"At most {MOST_POINTS:,} rows are drawn in a panel."] * (rows.size > MOST_POINTS)
+    return finished(collection, *notes)
+
+
+def _outcome(model: BoundModel, name: str | None, x: str | None) -> tuple[Draw, Axis]:
+    for draw in data.outcomes(model, name):
+        rows, roots = row_axis(draw.axes), draw.law.expressions()
+        varies = any(rows in root.axes for root in roots) or x == _ROW
+        if rows and draw.symbol.axes == (rows,) and varies:
+            return draw, rows
+    raise GenstoryError(
+        "a curve needs an outcome of one number a row that depends on an input.",
+        fix='Use kind="predictive" to see the data beside the fit.',
+    )
+
+
+def _trials(draw: Draw) -> Expression | None:
+    """The number of trials, where the outcome is better shown as a share of them."""
+    plain = not (draw.truncation or draw.censoring or draw.inverse is not None)
+    shares = plain and draw.law.family.name in ("Binomial", "BetaBinomial")
+    return draw.law.arguments["n"] if shares else None
+
+
+def _in_columns(model: BoundModel, draw: Draw) -> Draw:
+    law = draw.law
+    if _trials(draw) is not None:
+        law = replace(law, arguments={**law.arguments, "n": ONE})
+    return replace(draw, law=law.map(lambda x: data.expanded(model, x)))
+
+
+def _centre(
+    draw: Draw, change: dict[Expression, Expression], axes: Axes, label: int | None
+) -> Array | None:
+    """The chance of the label, or else the mean. None if a value that it needs is lacking."""
+    if any(source not in change for source in needs(draw)):
+        return None
+    placed = at_values(draw, change)
+    if label is not None:
+        return op.exp(placed.law.log_density(constant(label), {})).array(axes)
+    return expectation(placed).array(axes)
+
+
+def _observed(model: BoundModel, draw: Draw, rows: Axis) -> tuple[Array, str]:
+    """The outcome as it is plotted, and its name."""
+    values, total = model.rows[draw.symbol], _trials(draw)
+    labels = data.feed_of(model, draw.symbol).labels
+    if total is not None:
+        share = op.substitute(values / total, model.rows)
+        if share.is_constant:
+            return share.array((rows,)), f"{draw.name} per trial"
+        raise GenstoryError("the number of trials is unknown.", fix='Use kind="predictive".')
+    binary = labels and not draw.law.family.labelled
+    return values.array(
+        (rows,)
+    ), f"P({draw.name} = {labels[-1]})" if labels and binary else draw.name
+
+
+def _horizontal(inputs: Sequence[Input], name: str | None) -> Input:
+    numeric = [own for own in inputs if own.feed.labels is None]
+    if name is not None:
+        return data.named(numeric, name)
+    if not numeric:
+        fix = 'Use kind="forest" for the groups, or x="row".'
+        raise GenstoryError("a curve needs an input that is a number.", fix=fix)
+    return next((own for own in numeric if not own.is_factor), numeric[0])
+
+
+def _over_input(
+    model: BoundModel, draw: Draw, inputs: Sequence[Input], x: Input, by: str | None
+) -> tuple[list[_Panel], list[str]]:
+    along, counted = Axis(BATCH, "grid", _GRID), data.counted_rows(model, draw)
+    grid = np.linspace(x.values[counted].min(), x.values[counted].max(), _GRID)
+    given = {x: constant(grid, (along,))}
+    others = [own for own in inputs if own is not x]
+    factors = (own for own in others if own.is_factor and len(own.levels) > 1)
+    group = next(factors, None) if by is None else data.named(others, by)
+    notes = [data.held_note(inputs, (x, group))]
+    if group is None:
+        return [_Panel("", along, grid, data.placed(model, inputs, given), counted)], notes
+    levels, counts = np.unique(group.values[counted], return_counts=True)
+    most = 1 + MOST_PANELS // 4 if draw.law.family.labelled else MOST_PANELS
+    if len(levels) > most:
+        notes.append(f"The {most} largest of {len(levels):,} groups by {group.label}.")
+    largest = np.sort(levels[np.argsort(-counts, kind="stable")[:most]])
+    return [
+        _Panel(
+            group.text(level),
+            along,
+            grid,
+            data.placed(model, inputs, given | {group: constant(level)}),
+            counted & (group.values == level),
+        )
+        for level in largest
+    ], notes
+
+
+def _over_rows(
+    model: BoundModel, draw: Draw, rows: Axis, x: str | None, by: str | None
+) -> tuple[list[_Panel], Array, list[str]]:
+    if x is not None or by is not None:
+        fix = "Leave out x= and by=, to see each row's fitted value in the order of the rows."
+        raise GenstoryError(f"{draw.name} is plotted row by row, and not over an input.", fix=fix)
+    places, counted = np.arange(1, rows.size + 1), data.counted_rows(model, draw)
+    grid = np.where(op.substitute(draw.weight, model.rows).array((rows,)) > 0, places, np.nan)
+    return [_Panel("", rows, grid, dict(model.rows), counted)], places, ["Each row's fitted value."]
+
+
+def _by_label(parts: Sequence[_Panel], labels: Sequence[object], name: str) -> Iterator[_Panel]:
+    for part in parts:
+        for place, label in enumerate(labels[:MOST_PANELS]):
+            title = ", ".join(filter(None, (f"{name} = {label}", part.title)))
+            yield replace(part, title=title, label=place)
+
+
+def scatter(axes: Any, x: Array, y: Array, **style: Any) -> None:
+    """The rows as dots; of very many, an evenly spaced share."""
+    step = -(-len(x) // MOST_POINTS) or 1
+    size, alpha = (22, 0.7) if len(x) <= 100 else (12, 0.45) if len(x) <= 1000 else (5, 0.25)
+    plain = {"color": COLOURS["data"], "label": "data", "linewidths": 0, "alpha": alpha}
+    axes.scatter(x[::step], y[::step], size, **plain | style)
+
+
+def _answers(axes: Any, fitted: Fitted, draw: Draw, part: _Panel, prob: float) -> list[str]:
+    notes = []
+    batch, drawn = drawn_values(fitted, min(1000, max(4_000_000 // part.along.size, 40)))
+    curves = _centre(draw, part.change | drawn, (batch, part.along), part.label)
+    if curves is None:
+        notes.append("The posterior is improper, so it has no curve.")
+    elif not np.isfinite(curves).any():
+        notes.append("The outcome has no mean to draw.")
+    else:
+        lower, middle, upper = np.quantile(curves, sorted([0.5, *tails_of(prob)]), axis=0)
+        label = f"{percent(prob)} credible band"
+        colour = COLOURS["posterior"]
+        axes.fill_between(
+            part.grid, lower, upper, color=colour, alpha=0.2, linewidth=0, label=label
+        )
+        axes.plot(part.grid, middle, **line_style("posterior", "posterior median"))
+        notes.append("The band is equal-tailed, for the outcome's mean and not for a new row.")
+    for answer in ("map", "mle"):
+        values = estimate_values(fitted.model, getattr(fitted, answer))
+        line = _centre(draw, part.change | values, (part.along,), part.label)
+        if line is None or not np.isfinite(line).any():
+            notes.append(f"There is no {TITLES[answer]} to draw.")
+        else:
+            axes.plot(part.grid, line, **line_style(answer))
+    return notes
