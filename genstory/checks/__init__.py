@@ -1,0 +1,1 @@
+"""The numerical answers held against the closed forms, and sampler diagnostics."""

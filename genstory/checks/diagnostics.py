@@ -1,0 +1,141 @@
+"""Whether the sampler can be trusted, in plain words."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from genstory.algebra.axes import Array
+from genstory.checks.words import element_name
+from genstory.errors import counted
+from genstory.results import Check
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+MOST_R_HAT = 1.01
+LEAST_ESS = 400
+MOST_PARETO_K = 0.7
+LEAST_DRAWS = 4  # in a chain, for either to be estimated
+MOST_ELEMENTS = 2_000  # of one name, spread evenly
+
+
+def posterior_of(idata: "xr.DataTree") -> dict[str, Any]:
+    """Each name's draws, with chain and draw as the first axes."""
+    found = idata["posterior"].data_vars.items() if "posterior" in idata.children else ()
+    return {str(name): draws.transpose("chain", "draw", ...) for name, draws in found}
+
+
+def spread_out(positions: Array, most: int) -> Array:
+    count = min(len(positions), most)
+    return positions[np.linspace(0, len(positions) - 1, count).round().astype(int)]
+
+
+def _statistic(name: str, sample: Array, **options: Any) -> Array:
+    from arviz_stats.base import array_stats
+
+    with np.errstate(all="ignore"):
+        return np.asarray(getattr(array_stats, name)(sample, chain_axis=0, draw_axis=1, **options))
+
+
+def effective_size(series: Array) -> Array:
+    """For the average over chains and draws of each element; never more than their number."""
+    count = series.shape[0] * series.shape[1]
+    if series.shape[1] < LEAST_DRAWS:
+        return np.full(series.shape[2], float(series.shape[0]))
+    return np.asarray(np.fmin(_statistic("ess", series, method="mean"), count))
+
+
+def diagnostics(idata: "xr.DataTree") -> Iterator[Check]:
+    stats = idata["sample_stats"] if "sample_stats" in idata.children else None
+    yield from _mixing(posterior_of(idata))
+    if stats is not None and "diverging" in stats.data_vars:
+        yield _divergences(stats["diverging"].values)
+    if stats is not None and "pareto_k" in stats.attrs:
+        yield _pareto_k(float(np.max(stats.attrs["pareto_k"])))
+
+
+def _mixing(drawn: dict[str, Any]) -> Iterator[Check]:
+    r_hats: dict[str, tuple[float, str]] = {}
+    sizes: dict[str, tuple[float, str]] = {}
+    for name, draws in drawn.items():
+        chains, length = draws.shape[:2]
+        if length < LEAST_DRAWS:
+            message = f"Chains of {counted(length, 'draw')} are too short to judge. Raise draws=."
+            yield Check("ess", False, message, tuple(drawn))
+            return
+        sample = draws.values.reshape(chains, length, -1)
+        if sample.dtype.kind not in "fiub":
+            sample = np.unique(sample.astype(str), return_inverse=True)[1].reshape(sample.shape)
+        moving = np.any(sample != sample[:1, :1], axis=(0, 1)) & ~np.isnan(sample).any(axis=(0, 1))
+        positions = spread_out(np.flatnonzero(moving), MOST_ELEMENTS)
+        if not len(positions):
+            continue
+        sample = sample[..., positions].astype(float)
+        r_hat, size = _r_hat(sample), _least_size(sample)
+        for found, values, k in ((r_hats, r_hat, r_hat.argmax()), (sizes, size, size.argmin())):
+            found[name] = float(values[k]), element_name(name, draws, int(positions[k]))
+    if r_hats:
+        yield _agreement(r_hats)
+        yield _precision(sizes)
+
+
+def _r_hat(sample: Array) -> Array:
+    if len(sample) == 1:  # its halves stand for two chains
+        half = sample.shape[1] // 2
+        sample = sample[0, : 2 * half].reshape(2, half, -1)
+    return np.nan_to_num(_statistic("rhat", sample), nan=1.0, posinf=np.inf)
+
+
+def _least_size(sample: Array) -> Array:
+    bulk = _statistic("ess", sample, method="bulk")
+    return np.asarray(np.fmin(bulk, _statistic("ess", sample, method="tail", prob=(0.05, 0.95))))
+
+
+def _agreement(r_hats: dict[str, tuple[float, str]]) -> Check:
+    worst, element = max(r_hats.values())
+    failed = tuple(name for name, (value, _) in r_hats.items() if value > MOST_R_HAT)
+    if not failed:
+        return Check("r_hat", True, f"The chains agree (r_hat at most {worst:.3f}).", tuple(r_hats))
+    advice = (
+        "They may have found different modes: do not trust the draws."
+        if worst > 1.1
+        else "Raise draws=."
+    )
+    message = f"The chains disagree about {element} (r_hat {worst:.3f}, above {MOST_R_HAT})."
+    return Check("r_hat", False, f"{message} {advice}", failed)
+
+
+def _precision(sizes: dict[str, tuple[float, str]]) -> Check:
+    least, element = min(sizes.values())
+    failed = tuple(name for name, (value, _) in sizes.items() if value < LEAST_ESS)
+    if not failed:
+        message = f"The draws are worth at least {least:,.0f} independent ones (ESS)."
+        return Check("ess", True, message, tuple(sizes))
+    message = (
+        f"The draws of {element} are worth only {int(least):,} independent ones (ESS), and "
+        f"intervals need {LEAST_ESS}. Raise draws=."
+    )
+    return Check("ess", False, message, failed)
+
+
+def _divergences(diverging: Array) -> Check:
+    count = int(np.sum(diverging))
+    if not count:
+        return Check("divergences", True, "The sampler had no divergences.")
+    message = (
+        f"{count:,} of {diverging.size:,} draws diverged: the sampler could not enter part of "
+        "the posterior, so the draws may be biased. Firmer priors, above all on scales, often help."
+    )
+    return Check("divergences", False, message)
+
+
+def _pareto_k(k: float) -> Check:
+    if k <= MOST_PARETO_K:
+        message = f"The Laplace approximation is close to the posterior (Pareto k {k:.2f})."
+        return Check("pareto_k", True, message)
+    message = (
+        f"The Laplace approximation is far from the posterior (Pareto k {k:.2f}, above "
+        f'{MOST_PARETO_K}). Leave out sampler="laplace".'
+    )
+    return Check("pareto_k", False, message)

@@ -1,0 +1,171 @@
+"""The draws against the exact posterior, within Monte Carlo error.
+
+Each test is of the average of a bounded function of the draws: the mean and the variance with the
+outer 1% of each tail pulled in, and the share below three quantiles. Bernstein's inequality bounds
+such an average whatever the tails are, and the false-alarm rate is shared among all the tests.
+The bound is exact for independent draws; for a chain it rests on the effective sample size.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from genstory.algebra.axes import Array
+from genstory.checks.diagnostics import effective_size, posterior_of, spread_out
+from genstory.checks.words import apart, element_name
+from genstory.errors import listed
+from genstory.exact.result import Exact
+from genstory.results import Check
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FALSE_ALARM_RATE = 1e-3  # of one fit's checks of its draws, all together
+MOST_ELEMENTS = 500  # of one name, spread evenly, that are compared
+QUANTILES = (0.05, 0.5, 0.95)
+_TAIL = 0.01
+_TESTS = 2 + len(QUANTILES)
+_REFERENCE_DRAWS = 40_000
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """What is known of some elements of a name."""
+
+    positions: Array  # flat
+    quantiles: Callable[[Array], Array]  # one row for each probability
+    error: float = 0.0  # of its own probabilities
+    size: float = np.inf  # if it is itself a sample
+
+
+def _rule() -> tuple[Array, Array]:
+    """Probabilities and weights that average a function of the pulled-in draws."""
+    nodes, weights = np.polynomial.legendre.leggauss(40)
+    z = -ndtri(_TAIL) * nodes
+    weights = weights * np.exp(-z * z / 2)
+    inner = weights / weights.sum() * (1 - 2 * _TAIL)
+    return np.r_[_TAIL, ndtr(z), 1 - _TAIL], np.r_[_TAIL, inner, _TAIL]
+
+
+def _allowance(variance: Array, reach: Array | float, size: Array, tests: int) -> Array:
+    """Bernstein's bound on the error of an average of values within `reach` of their mean."""
+    odds = np.log(2 * tests / FALSE_ALARM_RATE)
+    jump = reach * odds / (3 * size)
+    return np.asarray(jump + np.sqrt(jump**2 + 2 * variance * odds / size))
+
+
+def fault(sample: Array, reference: Reference, tests: int) -> tuple[int, str] | None:
+    """The worst disagreement, if any is beyond chance. The sample is chains × draws × elements."""
+    if not np.isfinite(sample).all():
+        return int(np.argmin(np.isfinite(sample).all(axis=(0, 1)))), "some draws are not finite"
+    probabilities, weights = _rule()
+    nodes, marks = reference.quantiles(probabilities), reference.quantiles(np.array(QUANTILES))
+    mean, pulled = weights @ nodes, np.clip(sample, nodes[0], nodes[-1])
+    ratios: list[Array] = []
+
+    def compare(series: Array, values: Array, wanted: Array | float, shares: Array) -> None:
+        size = 1 / (1 / effective_size(series) + 1 / reference.size)
+        reach = np.abs(values - wanted).max(axis=0)
+        allowed = _allowance(shares @ (values - wanted) ** 2, reach, size, tests)
+        gap = np.abs(series.mean(axis=(0, 1)) - wanted)
+        ratios.append(gap / (allowed + reference.error * reach))
+
+    with np.errstate(all="ignore"):
+        width = nodes[-1] - nodes[0]
+        white, squares = (nodes - mean) / width, ((nodes - mean) / width) ** 2
+        compare((pulled - mean) / width, white, 0.0, weights)
+        compare(((pulled - mean) / width) ** 2, squares, weights @ squares, weights)
+        for share, mark in zip(QUANTILES, marks, strict=True):
+            compare(1.0 * (sample <= mark), np.eye(2, 1), share, np.array([share, 1 - share]))
+    # Quantiles that floats cannot tell apart leave nothing to compare.
+    distinct = np.all(np.diff([nodes[0], *marks, nodes[-1]], axis=0) > 0, axis=0)
+    excess = np.where(distinct, ratios, 0.0)
+    test, k = np.unravel_index(np.argmax(excess), excess.shape)
+    if excess[test, k] <= 1:
+        return None
+    what, found, wanted = [
+        ("mean", pulled[..., k].mean(), mean[k]),
+        ("sd", pulled[..., k].std(), np.sqrt(weights @ squares[:, k]) * width[k]),
+        *(
+            (f"{share:.0%} quantile", np.quantile(sample[..., k], share), mark[k])
+            for share, mark in zip(QUANTILES, marks, strict=True)
+        ),
+    ][test]
+    return int(k), "the {} is {}, not {}".format(what, *apart(found, wanted))
+
+
+def _closed(exact: Exact, name: str) -> Iterator[Reference]:
+    law = exact._marginals[name]
+    has_law = law.elementwise()[1].ravel()
+    positions = spread_out(np.flatnonzero(has_law), MOST_ELEMENTS)
+    some = law.element(np.unravel_index(positions, law.shape) if law.shape else ())
+    if len(positions) and some:
+        frozen = some.frozen()
+        yield Reference(positions, lambda q: frozen.ppf(q[:, None]))
+    if law.is_matrix and not has_law.all():  # off the diagonal, by the matrix's own sampler
+        rest = spread_out(np.flatnonzero(~has_law), MOST_ELEMENTS // 10)
+        drawn = np.column_stack([_off_diagonal(law, position) for position in rest])
+        yield Reference(rest, lambda q: np.quantile(drawn, q, axis=0), size=_REFERENCE_DRAWS)
+
+
+def _off_diagonal(law: Any, position: int) -> Array:
+    """Draws of one entry, from the 2 × 2 matrix that holds it."""
+    *group, row, column = np.unravel_index(position, law.shape)
+    nu, scale = (x[tuple(group)] for x in law.arguments)
+    rng, count = np.random.default_rng(position), _REFERENCE_DRAWS
+    a, b, c = scale[row, row], scale[row, column], scale[column, column]
+    noise = rng.standard_normal(count) * np.sqrt(c - b * b / a)
+    if law.family == "Wishart":
+        first = a * rng.chisquare(nu, count)
+        return np.asarray(first * b / a + np.sqrt(first) * noise)
+    nu = nu - len(scale) + 2
+    slope = b / a + noise / np.sqrt(a * rng.chisquare(nu, count))
+    return np.asarray(a / rng.chisquare(nu - 1, count) * slope)
+
+
+def _numerical(exact: Exact, name: str) -> Iterator[Reference]:
+    from genstory.exact.quadrature import ACCURACY
+
+    curves = exact.quadrature[name].curves.ravel()
+    yield Reference(
+        np.arange(len(curves)), lambda q: np.column_stack([c.ppf(q) for c in curves]), ACCURACY
+    )
+
+
+def check_draws(idata: "xr.DataTree", exact: Exact) -> Iterator[Check]:
+    drawn = posterior_of(idata)
+    closed = {name: list(_closed(exact, name)) for name in exact._marginals if name in drawn}
+    numerical = {name: list(_numerical(exact, name)) for name in exact.quadrature if name in drawn}
+    every = [found for group in (closed, numerical) for own in group.values() for found in own]
+    tests = _TESTS * sum(len(reference.positions) for reference in every)
+    if closed:
+        yield _verdict("draws", "the closed form", drawn, closed, tests)
+    if numerical:
+        yield _verdict("quadrature", "numerical quadrature", drawn, numerical, tests)
+
+
+def _verdict(
+    kind: str,
+    source: str,
+    drawn: Mapping[str, Any],
+    references: Mapping[str, list[Reference]],
+    tests: int,
+) -> Check:
+    faults, partial = {}, []
+    for name, own in references.items():
+        sample = drawn[name].values.reshape(*drawn[name].shape[:2], -1)
+        if any(len(reference.positions) == MOST_ELEMENTS < sample.shape[2] for reference in own):
+            partial.append(f" Of {name}, {MOST_ELEMENTS} elements were compared.")
+        for reference in own:
+            if found := fault(sample[..., reference.positions], reference, tests):
+                element = element_name(name, drawn[name], int(reference.positions[found[0]]))
+                faults[name] = f"for {element} {found[1]}"
+    if faults:
+        details = "; ".join(list(faults.values())[:3])
+        message = f"The draws differ from {source} by more than Monte Carlo error: {details}."
+        return Check(kind, False, message, tuple(faults))
+    message = f"The draws agree with {source} for {listed(references)}, within Monte Carlo error."
+    return Check(kind, True, message + "".join(partial), tuple(references))

@@ -1,0 +1,1 @@
+"""Closed forms, found in the bound model. NumPy and SciPy only."""

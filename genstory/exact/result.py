@@ -1,0 +1,276 @@
+"""What `Story.exact` returns."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import BATCH, Axes, Axis
+from genstory.algebra.expression import Expression, symbols_in
+from genstory.data.table import Table
+from genstory.errors import GenstoryError, printable
+from genstory.exact.derivation import Derivation, derivation
+from genstory.exact.findings import Finding, findings, log_evidence
+from genstory.exact.layout import Values
+from genstory.exact.marginals import Marginal
+from genstory.exact.parts import Part, Solution
+from genstory.exact.sampling import no_closed_form
+from genstory.model.bound import BoundModel
+from genstory.model.labelling import labelled
+from genstory.model.script import Script
+from genstory.names import Named
+
+if TYPE_CHECKING:
+    from genstory.exact.quadrature import Integral, Numerical
+    from genstory.results import Number
+
+type Index = int | tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Exact(Mapping[str, Any]):
+    """A mapping from each name to the frozen SciPy distribution of its marginal posterior.
+
+    A name with no closed form has no entry, and `reasons` says why.
+
+    >>> import genstory as gs
+    >>> exact = gs.Story("θ ~ Beta(2, 2); x ~ Bernoulli(θ)").exact({"x": list("HHTHT")})
+    >>> exact.labels["theta"], exact.mle["θ"], round(exact.log_evidence, 4)
+    ('Beta(5, 4)', 0.6, -3.8431)
+    """
+
+    _script: Script
+    _model: BoundModel
+    _make_story: Callable[..., Any]
+    _table: Table | None
+    _findings: tuple[Finding, ...]
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self and name in self.reasons:
+            raise KeyError(self.reasons[name])
+        return self._marginals[name].frozen()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._marginals
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._marginals)
+
+    def __len__(self) -> int:
+        return len(self._marginals)
+
+    @property
+    def _parts(self) -> list[Part]:
+        return [part for found in self._findings if found.solution for part in found.solution.parts]
+
+    @cached_property
+    def _marginals(self) -> Named[Marginal]:
+        laws: dict[str, Marginal | None] = {}
+        with np.errstate(all="ignore"):
+            owners = {}
+            for part in self._parts:
+                for unknown, law in part.marginals().items():
+                    laws[unknown.name], owners[unknown.symbol] = law, part
+            reported = self._model.filled.reported
+            for quantity in (q for q in reported if q.name not in laws):
+                (owner, *others) = {owners.get(x) for x in symbols_in(quantity.value)} or {None}
+                if owner and not others:
+                    laws[quantity.name] = owner.law_of(quantity.value, quantity.axes)
+        return Named((q.name, found) for q in reported if (found := laws.get(q.name)))
+
+    @property
+    def labels(self) -> Named[str]:
+        """Each posterior in a few words, such as "Beta(5, 4)"."""
+        return Named((name, str(law)) for name, law in self._marginals.items())
+
+    def _element(self, name: str, index: Index) -> Marginal | None:
+        if name not in self:
+            return None
+        law, place = self._marginals[name], index if isinstance(index, tuple) else (index,)
+        inside = all(-n <= k < n for k, n in zip(place, law.shape, strict=False))
+        if len(place) != len(law.shape) or not inside:
+            fix = "Give one position, from 0, for each axis."
+            raise GenstoryError(f"{name} has shape {law.shape}, and no element {place}.", fix=fix)
+        return law.element(place)
+
+    def label(self, name: str, index: Index = ()) -> str | None:
+        """The posterior of the element at those positions, in a few words.
+
+        >>> import genstory as gs
+        >>> gs.Story("y ~ Categorical(p)").exact({"y": list("abcc")}).label("p", 2)
+        'Beta(3, 4)'
+        """
+        law = self._element(name, index)
+        return None if law is None else str(law)
+
+    def marginal(self, name: str, index: Index = ()) -> Any:
+        """The frozen distribution of the element at those positions; None if it has no closed form.
+
+        >>> import genstory as gs
+        >>> exact = gs.Story("y ~ Categorical(p)").exact({"y": list("abcc")})
+        >>> round(float(exact.marginal("p", 2).mean()), 4)
+        0.4286
+        """
+        law = self._element(name, index)
+        return None if law is None else law.frozen()
+
+    def _reported(self, values: Values, batch: Axes = ()) -> dict[str, tuple[Expression, Axes]]:
+        return {
+            q.name: (op.substitute(q.value, values), (*batch, *q.axes))
+            for q in self._model.filled.reported
+            if all(x in values for x in symbols_in(q.value))
+        }
+
+    def _point(self, kind: str) -> dict[str, tuple[Expression, Axes]]:
+        values = {x: v for found in self._findings for x, v in getattr(found, kind).items()}
+        reported = self._reported(values).items()
+        return {name: pair for name, pair in reported if not np.isnan(pair[0].detail).all()}
+
+    def _labelled(self, found: Mapping[str, tuple[Expression, Axes]]) -> "Named[Number]":
+        return Named(
+            (name, labelled(self._model, x.array(axes), axes, name) if axes else float(x.detail))
+            for name, (x, axes) in found.items()
+        )
+
+    @property
+    def mle(self) -> "Named[Number]":
+        """The closed-form MLEs, whatever the priors. NaN marks an element with no one maximum."""
+        return self._labelled(self._point("mle"))
+
+    @property
+    def map(self) -> "Named[Number]":
+        """The closed-form MAPs. NaN marks an element with no one maximum."""
+        return self._labelled(self._point("map"))
+
+    @cached_property
+    def log_evidence(self) -> float | None:
+        """log P(observed); None if a block has no closed form or an improper prior."""
+        return log_evidence(self._model, self._findings)
+
+    @property
+    def reasons(self) -> Named[str]:
+        """For each unknown with no closed form, why."""
+        return Named(
+            (unknown.name, f"{unknown.name} has no closed form: {found.reason}.")
+            for found in self._findings
+            for unknown in found.block.unknowns
+            if found.solution is None
+        )
+
+    @cached_property
+    def derivations(self) -> tuple[Derivation, ...]:
+        """The update rules, with these data's numbers in them."""
+        with np.errstate(all="ignore"):
+            return tuple(
+                derivation({u.name: law for u, law in part.marginals().items()}, part.steps())
+                for part in self._parts
+            )
+
+    @cached_property
+    def _integrals(self) -> "tuple[Integral, ...]":
+        from genstory.exact.quadrature import integrate
+
+        open_blocks = (f.block for f in self._findings if not f.solution and f.has_plain_density)
+        return tuple(found for block in open_blocks if (found := integrate(block)))
+
+    @property
+    def quadrature(self) -> "Named[Numerical]":
+        """Posteriors by numerical integration, of blocks of one or two numbers with no closed form.
+
+        >>> import genstory as gs
+        >>> exact = gs.Story("r ~ Gamma(2, 1); k ~ Poisson(r + 1)").exact({"k": [2, 0, 5]})
+        >>> "r" in exact, round(exact.quadrature["r"].mean, 3)
+        (False, 1.393)
+        """
+        return Named(pair for found in self._integrals for pair in found.marginals.items())
+
+    def _solutions(self, fix: str) -> list[Solution]:
+        for found in self._findings:
+            if found.solution is None:
+                raise no_closed_form(found.block, found.reason, fix)
+        return [found.solution for found in self._findings if found.solution]
+
+    def sample(self, draws: int = 1000, seed: int | None = None) -> "Named[Number]":
+        """Independent draws from the joint posterior, which keep the correlations between names.
+
+        >>> import genstory as gs
+        >>> gs.Story("x ~ Bernoulli(p)").exact({"x": [1, 0]}).sample(5, seed=1)["p"].shape
+        (5,)
+        """
+        if not isinstance(draws, int | np.integer) or draws < 1:
+            raise GenstoryError(f"draws is {draws!r}.", fix="Ask for a whole number, at least 1.")
+        batch, rng = (Axis(BATCH, "draw", int(draws)),), np.random.default_rng(seed)
+        values: Values = {}
+        with np.errstate(all="ignore"):
+            for solution in self._solutions("Draw with story.posterior."):
+                values |= solution.draw(batch, rng)
+        return self._labelled(self._reported(values, batch))
+
+    def predictive(self, new: object = None) -> Named[Any]:
+        """For each observed name, the frozen distribution of a new value in each row of `new`.
+
+        `new` holds the columns that the line uses; it is not needed if the line uses none.
+
+        >>> import genstory as gs
+        >>> exact = gs.Story("x ~ Bernoulli(p)").exact({"x": [1, 1, 1]})
+        >>> round(float(exact.predictive()["x"].pmf(1)), 4)
+        0.8
+        """
+        from genstory.exact.predictive import predictive
+
+        return predictive(self._model, self._findings, new)
+
+    def update(self, more_data: object) -> "Exact":
+        """The closed forms after more rows, as from one fit on all the data.
+
+        Labels may be new. Codings and standardising constants stay those of the first data.
+
+        >>> import genstory as gs
+        >>> exact = gs.Story("x ~ Bernoulli(p)").exact({"x": list("HHT")})
+        >>> exact.update({"x": list("HT")}).labels["p"]
+        'Beta(4, 3)'
+        """
+        from genstory.exact.updating import extended
+
+        table, model = extended(self._script, self._model, self._table, more_data)
+        return Exact(self._script, model, self._make_story, table, tuple(findings(model)))
+
+    @cached_property
+    def story(self) -> Any:
+        """The story with the posterior as its prior.
+
+        >>> import genstory as gs
+        >>> print(gs.Story("x ~ Bernoulli(p)").exact({"x": list("HHT")}).story)
+        p ~ Beta(3, 2)
+        x ~ Bernoulli(p)
+        """
+        from genstory.exact.retelling import retold
+
+        solutions = self._solutions("Fit the first story to all the data.")
+        return retold(self._script, self._model, solutions, self._make_story)
+
+    def __repr__(self) -> str:
+        lines = [found.text for found in self.derivations]
+        derived = {name for found in self.derivations for name in found.names}
+        lines += [
+            printable(f"{name} | data ~ {law}")
+            for name, law in self._marginals.items()
+            if name not in derived
+        ]
+        for found in self._findings:
+            if found.solution is None:
+                message = no_closed_form(found.block, found.reason, "").message
+                lines.append(printable(message[0].upper() + message[1:]))
+        if self.log_evidence is not None:
+            lines.append(f"log evidence = {self.log_evidence:.6g}")
+        return "\n".join(lines)
+
+    def _repr_latex_(self) -> str | None:
+        if self.reasons or not self.derivations:
+            return None
+        return "\n".join(f"$$\n{found.latex}\n$$" for found in self.derivations)
