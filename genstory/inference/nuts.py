@@ -2,15 +2,19 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from genstory.algebra.axes import Array
-from genstory.inference.frames import Frame
+from genstory.inference.whitening import Frame
 from genstory.plan.objective import ExpressionObjective
 from genstory.progress import Advance
+
+if TYPE_CHECKING:
+    from genstory.backend.native.machine import Machine
 
 # nutpie's names, and ArviZ's
 _STATISTICS = {
@@ -59,7 +63,44 @@ def run_nutpie(job: Job, advance: Advance) -> Chains:
     from threadpoolctl import threadpool_limits
 
     with threadpool_limits(1):
-        return _run(job, lambda start: _interpreted(job, start), 1, advance)
+        if not job.fast:
+            return _run(job, lambda start: _interpreted(job, start), 1, advance)
+        from genstory.backend.native.machine import Listing, Machine
+
+        listing = Listing(*job.frame.applied(job.objective))
+        failures: list[BaseException] = []
+        # Threads that keep handing the GIL to one another are slower than one.
+        threads = 1 if listing.needs_python and not listing.long else cores()
+        chains = _run(job, lambda x: _native(Machine(listing, failures), x), threads, advance)
+    if failures:
+        raise failures[0]
+    tiles = ", going through the rows in blocks that fit the cache" if listing.long else ""
+    return replace(chains, methods=(f"the gradient in machine code{tiles}",))
+
+
+def _native(machine: "Machine", start: Array) -> Any:
+    from nutpie.compile_pymc import CompiledPyMCModel
+
+    from genstory.backend.native.loops import entries
+
+    density, keep = (SimpleNamespace(address=address) for address in entries())
+    # Despite its name this is nutpie's record for any pair of C functions. It keeps the machine.
+    return CompiledPyMCModel(
+        dims={},
+        compiled_logp_func=density,
+        compiled_expand_func=keep,
+        initial_point_func=lambda _: start,
+        shared_data={},
+        shared_var_keys={},
+        user_data=machine.header,
+        n_expanded=start.size,
+        shape_info=(["white"], [slice(start.size)], [start.shape]),
+        logp_func=machine,
+        expand_func=None,
+        _n_dim=start.size,
+        _shapes={"white": start.shape},
+        _coords=None,
+    )
 
 
 def _interpreted(job: Job, start: Array) -> Any:

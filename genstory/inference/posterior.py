@@ -8,20 +8,16 @@ from numbers import Integral
 import numpy as np
 import xarray as xr
 
-from genstory.algebra.axes import BATCH, Axes, Axis, size_of
-from genstory.algebra.expression import Expression
+from genstory.algebra.axes import BATCH, Axes, Axis, shape_of, size_of
 from genstory.errors import GenstoryError, Notice, listed, suggestion
 from genstory.inference import samplers, trace
-from genstory.inference.estimate import block_guess
-from genstory.inference.nuts import run_nutpie
-
-try:
-    from genstory.inference.propriety import why_improper
-except ModuleNotFoundError:
-    why_improper = lambda block, fast: None  # noqa: E731
+from genstory.inference.jax_nuts import run_numpyro
+from genstory.inference.nuts import Chains, run_nutpie
+from genstory.inference.propriety import block_guess, remote_tails, why_improper
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel
-from genstory.plan.modes import Values
+from genstory.plan.missing import with_missing_latents
+from genstory.plan.modes import Intractable, Values
 from genstory.plan.sampling import sampling_plan
 
 type Drawer = Callable[[BoundModel, Axes, np.random.Generator], Values]
@@ -64,21 +60,15 @@ class Posterior:
 
 
 def posterior(model: BoundModel, settings: Settings, drawer: Drawer | None = None) -> Posterior:
-    """An improper block is reported and left out. `drawer` serves `sampler="exact"`."""
-    check_memory(model, settings)
-    reasons = {block: why_improper(block, settings.fast) for block in blocks(model.filled)}
-    return _sampled(model, reasons, settings, drawer)
+    """A block that cannot be sampled is reported and left out. `drawer` serves sampler="exact"."""
+    return _sampled(model, settings, drawer, required=False)
 
 
 def required_posterior(
     model: BoundModel, settings: Settings, drawer: Drawer | None = None
 ) -> xr.DataTree:
-    """The draws alone, with their notices in `attrs`; an error if any block is improper."""
-    check_memory(model, settings)
-    reasons = {block: why_improper(block, settings.fast) for block in blocks(model.filled)}
-    if improper := [reason.message for reason in reasons.values() if reason]:
-        raise GenstoryError(" ".join(improper))
-    found = _sampled(model, reasons, settings, drawer)
+    """The draws alone, with their notices in `attrs`; an error if any block cannot be sampled."""
+    found = _sampled(model, settings, drawer, required=True)
     if found.notices:
         found.idata.attrs["notices"] = "\n".join(map(str, found.notices))
     return found.idata
@@ -92,7 +82,8 @@ def check_memory(model: BoundModel, settings: Settings) -> None:
     except ValueError:
         fix = "Set it to a number of gigabytes."
         raise GenstoryError(f"{MEMORY_VARIABLE} is {given!r}.", fix=fix) from None
-    sizes = {quantity.name: size_of(quantity.axes) for quantity in model.reported}
+    sizes = {unknown.name: size_of(unknown.axes) for unknown in model.unknowns}
+    sizes |= {quantity.name: size_of(quantity.axes) for quantity in model.reported}
     needed = 8e-9 * settings.chains * settings.draws * sum(sizes.values())
     if needed > limit:
         largest = max(sizes, key=sizes.__getitem__)
@@ -110,33 +101,40 @@ def check_memory(model: BoundModel, settings: Settings) -> None:
 
 
 def _sampled(
-    model: BoundModel,
-    reasons: dict[BoundModel, Notice | None],
-    settings: Settings,
-    drawer: Drawer | None,
+    model: BoundModel, settings: Settings, drawer: Drawer | None, required: bool
 ) -> Posterior:
+    whole = with_missing_latents(model)
+    check_memory(whole, settings)
+    reasons = {block: why_improper(block, settings.fast) for block in blocks(whole.filled)}
+    notices = [reason for reason in reasons.values() if reason]
+    if required and notices:
+        raise GenstoryError(" ".join(map(str, notices)))
     batch = (Axis(BATCH, "chain", settings.chains), Axis(BATCH, "draw", settings.draws))
-    streams = np.random.default_rng(settings.seed).spawn(len(reasons))
-    parts = [
-        _block_draws(block, batch, rng, settings, drawer)
-        for (block, reason), rng in zip(reasons.items(), streams, strict=True)
-        if reason is None
-    ]
-    values: dict[Expression, Expression] = {}
-    for part in parts:
-        values.update(part.values)
+    parts, streams = [], np.random.default_rng(settings.seed).spawn(len(reasons))
+    for (block, reason), rng in zip(reasons.items(), streams, strict=True):
+        try:
+            parts += [] if reason else [_block_draws(block, batch, rng, settings, drawer)]
+        except Intractable as why:
+            names = tuple(unknown.name for unknown in block.unknowns if not unknown.is_hidden)
+            message = f"The posterior of {listed(names)} is not sampled: {str(why).rstrip('.')}."
+            if required:
+                raise GenstoryError(message) from None
+            notices.append(Notice("not_sampled", message, names))
+    notices += [notice for part in parts for notice in part.notices]
+    notices += remote_tails(whole, settings.fast)
+    values = {source: value for part in parts for source, value in part.values.items()}
     statistics = trace.statistics_group([part.statistics for part in parts], batch)
     statistics.attrs["sampler"] = settings.sampler
     if shapes := [part.pareto_k for part in parts if part.pareto_k is not None]:
         statistics.attrs["pareto_k"] = float(np.max(shapes))
     groups = {
-        "posterior": trace.posterior_group(model, values, batch),
+        "posterior": trace.posterior_group(whole, values, batch),
         "sample_stats": statistics,
         **trace.data_groups(model),
+        **trace.responsibility_groups(whole, [x for part in parts for x in part.responsibilities]),
     }
-    notices = (*filter(None, reasons.values()), *(x for part in parts for x in part.notices))
     methods = dict.fromkeys(method for part in parts for method in part.methods)
-    return Posterior(xr.DataTree.from_dict(groups), notices, tuple(methods))
+    return Posterior(xr.DataTree.from_dict(groups), tuple(notices), tuple(methods))
 
 
 def _block_draws(
@@ -151,8 +149,8 @@ def _block_draws(
         return samplers.Drawn(drawer(block, batch, rng), methods=("drawn from the closed form",))
     plan = sampling_plan(block, block_guess(block, settings.fast), settings.fast)
     if not plan.coordinates.size:
-        values, notices = plan.recover(np.zeros((settings.chains, settings.draws, 0)), batch, rng)
-        return samplers.Drawn(values, notices=notices, methods=plan.methods)
+        return samplers.recovered(plan, Chains(np.zeros((*shape_of(batch), 0)), {}), batch, rng)
     if settings.sampler == "laplace":
         return samplers.laplace(plan, batch, rng)
-    return samplers.nuts(plan, batch, rng, run_nutpie, settings.fast, settings.progress)
+    run = run_numpyro if settings.sampler == "numpyro" else run_nutpie
+    return samplers.nuts(plan, batch, rng, run, settings.fast, settings.progress)

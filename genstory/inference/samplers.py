@@ -2,18 +2,19 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from genstory.algebra.axes import Array, Axes, shape_of
-from genstory.errors import GenstoryError, Notice, counted, listed
-from genstory.inference import frames
+from genstory.errors import Notice, counted, listed
+from genstory.inference import whitening
 from genstory.inference.newton import climb
 from genstory.inference.nuts import Chains, Job, Tuning
-from genstory.plan.modes import Values
+from genstory.plan.modes import Intractable, Values
 from genstory.plan.objective import ExpressionObjective
+from genstory.plan.recovery import Responsibility
 from genstory.plan.sampling import SamplingPlan
 from genstory.progress import Advance, progress
 
@@ -29,7 +30,20 @@ class Drawn:
     statistics: Mapping[str, Array] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
     methods: tuple[str, ...] = ()
+    responsibilities: tuple[Responsibility, ...] = ()
     pareto_k: float | None = None
+
+
+def recovered(
+    plan: SamplingPlan, chains: Chains, batch: Axes, rng: np.random.Generator, *notices: Notice
+) -> Drawn:
+    """From the points to every unknown, the summed-out ones too."""
+    values, more = plan.recover(chains.points, batch, rng)
+    methods = (*plan.methods, *chains.methods)
+    shares = (
+        plan.responsibilities(chains.points, batch) if hasattr(plan, "responsibilities") else ()
+    )
+    return Drawn(values, chains.statistics, (*notices, *more), methods, shares)
 
 
 def _names(plan: SamplingPlan) -> tuple[str, ...]:
@@ -48,31 +62,29 @@ def nuts(
     objective, names = ExpressionObjective(plan.coordinates, plan.density), _names(plan)
     count, draws = shape_of(batch)
 
-    def attempt(frame: frames.Frame, tuning: Tuning, label: str) -> Chains:
-        starts = [frames.dispersed(objective, frame, rng) for _ in range(count)]
+    def attempt(frame: whitening.Frame, tuning: Tuning, label: str) -> Chains:
+        starts = [whitening.dispersed(objective, frame, rng) for _ in range(count)]
         for white in starts:
             value, gradient = objective.value_and_gradient(frame.points(white))
             if not (np.isfinite(value) and np.isfinite(gradient).all()):
-                raise GenstoryError(
-                    f"No values of {listed(names)} were found at which the posterior has a "
-                    "density and a slope, so sampling cannot start.",
-                    fix="Check that the priors allow values under which the data are possible.",
+                raise Intractable(
+                    "no values were found at which it has a density and a slope. Check that the "
+                    "priors allow values under which the data are possible"
                 )
         seeds = rng.integers(2**62, size=count).tolist()
         steps = count * (draws + tuning.warm_up)
         with progress(f"{label} {listed(names, 4)}", steps, shown) as advance:
             return run(Job(objective, frame, starts, seeds, draws, tuning, fast), advance)
 
-    frame = frames.choose_frame(objective, plan.start, fast)
-    chains = attempt(frame, SHORT if frame.misfit < frames.TRUSTED else USUAL, "Sampling")
+    frame = whitening.choose_frame(objective, plan.start, fast)
+    chains = attempt(frame, SHORT if frame.misfit < whitening.TRUSTED else USUAL, "Sampling")
     notices: tuple[Notice, ...] = ()
     if first := trouble(chains):
-        frame = frames.learned_frame(chains.points, fast, frame)
+        frame = whitening.learned_frame(chains.points, fast, frame)
         chains = attempt(frame, CAREFUL, "Sampling again")
         notices = (_retried(names, first, trouble(chains)),)
-    values, more = plan.recover(chains.points, batch, rng)
-    methods = (*plan.methods, *frame.method, *chains.methods)
-    return Drawn(values, chains.statistics, (*notices, *more), methods)
+    chains = replace(chains, methods=(*frame.method, *chains.methods))
+    return recovered(plan, chains, batch, rng, *notices)
 
 
 def _retried(names: tuple[str, ...], first: str, second: str) -> Notice:
@@ -119,20 +131,13 @@ def laplace(plan: SamplingPlan, batch: Axes, rng: np.random.Generator) -> Drawn:
     objective, names = ExpressionObjective(plan.coordinates, plan.density), _names(plan)
     size, fix = plan.coordinates.size, 'Use sampler="nutpie".'
     if size > MOST_LAPLACE:
-        raise GenstoryError(
-            f"The Normal approximation takes at most {MOST_LAPLACE:,} numbers, "
-            f"and there are {size:,} in {listed(names)}.",
-            fix=fix,
-        )
+        limit = f"the Normal approximation takes at most {MOST_LAPLACE:,} numbers"
+        raise Intractable(f"{limit}, and there are {size:,}. {fix}")
     top = climb(objective, plan.start, np.eye(size))
     curvature = objective.curvature(top.point, np.eye(size))
-    root = frames.inverse_root(curvature)
+    root = whitening.inverse_root(curvature)
     if root is None or top.gain > 1e-4 or np.linalg.eigvalsh(root.T @ curvature @ root)[0] < 0.5:
-        raise GenstoryError(
-            f"The posterior of {listed(names)} has no smooth peak, so it has no Normal "
-            "approximation.",
-            fix=fix,
-        )
+        raise Intractable(f"it has no smooth peak, and so no Normal approximation. {fix}")
     white = rng.standard_normal((*shape_of(batch), size))
     points = top.point + white @ root.T
     heights = np.array([objective.value(point) for point in points.reshape(-1, size)])
@@ -148,10 +153,9 @@ def laplace(plan: SamplingPlan, batch: Axes, rng: np.random.Generator) -> Drawn:
     else:
         verdict = f"Its Pareto k is {shape:.2f}; above 0.7 it would be a poor one."
     message = f"The draws of {listed(names)} are from a Normal approximation. {verdict}"
-    values, more = plan.recover(points, batch, rng)
-    notices = (Notice("laplace", message, names), *more)
-    methods = (*plan.methods, "the Normal approximation at the mode")
-    return Drawn(values, {"lp": heights}, notices, methods, shape)
+    chains = Chains(points, {"lp": heights}, ("the Normal approximation at the mode",))
+    drawn = recovered(plan, chains, batch, rng, Notice("laplace", message, names))
+    return replace(drawn, pareto_k=shape)
 
 
 def pareto_k(log_ratios: Array) -> float:

@@ -13,6 +13,7 @@ from genstory.algebra.expression import symbols_in
 from genstory.model.bound import BoundModel
 from genstory.model.labelling import labelled
 from genstory.plan.modes import Values
+from genstory.plan.recovery import Responsibility
 
 # How independent blocks' statistics combine; the rest keep the worst block's.
 _MERGES: dict[str, Callable[[Any, Any], Any]] = {
@@ -49,6 +50,22 @@ def statistics_group(parts: Sequence[Mapping[str, Array]], batch: Axes) -> xr.Da
         found = [part[name] for part in parts if name in part]
         merged[name] = reduce(_MERGES.get(name, np.maximum), found)
     return xr.Dataset({name: (list(coordinates), x) for name, x in merged.items()}, coordinates)
+
+
+def responsibility_groups(
+    model: BoundModel, shares: Sequence[Responsibility]
+) -> dict[str, xr.Dataset]:
+    """The posterior probability of each value of the discrete unknowns that were summed out."""
+    found = {}
+    for share in (share for share in shares if not share.unknown.is_hidden):
+        name, labels = share.unknown.name, share.unknown.labels
+        states = [labels[state] for state in share.states] if labels else share.states
+        like = labelled(model, share.probabilities[..., 0], share.unknown.axes)
+        last = {f"{name}_value": states}
+        found[name] = xr.DataArray(
+            share.probabilities, {**like.coords, **last}, (*like.dims, *last)
+        )
+    return {"responsibilities": xr.Dataset(found)} if found else {}
 
 
 def data_groups(model: BoundModel) -> dict[str, xr.Dataset]:

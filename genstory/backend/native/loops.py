@@ -1,0 +1,224 @@
+"""Small loops compiled by LLVM when first needed, and the driver that runs a table of them.
+
+A loop knows nothing of any story or size, so it is compiled once in a process and nothing is
+written to disk. A row of the table is: the loop's address, the outer and the inner count, and for
+each of four operands, the target first, its address, outer stride and inner stride, in bytes.
+"""
+
+import ctypes
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache, reduce
+from threading import Lock
+from typing import Any, NamedTuple
+
+from llvmlite import binding as llvm
+from llvmlite import ir
+
+from genstory.backend.native.formulas import DOUBLE, FORMULAS, FROM_C, FROM_SCIPY, WORD, Number
+
+OPERANDS = 4
+ROW_LENGTH = 3 + 3 * OPERANDS
+BYTES = 8
+
+_BYTE, _VOID = ir.IntType(8), ir.VoidType()
+_ADDRESS, _WORDS, _DOUBLES = _BYTE.as_pointer(), WORD.as_pointer(), DOUBLE.as_pointer()
+_LOOP = ir.FunctionType(_VOID, [_WORDS])
+_LOCK = Lock()
+_COMPILED: dict["Loop", int] = {}
+_ENGINES: list[Any] = []  # they own the code
+
+
+class Loop(NamedTuple):
+    """`mode` is "set", "add" or "maximum" into the target; "gather"; or "scatter"."""
+
+    formula: str
+    mode: str
+    strides: tuple[int | None, ...]  # each operand's inner stride, if it is fixed in the code
+    width: int = 1  # outer steps of a sum taken at once: memory serves several streams faster
+
+
+@contextmanager
+def _repeat(build: Any, count: Any) -> Iterator[Any]:
+    """Gives the index of a loop that runs at least once."""
+    before, body, after = build.block, build.append_basic_block(), build.append_basic_block()
+    build.branch(body)
+    build.position_at_end(body)
+    index = build.phi(WORD)
+    index.add_incoming(WORD(0), before)
+    yield index
+    following = build.add(index, WORD(1), flags=("nuw", "nsw"))
+    index.add_incoming(following, build.block)
+    build.cbranch(build.icmp_signed("<", following, count), body, after)
+    build.position_at_end(after)
+
+
+def _function(module: Any, name: str, kind: Any) -> tuple[Any, Any]:
+    function = ir.Function(module, kind, name)
+    return function, ir.IRBuilder(function.append_basic_block())
+
+
+def _element(build: Any, address: Any, offset: Any, kind: Any = _DOUBLES) -> Any:
+    return build.bitcast(build.gep(address, [offset], inbounds=True), kind)
+
+
+def _inner(module: Any, loop: Loop, name: str) -> Any:
+    """Takes the count, then the operands' addresses, inner strides and outer strides."""
+    count = len(loop.strides)
+    kind = ir.FunctionType(_VOID, [WORD, *[_ADDRESS] * count, *[WORD] * 2 * count])
+    function, build = _function(module, name, kind)
+    function.linkage = "internal"
+    places, along, across = (function.args[1 + k * count :][:count] for k in range(3))
+    places[0].add_attribute("noalias")
+    strides = [x if own is None else WORD(own) for own, x in zip(loop.strides, along, strict=True)]
+    lines = [
+        [build.gep(x, [build.mul(step, WORD(k))]) for x, step in zip(places, across, strict=True)]
+        for k in range(loop.width)
+    ]
+    reduces = loop.mode == "add" and loop.strides[0] == 0
+    totals = [build.alloca(DOUBLE) for _ in lines if reduces]
+    for total in totals:
+        build.store(DOUBLE(0.0), total)
+    with _repeat(build, function.args[0]) as index:
+        offsets = [build.mul(index, stride) for stride in strides]
+        if loop.mode in ("gather", "scatter"):  # the last operand holds positions in the table
+            position = build.load(_element(build, places[-1], offsets.pop(), _WORDS))
+            offsets[loop.mode == "gather"] = build.mul(position, WORD(BYTES))
+        target, values = _element(build, places[0], offsets[0]), []
+        for line in lines:
+            sources = (_element(build, line[k], offsets[k]) for k in range(1, len(offsets)))
+            values.append(FORMULAS[loop.formula](*(Number(build, build.load(x)) for x in sources)))
+        if reduces:  # only these sums may be reordered, which lets them be vectorised
+            for total, value in zip(totals, values, strict=True):
+                flags = ("reassoc", "contract", "nsz")
+                build.store(build.fadd(build.load(total), value.value, flags=flags), total)
+        elif loop.mode in ("set", "gather"):
+            build.store(values[0].value, target)
+        else:
+            join = FORMULAS["maximum" if loop.mode == "maximum" else "add"]
+            build.store(reduce(join, values, Number(build, build.load(target))).value, target)
+    for total, line in zip(totals, lines, strict=False):
+        target = _element(build, line[0], WORD(0))
+        build.store(build.fadd(build.load(target), build.load(total)), target)
+    build.ret_void()
+    return function
+
+
+def _words(build: Any, row: Any, count: int) -> list[Any]:
+    return [build.load(build.gep(row, [WORD(place)])) for place in range(count)]
+
+
+def _define(module: Any, loop: Loop, name: str) -> None:
+    inner = _inner(module, loop, f"{name}_inner")
+    function, build = _function(module, name, _LOOP)
+    if None in loop.strides:  # short or strided: not worth the time that vectorising takes
+        for slow in (function, inner):
+            slow.attributes.add("minsize")
+            slow.attributes.add("optsize")
+    _, outer, count, *rest = _words(build, function.args[0], 3 + 3 * len(loop.strides))
+    with _repeat(build, outer) as group:
+        index = build.mul(group, WORD(loop.width))
+        places = [
+            build.inttoptr(build.add(start, build.mul(index, stride)), _ADDRESS)
+            for start, stride in zip(rest[::3], rest[1::3], strict=True)
+        ]
+        build.call(inner, [count, *places, *rest[2::3], *rest[1::3]])
+    build.ret_void()
+
+
+def _define_entries(module: Any) -> None:
+    """nutpie's two callbacks. Their last argument holds the rows' count and four addresses."""
+    kind = ir.FunctionType(WORD, [WORD, _DOUBLES, _DOUBLES, _DOUBLES, _WORDS])
+    function, build = _function(module, "density", kind)
+    size, point, gradient, value, header = function.args
+    count, table, *own = _words(build, header, 5)
+    own_point, own_gradient, own_value = (build.inttoptr(place, _DOUBLES) for place in own)
+    _copy(build, size, point, own_point)
+    with _repeat(build, count) as index:
+        row = build.gep(build.inttoptr(table, _WORDS), [build.mul(index, WORD(ROW_LENGTH))])
+        build.call(build.inttoptr(build.load(row), _LOOP.as_pointer()), [row])
+    _copy(build, size, own_gradient, gradient)
+    build.store(build.load(own_value), value)
+    finite = build.fcmp_ordered("==", build.fmul(build.load(value), DOUBLE(0.0)), DOUBLE(0.0))
+    build.ret(build.select(finite, WORD(0), WORD(4)))  # 4 tells nutpie of a divergence
+
+    kind = ir.FunctionType(WORD, [WORD, WORD, _DOUBLES, _DOUBLES, _WORDS])
+    function, build = _function(module, "keep", kind)
+    _copy(build, function.args[0], function.args[2], function.args[3])
+    build.ret(WORD(0))
+
+
+def _copy(build: Any, count: Any, source: Any, target: Any) -> None:
+    with _repeat(build, count) as index:
+        build.store(build.load(build.gep(source, [index])), build.gep(target, [index]))
+
+
+def _compile(module: Any) -> Any:
+    machine = llvm.Target.from_default_triple().create_target_machine(
+        cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), jit=True
+    )
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    parsed = llvm.parse_assembly(str(module), llvm.create_context())
+    parsed.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.loop_interleaving = True
+    options.loop_unrolling = False
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(parsed, passes)
+    engine = llvm.create_mcjit_compiler(parsed, machine)
+    engine.finalize_object()
+    _ENGINES.append(engine)
+    return engine
+
+
+def _scipy_address(name: str) -> int | None:
+    from scipy.special import cython_special
+
+    def read(function: str, result: Any, *kinds: Any) -> Any:
+        return ctypes.PYFUNCTYPE(result, ctypes.py_object, *kinds)((function, ctypes.pythonapi))
+
+    signature = b"double (double, int __pyx_skip_dispatch)"
+    for own in (name, f"__pyx_fuse_0{name}", f"__pyx_fuse_1{name}"):
+        capsule = cython_special.__pyx_capi__.get(own)
+        if capsule and read("PyCapsule_GetName", ctypes.c_char_p)(capsule) == signature:
+            pointer = read("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.c_char_p)
+            return int(pointer(capsule, signature))
+    return None
+
+
+@cache
+def entries() -> tuple[int, int]:
+    """The addresses of the driver, and of a function that copies a point."""
+    with _LOCK:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        module = ir.Module(context=ir.Context())
+        _define_entries(module)
+        engine = _compile(module)
+        return engine.get_function_address("density"), engine.get_function_address("keep")
+
+
+@cache
+def has_formula(name: str) -> bool:
+    """Whether the operation can be compiled here: some call on SciPy or the C library."""
+    entries()
+    if name in FROM_SCIPY:
+        address = _scipy_address(FROM_SCIPY[name])
+        if address:
+            llvm.add_symbol(f"scipy.{FROM_SCIPY[name]}", address)
+        return bool(address)
+    return bool(llvm.address_of_symbol(FROM_C[name])) if name in FROM_C else name in FORMULAS
+
+
+def addresses(loops: Iterable[Loop]) -> dict[Loop, int]:
+    entries()
+    with _LOCK:
+        missing = [loop for loop in dict.fromkeys(loops) if loop not in _COMPILED]
+        if missing:
+            module = ir.Module(context=ir.Context())
+            for number, loop in enumerate(missing):
+                _define(module, loop, f"loop{number}")
+            engine = _compile(module)
+            for number, loop in enumerate(missing):
+                _COMPILED[loop] = engine.get_function_address(f"loop{number}")
+        return dict(_COMPILED)

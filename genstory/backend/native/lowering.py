@@ -1,0 +1,118 @@
+"""Rewrite expressions in the few operations that have loops, and sort them into stages."""
+
+from collections.abc import Callable, Sequence
+from math import inf, log
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Axis
+from genstory.algebra.expression import Expression, apply, node, postorder
+from genstory.algebra.kernels import ELEMENTWISE
+from genstory.algebra.pushing import own_axes
+from genstory.backend.native.loops import has_formula
+
+TILE = 1024  # rows worked through at a time, so that what is made from them stays in the cache
+_LONGEST_TRIANGLE = 64
+
+
+def _raw(operation: str, x: Expression, *more: Expression) -> Expression:
+    return node(operation, (x, *more), None, x.axes)
+
+
+def _tail(x: Expression) -> Expression:
+    return _raw("exp_minus_abs", x.arguments[0] if x.operation == "negative" else x)
+
+
+def _logsumexp(x: Expression) -> Expression:
+    top = op.largest(x.arguments[0], x.detail)
+    top = op.where(abs(top) < inf, top, 0)
+    return op.log(op.total(op.exp(x.arguments[0] - top), x.detail)) + top
+
+
+def _logaddexp(x: Expression) -> Expression:
+    a, b = x.arguments
+    return op.maximum(a, b) + op.where(op.equal(a, b), log(2), op.log1p(_tail(a - b)))
+
+
+def _log_one_minus_exp(x: Expression) -> Expression:
+    (a,) = x.arguments
+    return op.where(a > -log(2), _raw("log", -apply("expm1", a)), op.log1p(-op.exp(a)))
+
+
+def _cumulative(x: Expression) -> Expression:
+    axis, backwards = x.detail
+    if axis.size > _LONGEST_TRIANGLE:
+        return x
+    source = axis.twin(op.SPARE_COPY)
+    lag = op.positions(axis) - op.positions(source)
+    reached = op.scale(
+        lag <= 0 if backwards else lag >= 0, op.rename(x.arguments[0], {axis: source})
+    )
+    return op.total(reached, (source,))
+
+
+def _gram(x: Expression) -> Expression:
+    return op.matrix_product(x.arguments[0], op.transpose(x.arguments[0], x.detail), x.detail)
+
+
+_REWRITES: dict[str, Callable[[Expression], Expression]] = {
+    "sigmoid": lambda x: _raw("sigmoid_from", x.arguments[0], _tail(x.arguments[0])),
+    "log_sigmoid": lambda x: _raw(
+        "log_sigmoid_from", x.arguments[0], _raw("log1p_of_fraction", _tail(x.arguments[0]))
+    ),
+    "logsumexp": _logsumexp,
+    "logaddexp": _logaddexp,
+    "log_one_minus_exp": _log_one_minus_exp,
+    "cumulative": _cumulative,
+    "gram": _gram,
+}
+
+
+def lowered(roots: Sequence[Expression]) -> list[Expression]:
+    done: dict[Expression, Expression] = {}
+    for x in postorder(roots):
+        given = tuple(done[argument] for argument in x.arguments)
+        same = node(x.operation, given, x.detail, x.axes) if given else x
+        rewritten = _REWRITES[same.operation](same) if same.operation in _REWRITES else same
+        done[x] = rewritten if rewritten.axes == x.axes else same
+    return [done[root] for root in roots]
+
+
+def has_loop(x: Expression) -> bool:
+    """Whatever has none is worked out by NumPy, between the loops."""
+    if x.operation in ("take", "scatter"):
+        return all(index.is_constant for index in x.arguments[1:])
+    structural = x.operation in ("sum", "contract", "largest", "rename", "stack")
+    return structural or has_formula(x.operation)
+
+
+def is_slice(x: Expression) -> bool:
+    return x.operation == "take" and not any(index.axes for index in x.arguments[1:])
+
+
+def long_axis(nodes: Sequence[Expression]) -> Axis | None:
+    rows = {axis for x in nodes for axis in x.axes if axis.kind == ROW and axis.size > 2 * TILE}
+    return max(rows, key=lambda axis: (axis.size, axis), default=None)
+
+
+def _is_tiled(x: Expression, long: Axis | None) -> bool:
+    if not any(long in part.axes for part in (x, *x.arguments)) or not has_loop(x):
+        return False
+    if x.operation in ELEMENTWISE or x.operation in ("sum", "contract", "largest"):
+        return True
+    if x.operation == "take" and not is_slice(x):
+        return long not in x.arguments[0].axes
+    return long not in (x.axes if x.operation == "scatter" else own_axes(x))
+
+
+def stages(nodes: Sequence[Expression], long: Axis | None) -> dict[Expression, int]:
+    """The earliest stage of each node. An odd stage goes through the long axis tile by tile."""
+    found: dict[Expression, int] = {}
+    for x in nodes:
+        tiled = _is_tiled(x, long)
+        # A sum over the rows is whole only when its stage has ended.
+        ready = max(
+            (found[a] + (found[a] % 2 and long not in a.axes) for a in x.arguments if a in found),
+            default=0,
+        )
+        found[x] = ready + (ready % 2 != tiled)
+    return found
