@@ -7,10 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from genstory.errors import GenstoryError
+
 type Array = NDArray[Any]
 
 # Arrays are laid out in this order. Rows come last, where NumPy's inner loop is.
 BATCH, STATE, LABEL, ROW = range(4)
+
+MAXIMUM_ELEMENTS = 1_000_000_000
 
 
 class Axis(NamedTuple):
@@ -42,6 +46,15 @@ def shape_of(axes: Iterable[Axis]) -> tuple[int, ...]:
 
 def size_of(axes: Iterable[Axis]) -> int:
     return prod(shape_of(axes))
+
+
+def refuse_huge(axes: Axes) -> None:
+    if size_of(axes) > MAXIMUM_ELEMENTS:
+        sizes = " × ".join(f"{axis.size:,} ({axis.name})" for axis in axes)
+        raise GenstoryError(
+            f"this needs an array of {sizes} numbers, and the limit is {MAXIMUM_ELEMENTS:,}.",
+            fix="Use fewer of one of them.",
+        )
 
 
 def padded_shape(axes: Sequence[Axis], onto: Sequence[Axis]) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from genstory.algebra.axes import Array, Axes, Axis, arrange, ordered
+from genstory.algebra.axes import Array, Axes, Axis, arrange, ordered, refuse_huge
 from genstory.algebra.kernels import ELEMENTWISE, kernel
 
 type Operand = Expression | float
@@ -122,6 +122,7 @@ class Expression:
 def node(operation: str, arguments: tuple[Expression, ...], detail: Any, axes: Axes) -> Expression:
     """The one node with these parts; a constant, if all its arguments are."""
     if arguments and all(argument.is_constant for argument in arguments):
+        refuse_huge(axes)
         run = kernel(operation, detail, [argument.axes for argument in arguments], axes)
         with np.errstate(all="ignore"):
             return constant(run(*(argument.detail for argument in arguments)), axes)

@@ -97,9 +97,9 @@ def _contract(over: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
     left, right = given
     shared = tuple(axis for axis in axes if axis in left and axis in right)
     left_only, right_only = without(left, right), without(right, left)
-    if left == (*left_only, *over) and right == (*over, *right_only) and len(over) == 1:
-        if len(right) <= 2 and axes == (*left_only, *right_only):
-            return np.dot
+    in_order = left == (*left_only, *over) and right == (*over, *right_only)
+    if in_order and len(over) == 1 and len(right) <= 2 and axes == (*left_only, *right_only):
+        return np.dot
     if right == (*right_only, *left) and len(left) == 1 and left == over:
         return lambda first, second: np.dot(second, first)
     if shared:

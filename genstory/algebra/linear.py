@@ -108,9 +108,9 @@ def affine_nodes(roots: Sequence[Expression], symbols: Collection[Expression]) -
     """The nodes under the roots that depend on the symbols, and do so linearly."""
     moving, found = dependents(roots, symbols), set(symbols)
     for current in postorder(roots):
-        if current in moving and current.arguments and _keeps_linearity(current, moving):
-            if all(part in found or part not in moving for part in current.arguments):
-                found.add(current)
+        linear_parts = all(part in found or part not in moving for part in current.arguments)
+        if current in moving and linear_parts and _keeps_linearity(current, moving):
+            found.add(current)
     return found & moving
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from genstory.algebra.axes import Axes, Axis, ordered, size_of, without
+from genstory.algebra.axes import Axes, Axis, ordered, refuse_huge, size_of, without
 from genstory.algebra.expression import (
     ZERO,
     Expression,
@@ -51,6 +51,7 @@ def positions(axis: Axis) -> Expression:
 
 
 def identity(first: Axis, second: Axis) -> Expression:
+    refuse_huge((first, second))
     return constant(np.eye(first.size), (first, second))
 
 
@@ -70,11 +71,27 @@ def total(x: Expression, over: Iterable[Axis]) -> Expression:
         return contract(x.arguments[0], x.arguments[0], axes)
     if x.operation == "divide" and not set(axes) & set(x.arguments[1].axes):
         return total(x.arguments[0], axes) / x.arguments[1]
-    if x.operation in ("add", "subtract"):
-        if any(part.is_constant or without(axes, part.axes) for part in x.arguments):
-            if without(x.axes, axes) == ():
-                return apply(x.operation, *(total(part, axes) for part in x.arguments))
+    cheaper = any(part.is_constant or without(axes, part.axes) for part in x.arguments)
+    if x.operation in ("add", "subtract") and cheaper and x.axes == axes:
+        return _total_of_terms(x)
     return node("sum", (x,), axes, without(x.axes, axes))
+
+
+def _total_of_terms(x: Expression) -> Expression:
+    """Term by term, in a loop, since a sum may be thousands of terms long."""
+    steps: list[tuple[str, bool, Expression]] = []
+    while x.operation in ("add", "subtract"):
+        light = [part.is_constant or part.axes != x.axes for part in x.arguments]
+        if light.count(True) != 1:
+            break
+        steps.append((x.operation, light[0], total(x.arguments[light[1]], x.axes)))
+        x = x.arguments[light[0]]
+    splits = x.operation in ("add", "subtract") and all(light)
+    parts = [total(part, x.axes) for part in x.arguments] if splits else []
+    result = apply(x.operation, *parts) if splits else total(x, x.axes)
+    for operation, comes_first, term in reversed(steps):
+        result = apply(operation, *((term, result) if comes_first else (result, term)))
+    return result
 
 
 def contract(left: Expression, right: Expression, over: Iterable[Axis]) -> Expression:

@@ -1,7 +1,7 @@
 """What values an expression can take, by interval arithmetic."""
 
 from collections.abc import Callable, Mapping
-from math import inf
+from math import inf, isnan
 
 import numpy as np
 
@@ -54,9 +54,11 @@ _RULES: dict[str, Callable[..., Range]] = {
 
 def value_range(root: Expression, known: Mapping[Expression, Range] | None = None) -> Range:
     """Bounds that hold for every element, given bounds on some symbols."""
-    found = dict(known or {})
-    for x in postorder([root]):
-        if x in found:
+    found: dict[Expression, Range] = {}
+    known = known or {}
+    for x in postorder([root], stop=known.__contains__):
+        if x in known:
+            found[x] = known[x]
             continue
         given = [found[argument] for argument in x.arguments]
         if x.is_constant:
@@ -67,6 +69,6 @@ def value_range(root: Expression, known: Mapping[Expression, Range] | None = Non
             found[x] = (float(low), float(high))
         else:
             found[x] = _RULES[x.operation](*given) if x.operation in _RULES else _ANY
-        if np.isnan(found[x]).any():
+        if any(map(isnan, found[x])):
             found[x] = _ANY
     return found[root]

@@ -108,7 +108,6 @@ POINT = Family(
     lambda x, a: ZERO,
     lambda x, a: ZERO,
     aliases=("DiracDelta", "Delta", "PointMass"),
-    pymc=lambda a: ("DiracDelta", {"c": a}),
     sample=lambda rng, a: a,
 )
 

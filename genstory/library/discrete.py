@@ -39,6 +39,13 @@ def softmax(scores: Expression, axis: Axis) -> Expression:
     return op.exp(scores - op.logsumexp(scores, (axis,)))
 
 
+SCORES = Form(
+    (Argument("logit_p", REAL, ("logit", "logits"), rank=1),),
+    ("p",),
+    lambda logit_p, axis, **_: {"p": softmax(logit_p, axis)},
+)
+
+
 def _bernoulli(x: Expression, p: Expression) -> Expression:
     if p.operation in ("sigmoid", "ndtr"):
         return apply(f"log_{p.operation}", (2 * x - 1) * p.arguments[0])
@@ -105,6 +112,7 @@ CATEGORICAL = Family(
     lambda x, p, axis: op.take(log_of(p, axis), {axis: x}),
     lambda stats, p: stats.rv_discrete(values=(np.arange(len(p)), p)),
     aliases=("Cat", "Multinoulli"),
+    forms=(SCORES,),
     sample=samplers.choose,
     labelled=True,
 )

@@ -74,7 +74,6 @@ class Family:
     labelled: bool = False  # whether the values are labels, coded 0, 1, 2, …
     proper: bool = True
     guess: Callable[..., Mapping[str, Any]] | None = None  # (values, spread) to rough arguments
-    pymc: Callable[..., tuple[str, dict[str, Any]]] | None = None  # where PyMC's call differs
     sample: Callable[..., Any] | None = None  # (rng, **arrays), where `scipy` cannot draw many
 
     @property

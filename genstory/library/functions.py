@@ -26,7 +26,6 @@ class Function:
     arity: int | None = 1
     aliases: tuple[str, ...] = ()
     inverse: str | None = None  # in story syntax, of `x`
-    keeps_shape: bool = True
 
 
 def _mean(x: Expression, rows: Axes, present: Expression) -> Expression:
@@ -64,7 +63,7 @@ FUNCTIONS = (
     Function("where", op.where, arity=3),
     Function("min", lambda *xs: reduce(op.minimum, xs), arity=None),
     Function("max", lambda *xs: reduce(op.maximum, xs), arity=None),
-    Function("sum", op.total, "vector", keeps_shape=False),
+    Function("sum", op.total, "vector"),
     Function("softmax", lambda x, axes: softmax(x, axes[-1]), "vector"),
     Function("diag", lambda x, axes: x * op.identity(axes[0], axes[0].twin()), "vector"),
     Function("mean", _mean, "rows"),

@@ -8,7 +8,7 @@ from genstory.algebra.expression import ZERO, Expression, lift
 from genstory.algebra.operations import gammaln, log
 from genstory.library import samplers
 from genstory.library.continuous import NU
-from genstory.library.discrete import PROBABILITIES, TRIALS
+from genstory.library.discrete import PROBABILITIES, SCORES, TRIALS
 from genstory.library.family import (
     COUNT,
     COVARIANCE,
@@ -164,6 +164,7 @@ FAMILIES = (
         _multinomial,
         lambda stats, n, p: stats.multinomial(int(n), np.asarray(p)),
         aliases=("Mult", "Multinom"),
+        forms=(SCORES,),
         sample=samplers.multinomial,
         rank=1,
     ),

@@ -59,9 +59,9 @@ def _part(law: Law, line: Axis, chosen: Array) -> tuple[Law, Axis]:
 
 def _plain(law: Law, line: Axis, rng: np.random.Generator) -> Array:
     family = law.family
-    if not law.components and family.sample is None and (family.scipy is None or family.has_axis):
+    if not (law.components or family.sample or family.scipy or family.log_below):
         fix = "Give it a proper distribution, or a value."
-        fix = "Give the family a sample= or a scipy=." if family.proper else fix
+        fix = "Give the family a sample= or a log_cdf=." if family.proper else fix
         raise GenstoryError(f"nothing can be drawn from {family.name}.", fix=fix)
     values = np.full((line.size, *shape_of(law.event_axes)), np.nan)
     valid = law.guards({}).array((line,)) == 0
@@ -85,6 +85,8 @@ def _plain(law: Law, line: Axis, rng: np.random.Generator) -> Array:
         values[:] = family.sample(rng, **arrays, **size)
     elif family.scipy is not None:
         values[:] = family.scipy(stats, **arrays).rvs(size=line.size, random_state=rng)
+    else:
+        values = _inverted(law, line, rng, *(end.array((line,)) for end in law.bounds()))
     return values
 
 

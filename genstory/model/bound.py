@@ -191,7 +191,11 @@ class BoundModel:
         return tuple(draw for draw in self.draws if draw.is_observed)
 
     def draw_of(self, unknown: Unknown) -> Draw | None:
-        return next((draw for draw in self.draws if draw.symbol is unknown.symbol), None)
+        return self._draws_by_symbol.get(unknown.symbol)
+
+    @cached_property
+    def _draws_by_symbol(self) -> dict[Expression, Draw]:
+        return {draw.symbol: draw for draw in reversed(self.draws)}
 
     def unknowns_in(self, expressions: Sequence[Expression]) -> tuple[Unknown, ...]:
         found = set(symbols_in(*expressions))

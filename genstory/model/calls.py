@@ -1,7 +1,7 @@
 """Match the calls in a story to families and modifiers, and their arguments to keywords."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from genstory.errors import Span, StoryError, listed, suggestion
 from genstory.library.families import FAMILIES, family_key, find_family
@@ -55,10 +55,16 @@ def read_law(call: Call, extra: Sequence[Family] = ()) -> Written:
         raise StoryError(
             f"{call.name} is not a distribution.",
             _head(call),
-            fix=suggestion(call.name, names, f"The families are {listed(sorted(names), 99)}."),
+            fix=suggestion(
+                call.name.rpartition(".")[2],
+                names,
+                f"The families are {listed(sorted(names), 99)}.",
+            ),
         )
     if family is MIXTURE:
         return _mixture(call, extra)
+    if [argument.rank for argument in family.arguments] == [1] and len(call.arguments) > 1:
+        call = replace(call, arguments=(tree.Vector(call.arguments, span=call.span),))
     for form in (None, *family.forms):
         given = _match(call, _arguments(family, form), len(form.arguments) if form else 0)
         if given is not None:

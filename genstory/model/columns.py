@@ -1,7 +1,7 @@
 """Find the column behind each name in a story."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -44,8 +44,9 @@ def _match(name: str, candidates: list[tuple[int | None, str]], may_gather: bool
     if not whole and (not may_gather or not parts or numbers[0] > 1):
         return None
     if whole or len(set(numbers)) < len(numbers):
+        rivals = listed(map(repr, whole or [header for _, header in parts]))
         raise DataError(
-            f"{name} could be any of the columns {listed(map(repr, whole or [h for _, h in parts]))}.",
+            f"{name} could be any of the columns {rivals}.",
             fix="Name the one you mean exactly, or list them: x = [first, second].",
         )
     return Match(tuple(header for _, header in parts), numbers)
@@ -71,16 +72,15 @@ def match_columns(
     return matches, notices
 
 
-def read_column(name: str, match: Match, table: Table, labels: Mapping[str, object]) -> Column:
+def read_column(
+    name: str, match: Match, table: Table, labels: Mapping[str, Sequence[object]]
+) -> Column:
     columns = [table[header] for header in match.headers]
     column = columns[0] if match.numbers is None else _gathered(name, columns, match.numbers)
     given = labels.get(name)
     if given is None:
         return column
-    order = tuple(map(as_label, given)) if isinstance(given, Collection) else ()
-    if isinstance(given, str) or len(set(order)) < max(len(order), 1):
-        raise DataError(f"labels= for {name} must be a list of distinct labels.", value=given)
-    return replace(column, order=order)
+    return replace(column, order=tuple(dict.fromkeys(map(as_label, given))))
 
 
 def _gathered(name: str, columns: list[Column], numbers: tuple[int, ...]) -> Column:

@@ -6,7 +6,6 @@ from math import inf
 from genstory.algebra import operations as op
 from genstory.algebra.expression import Expression
 from genstory.algebra.ranges import Range, value_range
-from genstory.library.family import just_below
 from genstory.model.bound import Draw
 
 
@@ -39,10 +38,3 @@ def pointwise_density(draw: Draw, known: Mapping[Expression, Range]) -> Expressi
 
 def total_density(draw: Draw, known: Mapping[Expression, Range]) -> Expression:
     return op.total(pointwise_density(draw, known), draw.axes)
-
-
-def censoring_points(
-    lower: Expression, upper: Expression, discrete: bool
-) -> tuple[Expression, Expression]:
-    """For values recorded as a bound: b and a in P(Y ≤ b) and P(Y > a)."""
-    return lower, just_below(upper, discrete)

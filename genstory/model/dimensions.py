@@ -26,6 +26,7 @@ class Dimension:
     def root(self) -> "Dimension":
         found = self
         while found.joined:
+            found.joined = found.joined.joined or found.joined  # keeps the paths short
             found = found.joined
         return found
 

@@ -11,17 +11,16 @@ from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import ONE, ZERO, Expression, symbols_in
 from genstory.algebra.pushing import push_rename
 from genstory.errors import DataError, StoryError
-from genstory.library.family import Law
+from genstory.library.family import Law, pair_of
 from genstory.model.bound import HIGHEST, LOWEST, Censoring, Draw
 from genstory.model.calls import Written
-from genstory.model.density import censoring_points
-from genstory.model.lowering import FIRST_INDEX_COPY, Lowering
+from genstory.model.lines import Line
+from genstory.model.lowering import Lowering
 from genstory.model.scope import reference_to
-from genstory.model.script import Line
-from genstory.model.shapes import vector_indexes
 from genstory.model.spread import refuse_doubtful_spread
+from genstory.model.supports import all_laws
 from genstory.model.targets import inverted, is_reference
-from genstory.model.values import Value
+from genstory.model.values import FIRST_INDEX_COPY, Value
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Call, Index, Keyword, Name, Node
@@ -32,8 +31,10 @@ class _DrawReader:
         self.story, self.line, self.context = story, line, story.context(line)
         self.written = story.ranks.laws[line.name]
         self.is_observed = story.scope.is_observed(line.name)
-        self.absent = ZERO
         target = self.context.value(reference_to(line))
+        if not symbols_in(target.expression):
+            fix = "Draw a column, a function of columns, or a name with no data."
+            raise StoryError(f"{line.name} is a fixed number.", line.target.span, fix=fix)
         self.symbol = symbols_in(target.expression)[0]
         self.axes = (
             story.feeds.made[self.symbol].axes if self.is_observed else story.axes_of(line.name)
@@ -59,10 +60,23 @@ class _DrawReader:
         return placed
 
     def _refuse_vector(self, node: Node) -> None:
+        scope, fix = (
+            self.story.scope,
+            "For a weighted sum of a vector's elements write w·x, not w*x.",
+        )
+        bases = {id(n.base) for n in tree.walk(node) if isinstance(n, Index)}
+        rows = self.story.rows.axis_of.get(self.line.name)
+        for name in (n.name for n in tree.names_in(node) if id(n) not in bases):
+            line = scope.draws.get(name) or scope.definitions.get(name)
+            shape = self.story.shapes.axes_of(name) if name in scope.script.constants else ()
+            if line and scope.group_indexes(line):
+                fix = f"Index it here as on its own line: {to_text(reference_to(line))}."
+            elif rows and shape and shape[0].size == rows.size:
+                fix = f"If {name} has one entry a row, pass it with the data, not in constants=."
         raise StoryError(
             f"{to_text(node)} has more axes than {to_text(self.line.target)} has room for.",
             node.span,
-            fix="For a weighted sum of a vector's elements write w·x, not w*x.",
+            fix=fix,
         )
 
     def _refuse_stray(self, axis: Axis, node: Node) -> None:
@@ -91,19 +105,14 @@ class _DrawReader:
             node = written.given[argument.name]
             value = self.context.number(node)
             if argument.rank == 1 and not value.shape:
-                free = vector_indexes(self.story.ranks, node, self.line)
-                runs = [
-                    self.story.index_axis(self.line, name)
-                    for name in free
-                    if Name(name) not in self.line.indexes
-                ]
-                value = replace(value, shape=tuple(run for run in runs[-1:] if run))
+                runs = self.context.index_axes(self.story.ranks.open_indexes(node))
+                value = replace(value, shape=runs[-1:])
             if len(value.shape) < argument.rank and argument.domain.kind != "real":
                 what = ("a vector", "a matrix")[argument.rank - 1]
                 example = "[p, 1 - p]" if argument.rank == 1 else "s^2*I or diag(v)"
                 message = f"{argument.name} of {family.name} is {what}, and {to_text(node)} is not."
                 raise StoryError(message, node.span, fix=f"Write it like {example}.")
-            event = (axis, axis.twin(axis.copy + 1))[: argument.rank] if axis else ()
+            event = pair_of(axis)[: argument.rank] if axis else ()
             given[argument.name] = self.placed(value, node, (*outer, *event))
         if written.form:
             extra = {"axis": axis} if axis else {}
@@ -159,12 +168,14 @@ class _DrawReader:
                 else Index(node, (Name("j"),))
             )
 
-        raise StoryError(
-            f"{line.name} is a vector, and it is not said whether its elements share their parameters.",
-            line.target.span,
-            fix=f"Write {line.name}[j] ~ {to_text(tree.rewrite(written.call, each))} for one each, "
-            f"or {line.name}[j] ~ {to_text(written.call)} for one in all.",
-        )
+        shared, own = to_text(written.call), to_text(tree.rewrite(written.call, each))
+        fix = f"Write {line.name}[j] ~ {own} for one each, or {line.name}[j] ~ {shared} for one in all."
+        if shared == own:
+            fix = f"Write {line.name}[j] ~ {shared}, and put [j] on each name that varies with j."
+        if written.family.name == "Normal":
+            fix += " For a covariance matrix write MvNormal."
+        message = f"{line.name} is a vector, and the line does not say what varies along it."
+        raise StoryError(message, line.target.span, fix=fix)
 
 
 def read_draw(story: Lowering, line: Line) -> Draw:
@@ -213,10 +224,9 @@ def _censoring(given: Mapping[str, Expression], value: Expression, law: Law) -> 
         (value <= lower if "lower" in given else ZERO),
         (value >= upper if "upper" in given else ZERO),
     )
-    recorded = censoring_points(value, value, law.is_discrete)
     left_if, right_if = given.get("left_if", ZERO), given.get("right_if", ZERO)
-    below = op.where(left_if, recorded[1], recorded[0])
-    above = op.where(right_if, recorded[0], recorded[1])
+    below = op.where(left_if, law.just_below(value), value)
+    above = op.where(right_if, value, law.just_below(value))
     limits = (lower, upper) if "lower" in given or "upper" in given else None
     return Censoring(
         at_lower * (1 - left_if) + left_if,
@@ -239,6 +249,16 @@ def _refuse_misplaced_modifiers(reader: _DrawReader, law: Law) -> None:
         if name in ("truncated", "censored") and not law.has_tails and law.family.proper:
             fix = f"Only a family of one number, not of labels or vectors, can be {name}."
             raise StoryError(f"{law.family.name} cannot be {name}.", nodes[0].span, fix=fix)
+        trials = (
+            part.arguments["n"] for part in all_laws(law) if part.family.name == "BetaBinomial"
+        )
+        if name in ("truncated", "censored") and any(
+            not reader.story.feeds.value(n).is_constant for n in trials
+        ):
+            fix = "Give n as a number or a column."
+            raise StoryError(
+                f"a BetaBinomial with unknown n cannot be {name}.", nodes[0].span, fix=fix
+            )
     if reader.is_observed and not law.family.proper:
         fix = f"To condition on it write {line.name} ~ ?; if it is a parameter, add once."
         raise StoryError(

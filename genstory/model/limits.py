@@ -26,9 +26,23 @@ def implied_limits(
     x: Expression, lower: Expression, upper: Expression, known: Mapping[Expression, Range]
 ) -> Iterator[Limit]:
     """The bounds on single unknowns that keep x within constant bounds, where its use is direct."""
+    loosest = constant(value_range(lower)[0]), constant(value_range(upper)[1])
+    sign_only = loosest[0].equals(0) and loosest[1].equals(inf)
+    pending, seen = [x], {x}
+    while pending:
+        current = pending.pop()
+        ends = (lower, upper) if current is x else loosest
+        if limit := _direct_limit(current, *ends):
+            yield limit
+        else:
+            pending += [part for part in _passed_on(current, sign_only, known) if part not in seen]
+            seen.update(pending)
+
+
+def _direct_limit(x: Expression, lower: Expression, upper: Expression) -> Limit | None:
     symbols = symbols_in(x)
-    if not symbols:
-        return
+    if len(symbols) != 1:
+        return None
     form = affine(x, symbols)
     axes = ordered(x.axes, lower.axes, upper.axes)
     found = elements_of(form, axes) if form and form.offset.is_constant else None
@@ -40,11 +54,8 @@ def implied_limits(
         used = slopes != 0
         np.maximum.at(low, places[used], np.minimum(*ends)[used] + 0.0)
         np.minimum.at(high, places[used], np.maximum(*ends)[used] + 0.0)
-        yield Limit(source, _compact(low, source), _compact(high, source))
-        return
-    loosest = constant(value_range(lower)[0]), constant(value_range(upper)[1])
-    for part in _passed_on(x, loosest[0].equals(0) and loosest[1].equals(inf), known):
-        yield from implied_limits(part, *loosest, known)
+        return Limit(source, _compact(low, source), _compact(high, source))
+    return None
 
 
 def _passed_on(
@@ -66,17 +77,21 @@ def _compact(values: np.ndarray, like: Expression) -> Expression:
     return constant(values[0]) if same else constant(values.reshape(shape_of(like.axes)), like.axes)
 
 
-def only_squared(source: Expression, roots: Collection[Expression]) -> bool:
-    """Whether the sign of an unknown makes no difference, since only its square is used."""
-    carriers = {source}
+def only_squared(
+    sources: Collection[Expression], roots: Collection[Expression]
+) -> list[Expression]:
+    """The unknowns whose sign makes no difference, since only their square is used."""
+    carried = {source: source for source in sources}  # nodes that change sign with an unknown
+    squared, signed = set[Expression](), set[Expression]()
     for x in postorder(roots):
-        if any(part in carriers for part in x.arguments):
-            scaled = x.operation == "multiply" and any(part.is_constant for part in x.arguments)
-            if scaled or (x.operation in ("take", "rename") and x.arguments[0] in carriers):
-                carriers.add(x)
-            elif x.operation != "square":
-                return False
-    return not carriers & set(roots)
+        for part in (part for part in x.arguments if part in carried):
+            scaled = x.operation == "multiply" and any(other.is_constant for other in x.arguments)
+            if scaled or (x.operation in ("take", "rename") and part is x.arguments[0]):
+                carried[x] = carried[part]
+            else:
+                (squared if x.operation == "square" else signed).add(carried[part])
+    signed |= {carried[root] for root in roots if root in carried}
+    return [source for source in sources if source in squared and source not in signed]
 
 
 def tighter(first: Expression, second: Expression, side: int) -> Expression:

@@ -1,34 +1,30 @@
 """A story's expressions to algebra, once roles and shapes are known."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import LABEL, ROW, Axes, Axis
-from genstory.algebra.expression import ZERO, Expression, apply, constant, lift, symbol
-from genstory.algebra.pushing import push_rename
+from genstory.algebra.axes import Axes, Axis, refuse_huge
+from genstory.algebra.expression import ZERO, Expression, apply, constant, symbol
 from genstory.data.table import Label, as_label
-from genstory.errors import StoryError
-from genstory.library.functions import OF_A_COLUMN, OF_A_VECTOR, Function
+from genstory.errors import GenstoryError, StoryError
+from genstory.model.applying import applied
 from genstory.model.codings import binary_labels
 from genstory.model.columns import not_numeric
-from genstory.model.dimensions import position_of
 from genstory.model.feeds import Feeds
+from genstory.model.indexing import compared_labels, indexed, looked_up, within
+from genstory.model.lines import Line
 from genstory.model.roles import Rows
 from genstory.model.scope import BUILT_IN
-from genstory.model.script import Line, lag_of
-from genstory.model.shapes import Shapes, distinct, literal_label, vector_indexes
-from genstory.model.values import Value, absent_from, combined, dot
+from genstory.model.shapes import Shapes, distinct
+from genstory.model.values import FIRST_INDEX_COPY, Groups, Value, absent_from, combined, dot
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
-from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary, Vector
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Unary, Vector
 
-type Groups = tuple[tuple[str, Axis], ...]  # the columns whose labels stand in for the rows
-
-FIRST_INDEX_COPY = 10
 _OPERATORS: dict[str, Callable[..., Expression]] = {
     "+": partial(apply, "add"),
     "-": partial(apply, "subtract"),
@@ -55,6 +51,7 @@ class Lowering:
         self.feeds = Feeds(rows.columns, shapes.labels)
         self.statistics = dict(statistics)
         self._defined: dict[tuple[str, Groups], Value] = {}
+        self._contexts: dict[tuple[Line | None, Groups], Context] = {}
         self._index_copies: dict[tuple[Line | None, str], int] = {}
         for name in self.scope.definitions:  # in order, so that a long chain needs no recursion
             self.definition(name, ())
@@ -82,7 +79,14 @@ class Lowering:
 
     def context(self, line: Line | None, groups: Groups = ()) -> "Context":
         own = ((i.name, self.index_axis(line, i.name)) for i in self.scope.group_indexes(line))
-        return Context(self, line, tuple((name, axis) for name, axis in own if axis) or groups)
+        return self._context(line, tuple((name, axis) for name, axis in own if axis) or groups)
+
+    def context_by_row(self, line: Line | None) -> "Context":
+        """The context in which a line about groups still sees columns row by row."""
+        return self._context(line, ())
+
+    def _context(self, line: Line | None, groups: Groups) -> "Context":
+        return self._contexts.setdefault((line, groups), Context(self, line, groups))
 
     def definition(self, name: str, groups: Groups) -> Value:
         line = self.scope.definitions[name]
@@ -97,10 +101,8 @@ class Lowering:
                 *(i.name for i in self.scope.own_indexes(line)),
                 *self.scope.free_indexes(line),
             ]
-            runs = [
-                self.index_axis(line, index) for index in named[: len(shape) - len(value.shape)]
-            ]
-            value = replace(value, shape=(*(axis for axis in runs if axis), *value.shape))
+            runs = context.index_axes(named[: len(shape) - len(value.shape)])
+            value = replace(value, shape=(*runs, *value.shape))
             self._defined[name, groups] = value.over(shape)
         return self._defined[name, groups]
 
@@ -124,6 +126,10 @@ class Context:
 
     def __init__(self, story: Lowering, line: Line | None, groups: Groups) -> None:
         self.story, self.scope, self.line, self.groups = story, story.scope, line, groups
+        self._values: dict[int, tuple[Node, Value]] = {}
+
+    def index_axes(self, names: Iterable[str]) -> Axes:
+        return tuple(axis for name in names if (axis := self.story.index_axis(self.line, name)))
 
     def number(self, node: Node) -> Value:
         return self.numeric(self.value(node), node)
@@ -133,7 +139,7 @@ class Context:
         if labels is None:
             return value
         if not any(isinstance(label, str) for label in labels):
-            return replace(value, expression=_looked_up(labels, value.expression), labels=None)
+            return replace(value, expression=looked_up(labels, value.expression), labels=None)
         if law and law.family.name == "Bernoulli":
             return replace(value, labels=None)
         if value.column:
@@ -142,11 +148,23 @@ class Context:
         raise StoryError(f"{to_text(node)} is a label, not a number.", node.span, fix=fix)
 
     def value(self, node: Node) -> Value:
+        if id(node) not in self._values:
+            try:
+                value = self._value(node)
+                refuse_huge(value.expression.axes)
+            except GenstoryError as error:
+                if type(error) is not GenstoryError:
+                    raise
+                raise StoryError(error.message, node.span, fix=error.fix) from None
+            self._values[id(node)] = (node, value)
+        return self._values[id(node)][1]
+
+    def _value(self, node: Node) -> Value:
         match node:
             case Number(number):
                 return Value(constant(number))
             case Name():
-                return self._name(node)
+                return self.name(node)
             case Vector(elements):
                 parts = [self.number(element) for element in elements]
                 shape = distinct(
@@ -155,7 +173,7 @@ class Context:
                 stacked = op.stack(shape[0], [part.over(shape).expression for part in parts])
                 return Value(stacked, shape, absent=absent_from(parts))
             case Index():
-                return self._indexed(node)
+                return indexed(self, node)
             case Unary("ᵀ", operand):
                 value = self.number(operand)
                 return replace(value, shape=value.shape[::-1]).tidied()
@@ -165,11 +183,11 @@ class Context:
             case Binary():
                 return self._binary(node)
             case Call():
-                return self._call(node, self.scope.script.function(node))
+                return applied(self, node)
         fix = 'Compare it with a column, (sex == "female"); quote a column with `backquotes`.'
         raise StoryError(f"the label {to_text(node)} is not a number.", node.span, fix=fix)
 
-    def _name(self, node: Name, labels: tuple[Label, ...] | None = None) -> Value:
+    def name(self, node: Name, labels: tuple[Label, ...] | None = None) -> Value:
         story, name = self.story, node.name
         if self.scope.is_identity(node):
             axis = story.shapes.node_axis(node)
@@ -181,12 +199,12 @@ class Context:
         if name in self.scope.columns or self.scope.is_observed(name):
             own = story.labels_of(name)
             drawn = name in self.scope.draws and own is not None
-            return self._within(
-                story.data(name, own if drawn or labels is None else labels), self.groups
+            return within(
+                story, story.data(name, own if drawn or labels is None else labels), self.groups
             )
         if name in self.scope.definitions:
             return story.definition(name, self.groups)
-        if name in self.scope.unknowns:
+        if name in self.scope.places:
             if self.groups and name in story.rows.axis_of:
                 fix = f"Index {name} by {self.groups[0][0]} too, or use it in a line about rows."
                 raise StoryError(f"{name} is per row, but this line is not.", node.span, fix=fix)
@@ -196,6 +214,7 @@ class Context:
         axis = story.index_axis(self.line, name)
         if axis is None:
             fix = "Give this line the range too, or use another name."
+            fix = "Add a column of the rows' numbers." if name in self.scope.row_indexes else fix
             raise StoryError(f"the index {name} has no value here.", node.span, fix=fix)
         return Value(op.positions(axis), labels=story.shapes.labels[axis.name])
 
@@ -203,243 +222,22 @@ class Context:
         given, shape = self.scope.script.constants[node.name], self.story.shapes.axes_of(node.name)
         if isinstance(given, dict):
             by_label = {as_label(label): value for label, value in given.items()}
-            given = [by_label.get(label) for label in self.story.shapes.labels[shape[0].name]]
-        try:
-            values = np.asarray(given, dtype=float)
-        except (TypeError, ValueError):
-            values = np.array(np.nan)
-        if np.isnan(values).any():
-            fix = "Pass a number, an array of numbers, or a dict with a number for every label."
-            raise StoryError(f"the constant {node.name} is not numeric.", node.span, fix=fix)
+            labels = self.story.shapes.labels[shape[0].name]
+            if lacking := [label for label in labels if label not in by_label]:
+                message = f"the constant {node.name} has no number for {lacking[0]!r}."
+                raise StoryError(message, node.span, fix="Give it one for every label.")
+            given = [by_label[label] for label in labels]
+        values = np.asarray(given, dtype=float)
         return Value(constant(values, shape), shape)
 
-    def _within(self, value: Value, groups: Groups) -> Value:
-        rows = [axis for axis in value.expression.axes if axis.kind == ROW]
-        if not groups or not rows:
-            return value
-        by_row = Context(self.story, None, ())
-        plain = distinct((*value.shape, *(axis for _, axis in groups)))[len(value.shape) :]
-        codes = [
-            (axis, by_row.position(Name(name), axis).expression)
-            for (name, _), axis in zip(groups, plain, strict=True)
-        ]
-        source = self.story.feeds.within(value.expression, codes, rows[0])
-        names = dict(zip(plain, (axis for _, axis in groups), strict=True))
-        return replace(value, expression=op.rename(source, names), absent=ZERO)
-
-    def position(self, index: Node, axis: Axis) -> Value:
-        """Where on the axis an index points."""
-        labels = self.story.shapes.labels[axis.name]
-        if isinstance(index, Name) and index.name in self.scope.columns:
-            value = self._name(index, labels)
-        elif (
-            isinstance(index, Index)
-            and isinstance(index.base, Name)
-            and index.base.name in self.scope.columns
-        ):
-            value = self._indexed(index, self._name(index.base, labels))
-        else:
-            value = self.value(index)
-        if value.shape:
-            fix = f"Pick one element, as in {to_text(index)}[j]."
-            raise StoryError(
-                f"{to_text(index)} is a vector, so it cannot be an index.", index.span, fix=fix
-            )
-        own = value.labels
-        if own is None:  # a condition or a whole number
-            axis_of = self.story.shapes.value_axis(index.name) if isinstance(index, Name) else None
-            law = self.story.ranks.laws.get(index.name) if isinstance(index, Name) else None
-            numbers = axis_of and law and law.family.name == "DiscreteUniform"
-            first = float(labels[0]) if numbers else 0.0
-            own, value = (
-                labels if numbers else (0, 1),
-                replace(value, expression=value.expression - first),
-            )
-        if own == labels:
-            return value
-        places = [labels.index(label) if label in labels else 0 for label in own]
-        return replace(value, expression=_looked_up(places, value.expression))
-
-    def _indexed(self, node: Index, base: Value | None = None) -> Value:
-        value = base or self.value(node.base)
-        picking = self.story.ranks.element_indexes(node)
-        for place, index in enumerate(node.indexes):
-            kind = self.scope.index_kind(index, self.line)
-            if kind in ("row", "lag"):
-                value = self._at_row(value, node, index, place)
-            elif index not in picking and not self.groups:
-                self._check_within(value, index)
-        if not picking:
-            return value
-        names: dict[Axis, Axis] = {}
-        places: dict[Axis, Expression] = {}
-        absent = value.absent
-        for axis, index in zip(value.shape, picking, strict=False):
-            kind = self.scope.index_kind(index, self.line)
-            own = dict(self.groups).get(index.name) if isinstance(index, Name) else None
-            if isinstance(index, Name) and kind in ("free", "bound"):
-                own = self.story.index_axis(self.line, index.name)
-            if own:
-                names[axis] = own
-            elif kind == "literal":
-                labels = self.story.shapes.labels[axis.name]
-                places[axis] = constant(
-                    position_of(literal_label(index), labels, to_text(node.base), index.span)
-                )
-            else:
-                found = self.position(index, axis)
-                places[axis], absent = found.expression, absent + found.absent
-        picked = op.take(push_rename(value.expression, names), places)
-        return replace(
-            value, expression=picked, shape=value.shape[len(picking) :], absent=absent
-        ).tidied()
-
-    def _check_within(self, value: Value, index: Node) -> None:
-        assert isinstance(index, Name)
-        axis = self.story.shapes.value_axis(index.name)
-        if (
-            axis
-            and value.expression in self.story.feeds.made
-            and not self.story.rows.columns[index.name].order
-        ):
-            if len(self.story.rows.columns[index.name].labels) == axis.size:
-                self._within(value, ((index.name, axis),))
-
-    def _at_row(self, value: Value, node: Index, index: Node, place: int) -> Value:
-        rows = [axis for axis in value.expression.axes if axis.kind == ROW]
-        lag = lag_of(index)
-        if place or (lag and not rows):
-            fix = "The row comes first, as in x[i, j] or y[t-1], and only on what has rows."
-            raise StoryError(f"{to_text(node.base)} has no rows here.", index.span, fix=fix)
-        if lag is None:
-            return value
-        now = op.positions(rows[0])
-        earlier = {rows[0]: op.maximum(now - lag[1], 0)}
-        absent = op.take(value.absent, earlier) + (now < lag[1])
-        return replace(value, expression=op.take(value.expression, earlier), absent=absent)
-
     def _binary(self, node: Binary) -> Value:
-        if node.operator in tree.COMPARISONS and (found := self._label_comparison(node)):
-            return found
+        if node.operator in tree.COMPARISONS and (sides := compared_labels(self, node)):
+            return combined(_OPERATORS[node.operator], sides)
         left, right = self.number(node.left), self.number(node.right)
         if node.operator == "·" and left.shape and right.shape:
             return dot(left, right)
-        if (
-            node.operator == "*"
-            and left.shape
-            and right.shape
-            and len(left.shape + right.shape) > 2
-        ):
+        ranks = sorted((len(left.shape), len(right.shape)))
+        if node.operator == "*" and ranks[0] > 0 and ranks[1] > 1:
             fix = "Write · for the matrix product, or index both sides for an elementwise one."
             raise StoryError("* with a matrix can be read in two ways.", node.span, fix=fix)
         return combined(_OPERATORS[node.operator], [left, right])
-
-    def _label_comparison(self, node: Binary) -> Value | None:
-        sides = (node.left, node.right)
-        if not all(isinstance(side, Text | Name | Index) for side in sides):
-            return None
-        values = [None if isinstance(side, Text) else self.value(side) for side in sides]
-        texts = [
-            v is None or any(isinstance(label, str) for label in v.labels or ()) for v in values
-        ]
-        known = next((v for v in values if v and v.labels), None)
-        if not all(texts):
-            return None
-        column = self.story.rows.columns.get(known.column or "") if known else None
-        if known is None or (
-            node.operator not in ("==", "!=") and not (column and (column.order or column.is_date))
-        ):
-            fix = "Compare labels with == or !=, or give their order in labels=."
-            raise StoryError("these labels have no order to compare by.", node.span, fix=fix)
-        labels = list(dict.fromkeys(label for v in values if v for label in v.labels or ()))
-        coded = [
-            replace(v, expression=_looked_up([*map(labels.index, v.labels or ())], v.expression))
-            if v
-            else Value(
-                constant(position_of(literal_label(side), labels, known.column or "it", side.span))
-            )
-            for v, side in zip(values, sides, strict=True)
-        ]
-        return combined(_OPERATORS[node.operator], coded)
-
-    def _call(self, call: Call, function: Function) -> Value:
-        inner, name = call.arguments[0], function.name
-        lone = len(call.arguments) == 1
-        fitted = bool(self.scope.unknowns_in(call))
-        vector = lone and name in OF_A_VECTOR and self.story.ranks.rank(inner) > 0
-        if vector and (fitted or name != "mean"):
-            value = self.number(inner)
-            return Value(OF_A_VECTOR[name](value.expression, value.shape), absent=value.absent)
-        if function.kind == "rows" or (lone and name in OF_A_COLUMN):
-            return self._over_rows(call, name)
-        if function.kind == "element":
-            return combined(
-                partial(_traced, function, call), [self.number(a) for a in call.arguments]
-            )
-        value = self.number(inner)
-        free = vector_indexes(self.story.ranks, inner, self.line)
-        own = [
-            n for n in free if name != "sum" or not self.line or Name(n) not in self.line.indexes
-        ]
-        runs = tuple(axis for index in own if (axis := self.story.index_axis(self.line, index)))
-        if name == "sum" and (runs or value.shape):
-            return Value(op.total(value.expression, (*runs, *value.shape)), absent=value.absent)
-        if name == "sum" and self.line is None:
-            return value
-        value = value if value.shape else replace(value, shape=runs[-1:]).tidied()
-        if len(value.shape) != 1 and not (name == "softmax" and value.shape):
-            fix = "Give it a vector, such as [a, b], or an expression with a free index, w[k]."
-            raise StoryError(
-                f"{call.name} takes a vector, and this is not one.", inner.span, fix=fix
-            )
-        shape = distinct(value.shape * 2) if name == "diag" else value.shape
-        return Value(function.build(value.expression, value.shape), shape, absent=value.absent)
-
-    def _over_rows(self, call: Call, name: str) -> Value:
-        inner = call.arguments[0]
-        by_row = Context(self.story, self.line, ()).number(inner)
-        rows = tuple(axis for axis in by_row.expression.axes if axis.kind == ROW)
-        if self.scope.unknowns_in(call) or not rows:
-            fix = "Apply it to a column, or to an expression of columns."
-            raise StoryError(f"{call.name} runs over the rows of data alone.", call.span, fix=fix)
-
-        def statistic(kind: str) -> Value:
-            key, feeds = f"{kind}({to_text(inner)})", self.story.feeds
-            if key not in self.story.statistics or any(
-                a.copy >= FIRST_INDEX_COPY for a in by_row.expression.axes
-            ):
-                present = op.equal(feeds.gaps(by_row.expression) + by_row.absent, 0)
-                self.story.statistics[key] = OF_A_COLUMN[kind](
-                    feeds.value(by_row.expression), rows, present
-                )
-            return Value(self.story.statistics[key], by_row.shape)
-
-        if name in OF_A_COLUMN:
-            return statistic(name)
-        centred = combined(_OPERATORS["-"], [self.number(inner), statistic("mean")])
-        if name == "standardize" and not np.all(statistic("sd").expression.detail > 0):
-            fix = "Leave it out of the story, or use it as it is."
-            raise StoryError(
-                f"{to_text(inner)} does not vary, so it cannot be standardized.", call.span, fix=fix
-            )
-        return (
-            centred if name == "center" else combined(_OPERATORS["/"], [centred, statistic("sd")])
-        )
-
-
-def _looked_up(table: tuple[Label, ...] | list[int], position: Expression) -> Expression:
-    if tuple(table) == tuple(range(len(table))):
-        return position
-    axis = Axis(LABEL, "label", len(table))
-    return op.take(constant(table, (axis,)), {axis: position})
-
-
-def _traced(function: Function, call: Call, *arguments: Expression) -> Expression:
-    try:
-        return lift(function.build(*arguments))
-    except (TypeError, ValueError, AttributeError, NotImplementedError) as error:
-        raise StoryError(
-            f"{call.name} could not be applied here: {error}",
-            call.span,
-            fix="Write the function with arithmetic and NumPy's elementwise functions.",
-        ) from None

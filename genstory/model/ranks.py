@@ -4,11 +4,10 @@ import numpy as np
 
 from genstory.errors import StoryError
 from genstory.model.calls import Written
+from genstory.model.lines import Line
 from genstory.model.scope import Scope, reference_to
-from genstory.model.script import Line
 from genstory.model.spread import settle
 from genstory.syntax import tree
-from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Unary, Vector
 
 MAXIMUM_RANK = 6
@@ -24,16 +23,43 @@ class Ranks:
         self.of |= {name: constant_rank(value) for name, value in scope.script.constants.items()}
         self.laws: dict[str, Written] = {}
         self._asked = dict.fromkeys(scope.definitions, 0)
+        self._known: dict[int, tuple[Node, int]] = {}  # until a rank next changes
+        self._changes = 0
+        self._lines = {id(n): line for line in scope.lines for n in tree.walk(*line.nodes())}
         before = None
-        while before != (self.of, self._asked):
-            before = (dict(self.of), dict(self._asked))
-            for line in scope.lines:
+        while before != self._changes:
+            before = self._changes
+            # Ranks travel forwards and needs backwards, each along a whole chain in one pass.
+            for line in (*scope.lines, *reversed(scope.definitions.values())):
                 self._line(line)
             for node in scope.extras:
                 self._extra(node)
 
     def rank(self, node: Node) -> int:
         """The number of axes of the node's value; along the way, its operands' needs are noted."""
+        if id(node) in self._known:
+            return self._known[id(node)][1]
+        before, found = self._changes, self._rank(node)
+        if before == self._changes:
+            self._known[id(node)] = (node, found)
+        return found
+
+    def _raise(self, ranks: dict[str, int], name: str, rank: int) -> None:
+        if rank > MAXIMUM_RANK:
+            fix = "Check that each index and dot product is meant."
+            span = self.scope.span_of(name)
+            raise StoryError(f"the uses of {name} give it no one shape.", span, fix=fix)
+        if rank != ranks[name]:
+            ranks[name] = rank
+            self._changes += 1
+            self._known.clear()
+        if self._changes > 50 * len(self.of):
+            fix = "Write its indexes out, as in w[j]."
+            raise StoryError(
+                f"the shape of {name} does not settle.", self.scope.span_of(name), fix=fix
+            )
+
+    def _rank(self, node: Node) -> int:
         match node:
             case Name(name):
                 return 2 if self.scope.is_identity(node) else self.of.get(name, 0)
@@ -64,8 +90,14 @@ class Ranks:
         if not (isinstance(base, Name) and isinstance(index, Name) and index.name in scope.columns):
             return False
         line = scope.definitions.get(base.name)
-        if line is None or line.indexes or scope.unknowns_in(base):
+        if line is None or line.indexes:
             return base.name in scope.columns
+        if scope.unknowns_in(base):  # m = a + b*u, then m[county]
+            sources = scope.sources_in(base)
+            outcome = index.name in scope.draws or scope.vectors & {base.name, *sources}
+            return not outcome and any(
+                name in scope.columns and not scope.columns[name].is_scalar for name in sources
+            )
         return any(
             scope.has_meaning(name.name) and name.name not in scope.script.constants
             for name in tree.names_in(*line.nodes())
@@ -75,11 +107,29 @@ class Ranks:
         left, right = self.rank(node.left), self.rank(node.right)
         if node.operator in ("+", "-", "·") and (left == 0) != (right == 0):
             wanted = 1 if node.operator == "·" else max(left, right)
-            self.demand(node.left if left == 0 else node.right, wanted)
+            narrow = node.left if left == 0 else node.right
+            self.demand(narrow, wanted if node.operator == "·" or not self._is_said(narrow) else 0)
             if node.operator == "·":
                 left, right = left or self.rank(node.left), right or self.rank(node.right)
+        elif (
+            node.operator == "·"
+            and not left
+            and not self.scope.sources_in(node) - {*self.scope.places}
+        ):
+            for side in (node.left, node.right):  # W·z, with z ~ Normal(0, I)
+                law = self.laws.get(
+                    getattr(side.base if isinstance(side, Index) else side, "name", "")
+                )
+                self.demand(side, int(bool(law and law.isotropic)))
         dotted = node.operator == "·" and left and right
         return left + right - 2 if dotted else max(left, right)
+
+    def _is_said(self, node: Node) -> bool:
+        """Whether the node is one number a row by its own line, `theta[i] ~ Normal(0, 1)`."""
+        name = node.base if isinstance(node, Index) else node
+        line = self.scope.draws.get(name.name) if isinstance(name, Name) else None
+        law = self.laws.get(line.name) if line else None
+        return bool(line and law and line.indexes and not law.isotropic)
 
     def _call(self, call: Call) -> int:
         function = self.scope.script.function(call)
@@ -100,24 +150,20 @@ class Ranks:
 
     def open_indexes(self, root: Node) -> list[str]:
         """The free indexes in an expression, over which a function of a vector may run."""
+        line = self._lines.get(id(root))
         indexes = (i for node in tree.walk(root) if isinstance(node, Index) for i in node.indexes)
         free = (
             i for i in indexes if isinstance(i, Name) and self.scope.index_kind(i, None) == "free"
         )
-        return list(dict.fromkeys(index.name for index in free))
+        return list(dict.fromkeys(i.name for i in free if line is None or i not in line.indexes))
 
     def demand(self, node: Node, rank: int) -> None:
         """Give the node that many axes, if its unknowns allow."""
-        if rank > MAXIMUM_RANK:
-            fix = "Check that each index and dot product is meant."
-            raise StoryError(
-                f"the uses of {to_text(node)} give it no one shape.", node.span, fix=fix
-            )
         match node:
-            case Name(name) if name in self.scope.unknowns:
-                self.of[name] = max(self.of[name], rank)
+            case Name(name) if name in self.scope.places:
+                self._raise(self.of, name, max(self.of[name], rank))
             case Name(name) if name in self._asked:
-                self._asked[name] = max(self._asked[name], rank)
+                self._raise(self._asked, name, max(self._asked[name], rank))
             case Index(base) if rank:
                 self.demand(base, rank + len(self.element_indexes(node)))
             case Unary(_, operand):
@@ -148,7 +194,7 @@ class Ranks:
             named = len(self.scope.own_indexes(line))
             named += 0 if self._consumes_indexes(line.value) else len(self.scope.free_indexes(line))
             self.demand(line.value, max(self._asked[line.name] - named, 0))
-            self.of[line.name] = named + self.rank(line.value)
+            self._raise(self.of, line.name, named + self.rank(line.value))
             return
         assert line.law is not None
         law = self.laws[line.name] = settle(self.scope, line.law, self.event_rank(line), self.rank)

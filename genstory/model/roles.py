@@ -1,5 +1,6 @@
 """Which names have one value a row, and which rows go together."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -10,11 +11,13 @@ from genstory.data.table import Column
 from genstory.errors import DataError, Notice, StoryError, counted, listed
 from genstory.model.blocks import connected
 from genstory.model.columns import unequal_lengths
+from genstory.model.lines import Line
 from genstory.model.mistakes import column_offer
 from genstory.model.scope import Scope
-from genstory.model.script import Line
+from genstory.names import canonical
 from genstory.syntax import tree
-from genstory.syntax.tree import Call, Index, Name, Node
+from genstory.syntax.printing import to_text
+from genstory.syntax.tree import Index, Name, Node
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +25,6 @@ class Rows:
     axis_of: Mapping[str, Axis]  # for each name that is per row
     columns: Mapping[str, Column]  # without the rows that are left out
     notices: tuple[Notice, ...]
-
-
-def is_statistic(scope: Scope, node: Node) -> bool:
-    """Whether the node may sum up a column, as mean(x) does."""
-    if not isinstance(node, Call) or len(node.arguments) != 1:
-        return False
-    return scope.script.function(node).name in ("mean", "sd", "min", "max")
 
 
 def _row_names(scope: Scope, node: Node, line: Line | None, per_row: set[str]) -> Iterator[str]:
@@ -40,21 +36,9 @@ def _row_names(scope: Scope, node: Node, line: Line | None, per_row: set[str]) -
         for index in node.indexes:
             if scope.index_kind(index, line) == "value":
                 yield from _row_names(scope, index, line, per_row)
-    elif not is_statistic(scope, node) or _of_a_vector(scope, node):
+    elif not scope.is_over_rows(node):
         for child in tree.children(node):
             yield from _row_names(scope, child, line, per_row)
-
-
-def _of_a_vector(scope: Scope, call: Node) -> bool:
-    """min and max of a vector are per row; of a scalar column, a constant."""
-    assert isinstance(call, Call)
-    if scope.script.function(call).name not in ("min", "max"):
-        return False
-    lines = (scope.definitions.get(name.name) for name in tree.names_in(call))
-    nodes = list(tree.walk(call, *(line.value for line in lines if line and line.value)))
-    columns = (scope.columns.get(node.name) for node in nodes if isinstance(node, Name))
-    wide = any(column and column.entry_shape for column in columns)
-    return wide or any(isinstance(node, tree.Vector) for node in nodes)
 
 
 def _line_rows(scope: Scope, line: Line, per_row: set[str]) -> list[str]:
@@ -85,18 +69,19 @@ def _per_row_names(scope: Scope) -> set[str]:
         parents = scope.unknowns_in(*line.nodes())
         fitted = any(p not in scope.draws or not _is_class(scope, scope.draws[p]) for p in parents)
         mixing = _is_class(scope, line) and fitted and not line.indexes
-        if inherited or (mixing and "once" not in line.modifiers and line.name in scope.unknowns):
+        if inherited or (mixing and "once" not in line.modifiers and line.name in scope.places):
             found.add(line.name)
     return found
 
 
 def _refuse_open_questions(scope: Scope, per_row: set[str], ranks: Mapping[str, int]) -> None:
     children = {name: scope.unknowns_in(*line.nodes()) for name, line in scope.draws.items()}
+    uses = Counter(parent for parents in children.values() for parent in parents)
     for name, line in scope.draws.items():
         settled = name in per_row or line.indexes or "once" in line.modifiers or ranks.get(name)
-        if settled or name not in scope.unknowns:
+        if settled or name not in scope.places:
             continue
-        only_child = any(sum(p in used for used in children.values()) == 1 for p in children[name])
+        only_child = any(uses[parent] == 1 for parent in children[name])
         if (not children[name]) if _is_class(scope, line) else only_child:
             raise StoryError(
                 f"{name} may be drawn once, or afresh for each row.",
@@ -105,15 +90,53 @@ def _refuse_open_questions(scope: Scope, per_row: set[str], ranks: Mapping[str, 
             )
 
 
+def _refuse_rows_as_groups(scope: Scope, per_row: set[str], ranks: Mapping[str, int]) -> None:
+    """In `theta[i] ~ …` the index is the row, though its writer may mean a person or a weight."""
+    for node in tree.walk(*scope.roots):
+        match node:
+            case Index(Name(name), (first, *_)) if name in per_row and name in scope.places:
+                line = scope.draws.get(name)
+                group = first.base if isinstance(first, Index) else first
+                by_column = isinstance(group, Name) and group.name in scope.columns
+                picks = by_column and scope.index_kind(first, None) == "value"
+                if picks and not (line and _draws_vector(scope, line)):
+                    raise StoryError(
+                        f"{name} has a value for each row, so {to_text(group)} cannot index it.",
+                        line.target.span if line else node.span,
+                        fix=f"For one value a group write {name}[{to_text(group)}] on the left, "
+                        "and index that line's columns likewise.",
+                    )
+    for name, line in scope.draws.items():
+        plain = line.indexes and not _draws_vector(scope, line) and name in scope.places
+        given = any(ranks.get(n.name) or n.name in per_row for n in tree.names_in(*line.nodes()))
+        if plain and ranks.get(name) and not given:
+            row = line.indexes[0].name
+            raise StoryError(
+                f"{row} is the row, so each row would have its own vector {name}.",
+                line.target.span,
+                fix=f"Write {name}[j] for the elements of one vector, "
+                f"or {name}[{row}, j] for a vector in each row.",
+            )
+
+
+def _draws_vector(scope: Scope, line: Line) -> bool:
+    nodes = list(tree.walk(*line.nodes()))
+    shaped = any(isinstance(node, tree.Vector) or scope.is_identity(node) for node in nodes)
+    matrix = any(canonical(name.name).startswith("Sigma") for name in tree.names_in(*line.nodes()))
+    return bool(scope.own_indexes(line) or (line.law and line.law.family.rank) or shaped or matrix)
+
+
 def _refuse_dangling(scope: Scope, per_row: set[str]) -> None:
     needed = {name for name in scope.draws if scope.is_observed(name)}
-    for name in [*reversed(scope.draws)] * (2 if scope.has_lags else 1):
-        if name in needed:
-            needed.update(scope.unknowns_in(*scope.draws[name].nodes()))
+    pending = list(needed)
+    while pending:
+        parents = set(scope.unknowns_in(*scope.draws[pending.pop()].nodes())) - needed
+        needed |= parents
+        pending += [name for name in parents if name in scope.draws]
     for name in reversed(scope.draws):
         if name in per_row and name not in needed:
             raise StoryError(
-                f"{name} is drawn for each row, but it has no data and nothing observed depends on it.",
+                f"{name} is drawn for each row, but has no data, and nothing observed depends on it.",
                 scope.draws[name].target.span,
                 fix=column_offer(scope, name),
             )
@@ -135,6 +158,7 @@ def _inputs(scope: Scope) -> set[str]:
 
 def read_rows(scope: Scope, ranks: Mapping[str, int]) -> Rows:
     per_row = _per_row_names(scope)
+    _refuse_rows_as_groups(scope, per_row, ranks)
     _refuse_dangling(scope, per_row)
     lengths = _lengths(scope, per_row)
     if max(lengths.values(), default=1) > 1:
@@ -188,7 +212,8 @@ def _complete_rows(
             fix="Fill the column in, or leave it out of the story.",
         )
     count = length - int(keep.sum())
-    message = f"Left out: {counted(count, 'row')} of {length:,}, for lack of {listed(lacking, joint='or')}."
+    names = listed(lacking, joint="or")
+    message = f"Left out: {counted(count, 'row')} of {length:,}, for lack of {names}."
     if not scope.has_lags:  # with lags the rows keep their places, and get no weight
         numbers = np.arange(1, length + 1)
         columns = {

@@ -1,6 +1,6 @@
 """What each name in a story is: data, a constant, a definition, an index or an unknown."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
@@ -9,16 +9,8 @@ from typing import Literal
 from genstory.data.table import Column, Table
 from genstory.errors import Notice, Span, StoryError
 from genstory.model.columns import Match, match_columns, read_column
-from genstory.model.script import (
-    Line,
-    Script,
-    is_literal,
-    is_pin,
-    lag_of,
-    ordered_names,
-    refuse_repeats,
-    written_lines,
-)
+from genstory.model.lines import Line, lag_of, ordered_definitions, ordered_names, refuse_repeats
+from genstory.model.script import Script, is_literal, is_pin, written_lines
 from genstory.model.targets import base_name, is_reference, plain_lines, references
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node
@@ -39,8 +31,9 @@ class Scope:
     extras: tuple[Node, ...]  # constraints, pins and the penalty
     headers: tuple[str, ...]
     notices: tuple[Notice, ...]
+    vectors: frozenset[str]  # the data with several elements a row
 
-    @property
+    @cached_property
     def lines(self) -> list[Line]:
         both = ((self.definitions.get(name), self.draws.get(name)) for name in self.order)
         return [line for pair in both for line in pair if line]
@@ -134,6 +127,15 @@ class Scope:
         free = (i for i in found if isinstance(i, Name) and self.index_kind(i, line) == "free")
         return list(dict.fromkeys(index.name for index in free if index not in line.indexes))
 
+    def is_over_rows(self, node: Node) -> bool:
+        """Whether the node sums up its rows; min and max of a vector are per row."""
+        if not (isinstance(node, Call) and self.script.is_statistic(node)):
+            return False
+        if self.unknowns_in(node):
+            return False
+        extreme = self.script.function(node).name in ("min", "max")
+        return not (extreme and _holds_vector(node, self.vectors))
+
     def sums(self, node: Node) -> bool:
         return isinstance(node, Call) and self.script.function(node).name == "sum"
 
@@ -145,18 +147,34 @@ class Scope:
             found[name] = frozenset().union(*used)
         return found
 
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Of the unknowns."""
+        return {name: place for place, name in enumerate(self.unknowns)}
+
+    def sources_in(self, *roots: Node) -> frozenset[str]:
+        """The names that expressions use, with those behind each definition in its place."""
+        names = tree.names_in(*roots)
+        return frozenset[str]().union(*(self._sources.get(n.name, {n.name}) for n in names))
+
     def unknowns_in(self, *roots: Node) -> list[str]:
         """The unknowns that expressions use, directly or through definitions."""
-        names = tree.names_in(*roots)
-        used = frozenset[str]().union(*(self._sources.get(n.name, {n.name}) for n in names))
-        return [name for name in self.unknowns if name in used]
+        return sorted(self.sources_in(*roots) & self.places.keys(), key=self.places.__getitem__)
+
+    def is_in_data(self, name: str) -> bool:
+        """Whether the data have a column of that name, used or not, or its numbered parts."""
+        return any(name + end in self.headers for end in ("", "1", "_1", ".1", "[1]"))
 
     def unused_headers(self) -> list[str]:
         used = {header for match in self.matches.values() for header in match.headers}
         return [header for header in self.headers if header not in used]
 
+    @cached_property
+    def _spans(self) -> dict[str, Span]:
+        return {node.name: node.span for node in reversed(tree.names_in(*self.roots))}
+
     def span_of(self, name: str) -> Span:
-        return next(node.span for node in tree.names_in(*self.roots) if node.name == name)
+        return self._spans.get(name, Span())
 
 
 def reference_to(line: Line) -> Node:
@@ -183,7 +201,7 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
     matches, notices = match_columns(
         _seekers(script, written, extras), _priors(script, written), table
     )
-    if "i" in matches:
+    if "i" in matches:  # x^(i) is then a power
         script = replace(
             script, statements=tuple(tree.rewrite(s, _as_power) for s in script.statements)
         )
@@ -195,33 +213,58 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
     columns = {
         name: read_column(name, match, table, script.labels) for name, match in matches.items()
     }
-    for line in lines:
-        _check_line(line, lines, data)
-    order = ordered_names(lines)
-    by_kind = {(line.name, line.value is None): _by_row(line, columns) for line in lines}
-    draws = {n: by_kind[n, True] for n in order if (n, True) in by_kind and by_kind[n, True].law}
-    definitions = {name: by_kind[name, False] for name in order if (name, False) in by_kind}
-    all_notices = (*table.notices, *notices)
+    definitions = {line.name: _by_row(line, columns) for line in ordered_definitions(lines)}
+    drawn = {line.name: _by_row(line, columns) for line in lines if line.value is None}
+    for line in drawn.values():
+        _check_draw(line, definitions.get(line.name), data)
+    vectors = _vector_names(definitions.values(), columns)
+
+    def is_constant(call: Call) -> bool:
+        if not script.is_statistic(call) or any(n.name not in data for n in values_in(call)):
+            return False
+        return script.function(call).name in ("mean", "sd") or not _holds_vector(call, vectors)
+
+    order = ordered_names(lines, is_constant)
     return Scope(
         script,
         columns,
         matches,
-        draws,
+        {name: drawn[name] for name in order if name in drawn and drawn[name].law},
         definitions,
         tuple(order),
         tuple(extras),
         tuple(table),
-        all_notices,
+        (*table.notices, *notices),
+        frozenset(vectors),
     )
+
+
+def _holds_vector(root: Node, vectors: Collection[str]) -> bool:
+    """Whether an expression of data may have several elements a row."""
+    match root:
+        case Name(name):
+            return name in vectors
+        case tree.Vector():
+            return True
+        case Binary("·") | Call("sum"):
+            return False
+        case Index(_, indexes) if any(map(is_literal, indexes)):
+            return False
+    return any(_holds_vector(child, vectors) for child in tree.children(root))
+
+
+def _vector_names(definitions: Iterable[Line], columns: Mapping[str, Column]) -> set[str]:
+    found = {name for name, column in columns.items() if column.entry_shape}
+    for line in definitions:
+        if line.value and _holds_vector(line.value, found):
+            found.add(line.name)
+    return found
 
 
 def _as_power(node: Node) -> Node:
-    raised = isinstance(node, Index) and node.raised
-    return (
-        Binary("^", node.base, node.indexes[0], span=node.span)
-        if isinstance(node, Index) and raised
-        else node
-    )
+    if isinstance(node, Index) and node.raised:
+        return Binary("^", node.base, node.indexes[0], span=node.span)
+    return node
 
 
 def _conditions(script: Script) -> list[Node]:
@@ -254,12 +297,10 @@ def _priors(script: Script, lines: Sequence[Line]) -> set[str]:
 
 def _data_names(script: Script, lines: Sequence[Line], columns: set[str]) -> set[str]:
     """The columns, and the definitions made of nothing else."""
-    found, by_name = set(columns), {line.name: line for line in lines if line.value}
-    fixed = {*BUILT_IN, *script.constants}
-    for name in ordered_names(list(by_name.values())):
-        used = {node.name for node in values_in(*by_name[name].nodes())}
-        if used <= found | fixed:
-            found.add(name)
+    found, fixed = set(columns), {*BUILT_IN, *script.constants}
+    for line in ordered_definitions(lines):
+        if all(node.name in found or node.name in fixed for node in values_in(*line.nodes())):
+            found.add(line.name)
     return found
 
 
@@ -278,19 +319,13 @@ def _refuse_redefinitions(script: Script, lines: Sequence[Line], table: Table) -
             raise StoryError(f"{line.name} is also in constants=.", line.target.span, fix=fix)
 
 
-def _check_line(line: Line, lines: Sequence[Line], data: set[str]) -> None:
-    if line.value is not None:
-        return
-    definition = next((other for other in lines if other.name == line.name and other.value), None)
-    if (
-        definition
-        and line.name not in data
-        and (not definition.is_implied or is_reference(definition.target))
-    ):
+def _check_draw(line: Line, definition: Line | None, data: set[str]) -> None:
+    written = definition and (not definition.is_implied or is_reference(definition.target))
+    if definition and written and line.name not in data:
         lacking = [n.name for n in values_in(*definition.nodes()) if n.name not in data]
         raise StoryError(
             f"{line.name} is both drawn and defined, which only data can be, "
-            f"and {lacking[0]} has no data.",
+            f"and {lacking[0] if lacking else 'it'} has no data.",
             line.target.span,
             fix="Keep one of the two lines, or check the column's name.",
         )
@@ -298,7 +333,7 @@ def _check_line(line: Line, lines: Sequence[Line], data: set[str]) -> None:
         raise StoryError(
             f"{line.name} ~ ? conditions on {line.name}, but the data have no such column.",
             line.target.span,
-            fix=f"Check the column's name. For a parameter with no prior write {line.name} ~ Flat().",
+            fix=f"Check the column's name. A parameter with no prior is {line.name} ~ Flat().",
         )
 
 

@@ -1,47 +1,26 @@
 """A story as one line for each name, checked as far as it can be without data."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from graphlib import CycleError, TopologicalSorter
+from dataclasses import dataclass, replace
 from typing import Any
 
 from genstory.errors import StoryError, suggestion
 from genstory.library.families import find_family
 from genstory.library.family import Family
-from genstory.library.functions import FUNCTIONS, Function, find_function
-from genstory.model.calls import Written, read_law, read_modifiers
+from genstory.library.functions import FUNCTIONS, OF_A_COLUMN, Function, find_function
+from genstory.model.calls import read_law, read_modifiers
+from genstory.model.idioms import plain_statements
+from genstory.model.lines import Line, ordered_definitions, ordered_names, refuse_repeats
+from genstory.model.options import read_constants, read_families, read_functions, read_labels
 from genstory.names import canonical
 from genstory.syntax import tree
 from genstory.syntax.parse import parse
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary
 
+from genstory.model.lines import lag_of as lag_of  # isort: skip
+
 MAXIMUM_LINES = 2_000
-
-
-@dataclass(frozen=True, eq=False)
-class Line:
-    """A draw or a definition of one name."""
-
-    name: str
-    target: Node
-    indexes: tuple[Name, ...] = ()
-    ranges: tuple[tree.Range, ...] = ()
-    value: Node | None = None  # of a definition
-    law: Written | None = None  # of a draw
-    modifiers: Mapping[str, Mapping[str, Node]] = field(default_factory=dict)
-    transform: Node | None = None  # the invertible function of the data that is drawn
-    is_implied: bool = False  # not written, but needed to read what was
-    text: str = ""  # of a definition, as written
-
-    def nodes(self) -> list[Node]:
-        """The expressions on the right side."""
-        modified = (node for given in self.modifiers.values() for node in given.values())
-        return [
-            *([self.value] if self.value else []),
-            *(self.law.nodes() if self.law else []),
-            *modified,
-        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +44,13 @@ class Script:
             raise StoryError(f"{call.name} is a distribution, not a function.", call.span, fix=fix)
         names = [*(function.name for function in FUNCTIONS), *self.functions]
         product = f"For a product write {call.name}*(…); pass your own function in functions=."
-        close = suggestion(call.name, names) if len(call.name) > 2 else ""
+        close = suggestion(call.name.rpartition(".")[2], names) if len(call.name) > 2 else ""
         raise StoryError(f"{call.name} is not a function.", call.span, fix=close or product)
+
+    def is_statistic(self, node: Node) -> bool:
+        """Whether the node may sum up a column, as mean(x) does."""
+        lone = isinstance(node, Call) and len(node.arguments) == 1
+        return isinstance(node, Call) and lone and self.function(node).name in OF_A_COLUMN
 
     def spelled(self, name: str) -> str:
         return self.spellings.get(canonical(name), name)
@@ -77,6 +61,8 @@ class Script:
 
     def _normal_form(self, node: Node) -> Node:
         match node:
+            case Name(name) if isinstance(label := self.constants.get(self.spelled(name)), str):
+                return Text(label, span=node.span)
             case Name(name):
                 return replace(node, name=self.spelled(name))
             case tree.Range(index):
@@ -106,18 +92,44 @@ def read_script(
             fix="Use vectors and indexes in place of repeated lines.",
         )
     spellings = {canonical(n.name): n.name for n in reversed(tree.names_in(*statements))}
-    own = {canonical(n): Function(n, f, arity=None) for n, f in (functions or {}).items()}
-    script = Script(text, statements, {}, {}, own, tuple(families), spellings)
+    own = read_functions(functions)
+    script = Script(text, statements, {}, {}, own, read_families(families), spellings)
     script = replace(
         script,
-        statements=tuple(map(script.normalised, statements)),
-        constants={script.spelled(name): value for name, value in (constants or {}).items()},
-        labels={script.spelled(name): value for name, value in (labels or {}).items()},
+        constants={script.spelled(n): value for n, value in read_constants(constants).items()},
+        labels={script.spelled(name): value for name, value in read_labels(labels).items()},
     )
+    script = replace(script, statements=tuple(map(script.normalised, statements)))
+    for statement in script.statements:
+        if isinstance(statement, tree.ConstraintStatement):
+            check_calls(script, _compared(statement.condition))
+        elif is_pin(statement):
+            check_calls(script, [statement])
     lines = written_lines(script)
     check_calls(script, [node for line in lines for node in (line.target, *line.nodes())])
-    ordered_names(lines)
+    ordered_definitions(lines)
+    ordered_names(lines, script.is_statistic)
     return script
+
+
+def _compared(condition: Node) -> list[Node]:
+    """The expressions in a constraint."""
+    match condition:
+        case Binary("and", left, right):
+            return [*_compared(left), *_compared(right)]
+        case Binary("<" | "<=" | ">" | ">=", left, right):
+            return [left, right]
+        case Call("ordered", (vector,), ()):
+            return [vector]
+        case Binary("==", left, right):
+            fix = f"To fix its value write {to_text(left)} = {to_text(right)}."
+        case Call("truncated" | "censored" | "weighted" as name):
+            fix = f"Put {name}(…) at the end of the ~ line."
+        case _ if condition.span.excerpt.lstrip().startswith(("+", "-", "−")):
+            fix = "To go on from the line before, end that line with the operator."
+        case _:
+            fix = "Write y ~ … to draw, m = … to define, or sigma > 0 to constrain."
+    raise StoryError("this is not a draw, a definition or a constraint.", condition.span, fix=fix)
 
 
 def check_calls(script: Script, roots: Iterable[Node]) -> None:
@@ -134,7 +146,7 @@ def check_calls(script: Script, roots: Iterable[Node]) -> None:
 def written_lines(script: Script) -> list[Line]:
     """One line for each target. A target that is a function of names goes by its text."""
     lines: list[Line] = []
-    for statement in script.statements:
+    for statement in plain_statements(script.statements, script.constants):
         if isinstance(statement, tree.DefinitionStatement) and not is_pin(statement):
             name, indexes = _named(statement.target)
             line = Line(name, statement.target, indexes, statement.ranges, statement.value)
@@ -142,6 +154,9 @@ def written_lines(script: Script) -> list[Line]:
         elif isinstance(statement, tree.DrawStatement):
             lines.extend(_draw_line(script, statement, target) for target in statement.targets)
     refuse_repeats(lines)
+    if len(lines) > MAXIMUM_LINES:
+        fix = "Use vectors and indexes in place of repeated names."
+        raise StoryError(f"the story has more than {MAXIMUM_LINES:,} names.", fix=fix)
     return lines
 
 
@@ -174,7 +189,7 @@ def _named(target: Node) -> tuple[str, tuple[Name, ...]]:
                 f"a line is about all of {name}, so each index on its left is a name of its own.",
                 target.span,
                 fix=f"Write {name}[k] ~ …; for different priors, draw separate names and gather "
-                f"them with {name} = [first, second].",
+                f"them with {name} = [first, second]. A series needs no line for its start.",
             )
         return target.base.name, indexes
     if not tree.names_in(target):
@@ -188,63 +203,3 @@ def without_indexes(root: Node, indexes: tuple[Node, ...]) -> Node:
     return tree.rewrite(
         root, lambda x: x.base if isinstance(x, Index) and x.indexes == indexes else x
     )
-
-
-def refuse_repeats(lines: Iterable[Line]) -> None:
-    seen: dict[tuple[str, bool], Line] = {}
-    for line in lines:
-        first = seen.setdefault((line.name, line.value is None), line)
-        if first is not line:
-            verb = "drawn" if line.value is None else "defined"
-            raise StoryError(
-                f"{line.name} is already {verb} on line {first.target.span.line}.",
-                line.target.span,
-                fix="Keep one of the two lines, or rename one.",
-            )
-
-
-def lag_of(index: Node) -> tuple[str, int] | None:
-    """(t, 2) for `t-2`."""
-    match index:
-        case Binary("-", Name(name), Number(steps)) if steps >= 1 and steps == int(steps):
-            return name, int(steps)
-    return None
-
-
-def current_names(*roots: Node) -> list[Name]:
-    """The names that are used, other than at an earlier row."""
-    lagged = {
-        id(node.base)
-        for node in tree.walk(*roots)
-        if isinstance(node, Index) and lag_of(node.indexes[0])
-    }
-    return [name for name in tree.names_in(*roots) if id(name) not in lagged]
-
-
-def ordered_names(lines: Sequence[Line]) -> list[str]:
-    """The names with lines, each after those it uses, and otherwise as written."""
-    places = {line.name: line for line in lines}
-    defined = {line.name for line in lines if line.value is not None}
-    graph: dict[str, list[str]] = {name: [] for name in places}
-    for line in lines:
-        # A draw may look back at anything; a definition at anything but a definition.
-        earlier = [n for n in tree.names_in(*line.nodes()) if n.name in defined and line.value]
-        recorded = {id(n) for n in tree.names_in(*line.modifiers.get("censored", {}).values())}
-        used = (n for n in (*current_names(*line.nodes()), *earlier) if id(n) not in recorded)
-        graph[line.name] += [name.name for name in used if name.name in places]
-    sorter = TopologicalSorter(graph)
-    try:
-        sorter.prepare()
-    except CycleError as error:
-        cycle = error.args[1][::-1]
-        raise StoryError(
-            f"{cycle[0]} depends on itself: {' → '.join(cycle)}.",
-            places[cycle[0]].target.span,
-            fix="Rename one of them. Only a drawn name can use its own past, as in y[t-1].",
-        ) from None
-    order, ready, written = list[str](), list[str](), {name: k for k, name in enumerate(places)}
-    while sorter.is_active():
-        ready = sorted([*ready, *sorter.get_ready()], key=written.__getitem__, reverse=True)
-        order.append(ready.pop())
-        sorter.done(order[-1])
-    return order

@@ -1,7 +1,7 @@
 """Which axes each name has, by joining those that meet."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import count
+from itertools import chain, count, pairwise
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from genstory.data.table import Column, Label, as_label
 from genstory.errors import Span, StoryError
 from genstory.model.calls import Written
 from genstory.model.dimensions import Dimension, join, resolve_labels
+from genstory.model.lines import Line
+from genstory.model.mistakes import column_offer
 from genstory.model.ranks import Ranks
 from genstory.model.scope import Scope, reference_to
-from genstory.model.script import Line, is_literal, without_indexes
+from genstory.model.script import is_literal, without_indexes
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary, Vector
@@ -48,6 +50,7 @@ class Shapes:
         self._share_index_lengths()
         self.labels: dict[str, tuple[Label, ...]] = {}
         self._axes: dict[Dimension, Axis] = {}
+        self._refuse_unsized_indexes()
         self._resolve()
 
     def axes_of(self, name: str) -> Axes:
@@ -62,6 +65,13 @@ class Shapes:
 
     def node_axis(self, node: Node) -> Axis:
         return self._axes[self._nodes[id(node)].root]
+
+    def whole_numbers(self, name: str) -> tuple[Label, ...]:
+        """The values of an index that is not coded: a DiscreteUniform's range, else 0 and 1."""
+        law = self.ranks.laws.get(name)
+        if law and law.family.name == "DiscreteUniform":
+            return self._span_of_numbers(law.given["lower"], law.given["upper"])
+        return (0, 1)
 
     def is_grouped(self, name: str) -> bool:
         return any(dimension.root.is_grouping for dimension in self._shape_of(name))
@@ -104,10 +114,8 @@ class Shapes:
                 found.columns, found.fixed = [self.columns[name]], self.columns[name].order
             elif given is not None:
                 found.fixed = tuple(map(as_label, given))
-            elif law and law.family.name == "DiscreteUniform":
-                found.fixed = self._span_of_numbers(law.given["lower"], law.given["upper"])
             elif not (law and law.family.labelled):
-                found.fixed = (0, 1)
+                found.fixed = self.whole_numbers(name)
         return self._values[name]
 
     def _index(self, line: Line | None, index: Name) -> Dimension:
@@ -178,22 +186,22 @@ class Shapes:
         return shape * 2 if name == "diag" else shape if self.ranks.rank(call) else ()
 
     def _over_index(self, node: Node, line: Line | None) -> Shape:
-        names = vector_indexes(self.ranks, node, line)
+        names = self.ranks.open_indexes(node)
         return (self._index(line, Name(names[-1], span=node.span)),) if names else ()
 
     def _indexed(self, node: Index, line: Line | None) -> Shape:
         shape, indexes = self._shape(node.base, line), self.ranks.element_indexes(node)
         if len(indexes) > len(shape):
+            axes = f"{len(shape) or 'no'} {'axis' if len(shape) < 2 else 'axes'}"
             raise StoryError(
-                f"{to_text(node.base)} has {len(shape) or 'no'} {'axis' if len(shape) < 2 else 'axes'} "
-                "besides the rows, so it cannot take this index.",
+                f"{to_text(node.base)} has {axes} besides the rows, so it cannot take this index.",
                 indexes[len(shape)].span,
                 fix="Remove the index. The row is written [i], and the row before it [t-1].",
             )
         for index in node.indexes:
-            if isinstance(index, Name) and self.ranks.is_within(node.base, index):
-                if self.scope.index_kind(index, line) != "row":
-                    self._values_of(index.name, index.span)
+            is_row = self.scope.index_kind(index, line) == "row"
+            if isinstance(index, Name) and self.ranks.is_within(node.base, index) and not is_row:
+                self._values_of(index.name, index.span)
         for dimension, index in zip(shape, indexes, strict=False):
             self._pick(dimension, index, line)
         return shape[len(indexes) :]
@@ -228,9 +236,8 @@ class Shapes:
         return name in self.columns or (law is not None and law.family.name in classes)
 
     def _is_condition(self, node: Node) -> bool:
-        line = self.scope.definitions.get(node.name) if isinstance(node, Name) else None
-        if line and line.value:
-            return self._is_condition(line.value)
+        while isinstance(node, Name) and node.name in self.scope.definitions:
+            node = self.scope.definitions[node.name].nodes()[0]
         return isinstance(node, Binary | Unary) and node.operator in (
             *tree.COMPARISONS,
             "and",
@@ -240,6 +247,11 @@ class Shapes:
 
     def _line(self, line: Line) -> None:
         for loop in line.ranges:
+            if Name(loop.index) not in tree.names_in(line.target, *line.indexes, *line.nodes()):
+                if loop.index in ("i", "n", "t"):  # y ~ Normal(mu, 1) for i in 1..N
+                    continue
+                fix = f"Index something by it, as in {line.name}[{loop.index}], or drop the range."
+                raise StoryError(f"this line does not use {loop.index}.", loop.span, fix=fix)
             if loop.index not in self.scope.row_indexes:
                 own = self._index(line, Name(loop.index, span=loop.span))
                 own.root.fixed = self._span_of_numbers(loop.first, loop.last)
@@ -305,10 +317,21 @@ class Shapes:
 
     def _share_index_lengths(self) -> None:
         """An index with no length of its own takes that of the same letter on another line."""
+        sized = {name: d for (_, name), d in reversed(self._indexes.items()) if d.root.is_sized}
         for (_, name), dimension in self._indexes.items():
-            for (_, other_name), other in self._indexes.items():
-                if name == other_name and other.root.is_sized and not dimension.root.is_sized:
-                    join(other, dimension, dimension.span)
+            if name in sized and not dimension.root.is_sized:
+                join(sized[name], dimension, dimension.span)
+
+    def _refuse_unsized_indexes(self) -> None:
+        """An index that nothing gives a length is most often a misspelt column."""
+        unused = self.scope.unused_headers()
+        for (_, name), dimension in self._indexes.items():
+            if len(name) > 1 and unused and not dimension.root.is_sized:
+                raise StoryError(
+                    f"the index {name} is not a column, and nothing says how many values it has.",
+                    self.scope.span_of(name),
+                    fix=f"{column_offer(self.scope, name)} Or end a line with for {name} in 1..3.",
+                )
 
     def _resolve(self) -> None:
         for cuts, classes in self._cutpoints:
@@ -316,7 +339,7 @@ class Shapes:
                 classes.root.size = len(resolve_labels(cuts.root)) + 1
             labels = resolve_labels(classes.root)
             between = self._new(cuts.span, f"the gaps in {classes.owner}", _BY_COLUMN, "cutpoint")
-            between.fixed = tuple(f"{a}|{b}" for a, b in zip(labels, labels[1:], strict=False))
+            between.fixed = tuple(f"{a}|{b}" for a, b in pairwise(labels))
             if not between.fixed:
                 fix = f'List them all: labels={{"{classes.owner}": [...]}}.'
                 raise StoryError(f"{classes.owner} has only one label.", classes.span, fix=fix)
@@ -331,14 +354,8 @@ class Shapes:
         }
         for dimension in dict.fromkeys(dimension.root for dimension in self._all):
             stem = min(dimension.names, key=lambda pair: pair[0])[1].replace("/", "_")
-            options = (
-                stem
-                if n == 0
-                else f"{stem}_label"
-                if n == 1 and stem not in self.labels
-                else f"{stem}_{n + 1}"
-                for n in count()
-            )
+            second = [] if stem in self.labels else [f"{stem}_label"]
+            options = chain([stem], second, (f"{stem}_{n}" for n in count(2)))
             name = next(option for option in options if option not in taken)
             taken.add(name)
             self.labels[name] = resolve_labels(dimension)
@@ -349,18 +366,12 @@ def _words(name: str) -> list[str]:
     return "".join(c if c.isalnum() else " " for c in name).split()
 
 
-def vector_indexes(ranks: Ranks, node: Node, line: Line | None) -> list[str]:
-    """The free indexes in the node that the line's left side does not fix; else any."""
-    names = ranks.open_indexes(node)
-    return [name for name in names if line is None or Name(name) not in line.indexes] or names
-
-
 def element_texts(elements: Sequence[Node], line: Line | None) -> tuple[Label, ...]:
     indexes = line.indexes if line else ()
     plain = (without_indexes(element, indexes) for element in elements)
     texts = [e.name if isinstance(e, Name) else to_text(e) for e in plain]
-    repeats = [texts[:place].count(text) for place, text in enumerate(texts)]
-    return tuple(f"{text} ({n + 1})" if n else text for text, n in zip(texts, repeats, strict=True))
+    counts = {text: count(1) for text in texts}
+    return tuple(text if (n := next(counts[text])) == 1 else f"{text} ({n})" for text in texts)
 
 
 def distinct(axes: Iterable[Axis]) -> Axes:

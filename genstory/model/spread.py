@@ -1,5 +1,6 @@
 """Whether the spread in a Normal is a standard deviation, a variance or a covariance."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Name, Node, Number
 
+_VARIANCE = re.compile(r"var|variance|(?:sigma|σ|tau|τ|s)_?(?:sq|squared)", re.IGNORECASE)
 _ROOTS = (Number(0.5), Binary("/", Number(1), Number(2)))
 
 
@@ -102,7 +104,8 @@ def _holds_a_square(scope: Scope, root: Node) -> bool:
         rooted = isinstance(node, Binary) and node.operator == "^" and node.right in _ROOTS
         if rooted or (isinstance(node, Call) and node.name == "sqrt"):
             continue
-        if is_square(node):
+        product = isinstance(node, Binary) and node.operator == "*" and node.left == node.right
+        if is_square(node) or product:
             return True
         if isinstance(node, Name) and node.name in scope.definitions and node.name not in seen:
             seen.add(node.name)
@@ -117,4 +120,4 @@ def _is_known_as_variance(scope: Scope, node: Node) -> bool:
     name = base_name(node)
     line = scope.draws.get(name)
     inverse_gamma = bool(line and line.law and line.law.family.name == "InverseGamma")
-    return inverse_gamma or name.casefold() in ("var", "variance")
+    return inverse_gamma or _VARIANCE.fullmatch(name) is not None

@@ -9,14 +9,16 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.expression import ZERO, Expression, constant, postorder, symbols_in
 from genstory.algebra.linear import affine
-from genstory.algebra.ranges import value_range
+from genstory.algebra.ranges import Range, value_range
 from genstory.errors import Notice, Span, StoryError
 from genstory.library.family import RANKS, Kind, Law
 from genstory.model.bound import HIGHEST, LOWEST, BoundModel, Draw, Support, Unknown
 from genstory.model.limits import Limit, implied_limits, only_squared, tighter
+from genstory.model.probing import covariance_limits
 
 _NEEDS = {
-    "simplex": "a vector of probabilities that sum to 1; give it a Dirichlet prior, or none",
+    "simplex": "a vector of probabilities that sum to 1; give it a Dirichlet prior or none, "
+    "or write [p, 1 - p]",
     "covariance": "a covariance matrix; give it a Wishart, InverseWishart or LKJ prior, or none",
     "integer": "a whole number; give it a discrete prior, such as DiscreteUniform or Poisson",
     "ordered": "a rising vector; give it a prior of plain numbers, such as Normal",
@@ -48,29 +50,36 @@ def _prior_support(draw: Draw | None) -> Support:
     )
 
 
-def _whole_symbols(x: Expression) -> list[Expression]:
+def _whole_symbols(root: Expression) -> list[Expression]:
     """The unknowns whose whole vectors or matrices the expression is."""
-    if x.operation in ("take", "rename", "inverse"):
-        return _whole_symbols(x.arguments[0])
-    if x.operation in ("multiply", "divide") and len({len(part.axes) for part in x.arguments}) == 2:
-        widest = max(x.arguments, key=lambda part: len(part.axes))
-        return _whole_symbols(widest) if len(widest.axes) >= 2 else []
-    if x.operation == "where":
-        return [found for part in x.arguments[1:] for found in _whole_symbols(part)]
-    return [x] if x.operation == "symbol" else []
+    found = [root]
+    for x in found:
+        parts: Sequence[Expression] = ()
+        if x.operation in ("take", "rename", "inverse"):
+            parts = x.arguments[:1]
+        elif x.operation == "where":
+            parts = x.arguments[1:]
+        elif x.operation in ("multiply", "divide"):  # a number times a matrix
+            narrow, wide = sorted(x.arguments, key=lambda part: len(part.axes))
+            parts = [wide] if len(wide.axes) > max(len(narrow.axes), 1) else ()
+        found += [part for part in dict.fromkeys(parts) if part not in found]
+    return [x for x in found if x.operation == "symbol"]
 
 
 class _Cutter:
     def __init__(self, model: BoundModel) -> None:
         self.model = model
-        self.by_symbol = {unknown.symbol: unknown for unknown in model.unknowns}
-        self.supports = {u.symbol: _prior_support(model.draw_of(u)) for u in model.unknowns}
+        self.by_symbol = dict[Expression, Unknown]()
+        self.supports = dict[Expression, Support]()
+        self.known = dict[Expression, Range]()
+        for unknown in model.unknowns:
+            self.by_symbol[unknown.symbol] = unknown
+            self._set(unknown.symbol, _prior_support(model.draw_of(unknown)))
 
-    @property
-    def known(self) -> dict[Expression, tuple[float, float]]:
-        return {
-            x: (value_range(s.lower)[0], value_range(s.upper)[1]) for x, s in self.supports.items()
-        }
+    def _set(self, source: Expression, support: Support) -> None:
+        self.supports[source] = support
+        self.by_symbol[source] = replace(self.by_symbol[source], support=support)
+        self.known[source] = (value_range(support.lower)[0], value_range(support.upper)[1])
 
     def cut(self, limit: Limit) -> None:
         old = self.supports[limit.symbol]
@@ -79,7 +88,7 @@ class _Cutter:
             lower = tighter(lower, limit.lower, 0)
         if value_range(limit.upper)[0] < value_range(upper, self.known)[1]:
             upper = tighter(upper, limit.upper, 1)
-        self.supports[limit.symbol] = Support(old.kind, lower, upper)
+        self._set(limit.symbol, Support(old.kind, lower, upper))
 
     def require(self, x: Expression, lower: Expression, upper: Expression) -> None:
         ends = [
@@ -98,7 +107,7 @@ class _Cutter:
         if old.kind != "real" or not free or len(unknown.axes) < RANKS.get(kind, 0):
             fix = f"It must be {_NEEDS[kind]}."
             raise StoryError(f"{unknown.name} cannot be used in this way.", span, fix=fix)
-        self.supports[source] = replace(old, kind=kind)
+        self._set(source, replace(old, kind=kind))
 
     def use(self, draw: Draw) -> None:
         for law in all_laws(draw.law):
@@ -107,6 +116,9 @@ class _Cutter:
                 for source in _whole_symbols(x) if domain.kind != "real" else ():
                     self.require_kind(source, domain.kind, draw.span)
                 self.require(x, law.bound(domain.lower), law.bound(domain.upper))
+                if domain.kind == "covariance" and x.arguments and not _whole_symbols(x):
+                    for limit in covariance_limits(x, law.axes_of(argument), self.by_symbol):
+                        self.cut(limit)
         for x in postorder(draw.law.expressions()):
             if x.operation in ("sqrt", "log"):
                 self.require(x.arguments[0], ZERO, HIGHEST)
@@ -157,7 +169,7 @@ class _Cutter:
             if rising
             else (old.lower, tighter(old.upper, end, 1))
         )
-        self.supports[source] = Support(old.kind, lower, upper)
+        self._set(source, Support(old.kind, lower, upper))
         # The others must leave this one some room.
         far = old.upper if rising else old.lower
         if far.is_constant:
@@ -172,7 +184,7 @@ def _is_identity(x: Expression) -> bool:
 
 def with_supports(model: BoundModel, constraints: Sequence[Constraint]) -> BoundModel:
     """The model with each unknown's support, and each prior truncated to it."""
-    filled = model.substituted(model.rows)
+    filled = model.filled
     cutter = _Cutter(filled)
     priors = dict(cutter.supports)
     for constraint in constraints:
@@ -181,13 +193,8 @@ def with_supports(model: BoundModel, constraints: Sequence[Constraint]) -> Bound
     for draw in filled.draws * 2:  # one cut can make another use direct
         cutter.use(draw)
     roots = [x for draw in filled.draws for x in draw.inputs()]
-    for unknown in model.unknowns:
-        if (
-            model.draw_of(unknown) is None
-            and unknown.symbol in symbols_in(*roots)
-            and only_squared(unknown.symbol, roots)
-        ):
-            cutter.cut(Limit(unknown.symbol, ZERO, HIGHEST))
+    for source in only_squared([u.symbol for u in model.unknowns if not model.draw_of(u)], roots):
+        cutter.cut(Limit(source, ZERO, HIGHEST))
     unknowns = tuple(replace(u, support=cutter.supports[u.symbol]) for u in model.unknowns)
     draws, notices = list(model.draws), list[Notice]()
     for unknown in unknowns:
@@ -196,7 +203,8 @@ def with_supports(model: BoundModel, constraints: Sequence[Constraint]) -> Bound
         if prior and _differs(support, priors[unknown.symbol]):
             draws[draws.index(prior)] = _truncated(prior, support)
         if prior and prior.law.family.proper and _differs(support, constrained[unknown.symbol]):
-            message = f"The prior of {unknown.name} is truncated to {interval_text(support)}, as its use requires."
+            interval = interval_text(support)
+            message = f"The prior of {unknown.name} is truncated to {interval}, as its use needs."
             notices.append(Notice("truncated_prior", message, (unknown.name,)))
     return replace(model, unknowns=unknowns, draws=tuple(draws), notices=(*model.notices, *notices))
 
@@ -221,7 +229,8 @@ def _refuse_empty(unknown: Unknown, prior: Draw | None) -> None:
         raise StoryError(
             f"no value of {unknown.name} meets its prior, its constraints and its use at once.",
             prior.span if prior else None,
-            fix="Widen the prior or drop a constraint; a spread is positive and a probability lies in [0, 1].",
+            fix="Widen the prior or drop a constraint; "
+            "a spread is positive and a probability lies in [0, 1].",
         )
 
 

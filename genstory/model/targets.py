@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from genstory.errors import StoryError
-from genstory.model.script import Line, Script, lag_of
+from genstory.model.lines import Line, lag_of
+from genstory.model.script import Script
 from genstory.syntax import tree
 from genstory.syntax.parse import parse_expression
 from genstory.syntax.printing import to_text

@@ -21,6 +21,7 @@ from genstory.data.table import Column
 from genstory.errors import DataError, GenstoryError, StoryError
 from genstory.library.family import COUNT, NON_NEGATIVE, Domain, Law
 from genstory.model.bound import BoundModel, Draw
+from genstory.model.probing import at_some_point
 from genstory.model.supports import all_laws
 
 _TOLERANCE = 1e-6
@@ -51,13 +52,29 @@ def validate(model: BoundModel, columns: Mapping[str, Column]) -> None:
             _check(model, columns, draw, rule)
 
 
+def check_shares(model: BoundModel) -> None:
+    """Probabilities that are made of unknowns must sum to 1 whatever those are."""
+    unknowns = {unknown.symbol: unknown for unknown in model.unknowns}
+    for draw in model.draws:
+        for law in all_laws(draw.law):
+            for argument in (a for a in law.family.arguments if a.domain.kind == "simplex"):
+                shares = op.substitute(law.arguments[argument.name], model.rows)
+                total = op.total(at_some_point(shares, unknowns), law.axes_of(argument))
+                if np.any((abs(total - 1) > _TOLERANCE).detail):
+                    raise StoryError(
+                        f"{argument.name} of {law.family.name} must sum to 1, and here it need not.",
+                        draw.span,
+                        fix="Write [p, 1 - p], softmax(…), or one name for the whole vector.",
+                    )
+
+
 def _rules(model: BoundModel, draw: Draw) -> Iterator[_Rule]:
     law = draw.law
     anything = (Domain(), law.bound(-inf), law.bound(inf))
     if not draw.weight.is_constant:
         yield _Rule(draw.weight, "a weight", NON_NEGATIVE, law.bound(0.0), anything[2])
     roots = [draw.value, *law.expressions()]
-    moving = dependents(roots, [unknown.symbol for unknown in model.unknowns])
+    moving = dependents(roots, [x for x in symbols_in(*roots) if x not in model.rows])
     for x in postorder(roots, stop=lambda node: node not in moving):
         if (
             x not in moving
@@ -72,12 +89,7 @@ def _rules(model: BoundModel, draw: Draw) -> Iterator[_Rule]:
             )
     for part in all_laws(law):
         for argument in part.family.arguments:
-            domain, event = (
-                argument.domain,
-                (part.axis, part.axis.twin(part.axis.copy + 1))[: argument.rank]
-                if part.axis
-                else (),
-            )
+            domain, event = argument.domain, part.axes_of(argument)
             what = f"{argument.name} of {part.family.name}"
             yield _Rule(
                 part.arguments[argument.name],

@@ -4,11 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import Axes
+from genstory.algebra.axes import Axes, Axis
 from genstory.algebra.expression import ZERO, Expression
 from genstory.algebra.pushing import push_rename
 from genstory.data.table import Label
 from genstory.model.shapes import distinct
+
+type Groups = tuple[tuple[str, Axis], ...]  # the columns whose labels stand in for the rows
+
+FIRST_INDEX_COPY = 10  # each index of each line has its own copy of an axis, from here on
 
 
 @dataclass(frozen=True, eq=False)

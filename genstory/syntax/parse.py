@@ -1,5 +1,6 @@
 """A story's text to its statements."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache, reduce
@@ -32,7 +33,7 @@ def parse(text: str) -> tuple[tree.Statement, ...]:
             f"the story has {len(text):,} characters, and the limit is {MAXIMUM_LENGTH:,}.",
             fix="Pass long lists of numbers as data or as constants=.",
         )
-    source = text.replace("\r\n", "\n").replace("\r", "\n")
+    source = re.sub("\r\n|[\r\x85\u2028\u2029]", "\n", text)
     return tuple(_statement(tokens) for tokens in statements_of(source))
 
 
@@ -86,9 +87,18 @@ def _unexpected(error: lark.UnexpectedToken, tokens: list[Token]) -> StoryError:
     fix = _FORMS
     if position and "TIMES" in error.expected and token.kind in ("NAME", "NUMBER", "_OPEN"):
         fix = f"Put an operator or a comma between {tokens[position - 1].value} and {token.value}."
-    if token.kind in ("SIGN", "TIMES") and any(t.kind == "_TILDE" for t in tokens[:position]):
+    before = [earlier.kind for earlier in tokens[:position]]
+    if token.value in ("truncated", "censored", "weighted"):
+        fix = f"{token.value} comes after the whole distribution, at the end of a ~ line."
+    elif "_FOR" in before:
+        fix = "End the line with a range such as for k in 1..3."
+    elif token.kind in ("SIGN", "TIMES") and not before:
+        fix = "To go on from the line before, end that line with the operator."
+    elif token.kind in ("SIGN", "TIMES", "NUMBER") and "_TILDE" in before and "_OPEN" not in before:
+        fix = "A distribution follows ~, as in y ~ Normal(a + b*x, sigma); = defines a name."
+    elif token.kind in ("SIGN", "TIMES") and "_TILDE" in before and before[-1] == "_CLOSE":
         fix = "Only a distribution follows ~. Put arithmetic inside its brackets."
-    if token.kind == "_EQUALS" and any(t.kind == "_OPEN" for t in tokens[:position]):
+    elif token.kind == "_EQUALS" and "_OPEN" in before:
         fix = "To compare, write ==."
     return StoryError(f"{token.value} was not expected here.", token.span, fix=fix)
 
@@ -159,6 +169,9 @@ class _Builder(lark.visitors.Transformer_NonRecursive[Any, Any]):
     def vector(self, meta: Any, parts: list[Any]) -> Node:
         return tree.Vector(parts[0], span=self._span(meta))
 
+    def round_vector(self, meta: Any, parts: list[Any]) -> Node:
+        return tree.Vector((parts[0], *parts[1]), span=self._span(meta))
+
     def bracketed(self, meta: Any, parts: list[Any]) -> Any:
         self.enclosed.add(id(parts[0]))
         return parts[0]
@@ -193,6 +206,8 @@ class _Builder(lark.visitors.Transformer_NonRecursive[Any, Any]):
     def raised(self, meta: Any, parts: list[Any]) -> Node:
         token = parts[1]
         digits = unicodedata.normalize("NFKC", token.value.lstrip("⁻"))
+        if float(digits) == float("inf"):
+            raise StoryError("this power is too large.", token.span, fix="Write a smaller one.")
         power: Node = Number(float(digits), span=token.span)
         if token.value.startswith("⁻"):
             power = Unary("-", power, span=token.span)

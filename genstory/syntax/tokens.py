@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from genstory.errors import Span, StoryError
 
@@ -12,19 +13,23 @@ MAXIMUM_NESTING = 40
 _RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _NEVER_IN_A_NAME = f"ᵀⁱ{_RAISED_DIGITS}"
 _LETTER = rf"[^\W\d{_NEVER_IN_A_NAME}]"
-_NAME = rf"{_LETTER}(?:[^\W{_NEVER_IN_A_NAME}]|[\u0300-\u036f\u0900-\u0dff]|\.(?={_LETTER}))*"
+_NAME = (
+    rf"{_LETTER}(?:[^\W{_NEVER_IN_A_NAME}]|[\u0300-\u036f\u0900-\u0dff]|\.(?!T\b)(?={_LETTER}))*"
+)
 _PATTERNS = {
-    "SKIP": r"[^\S\n]+|#[^\n]*|```[^\n]*|[\ufeff\u200b-\u200f\u2060]|\\\n",
+    "SKIP": r"[^\S\n]+|#[^\n]*|[\ufeff\u00ad\u200b-\u200f\u2060]|\\\n|(?:```+|~~~+)(?:\w* *(?!.))?",
     "BREAK": r"[\n;]",
     "NUMBER": r"(?:[0-9]+(?:_[0-9]{3})*(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?",
     "TEXT": r""""[^"\n]*"|'[^'\n]*'|[“„][^“”\n]*[“”]|‘[^’\n]*’""",
     "QUOTED": r"`[^`\n]+`",
-    "TRANSPOSE": r"ᵀ|\^?⊤|\^T(?=[ ]*[·@(]|[ ]+(?!(?:for|and|or)\b)[^\W\d])",
+    "TRANSPOSE": r"ᵀ|\.T\b|\^?⊤|\^T(?=[ ]*[·@(]|[ ]+(?!(?:for|and|or)\b)[^\W\d])",
     "ROW": r"\^\([ ]*i[ ]*\)|⁽ⁱ⁾",
     "RAISED": rf"⁻?[{_RAISED_DIGITS}]+",
+    "INVERSE_LOGIT": r"logit(?:⁻¹|\^-1|\^\(-1\))(?= *\()",
     "NAME": rf"{_NAME}|∞",
     "_POWER": r"\^|\*\*",
-    "COMPARE": r"==|!=|<=|>=|[<>≤≥≠]",
+    "ARROW": r"<-(?![0-9.])|←",
+    "COMPARE": r"==|!=|<=|>=|[<>≤≥≠⩽⩾]",
     "SIGN": r"[-+]",
     "TIMES": r"[*/·@]",
     "_DOTS": r"\.\.",
@@ -41,7 +46,7 @@ _TOKEN = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATT
 _PLAIN = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)} | str.maketrans(
     "∼˜〜−–‐×∗÷⋅∙•", "~~~---**/···"
 )
-_SPELLINGS = {"@": "·", "≤": "<=", "≥": ">=", "≠": "!=", "∞": "inf"}
+_SPELLINGS = {"@": "·", "≤": "<=", "≥": ">=", "⩽": "<=", "⩾": ">=", "≠": "!=", "∞": "inf"}
 _WORDS = {"and": "AND", "or": "OR", "not": "NOT", "for": "_FOR", "in": "_IN"}
 _ENDS_A_VALUE = {"NAME", "NUMBER", "TEXT", "RAISED", "ROW", "TRANSPOSE", "_CLOSE", "_CLOSE_SQUARE"}
 _CLOSERS = {"_OPEN": "_CLOSE", "_OPEN_SQUARE": "_CLOSE_SQUARE"}
@@ -57,6 +62,13 @@ _HINTS = {
     ":": "A range is written 1..3, and a story needs no block headings.",
     "%": "Write the number as a fraction: 0.05 for 5%.",
     "√": "Write sqrt(…).",
+    "\\": "A story is not LaTeX: write mu or μ, and ~ for \\sim.",
+    "$": "A story is not LaTeX: leave out the dollar signs. A column is named without its table.",
+    "∈": "Write for k in 1..3 for a range, or 0 < p < 1 for a constraint.",
+    "∑": "Write sum(w[j]*x[j]).",
+    "≈": "Write ~ to draw, or = to define.",
+    "—": "Write - for a minus, or # before a comment.",
+    ".": "A range is written 1..3, and a dot product w·x or w @ x.",
 }
 
 
@@ -107,6 +119,11 @@ def _tokens(source: str) -> Iterator[Token]:
         if found.lastgroup in ("TEXT", "QUOTED"):
             inside = unicodedata.normalize("NFC", source[span.start + 1 : span.end - 1])
             yield Token("TEXT" if found.lastgroup == "TEXT" else "NAME", inside, span)
+        elif found.lastgroup == "ARROW":
+            fix = "Write = to define a name; to compare with a negative, put a space in: a < -b."
+            raise StoryError(f"{found.group()} can be read in two ways.", span, fix=fix)
+        elif found.lastgroup == "INVERSE_LOGIT":
+            yield Token("NAME", "invlogit", span)
         elif found.lastgroup != "SKIP":
             text = unicodedata.normalize("NFC", found.group())
             yield Token(found.lastgroup, _SPELLINGS.get(text, text), span)
@@ -155,7 +172,7 @@ def _unclosed(token: Token) -> StoryError:
 
 def _with_implied_products(tokens: list[Token]) -> list[Token]:
     result = tokens[:1]
-    for before, token in zip(tokens, tokens[1:], strict=False):
+    for before, token in pairwise(tokens):
         operator = _implied_operator(before, token)
         if operator:
             result.append(Token("TIMES", operator, token.span, implied=True))
