@@ -102,7 +102,7 @@ def _rebuilt(
         mle=mle,
         map=mode,
         idata=idata,
-        exact=solve(script, model, make_story),
+        exact=solve(script, model, make_story, table),
         checks=tuple(Check(*parts, tuple(names)) for *parts, names in record["checks"]),  # type: ignore[call-arg]
         notices=_notices(record["notices"]),
         methods=tuple(record["methods"]),

@@ -1,0 +1,267 @@
+"""The commands that take stories, tables and saved fits."""
+
+import os
+import textwrap
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from genstory.cli import outputs
+from genstory.cli.inputs import Inputs, one_standard_input, values_of
+from genstory.errors import GenstoryError
+
+if TYPE_CHECKING:
+    from genstory.exact.result import Exact
+    from genstory.fit import Fit
+
+StoryPath = Annotated[
+    str, Argument(help="A story file, - for standard input, or the story itself.")
+]
+DataPath = Annotated[
+    str, Argument(help="A CSV, Excel, JSON or Parquet file; - for standard input.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Seed = Annotated[int | None, Option(help="The same seed gives the same result.")]
+Draws = Annotated[int, Option(help="Draws in each chain.")]
+Chains = Annotated[int, Option(help="The number of chains.")]
+Prob = Annotated[float, Option(help="The level of the equal-tailed intervals.")]
+Form = Literal["text", "json", "csv", "markdown", "latex"]
+
+
+def _file(text: str) -> Any:
+    return Option(metavar="FILE", help=text)
+
+
+def fit(
+    inputs: Inputs,
+    story: StoryPath,
+    data: DataPath,
+    as_json: AsJson = False,
+    form: Annotated[Form, Option("--format", help="How to print the summary.")] = "text",
+    plot: Annotated[Path | None, _file("Draw the answers in a .png, .pdf or .svg.")] = None,
+    kind: Annotated[str | None, Option(help="The kind of plot, such as forest.")] = None,
+    report: Annotated[Path | None, _file("Write one HTML page.")] = None,
+    save: Annotated[Path | None, _file("Save the fit, for predict and compare.")] = None,
+    strict: Annotated[bool, Option("--strict", help="Exit with 1 if a check fails.")] = False,
+    seed: Seed = None,
+    draws: Draws = 1000,
+    chains: Chains = 4,
+    sampler: Annotated[str, Option(help="The sampler.")] = "nutpie",
+    start: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="Start the search here. May be repeated."),
+    ] = None,
+    penalty: Annotated[str | None, Option(help="Subtracted from the log likelihood.")] = None,
+    fast: Annotated[bool, Option(help="Whether to take the fast paths.")] = True,
+) -> None:
+    """The MLE, the MAP and the posterior, with their checks."""
+    one_standard_input(story, data)
+    outputs.check_targets((plot, report, save), (story, data))
+    if plot:
+        outputs.picture_format(plot)
+        os.environ["MPLBACKEND"] = "Agg"
+    elif kind:
+        raise GenstoryError("--kind says what --plot draws.", fix="Add --plot FILE.")
+    starts = values_of(start, "--start") or None
+    options: dict[str, Any] = {"draws": draws, "chains": chains, "sampler": sampler, "fast": fast}
+    result = inputs.story(story).fit(
+        inputs.table(data), seed, start=starts, penalty=penalty, **options
+    )
+    if save:
+        result.save(save)
+    form = "json" if as_json else form
+    print(f"{result}\n" if form == "text" else result.export(form), end="", flush=True)
+    failed = [check for check in result.checks if not check.passed]
+    if form not in ("text", "json"):
+        outputs.note([*failed, *result.notices])
+    if report:
+        result.report(report)
+    if plot:
+        from genstory.report.plots.canvas import figure_of
+
+        outputs.write_picture(figure_of(result.plot(kind)), plot)
+    if strict and failed:
+        raise typer.Exit(1)
+
+
+def explain(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = False) -> None:
+    """How the story is read with these data. Nothing is fitted."""
+    one_standard_input(story, data)
+    reading = inputs.story(story).explain(inputs.table(data))
+    if as_json:
+        from genstory.report.exports import json_text
+
+        print(json_text(asdict(reading)), end="")
+    else:
+        print(reading)
+
+
+def exact(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = False) -> None:
+    """The closed-form posterior, or why there is none."""
+    one_standard_input(story, data)
+    found = inputs.story(story).exact(inputs.table(data))
+    if as_json:
+        from genstory.report.exports import json_text
+
+        print(json_text(_exact_record(found)), end="")
+    else:
+        print(found)
+        outputs.note(found._model.notices)
+
+
+def _exact_record(found: "Exact") -> dict[str, Any]:
+    import numpy as np
+
+    from genstory.report.elements import elements_of
+
+    model = found._model
+    elements = [element for own in model.reported for element in elements_of(model, own)]
+    modes = {
+        kind: {e.label: np.asarray(point[e.name])[e.index] for e in elements if e.name in point}
+        for kind, point in (("mle", found.mle), ("map", found.map))
+    }
+    return {
+        "posterior": dict(found.labels),
+        **modes,
+        "log_evidence": found.log_evidence,
+        "reasons": dict(found.reasons),
+        "notices": [asdict(notice) for notice in model.notices],
+    }
+
+
+def predict(
+    inputs: Inputs,
+    saved: Annotated[str, Argument(metavar="FIT", help="A file made by fit --save.")],
+    new: Annotated[
+        str, Argument(help="A file of new rows, - for standard input, or their number.")
+    ],
+    using: Annotated[
+        Literal["posterior", "mle", "map"], Option(help="The answer to predict from.")
+    ] = "posterior",
+    prob: Prob = 0.95,
+    seed: Seed = None,
+    as_json: AsJson = False,
+) -> None:
+    """What new rows lack, given the columns that they have, as CSV."""
+    one_standard_input(saved, new)
+    rows = int(new) if new.isdecimal() and not os.path.exists(new) else inputs.table(new)
+    from genstory.fit import load
+
+    prediction = load(saved).predict(rows, using, seed=seed)
+    table = prediction.summary(prob).reset_index()
+    outputs.print_table(table, as_json, prediction.notices, using=using, prob=prob)
+
+
+def simulate(
+    inputs: Inputs,
+    story: StoryPath,
+    rows: Annotated[int | None, Option("--rows", "-n", help="The number of rows.")] = None,
+    value: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=VALUE",
+            help="A parameter; others come from their priors. May be repeated.",
+        ),
+    ] = None,
+    data: Annotated[str | None, _file("The columns that the story conditions on.")] = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A draw to treat as data. May be repeated.")
+    ] = None,
+    seed: Seed = None,
+    as_json: AsJson = False,
+) -> None:
+    """Tell the story forward, and print the rows as CSV."""
+    one_standard_input(story, data)
+    told, values = inputs.story(story), values_of(value, "--value")
+    table = None if data is None else inputs.table(data)
+    frame = told.simulate(rows, values, table, column or None, seed)
+    if as_json:
+        outputs.print_table(frame, True, **frame.attrs)
+        return
+    # These are data to be read again, so labels are written just as they are.
+    print(frame.to_csv(index=False, lineterminator="\n"), end="")
+    outputs.note([f"The seed is {frame.attrs['seed']}."] if seed is None else [])
+
+
+def compare(
+    inputs: Inputs,
+    files: Annotated[
+        list[str],
+        Argument(metavar="FIT... | STORY... DATA", help="Saved fits; or stories, then data."),
+    ],
+    seed: Seed = None,
+    draws: Draws = 1000,
+    chains: Chains = 4,
+    as_json: AsJson = False,
+) -> None:
+    """Rank stories of the same data by how well they predict."""
+    one_standard_input(*files)
+    names = files if _is_saved(files[-1]) else files[:-1]
+    if len(set(names)) < max(len(names), 2):
+        fix = "Give two different saved fits or more; or two stories or more, and then the data."
+        raise GenstoryError("there are not two things to compare.", fix=fix)
+    stories = {name: inputs.story(name) for name in names if names != files and not _is_saved(name)}
+    table = inputs.table(files[-1]) if stories else None
+    from genstory.fit import load
+    from genstory.studies import compare as compared
+
+    def fitted(name: str) -> "Fit":
+        if name not in stories:
+            return load(name)
+        return stories[name].fit(table, seed, draws=draws, chains=chains)
+
+    comparison = compared({name: fitted(name) for name in names})
+    if as_json:
+        outputs.print_table(comparison.summary().reset_index(), True, comparison.notices)
+    else:
+        print(comparison)
+
+
+def _is_saved(path: str) -> bool:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return path.endswith(".nc")
+    with open(path, "rb") as file:
+        return file.read(4) == b"\x89HDF"
+
+
+def examples(
+    name: Annotated[str | None, Argument(help="The example to show.")] = None,
+    copy: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Copy its story and its data there.")
+    ] = None,
+) -> None:
+    """List the example stories, or show one."""
+    from genstory import gallery
+
+    chosen = gallery.examples() if name is None else (gallery.example(name),)
+    if copy:
+        _copy([path for own in chosen for path in (own.story_path, own.data_path)], copy)
+    elif name is None:
+        width = max(len(own.name) for own in chosen) + 2
+        for own in chosen:
+            first, rest = own.name.ljust(width), " " * width
+            print(textwrap.fill(own.title, 100, initial_indent=first, subsequent_indent=rest))
+    else:
+        print(chosen[0].story_path.read_text(encoding="utf-8"))
+        print(f"# Try: genstory examples {name} --copy . && genstory fit {name}.story {name}.csv")
+
+
+def _copy(paths: list[Path], folder: Path) -> None:
+    from genstory.data.writing import write_whole
+
+    copies = {folder / path.name: path.read_bytes() for path in paths}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        changed = [own for own in copies if own.exists() and own.read_bytes() != copies[own]]
+    except OSError as error:
+        message = f"{folder} cannot be written: {error.strerror}."
+        raise GenstoryError(message, fix="Choose another folder.") from None
+    if changed:
+        message = f"{changed[0]} is there already, and differs from the example."
+        raise GenstoryError(message, fix="Move it, or choose another folder.")
+    for target, contents in copies.items():
+        write_whole(target, [contents])
+        print(target)

@@ -1,0 +1,167 @@
+"""The options that commands share, and the stories and tables that they name."""
+
+import functools
+import inspect
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from genstory.errors import GenstoryError, StoryError
+from genstory.story import Story
+
+if TYPE_CHECKING:
+    from genstory.data.table import Table
+
+
+def _option(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text)
+
+
+def _story_options(
+    constant: Annotated[
+        list[str] | None,
+        _option("--constant", "NAME=VALUE", "A constant: k=2, or m=[0,1]. May be repeated."),
+    ] = None,
+    labels: Annotated[
+        list[str] | None,
+        _option("--labels", "COLUMN=A,B", "A column's labels, in order. May be repeated."),
+    ] = None,
+) -> dict[str, Any]:
+    return {
+        "constants": values_of(constant, "--constant"),
+        "labels": {name: _labels(text) for name, text in _pairs(labels, "--labels").items()},
+    }
+
+
+def _reader_options(
+    separator: Annotated[
+        str | None, _option("--separator", "CHAR", "Between fields; or tab.")
+    ] = None,
+    decimal: Annotated[str | None, _option("--decimal", ".|,", "The decimal mark.")] = None,
+    encoding: Annotated[str | None, _option("--encoding", "NAME", "Of the data file.")] = None,
+    header: Annotated[
+        int | None, _option("--header", "ROW", "The row of names; 0 for none.")
+    ] = None,
+    units: Annotated[
+        bool | None, typer.Option("--units/--no-units", help="Whether a row of units comes next.")
+    ] = None,
+    footer: Annotated[int | None, _option("--footer", "ROWS", "Last rows to leave out.")] = None,
+    missing: Annotated[
+        list[str] | None, _option("--missing", "MARK", "Means no value. May be repeated.")
+    ] = None,
+    types: Annotated[
+        list[str] | None, _option("--types", "COLUMN=TYPE", "number or text. May be repeated.")
+    ] = None,
+    case: Annotated[
+        str | None, _option("--case", "keep|fold", "For labels that differ only by case.")
+    ] = None,
+    rename: Annotated[
+        list[str] | None, _option("--rename", "NUMBER=NAME", "Name a column. May be repeated.")
+    ] = None,
+    sheet: Annotated[str | None, _option("--sheet", "NAME", "The sheet of a workbook.")] = None,
+) -> dict[str, Any]:
+    names = _pairs(rename, "--rename").items()
+    return {
+        "separator": "\t" if separator in ("tab", r"\t") else separator,
+        "decimal": decimal,
+        "encoding": encoding,
+        "header": header,
+        "units": units,
+        "footer": footer,
+        "missing": missing,
+        "types": _pairs(types, "--types"),
+        "case": case,
+        "rename": {int(key) if key.isdecimal() else key: name for key, name in names},
+        "sheet": sheet,
+    }
+
+
+@dataclass(frozen=True)
+class Inputs:
+    reader_options: Mapping[str, Any]
+    story_options: Mapping[str, Any] = field(default_factory=dict)
+
+    def story(self, given: str) -> Story:
+        """From a file, from standard input, or written out in the argument."""
+        if "~" in given[1:] and "(" in given and not os.path.exists(given):
+            return Story(given, **self.story_options)
+        try:
+            return Story.from_file(given, **self.story_options)
+        except StoryError as error:
+            error.message += "" if given == "-" else f" (in {given})"
+            raise
+
+    def table(self, path: str) -> "Table":
+        from genstory.data.read import file_table
+
+        return file_table(path, self.reader_options)
+
+
+def with_inputs(command: Callable[..., None], story_options: bool = True) -> Callable[..., None]:
+    """The command with the shared options in place of its first parameter, which gets them."""
+    groups: list[Callable[..., dict[str, Any]]] = [_reader_options, _story_options]
+    shared = {group: inspect.signature(group).parameters for group in groups[: 1 + story_options]}
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        options = [group(**{n: given.pop(n) for n in names}) for group, names in shared.items()]
+        command(Inputs(*options), **given)
+
+    own = list(inspect.signature(command).parameters.values())[1:]
+    parameters = [*own, *(p for group in reversed(shared.values()) for p in group.values())]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def one_standard_input(*paths: str | None) -> None:
+    if paths.count("-") > 1:
+        raise GenstoryError("standard input (-) is named twice.", fix="Put one of them in a file.")
+
+
+def _pairs(given: Iterable[str] | None, option: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in given or ():
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value:
+            fix = f"Write {option} NAME=VALUE, with no spaces round the sign."
+            raise GenstoryError(f"{option} {text} is not a name and a value.", fix=fix)
+        if name in pairs:
+            raise GenstoryError(f"{option} gives {name} twice.", fix="Keep one of the two.")
+        pairs[name] = value
+    return pairs
+
+
+def values_of(given: Iterable[str] | None, option: str) -> dict[str, Any]:
+    """Numbers, or arrays and objects in JSON, by name.
+
+    >>> values_of(["p=.5", "w=[1, 2]"], "--value")
+    {'p': 0.5, 'w': [1, 2]}
+    """
+    values = {}
+    for name, text in _pairs(given, option).items():
+        for read in (json.loads, float):
+            try:
+                values[name] = read(text)
+                break
+            except (RecursionError, ValueError):
+                continue
+        else:
+            fix = f'Write a number, {name}=0.5; a list, {name}=[1,2]; or {name}={{"a":1,"b":2}}.'
+            raise GenstoryError(f"{option} {name}={text} has no value that can be read.", fix=fix)
+    return values
+
+
+def _labels(text: str) -> list[Any]:
+    """A JSON list; or words between commas, which are numbers if they all are, as in a file."""
+    if text.startswith("["):
+        return list(values_of([f"labels={text}"], "--labels")["labels"])
+    words = [word.strip() for word in text.split(",")]
+    try:
+        return [json.loads(word.lower()) for word in words]
+    except ValueError:
+        return words
