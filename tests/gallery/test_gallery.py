@@ -45,5 +45,6 @@ def test_a_wrong_name_gets_the_nearest():
 
 def test_changing_the_data_leaves_the_example_alone():
     coin = gs.example("coin")
-    coin.data.drop(index=0, inplace=True)
-    assert len(coin.data) == 5
+    data = coin.data
+    data.loc[0, "x"] = "T"
+    assert coin.data.loc[0, "x"] == "H"

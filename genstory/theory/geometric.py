@@ -1,0 +1,144 @@
+"""Half-lines, intervals, rectangles and halfspaces."""
+
+from dataclasses import dataclass, field
+from math import comb
+
+import numpy as np
+
+from genstory.algebra.axes import Array
+from genstory.theory.bounds import Between, sauer, whole
+from genstory.theory.classes import Hypothesis, HypothesisClass, coordinate_name, known, midway
+
+_LEAST_MARGIN = 1e-9  # of the points' range; any less is rounding
+
+
+def _widened(edge: float, others: Array) -> float:
+    """A lower edge moved halfway to the next value below it."""
+    below = others[others < edge]
+    return midway(below.max(), edge) if below.size else edge - 0.5
+
+
+def _agreeing(found: Hypothesis, points: Array, labels: Array) -> Hypothesis | None:
+    return found if np.array_equal(found.rule(points), labels) else None
+
+
+@dataclass(frozen=True)
+class HalfLines(HypothesisClass):
+    """1 where x ≥ a.
+
+    >>> HalfLines().vc_dimension, HalfLines().growth(5)
+    (1, 6)
+    """
+
+    dim: int = field(default=1, init=False, repr=False)
+
+    @property
+    def vc_dimension(self) -> int:
+        return 1
+
+    def _growth(self, m: int) -> int:
+        return m + 1
+
+    def _witness(self, points: Array, labels: Array) -> Hypothesis | None:
+        beyond = np.nextafter(points.max() + 0.5, np.inf)
+        edge = _widened(points[labels].min(), points) if labels.any() else beyond
+        return _agreeing(
+            Hypothesis(f"x ≥ {edge:.6g}", 1, lambda x: x[:, 0] >= edge), points, labels
+        )
+
+
+@dataclass(frozen=True)
+class Rectangles(HypothesisClass):
+    """1 inside a box whose sides are parallel to the axes.
+
+    >>> Rectangles(2).vc_dimension, Rectangles(2).shatters([[0, 1], [1, 0], [0, -1], [-1, 0]])
+    (4, True)
+    """
+
+    dim: int = 2
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dim", whole("dim", self.dim))
+
+    @property
+    def vc_dimension(self) -> int:
+        return 2 * self.dim
+
+    def _growth(self, m: int) -> int | Between:
+        if m <= 2 * self.dim:
+            return 1 << m
+        runs = comb(m + 1, 2)  # along one axis
+        lower = max(runs + 1, 4**self.dim + m - 2 * self.dim)
+        return known(lower, min(sauer(m, 2 * self.dim), runs**self.dim + 1))
+
+    def _witness(self, points: Array, labels: Array) -> Hypothesis | None:
+        if not labels.any():
+            return Hypothesis("nowhere", self.dim, lambda x: np.zeros(len(x), dtype=bool))
+        # The tightest box holds no more than any other; widening it passes no coordinate.
+        low = np.array([_widened(x[labels].min(), x) for x in points.T])
+        high = -np.array([_widened(x[labels].min(), x) for x in -points.T]) + 0.0
+        sides = (
+            f"{low[k]:.6g} ≤ {coordinate_name(k, self.dim)} ≤ {high[k]:.6g}"
+            for k in range(self.dim)
+        )
+        found = Hypothesis(", ".join(sides), self.dim, lambda x: ((low <= x) & (x <= high)).all(1))
+        return _agreeing(found, points, labels)
+
+
+@dataclass(frozen=True)
+class Intervals(Rectangles):
+    """1 where a ≤ x ≤ b.
+
+    >>> Intervals().vc_dimension, Intervals().growth(5)
+    (2, 16)
+    """
+
+    dim: int = field(default=1, init=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Halfspaces(HypothesisClass):
+    """1 where w·x + b > 0. A labelling is sought by linear programming.
+
+    >>> [Halfspaces(2).growth(m) for m in range(1, 6)]
+    [2, 4, 8, 14, 22]
+    >>> Halfspaces(2).count([[0, 0], [1, 1], [2, 2]])
+    6
+    """
+
+    dim: int = 2
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dim", whole("dim", self.dim))
+
+    @property
+    def vc_dimension(self) -> int:
+        return self.dim + 1
+
+    def _growth(self, m: int) -> int:
+        """Cover's count, for points in general position."""
+        return 2 * sauer(m - 1, self.dim) if m > 1 else 2
+
+    def _witness(self, points: Array, labels: Array) -> Hypothesis | None:
+        from scipy.optimize import linprog
+
+        if labels.all() or not labels.any():
+            text = "everywhere" if labels[0] else "nowhere"
+            return Hypothesis(text, self.dim, lambda x: np.full(len(x), labels[0]))
+        centre, spread = points.mean(axis=0), np.ptp(points, axis=0)
+        spread[spread == 0] = 1
+        ones = np.ones((len(points), 1))
+        signed = (2.0 * labels - 1)[:, None] * np.hstack([(points - centre) / spread, ones])
+        # The unknowns are the weights, the bias, and the margin, which is maximised.
+        solved = linprog(
+            [0] * (self.dim + 1) + [-1],
+            np.hstack([-signed, ones]) / np.sqrt(_LEAST_MARGIN),  # above the solver's tolerance
+            np.zeros(len(points)),
+            bounds=[(-1, 1)] * self.dim + [(None, None)] * 2,
+        ).x[:-1]
+        if np.min(signed @ solved) <= _LEAST_MARGIN:
+            return None
+        weights, bias = solved[:-1] / spread, solved[-1]
+        terms = [f"{w:.6g} {coordinate_name(k, self.dim)}" for k, w in enumerate(weights + 0.0)]
+        text = " + ".join([*terms, f"{bias - weights @ centre:.6g}"]).replace("+ -", "- ")
+        return Hypothesis(f"{text} > 0", self.dim, lambda x: (x - centre) @ weights + bias > 0)
