@@ -20,10 +20,11 @@ from genstory.plan.integrating import (
     refuse_repeated_rows,
     standardised,
 )
+from genstory.plan.matching import values_at
 from genstory.plan.mixtures import mixings
 from genstory.plan.objective import ExpressionObjective, Objective
 from genstory.plan.recovery import likeliest, recovered, window_notices
-from genstory.plan.starts import Splitter, collapse_notice, mixture_starts, values_at
+from genstory.plan.starts import Splitter, collapse_notice, mixture_starts
 from genstory.plan.summing import Step, sum_out
 from genstory.plan.terms import factors_of
 

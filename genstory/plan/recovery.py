@@ -103,7 +103,10 @@ def recovered(
     parts: dict[Variable, list[Array]] = {step.variable: [] for step in steps}
     sums: dict[Variable, Array] = {step.variable: np.zeros(()) for step in steps}
     for chunk, own in _chunks(steps, values, batch):
-        tables, choices = op.substitute_all([step.weights for step in steps], own), dict[Variable, Expression]()
+        tables, choices = (
+            op.substitute_all([step.weights for step in steps], own),
+            dict[Variable, Expression](),
+        )
         for step, table in zip(reversed(steps), reversed(tables), strict=True):
             variable = step.variable
             with np.errstate(all="ignore"):

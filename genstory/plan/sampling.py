@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes
-from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
+from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
 from genstory.errors import Notice
 from genstory.model.bound import BoundModel, Unknown
 from genstory.model.density import total_density
@@ -16,11 +16,12 @@ from genstory.plan.centring import Effect, Evidence, centring, effects_of, evide
 from genstory.plan.coordinates import Coordinates, coordinates_of, within_reach
 from genstory.plan.factors import Intractable, Values
 from genstory.plan.integrating import refuse_repeated_rows
+from genstory.plan.matching import mask_of, values_at
 from genstory.plan.mixtures import mixings
 from genstory.plan.objective import ExpressionObjective
 from genstory.plan.recovery import Responsibility, recovered, window_notices
 from genstory.plan.relabelling import relabelled
-from genstory.plan.starts import Splitter, mixture_starts, values_at
+from genstory.plan.starts import Splitter, mixture_starts
 from genstory.plan.summing import Step, sum_out
 from genstory.plan.terms import factors_of
 from genstory.plan.transforms import Transform
@@ -194,7 +195,7 @@ def _filled_in(
         and not model.unknowns_in(list(own.values.values()))
     ):
         candidates = [{**candidates[0], **start} for start in mixture_starts(splitters, 0)]
-    lacking = _mask(coordinates, {e.unknown.symbol for e in posterior.effects} - set(given))
+    lacking = mask_of(coordinates, {e.unknown.symbol for e in posterior.effects} - set(given))
     typical = {
         u.symbol: constant(np.nanmedian(u.pins))
         for u in coordinates.unknowns
@@ -206,16 +207,11 @@ def _filled_in(
     return max(points, key=ExpressionObjective(coordinates, density).value)
 
 
-def _mask(coordinates: Coordinates, symbols: set[Expression]) -> Array:
-    chosen = [ONE if unknown.symbol in symbols else ZERO for unknown in coordinates.unknowns]
-    return coordinates.joined(chosen).astype(bool)
-
-
 def _climbed(
     coordinates: Coordinates, density: Expression, point: Array, held: set[Expression]
 ) -> Array:
     """A rough maximum over all but the held unknowns."""
-    objective, moving = ExpressionObjective(coordinates, density), ~_mask(coordinates, held)
+    objective, moving = ExpressionObjective(coordinates, density), ~mask_of(coordinates, held)
     best, worst = [objective.value(point), point], 1e3 * (1 + abs(objective.value(point)))
 
     def loss(part: Array) -> tuple[float, Array]:

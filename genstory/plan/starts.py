@@ -4,28 +4,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, ordered, shape_of, size_of
-from genstory.algebra.expression import ZERO, Expression, constant
-from genstory.algebra.linear import affine
+from genstory.algebra.expression import ZERO, Expression
 from genstory.errors import Notice
-from genstory.library.family import Law
+from genstory.library.family import POSITIVE, Law
 from genstory.model.bound import BoundModel
 from genstory.plan.coordinates import Coordinates
 from genstory.plan.factors import Values
+from genstory.plan.matching import Wish, matched, values_at
 from genstory.plan.mixtures import Branching, Mixing
 
-type Equations = tuple[sparse.csr_array, Array]
-
 _CLUSTERINGS, _RANDOM_SPLITS = 5, 3
-_LINKS: dict[str, Callable[[Array], Array]] = {
-    "exp": np.log,
-    "sigmoid": special.logit,
-    "ndtr": special.ndtri,
-    "sqrt": np.square,
-}
 
 
 def _beta(mean: Array, width: Array) -> dict[str, Array]:
@@ -60,12 +51,11 @@ def _targets(law: Law, values: Array, width: Array, trials: Array | None) -> Map
 
 
 class Splitter:
-    """Parameters that fit a given split of the units, by least squares on each argument."""
+    """Parameters that fit a given split of the units, by matching each component's arguments."""
 
     def __init__(self, model: BoundModel, coordinates: Coordinates, mixing: Mixing) -> None:
         self.coordinates, self.mixing = coordinates, mixing
-        self.symbols = [unknown.symbol for unknown in coordinates.unknowns]
-        self.others = {u.symbol: ZERO for u in model.unknowns if u.symbol not in self.symbols}
+        self.others = {u.symbol: ZERO for u in model.unknowns if u not in coordinates.unknowns}
         self.lines = [x for x in mixing.lines if x.draw.is_observed and x.draw.value.is_constant]
 
     def features(self) -> Array:
@@ -85,35 +75,26 @@ class Splitter:
     def point(self, split: Array, rest: Array, narrow: tuple[int, float] = (-1, 0.0)) -> Array:
         """Coordinates that the split says nothing of come from `rest`. `narrow` is a component,
         and its width as a share of the data's."""
-        values = self._values(rest)
-        for has_locations in (False, True):  # widths come from the residuals the second time
-            equations = list(self._weight_equations(split))
+        point, fitted = rest, None
+        for _ in range(2):  # widths come from the residuals the second time
+            wishes = list(self._weights(split))
             for line in self.lines:
                 for k in range(len(line.laws)):
                     share = narrow[1] if k == narrow[0] else None
-                    equations += self._equations(
-                        line, k, split, share, values if has_locations else None
-                    )
-            values = self._solved(equations, values)
-        for unknown in self.coordinates.unknowns:
-            if unknown.support.kind == "ordered" and len(unknown.axes) == 1:
-                rising = np.sort(values[unknown.symbol].array())
-                values[unknown.symbol] = constant(rising, unknown.axes)
-        point = self.coordinates.point_of(values)
-        return np.where(np.isfinite(point), point, rest)
+                    wishes += self._arguments(line, k, split, share, fitted)
+            point = matched(self.coordinates, wishes, point)
+            fitted = values_at(self.coordinates, point)
+        return point
 
-    def _values(self, point: Array) -> dict[Expression, Expression]:
-        return values_at(self.coordinates, point)
-
-    def _weight_equations(self, split: Array) -> Iterator[Equations]:
+    def _weights(self, split: Array) -> Iterator[Wish]:
         counts = np.bincount(split, minlength=len(self.mixing.weights)) + 0.5
         for weight, count in zip(self.mixing.weights, counts, strict=True):
-            every = np.ones(size_of(weight.axes), dtype=bool)
-            yield from self._matching(weight, weight.axes, (), every, count / counts.sum())
+            rows, x = np.arange(size_of(weight.axes)), op.substitute(weight, self.others)
+            yield Wish(x, weight.axes, rows, np.full(len(rows), count / counts.sum()))
 
-    def _equations(
+    def _arguments(
         self, line: Branching, k: int, split: Array, share: float | None, fitted: Values | None
-    ) -> Iterator[Equations]:
+    ) -> Iterator[Wish]:
         draw, law = line.draw, line.laws[k]
         axes, event = draw.axes, law.event_axes
 
@@ -137,47 +118,10 @@ class Splitter:
         for argument in law.family.arguments:
             if argument.name in targets:
                 inner = (law.axis, law.axis.twin())[: argument.rank] if law.axis else ()
-                x = law.arguments[argument.name]
-                yield from self._matching(x, axes, inner, own, targets[argument.name])
-
-    def _matching(
-        self, x: Expression, axes: Axes, inner: Axes, own: Array, target: Any
-    ) -> Iterator[Equations]:
-        """x = target at the chosen elements, if that is linear in the parameters."""
-        wanted = np.broadcast_to(target, (int(own.sum()), *shape_of(inner))).ravel()
-        x = op.substitute(x, self.others)
-        with np.errstate(all="ignore"):
-            while x.operation in _LINKS:
-                x, wanted = x.arguments[0], _LINKS[x.operation](wanted)
-        form, full = affine(x, self.symbols), (*axes, *inner)
-        if form and form.terms and form.has_constant_design and np.isfinite(wanted).all():
-            rows = np.flatnonzero(np.repeat(own, size_of(inner)))
-            yield (
-                form.design(full, self.symbols)[rows],
-                wanted - form.offset.array(full).ravel()[rows],
-            )
-
-    def _solved(
-        self, equations: Sequence[Equations], values: Values
-    ) -> dict[Expression, Expression]:
-        flat = np.concatenate([values[x].array(x.axes).ravel() for x in self.symbols])
-        if equations:
-            design = sparse.vstack([own for own, _ in equations])
-            gram, pull = design.T @ design, design.T @ np.concatenate([t for _, t in equations])
-            used = np.flatnonzero(gram.diagonal())
-            norms = np.sqrt(gram.diagonal()[used])
-            scaled = gram.tocsr()[used][:, used].toarray() / np.outer(norms, norms)
-            flat[used] = np.linalg.lstsq(scaled, pull[used] / norms)[0] / norms
-        parts = np.split(flat, np.cumsum([size_of(x.axes) for x in self.symbols])[:-1])
-        pairs = zip(self.symbols, parts, strict=True)
-        return {x: constant(part.reshape(shape_of(x.axes)), x.axes) for x, part in pairs}
-
-
-def values_at(
-    coordinates: Coordinates, point: Array, batch: Axes = ()
-) -> dict[Expression, Expression]:
-    found = op.substitute_all(list(coordinates.values.values()), coordinates.at(point, batch))
-    return dict(zip(coordinates.values, found, strict=True))
+                x = op.substitute(law.arguments[argument.name], self.others)
+                rows = np.flatnonzero(np.repeat(own, size_of(inner)))
+                wanted = np.broadcast_to(targets[argument.name], (own.sum(), *shape_of(inner)))
+                yield Wish(x, (*axes, *inner), rows, wanted.ravel(), argument.domain == POSITIVE)
 
 
 def _by_rank(scores: Array, count: int) -> Array:
