@@ -45,24 +45,13 @@ def with_groups(fitted: Fitted, include: Sequence[str]) -> xr.DataTree:
             # The two prior groups share a stream, so that one is drawn from the other.
             rng = np.random.default_rng([fitted.settings.seed, max(number, 1)])
             groups[name] = _dataset(fitted.model, make(fitted, rng), shape)
-    if "observed_data" not in groups:
-        groups["observed_data"] = observed_data(fitted.model)
     tree = xr.DataTree.from_dict(groups)
     tree.attrs.update(fitted.idata.attrs)
     return tree
 
 
-def observed_data(model: BoundModel) -> xr.Dataset:
-    found = {}
-    for draw in model.observed:
-        axes, labels = layout(model, draw.symbol)
-        values = op.where(draw.missing, np.nan, model.rows[draw.symbol]).array(axes)
-        found[_name(draw)] = labelled(model, _numbers(values, labels, draw), axes)
-    return xr.Dataset(found)
-
-
-def _name(draw: Draw) -> str:
-    return draw.name.replace("/", "÷")  # a DataTree takes a slash for a path
+def variable_name(draw: Draw) -> str:
+    return draw.name.replace("/", "∕")  # a DataTree takes a slash for a path
 
 
 def _numbers(codes: Array, labels: tuple[Label, ...] | None, draw: Draw) -> Array:
@@ -150,7 +139,10 @@ def _outcomes(model: BoundModel, values: Mapping[Expression, Expression], batch:
     group = {}
     for draw in model.observed:
         axes, labels = layout(model, draw.symbol)
-        group[_name(draw)] = _numbers(values[draw.symbol].array((batch, *axes)), labels, draw), axes
+        group[variable_name(draw)] = (
+            _numbers(values[draw.symbol].array((batch, *axes)), labels, draw),
+            axes,
+        )
     return group
 
 
@@ -213,14 +205,17 @@ def unweighted_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
     for draw in model.observed:
         axis, split = row_axis(draw.axes), draw.law.event_axes and draw.symbol in scene.gaps
         if axis is None or not (split or any(np.any(scene.gap(x).detail) for x in needs(draw))):
-            group[_name(draw)] = _density(scene, draw, _plate(model, draw)), _plate(model, draw)
+            group[variable_name(draw)] = (
+                _density(scene, draw, _plate(model, draw)),
+                _plate(model, draw),
+            )
             continue
         # By the chain rule, a line's share is what it adds to the joint density of those before.
         lines, earlier = before.get(axis, ([], 0.0))
         rows, request = np.arange(axis.size), Request(weighed=[*lines, draw.symbol])
         parts = [(told, told.log_evidence) for told in tell(scene, axis, rows, request, rng)]
         joint = gathered(parts, rows, (scene.batch,))
-        group[_name(draw)], before[axis] = (
+        group[variable_name(draw)], before[axis] = (
             (joint - earlier, (axis,)),
             ([*lines, draw.symbol], joint),
         )
@@ -237,21 +232,24 @@ def weights_of(model: BoundModel, draw: Draw, axes: Axes) -> Array:
 def _log_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
     group = unweighted_likelihood(fitted, rng)
     for draw in fitted.model.observed:
-        array, axes = group[_name(draw)]
+        array, axes = group[variable_name(draw)]
         weights = weights_of(fitted.model, draw, axes)
-        group[_name(draw)] = np.where(weights > 0, array, 0.0) * weights, axes
+        group[variable_name(draw)] = np.where(weights > 0, array, 0.0) * weights, axes
     return group
 
 
 def _log_prior(fitted: Fitted, rng: np.random.Generator) -> Group:
-    """Of the parameters alone: a latent's line is part of the likelihood."""
+    """Of the priors at the top, which hold no unknown: those that power scaling should move."""
     scene, group = fitted_scene(fitted), {}
     for unknown in fitted.model.parameters:
         draw = fitted.model.draw_of(unknown)
-        if draw and unknown.symbol in scene.values:
+        if draw and unknown.symbol in scene.values and not fitted.model.unknowns_in(draw.inputs()):
             axes = _plate(fitted.model, draw)
             weights = weights_of(fitted.model, draw, axes)
-            group[_name(draw)] = np.where(weights > 0, _density(scene, draw, axes), 0.0), axes
+            group[variable_name(draw)] = (
+                np.where(weights > 0, _density(scene, draw, axes), 0.0),
+                axes,
+            )
     return group
 
 

@@ -1,6 +1,7 @@
 """The expected value of a line whose inputs are constants, on the scale of its data."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from math import nan
 
 import numpy as np
@@ -124,7 +125,7 @@ def _quantiles(law: Law, ends: list[Expression]) -> Points:
     least = np.minimum(scores[-1], 0) - _FARTHEST
     most = np.maximum(scores[0], 0) + _FARTHEST
     scores = [np.clip(score, least, most) for score in scores]
-    for low, high in zip(scores, scores[1:], strict=False):
+    for low, high in pairwise(scores):
         for node, weight in zip(_NODES, _WEIGHTS, strict=True):
             z = (low + high + node * (high - low)) / 2
             if law.family.name == "Normal":

@@ -15,7 +15,8 @@ from genstory.fitted import Fitted
 from genstory.model.bind import bind
 from genstory.model.bound import BoundModel, Unknown
 from genstory.model.columns import match_columns, read_column, unequal_lengths
-from genstory.model.script import Script, lag_of
+from genstory.model.lines import lag_of
+from genstory.model.script import Script
 from genstory.syntax import tree
 from genstory.workflow.forward import has_prior, tell_unknowns
 from genstory.workflow.options import count_of
@@ -178,6 +179,7 @@ def _joined(column: Column, added: Column) -> Column:
         column,
         values=values,
         order=order,
+        spellings={**(added.spellings or {}), **(column.spellings or {})} or None,
         source=added.source,
         row_numbers=np.concatenate(numbers),
         is_boolean=column.is_boolean and set(added.factorised[0]) <= {0, 1},

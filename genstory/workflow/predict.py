@@ -120,7 +120,7 @@ class Prediction(Record):
         return table
 
     def plot(self, name: str | None = None, x: str | None = None, prob: float = 0.95) -> "Figure":
-        """One name's means and intervals, or its class probabilities, against a column or the row."""
+        """One name's means and intervals, or class probabilities, against a column or the row."""
         table = self.summary(prob)
         names = list(table.index.unique("name"))
         name = one_of("name", names[-1] if name is None else name, names)

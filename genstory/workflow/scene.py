@@ -51,7 +51,7 @@ def refuse_circular(draw: Draw) -> None:
     """`x ~ Multinomial(sum(x), p)` says nothing about the total of a row that lacks x."""
     if draw.symbol in postorder(draw.inputs(), stop=is_lag):
         raise StoryError(
-            f"{draw.name} cannot be drawn for a row that lacks it, since its line uses its own value.",
+            f"{draw.name} cannot be drawn for a row that lacks it: its line uses its own value.",
             draw.span,
             fix="Put the total in a column of its own, and use that.",
         )

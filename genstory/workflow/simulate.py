@@ -117,7 +117,7 @@ class Simulator:
             model = bind(self.script, table_of(self.columns), statistics=found, checked=False)
             own = replace(own, model=model)
         raise GenstoryError(
-            f"the story uses {listed(self.model.statistics)} to draw the very column it is taken from.",
+            f"the story uses {listed(self.model.statistics)} to draw the column it comes from.",
             fix="Write fixed numbers in its place.",
         )
 
@@ -149,10 +149,15 @@ def _given(script: Script, values: Mapping[str, Any] | None) -> dict[str, Any]:
     return {script.spelled(str(name)): value for name, value in both.items()}
 
 
-def _inputs(script: Script, table: Table, n: int | None) -> tuple[dict[str, Column], int]:
+def read_inputs(script: Script, table: Table) -> dict[str, Column]:
     names = list(dict.fromkeys(name.name for name in tree.names_in(*script.statements)))
-    matches = match_columns([name for name in names if name not in script.constants], (), table)[0]
-    columns = {name: read_column(name, match, table, {}) for name, match in matches.items()}
+    wanted = [name for name in names if name not in script.constants]
+    matches = match_columns(wanted, (), table)[0]
+    return {name: read_column(name, match, table, {}) for name, match in matches.items()}
+
+
+def _inputs(script: Script, table: Table, n: int | None) -> tuple[dict[str, Column], int]:
+    columns = read_inputs(script, table)
     lengths = [len(column.values) for column in columns.values() if not column.is_scalar]
     if n is None and not lengths:
         raise GenstoryError("nothing says how many rows to draw.", fix="Give n, or data=.")
@@ -266,7 +271,7 @@ def simulate(
     columns: Sequence[str] | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
-    """The rows; `attrs["values"]` holds the parameters that made them, and `attrs["seed"]` the seed."""
+    """The rows. Their `attrs` hold the "values" that made them, and the "seed"."""
     seed = seed_of(seed)
     teller, told = simulator(script, n, values, data, columns).settled([seed])
     frame = teller.frame(teller.drawn_columns(told, 1, 0))

@@ -10,9 +10,10 @@ from genstory.algebra.axes import shape_of
 from genstory.data.table import Column, Label, Table, as_label
 from genstory.errors import GenstoryError, StoryError, listed, suggestion
 from genstory.model.columns import match_columns
+from genstory.model.lines import Line
 from genstory.model.ranks import Ranks
 from genstory.model.scope import read_scope, values_in
-from genstory.model.script import Line, Script, written_lines
+from genstory.model.script import Script, written_lines
 from genstory.model.shapes import Shapes
 from genstory.model.targets import base_name, is_reference, references
 from genstory.syntax import tree
@@ -62,9 +63,12 @@ def default_columns(script: Script, given: Sequence[str], table: Table) -> list[
             assert line.law is not None
             is_class = line.law.family.name in ("Bernoulli", "Categorical")
             parents = used[line] & {*given, *names}
-            if used[line] & {*data, *columns} or (is_class and (parents or given)):
-                columns.append(name)
-            elif used[line] & set(given) or _is_multiplied(name, given, roots):
+            if (
+                used[line] & {*data, *columns}
+                or (is_class and (parents or given))
+                or used[line] & set(given)
+                or _is_multiplied(name, given, roots)
+            ):
                 columns.append(name)
     rest = [name for name in doubtful if name not in columns]
     unclear = [name for name in rest if given or _may_be_column(name, names, used, uses)]

@@ -1,0 +1,96 @@
+"""Questions about a story or about several fits: which is better, and can it be trusted?"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from genstory.errors import GenstoryError
+from genstory.fit import Fit
+from genstory.model.script import Script
+from genstory.story import Story
+
+if TYPE_CHECKING:
+    from genstory.workflow.calibrate import Calibration, Sampler
+    from genstory.workflow.compare import Comparison
+    from genstory.workflow.parallel import Executor
+    from genstory.workflow.study import Statistic, Study
+
+
+def _script(story: Story | str) -> Script:
+    return (story if isinstance(story, Story) else Story(story))._script
+
+
+def compare(fits: Mapping[Any, Fit], *, progress: bool | None = None) -> "Comparison":
+    """PSIS-LOO, AIC, BIC and, where exact, the evidence of fits to the same rows.
+
+    >>> data = {"x": [1, 1, 1, 0, 1, 1]}
+    >>> fits = {k: Story(f"p ~ Beta({k}, {k}); x ~ Bernoulli(p)").fit(data, 1) for k in (1, 50)}
+    >>> compare(fits).summary()["aic"].round(2).tolist()
+    [7.41, 7.41]
+    """
+    from genstory.workflow.compare import compare as compared
+
+    if not isinstance(fits, Mapping) or not all(isinstance(fit, Fit) for fit in fits.values()):
+        fix = 'Write gs.compare({"a": story.fit(data), "b": other.fit(data)}).'
+        raise GenstoryError("compare takes a dict of fits by name.", fix=fix)
+    return compared({str(name): fit._fitted for name, fit in fits.items()}, progress)
+
+
+def study(
+    story: Story | str,
+    truth: Mapping[str, Any],
+    sizes: int | Sequence[int] = (10, 30, 100),
+    replications: int = 500,
+    *,
+    answers: str | Sequence[str] = ("mle", "map", "posterior"),
+    statistics: "Mapping[str, Statistic] | None" = None,
+    data: object = None,
+    columns: Sequence[str] | None = None,
+    prob: float = 0.95,
+    seed: int | None = None,
+    fast: bool = True,
+    executor: "Executor | None" = None,
+    progress: bool | None = None,
+) -> "Study":
+    """Bias, variance, error and coverage of each answer, over data sets drawn from the truth.
+
+    `statistics` are your own estimators, functions of a data frame. `data` holds the inputs: a
+    table, whose first rows are used, or a function of the number of rows.
+
+    >>> coin = Story("p ~ Beta(2, 2); x ~ Bernoulli(p)")
+    >>> mse = study(coin, {"p": 0.5}, [10], seed=1).summary()["mse"]
+    >>> bool(mse["p", 10, "posterior"] < mse["p", 10, "map"] < mse["p", 10, "mle"])
+    True
+    """
+    from genstory.workflow.study import study as studied
+
+    design = (sizes, replications, answers, dict(statistics or {}), data, columns, prob)
+    return studied(_script(story), truth, *design, seed, fast, executor, progress)
+
+
+def calibrate(
+    story: Story | str,
+    n: int | None = None,
+    replications: int = 100,
+    *,
+    data: object = None,
+    columns: Sequence[str] | None = None,
+    sampler: "str | Sampler" = "nutpie",
+    draws: int = 500,
+    seed: int | None = None,
+    executor: "Executor | None" = None,
+    progress: bool | None = None,
+) -> "Calibration":
+    """Simulation-based calibration, on data sets of n rows: by default those of `data`, or 20.
+
+    `sampler` may be your own function from (rows, seed) to draws by name.
+
+    >>> import numpy as np
+    >>> def too_sure(rows, seed):
+    ...     return {"mu": np.random.default_rng(seed).normal(rows["x"].mean(), 0.01, 200)}
+    >>> calibrate("mu ~ Normal(0, 5); x ~ Normal(mu, 1)", sampler=too_sure, seed=1).passed
+    False
+    """
+    from genstory.workflow.calibrate import calibrate as calibrated
+
+    design = (n, replications, data, columns, sampler, draws)
+    return calibrated(_script(story), *design, seed, executor, progress)
