@@ -30,7 +30,7 @@ def flat(tensors: Tensors, support: Support, axes: Axes) -> tuple[Distribution, 
         return Distribution("Flat"), {"default_transform": transform, "initval": eye}
     if support.kind == "simplex":
         even = call("np.full", shape_of(axes), 1 / axes[-1].size)
-        options = {"default_transform": dotted("transforms.simplex"), "initval": even}
+        options: Options = {"default_transform": dotted("transforms.simplex"), "initval": even}
         return Distribution("Flat"), options
     if support.kind == "integer":
         start = np.ceil(_middle(*_ends(support)).array(axes)).astype(int)

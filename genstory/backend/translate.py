@@ -52,10 +52,9 @@ class _Writer:
         self.model, self.listing = model, Listing()
         self.unknowns = {unknown.symbol: unknown for unknown in model.unknowns}
         self.drawn = {draw.symbol: draw for draw in model.draws}
-        named = (*model.unknowns, *model.observed, *model.definitions)
-        self.names = {
-            name: self.listing.fresh(name) for name in dict.fromkeys(x.name for x in named)
-        }
+        named = [x.name for x in model.unknowns] + [x.name for x in model.observed]
+        named += [x.name for x in model.definitions]
+        self.names = {name: self.listing.fresh(name) for name in dict.fromkeys(named)}
         self.dimensions: dict[Axis, str] = {}
         self.labels = dict(model.labels)
         self.unreported = {q.name: q for q in model.definitions if q.is_reported}

@@ -10,7 +10,8 @@ from genstory.algebra.expression import ONE, Expression, postorder, symbols_in
 from genstory.algebra.linear import affine
 from genstory.errors import GenstoryError, listed
 from genstory.model.bound import BoundModel, Draw, Unknown
-from genstory.model.script import Line, Script, written_lines
+from genstory.model.lines import Line
+from genstory.model.script import Script, written_lines
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 

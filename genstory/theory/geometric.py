@@ -10,6 +10,7 @@ from genstory.theory.bounds import Between, sauer, whole
 from genstory.theory.classes import Hypothesis, HypothesisClass, coordinate_name, known, midway
 
 _LEAST_MARGIN = 1e-9  # of the points' range; any less is rounding
+_TOLERANCES = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 
 
 def _widened(edge: float, others: Array) -> float:
@@ -132,9 +133,10 @@ class Halfspaces(HypothesisClass):
         # The unknowns are the weights, the bias, and the margin, which is maximised.
         solved = linprog(
             [0] * (self.dim + 1) + [-1],
-            np.hstack([-signed, ones]) / np.sqrt(_LEAST_MARGIN),  # above the solver's tolerance
+            np.hstack([-signed, ones]),
             np.zeros(len(points)),
             bounds=[(-1, 1)] * self.dim + [(None, None)] * 2,
+            options=_TOLERANCES,
         ).x[:-1]
         if np.min(signed @ solved) <= _LEAST_MARGIN:
             return None

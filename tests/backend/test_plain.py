@@ -1,9 +1,12 @@
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
 import pytest
-from pymc_density import assert_same_density, at_a_point, run_code
+from pymc_density import NO_COMPILER, UNCOMPILED, assert_same_density, at_a_point, run_code
 from scipy import stats
 
 import genstory as gs
+from genstory.backend.correlation import CorrelationTransform
 
 RANDOM = np.random.default_rng(1)
 DATA = {
@@ -109,3 +112,13 @@ def test_names_and_labels_stay_text_in_the_source():
     made = run_code(story.to_code(data))
     assert set(made.coords["g"]) == set(story._bind(data).labels["g"])
     assert_same_density(story._bind(data), made)
+
+
+def test_the_correlation_transform_has_the_right_jacobian():
+    transform, free = CorrelationTransform(3), pt.dvector()
+    outputs = [transform.backward(free), transform.log_jac_det(free)]
+    function = NO_COMPILER(pm.compile)([free], outputs, mode=UNCOMPILED)
+    point, above = np.array([0.3, -0.8, 1.1]), np.triu_indices(3, 1)
+    steps = 1e-6 * np.eye(3)
+    slopes = [(function(point + h)[0] - function(point - h)[0])[above] / 2e-6 for h in steps]
+    assert function(point)[1] == pytest.approx(np.linalg.slogdet(slopes)[1], rel=1e-6)

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import genstory as gs
+from genstory.exact.finite import finite_posterior
+
+
+def solved(text, data, **options):
+    return finite_posterior(gs.Story(text, **options)._bind(data))
+
+
+def test_a_diagnosis_follows_bayes_rule():
+    found = solved("d ~ Bernoulli(0.01) once; t ~ Bernoulli(where(d, 0.9, 0.2))", {"t": [1, 1]})
+    ill, well = 0.01 * 0.9**2, 0.99 * 0.2**2
+    assert found.table.probability(d=1) == pytest.approx(ill / (ill + well))
+    assert found.marginals["d"].mean() == pytest.approx(ill / (ill + well))
+    assert found.log_evidence == pytest.approx(np.log(ill + well))
+    assert (found.mle, found.map) == ({"d": 1}, {"d": 0})
+
+
+def test_a_constraint_cuts_the_joint_prior():
+    found = solved("a, b ~ DiscreteUniform(1, 4); a <= b; y ~ Poisson(a + b)", {"y": [3, 6]})
+    a, b = np.indices((4, 4)) + 1
+    joint = (a <= b) / 10 * stats.poisson.pmf(3, a + b) * stats.poisson.pmf(6, a + b)
+    assert found.table.marginal("a", "b").values == pytest.approx(joint / joint.sum())
+    assert found.log_evidence == pytest.approx(np.log(joint.sum()))
+
+
+def test_a_strict_constraint_leaves_ties_out():
+    found = solved("a, b ~ DiscreteUniform(1, 4); a < b; y ~ Poisson(a + b)", {"y": [3, 6]})
+    assert np.trace(found.table.values) == 0
+
+
+def test_each_row_has_its_own_variable():
+    y = np.array([0.2, 1.4, -1.0])
+    found = solved("z[i] ~ Bernoulli(0.3); y ~ Normal(z, 1)", {"y": y})
+    one, zero = 0.3 * stats.norm.pdf(y, 1), 0.7 * stats.norm.pdf(y)
+    assert [found.table.expectation(f"z[{k}]") for k in range(3)] == pytest.approx(
+        one / (one + zero)
+    )
+    assert found.table.independent("z[0]", ["z[1]", "z[2]"])
+
+
+def test_labels_are_the_storys_own():
+    text = 'urn ~ Categorical([0.5, 0.5]) once; red ~ Bernoulli(where(urn == "left", 0.75, 0.25))'
+    found = solved(text, {"red": [1, 1]}, labels={"urn": ["left", "right"]})
+    assert found.table.probability(urn="left") == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y ~ Poisson(rate)",
+        "n ~ Poisson(5); y ~ Binomial(n, 0.5)",
+        "n ~ DiscreteUniform(1, 1e9); y ~ Binomial(n, 0.5)",
+        "k ~ DiscreteUniform(1, 3); gap ~ Poisson(k); y ~ Poisson(1 + gap)",
+    ],
+)
+def test_what_cannot_be_enumerated_has_no_table(text):
+    assert solved(text, {"y": [1, 2], "gap": [1, None]}) is None
