@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special as scipy_special
 
 from genstory.algebra import special
 from genstory.algebra.axes import (
@@ -50,7 +49,7 @@ ELEMENTWISE: dict[str, Kernel] = {
         for name in "equal not_equal less less_equal logical_and logical_or".split()
     },
     **{
-        name: getattr(scipy_special, name)
+        name: special.from_scipy(name)
         for name in ("gammaln", "digamma", "ndtr", "log_ndtr", "ndtri")
     },
     **{

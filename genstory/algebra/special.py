@@ -1,14 +1,29 @@
 """Special functions on the log scale, right far in the tails."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from genstory.algebra.axes import Array
 
 _UNDERFLOW = 1e-280
+
+
+class _Deferred:
+    """scipy.special, imported on first use, so that a fault in a story is reported at once."""
+
+    def __getattr__(self, name: str) -> Any:
+        setattr(self, name, getattr(import_module("scipy.special"), name))
+        return getattr(self, name)
+
+
+special = _Deferred()
+
+
+def from_scipy(name: str) -> Callable[[Any], Any]:
+    return lambda x: getattr(special, name)(x)
 
 
 def log_sigmoid(x: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.expression import ZERO, Expression, apply
+from genstory.algebra.expression import ZERO, Expression, Operand, apply
 from genstory.algebra.operations import exp, gammaln, log, log_ndtr, log_one_minus_exp, sqrt
 from genstory.library import formulas
 from genstory.library.family import (
@@ -68,7 +68,7 @@ def _location_scale(
     )
 
 
-def _gamma(x: Expression, alpha: Expression, beta: Any) -> Expression:
+def _gamma(x: Expression, alpha: Expression, beta: Operand) -> Expression:
     return alpha * log(beta) - gammaln(alpha) + times_log(alpha - 1, x) - beta * x
 
 

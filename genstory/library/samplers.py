@@ -5,7 +5,6 @@ Each takes arrays whose first dimension counts the draws.
 
 import numpy as np
 from numpy.random import Generator
-from scipy import special
 
 from genstory.algebra.axes import Array
 
@@ -51,7 +50,7 @@ def student(rng: Generator, nu: Array, mu: Array, scale: Array, size: int) -> Ar
 def dirichlet(rng: Generator, a: Array, size: int) -> Array:
     # On the log scale, since Gamma draws with a tiny shape are all zero.
     logs = np.log(rng.standard_gamma(a + 1)) - rng.standard_exponential(a.shape) / a
-    return np.asarray(special.softmax(logs, axis=-1))
+    return np.asarray(np.exp(logs - np.logaddexp.reduce(logs, axis=-1, keepdims=True)))
 
 
 def multinomial(rng: Generator, n: Array, p: Array, size: int) -> Array:

@@ -97,7 +97,7 @@ def _truncated(law: Law, line: Axis, rng: np.random.Generator, lower: Array, upp
     if not law.family.proper:
         lower = np.maximum(lower, law.bounds()[0].array((line,)))
         if np.all(upper - lower < inf):
-            return lower + (upper - lower) * rng.random(line.size)
+            return rng.uniform(lower, upper)
     values, pending = np.full(line.size, np.nan), np.ones(line.size, dtype=bool)
     for _ in range(_REJECTION_ROUNDS):
         values[pending] = _plain(*_part(law, line, pending), rng)

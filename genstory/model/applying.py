@@ -50,8 +50,9 @@ def _of_elements(function: Function, call: Call, *arguments: Expression) -> Expr
 def _of_vector(context: "Context", call: Call, function: Function) -> Value:
     story, line, inner = context.story, context.line, call.arguments[0]
     value = context.number(inner)
-    runs = context.index_axes(story.ranks.open_indexes(inner))
+    runs = context.index_axes(story.scope.open_indexes(inner))
     if function.name == "sum":
+        runs = context.index_axes(story.scope.summed_indexes(call))
         if line and not (runs or value.shape):  # p[k] = e[k]/sum(e[k])
             own = context.index_axes(index.name for index in story.scope.own_indexes(line))
             runs = tuple(axis for axis in own if axis in value.expression.axes)[-1:]

@@ -91,7 +91,9 @@ def _gathered(name: str, columns: list[Column], numbers: tuple[int, ...]) -> Col
         if column.is_numeric != first.is_numeric:
             raise not_numeric(first if column.is_numeric else column)
     values = np.stack([np.atleast_1d(column.values) for column in columns], axis=1)
-    return replace(first, name=name, values=values, element_labels=numbers, order=None)
+    return replace(
+        first, name=name, values=values, element_labels=numbers, order=None, spellings=None
+    )
 
 
 def unequal_lengths(first: Column, second: Column, why: str) -> DataError:
@@ -106,6 +108,8 @@ def unequal_lengths(first: Column, second: Column, why: str) -> DataError:
 
 def not_numeric(column: Column) -> DataError:
     """The error for a column of labels in arithmetic, pointing at the first that is no number."""
+    if column.number_fault:
+        return column.number_fault
 
     def is_number(value: object) -> bool:
         try:

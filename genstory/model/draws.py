@@ -105,7 +105,7 @@ class _DrawReader:
             node = written.given[argument.name]
             value = self.context.number(node)
             if argument.rank == 1 and not value.shape:
-                runs = self.context.index_axes(self.story.ranks.open_indexes(node))
+                runs = self.context.index_axes(self.story.scope.open_indexes(node))
                 value = replace(value, shape=runs[-1:])
             if len(value.shape) < argument.rank and argument.domain.kind != "real":
                 what = ("a vector", "a matrix")[argument.rank - 1]
@@ -169,7 +169,8 @@ class _DrawReader:
             )
 
         shared, own = to_text(written.call), to_text(tree.rewrite(written.call, each))
-        fix = f"Write {line.name}[j] ~ {own} for one each, or {line.name}[j] ~ {shared} for one in all."
+        fix = f"Write {line.name}[j] ~ {own} for one each"
+        fix += f", or {line.name}[j] ~ {shared} for one in all."
         if shared == own:
             fix = f"Write {line.name}[j] ~ {shared}, and put [j] on each name that varies with j."
         if written.family.name == "Normal":

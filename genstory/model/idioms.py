@@ -21,7 +21,17 @@ def plain_statements(
     loops = {loop.index: loop for line in lines for loop in line.ranges}
     for line in lines:
         own = loops | {loop.index: loop for loop in line.ranges} if line.ranges else loops
-        yield _whole_softmax(_one_step_back(_lags_written_out(line, own, constants)), lines)
+        plain = _one_step_back(_lags_written_out(line, own, constants))
+        yield _log_odds(_whole_softmax(plain, lines))
+
+
+def _log_odds(line: Line) -> Line:
+    """On the left of a definition, `log(p/(1 - p))` is `logit(p)`."""
+    match line:
+        case tree.DefinitionStatement(Call("log" | "ln", (Binary("/", p, rest),)) as target):
+            if rest == Binary("-", Number(1), p):
+                return replace(line, target=Call("logit", (p,), span=target.span))
+    return line
 
 
 def _indexes(*roots: Node) -> Iterator[Node]:

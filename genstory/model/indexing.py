@@ -126,13 +126,18 @@ def _at_row(value: Value, node: Index, index: Node, place: int) -> Value:
         raise StoryError(f"{to_text(node.base)} has no rows here.", index.span, fix=fix)
     if lag is None:
         return value
-    if lag[1] >= rows[0].size:
-        message = f"no row has a row {lag[1]:,} before it: there are {rows[0].size:,}."
-        raise StoryError(message, index.span, fix="Use a shorter lag, or more rows.")
     now = op.positions(rows[0])
     earlier = {rows[0]: op.maximum(now - lag[1], 0)}
     absent = op.take(value.absent, earlier) + (now < lag[1])
     return replace(value, expression=op.take(value.expression, earlier), absent=absent)
+
+
+def _as_spelled(context: "Context", value: Value) -> Value:
+    feed = context.story.feeds.made.get(value.expression)
+    if feed is None or feed.column is None or feed.labels:
+        return value
+    column = context.story.rows.columns[feed.column]
+    return context.name(Name(feed.column), column.labels) if column.spellings else value
 
 
 def compared_labels(context: "Context", node: Binary) -> list[Value] | None:
@@ -141,6 +146,8 @@ def compared_labels(context: "Context", node: Binary) -> list[Value] | None:
     if not all(isinstance(side, Text | Name | Index) for side in sides):
         return None
     values = [None if isinstance(side, Text) else context.value(side) for side in sides]
+    if None in values:  # a column of numbers such as 007 has text labels too
+        values = [value and _as_spelled(context, value) for value in values]
     if not all(v is None or any(isinstance(x, str) for x in v.labels or ()) for v in values):
         return None
     known = next((value for value in values if value), None)

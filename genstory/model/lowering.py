@@ -11,6 +11,7 @@ from genstory.algebra.axes import Axes, Axis, refuse_huge
 from genstory.algebra.expression import ZERO, Expression, apply, constant, symbol
 from genstory.data.table import Label, as_label
 from genstory.errors import GenstoryError, StoryError
+from genstory.library.family import pair_of
 from genstory.model.applying import applied
 from genstory.model.codings import binary_labels
 from genstory.model.columns import not_numeric
@@ -190,8 +191,8 @@ class Context:
     def name(self, node: Name, labels: tuple[Label, ...] | None = None) -> Value:
         story, name = self.story, node.name
         if self.scope.is_identity(node):
-            axis = story.shapes.node_axis(node)
-            return Value(op.identity(axis, axis.twin()), (axis, axis.twin()))
+            pair = pair_of(story.shapes.node_axis(node))
+            return Value(op.identity(*pair), pair)
         if self.scope.is_built_in(name):
             return Value(constant(BUILT_IN[name]))
         if name in self.scope.script.constants:

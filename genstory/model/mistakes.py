@@ -71,7 +71,7 @@ def _refuse_strays(scope: Scope) -> None:
             free = not scope.has_meaning(index.name) and index.name not in scope.range_indexes
             if free and not mentioned:
                 raise StoryError(
-                    f"{index.name} is a free index, so this line would fix every element of {name}.",
+                    f"{index.name} is a free index, so this would fix every element of {name}.",
                     index.span,
                     fix=f'To pin one element quote its label: {name}["{index.name}"].',
                 )

@@ -25,7 +25,7 @@ def read_constants(given: object) -> dict[str, Any]:
     found = {}
     for name, value in _named(given, "constants", '{"K": 3}').items():
         # A Series with labels of its own is looked up by them, not by position.
-        index = getattr(value, "index", None)
+        index = getattr(value, "index", 0)
         labelled = np.ndim(index) == 1 and type(index).__name__ != "RangeIndex"
         by_label = isinstance(value, Mapping) or (labelled and np.ndim(value) == 1)
         found[name] = dict(value.items()) if by_label else value
@@ -44,7 +44,7 @@ def _is_numeric(value: object) -> bool:
     return flat and array.size > 0 and not np.isnan(array).any()
 
 
-def read_labels(given: object) -> dict[str, Sequence[Any]]:
+def read_labels(given: object) -> Mapping[str, Sequence[Any]]:
     found = {}
     for name, labels in _named(given, "labels", '{"rating": ["low", "high"]}').items():
         ordered = isinstance(labels, Collection) and not isinstance(labels, str | set | frozenset)

@@ -25,12 +25,11 @@ class Ranks:
         self._asked = dict.fromkeys(scope.definitions, 0)
         self._known: dict[int, tuple[Node, int]] = {}  # until a rank next changes
         self._changes = 0
-        self._lines = {id(n): line for line in scope.lines for n in tree.walk(*line.nodes())}
         before = None
         while before != self._changes:
             before = self._changes
             # Ranks travel forwards and needs backwards, each along a whole chain in one pass.
-            for line in (*scope.lines, *reversed(scope.definitions.values())):
+            for line in (*scope.lines, *reversed([*scope.definitions.values()])):
                 self._line(line)
             for node in scope.extras:
                 self._extra(node)
@@ -141,21 +140,12 @@ class Ranks:
                     self.demand(side, ranks[0] if isinstance(side, Name | Index) else 0)
             return 0
         if function.kind == "vector":
-            self.demand(inner, 0 if self.open_indexes(inner) else 1)
+            self.demand(inner, 0 if self.scope.open_indexes(inner) else 1)
             return 2 if function.name == "diag" else max(ranks[0], 1)
         reduces = function.name in ("min", "max") or (
             function.name == "mean" and self.scope.unknowns_in(call)
         )
         return 0 if reduces and len(ranks) == 1 else max(ranks)
-
-    def open_indexes(self, root: Node) -> list[str]:
-        """The free indexes in an expression, over which a function of a vector may run."""
-        line = self._lines.get(id(root))
-        indexes = (i for node in tree.walk(root) if isinstance(node, Index) for i in node.indexes)
-        free = (
-            i for i in indexes if isinstance(i, Name) and self.scope.index_kind(i, None) == "free"
-        )
-        return list(dict.fromkeys(i.name for i in free if line is None or i not in line.indexes))
 
     def demand(self, node: Node, rank: int) -> None:
         """Give the node that many axes, if its unknowns allow."""
@@ -211,7 +201,9 @@ class Ranks:
         self.demand(target, law.family.rank)
         for argument in law.arguments:
             node = law.given[argument.name]
-            runs_over_index = set(self.open_indexes(node)) & set(self.scope.free_indexes(line))
+            runs_over_index = set(self.scope.open_indexes(node)) & set(
+                self.scope.free_indexes(line)
+            )
             self.demand(node, 0 if runs_over_index else argument.rank)
             spare = self.rank(node) - argument.rank
             self.demand(target, law.family.rank + spare if spare > 0 else 0)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -133,10 +133,10 @@ def _refuse_dangling(scope: Scope, per_row: set[str]) -> None:
         parents = set(scope.unknowns_in(*scope.draws[pending.pop()].nodes())) - needed
         needed |= parents
         pending += [name for name in parents if name in scope.draws]
-    for name in reversed(scope.draws):
+    for name in reversed([*scope.draws]):
         if name in per_row and name not in needed:
             raise StoryError(
-                f"{name} is drawn for each row, but has no data, and nothing observed depends on it.",
+                f"{name} is drawn for each row, has no data, and nothing observed depends on it.",
                 scope.draws[name].target.span,
                 fix=column_offer(scope, name),
             )
@@ -215,13 +215,5 @@ def _complete_rows(
     names = listed(lacking, joint="or")
     message = f"Left out: {counted(count, 'row')} of {length:,}, for lack of {names}."
     if not scope.has_lags:  # with lags the rows keep their places, and get no weight
-        numbers = np.arange(1, length + 1)
-        columns = {
-            name: replace(
-                column,
-                values=column.values[keep],
-                row_numbers=(numbers if column.row_numbers is None else column.row_numbers)[keep],
-            )
-            for name, column in columns.items()
-        }
+        columns = {name: column.take(keep) for name, column in columns.items()}
     return columns, [Notice("rows_left_out", message, lacking)]

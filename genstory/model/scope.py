@@ -117,15 +117,42 @@ class Scope:
         bound = (index for index in line.indexes if self.index_kind(index, line) == "bound")
         return [index for index in bound if index.name in self.columns]
 
+    @cached_property
+    def _owners(self) -> dict[int, Line]:
+        return {id(node): line for line in self.lines for node in tree.walk(*line.nodes())}
+
     def free_indexes(self, line: Line) -> list[str]:
-        """Free indexes on the right side that the left side lacks."""
-        indexed = (node for node in tree.walk(*line.nodes()) if isinstance(node, Index))
-        summed = {
-            id(n) for call in tree.walk(*line.nodes()) if self.sums(call) for n in tree.walk(call)
-        }
-        found = (index for node in indexed if id(node) not in summed for index in node.indexes)
-        free = (i for i in found if isinstance(i, Name) and self.index_kind(i, line) == "free")
-        return list(dict.fromkeys(index.name for index in free if index not in line.indexes))
+        """Free indexes on the right side that the left side lacks and no sum takes up."""
+        return list(dict.fromkeys(i for node in line.nodes() for i in self._free(node, line)))
+
+    def open_indexes(self, root: Node) -> list[str]:
+        """The same within one expression: those over which a function of a vector may run."""
+        return list(dict.fromkeys(self._free(root, self._owners.get(id(root)))))
+
+    def summed_indexes(self, call: Call) -> list[str]:
+        line = self._owners.get(id(call))
+        return self._summed(self._free(call.arguments[0], line), line)
+
+    def _free(self, node: Node, line: Line | None, into_sums: bool = True) -> list[str]:
+        is_sum = self.sums(node)
+        if is_sum and not into_sums:
+            return []
+        found = [i for child in tree.children(node) for i in self._free(child, line, into_sums)]
+        for index in node.indexes if isinstance(node, Index) else ():
+            is_own = line is not None and index in line.indexes
+            if isinstance(index, Name) and self.index_kind(index, line) == "free" and not is_own:
+                found.append(index.name)
+        summed = self._summed(found, line) if is_sum else ()
+        return [index for index in found if index not in summed]
+
+    def _summed(self, inside: list[str], line: Line | None) -> list[str]:
+        """Of several indexes, a sum takes those used only within it; of those, the repeated."""
+        if len(set(inside)) > 1:
+            nodes = line.nodes() if line else []
+            outside = {i for node in nodes for i in self._free(node, line, into_sums=False)}
+            inside = [index for index in inside if index not in outside] or inside
+            inside = [index for index in inside if inside.count(index) > 1] or inside
+        return list(dict.fromkeys(inside))
 
     def is_over_rows(self, node: Node) -> bool:
         """Whether the node sums up its rows; min and max of a vector are per row."""
@@ -225,6 +252,7 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
         return script.function(call).name in ("mean", "sd") or not _holds_vector(call, vectors)
 
     order = ordered_names(lines, is_constant)
+    assumed = (n for match in matches.values() for h in match.headers for n in table[h].notices)
     return Scope(
         script,
         columns,
@@ -234,7 +262,7 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
         tuple(order),
         tuple(extras),
         tuple(table),
-        (*table.notices, *notices),
+        (*table.notices, *dict.fromkeys(assumed), *notices),
         frozenset(vectors),
     )
 

@@ -47,6 +47,8 @@ class Shapes:
             self._line(line)
         for node in scope.extras:
             self._extra(node)
+        for name in columns:
+            self._shape_of(name)
         self._share_index_lengths()
         self.labels: dict[str, tuple[Label, ...]] = {}
         self._axes: dict[Dimension, Axis] = {}
@@ -186,7 +188,7 @@ class Shapes:
         return shape * 2 if name == "diag" else shape if self.ranks.rank(call) else ()
 
     def _over_index(self, node: Node, line: Line | None) -> Shape:
-        names = self.ranks.open_indexes(node)
+        names = self.scope.open_indexes(node)
         return (self._index(line, Name(names[-1], span=node.span)),) if names else ()
 
     def _indexed(self, node: Index, line: Line | None) -> Shape:

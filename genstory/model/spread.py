@@ -47,8 +47,8 @@ def _multiple_of_identity(scope: Scope, node: Node, rank: Callable[[Node], int])
 def settle(scope: Scope, law: Written, target_rank: int, rank: Callable[[Node], int]) -> Written:
     """The law with its spread's meaning said outright."""
     if law.components:
-        parts = tuple(settle(scope, part, target_rank, rank) for part in law.components)
-        return replace(law, components=parts)
+        parts = [settle(scope, part, target_rank, rank) for part in law.components]
+        return replace(law, components=tuple(map(_joint, parts) if target_rank else parts))
     if law.family not in (NORMAL, MV_NORMAL):
         return law
     keyword = law.arguments[1].name
@@ -75,6 +75,16 @@ def settle(scope: Scope, law: Written, target_rank: int, rank: Callable[[Node], 
     if keyword == "sigma" and (is_square(spread) or canonical(law.call.name).casefold() == "n"):
         return Written(law.call, NORMAL, {"mu": mean, "var": spread}, _form(NORMAL, "var"))
     return law
+
+
+def _joint(law: Written) -> Written:
+    """A component draws its whole vector, so its elements cannot be drawn one by one."""
+    if not law.isotropic:
+        return law
+    meaning = "cov" if "var" in law.given else "precision"
+    factor, span = law.given[law.arguments[1].name], law.call.span
+    given = {"mu": law.given["mu"], meaning: Binary("*", factor, Name("I", span=span), span=span)}
+    return Written(law.call, MV_NORMAL, given, _form(MV_NORMAL, meaning))
 
 
 def refuse_doubtful_spread(scope: Scope, law: Written) -> None:

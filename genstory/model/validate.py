@@ -48,6 +48,9 @@ class _Rule:
 
 def validate(model: BoundModel, columns: Mapping[str, Column]) -> None:
     for draw in model.draws:
+        if draw.is_observed and not np.any(op.substitute(draw.counted, model.rows).detail):
+            fix = "Check the weights, the lags and the missing values, or pass more rows."
+            raise StoryError(f"no row of {draw.name} is left to count.", draw.span, fix=fix)
         for rule in _rules(model, draw):
             _check(model, columns, draw, rule)
 
@@ -62,7 +65,7 @@ def check_shares(model: BoundModel) -> None:
                 total = op.total(at_some_point(shares, unknowns), law.axes_of(argument))
                 if np.any((abs(total - 1) > _TOLERANCE).detail):
                     raise StoryError(
-                        f"{argument.name} of {law.family.name} must sum to 1, and here it need not.",
+                        f"{argument.name} of {law.family.name} must sum to 1, and here need not.",
                         draw.span,
                         fix="Write [p, 1 - p], softmax(…), or one name for the whole vector.",
                     )

@@ -67,7 +67,7 @@ def _parser() -> lark.Lark:
 
 def _statement(tokens: list[Token]) -> tree.Statement:
     try:
-        parsed = _parser().parse(tokens)  # type: ignore[arg-type]
+        parsed = _parser().parse(tokens)
     except lark.UnexpectedToken as error:
         raise _unexpected(error, tokens) from None
     try:

@@ -1,0 +1,65 @@
+"""Roles, shapes, supports, labels and notices, without fitting."""
+
+from pathlib import Path
+
+import pytest
+from language_cases import DATA, bound, outline
+
+LINES = Path(__file__).with_name("readings.txt").read_text("utf-8").splitlines()[1:]
+
+
+@pytest.mark.parametrize(("text", "unknowns"), [line.split(" → ") for line in LINES])
+def test_unknowns(text, unknowns):
+    assert outline(bound(text)) == unknowns
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("y ~ Normal(w[home] - w[away], 1)", tuple("abcde")),
+        ("y ~ Normal(w·[x, log(wait), x], 1)", ("x", "log(wait)", "x (2)")),
+        ("y ~ Normal(w·X, 1)", (0, 1, 2, 3)),
+        ("y ~ Normal(w[1] + w[3]*x, 1)", (1, 3)),
+        ("rating ~ OrderedLogistic(0, w)", ("1|2", "2|3", "3|4")),
+    ],
+)
+def test_labels(text, labels):
+    model = bound(text)
+    assert model.coordinate(model.unknowns[0].axes[0]) == labels
+
+
+def test_a_definition_is_reported_unless_it_is_per_row_or_only_data():
+    model = bound("k = mean(x); m = a[c] + k; gap = a['b'] - a['a']; y ~ Normal(m, s^2)")
+    assert [quantity.name for quantity in model.reported] == ["a", "s", "gap", "s^2"]
+
+
+def test_lines_may_come_in_any_order():
+    model = bound("y ~ Normal(m, 1); m = a*x; x ~ Normal(a, 1); a ~ Normal(mean(y), 1)")
+    assert [draw.name for draw in model.draws] == ["a", "x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("text", "kinds"),
+    [
+        ("y ~ Normal(m, s)", []),
+        ("y ~ Normal(b*Height, 1)", ["header"]),
+        ("s ~ Normal(0, 1); y ~ Normal(0, s)", ["truncated_prior"]),
+        ("x ~ Normal(0, 1); y ~ Normal(b*x, 1)", ["no_unknown"]),
+        ("k ~ Normal(0, 1); y ~ Normal(m, 1)", ["unused"]),
+        ("y ~ Normal(m, sigma2)", ["spread"]),
+        ("y ~ Normal(m, 1/tau)", ["spread"]),
+        ("x ~ Normal(m, sigma1); y ~ Normal(m, sigma2)", []),
+        ("y ~ Normal(b*x2, 1)", ["not_a_column"]),
+    ],
+)
+def test_notices(text, kinds):
+    assert [notice.kind for notice in bound(text).notices] == kinds
+
+
+def test_case_is_not_forgiven_for_a_prior_or_one_letter():
+    assert outline(bound("Height ~ Normal(0, 1); y ~ Normal(Height + H, 1)")) == "Height H"
+
+
+def test_a_column_outranks_a_built_in_meaning():
+    data = {"y": DATA["y"], "I": DATA["x"], "i": DATA["count"]}
+    assert outline(bound("y ~ Normal(b*I + k^(i), 1)", data)) == "b k"
