@@ -36,8 +36,11 @@ def elements_of(
 
 def quantities(model: BoundModel) -> list[Quantity]:
     """Parameters, then definitions, then latents."""
-    latent = {unknown.name for unknown in model.latents}
-    return sorted(model.reported, key=lambda quantity: quantity.name in latent)
+    return sorted(model.reported, key=lambda quantity: is_latent(model, quantity))
+
+
+def is_latent(model: BoundModel, quantity: Quantity) -> bool:
+    return any(unknown.is_latent for unknown in model.unknowns_in([quantity.value]))
 
 
 def is_per_row(quantity: Quantity) -> bool:

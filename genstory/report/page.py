@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING
 
 from genstory.data.writing import write_whole
 from genstory.errors import GenstoryError, counted, listed
+from genstory.report.elements import all_draws
 from genstory.report.reading import read_lines
 from genstory.report.sheets import estimate_sheet, fit_sheet
 from genstory.report.templating import render
-from genstory.results import Estimate
+from genstory.report.words import shortened
+from genstory.results import HAS_A_VALUE, Estimate
 
 if TYPE_CHECKING:
     from genstory.fitted import Fitted
@@ -53,13 +55,13 @@ def write_report(fitted: "Fitted", path: str | os.PathLike[str]) -> None:
     from genstory.report.mathml import mathml
 
     outcomes = listed((draw.name for draw in fitted.model.observed), 4)
-    failures = sum(not check.passed for check in fitted.checks)
+    is_sound, verdict = _verdict(fitted)
     page = render(
         "report",
         fitted=fitted,
         title=f"A story of {outcomes}, fitted",
-        failures=failures,
-        verdict=_verdict(len(fitted.checks), failures, len(fitted.notices)),
+        is_sound=is_sound,
+        verdict=verdict,
         story=_dedented(fitted.script.text),
         lines=read_lines(fitted.model),
         sheet=fit_sheet(fitted, _MOST_ELEMENTS),
@@ -74,14 +76,26 @@ def _dedented(text: str) -> str:
     return dedent("\n".join(text.expandtabs(4).splitlines())).strip("\n")
 
 
-def _verdict(checks: int, failures: int, notices: int) -> str:
+def _verdict(fitted: "Fitted") -> tuple[bool, str]:
+    """Whether all is well, and in a few sentences why not."""
+    checks, failures = len(fitted.checks), sum(not check.passed for check in fitted.checks)
+    sentences = []
     if failures:
-        first = (
-            f"{failures} of {counted(checks, 'check')} failed: read them before using the numbers."
+        sentences.append(f"{failures} of {counted(checks, 'check')} failed.")
+    answers = {
+        "MLE": [name for name, status in fitted.mle.status.items() if status not in HAS_A_VALUE],
+        "MAP": [name for name, status in fitted.map.status.items() if status not in HAS_A_VALUE],
+        "posterior": [q.name for q in fitted.model.reported if all_draws(fitted, q.name) is None],
+    }
+    for answer, names in answers.items():
+        sentences += [f"There is no {answer} of {listed(names, 4, 'or')}."] * bool(names)
+    if checks and not failures:
+        sentences.append("Every check passed.")
+    if fitted.notices:
+        sentences.append(
+            f"See the {counted(len(fitted.notices), 'notice').removeprefix('1 ')} below."
         )
-    else:
-        first = "Every check passed." if checks else "There was nothing that could be checked."
-    return first + f" See also {counted(notices, 'notice')}, below the table." * bool(notices)
+    return bool(checks) and not failures and not any(answers.values()), " ".join(sentences)
 
 
 def _figures(fitted: "Fitted") -> Iterator[_Figure]:
@@ -115,7 +129,10 @@ def _provenance(fitted: "Fitted") -> Iterator[tuple[str, str]]:
     draws = f"{counted(settings.chains, 'chain')} of {counted(settings.draws, 'draw')}"
     yield "Sampler", f"{settings.sampler}, {draws}" + ", fast=False" * (not settings.fast)
     if script.constants:
-        yield "Constants", "; ".join(f"{name} = {x}" for name, x in script.constants.items())
+        yield (
+            "Constants",
+            "; ".join(f"{name} = {shortened(str(x), 200)}" for name, x in script.constants.items()),
+        )
     if fitted.methods:
         yield "Methods", "; ".join(fitted.methods)
     yield "Versions", ", ".join(f"{name} {version}" for name, version in fitted.versions)

@@ -6,13 +6,13 @@ from math import inf
 
 import numpy as np
 
-from genstory.algebra.axes import ROW, Axes, Axis
-from genstory.algebra.expression import Expression, symbols_in
+from genstory.algebra.axes import ROW, Array, Axes, Axis, arrange
+from genstory.algebra.expression import Expression
 from genstory.data.table import Label
 from genstory.errors import Notice, counted, listed, printable
 from genstory.model.bound import BoundModel, Draw, Feed, Unknown
 from genstory.plan.fast import fast_paths
-from genstory.report.words import columns, number
+from genstory.report.words import columns, element_label, number
 
 _WIDEST = 56  # a longer line has its meaning underneath
 _KINDS = {
@@ -86,10 +86,17 @@ def _drawn(model: BoundModel, unknown: Unknown, draw: Draw | None) -> ReadLine:
     if unknown.labels and any(isinstance(label, str) for label in unknown.labels):
         notes.append(listed(f"{label} is {k}" for k, label in enumerate(unknown.labels)))
     if unknown.pins is not None:
-        notes.append(f"{counted(int(np.sum(~np.isnan(unknown.pins))), 'element')} pinned")
+        notes.append(f"pinned: {listed(_pins(model, unknown, unknown.pins), 4)}")
     if draw is None:
         notes.append("no prior (flat)")
     return ReadLine(unknown.name, role, draw.text if draw else unknown.name, "; ".join(notes))
+
+
+def _pins(model: BoundModel, unknown: Unknown, pins: Array) -> Iterator[str]:
+    values = arrange(pins, unknown.symbol.axes, unknown.axes)
+    for index in np.argwhere(~np.isnan(values)):
+        labels = (model.coordinate(axis)[k] for axis, k in zip(unknown.axes, index, strict=True))
+        yield f"{element_label(unknown.name, labels)} = {number(values[*index], digits=6)}"
 
 
 def _support(model: BoundModel, unknown: Unknown) -> str:
@@ -122,7 +129,7 @@ def _shape(model: BoundModel, axes: Axes) -> str:
     if own:
         sizes = " × ".join(f"{axis.size:,}" for axis in own)
         noun = "value" if sizes == "1" else "values"
-        over = " × ".join(filter(None, dict.fromkeys(_labels(model, axis) for axis in own)))
+        over = ") × (".join(filter(None, dict.fromkeys(_labels(model, axis) for axis in own)))
         words = [" ".join(filter(None, (sizes, noun, "a row" * len(words), over and f"({over})")))]
     return "".join(words)
 
@@ -180,7 +187,9 @@ def _source(model: BoundModel, feed: Feed) -> Iterator[str]:
 
 def _definitions(model: BoundModel) -> Iterator[ReadLine]:
     for quantity in model.definitions:
-        kind = "definition" if model.unknowns_in([quantity.value]) else "definition from the data"
+        sources = listed(unknown.name for unknown in model.unknowns_in([quantity.value]))
+        written = "definition" if quantity.text else f"follows from {sources}"
+        kind = written if sources else "definition from the data"
         meaning = ", ".join(filter(None, (kind, _shape(model, quantity.axes))))
         text = quantity.text or quantity.name
         yield ReadLine(quantity.name, "definition", text, meaning)
@@ -188,8 +197,7 @@ def _definitions(model: BoundModel) -> Iterator[ReadLine]:
 
 def _inputs(model: BoundModel) -> Iterator[ReadLine]:
     drawn = {draw.name for draw in model.observed}
-    drawn_symbols = set(symbols_in(*(draw.symbol for draw in model.observed)))
-    feeds = {f.column: f for f in model.feeds if f.column and f.symbol not in drawn_symbols}
+    feeds = {f.column: f for f in model.feeds if f.column}
     for name, feed in feeds.items():
         if name not in drawn:
             notes = [f"input, {_extent(model, feed.axes)}", *_source(model, feed)]

@@ -14,6 +14,7 @@ from genstory.report.elements import (
     all_draws,
     elements_of,
     estimated,
+    is_latent,
     is_per_row,
     quantities,
 )
@@ -83,10 +84,9 @@ def _intervals(table: Any) -> list[str]:
 
 def _fit_entries(fitted: "Fitted", most: int) -> Iterator[Element | str]:
     model = fitted.model
-    latent = {unknown.name for unknown in model.latents}
     for quantity in quantities(model):
         shape = shape_of(quantity.axes)
-        limit = _MOST_LATENTS if quantity.name in latent and most <= MOST_ELEMENTS else most
+        limit = _MOST_LATENTS if is_latent(model, quantity) and most <= MOST_ELEMENTS else most
         if is_per_row(quantity) and prod(shape) > _MOST_LATENTS:
             yield f"{quantity.name}: {counted(prod(shape), 'value')} over the rows, in summary()"
             continue
@@ -116,7 +116,7 @@ def _fit_row(row: Any, proper: bool, interval: str) -> tuple[str, ...]:
     spread = _spread(row)
     if proper:
         r_hat = "" if isnan(row.r_hat) else f"{row.r_hat:.2f}"
-        ess = "" if isnan(row.ess) else f"{row.ess:.0f}"
+        ess = "" if isnan(row.ess) else str(int(row.ess))
         posterior = (number(row.mean, spread), number(row.sd), interval, r_hat, ess)
     else:
         posterior = ("improper", "", "", "", "")

@@ -1,13 +1,14 @@
 """Numbers, labels and columns as plain text."""
 
 from collections.abc import Iterable, Sequence
-from math import floor, isfinite, isnan, log10
+from math import floor, inf, isfinite, isnan, log10
 
 from rich.cells import cell_len
 
 from genstory.errors import printable
 
 _MOST_DIGITS = 12
+_ROUNDING = 1e-10  # a value this small beside its spread is zero, but for rounding
 
 
 def number(value: float, spread: float = 0.0, digits: int = 3) -> str:
@@ -18,7 +19,7 @@ def number(value: float, spread: float = 0.0, digits: int = 3) -> str:
     """
     if not isfinite(value):
         return "" if isnan(value) else f"{value:+}"
-    if value == 0:
+    if value == 0 or abs(value) < _ROUNDING * spread < inf:
         return "0"
     size = floor(log10(abs(value)))
     if isfinite(spread) and spread > 0:

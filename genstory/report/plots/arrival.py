@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
@@ -90,18 +90,17 @@ def _stage(
         model, settings = first_rows(fitted.model, count), fitted.settings
         early = replace(fitted, model=model, mle=estimate(model, "mle", None, settings.fast))
         if closed:
-            early = replace(early, exact=solve(fitted.script, model, type(fitted.exact.story)))
+            early = replace(early, exact=solve(fitted.script, model, fitted.exact._make_story))
         else:
             short = replace(settings, draws=500, chains=2, sampler="nutpie", progress=False)
             early = replace(early, idata=posterior(model, short).idata)
+    levels = sorted([0.5, *tails_of(prob)])
     if closed:
-        levels = sorted([0.5, *tails_of(prob)])
         marginals = (exact_of(early, element) for element in elements)
         bands = np.array([own.ppf(levels) if own else [np.nan] * 3 for own in marginals])
     else:
         mixed = ~(summary_of(early, elements, prob)["r_hat"].to_numpy() > _WORST_R_HAT)
         found = (draws_of(early, element) for element in elements)
-        levels = sorted([0.5, *tails_of(prob)])
         bands = np.array(
             [[np.nan] * 3 if own is None else np.quantile(own, levels) for own in found]
         )
@@ -118,6 +117,9 @@ def _panel(axes: Any, counts: Array, bands: Array, mles: Array, prob: float) -> 
     )
     if counts[-1] > 30:
         axes.set_xscale("log")
+        axes.xaxis.set_major_locator(
+            LogLocator(subs=(1, 2, 5) if counts[-1] < 100 * counts[0] else (1,))
+        )
         axes.xaxis.set_major_formatter(FuncFormatter(lambda count, _: f"{count:,.0f}"))
         axes.xaxis.set_minor_formatter("")
     else:

@@ -14,7 +14,7 @@ from genstory.algebra.expression import Expression, constant, symbols_in
 from genstory.colours import COLOURS, LINES, TITLES
 from genstory.errors import GenstoryError
 from genstory.fitted import Fitted
-from genstory.model.bound import BoundModel, Draw
+from genstory.model.bound import BoundModel, Draw, Feed
 from genstory.model.density import unweighted_density
 from genstory.report.plots import inputs as data
 from genstory.report.plots.canvas import finished, line_style, literal, panels
@@ -38,8 +38,10 @@ _CLASSES = (
 def boundary(fitted: Fitted, x: Sequence[str] | None = None, y: str | None = None) -> Any:
     model = fitted.model
     draw, labels, rows = _outcome(model, y)
-    terms = _terms(model, draw, rows)
-    inputs = [i for i in data.inputs_in(model, terms, rows) if i.feed.symbol is not draw.symbol]
+    lines, terms = _terms(model, draw, rows)
+    kept = np.all([data.complete_rows(model, line) for line in lines], axis=0)
+    found = data.inputs_in(model, terms, rows, kept)
+    inputs = [own for own in found if own.feed.symbol is not draw.symbol]
     pair = _plane(inputs, x)
     plane = (Axis(BATCH, "down", _GRID), Axis(BATCH, "across", _GRID))
     grids = [_padded(own.values) for own in pair]
@@ -50,9 +52,9 @@ def boundary(fitted: Fitted, x: Sequence[str] | None = None, y: str | None = Non
     change = data.placed(model, inputs, given) | {draw.symbol: op.positions(classes)}
     joint = op.substitute(op.add_all(terms), change)
     collection, (axes,) = panels([draw.name], "outcome", figsize=(6.8, 5.8))
-    codes, counted = model.rows[draw.symbol].array((rows,)), data.counted_rows(model, draw)
+    codes = model.rows[draw.symbol].array((rows,))[kept]
     for place, (label, (marker, colour)) in enumerate(zip(labels, cycle(_CLASSES))):
-        own = counted & (codes == place)
+        own = codes == place
         style = {
             "marker": marker,
             "color": colour,
@@ -78,7 +80,7 @@ def _outcome(model: BoundModel, name: str | None) -> tuple[Draw, Sequence[object
     )
 
 
-def _terms(model: BoundModel, outcome: Draw, rows: Axis) -> list[Expression]:
+def _terms(model: BoundModel, outcome: Draw, rows: Axis) -> tuple[list[Draw], list[Expression]]:
     """One row's log densities that change with its label: its own, and its features' given it."""
     draws = [d for d in model.observed if d is outcome or outcome.symbol in symbols_in(*d.inputs())]
     # The label may be coded once as an outcome and again as an index.
@@ -99,10 +101,10 @@ def _terms(model: BoundModel, outcome: Draw, rows: Axis) -> list[Expression]:
     if data.ties_rows(model, terms):
         fix = 'Use kind="curve", which shows each row\'s fitted value.'
         raise GenstoryError(f"{outcome.name} depends on more than its own row's inputs.", fix=fix)
-    return terms
+    return draws, terms
 
 
-def _recoded(own: Any, other: Any) -> Expression:
+def _recoded(own: Feed, other: Feed) -> Expression:
     labels = own.labels or (0, 1)
     codes = [other.labels.index(x) if other.labels and x in other.labels else x for x in labels]
     axis = Axis(STATE, "label", len(labels))

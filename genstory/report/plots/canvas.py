@@ -19,7 +19,7 @@ from matplotlib.text import Text
 from genstory.colours import COLOURS, LINES, MARKERS, TITLES
 from genstory.errors import GenstoryError, printable
 from genstory.fitted import Fitted
-from genstory.report.elements import Element, chosen, elements_of, is_per_row, quantities
+from genstory.report.elements import Element, chosen, elements_of, is_latent, is_per_row, quantities
 from genstory.report.words import shortened
 
 type Names = str | Sequence[str] | None
@@ -64,11 +64,12 @@ def default_elements(fitted: Fitted, names: Names, latents: bool = False) -> lis
     if names is not None:
         found = chosen(model, names)
     else:
-        varied = {u.symbol for u in model.latents}
         wanted = [q for q in quantities(model) if not is_per_row(q)]
-        plain = [q for q in wanted if not varied & {u.symbol for u in model.unknowns_in([q.value])}]
+        plain = [q for q in wanted if not is_latent(model, q)]
         shown = (wanted if latents else plain) or quantities(model)
-        found = [element for quantity in shown for element in elements_of(model, quantity)]
+        matrices = {u.name for u in model.unknowns if len(u.event_axes) == 2}
+        every = (element for quantity in shown for element in elements_of(model, quantity))
+        found = [e for e in every if e.name not in matrices or e.index[-2] <= e.index[-1]]
     if not found:
         raise GenstoryError("there is nothing to plot.", fix="Name at least one parameter.")
     return found

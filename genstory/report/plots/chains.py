@@ -85,7 +85,10 @@ def rank(fitted: Fitted, names: Names = None) -> Any:
 
 
 def pairs(fitted: Fitted, names: Names = None) -> Any:
-    elements, draws, note = _drawn(fitted, names, _MOST_PAIRS)
+    own = {unknown.name for unknown in fitted.model.parameters}
+    plain = [element for element in default_elements(fitted, names) if element.name in own]
+    two = names is None and len(plain) == 2  # their definitions would cost them their contours
+    elements, draws, note = _drawn(fitted, [e.label for e in plain] if two else names, _MOST_PAIRS)
     if len(elements) < 2:
         fix = 'Name two that have draws, or use kind="comparison".'
         raise GenstoryError(f"pairs need two parameters, and {elements[0].label} is one.", fix=fix)
@@ -115,13 +118,13 @@ _TWO = {"width_ratios": (4, 1.4), "height_ratios": (1.4, 4)}
 
 def _estimates(axes: Any, fitted: Fitted, pair: Sequence[Element]) -> list[str]:
     notes = []
-    for answer in ("mle", "map"):
+    for answer, size in (("mle", 11), ("map", 7)):
         point = [estimated(getattr(fitted, answer), element)[0] for element in pair]
         limits = (axes.get_xlim(), axes.get_ylim())
         near = [2 * a - b <= x <= 2 * b - a for x, (a, b) in zip(point, limits, strict=True)]
         if all(near):
             axes.plot(
-                *point, **point_style(answer), markeredgecolor="white", markersize=8, zorder=5
+                *point, **point_style(answer), markeredgecolor="white", markersize=size, zorder=5
             )
         for element, value, shown in zip(pair, point, near, strict=True):
             why = "is off the scale" if np.isfinite(value) else "does not exist"

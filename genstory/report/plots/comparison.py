@@ -113,12 +113,15 @@ def _curves(
     if prior is not None:
         axes.plot(grid, prior, **line_style("prior"), **dots)
     heights = [] if draws is None else _posterior(axes, densities, element, draws, grid)
+    title, numerical = "exact posterior", densities.fitted.exact.quadrature
+    if exact is None and not discrete and element.name in numerical:
+        title, exact = "posterior by quadrature", numerical[element.name].marginal(element.index)
     if exact is not None:
         curve = exact.pmf(grid) if hasattr(exact, "pmf") else exact.pdf(grid)
         axes.plot(
             grid,
             curve,
-            **line_style("exact", "exact posterior") | {"linewidth": 2} | dots,
+            **line_style("exact", title) | {"linewidth": 2} | dots,
             zorder=4,
         )
         heights.append(_height(curve))
@@ -152,7 +155,7 @@ def _posterior(
         width = 0.8 * np.diff(grid).min(initial=1.0)
         axes.bar(grid, shares, width, color=colour, alpha=0.45, label="posterior")
         return [shares.max()]
-    curve = smoothed(draws, grid, densities.limits(element))
+    curve = smoothed(draws, grid, densities.reach(element))
     if curve is None:
         return []
     axes.fill_between(grid, curve, color=colour, alpha=0.15, linewidth=0)

@@ -34,7 +34,7 @@ class _Panel:
     along: Axis
     grid: Array
     change: dict[Expression, Expression]
-    rows: Array  # whether each row is shown
+    rows: Array | slice  # those of the complete rows that are shown
     label: int | None = None  # whose chance is drawn
 
 
@@ -49,12 +49,12 @@ def curve(
     model = fitted.model
     draw, rows = _outcome(model, y, x)
     values, name = _observed(model, draw, rows)
-    draw = _in_columns(model, draw)
-    inputs = data.inputs_in(model, needs(draw), rows)
+    kept = data.complete_rows(model, draw)
+    values, draw = values[kept], _in_columns(model, draw)
+    inputs = data.inputs_in(model, needs(draw), rows, kept)
     tied = data.ties_rows(model, draw.inputs())
     if tied or x == _ROW:
-        across = None if x in (None, _ROW) else x
-        parts, places, notes = _over_rows(model, draw, rows, across, by)
+        parts, places, notes = _over_rows(model, draw, rows, kept, x, by)
         x_name = _ROW
     else:
         chosen = _horizontal(inputs, x)
@@ -144,16 +144,16 @@ def _horizontal(inputs: Sequence[Input], name: str | None) -> Input:
 def _over_input(
     model: BoundModel, draw: Draw, inputs: Sequence[Input], x: Input, by: str | None
 ) -> tuple[list[_Panel], list[str]]:
-    along, counted = Axis(BATCH, "grid", _GRID), data.counted_rows(model, draw)
-    grid = np.linspace(x.values[counted].min(), x.values[counted].max(), _GRID)
+    along = Axis(BATCH, "grid", _GRID)
+    grid = np.linspace(x.values.min(), x.values.max(), _GRID)
     given = {x: constant(grid, (along,))}
     others = [own for own in inputs if own is not x]
     factors = (own for own in others if own.is_factor and len(own.levels) > 1)
     group = next(factors, None) if by is None else data.named(others, by)
     notes = [data.held_note(inputs, (x, group))]
     if group is None:
-        return [_Panel("", along, grid, data.placed(model, inputs, given), counted)], notes
-    levels, counts = np.unique(group.values[counted], return_counts=True)
+        return [_Panel("", along, grid, data.placed(model, inputs, given), slice(None))], notes
+    levels, counts = np.unique(group.values, return_counts=True)
     most = 1 + MOST_PANELS // 4 if draw.law.family.labelled else MOST_PANELS
     if len(levels) > most:
         notes.append(f"The {most} largest of {len(levels):,} groups by {group.label}.")
@@ -164,21 +164,23 @@ def _over_input(
             along,
             grid,
             data.placed(model, inputs, given | {group: constant(level)}),
-            counted & (group.values == level),
+            group.values == level,
         )
         for level in largest
     ], notes
 
 
 def _over_rows(
-    model: BoundModel, draw: Draw, rows: Axis, x: str | None, by: str | None
+    model: BoundModel, draw: Draw, rows: Axis, kept: Array, x: str | None, by: str | None
 ) -> tuple[list[_Panel], Array, list[str]]:
-    if x is not None or by is not None:
+    if x not in (None, _ROW) or by is not None:
         fix = "Leave out x= and by=, to see each row's fitted value in the order of the rows."
         raise GenstoryError(f"{draw.name} is plotted row by row, and not over an input.", fix=fix)
-    places, counted = np.arange(1, rows.size + 1), data.counted_rows(model, draw)
-    grid = np.where(op.substitute(draw.weight, model.rows).array((rows,)) > 0, places, np.nan)
-    return [_Panel("", rows, grid, dict(model.rows), counted)], places, ["Each row's fitted value."]
+    places, change = np.arange(rows.size), dict(model.rows)
+    if data.feed_of(model, draw.symbol).labels is None:  # no line through a lag that is missing
+        change[draw.symbol] = op.where(draw.missing, np.nan, change[draw.symbol])
+    panel = _Panel("", rows, np.where(kept, places, np.nan), change, slice(None))
+    return [panel], places[kept], ["Each row's fitted value."]
 
 
 def _by_label(parts: Sequence[_Panel], labels: Sequence[object], name: str) -> Iterator[_Panel]:
@@ -193,6 +195,7 @@ def scatter(axes: Any, x: Array, y: Array, **style: Any) -> None:
     step = -(-len(x) // MOST_POINTS) or 1
     size, alpha = (22, 0.7) if len(x) <= 100 else (12, 0.45) if len(x) <= 1000 else (5, 0.25)
     plain = {"color": COLOURS["data"], "label": "data", "linewidths": 0, "alpha": alpha}
+    plain["zorder"] = 3 if len(x) <= 100 else 1
     axes.scatter(x[::step], y[::step], size, **plain | style)
 
 

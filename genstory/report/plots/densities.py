@@ -17,6 +17,7 @@ from genstory.fitted import Fitted
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Draw, Quantity, Unknown, labelled_value
 from genstory.model.density import total_density, unweighted_density
+from genstory.plan.coordinates import within_reach
 from genstory.plan.modes import Intractable, mode_plan
 from genstory.report.elements import Element
 from genstory.report.plots.profiles import Surface, profile
@@ -63,6 +64,16 @@ class Densities:
         if unknown and unknown.support.kind == "covariance":
             return (0.0 if element.index[-1] == element.index[-2] else -inf), inf
         return value_range(self.quantity(element).value, self.model.ranges)
+
+    def reach(self, element: Element) -> tuple[float, float]:
+        """The limits, cut to where the likelihood is not zero."""
+        lower, upper = self.limits(element)
+        low, high = value_range(self.quantity(element).value, self._within_reach.ranges)
+        return max(lower, low), min(upper, high)
+
+    @cached_property
+    def _within_reach(self) -> BoundModel:
+        return within_reach(self.model)
 
     def has_flat_prior(self, element: Element) -> bool:
         unknown = self.unknown(element)
@@ -184,10 +195,14 @@ def smoothed(draws: Array, grid: Array, limits: tuple[float, float]) -> Array | 
     if finite.size < 2:
         return None
     spread = min(finite.std(), stats.iqr(finite) / 1.34) or finite.std()
-    width = 0.9 * spread * finite.size**-0.2
+    # The shortest quarter of the draws tells the width of one peak, where there are several.
+    ranked, quarter = np.sort(finite), max(finite.size // 4, 1)
+    peak = 2 * np.min(ranked[quarter:] - ranked[:-quarter])
+    width = 1.1 * np.clip(peak, spread / 10, spread) * finite.size**-0.2
     if not width > 0:
         return None
     places = thinned(finite[None], min(finite.size, 4000))
     mirrors = (2 * limit - places for limit in limits if np.isfinite(limit))
     kernels = stats.norm.pdf(grid[:, None], np.concatenate([places, *mirrors]), width)
-    return np.asarray(kernels.sum(axis=1) / places.size * finite.size / draws.size)
+    inside = (limits[0] <= grid) & (grid <= limits[1])
+    return np.asarray(inside * kernels.sum(axis=1) / places.size * finite.size / draws.size)

@@ -70,6 +70,15 @@ def counted_rows(model: BoundModel, draw: Draw) -> Array:
     return np.asarray(-op.largest(-counts, set(counts.axes) - {rows}).array((rows,)) > 0)
 
 
+def complete_rows(model: BoundModel, draw: Draw) -> Array:
+    """The rows that count and have all their inputs: a missing value's data are a stand-in."""
+    rows, used = row_axis(draw.axes), set(symbols_in(*draw.inputs()))
+    parents = (other for other in model.observed if other.symbol in used and other is not draw)
+    gaps = op.add_all(op.largest(p.missing, set(p.missing.axes) - {rows}) for p in parents)
+    assert rows is not None
+    return np.asarray(counted_rows(model, draw) & (gaps.array((rows,)) == 0))
+
+
 def expanded(model: BoundModel, x: Expression, kept: Iterable[Expression] = ()) -> Expression:
     """The expression in terms of columns, where it used data made from them."""
     made = {f.symbol: f.formula for f in model.feeds if f.formula is not None and not f.groups}
@@ -80,7 +89,10 @@ def expanded(model: BoundModel, x: Expression, kept: Iterable[Expression] = ()) 
     return x
 
 
-def inputs_in(model: BoundModel, roots: Sequence[Expression], rows: Axis) -> list[Input]:
+def inputs_in(
+    model: BoundModel, roots: Sequence[Expression], rows: Axis, kept: Array
+) -> list[Input]:
+    """The inputs in the expressions, over the rows that are kept."""
     used, found = set(symbols_in(*roots)), []
     for feed in model.feeds:
         if feed.symbol in used and rows in feed.axes:
@@ -89,7 +101,7 @@ def inputs_in(model: BoundModel, roots: Sequence[Expression], rows: Axis) -> lis
             for index in np.ndindex(shape_of(own)):
                 labels = (model.coordinate(axis)[k] for axis, k in zip(own, index, strict=True))
                 label = element_label(feed.column or str(feed.symbol.detail), labels)
-                found.append(Input(feed, index, label, values[index]))
+                found.append(Input(feed, index, label, values[index][kept]))
     return found
 
 

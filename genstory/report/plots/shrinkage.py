@@ -74,7 +74,8 @@ def _is_grouped(model: BoundModel, quantity: Quantity) -> bool:
     draw = model.draw_of(unknown)
     used = any(unknown in model.unknowns_in(other.inputs()) for other in model.observed)
     plain = unknown.support.kind == "real" and draw is not None and draw.law.family.proper
-    return plain and used and (unknown.is_latent or quantity.axes[0].kind == LABEL)
+    series = draw is not None and unknown in model.unknowns_in(draw.inputs())
+    return plain and used and not series and (unknown.is_latent or quantity.axes[0].kind == LABEL)
 
 
 def _unpooled(fitted: Fitted, unknown: Unknown, shown: list[Quantity]) -> Estimate:
