@@ -62,6 +62,7 @@ def make_data(model, rows, diamonds):
 
 def run_job(peer, model, data, cache, draws, options):
     """One fresh process. Its peak memory is that of the largest process it starts, or its own."""
+    limit = float(options.limit.get(peer, options.limit.get("", 600)))
     with tempfile.TemporaryDirectory() as folder:
         out, log = Path(folder, "answers.npz"), Path(folder, "log")
         job = Path(__file__).with_name("peers_jobs.py")
@@ -79,8 +80,8 @@ def run_job(peer, model, data, cache, draws, options):
             )
             try:
                 while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-                    if time.perf_counter() - start > options.limit:
-                        return Run(f"over {options.limit:g} s", options.limit)
+                    if time.perf_counter() - start > limit:
+                        return Run(f"over {limit:g} s", limit)
                     time.sleep(0.02)
                 process.returncode = ended[1]
             finally:
@@ -168,14 +169,16 @@ def parse_options():
     add = parser.add_argument
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     add("--peers", nargs="+", choices=PEERS, default=PEERS)
-    add("--limit", type=float, default=600, help="seconds, for each run")
+    add("--limit", nargs="+", default=[], help="seconds a run (600), or for one peer: numpyro=90")
     add("--diamonds", type=Path, help="posteriordb's diamonds as CSV: Y, and the predictors")
     add("--cmdstan", type=Path, default=sys.prefix, help="a conda environment that has cmdstan")
     add("--cache", type=Path, help="a folder in which to keep the peers' compiled models")
     add("--warm-only", action="store_true", help="fill the cache, and time nothing")
     add("--draws", type=int, default=1000, help="in each chain")
     add("--shrink", type=int, default=1, help="divide the rows by this, for a quick trial")
-    return parser.parse_args()
+    options = parser.parse_args()
+    options.limit = dict(text.rpartition("=")[::2] for text in options.limit)
+    return options
 
 
 def main():

@@ -176,7 +176,7 @@ def _stan_program(model, cache):
             "CXX": str(compiler),
             "CONDA_PREFIX": str(prefix),
         }
-        make = ["make", "STAN_CPP_OPTIMS=true", "STAN_NO_RANGE_CHECKS=true", program]
+        make = ["make", program]
         subprocess.run(make, cwd=prefix / "bin/cmdstan", env=environment, check=True)
     return program
 

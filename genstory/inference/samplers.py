@@ -40,9 +40,7 @@ def recovered(
     """From the points to every unknown, the summed-out ones too."""
     values, more = plan.recover(chains.points, batch, rng)
     methods = (*plan.methods, *chains.methods)
-    shares = (
-        plan.responsibilities(chains.points, batch) if hasattr(plan, "responsibilities") else ()
-    )
+    shares = plan.responsibilities(chains.points, batch)
     return Drawn(values, chains.statistics, (*notices, *more), methods, shares)
 
 
