@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from genstory.exact.result import Exact
     from genstory.fit import Fit, load
     from genstory.gallery import example
+    from genstory.library.custom import define_family
     from genstory.results import Check, Estimate
     from genstory.studies import calibrate, compare, study
     from genstory.workflow.predict import Prediction
@@ -24,6 +25,7 @@ _HOMES = {
     "Prediction": "workflow.predict",
     "calibrate": "studies",
     "compare": "studies",
+    "define_family": "library.custom",
     "example": "gallery",
     "load": "fit",
     "read_table": "data.read",
@@ -43,6 +45,7 @@ __all__ = [
     "StoryError",
     "calibrate",
     "compare",
+    "define_family",
     "example",
     "load",
     "read_table",

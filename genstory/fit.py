@@ -10,6 +10,7 @@ from genstory.data.table import Table
 from genstory.errors import Notice
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel
+from genstory.model.script import Script
 from genstory.results import Check, Estimate
 from genstory.story import Story
 
@@ -29,7 +30,7 @@ type Path = str | os.PathLike[str]
 
 
 def run(
-    story: Story,
+    script: Script,
     table: Table,
     model: BoundModel,
     settings: "Settings",
@@ -39,15 +40,17 @@ def run(
 ) -> "Fit":
     """Every stage of a fit, in order."""
     from genstory.checks.run import run_checks
+    from genstory.exact.sampling import draw_exact
     from genstory.exact.solve import solve
     from genstory.inference.differences import differences
     from genstory.inference.estimate import estimate
-    from genstory.inference.posterior import posterior
+    from genstory.inference.posterior import check_memory, posterior
 
+    check_memory(model, settings)
     mle = estimate(model, "mle", start, settings.fast)
     mode = estimate(model, "map", start, settings.fast)
-    drawn = posterior(model, settings)
-    exact = solve(story._script, model, Story)
+    drawn = posterior(model, settings, draw_exact)
+    exact = solve(script, model, Story, table)
     checks = run_checks(model, mle, mode, drawn.idata, exact)
     why = differences(model, mle, mode, drawn.idata)
     notices = tuple(
@@ -56,7 +59,7 @@ def run(
     methods = tuple(dict.fromkeys((*mle.methods, *drawn.methods)))
     versions = tuple((name, version(name)) for name in _LIBRARIES)
     answers = (mle, mode, drawn.idata, exact, checks, notices, methods, versions)
-    fitted = Fitted(story._script, table, model, settings, penalty, *answers)
+    fitted = Fitted(script, table, model, settings, penalty, *answers)
     if include:
         from genstory.workflow.groups import with_groups
 
@@ -171,6 +174,8 @@ class Fit:
 
     def predict(self, new: object, using: str = "posterior", **options: Any) -> "Prediction":
         """The per-row variables that `new` lacks, given the columns that it has.
+
+        `new` is a table, or a number of rows. `using` is "posterior", "mle" or "map".
 
         >>> fit.predict({"x": [4, 5]}).summary()  # doctest: +SKIP
         """

@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
+    from genstory.data.table import Table
     from genstory.exact.result import Exact
     from genstory.fit import Fit
     from genstory.inference.posterior import Settings
     from genstory.library.family import Family
     from genstory.model.bound import BoundModel
+    from genstory.model.script import Script
     from genstory.report.reading import Reading
     from genstory.results import Estimate
     from genstory.workflow.sweep import Sweep
@@ -73,11 +75,22 @@ class Story:
 
         return story_latex(self._script)
 
-    def _bind(self, data: object, penalty: str | None = None) -> "BoundModel":
+    def _read(self, data: object) -> tuple["Script", "Table"]:
+        """A Dask DataFrame or a Parquet folder becomes a few weighted rows, in one pass."""
+        if hasattr(data, "npartitions") or (
+            isinstance(data, str | os.PathLike) and os.path.isdir(data)
+        ):
+            from genstory.workflow.partitions import reduce_partitions
+
+            return reduce_partitions(self._script, data)
         from genstory.data.read import as_table
+
+        return self._script, as_table(data)
+
+    def _bind(self, data: object, penalty: str | None = None) -> "BoundModel":
         from genstory.model.bind import bind
 
-        return bind(self._script, as_table(data), penalty)
+        return bind(*self._read(data), penalty)
 
     def explain(self, data: object, *, fast: bool = True) -> "Reading":
         """How the story is read with these data. Nothing is fitted.
@@ -148,9 +161,11 @@ class Story:
         (4, 200)
         """
         model = self._bind(data)
+        from genstory.exact.sampling import draw_exact
         from genstory.inference.posterior import required_posterior
 
-        return required_posterior(model, _settings(draws, chains, seed, sampler, fast, progress))
+        settings = _settings(draws, chains, seed, sampler, fast, progress)
+        return required_posterior(model, settings, draw_exact)
 
     def exact(self, data: object) -> "Exact":
         """The closed-form posterior of each parameter that has one.
@@ -160,8 +175,10 @@ class Story:
         0.5556
         """
         from genstory.exact.solve import solve
+        from genstory.model.bind import bind
 
-        return solve(self._script, self._bind(data), Story)
+        script, table = self._read(data)
+        return solve(script, bind(script, table), Story, table)
 
     def fit(
         self,
@@ -179,21 +196,21 @@ class Story:
     ) -> "Fit":
         """The MLE, the MAP and the posterior, checked against the closed form where there is one.
 
-        `include` adds groups to `fit.idata`: "prior", "prior_predictive", "posterior_predictive"
-        and "log_likelihood". `fast=False` turns every fast path off.
+        `include` adds groups to `fit.idata`: "prior", "prior_predictive", "posterior_predictive",
+        "log_likelihood" and "log_prior". `fast=False` turns every fast path off.
 
         >>> fit = Story("p ~ Beta(2, 2); x ~ Bernoulli(p)").fit({"x": list("HHTHT")}, seed=1)
         >>> all(check.passed for check in fit.checks)
         True
         """
-        from genstory.data.read import as_table
+        from genstory.model.bind import bind
 
-        table = as_table(data)
-        model = self._bind(table, penalty)
+        script, table = self._read(data)
+        model = bind(script, table, penalty)
         from genstory.fit import run
 
         settings = _settings(draws, chains, seed, sampler, fast, progress)
-        return run(self, table, model, settings, start, penalty, include)
+        return run(script, table, model, settings, start, penalty, include)
 
     def to_pymc(self, data: object) -> Any:
         """A plain `pm.Model`, with the story's names, dims and `pm.Data`.

@@ -23,6 +23,7 @@ from genstory.plan.coordinates import Coordinates
 MOST_PARAMETERS = 60
 _CHAINS = 8
 _TRIES_A_PARAMETER = 30
+_HOPS = 8
 _HUGE = 1e60
 
 
@@ -42,7 +43,7 @@ class _Residuals:
         self.linear = places_of(coordinates, linear)
         self.curved = places_of(coordinates, [x for x in symbols if x not in linear])
         self.places = np.concatenate([self.linear, self.curved])
-        self.scales = _data_scales(mean)
+        self.scales, self.turns = _data_scales(mean), _turns(mean)
         self.resolution = (
             8
             * EPSILON
@@ -147,6 +148,24 @@ class _Residuals:
             return float(near + rng.normal() if curved else near * np.exp(rng.normal(0, 0.7)))
         return float(np.log(abs(options[choice]) or 1.0) if curved else options[choice])
 
+    def hop(self, start: Array, rng: np.random.Generator) -> Array:
+        """The best of some points at which one or two parameters are far from the start."""
+        places = rng.choice(self.curved, min(rng.integers(1, 3), len(self.curved)), replace=False)
+        points = np.tile(start, (15, 1))
+        points[:, places] = [[self.proposal(k, start[k], rng) for k in places] for _ in points]
+        far = [p for p in points if np.all(np.abs(p - start)[places] > 0.2 * np.abs(start[places]))]
+        return min(far or points, key=lambda point: self.projected(point)[0].rms)
+
+    def aliases(self, point: Array) -> list[Array]:
+        """Evenly spaced data cannot tell a wave from a faster one: here are the slowest."""
+        straight = self.curved[~self.coordinates.is_curved[self.curved]]
+        found = []
+        for turn in self.turns:
+            for sign in (1, -1):
+                found.append(point.copy())
+                found[-1][straight] = sign * ((point[straight] + turn / 2) % turn - turn / 2)
+        return found
+
     def explored(self, start: Array, rng: np.random.Generator) -> _Found:
         """The best of a greedy random walk over the parameters that are not linear."""
         best = _Found(start, np.inf)
@@ -174,6 +193,13 @@ def _linear_part(mean: Expression, symbols: list[Expression]) -> list[Expression
     return chosen
 
 
+def _turns(mean: Expression) -> set[float]:
+    """The frequencies that make whole turns from each data value in a wave to the next."""
+    waves = [x for x in postorder([mean]) if x.operation in ("sin", "cos")]
+    gaps = (np.diff(np.unique(x.detail)) for x in postorder(waves) if x.is_constant and x.axes)
+    return {2 * np.pi / float(own.min()) for own in gaps if own.size}
+
+
 def _data_scales(mean: Expression) -> list[tuple[float, float]]:
     arrays = (x.detail for x in postorder([mean]) if x.is_constant and x.axes)
     spans = [(float(array.min()), float(array.max())) for array in arrays]
@@ -199,6 +225,13 @@ def curve_starts(coordinates: Coordinates, curve: Curve, start: Array, chosen: b
             residuals.descend(residuals.explored(start, rng).point, True, 150)
             for _ in range(_CHAINS)
         ]
+        # A good fit with one term astray is mended by moving that term alone.
+        for _ in range(_HOPS * (min(len(residuals.curved), 6) - 1)):
+            best = min(found, key=lambda one: one.rms)
+            if best.rms > residuals.resolution:
+                found.append(residuals.descend(residuals.hop(best.point, rng), True, 40))
+        best = min(found, key=lambda one: one.rms).point
+        found += [residuals.descend(point, True, 40) for point in residuals.aliases(best)]
     # Among equal fits, as when two terms swap, keep the one nearest the start, or the plainest.
     scale = np.where(start != 0, np.abs(start), 1.0)
 

@@ -8,10 +8,10 @@ from genstory.algebra.axes import Array
 from genstory.inference.newton import noise
 from genstory.plan.objective import Objective
 
-_OUTWARDS = (1.0, 3.0, 8.0, 18.0, 36.0)
-_INWARDS = np.arange(2.0, 62.0, 2.0)
+_OUTWARDS = (1.0, 3.0, 8.0, 18.0, 36.0, 54.0, 72.0, 90.0, 108.0)
+_INWARDS = np.arange(2.0, 110.0, 2.5)
 _WELL_HELD = 0.05  # a curvature above which a coordinate is not on a plateau
-_AT_ROUNDING = 0.05  # a fit whose log density moves this much by rounding is exact
+AT_ROUNDING = 0.05  # a fit whose log density moves this much by rounding is exact
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +29,19 @@ def moved(point: Array, place: int, by: float) -> Array:
 
 def exact_fit(objective: Objective, point: Array, free: Array) -> Move | None:
     """A spread that has shrunk to the size of rounding errors is zero."""
-    if noise(objective, point) < _AT_ROUNDING:
-        return None
     for place in free:
-        wider = moved(point, place, 18.0)
-        if noise(objective, wider) < 1e-6 and objective.value_and_gradient(wider)[1][place] < -0.1:
+        widened = (moved(point, place, by) for by in np.arange(4.0, 120.0, 4.0))
+        wider = next((own for own in widened if noise(objective, own) < 1e-10), None)
+        if wider is not None and _is_steep(objective, wider, place, -1):
             return Move(wider, {int(place): -1}, unbounded=True)
     return None
+
+
+def is_unbounded_at_an_edge(objective: Objective, point: Array) -> bool:
+    """Whether, past a valley, the objective rises for ever along some coordinate."""
+    curved = np.flatnonzero(objective.coordinates.is_curved)[:20]
+    ends = ((moved(point, place, 60.0 * side), place, side) for place in curved for side in (-1, 1))
+    return any(np.isfinite(objective.value(end[0])) and _is_steep(objective, *end) for end in ends)
 
 
 def next_move(objective: Objective, point: Array, free: Array, tolerance: float) -> Move | None:
@@ -71,24 +77,23 @@ def next_move(objective: Objective, point: Array, free: Array, tolerance: float)
 
 def _limit(objective: Objective, point: Array, place: int, side: int, least: float) -> Array | None:
     """A point near the limit, if the objective stays above `least` all the way there."""
-    reached = None
+    resting, last = None, point
     for by in _OUTWARDS:
         further = moved(point, place, side * by)
         value, gradient = objective.value_and_gradient(further)
-        if not (np.isfinite(value) and np.isfinite(gradient).all()):
-            # Past what floating point can hold, unless the objective was still changing.
-            return reached if by > 8 or value == np.inf else None
-        if value < least:
-            # A density without bound turns down only where rounding ends the climb.
-            return (
-                reached
-                if reached is not None and by > 8 and _is_steep(objective, reached, place, side)
-                else None
-            )
-        reached = further
-        if by > 1 and abs(gradient[place]) < 1e-15:
+        usable = np.isfinite(value) and np.isfinite(gradient).all()
+        if by > 8 and (not usable or value < least) and _is_steep(objective, last, place, side):
+            return point  # a density without bound, which only rounding has ended
+        if not usable and by > 8:
             break
-    return point if reached is not None and _is_steep(objective, reached, place, side) else reached
+        if not usable or value < least:
+            return None
+        last = further
+        if resting is None and (abs(gradient[place]) < 1e-15 or by >= 36):
+            resting = further
+    if _is_steep(objective, last, place, side):
+        return point
+    return last if resting is None else resting
 
 
 def _is_steep(objective: Objective, point: Array, place: int, side: int) -> bool:

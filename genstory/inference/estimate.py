@@ -58,6 +58,8 @@ def estimate(
     }
     searched = {q: e for q, e in own_parts.items() if not unsolved & set(symbols_in(q.value))}
     notices += status_notices(filled, kind, searched, solutions)
+    for solution in (s for s in solutions if not s.verdict.has_failed):
+        notices += solution.problem.plan.cautions(solution.verdict.point)
     if kind == "map" and errors:
         values = {
             owners[q.name].symbol: constant(e.values.reshape(shape_of(q.axes)), q.axes)

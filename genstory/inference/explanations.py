@@ -28,6 +28,10 @@ _UNBOUNDED = (
     "The {answer} of {names} is on an edge{shown} where the density grows without bound, so it has no "
     "standard error. More data, or a prior that keeps away from that edge, gives an interior maximum."
 )
+_SEVERAL_PEAKS = (
+    "The {} of {} is the highest of several peaks that were found. If you expect another, pass "
+    "start= near it."
+)
 
 
 def element_names(model: BoundModel, quantity: Quantity) -> list[str]:
@@ -66,3 +70,7 @@ def status_notices(
         )
         yield Notice(STATUSES[code], text, tuple(q.name for q in hit))
     yield from (s.unbounded_elsewhere for s in solutions if s.unbounded_elsewhere)
+    for plan in (s.problem.plan for s in solutions if s.verdict.has_lower_peaks):
+        if plan.starts is None:  # a mixture's own notice says as much
+            own = tuple(unknown.name for unknown in plan.model.parameters)
+            yield Notice("several_peaks", _SEVERAL_PEAKS.format(kind.upper(), listed(own)), own)

@@ -29,8 +29,10 @@ class Summit:
     point: Array
     value: float
     gain: float  # what one more Newton step is expected to add
+    start: Array
 
 
+@np.errstate(all="ignore")
 def quadratic(
     objective: Objective, point: Array, gradient: Array, frame: Array
 ) -> Quadratic | None:
@@ -58,6 +60,7 @@ def noise(objective: Objective, point: Array) -> float:
     return max([rounding(value), *finite]) if np.isfinite(value) else 0.0
 
 
+@np.errstate(all="ignore")
 def climb(
     objective: Objective, start: Array, frame: Array, steps: int = 200, enough: float = 1e-19
 ) -> Summit:
@@ -68,7 +71,7 @@ def climb(
     for _ in range(steps if frame.size else 0):
         local = quadratic(objective, point, gradient, frame) if np.isfinite(value) else None
         if local is None:
-            return Summit(point, value, np.inf)
+            return Summit(point, value, np.inf, start)
         # Along a direction with no curvature, a slope at the level of rounding means nothing.
         real = (np.abs(local.curvatures) > 1e2 * floor) | (np.abs(local.slopes) > 1e-9)
         local = Quadratic(local.directions, local.curvatures, np.where(real, local.slopes, 0.0))
@@ -85,7 +88,7 @@ def climb(
         value, gradient = objective.value_and_gradient(point)
         if np.max(np.abs(point - start)[curved], initial=0.0) > FAR:
             break
-    return Summit(point, value, gain if frame.size else 0.0)
+    return Summit(point, value, gain if frame.size else 0.0, start)
 
 
 def _search(

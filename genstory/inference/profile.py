@@ -84,7 +84,7 @@ class _Profiler:
         states = [steps for height, steps in best.rivals if height >= least]
         for steps in states or [best.steps]:
             problem = problem_of(block, steps, self.kind, self.fast) if states else best.problem
-            verdict = maximise(problem, self.given)[0] if states else best.verdict
+            verdict = maximise(problem, self.given) if states else best.verdict
             if not (verdict.has_failed or verdict.is_unbounded):
                 yield (
                     problem,
@@ -94,6 +94,7 @@ class _Profiler:
                 )
 
 
+@np.errstate(all="ignore")
 def _ends(
     problem: Problem, verdict: Verdict, element: Expression, least: float
 ) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from genstory.errors import Notice, listed
 from genstory.inference.edges import moved
 from genstory.inference.frames import restricted
 from genstory.inference.newton import climb
-from genstory.inference.search import maximise, rough_summits
+from genstory.inference.search import has_one_peak, maximise, rough_summits
 from genstory.inference.solution import problem_of, stepping
 from genstory.inference.verdict import Problem
 from genstory.model.blocks import blocks
@@ -20,7 +20,7 @@ from genstory.model.bound import BoundModel, Unknown
 from genstory.plan.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Values
 
-_TAIL = (7.0, 14.0)  # on the log scale: a thousand and a million times the mode
+_TAIL = (10.0, 20.0)  # steps from the mode on the log scale, to where only the tail is left
 _REMOTE = 25.0  # nats below the peak, past which no sampler and no vague prior would notice
 
 
@@ -69,6 +69,7 @@ def _improper(names: list[str], why: str) -> Notice:
     return Notice("improper", message, tuple(names))
 
 
+@np.errstate(all="ignore")
 def _look(block: BoundModel, fast: bool) -> _Survey:
     flat = [unknown for unknown in block.parameters if _has_no_prior(block, unknown)]
     try:
@@ -92,8 +93,12 @@ def _look(block: BoundModel, fast: bool) -> _Survey:
         return _Survey({})
     coordinates = plan.coordinates
     problem = Problem(plan, plan.prior + coordinates.log_jacobian)
-    verdict = maximise(problem, {})[0] if flat else None
-    point = verdict.point if verdict else rough_summits(problem, {})[0].point
+    verdict = maximise(problem, {}) if flat else None
+    point = (
+        verdict.point
+        if verdict
+        else rough_summits(problem, {}, not has_one_peak(plan.model))[0].point
+    )
     values = op.substitute_all(list(coordinates.values.values()), coordinates.at(point))
     guess = {**steps, **dict(zip(coordinates.values, values, strict=True))}
     if verdict is None:
@@ -147,6 +152,4 @@ def _level_tail(problem: Problem, point: Array, place: int) -> float | None:
             return None
         sign, volume = np.linalg.slogdet(objective.curvature(summit.point, frame))
         heights.append(summit.value - (0.5 * volume if sign > 0 else 0.0))
-        if by and heights[-1] < heights[0] - 50 * _REMOTE:
-            return None
     return heights[0] - heights[2] if heights[2] > heights[1] - 0.5 else None

@@ -10,12 +10,13 @@ from genstory.algebra.axes import Array, size_of
 from genstory.algebra.expression import Expression, symbols_in
 from genstory.algebra.linear import affine
 from genstory.inference.curves import curve_starts
-from genstory.inference.newton import Summit, climb, noise, quadratic
+from genstory.inference.edges import is_unbounded_at_an_edge
+from genstory.inference.newton import FAR, Summit, climb, noise, quadratic
 from genstory.inference.starts import Guess, from_few_rows, point_from
 from genstory.inference.verdict import Problem, Verdict, failure, verify
 from genstory.model.bound import BoundModel
 from genstory.plan.modes import Marginal, ModePlan, Values
-from genstory.plan.objective import Objective
+from genstory.plan.objective import ExpressionObjective, Objective
 
 STARTS = 12
 _ROUGH = 1e-5
@@ -128,16 +129,15 @@ def _feasible(problem: Problem, first: Array) -> Array:
 
 
 def rough_summits(
-    problem: Problem, given: Values, thorough: bool = True, enough: float = _ROUGH
+    problem: Problem, given: Values, many: bool, enough: float = _ROUGH
 ) -> list[Summit]:
     """Where climbs from each start end, best first; among equals, the earliest start."""
     plan = problem.plan
     points = _first_starts(plan, given)
     points[0] = _feasible(problem, points[0])
-    single = has_one_peak(plan.model)
     if plan.starts:
         points += [point_from(plan, {**values, **given}) for values in plan.starts(0)]
-    if not single and thorough:
+    if many:
         cost = max((size_of(draw.axes) for draw in plan.model.draws), default=1) * (
             1 + points[0].size // 10
         )
@@ -155,32 +155,54 @@ def rough_summits(
     return sorted(summits, key=lambda summit: -min(summit.value, level))
 
 
-def maximise(problem: Problem, given: Values, through_pymc: bool = False) -> tuple[Verdict, bool]:
-    """The verdict on the best maximum, and whether the objective was seen to be unbounded elsewhere."""
-    size = problem.plan.coordinates.size
-    if not size:
+@np.errstate(all="ignore")
+def maximise(problem: Problem, given: Values, through_pymc: bool = False) -> Verdict:
+    """The verdict on the best interior maximum; failing that, on the best point of any kind."""
+    if not problem.plan.coordinates.size:
         value = problem.objective.value(np.zeros(0))
-        return replace(failure(np.zeros(0), value), has_failed=not np.isfinite(value)), False
-    summits, verdicts = rough_summits(problem, given), list[Verdict]()
-    for summit in summits:
-        if sum(v.is_unbounded or v.has_failed for v in verdicts) >= 2 and summit.gain > _ROUGH:
-            continue
-        point = (
-            _by_pymc(problem.objective, summit.point, problem.frame.directions)
-            if through_pymc
-            else summit.point
-        )
-        verdicts.append(verify(problem, point))
-        if not (verdicts[-1].is_unbounded or verdicts[-1].has_failed):
-            unbounded = any(verdict.is_unbounded for verdict in verdicts)
-            beaten = [v for v in verdicts if v.has_failed and v.value > verdicts[-1].value + 1e-3]
-            collapsing = problem.plan.collapse is not None
-            return (
-                (beaten[0], False)
-                if beaten and not collapsing and not unbounded
-                else (verdicts[-1], unbounded)
-            )
-    return min(verdicts, key=lambda verdict: verdict.has_failed), False
+        return replace(failure(np.zeros(0), value), has_failed=not np.isfinite(value))
+    rejected = list[Verdict]()
+    # A story that should have one peak gets more starts only if the first finds none.
+    for many in (False, True) if has_one_peak(problem.plan.model) else (True,):
+        summits = rough_summits(problem, given, many)
+        for summit in summits:
+            if rejected and summit.gain > _ROUGH:
+                continue
+            point, frame = summit.point, problem.frame.directions
+            point = _by_pymc(problem.objective, point, frame) if through_pymc else point
+            verdict = verify(problem, point, summit.start)
+            if not (verdict.is_unbounded or verdict.has_failed):
+                return _in_context(problem, verdict, rejected, summits)
+            rejected.append(verdict)
+    return min(rejected, key=lambda verdict: verdict.has_failed)
+
+
+def _in_context(
+    problem: Problem, verdict: Verdict, rejected: list[Verdict], summits: list[Summit]
+) -> Verdict:
+    """The verdict, given what the other starts found."""
+    unbounded = any(other.is_unbounded for other in rejected)
+    higher = [other for other in rejected if other.value > verdict.value + 1e-3]
+    if higher and not unbounded and problem.plan.collapse is None:
+        return higher[0]  # a maximum that some other point beats is not the answer
+    unbounded = unbounded or (not verdict.road and _has_a_pole(problem, verdict.point))
+    curved = np.eye(verdict.point.size)[:, problem.plan.coordinates.is_curved]
+    lower = any(
+        np.all(np.diag(problem.objective.curvature(summit.point, curved)) > 0.05)  # not a plateau
+        for summit in summits
+        if summit.gain <= _ROUGH and summit.value < verdict.value - 0.5
+    )
+    return replace(verdict, is_unbounded_elsewhere=unbounded, has_lower_peaks=lower)
+
+
+def _has_a_pole(problem: Problem, point: Array) -> bool:
+    """Whether a prior that is unbounded at an edge outweighs the likelihood there."""
+    if problem.term.is_constant:
+        return False
+    prior = ExpressionObjective(problem.plan.coordinates, problem.term)
+    return is_unbounded_at_an_edge(prior, point) and is_unbounded_at_an_edge(
+        problem.objective, point
+    )
 
 
 def _by_pymc(objective: Objective, start: Array, frame: Array) -> Array:
@@ -200,4 +222,5 @@ def _by_pymc(objective: Objective, start: Array, frame: Array) -> Array:
         return height - value, slopes @ white
 
     found = start + white @ find_map(density, white.shape[1])
-    return found if objective.value(found) >= value else start
+    near = np.all(np.abs(found - start)[objective.coordinates.is_curved] < FAR)
+    return found if near and objective.value(found) >= value else start

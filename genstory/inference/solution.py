@@ -12,7 +12,7 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, shape_of, size_of
 from genstory.algebra.expression import ZERO, Expression, constant, postorder
 from genstory.algebra.ranges import value_range
-from genstory.errors import Notice
+from genstory.errors import DataError, Notice
 from genstory.inference.search import maximise, rough_summits
 from genstory.inference.verdict import Problem, Verdict
 from genstory.model.blocks import blocks
@@ -26,6 +26,7 @@ type State = tuple[float, ...]
 
 EVERY_STATE_UP_TO = 300
 _GRID = 48
+_WIDER = 30
 _TIE = 1e-7
 
 
@@ -114,35 +115,60 @@ def stepping(block: BoundModel) -> dict[Unknown, Array]:
     }
 
 
+@np.errstate(all="ignore")
 def solve_block(
     block: BoundModel, kind: Kind, given: Values, fast: bool, through_pymc: bool
 ) -> Solution:
     options = stepping(block)
-    lists = [states for unknown, states in options.items() for _ in range(size_of(unknown.axes))]
+    lists = [options[unknown] for unknown in _owners(options)]
     heights: dict[State, float] = {}
 
     def height(state: State) -> float:
         if state not in heights:
-            problem = problem_of(block, _as_values(options, state), kind, fast)
-            heights[state] = rough_summits(problem, given, thorough=False, enough=1e-10)[0].value
+            try:
+                problem = problem_of(block, _as_values(options, state), kind, fast)
+            except DataError:  # this state cannot produce the data, though others may
+                return heights.setdefault(state, -np.inf)
+            heights[state] = rough_summits(problem, given, many=False, enough=1e-10)[0].value
         return heights[state]
 
     state = _best_state(lists, height) if options else ()
+    for place, unknown in enumerate(_owners(options)):
+        states = lists[place]  # of an endless support, a window: widen it before giving up
+        if (
+            state[place] == states[-1]
+            and unknown.is_discrete
+            and block.ranges[unknown.symbol][1] == np.inf
+        ):
+            lists[place] = np.arange(states[0], states[0] + _WIDER * len(states))
+            state = _sweeps(lists, state, height)
     steps = _as_values(options, state)
     problem = problem_of(block, steps, kind, fast)
-    verdict, unbounded = maximise(problem, given, through_pymc)
-    statuses = _as_values(options, tuple(_step_statuses(options, lists, state, height, heights)))
+    verdict = maximise(problem, given, through_pymc)
+    codes = tuple(_step_statuses(options, lists, state, height, heights))
+    statuses = _as_values(options, codes)
+    if (
+        RISING in codes and not verdict.has_failed
+    ):  # the others move with it, to limits of their own
+        nearer = [
+            tuple(s // by if c == RISING else s for s, c in zip(state, codes, strict=True))
+            for by in (4, 2)
+        ]
+        problems = (problem_of(block, _as_values(options, own), kind, fast) for own in nearer)
+        road = (*(maximise(own, given).point for own in problems), verdict.point)
+        step = np.where(np.abs(road[2] - road[1]) > 1e-3, road[2] - road[1], 0.0)
+        verdict = replace(verdict, road=road, open=np.column_stack([verdict.open, step]))
     return Solution(
         problem,
         verdict,
-        _elsewhere(problem.plan, kind, verdict, unbounded),
+        _elsewhere(problem.plan, kind, verdict),
         steps,
         {x: np.asarray(codes.detail) for x, codes in statuses.items()},
         tuple((value, _as_values(options, other)) for other, value in heights.items()),
     )
 
 
-def _elsewhere(plan: ModePlan, kind: Kind, verdict: Verdict, seen: bool) -> Notice | None:
+def _elsewhere(plan: ModePlan, kind: Kind, verdict: Verdict) -> Notice | None:
     if verdict.is_unbounded or verdict.has_failed:
         return None
     known = plan.collapse(kind == "map") if plan.collapse else None
@@ -151,8 +177,15 @@ def _elsewhere(plan: ModePlan, kind: Kind, verdict: Verdict, seen: bool) -> Noti
         "edge of the support. A prior that keeps away from that edge removes this."
     )
     return known or (
-        Notice("local", message, tuple(u.name for u in plan.model.parameters)) if seen else None
+        Notice("local", message, tuple(u.name for u in plan.model.parameters))
+        if verdict.is_unbounded_elsewhere
+        else None
     )
+
+
+def _owners(options: dict[Unknown, Array]) -> list[Unknown]:
+    """The parameter behind each element of a state."""
+    return [unknown for unknown in options for _ in range(size_of(unknown.axes))]
 
 
 def _as_values(options: dict[Unknown, Array], state: State) -> Values:
@@ -206,8 +239,7 @@ def _step_statuses(
     height: Callable[[State], float],
     heights: dict[State, float],
 ) -> Iterator[float]:
-    owners = [unknown for unknown in options for _ in range(size_of(unknown.axes))]
-    for place, (unknown, states) in enumerate(zip(owners, lists, strict=True)):
+    for place, (unknown, states) in enumerate(zip(_owners(options), lists, strict=True)):
         at = int(np.searchsorted(states, state[place]))
         for value in states[max(at - 1, 0) : at + 2].tolist():
             height((*state[:place], value, *state[place + 1 :]))

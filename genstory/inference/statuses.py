@@ -76,6 +76,7 @@ class Joint:
         order = arrange(np.arange(own).reshape(shape_of(x.axes)), x.axes, axes).ravel()
         return np.nan_to_num(rows[order])
 
+    @np.errstate(all="ignore")
     def elements(self, quantity: Quantity, owner: Unknown | None, errors: bool = True) -> Elements:
         """`owner` is the parameter that the quantity is, if it is not a definition."""
         count, used = size_of(quantity.axes), symbols_in(quantity.value)
@@ -122,6 +123,12 @@ class Joint:
         self, x: Expression, axes: Axes, owner: Unknown | None, here: Array, slopes: Array
     ) -> tuple[Array, Array]:
         limit, touches = self.vector("limit"), slopes != 0
+        if (
+            owner and owner.support.kind == "covariance"
+        ):  # its factor's other entries may vanish too
+            limit = np.where(
+                np.abs(limit) < 1e-6 * np.linalg.norm(self.matrix("spread"), axis=1), 0.0, limit
+            )
         values = self.at(x, axes, limit)
         values = np.where(
             np.isnan(values),
@@ -129,7 +136,9 @@ class Joint:
             values,
         )
         values = np.where(np.isnan(values), here, values)
-        on_edge = touches[:, np.isinf(limit)].any(axis=1) | (values != here)
+        on_edge = touches[:, np.isinf(limit)].any(axis=1) | ~np.isclose(
+            values, here, rtol=1e-9, atol=1e-300
+        )
         kind = owner.support.kind if owner else "real"
         if kind == "simplex":
             on_edge &= (values == 0) | (values == 1)

@@ -11,7 +11,7 @@ from genstory.inference import edges
 from genstory.inference.frames import Frame, design_frame, restricted
 from genstory.inference.kinks import Kinks, find_kinks, settle_kinks
 from genstory.inference.newton import Quadratic, climb, noise, quadratic
-from genstory.inference.ridges import suspects, walk
+from genstory.inference.ridges import along_the_ray, leaves_every_bound, suspects, walk
 from genstory.inference.separation import Separation, find_separation
 from genstory.plan.modes import ModePlan
 from genstory.plan.objective import Objective
@@ -55,6 +55,8 @@ class Verdict:
     road: tuple[Array, ...] = ()  # three points ever further on the way to infinity
     separated_rows: int = 0
     is_unbounded: bool = False
+    has_lower_peaks: bool = False
+    is_unbounded_elsewhere: bool = False
     has_failed: bool = False
 
     @property
@@ -69,7 +71,8 @@ def failure(point: Array, value: float = -np.inf) -> Verdict:
     return Verdict(point, value, none, none, nobody, nobody, has_failed=True)
 
 
-def verify(problem: Problem, start: Array) -> Verdict:
+def verify(problem: Problem, start: Array, origin: Array) -> Verdict:
+    """`origin` is where the climb to `start` began."""
     objective, point, held, unbounded = problem.objective, start, dict[int, int](), False
     whole, curved = np.eye(start.size), np.flatnonzero(objective.coordinates.is_curved)
     for _ in range(_ROUNDS):
@@ -82,19 +85,46 @@ def verify(problem: Problem, start: Array) -> Verdict:
             break
         point, tolerance = summit.point, max(1e-10, 10 * noise(objective, summit.point))
         free = np.array([k for k in curved if k not in held and frame[k].any()], dtype=np.intp)
-        move = edges.exact_fit(objective, point, free) or edges.next_move(
-            objective, point, free, tolerance
-        )
+        move = None
+        if tolerance > 10 * edges.AT_ROUNDING:
+            move = edges.exact_fit(objective, point, free)
+            if move is None:
+                return _pole(problem, origin, point)
+        move = move or edges.next_move(objective, point, free, tolerance)
         move = move or (None if unbounded else edges.released(objective, point, held, tolerance))
         if move:
             point, unbounded = move.point, unbounded or move.unbounded
             held = {place: side for place, side in (held | move.held).items() if side}
             continue
-        found = _interior(problem, point, frame, tolerance)
+        if unbounded and summit.gain < 1e-3:  # no curvature means anything there
+            null = problem.frame.null
+            found: Verdict | Array = replace(
+                failure(point, summit.value), has_failed=False, open=null, loose=null.any(axis=1)
+            )
+        else:
+            found = _interior(problem, point, frame, tolerance)
         if isinstance(found, Verdict):
             return replace(found, held=held, kinked=normals.any(axis=0), is_unbounded=unbounded)
         point = found
     return failure(point, objective.value(point))
+
+
+def _pole(problem: Problem, origin: Array, end: Array) -> Verdict:
+    """The objective rose until only rounding stopped it: at a finite point, or towards infinity."""
+    objective, road = problem.objective, [origin]
+    for _ in range(100):
+        further = climb(objective, road[-1], problem.frame.directions, 1).point
+        if noise(objective, further) > 1e-4:
+            break
+        road.append(further)
+    verdict = replace(failure(end, np.inf), has_failed=False, is_unbounded=True)
+    if len(road) < 3 or not leaves_every_bound(objective, road[-3:]):
+        return replace(verdict, kinked=np.ones(end.size, dtype=bool))
+    step = road[-1] - road[-2]
+    step = np.where(
+        np.abs(step) > 1e-2 * np.where(objective.coordinates.is_curved, 1, np.abs(end)), step, 0
+    )
+    return replace(verdict, point=road[-1], road=tuple(road[-3:]), open=step[:, None])
 
 
 def _interior(problem: Problem, point: Array, frame: Array, tolerance: float) -> Verdict | Array:
@@ -104,7 +134,7 @@ def _interior(problem: Problem, point: Array, frame: Array, tolerance: float) ->
     local = quadratic(objective, point, gradient, frame)
     if local is None:
         return failure(point, value)
-    weak = suspects(objective, point, local)
+    weak = suspects(objective, point, local, tolerance)
     opened, loose = [problem.frame.null], problem.frame.null.any(axis=1)
     road, separation = tuple[Array, ...](), problem.separation if weak else None
     if separation:
@@ -112,7 +142,7 @@ def _interior(problem: Problem, point: Array, frame: Array, tolerance: float) ->
         shares = np.linalg.lstsq(problem.frame.directions, separation.undetermined, rcond=None)[0]
         frame = restricted(frame, shares.T @ np.linalg.pinv(problem.frame.directions, rcond=0.0))
         local = quadratic(objective, point, gradient, frame) or local
-        weak = suspects(objective, point, local)
+        weak = suspects(objective, point, local, tolerance)
         opened, loose = [*opened, separation.undetermined], loose | separation.loose
         road = tuple(point + 10.0**power * separation.direction for power in (4, 6, 8))
     firm = [k for k in range(len(local.curvatures)) if k not in weak]
@@ -127,10 +157,17 @@ def _interior(problem: Problem, point: Array, frame: Array, tolerance: float) ->
         opened.append(_cleaned(objective, point, local.directions[:, [index]]))
         loose = loose | (opened[-1].any(axis=1) & (found.outcome == "ridge"))
         if found.outcome == "runaway":
-            road = tuple(
-                a + b - point for a, b in zip(road or (point,) * 3, found.points, strict=True)
-            )
+            # Two roads through one coordinate are the same road, found twice.
+            new = ~np.hstack(opened[:-1]).any(axis=1) | (not road)
+            pairs = zip(road or (point,) * 3, found.points, strict=True)
+            road = tuple(np.where(new, further, before) for before, further in pairs)
             value = max(value, objective.value(found.points[-1]))
+    if not separation and len(opened) > 1:
+        involved = np.hstack(opened[1:]).any(axis=1)
+        if loose.any() and (
+            ray := along_the_ray(objective, point, involved, value - 10 * tolerance)
+        ):
+            road, loose = ray, problem.frame.null.any(axis=1)
     own = Quadratic(local.directions[:, firm], local.curvatures[firm], local.slopes[firm])
     gain = 0.5 * float(own.slopes @ own.step(0.0, 1e-300))
     if np.any(own.curvatures <= 0) or (gain > max(1e-8, 10 * tolerance) and not road):

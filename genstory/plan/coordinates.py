@@ -11,6 +11,7 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, Axis, arrange, shape_of, size_of
 from genstory.algebra.expression import Expression, constant, symbols_in
+from genstory.errors import DataError
 from genstory.model.bound import BoundModel, Support, Unknown
 from genstory.model.limits import tighter
 from genstory.model.supports import reach
@@ -109,5 +110,11 @@ def within_reach(model: BoundModel) -> BoundModel:
         old = supports[limit.symbol]
         lower, upper = tighter(old.lower, limit.lower, 0), tighter(old.upper, limit.upper, 1)
         supports[limit.symbol] = Support(old.kind, lower, upper)
+        room = upper - lower
+        if room.is_constant and np.any(room.detail < 0):
+            raise DataError(
+                f"no value that the story allows for {limit.symbol.detail} can produce all the data.",
+                fix="Widen its prior or the family's bounds, or look for an outlying entry.",
+            )
     unknowns = tuple(replace(u, support=supports[u.symbol]) for u in model.unknowns)
     return replace(model, unknowns=unknowns)

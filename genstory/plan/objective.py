@@ -120,6 +120,7 @@ class ExpressionObjective:
         value, *parts = self._both(*self.coordinates.split(point), *self.settings)
         return clean(value), self.coordinates.flat(self.gradient, parts)
 
+    @np.errstate(all="ignore")
     def curvature(self, point: Array, frame: Array) -> Array:
         if not frame.size:
             return np.zeros((frame.shape[1],) * 2)

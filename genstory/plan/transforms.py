@@ -134,7 +134,7 @@ def _covariance(unknown: Unknown) -> Transform:
     free, u, pick = _triangle(unknown, 0)
     row, column = map(op.positions, pair)
     on = op.equal(row, column)
-    factor = op.where(on, op.exp(op.where(on, u, 0)), (column < row) * u)
+    factor = op.where(on, op.exp(op.where(on, u, 0)), op.where(column < row, u, 0))
     slope = on * ((pair[0].size + 1 - row) * u + np.log(2.0))
     own = op.cholesky(x, pair)
     inverse = op.take(op.where(on, op.log(own), own), pick)
