@@ -48,7 +48,10 @@ def effective_size(series: Array) -> Array:
 
 def diagnostics(idata: "xr.DataTree") -> Iterator[Check]:
     stats = idata["sample_stats"] if "sample_stats" in idata.children else None
-    yield from _mixing(posterior_of(idata))
+    drawn = posterior_of(idata)
+    if not drawn:
+        return
+    yield from _mixing(drawn)
     if stats is not None and "diverging" in stats.data_vars:
         yield _divergences(stats["diverging"].values)
     if stats is not None and "pareto_k" in stats.attrs:

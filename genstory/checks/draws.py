@@ -17,6 +17,8 @@ from genstory.algebra.axes import Array
 from genstory.checks.diagnostics import effective_size, posterior_of, spread_out
 from genstory.checks.words import apart, element_name
 from genstory.errors import listed
+from genstory.exact.enumerated import Masses
+from genstory.exact.marginals import Marginal
 from genstory.exact.result import Exact
 from genstory.results import Check
 
@@ -97,8 +99,31 @@ def fault(sample: Array, reference: Reference, tests: int) -> tuple[int, str] | 
     return int(k), "the {} is {}, not {}".format(what, *apart(found, wanted))
 
 
-def _closed(exact: Exact, name: str) -> Iterator[Reference]:
-    law = exact._marginals[name]
+def _frequency_fault(sample: Array, law: Any, tests: int) -> str | None:
+    """For one discrete element: the share of its likeliest values, and below two quantiles."""
+    values, chances = law.dist.xk, law.dist.pk
+    events = [(sample == values[k], chances[k], f"{values[k]:g}") for k in np.argsort(-chances)[:3]]
+    events += [(sample <= x, law.cdf(x), f"at most {x:g}") for x in law.ppf([0.1, 0.9])]
+    for happened, chance, words in events:
+        size = effective_size(1.0 * happened[..., None])[0]
+        if abs(happened.mean() - chance) > _allowance(abs(chance * (1 - chance)), 1, size, tests):
+            return "the share that is {} is {}, not {}".format(
+                words, *apart(happened.mean(), chance)
+            )
+    return None
+
+
+def _table_verdict(drawn: Mapping[str, Any], laws: Mapping[str, Masses]) -> Check:
+    tests, faults = _TESTS * sum(own.laws.size for own in laws.values()), {}
+    for name, own in laws.items():
+        sample = drawn[name].values.reshape(*drawn[name].shape[:2], -1)
+        for k, law in enumerate(own.laws.flat):
+            if found := _frequency_fault(sample[..., k], law, tests):
+                faults[name] = f"for {element_name(name, drawn[name], k)} {found}"
+    return _worded("draws", "the probability table", tuple(laws), faults)
+
+
+def _closed(law: Marginal) -> Iterator[Reference]:
     has_law = law.elementwise()[1].ravel()
     positions = spread_out(np.flatnonzero(has_law), MOST_ELEMENTS)
     some = law.element(np.unravel_index(positions, law.shape) if law.shape else ())
@@ -111,7 +136,7 @@ def _closed(exact: Exact, name: str) -> Iterator[Reference]:
         yield Reference(rest, lambda q: np.quantile(drawn, q, axis=0), size=_REFERENCE_DRAWS)
 
 
-def _off_diagonal(law: Any, position: int) -> Array:
+def _off_diagonal(law: Marginal, position: int) -> Array:
     """Draws of one entry, from the 2 × 2 matrix that holds it."""
     *group, row, column = np.unravel_index(position, law.shape)
     nu, scale = (x[tuple(group)] for x in law.arguments)
@@ -137,7 +162,10 @@ def _numerical(exact: Exact, name: str) -> Iterator[Reference]:
 
 def check_draws(idata: "xr.DataTree", exact: Exact) -> Iterator[Check]:
     drawn = posterior_of(idata)
-    closed = {name: list(_closed(exact, name)) for name in exact._marginals if name in drawn}
+    laws = {name: law for name, law in exact._marginals.items() if name in drawn}
+    if tables := {name: law for name, law in laws.items() if isinstance(law, Masses)}:
+        yield _table_verdict(drawn, tables)
+    closed = {name: list(_closed(law)) for name, law in laws.items() if isinstance(law, Marginal)}
     numerical = {name: list(_numerical(exact, name)) for name in exact.quadrature if name in drawn}
     every = [found for group in (closed, numerical) for own in group.values() for found in own]
     tests = _TESTS * sum(len(reference.positions) for reference in every)
@@ -163,9 +191,14 @@ def _verdict(
             if found := fault(sample[..., reference.positions], reference, tests):
                 element = element_name(name, drawn[name], int(reference.positions[found[0]]))
                 faults[name] = f"for {element} {found[1]}"
+    return _worded(kind, source, tuple(references), faults, "".join(partial))
+
+
+def _worded(
+    kind: str, source: str, names: tuple[str, ...], faults: Mapping[str, str], note: str = ""
+) -> Check:
     if faults:
         details = "; ".join(list(faults.values())[:3])
         message = f"The draws differ from {source} by more than Monte Carlo error: {details}."
         return Check(kind, False, message, tuple(faults))
-    message = f"The draws agree with {source} for {listed(references)}, within Monte Carlo error."
-    return Check(kind, True, message + "".join(partial), tuple(references))
+    return Check(kind, True, f"The draws agree with {source} for {listed(names)}.{note}", names)

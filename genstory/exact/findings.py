@@ -33,18 +33,22 @@ class Finding:
     has_plain_density: bool = True  # whether it is proper as far as is known, and needs no sums
 
 
+def sources(model: BoundModel, *roots: Expression) -> set[Expression]:
+    """The symbols in the expressions, and those of the data that they are made from."""
+    found = set(symbols_in(*roots))
+    made = [feed for feed in model.feeds if feed.symbol in found and feed.formula is not None]
+    parts = [
+        x for feed in made for x in (feed.formula, *dict(feed.groups).values()) if x is not None
+    ]
+    return found | (sources(model, *parts) if parts else set())
+
+
 def entangled(model: BoundModel) -> dict[str, str]:
     """The draws that a missing value ties to another, each with the name that is missing."""
-    formulas = {feed.symbol: feed.formula for feed in model.feeds if feed.formula is not None}
-
-    def sources(*roots: Expression) -> set[Expression]:
-        found = set(symbols_in(*roots))
-        return found.union(*(sources(formulas[x]) for x in found if x in formulas))
-
     ties = {}
     for gappy in (draw for draw in model.observed if np.any(draw.missing.detail)):
-        own = sources(gappy.symbol)
-        users = [draw for draw in model.draws if own & sources(*draw.inputs(), draw.weight)]
+        own = sources(model, gappy.symbol)
+        users = [draw for draw in model.draws if own & sources(model, *draw.inputs(), draw.weight)]
         if users or is_partly_missing(gappy):
             ties |= {draw.name: gappy.name for draw in (gappy, *users)}
     return ties

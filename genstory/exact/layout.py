@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import ROW, Array, Axes, shape_of, size_of, without
+from genstory.algebra.axes import ROW, Array, Axes, Axis, shape_of, size_of, without
 from genstory.algebra.expression import Expression, constant, postorder
 from genstory.algebra.pushing import own_axes
 from genstory.model.bound import Draw, Unknown
@@ -75,33 +75,42 @@ def everywhere(test: Expression) -> bool:
     return bool(np.all(test.detail))
 
 
+def row_axis(draw: Draw) -> Axis | None:
+    return next((axis for axis in draw.axes if axis.kind == ROW), None)
+
+
 def row_slices(draw: Draw, width: int = 1) -> Iterator[Draw]:
     """The draw a few rows at a time. `width` is the room that each element will take."""
-    rows = next((axis for axis in draw.axes if axis.kind == ROW), None)
-    room = size_of((*draw.axes, *draw.law.event_axes)) * width
-    if rows is None or room <= SLICE:
+    rows, room = row_axis(draw), size_of((*draw.axes, *draw.law.event_axes)) * width
+    if rows is None or room <= SLICE or not can_be_sliced(draw, rows):
         yield draw
         return
+    step = max(SLICE * rows.size // room, 8 * width)
+    for start in range(0, rows.size, step):
+        yield some_rows(draw, rows, start, min(step, rows.size - start))
+
+
+def _nodes(draw: Draw) -> Iterator[Expression]:
     cut = draw.censoring
     roots = [draw.value, draw.weight, draw.missing, draw.log_jacobian, *draw.inputs()]
-    roots += [cut.left, cut.right, cut.below, cut.above] if cut else []
-    nodes = list(postorder(roots))
-    if any(rows in (x.axes if x.operation == "symbol" else own_axes(x)) for x in nodes):
-        yield draw
-        return
-    columns = [x for x in nodes if x.is_constant and rows in x.axes]
-    step = max(SLICE * rows.size // room, 4 * width)
-    for start in range(0, rows.size, step):
-        fewer = rows._replace(size=min(step, rows.size - start))
-        change = {
-            x: constant(
-                x.detail[(slice(None),) * x.axes.index(rows) + (slice(start, start + step),)],
-                [fewer if axis == rows else axis for axis in x.axes],
-            )
-            for x in columns
-        }
-        yield replace(
-            draw.substituted(change),
-            axes=tuple(fewer if axis == rows else axis for axis in draw.axes),
-            missing=change.get(draw.missing, draw.missing),
-        )
+    return postorder(roots + ([cut.left, cut.right, cut.below, cut.above] if cut else []))
+
+
+def can_be_sliced(draw: Draw, rows: Axis) -> bool:
+    """Whether no unknown runs over the rows, and nothing that holds one works along them."""
+    return not any(
+        rows in (x.axes if x.operation == "symbol" else own_axes(x)) for x in _nodes(draw)
+    )
+
+
+def some_rows(draw: Draw, rows: Axis, start: int, count: int) -> Draw:
+    def shortened(axes: Axes) -> Axes:
+        return tuple(rows._replace(size=count) if axis == rows else axis for axis in axes)
+
+    def cut(x: Expression) -> Expression:
+        index = (*[slice(None)] * x.axes.index(rows), slice(start, start + count))
+        return constant(x.detail[index], shortened(x.axes))
+
+    change = {x: cut(x) for x in _nodes(draw) if x.is_constant and rows in x.axes}
+    missing = change.get(draw.missing, draw.missing)
+    return replace(draw.substituted(change), axes=shortened(draw.axes), missing=missing)

@@ -14,7 +14,10 @@ _MOST_SHOWN = 6
 
 
 class Batch(tuple[Any, ...]):
-    """Frozen distributions of one matrix each, since SciPy holds no more than one."""
+    """Frozen distributions side by side, of a family of which SciPy holds one at a time."""
+
+    def std(self) -> Array:
+        return np.sqrt(self.var())
 
     def mean(self) -> Array:
         return np.array([law.mean() for law in self])

@@ -53,13 +53,13 @@ def _scalar_parts(block: BoundModel, draws: Sequence[Draw]) -> tuple[Part, ...]:
     tally = Tally(Layout(tuple(u for u in block.unknowns if u not in located)))
     for draw in draws:
         _refuse_second_use(block, draw, located)
+    for draw in reversed(rest):  # the data first, whose reason says more
+        tally.add(draw)
     for unknown in block.unknowns:
         if unknown.pins is not None and unknown not in located:
             raise NoClosedForm(f"{unknown.name} has pinned elements")
         if unknown.support.kind != "real" and unknown in located:
             raise NoClosedForm(f"{unknown.name} is a {unknown.support.kind} and in a Normal's mean")
-    for draw in rest:
-        tally.add(draw)
     coefficients = fit_normals(normals, Layout(located), tally) if normals else None
     words = [_words(block, draw) for draw in draws if draw.is_observed]
     parts: list[Part] = [tally.part(unknown, words) for unknown in tally.layout.unknowns]

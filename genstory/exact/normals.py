@@ -28,7 +28,7 @@ from genstory.library.formulas import LOG_ROOT_TWO_PI
 from genstory.model.bound import Draw, Unknown
 
 _MOST_DENSE = 64  # coefficients, beyond which a design with indexes is kept sparse
-_UNSEEN = -2
+UNSEEN = -2
 
 
 def variance_of(draw: Draw, spreads: Layout) -> Monomial:
@@ -99,7 +99,7 @@ def _claim(owners: Array, rows: Rows, names: str) -> None:
     else:
         which, columns = rows.design.nonzero()
         claimed = rows.owner[which]
-    owners[columns] = np.where(owners[columns] == _UNSEEN, claimed, owners[columns])
+    owners[columns] = np.where(owners[columns] == UNSEEN, claimed, owners[columns])
     if np.any(owners[columns] != claimed):
         raise NoClosedForm(
             f"{names} does not scale the priors and the noise alike (a mean's Normal prior is "
@@ -111,7 +111,7 @@ def fit_normals(draws: Sequence[Draw], layout: Layout, tally: Tally) -> "Coeffic
     """Solve for the coefficients, and add to the tally what is left for the spreads."""
     spreads, pins, is_sparse = tally.layout, _pins(layout), _is_sparse(draws, layout)
     free, names = np.isnan(pins), listed(u.name for u in spreads.unknowns)
-    owners = np.full(int(free.sum()), _UNSEEN)
+    owners = np.full(int(free.sum()), UNSEEN)
     shares = np.zeros((2, 2, len(owners)))  # of the priors and the data: diag(XᵀX) and Xᵀy
     passes = iter((True, False))
 
@@ -146,6 +146,18 @@ def _count(tally: Tally, draw: Draw, variance: Monomial) -> None:
     tally.power[DATA] += tally.layout.sums(variance.place, amount, axes)
 
 
+def student(spreads: Sequence[GammaPart], mean: Array, variance: Array, owner: Array) -> Marginal:
+    """The law of mean + √variance × a Normal whose precision is the owner's."""
+    if np.all(owner < 0):
+        return marginal("Normal", mean, np.maximum(np.sqrt(variance), PINNED))
+    layout = Layout(tuple(part.unknown for part in spreads))
+    shapes = layout.flat({p.unknown.symbol: constant(p.a, p.unknown.axes) for p in spreads})
+    rates = layout.flat({p.unknown.symbol: constant(p.b, p.unknown.axes) for p in spreads})
+    a, b = shapes[np.maximum(owner, 0)], rates[np.maximum(owner, 0)]
+    scale = np.sqrt(variance * np.where(owner < 0, 1.0, b / a))
+    return marginal("StudentT", np.where(owner < 0, np.inf, 2 * a), mean, np.maximum(scale, PINNED))
+
+
 @dataclass(frozen=True, eq=False)
 class Coefficients(Part):
     """Normal given the spreads. Arrays are over the coefficients that are not pinned."""
@@ -163,17 +175,6 @@ class Coefficients(Part):
     @cached_property
     def spread_layout(self) -> Layout:
         return Layout(tuple(part.unknown for part in self.spreads))
-
-    @cached_property
-    def gammas(self) -> tuple[Array, Array]:
-        """Shape and rate of each owner's precision, with a stand-in for -1 last."""
-        a, b = (
-            self.spread_layout.flat(
-                {p.unknown.symbol: constant(getattr(p, x), p.unknown.axes) for p in self.spreads}
-            )
-            for x in "ab"
-        )
-        return np.append(a, np.inf), np.append(b, np.inf)
 
     def _values(self, free: Array, batch: Axes = ()) -> Values:
         flat = np.broadcast_to(self.pins, (*shape_of(batch), len(self.pins))).copy()
@@ -221,7 +222,7 @@ class Coefficients(Part):
         mean = form.offset.array(axes).ravel() + design @ np.nan_to_num(self.pins)
         design = design[:, np.isnan(self.pins)]
         which, columns = design.nonzero()
-        owner = np.full(len(mean), _UNSEEN)
+        owner = np.full(len(mean), UNSEEN)
         owner[which] = self.owners[columns]
         if np.any(owner[which] != self.owners[columns]):
             return None
@@ -231,14 +232,6 @@ class Coefficients(Part):
         centre, variance, owner = (np.reshape(array, shape_of(axes)) for array in found)
         return centre, variance, owner
 
-    def student(self, mean: Array, variance: Array, owner: Array) -> Marginal:
-        """The law of mean + √variance × a Normal whose precision is the owner's."""
-        if np.all(owner < 0):
-            return marginal("Normal", mean, np.maximum(np.sqrt(variance), PINNED))
-        a, b = (x[np.maximum(owner, -1)] for x in self.gammas)
-        scale = np.sqrt(variance * np.where(owner < 0, 1.0, b / a))
-        return marginal("StudentT", 2 * a, mean, np.maximum(scale, PINNED))
-
     def law_of(self, x: Expression, axes: Axes) -> Marginal | None:
         if x.operation == "exp":
             inner = self.law_of(x.arguments[0], axes)
@@ -246,7 +239,7 @@ class Coefficients(Part):
                 replace(inner, family="LogNormal") if inner and inner.family == "Normal" else None
             )
         found = self.projected(x, axes) if symbols_in(x) else None
-        return found and self.student(*found)
+        return found and student(self.spreads, *found)
 
     def steps(self) -> list[Step]:
         squares = self.squares

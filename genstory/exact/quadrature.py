@@ -167,7 +167,7 @@ class Integral:
     frame: Array
 
     def shortfall(self, kind: Kind, point: Array) -> float:
-        """How far the objective at a point lies below the best that a search from the grid finds."""
+        """How far the objective at a point is below the best that is found from the grid."""
         with np.errstate(all="ignore"):
             best = self.surface.climb(kind, self.starts[kind], self.frame)[1]
             likelihood, prior = self.surface.terms(point[None])[:, 0]

@@ -13,6 +13,7 @@ from genstory.algebra.expression import Expression, symbols_in
 from genstory.data.table import Table
 from genstory.errors import GenstoryError, printable
 from genstory.exact.derivation import Derivation, derivation
+from genstory.exact.enumerated import Masses, best_state, enumerated, masses
 from genstory.exact.findings import Finding, findings, log_evidence
 from genstory.exact.layout import Values
 from genstory.exact.marginals import Marginal
@@ -24,7 +25,9 @@ from genstory.model.script import Script
 from genstory.names import Named
 
 if TYPE_CHECKING:
+    from genstory.exact.finite import Finite
     from genstory.exact.quadrature import Integral, Numerical
+    from genstory.probability.table import Table as Probabilities
     from genstory.results import Number
 
 type Index = int | tuple[int, ...]
@@ -39,7 +42,7 @@ class Exact(Mapping[str, Any]):
     >>> import genstory as gs
     >>> exact = gs.Story("θ ~ Beta(2, 2); x ~ Bernoulli(θ)").exact({"x": list("HHTHT")})
     >>> exact.labels["theta"], exact.mle["θ"], round(exact.log_evidence, 4)
-    ('Beta(5, 4)', 0.6, -3.8431)
+    ('Beta(5, 4)', 0.6, -3.843)
     """
 
     _script: Script
@@ -69,7 +72,28 @@ class Exact(Mapping[str, Any]):
         return [part for found in self._findings if found.solution for part in found.solution.parts]
 
     @cached_property
-    def _marginals(self) -> Named[Marginal]:
+    def _finite(self) -> "Finite | None":
+        return enumerated(self._model)
+
+    @property
+    def table(self) -> "Probabilities | None":
+        """The joint posterior of a story whose unknowns are all discrete and finite; else None.
+
+        >>> import genstory as gs
+        >>> story = gs.Story("n ~ DiscreteUniform(1, 3); k ~ Binomial(n, 0.5)")
+        >>> story.exact({"k": [2]}).table.values.round(2).tolist()
+        [0.0, 0.4, 0.6]
+        """
+        return self._finite.table if self._finite else None
+
+    @property
+    def _unsolved(self) -> list[Finding]:
+        return [] if self._finite else [found for found in self._findings if not found.solution]
+
+    @cached_property
+    def _marginals(self) -> Named[Marginal | Masses]:
+        if self._finite:
+            return Named(masses(self._model, self._finite))
         laws: dict[str, Marginal | None] = {}
         with np.errstate(all="ignore"):
             owners = {}
@@ -88,7 +112,7 @@ class Exact(Mapping[str, Any]):
         """Each posterior in a few words, such as "Beta(5, 4)"."""
         return Named((name, str(law)) for name, law in self._marginals.items())
 
-    def _element(self, name: str, index: Index) -> Marginal | None:
+    def _element(self, name: str, index: Index) -> Marginal | Masses | None:
         if name not in self:
             return None
         law, place = self._marginals[name], index if isinstance(index, tuple) else (index,)
@@ -128,6 +152,8 @@ class Exact(Mapping[str, Any]):
 
     def _point(self, kind: str) -> dict[str, tuple[Expression, Axes]]:
         values = {x: v for found in self._findings for x, v in getattr(found, kind).items()}
+        if self._finite:
+            values = best_state(self._model, self._finite, kind)
         reported = self._reported(values).items()
         return {name: pair for name, pair in reported if not np.isnan(pair[0].detail).all()}
 
@@ -150,6 +176,8 @@ class Exact(Mapping[str, Any]):
     @cached_property
     def log_evidence(self) -> float | None:
         """log P(observed); None if a block has no closed form or an improper prior."""
+        if self._finite:
+            return self._finite.log_evidence
         return log_evidence(self._model, self._findings)
 
     @property
@@ -157,9 +185,8 @@ class Exact(Mapping[str, Any]):
         """For each unknown with no closed form, why."""
         return Named(
             (unknown.name, f"{unknown.name} has no closed form: {found.reason}.")
-            for found in self._findings
+            for found in self._unsolved
             for unknown in found.block.unknowns
-            if found.solution is None
         )
 
     @cached_property
@@ -175,7 +202,7 @@ class Exact(Mapping[str, Any]):
     def _integrals(self) -> "tuple[Integral, ...]":
         from genstory.exact.quadrature import integrate
 
-        open_blocks = (f.block for f in self._findings if not f.solution and f.has_plain_density)
+        open_blocks = (found.block for found in self._unsolved if found.has_plain_density)
         return tuple(found for block in open_blocks if (found := integrate(block)))
 
     @property
@@ -185,11 +212,13 @@ class Exact(Mapping[str, Any]):
         >>> import genstory as gs
         >>> exact = gs.Story("r ~ Gamma(2, 1); k ~ Poisson(r + 1)").exact({"k": [2, 0, 5]})
         >>> "r" in exact, round(exact.quadrature["r"].mean, 3)
-        (False, 1.393)
+        (False, 1.485)
         """
         return Named(pair for found in self._integrals for pair in found.marginals.items())
 
     def _solutions(self, fix: str) -> list[Solution]:
+        if self._finite:
+            raise GenstoryError("this posterior is a table, exact.table, and no family.", fix=fix)
         for found in self._findings:
             if found.solution is None:
                 raise no_closed_form(found.block, found.reason, fix)
@@ -214,7 +243,8 @@ class Exact(Mapping[str, Any]):
     def predictive(self, new: object = None) -> Named[Any]:
         """For each observed name, the frozen distribution of a new value in each row of `new`.
 
-        `new` holds the columns that the line uses; it is not needed if the line uses none.
+        `new` holds the columns that the line uses; it is not needed if the line uses none. A name
+        has no entry if one of those is lacking, or if its predictive has no closed form.
 
         >>> import genstory as gs
         >>> exact = gs.Story("x ~ Bernoulli(p)").exact({"x": [1, 1, 1]})
@@ -223,7 +253,7 @@ class Exact(Mapping[str, Any]):
         """
         from genstory.exact.predictive import predictive
 
-        return predictive(self._model, self._findings, new)
+        return predictive(self._script, self._model, self._table, new)
 
     def update(self, more_data: object) -> "Exact":
         """The closed forms after more rows, as from one fit on all the data.
@@ -252,7 +282,7 @@ class Exact(Mapping[str, Any]):
         from genstory.exact.retelling import retold
 
         solutions = self._solutions("Fit the first story to all the data.")
-        return retold(self._script, self._model, solutions, self._make_story)
+        return retold(self._script, self._model, self._table, solutions, self._make_story)
 
     def __repr__(self) -> str:
         lines = [found.text for found in self.derivations]
@@ -262,10 +292,10 @@ class Exact(Mapping[str, Any]):
             for name, law in self._marginals.items()
             if name not in derived
         ]
-        for found in self._findings:
-            if found.solution is None:
-                message = no_closed_form(found.block, found.reason, "").message
-                lines.append(printable(message[0].upper() + message[1:]))
+        lines += [str(self.table)] if self._finite else []
+        for found in self._unsolved:
+            message = no_closed_form(found.block, found.reason, "").message
+            lines.append(printable(message[0].upper() + message[1:]))
         if self.log_evidence is not None:
             lines.append(f"log evidence = {self.log_evidence:.6g}")
         return "\n".join(lines)

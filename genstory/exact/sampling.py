@@ -15,16 +15,13 @@ def no_closed_form(block: BoundModel, reason: str, fix: str) -> GenstoryError:
 
 
 def draw_exact(block: BoundModel, batch: Axes, rng: np.random.Generator) -> Values:
-    """Joint draws of a filled block's unknowns, over the batch axes."""
+    """Joint draws of a filled block's unknowns, over the batch axes.
+
+    Missing values that other lines use must already have been made latents.
+    """
     try:
-        _refuse_missing(block)
         solution = solution_of(block, parts_of(block))
     except NoClosedForm as why:
         raise no_closed_form(block, str(why), 'Leave out sampler="exact".') from None
     with np.errstate(all="ignore"):
         return solution.draw(batch, rng)
-
-
-def _refuse_missing(block: BoundModel) -> None:
-    """A filled block no longer shows which lines use a missing value, so none may be missing."""
-    del block

@@ -218,3 +218,13 @@ class ParetoPart(OneUnknown):
     def log_density(self, values: Values) -> float:
         x = self._read(values)
         return float(np.sum(np.log(self.a / x) + self.a * np.log(self.b / x)))
+
+    def law_of(self, x: Expression, axes: Axes) -> Marginal | None:
+        found = monomial(x, Layout((self.unknown,)))
+        if found is None or not found.complement.equals(0):
+            return None
+        power, coefficient = found.power.array(axes), found.coefficient.array(axes)
+        if not np.all((power > 0) & (coefficient > 0)):
+            return None
+        a, b = self.picked(found.place, axes)
+        return marginal("Pareto", a / power, coefficient * b**power)

@@ -31,8 +31,8 @@ def likelihood_of(draw: Draw) -> Likelihood:
     for name, x in arguments.items():
         if not x.is_constant and name not in found.arguments:
             raise NoClosedForm(
-                f"{names_in(x)} is in the argument {name} of {draw.name}'s {family}, "
-                "for which no prior is conjugate"
+                f"the argument {name} of {draw.name}'s {family} depends on {names_in(x)}, "
+                "and has no conjugate prior"
             )
     return found
 
@@ -81,7 +81,7 @@ class Tally:
         has_rate = not lift(factor.rate).equals(0)
         if found is None or not self._fits(found.complement, found.coefficient, factor, has_rate):
             raise NoClosedForm(
-                f"{names_in(factor.base)} enters the {draw.law.family.name} of {draw.name} "
+                f"the {draw.law.family.name} of {draw.name} depends on {names_in(factor.base)} "
                 "through a function that is not conjugate"
             )
         axes, weight = ordered(draw.axes, draw.law.event_axes), draw.counted
@@ -138,20 +138,18 @@ class Tally:
         said = words[0] if len(set(words)) == 1 and self.is_plain else _PLAIN_WORDS
         has_complement, has_floor = np.any(complement), np.any(own(self.floor))
         first = (power[PRIOR] + 1, power[DATA])
-        if np.all(lower >= 0) and self.exponent is None:
-            if unknown.support.kind == "simplex" and not (has_complement or has_floor):
-                return DirichletPart(unknown, first, complement, said)
-            if unknown.support.kind == "real" and has_floor and not has_complement:
-                shape = (-first[PRIOR], -first[DATA])
-                return ParetoPart(unknown, shape, (lower, own(self.floor)), said)
-            if unknown.support.kind == "real" and np.all(upper <= 1) and not has_floor:
-                return BetaPart(unknown, first, (complement[PRIOR] + 1, complement[DATA]), said)
-            if unknown.support.kind == "real" and not (has_complement or has_floor):
-                shape = (-first[PRIOR], -first[DATA])
-                return ParetoPart(unknown, shape, (lower, 0 * lower), said)
-        elif np.all(lower >= 0) and unknown.support.kind == "real" and self.exponent:
-            if not (has_complement or has_floor):
+        kind = unknown.support.kind if np.all(lower >= 0) else None
+        is_power = not (has_complement or has_floor)
+        if self.exponent:
+            if kind == "real" and is_power:
                 return self._gamma(unknown, first, rate, said, self.exponent)
+        elif kind == "simplex" and is_power:
+            return DirichletPart(unknown, first, complement, said)
+        elif kind == "real" and np.all(upper <= 1) and not has_floor:
+            return BetaPart(unknown, first, (complement[PRIOR] + 1, complement[DATA]), said)
+        elif kind == "real" and not has_complement:
+            shape = (-first[PRIOR], -first[DATA])
+            return ParetoPart(unknown, shape, (lower, own(self.floor)), said)
         raise NoClosedForm(f"the prior and the likelihood of {unknown.name} are not of one family")
 
     def _gamma(

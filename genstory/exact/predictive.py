@@ -1,0 +1,280 @@
+"""The posterior predictive of each observed line, for new rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Array, Axes, ordered
+from genstory.algebra.expression import ZERO, Expression, symbols_in
+from genstory.data.table import Column, Table
+from genstory.errors import GenstoryError
+from genstory.exact.findings import findings, sources
+from genstory.exact.layout import Layout, can_be_sliced, row_axis, some_rows
+from genstory.exact.marginals import Batch, Marginal
+from genstory.exact.matrices import Matrices, Means, vectors_of
+from genstory.exact.normals import UNSEEN, Coefficients, student, variance_of
+from genstory.exact.pairs import LIKELIHOODS
+from genstory.exact.parts import Part
+from genstory.exact.scalars import GammaPart
+from genstory.exact.updating import (
+    headers_behind,
+    matching,
+    outcomes,
+    row_count,
+    used_columns,
+    with_rows,
+)
+from genstory.library.families import find_family
+from genstory.model.bound import BoundModel, Draw
+from genstory.model.script import Script
+from genstory.names import Named
+
+
+class _NoMoments(stats.rv_continuous):  # type: ignore[misc]
+    def _munp(self, n: int, *shapes: Array) -> Any:
+        return np.full(np.broadcast(*shapes).shape, np.inf)
+
+
+class _LogStudent(_NoMoments):
+    def _pdf(self, x: Array, nu: Array, s: Array) -> Any:
+        return stats.t.pdf(np.log(x) / s, nu) / (s * x)
+
+    def _cdf(self, x: Array, nu: Array, s: Array) -> Any:
+        return stats.t.cdf(np.log(x) / s, nu)
+
+    def _ppf(self, q: Array, nu: Array, s: Array) -> Any:
+        return np.exp(s * stats.t.ppf(q, nu))
+
+
+class _LogLomax(_NoMoments):
+    def _pdf(self, x: Array, a: Array, r: Array) -> Any:
+        return stats.lomax.pdf(np.log(x) / r, a) / (r * x)
+
+    def _cdf(self, x: Array, a: Array, r: Array) -> Any:
+        return stats.lomax.cdf(np.log(x) / r, a)
+
+    def _ppf(self, q: Array, a: Array, r: Array) -> Any:
+        return np.exp(r * stats.lomax.ppf(q, a))
+
+
+class _DoubleLomax(stats.rv_continuous):  # type: ignore[misc]
+    def _pdf(self, x: Array, a: Array) -> Any:
+        return stats.lomax.pdf(np.abs(x), a) / 2
+
+    def _cdf(self, x: Array, a: Array) -> Any:
+        tail = stats.lomax.sf(np.abs(x), a) / 2
+        return np.where(x < 0, tail, 1 - tail)
+
+    def _ppf(self, q: Array, a: Array) -> Any:
+        return np.sign(q - 0.5) * stats.lomax.isf(2 * np.minimum(q, 1 - q), a)
+
+    def _stats(self, a: Array) -> Any:
+        variance = np.where(a > 2, 2 / np.maximum((a - 1) * (a - 2), 1e-300), np.inf)
+        return np.where(a > 1, 0.0, np.nan), variance, None, None
+
+
+class _UniformPareto(stats.rv_continuous):  # type: ignore[misc]
+    def _pdf(self, x: Array, a: Array) -> Any:
+        return a / (a + 1) * np.maximum(x, 1) ** (-a - 1)
+
+    def _cdf(self, x: Array, a: Array) -> Any:
+        return np.where(x < 1, a * x / (a + 1), 1 - np.maximum(x, 1) ** -a / (a + 1))
+
+    def _ppf(self, q: Array, a: Array) -> Any:
+        return np.where(q < a / (a + 1), q * (a + 1) / a, ((1 - q) * (a + 1)) ** (-1 / a))
+
+    def _munp(self, n: int, a: Array) -> Any:
+        return np.where(a > n, a / np.maximum(a - n, 1e-300) / (n + 1), np.inf)
+
+
+def _half_student(a: Array, r: Array) -> Any:
+    family = find_family("HalfStudentT")
+    assert family and family.scipy
+    return family.scipy(stats, nu=2 * a, sigma=np.sqrt(r / a))
+
+
+def _beta_negative_binomial(a: Array, b: Array, alpha: Array) -> Any:
+    return stats.betanbinom(alpha.astype(int), a, b) if np.all(alpha % 1 == 0) else None
+
+
+def _categorical(a: Array, b: Array) -> Any:
+    if a.ndim > 1:
+        return Batch(map(_categorical, a, b))
+    return stats.rv_discrete(values=(np.arange(len(a)), a / (a + b)))()
+
+
+def _multinomial(a: Array, b: Array, n: Array) -> Any:
+    whole = np.allclose(a.sum(-1, keepdims=True), a + b)
+    return stats.dirichlet_multinomial(a, n[..., 0].astype(int)) if whole else None
+
+
+# For each likelihood: the posterior family of its first factor's base, raised to the factor's
+# exponent, and the predictive from that family's arguments and the likelihood's known ones.
+_MIXTURES: dict[str, tuple[str, Callable[..., Any]]] = {
+    "Bernoulli": ("Beta", lambda a, b: stats.bernoulli(a / (a + b))),
+    "Binomial": ("Beta", lambda a, b, n: stats.betabinom(n.astype(int), a, b)),
+    "Geometric": ("Beta", lambda a, b: stats.betanbinom(1, a, b, loc=1)),
+    "NegativeBinomial": ("Beta", _beta_negative_binomial),
+    "Categorical": ("Beta", _categorical),
+    "Multinomial": ("Beta", _multinomial),
+    "Poisson": ("Gamma", lambda a, r: stats.nbinom(a, r / (r + 1))),
+    "Exponential": ("Gamma", lambda a, r: stats.lomax(a, scale=r)),
+    "Gamma": ("Gamma", lambda a, r, alpha: stats.betaprime(alpha, a, scale=r)),
+    "InverseGamma": ("Gamma", lambda a, r, alpha: stats.betaprime(a, alpha, scale=1 / r)),
+    "Pareto": ("Gamma", lambda a, r, m: _LogLomax(a=1.0, name="log_lomax")(a, r, scale=m)),
+    "Laplace": ("Gamma", lambda a, r, mu: _DoubleLomax(name="double_lomax")(a, mu, r)),
+    "HalfNormal": ("Gamma", _half_student),
+    "Weibull": ("Gamma", lambda a, r, alpha: stats.burr12(alpha, a, scale=r ** (1 / alpha))),
+    "Uniform": (
+        "Pareto",
+        lambda a, m, lower: _UniformPareto(a=0.0, name="uniform_pareto")(a, lower, m),
+    ),
+}
+
+
+def _mixed(draw: Draw, parts: Sequence[Part], axes: Axes, row: Any) -> Any:
+    law, likelihood = draw.law, LIKELIHOODS[draw.law.family.name]
+    given, (family, make) = law.arguments, _MIXTURES[law.family.name]
+    assert likelihood.factors
+    if law.family.name == "NegativeBinomial":
+        base = 1 / (1 + given["mu"] / given["alpha"])
+    elif law.axis:
+        base, axes = given["p"], axes if law.event_axes else (*axes, law.axis)
+    else:
+        factor = likelihood.factors(draw.value, **given)[0]
+        base = factor.base**factor.exponent
+    found = next(filter(None, (part.law_of(base, axes) for part in parts)), None)
+    if found is None or found.family != family:
+        return None
+    known = {k: x.array(axes)[row] for k, x in given.items() if k not in likelihood.arguments}
+    return make(*(x[row] for x in found.arguments), **known)
+
+
+def _normal(draw: Draw, parts: Sequence[Part], axes: Axes) -> Marginal | None:
+    spreads = [part for part in parts if isinstance(part, GammaPart)]
+    noise = variance_of(draw, Layout(tuple(part.unknown for part in spreads)))
+    variance, mean = noise.coefficient, draw.law.arguments["mu"]
+    for axis in draw.law.event_axes:
+        variance = op.diagonal(variance, (axis, axis.twin(axis.copy + 1)))
+    owner = op.where(noise.power, noise.place, -1).array(axes).astype(int)
+    if not symbols_in(mean):
+        return student(spreads, mean.array(axes), variance.array(axes), owner)
+    found = next(part for part in parts if isinstance(part, Coefficients)).projected(mean, axes)
+    if found is None or np.any((found[2] != owner) & (found[2] != UNSEEN)):
+        return None
+    return student(spreads, found[0], found[1] + variance.array(axes), owner)
+
+
+def _vectors(draw: Draw, matrices: Matrices, means: Means | None, axes: Axes) -> Marginal:
+    found = vectors_of(replace(draw, value=ZERO), matrices.unknown, means and means.unknown)
+    centre, multiple = -found.offset, found.multiple
+    if means:
+        centre = centre - found.slope[:, None] * means.centre[found.mean]
+        multiple = multiple + found.slope**2 / means.kappa[found.mean]
+    nu = (matrices.nu - matrices.size + 1)[found.matrix, None]
+    scale = np.sqrt(np.diagonal(matrices.psi, 0, -2, -1)[found.matrix] * multiple[:, None] / nu)
+    own = (*draw.axes, *draw.law.event_axes)
+    given = (
+        op.constant(x.reshape([axis.size for axis in own]), own).array(axes)
+        for x in np.broadcast_arrays(nu, centre, scale)
+    )
+    return Marginal("StudentT", tuple(given))
+
+
+def _law(draw: Draw, parts: Sequence[Part], axes: Axes, row: Any) -> Any:
+    """`row` indexes the rows that are wanted."""
+    if draw.law.family.name in _MIXTURES:
+        return _mixed(draw, parts, axes, row)
+    if isinstance(parts[0], Matrices):
+        means = next((part for part in parts if isinstance(part, Means)), None)
+        found: Marginal | None = _vectors(draw, parts[0], means, axes)
+    else:
+        found = _normal(draw, parts, axes)
+    if found is None:
+        return None
+    *nu, centre, scale = (x[row] for x in found.arguments)
+    if draw.law.family.name != "LogNormal":
+        return Marginal(found.family, (*nu, centre, scale)).frozen()
+    if nu:
+        return _LogStudent(a=0.0, name="log_t")(*nu, scale, scale=np.exp(centre))
+    return stats.lognorm(scale, scale=np.exp(centre))
+
+
+def _needs(model: BoundModel, draw: Draw) -> set[str]:
+    return headers_behind(model, {*sources(model, *draw.inputs())})
+
+
+def _padded(
+    model: BoundModel, old: Mapping[str, Column], given: Mapping[str, Column]
+) -> dict[str, Column]:
+    """The new rows with every column: outcomes left empty, and stand-ins for what is lacking."""
+    count, seen = row_count(given), outcomes(model)
+    used = {header for draw in model.observed for header in _needs(model, draw)}
+    rows = {}
+    for header, column in old.items():
+        entries = np.atleast_1d(column.values)
+        if header in used and header in given:
+            rows[header] = _complete(given[header], count)
+        elif header in seen or not column.is_scalar:
+            first = np.argmin(np.atleast_1d(column.missing).reshape(len(entries), -1).any(axis=1))
+            values = np.repeat(entries[first : first + 1], count, axis=0)
+            if header in seen and header not in used:
+                values[...] = np.nan if column.is_numeric else None
+            rows[header] = replace(column, values=values, row_numbers=None)
+    return rows
+
+
+def _complete(column: Column, count: int) -> Column:
+    if column.missing.any():
+        at = np.argwhere(np.atleast_1d(column.missing))[0]
+        raise column.fault(at, "it is missing, and the prediction needs it.", fix="Fill it in.")
+    if column.is_scalar:
+        return replace(column, values=np.full(count, column.values[()], column.values.dtype))
+    return column
+
+
+def _unseen(model: BoundModel, count: int) -> BoundModel:
+    """The model with no weight on its last rows, so that they only bring their labels."""
+
+    def lightened(draw: Draw) -> Draw:
+        rows = row_axis(draw)
+        if rows is None or not draw.is_observed:
+            return draw
+        earlier: Expression = op.positions(rows) < rows.size - count
+        return replace(draw, weight=draw.weight * earlier)
+
+    return replace(model, draws=tuple(map(lightened, model.draws)))
+
+
+def predictive(script: Script, model: BoundModel, table: Table | None, new: object) -> Named[Any]:
+    old = used_columns(model, table)
+    given = {} if new is None else matching(old, new)
+    count = row_count(given)
+    fixed = {header for header, column in old.items() if column.is_scalar} - outcomes(model)
+    wanted = [draw.name for draw in model.observed if _needs(model, draw) <= {*given, *fixed}]
+    longer = _unseen(with_rows(script, model, old, _padded(model, old, given))[1], count)
+    row = 0 if all(column.is_scalar for column in given.values()) else slice(None)
+    laws = {}
+    for found in findings(longer):
+        for draw in found.block.observed if found.solution else ():
+            rows = row_axis(draw)
+            if found.solution and draw.name in wanted and rows and can_be_sliced(draw, rows):
+                last = some_rows(draw, rows, rows.size - count, count)
+                own = next(feed.axes for feed in longer.feeds if feed.symbol is draw.symbol)
+                axes = tuple(rows._replace(size=count) if a.kind == ROW else a for a in own)
+                assert ordered(axes) == ordered(last.axes, last.law.event_axes)
+                with np.errstate(all="ignore"):
+                    law = _law(last, found.solution.parts, axes, row)
+                name = draw.name if draw.inverse is None else draw.text.split(" ~ ")[0]
+                laws |= {} if law is None else {name: law}
+    if not laws:
+        needed = sorted(
+            {h for draw in model.observed for h in _needs(model, draw)} - {*given, *fixed}
+        )
+        fix = f"Pass new rows with {', '.join(needed)}." if needed else "Use fit.predict."
+        raise GenstoryError("no line has a closed-form predictive for these rows.", fix=fix)
+    return Named(laws)

@@ -1,0 +1,125 @@
+"""More rows after those of a bound model, read as the first were."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from genstory.algebra.axes import Array
+from genstory.data.read import as_table
+from genstory.data.table import Column, Table, as_label
+from genstory.errors import DataError, GenstoryError, listed
+from genstory.exact.findings import sources
+from genstory.model.bind import bind
+from genstory.model.bound import BoundModel
+from genstory.model.script import Script
+from genstory.names import canonical
+
+
+def used_columns(model: BoundModel, table: Table | None) -> dict[str, Column]:
+    if table is None:
+        raise GenstoryError(
+            "these closed forms have lost their data.", fix="Call story.exact again."
+        )
+    return {header: table[header] for headers in model.headers.values() for header in headers}
+
+
+def headers_behind(model: BoundModel, symbols: set[object]) -> set[str]:
+    names = {feed.column for feed in model.feeds if feed.symbol in symbols}
+    return {header for name in names if name for header in model.headers.get(name, ())}
+
+
+def outcomes(model: BoundModel) -> set[str]:
+    """The headers of what is observed."""
+    return headers_behind(model, {*sources(model, *(draw.symbol for draw in model.observed))})
+
+
+def matching(old: Mapping[str, Column], data: object) -> dict[str, Column]:
+    """The new data's columns under the first data's headers; case and spaces are forgiven."""
+
+    def loose(header: str) -> str:
+        return canonical(" ".join(header.split())).casefold()
+
+    table = as_table(data)
+    spare = {loose(header): header for header in table if header not in old}
+    found = {header: header if header in table else spare.get(loose(header)) for header in old}
+    new = {header: table[own] for header, own in found.items() if own is not None}
+    if not new:
+        fix = f"Give the columns {listed(old)}."
+        raise DataError("the new data have none of the story's columns.", fix=fix)
+    return new
+
+
+def row_count(columns: Mapping[str, Column]) -> int:
+    return max((len(c.values) for c in columns.values() if not c.is_scalar), default=1)
+
+
+def _as_labels(column: Column, values: Array) -> Array:
+    if not column.is_numeric:
+        return values
+    labels, codes = replace(column, values=values).factorised
+    return np.array([*labels, None], dtype=object)[codes]
+
+
+def _joined(old: Column, new: Column, counts: tuple[int, int]) -> Column:
+    """One column after another. A single value stands for the given count of rows."""
+    if old.entry_shape != new.entry_shape:
+        raise DataError(
+            f"its entries have shape {new.entry_shape}, and had {old.entry_shape} before.",
+            column=new.name,
+            source=new.source,
+            fix="Give it as in the first data.",
+        )
+    first, second = (
+        np.full(count, column.values[()], dtype=column.values.dtype)
+        if column.is_scalar
+        else column.values
+        for column, count in zip((old, new), counts, strict=True)
+    )
+    if old.is_numeric != new.is_numeric:
+        first, second = _as_labels(old, first), _as_labels(new, second)
+    numbers = np.arange(1, len(second) + 1) if new.row_numbers is None else new.row_numbers
+    fresh = [as_label(label) for label in new.labels if label not in old.order] if old.order else []
+    return replace(
+        old,
+        values=np.concatenate([first, second]),
+        order=old.order and (*old.order, *fresh),
+        source=new.source,  # only the new rows can be at fault
+        row_numbers=np.concatenate([np.arange(1, len(first) + 1), numbers]),
+        is_boolean=old.is_boolean and (new.is_boolean or bool(new.missing.all())),
+        spellings={**(old.spellings or {}), **(new.spellings or {})} or None,
+        number_fault=old.number_fault or new.number_fault,
+        label_fault=old.label_fault or new.label_fault,
+    )
+
+
+def with_rows(
+    script: Script, model: BoundModel, old: Mapping[str, Column], new: Mapping[str, Column]
+) -> tuple[Table, BoundModel]:
+    counts, observed = (row_count(old), row_count(new)), outcomes(model)
+    columns = dict(old)
+    for header, column in new.items():
+        first = old[header]
+        same = first.is_scalar and column.is_scalar and first.values[()] == column.values[()]
+        if header in observed:  # an observed scalar counts once
+            columns[header] = _joined(first, column, (1, 1))
+        elif not same:
+            columns[header] = _joined(first, column, counts)
+    table = Table({header: partial(columns.__getitem__, header) for header in columns})
+    return table, bind(script, table, None, model.statistics)
+
+
+def extended(
+    script: Script, model: BoundModel, table: Table | None, data: object
+) -> tuple[Table, BoundModel]:
+    old = used_columns(model, table)
+    new = matching(old, data)
+    for draw in model.observed:  # lines that share no column may get their rows separately
+        own = headers_behind(model, {*sources(model, draw.symbol, draw.weight, *draw.inputs())})
+        seen = outcomes(model)
+        by_row = {header for header in own if header in seen or not old[header].is_scalar}
+        if by_row & set(new) and (lacking := sorted(by_row - set(new))):
+            fix = f"Give all of {listed(sorted(by_row))}."
+            raise DataError("the new data lack it.", column=lacking[0], fix=fix)
+    return with_rows(script, model, old, new)
