@@ -35,6 +35,7 @@ class _StoryEstimator(BaseEstimator):  # type: ignore[misc]
         constants: dict[str, Any] | None = None,
         draws: int = 1000,
         chains: int = 4,
+        sampler: str = "nutpie",
         random_state: int | None = None,
     ) -> None:
         self.story = story
@@ -43,6 +44,7 @@ class _StoryEstimator(BaseEstimator):  # type: ignore[misc]
         self.constants = constants
         self.draws = draws
         self.chains = chains
+        self.sampler = sampler
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
@@ -69,8 +71,12 @@ class _StoryEstimator(BaseEstimator):  # type: ignore[misc]
         if not any(draw.name == self.target for draw in story._bind(data).observed):
             fix = "Name the story's outcome in target=."
             raise GenstoryError(f"the story does not draw {self.target}.", fix=fix)
-        sizes = {"draws": self.draws, "chains": self.chains}
-        self.fit_: Fit = story.fit(data, self.random_state, progress=False, **sizes)
+        options: dict[str, Any] = {
+            "draws": self.draws,
+            "chains": self.chains,
+            "sampler": self.sampler,
+        }
+        self.fit_: Fit = story.fit(data, self.random_state, progress=False, **options)
         return self
 
     def _summary(self, X: Any) -> pd.DataFrame:

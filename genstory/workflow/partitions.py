@@ -28,7 +28,7 @@ from genstory.model.bind import bind
 from genstory.model.bound import BoundModel
 from genstory.model.columns import match_columns
 from genstory.model.density import unweighted_density
-from genstory.model.script import Script
+from genstory.model.script import Script, read_script
 from genstory.progress import progress
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
@@ -45,13 +45,6 @@ _LINEAR = {"add", "subtract", "negative", "sum", "stack", "rename", "cumulative"
 _REMEDY = "Pass the rows in memory, with .compute() or pandas.read_parquet, or a sample of them."
 
 
-def is_partitioned(data: object) -> bool:
-    """Whether this is a Dask DataFrame or a folder."""
-    if isinstance(data, str | os.PathLike):
-        return os.path.isdir(data)
-    return type(data).__module__.startswith("dask") and hasattr(data, "to_delayed")
-
-
 def is_reduced(fitted: Fitted) -> bool:
     return any(notice.kind == "reduced" for notice in fitted.notices)
 
@@ -62,8 +55,8 @@ def refuse_reduced(fitted: Fitted, what: str) -> None:
         raise GenstoryError(message, fix=_REMEDY)
 
 
-def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> tuple[str, Table]:
-    """The text of the same story with weighted rows, and the rows to fit it to."""
+def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> tuple[Script, Table]:
+    """The same story with weighted rows, and the rows to fit it to."""
     parts = _partitions(script, data)
     anchors = _anchors(script, parts)
     reduce = partial(_reduced_partition, script, anchors)
@@ -96,7 +89,18 @@ def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> t
     table = as_table(kept.reset_index(drop=True))
     model = bind(script, table)
     makers = {name: partial(table.__getitem__, name) for name in table}
-    return _weighted_text(script, model), Table(makers, notices)
+    weighted = read_script(
+        _weighted_text(script, model),
+        script.constants,
+        script.labels,
+        _own_functions(script),
+        script.families,
+    )
+    return weighted, Table(makers, notices)
+
+
+def _own_functions(script: Script) -> dict[str, Any]:
+    return {function.name: function.build for function in script.functions.values()}
 
 
 def _wanted(script: Script, headers: Sequence[str]) -> list[str]:

@@ -1,5 +1,7 @@
 """How far the prior and the likelihood each move the posterior, by ArviZ's power scaling."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -36,9 +38,10 @@ def sensitivity(fitted: Fitted) -> pd.DataFrame:
         found[part] = np.zeros(len(moving))
         if np.ptp(total) > 1e-9 and moving.any():  # scaling a flat density changes nothing
             own = {f"log_{part}": xr.Dataset({"total": (("chain", "draw"), total)})}
-            found[part][moving] = psense(xr.DataTree.from_dict(groups | own), group=part)[
-                "x"
-            ].values
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "DataTree.ds", FutureWarning)  # ArviZ's own use
+                scaled = psense(xr.DataTree.from_dict(groups | own), group=part)
+            found[part][moving] = scaled["x"].values
     table = pd.DataFrame(found, pd.Index(estimand_names(model, wanted), name="name"))
     strong = table >= THRESHOLD
     table["diagnosis"] = np.select(

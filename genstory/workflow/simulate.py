@@ -17,7 +17,8 @@ from genstory.model.bind import bind
 from genstory.model.bound import BoundModel
 from genstory.model.columns import match_columns, read_column
 from genstory.model.labelling import read_values
-from genstory.model.script import Script
+from genstory.model.script import Script, written_lines
+from genstory.names import canonical
 from genstory.syntax import tree
 from genstory.workflow.forward import has_prior, tell_unknowns
 from genstory.workflow.groups import completed
@@ -146,7 +147,11 @@ def _given(script: Script, values: Mapping[str, Any] | None) -> dict[str, Any]:
     if values is not None and not hasattr(values, "items"):
         raise GenstoryError("values must be a mapping.", fix='Write it like {"theta": 0.3}.')
     both = {**getattr(values, "latents", {}), **dict((values or {}).items())}
-    return {script.spelled(str(name)): value for name, value in both.items()}
+    drawn = {canonical(line.name): line.name for line in written_lines(script)}
+    return {
+        drawn.get(canonical(str(name)), script.spelled(str(name))): value
+        for name, value in both.items()
+    }
 
 
 def read_inputs(script: Script, table: Table) -> dict[str, Column]:
