@@ -52,15 +52,11 @@ def read_law(call: Call, extra: Sequence[Family] = ()) -> Written:
     family = own.get(family_key(call.name)) or find_family(call.name)
     if family is None:
         names = [known.name for known in (*FAMILIES, *extra)]
-        raise StoryError(
-            f"{call.name} is not a distribution.",
-            _head(call),
-            fix=suggestion(
-                call.name.rpartition(".")[2],
-                names,
-                f"The families are {listed(sorted(names), 99)}.",
-            ),
-        )
+        aliases = [alias for known in FAMILIES for alias in known.aliases if len(alias) > 4]
+        every = f"The families are {listed(sorted(names), 99)}."
+        typed = call.name.rpartition(".")[2]
+        fix = suggestion(typed, names) or suggestion(typed, aliases, every)
+        raise StoryError(f"{call.name} is not a distribution.", _head(call), fix=fix)
     if family is MIXTURE:
         return _mixture(call, extra)
     if [argument.rank for argument in family.arguments] == [1] and len(call.arguments) > 1:

@@ -187,6 +187,7 @@ def read_draw(story: Lowering, line: Line) -> Draw:
     value, inverse = reader.drawn_value()
     truncated, censored, weighted = map(reader.modifier, ("truncated", "censored", "weighted"))
     _refuse_misplaced_modifiers(reader, law)
+    _refuse_misfit(reader, law)
     log_jacobian = ZERO
     if inverse is not None and _undoes(story, inverse, value, reader.symbol):
         log_jacobian = (
@@ -260,6 +261,18 @@ def _refuse_misplaced_modifiers(reader: _DrawReader, law: Law) -> None:
             raise StoryError(
                 f"a BetaBinomial with unknown n cannot be {name}.", nodes[0].span, fix=fix
             )
+
+
+def _refuse_misfit(reader: _DrawReader, law: Law) -> None:
+    line, scope = reader.line, reader.story.scope
+    computed = line.transform or line.name in scope.definitions
+    labels = reader.story.labels_of(line.name) if law.family.labelled and computed else None
+    if labels and (line.transform or labels != tuple(range(len(labels)))):
+        raise StoryError(
+            f"{law.family.name} draws a column's own labels, not a function of them.",
+            line.target.span,
+            fix="Put the column itself on the left: its labels need no shift.",
+        )
     if reader.is_observed and not law.family.proper:
         fix = f"To condition on it write {line.name} ~ ?; if it is a parameter, add once."
         raise StoryError(

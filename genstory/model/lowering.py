@@ -76,6 +76,8 @@ class Lowering:
         if column and law and law.family.name == "Bernoulli" and line and not line.transform:
             labels = binary_labels(column, name in self.scope.script.labels)
             return None if labels == (0, 1) else labels
+        if law:  # every other family draws numbers
+            return None
         return column.labels if column and not column.is_numeric else None
 
     def context(self, line: Line | None, groups: Groups = ()) -> "Context":

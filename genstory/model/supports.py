@@ -141,7 +141,9 @@ class _Cutter:
         )
         if limits and affine(constraint.excess, symbols):
             self.cut(limits[0])
-        elif not any(self._bound_by_others(constraint, source) for source in reversed(symbols)):
+        elif not any(
+            self._bound_by_others(constraint.excess - least, source) for source in reversed(symbols)
+        ):
             raise StoryError(
                 "this is not a bound on a parameter.",
                 constraint.span,
@@ -149,9 +151,9 @@ class _Cutter:
                 "sigma > 0 or a < b. For the elements of a vector write ordered(mu).",
             )
 
-    def _bound_by_others(self, constraint: Constraint, source: Expression) -> bool:
-        form = affine(constraint.excess, [source])
-        if form is None or len(form.terms) != 1 or constraint.excess.axes != source.axes:
+    def _bound_by_others(self, excess: Expression, source: Expression) -> bool:
+        form = affine(excess, [source])
+        if form is None or len(form.terms) != 1 or excess.axes != source.axes:
             return False
         slope = form.terms[0].coefficient
         bounds = [

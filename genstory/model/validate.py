@@ -214,18 +214,17 @@ def _error(
     sources = [feeds[x] for x in symbols_in(rule.subject) if x in feeds]
     while sources and sources[0].formula is not None:
         sources = [feeds[x] for x in symbols_in(sources[0].formula)]
+    shown = "an undefined value" if np.isnan(value) else f"{value:g}"
     what = rule.what if rule.what.startswith("in ") else f"as {rule.what}"
     if not sources:
-        return StoryError(
-            f"{value:g} is not allowed {what}.", draw.span, fix=f"It takes {allowed}."
-        )
+        return StoryError(f"{shown} is not allowed {what}.", draw.span, fix=f"It takes {allowed}.")
     feed = sources[0]
     column, place = columns[str(feed.column)], [at.get(axis, 0) for axis in feed.axes]
     direct = rule.subject is feed.symbol
     message = (
         f"{{}} is not allowed {what}."
         if direct
-        else f"{{}} gives {value:g}, which is not allowed {what}."
+        else f"{{}} gives {shown}, which is not allowed {what}."
     )
     error: DataError = column.fault(place, message, allowed, rule.fix or "Mend the entry.")
     return error
