@@ -97,7 +97,7 @@ class Estimate(Mapping[str, Number]):
         """
         if not 0 < prob < 1:
             raise GenstoryError(f"prob is {prob}, which is not between 0 and 1.", fix="Try 0.95.")
-        self.point[name]  # noqa: B018  (raises, with the nearest name)
+        self.point[name]  # raises, with the nearest name
         if self._profile is None:
             raise GenstoryError(
                 "this estimate no longer has its model.", fix="Fit the story again."

@@ -12,7 +12,7 @@ from scipy.optimize import least_squares
 from genstory.algebra import operations as op
 from genstory.algebra.axes import BATCH, Array, Axis, arrange, ordered
 from genstory.algebra.derivative import gradients
-from genstory.algebra.expression import Expression, postorder, symbol, symbols_in
+from genstory.algebra.expression import ZERO, Expression, postorder, symbol, symbols_in
 from genstory.algebra.linear import affine
 from genstory.algebra.program import Program
 from genstory.inference.frames import places_of, straight_symbols
@@ -69,7 +69,7 @@ class _Residuals:
             else np.zeros((1, self.coordinates.size))
         )
         given = [
-            x if x.detail.any() else op.ZERO for x in self.coordinates.at(basis, (batch,)).values()
+            x if x.detail.any() else ZERO for x in self.coordinates.at(basis, (batch,)).values()
         ]
         slopes = op.substitute(gradients(along, [weight])[0], dict(zip(ways, given, strict=True)))
         return Program(symbols, [residual, slopes]), slopes, ordered((batch,), residual.axes)
@@ -148,13 +148,16 @@ class _Residuals:
             return float(near + rng.normal() if curved else near * np.exp(rng.normal(0, 0.7)))
         return float(np.log(abs(options[choice]) or 1.0) if curved else options[choice])
 
+    def _few(self, rng: np.random.Generator) -> int:
+        return min(int(rng.integers(1, 3)), len(self.curved))
+
     def hop(self, start: Array, rng: np.random.Generator) -> Array:
         """The best of some points at which one or two parameters are far from the start."""
-        places = rng.choice(self.curved, min(rng.integers(1, 3), len(self.curved)), replace=False)
+        places = rng.choice(self.curved, self._few(rng), replace=False)
         points = np.tile(start, (15, 1))
         points[:, places] = [[self.proposal(k, start[k], rng) for k in places] for _ in points]
         far = [p for p in points if np.all(np.abs(p - start)[places] > 0.2 * np.abs(start[places]))]
-        return min(far or points, key=lambda point: self.projected(point)[0].rms)
+        return np.asarray(min(far or list(points), key=lambda point: self.projected(point)[0].rms))
 
     def aliases(self, point: Array) -> list[Array]:
         """Evenly spaced data cannot tell a wave from a faster one: here are the slowest."""
@@ -171,11 +174,7 @@ class _Residuals:
         best = _Found(start, np.inf)
         for step in range(_TRIES_A_PARAMETER * min(len(self.curved), 6)):
             point = best.point.copy()
-            count = (
-                len(self.curved)
-                if step < 10 or best.rms >= _HUGE
-                else min(rng.integers(1, 3), len(self.curved))
-            )
+            count = len(self.curved) if step < 10 or best.rms >= _HUGE else self._few(rng)
             for place in rng.choice(self.curved, count, replace=False):
                 point[place] = self.proposal(place, point[place], rng)
             best = min(best, self.projected(point)[0], key=lambda found: found.rms)
@@ -230,8 +229,8 @@ def curve_starts(coordinates: Coordinates, curve: Curve, start: Array, chosen: b
             best = min(found, key=lambda one: one.rms)
             if best.rms > residuals.resolution:
                 found.append(residuals.descend(residuals.hop(best.point, rng), True, 40))
-        best = min(found, key=lambda one: one.rms).point
-        found += [residuals.descend(point, True, 40) for point in residuals.aliases(best)]
+        leader = min(found, key=lambda one: one.rms).point
+        found += [residuals.descend(point, True, 40) for point in residuals.aliases(leader)]
     # Among equal fits, as when two terms swap, keep the one nearest the start, or the plainest.
     scale = np.where(start != 0, np.abs(start), 1.0)
 

@@ -49,7 +49,7 @@ def differences(
         (
             "skew",
             skewed,
-            "The MAP of {} is {} sd from the posterior mean: the posterior is skewed, and its peak is not its middle.",
+            "The MAP of {} is {} sd from the posterior mean, as the posterior is skewed.",
         ),
     ):
         if found:

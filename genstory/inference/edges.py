@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genstory.algebra.axes import Array
-from genstory.inference.newton import noise
+from genstory.inference.newton import FAR, Summit, noise
 from genstory.plan.objective import Objective
 
 _OUTWARDS = (1.0, 3.0, 8.0, 18.0, 36.0, 54.0, 72.0, 90.0, 108.0)
@@ -33,8 +33,20 @@ def exact_fit(objective: Objective, point: Array, free: Array) -> Move | None:
         widened = (moved(point, place, by) for by in np.arange(4.0, 120.0, 4.0))
         wider = next((own for own in widened if noise(objective, own) < 1e-10), None)
         if wider is not None and _is_steep(objective, wider, place, -1):
-            return Move(wider, {int(place): -1}, unbounded=True)
+            roomy = moved(wider, place, 12.0)  # where the rest is well enough conditioned to solve
+            held = roomy if _is_steep(objective, roomy, place, -1) else wider
+            return Move(held, {int(place): -1}, unbounded=True)
     return None
+
+
+def funnel(summit: Summit, origin: Array, free: Array) -> Move | None:
+    """A spread that is still falling, with what it governs, after a very long way."""
+    fallen = [int(place) for place in free if summit.point[place] < origin[place] - FAR]
+    if not fallen or summit.gain < 1e-3:
+        return None
+    point = summit.point.copy()
+    point[fallen] = origin[fallen] - 14.0
+    return Move(point, dict.fromkeys(fallen, -1), unbounded=True)
 
 
 def is_unbounded_at_an_edge(objective: Objective, point: Array) -> bool:

@@ -44,7 +44,8 @@ def estimate(
         except Intractable as reason:
             names = tuple(unknown.name for unknown in block.parameters)
             unsolved |= {unknown.symbol for unknown in block.unknowns}
-            message = f"There is no {kind.upper()} of {listed(names)}: {str(reason).rstrip('.')}. The posterior is still given."
+            why = str(reason).rstrip(".")
+            message = f"There is no {kind.upper()} of {listed(names)}: {why}. Use the posterior."
             notices.append(Notice("intractable", message, names))
     joint = Joint(filled, solutions, frozenset(unsolved))
     latents, owners = {u.symbol for u in filled.latents}, {u.name: u for u in filled.unknowns}
@@ -119,7 +120,7 @@ def _parameter_count(solution: Solution) -> int:
     )
     ridges = solution.problem.frame.null.shape[1] if verdict.road else verdict.open.shape[1]
     zeros = int(np.sum(verdict.kinked & (verdict.point == 0)))
-    return sum(sizes) + sum(size_of(x.axes) for x in solution.steps) - ridges - zeros
+    return int(sum(sizes) + sum(size_of(x.axes) for x in solution.steps) - ridges - zeros)
 
 
 def _rows(model: BoundModel) -> float:

@@ -14,10 +14,10 @@ from genstory.model.bound import BoundModel, Quantity
 from genstory.results import STATUSES
 
 _MESSAGES = {
-    status.BOUNDARY: "The {answer} of {names} is on an edge, at a kink or on a discrete value{shown}, "
-    "so it has no standard error. Use its profile interval or the posterior.",
-    status.NOT_UNIQUE: "There is no one {answer} of {names}: many values fit equally well, so the data "
-    "cannot tell them apart. Drop or pin one of them, or give them a prior.",
+    status.BOUNDARY: "The {answer} of {names} is on an edge, at a kink or on a discrete value"
+    "{shown}, so it has no standard error. Use its profile interval or the posterior.",
+    status.NOT_UNIQUE: "There is no one {answer} of {names}: many values fit equally well, so the "
+    "data cannot tell them apart. Drop or pin one of them, or give them a prior.",
     status.DIVERGES: "There is no finite {answer} of {names}: the fit keeps improving towards "
     "infinity{cause}. A prior gives a finite MAP and a proper posterior.",
     status.UNDEFINED: "There is no {answer} of {names}: it is not in {objective}.",
@@ -25,8 +25,8 @@ _MESSAGES = {
     "plausible values, add priors, or check that the story can produce these data.",
 }
 _UNBOUNDED = (
-    "The {answer} of {names} is on an edge{shown} where the density grows without bound, so it has no "
-    "standard error. More data, or a prior that keeps away from that edge, gives an interior maximum."
+    "The {answer} of {names} is on an edge{shown} where the density grows without bound, so it has "
+    "no standard error. Use the posterior, or a prior that keeps away from that edge."
 )
 _SEVERAL_PEAKS = (
     "The {} of {} is the highest of several peaks that were found. If you expect another, pass "

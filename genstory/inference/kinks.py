@@ -104,8 +104,8 @@ def settle_kinks(
         ]
         return slopes.pull_back(at, weights)
 
-    rounded, before, held = kinks.rounded(point), None, None
-    best = (point, np.zeros((0, point.size)))
+    rounded, held = kinks.rounded(point), np.full(1, -1)
+    before: Array | None = None
     for width in _WIDTHS[0 if all(x.operation == "abs" for x in kinks.nodes) else 1 :]:
         smooth = rounded(width)
         # Near a kink the path is straight in the width, so its next point can be foreseen.
@@ -116,20 +116,15 @@ def settle_kinks(
         )
         now, earlier = np.abs(gaps_at(point)), np.abs(gaps_at(before))
         last, held = held, np.flatnonzero((now <= 0.4 * earlier) | (now < 1e-13 * now.max()))
-        if (
-            width > _NARROW_ENOUGH
-            or last is None
-            or (not np.array_equal(last, held) and width > 1e-9)
-        ):
+        if width > _NARROW_ENOUGH or (not np.array_equal(last, held) and width > 1e-9):
             continue
         exact = point
         for _ in range(3):
             exact = _snapped(exact, normals_at(exact, held), gaps_at(exact)[held], frame)
             exact = climb(objective, exact, restricted(frame, normals_at(exact, held)), 30).point
         value = objective.value(point)
-        best = (exact, normals_at(exact, held))
         if objective.value(exact) >= value - 10 * rounding(value):
-            return best
+            return exact, normals_at(exact, held)
     return point, np.zeros((0, point.size))
 
 

@@ -61,7 +61,7 @@ class _Profiler:
     def _candidates(
         self, value: Expression, margin: float
     ) -> Iterator[tuple[Problem, Verdict, float, Expression]]:
-        """One smooth problem for each state of the discrete parameters that is within the margin."""
+        """One smooth problem for each state of the discrete parameters within the margin."""
         used = set(symbols_in(value))
         parts = [
             b

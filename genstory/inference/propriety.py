@@ -7,7 +7,7 @@ import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
-from genstory.algebra.expression import ZERO
+from genstory.algebra.expression import ZERO, constant
 from genstory.errors import Notice, listed
 from genstory.inference.edges import moved
 from genstory.inference.frames import restricted
@@ -84,7 +84,7 @@ def _look(block: BoundModel, fast: bool) -> _Survey:
         # Whole numbers are summed out, as in sampling; a threshold stays in the middle.
         summed = tuple(replace(u, is_latent=u.is_latent or u.is_discrete) for u in block.unknowns)
         steps = {
-            u.symbol: op.lift(states[len(states) // 2])
+            u.symbol: constant(states[len(states) // 2])
             for u, states in options.items()
             if not u.is_discrete
         }
@@ -133,8 +133,8 @@ def _look(block: BoundModel, fast: bool) -> _Survey:
             _improper(names, "there is no prior, and the likelihood falls too slowly as it grows"),
         )
     message = (
-        f"With no prior on {listed(depths)} the posterior is improper, though only at very large values "
-        "that fit far worse. The draws describe the main peak; a prior removes the doubt."
+        f"With no prior on {listed(depths)} the posterior is improper, though only at very large "
+        "values that fit far worse. The draws describe the main peak; a prior removes the doubt."
     )
     return _Survey(
         guess, remote=Notice("improper_tail", message, tuple(depths)) if depths else None
@@ -142,7 +142,7 @@ def _look(block: BoundModel, fast: bool) -> _Survey:
 
 
 def _level_tail(problem: Problem, point: Array, place: int) -> float | None:
-    """How far below its peak a coordinate's marginal density lies far out, if it no longer falls."""
+    """How far below its peak a coordinate's marginal density levels off, if it does."""
     objective = problem.objective
     frame = restricted(problem.frame.directions, np.eye(point.size)[[place]])
     heights = []

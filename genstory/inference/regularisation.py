@@ -1,6 +1,6 @@
 """Name the penalty that a prior on regression weights amounts to."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from genstory.errors import Notice
 from genstory.model.bound import BoundModel, Draw
 
 # For each prior: its scale's keyword, the penalty's name and form, and the strength from the scale.
-_PENALTIES = {
+_PENALTIES: dict[str, tuple[str, str, str, Callable[[float], float]]] = {
     "Normal": ("sigma", "ridge", "sum({}^2)", lambda scale: 0.5 / scale**2),
     "Laplace": ("b", "lasso", "sum(abs({}))", lambda scale: 1 / scale),
 }

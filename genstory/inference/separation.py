@@ -8,7 +8,7 @@ from scipy.optimize import linprog
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, ordered, size_of
-from genstory.algebra.expression import Expression, symbols_in
+from genstory.algebra.expression import ONE, Expression, symbols_in
 from genstory.algebra.linear import affine
 from genstory.inference.frames import places_of, straight_symbols, whitening
 from genstory.model.bound import Draw
@@ -28,7 +28,7 @@ class Separation:
 
 @dataclass(frozen=True, eq=False)
 class _Score:
-    """A linear predictor. Each element gains by rising (side 1), by falling (-1), or neither (0)."""
+    """A linear predictor, whose elements gain by rising (side 1), falling (-1) or neither (0)."""
 
     value: Expression
     side: Expression
@@ -41,7 +41,7 @@ def _score(draw: Draw) -> tuple[str, _Score] | None:
     if draw.truncation or draw.censoring or not y.is_constant:
         return None
     if name in ("Bernoulli", "Binomial") and p is not None and p.operation in ("sigmoid", "ndtr"):
-        n = law.arguments.get("n", op.lift(1.0))
+        n = law.arguments.get("n", ONE)
         side = op.equal(y, n) - op.equal(y, 0)
         return ("p", _Score(p.arguments[0], side, draw.counted * n)) if n.is_constant else None
     if name in ("Poisson", "NegativeBinomial"):
@@ -50,9 +50,7 @@ def _score(draw: Draw) -> tuple[str, _Score] | None:
         logs = p.arguments[0]
         if logs.operation == "subtract" and logs.arguments[1].operation == "logsumexp":
             lead = op.take(logs.arguments[0], {law.axis: y}) - logs.arguments[0]
-            return "p", _Score(
-                lead, op.lift(1.0), draw.counted * (1 - op.equal(y, op.positions(law.axis)))
-            )
+            return "p", _Score(lead, ONE, draw.counted * (1 - op.equal(y, op.positions(law.axis))))
     return None
 
 

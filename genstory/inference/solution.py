@@ -210,7 +210,7 @@ def _best_state(lists: list[Array], height: Callable[[State], float]) -> State:
 
 def _sweeps(lists: list[Array], state: State, height: Callable[[State], float]) -> State:
     """Improve one element at a time, until none can be."""
-    before = None
+    before: State | None = None
     while before != state:
         before = state
         for place, states in enumerate(lists):

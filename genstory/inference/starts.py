@@ -55,21 +55,22 @@ class Guess:
         return self
 
     def _line(self, draw: Draw, law: Law) -> None:
-        if law.family.guess is None or not draw.value.is_constant:
+        guess = law.family.guess
+        if guess is None or not draw.value.is_constant:
             return
         sample = _sampled(ordered(draw.axes, law.event_axes), draw.counted)
         law, data = law.map(sample), sample(draw.value)
         axes = ordered(data.axes, *(x.axes for x in law.expressions() if not law.family.rank))
         values = data.array(axes)
         width = float(np.std(values)) or float(np.max(np.abs(values))) or 1.0
-        wanted = signature(law.family.guess).parameters
+        wanted = signature(guess).parameters
         known = {
             k: x.array(axes) for k, x in law.arguments.items() if k in wanted and x.is_constant
         }
         for argument in sorted(law.family.arguments, key=lambda a: a.role != "location"):
             x = law.arguments[argument.name]
             with np.errstate(all="ignore"):
-                target = law.family.guess(values, width, **known).get(argument.name)
+                target = guess(values, width, **known).get(argument.name)
             if target is not None:
                 aim = constant(target, axes if np.ndim(target) else ())
                 left = self.aim(x, aim)

@@ -89,27 +89,35 @@ def verify(problem: Problem, start: Array, origin: Array) -> Verdict:
         if tolerance > 10 * edges.AT_ROUNDING:
             move = edges.exact_fit(objective, point, free)
             if move is None:
-                return _pole(problem, origin, point)
+                return _past_rounding(problem, origin, point)
         move = move or edges.next_move(objective, point, free, tolerance)
+        move = move or edges.funnel(summit, origin, free)
         move = move or (None if unbounded else edges.released(objective, point, held, tolerance))
         if move:
             point, unbounded = move.point, unbounded or move.unbounded
             held = {place: side for place, side in (held | move.held).items() if side}
             continue
-        if unbounded and summit.gain < 1e-3:  # no curvature means anything there
-            null = problem.frame.null
-            found: Verdict | Array = replace(
-                failure(point, summit.value), has_failed=False, open=null, loose=null.any(axis=1)
-            )
-        else:
-            found = _interior(problem, point, frame, tolerance)
+        if unbounded and summit.gain < 1e-3:
+            return _at_a_pole(problem, point, frame, held)
+        found = _interior(problem, point, frame, tolerance)
         if isinstance(found, Verdict):
             return replace(found, held=held, kinked=normals.any(axis=0), is_unbounded=unbounded)
         point = found
     return failure(point, objective.value(point))
 
 
-def _pole(problem: Problem, origin: Array, end: Array) -> Verdict:
+def _at_a_pole(problem: Problem, point: Array, frame: Array, held: dict[int, int]) -> Verdict:
+    """No curvature means anything here; what shrinks as the edge is neared is zero at it."""
+    nearer = point.copy()
+    nearer[list(held)] += 2.0 * np.array(list(held.values()))
+    nearer = climb(problem.objective, nearer, frame, 20).point
+    vanishing = (np.abs(nearer) < 0.1 * np.abs(point)) & ~problem.objective.coordinates.is_curved
+    null, point = problem.frame.null, np.where(vanishing, 0.0, point)
+    found = replace(failure(point, np.inf), has_failed=False, is_unbounded=True, held=held)
+    return replace(found, open=null, loose=null.any(axis=1), kinked=vanishing)
+
+
+def _past_rounding(problem: Problem, origin: Array, end: Array) -> Verdict:
     """The objective rose until only rounding stopped it: at a finite point, or towards infinity."""
     objective, road = problem.objective, [origin]
     for _ in range(100):

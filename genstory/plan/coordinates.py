@@ -82,7 +82,7 @@ class Coordinates:
     def flat(
         self, parts: Sequence[Expression], arrays: Sequence[Any], batch: Axis | None = None
     ) -> Array:
-        """Arrays of expressions shaped like the free symbols, such as a gradient, as one vector."""
+        """The arrays of one expression for each free symbol, as one vector."""
         lead = (batch,) if batch else ()
         result = np.empty((*shape_of(lead), self.size))
         for part, array, free, where in zip(parts, arrays, self.symbols, self.slices, strict=True):
@@ -104,7 +104,7 @@ def coordinates_of(unknowns: Sequence[Unknown]) -> Coordinates:
 
 
 def within_reach(model: BoundModel) -> BoundModel:
-    """A filled model with supports cut to where the likelihood is not zero. Priors stay as they are."""
+    """A filled model with supports cut to where the likelihood is not zero; priors are kept."""
     supports = {unknown.symbol: unknown.support for unknown in model.unknowns}
     for limit in reach(model):
         old = supports[limit.symbol]
@@ -113,7 +113,7 @@ def within_reach(model: BoundModel) -> BoundModel:
         room = upper - lower
         if room.is_constant and np.any(room.detail < 0):
             raise DataError(
-                f"no value that the story allows for {limit.symbol.detail} can produce all the data.",
+                f"no value that the story allows for {limit.symbol.detail} fits all the data.",
                 fix="Widen its prior or the family's bounds, or look for an outlying entry.",
             )
     unknowns = tuple(replace(u, support=supports[u.symbol]) for u in model.unknowns)

@@ -120,6 +120,11 @@ CASES = {
         {"y": [0.1, 0.2, 0.6]},
         {"m": ("ok", 0.3), "tau": ("boundary", 0)},
     ),
+    "points on a line": (
+        "x ~ MvNormal(m, S)",
+        {"x": [[1, 2], [2, 4], [3, 6]]},
+        {"m": ("ok", [2, 4]), "S": ("boundary", np.array([[1, 2], [2, 4]]) * 2 / 3)},
+    ),
     "a median": (
         "y ~ Laplace(m, b)",
         {"y": [1, 2, 7]},
@@ -250,6 +255,13 @@ def test_a_prior_that_is_unbounded_at_an_edge_leaves_a_local_maximum():
     found = gs.Story("m ~ Gamma(0.5, 1); y ~ Normal(m, 1)").map({"y": [6.0]})
     assert found.status["m"] == "local"
     assert found["m"] == pytest.approx((5 + sqrt(23)) / 2)
+
+
+def test_a_joint_mode_in_a_funnel_is_on_the_edge():
+    story = gs.Story("tau ~ HalfNormal(1); w ~ Normal(0, tau); y ~ Normal(b + w·x, 1)")
+    found = story.map({"x": [[1, 0], [0, 1], [-1, -1]], "y": [2.1, 1.9, 2.3]})
+    assert dict(found.status) == {"tau": "boundary", "w": "boundary", "b": "ok"}
+    assert (found["tau"], *found["w"].values, found["b"]) == (0, 0, 0, pytest.approx(2.1))
 
 
 def test_the_map_comes_through_find_map(monkeypatch):
