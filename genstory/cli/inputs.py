@@ -151,7 +151,7 @@ def values_of(given: Iterable[str] | None, option: str) -> dict[str, Any]:
             except (RecursionError, ValueError):
                 continue
         else:
-            fix = f'Write a number, {name}=0.5; a list, {name}=[1,2]; or {name}={{"a":1,"b":2}}.'
+            fix = 'Write a number, or JSON: 0.5, [1,2], {"a":1,"b":2}, or a label in its "quotes".'
             raise GenstoryError(f"{option} {name}={text} has no value that can be read.", fix=fix)
     return values
 

@@ -2,7 +2,7 @@
 
 import datetime
 import sys
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from decimal import Decimal
 from math import nan
@@ -78,7 +78,7 @@ def _ordered(blank: Column, categories: Any) -> Column:
         return blank
     labels = (_item(label) for label in categories)
     tidied = (tidy(label) if isinstance(label, str) else label for label in labels)
-    return replace(blank, order=tuple(dict.fromkeys(x for x in tidied if x not in (None, ""))))  # type: ignore[misc]
+    return replace(blank, order=tuple(dict.fromkeys(x for x in tidied if x not in (None, ""))))
 
 
 def _from_arrow(blank: Column, given: Any) -> tuple[Column, Array]:
@@ -150,7 +150,7 @@ def stack(blank: Column, entries: list[Any]) -> Array:
     return stacked
 
 
-def _from_items(blank: Column, labels: list[Label | None], codes: Array) -> Column:
+def _from_items(blank: Column, labels: Sequence[Label | None], codes: Array) -> Column:
     try:
         numbers = [nan if label is None else float(label) for label in labels]
     except OverflowError:

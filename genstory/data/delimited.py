@@ -96,7 +96,7 @@ def find_separator(lines: Sequence[str]) -> str:
     ';'
     """
     lines = [line.strip("\n ") for line in lines if line.strip()]
-    lines = [line for line in lines if not line.startswith("# ")] or lines
+    lines = [line for line in lines if not line.startswith("# ") or line is lines[0]]
     if _is_one_column(lines):
         return _NO_SEPARATOR
     scores = {separator: _score(lines, separator) for separator in _SEPARATORS}
@@ -121,11 +121,19 @@ def _score(lines: Sequence[str], separator: str) -> float:
         rows = [next(_reader([line], separator)) for line in lines]
     except csv.Error:
         return 0.0
-    widths = Counter(len(row) for row in rows[len(rows) // 2 :])
+    widths = Counter(len(row) for row in rows if len(row) > 1)
     width = max(widths, key=lambda width: (widths[width], width), default=1)
     alike = [row for row in rows if len(row) == width]
     cells = [cell.strip() for row in alike[-20:] for cell in row[:20]]
-    return 0.0 if width < 2 else len(alike) * (1 + sum(map(is_number, cells)) / len(cells))
+    if width < 2:
+        return 0.0
+    # Below a title, nearly every line must be cut, or it is only a character in some labels.
+    cut = [len(row) > 1 for row in rows]
+    first, share = cut.index(True), sum(map(is_number, cells)) / len(cells)
+    is_label = not share and rows[first] in rows[first + 1 :]
+    if first and (is_label or sum(cut) < max(0.8 * (len(cut) - first), 2)):
+        return 0.0
+    return len(alike) * (1 + share)
 
 
 def _regular(

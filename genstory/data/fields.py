@@ -56,27 +56,56 @@ def factorise[Item](items: Iterable[Item]) -> tuple[list[Item], Array]:
 
 
 def from_strings(blank: Column, strings: Any, conventions: Conventions) -> Column:
-    """From an Arrow array of text. Plain numbers never become Python objects."""
-    options = conventions.options
-    if options.types.get(blank.name) != "text" and not options.missing:
-        values = _plain_numbers(strings, conventions.plain_point)
-        if values is not None:
-            return replace(blank, values=values)
+    """As `from_cells`, from an Arrow array of text. Plain numbers never become Python objects."""
+    if conventions.options.types.get(blank.name) != "text" and not conventions.options.missing:
+        column = _plain_numbers(blank, strings, conventions)
+        if column is not None:
+            return column
     coded = strings.fill_null("").combine_chunks().dictionary_encode()
     return from_cells(blank, coded.dictionary.to_pylist(), np.asarray(coded.indices), conventions)
 
 
-def _plain_numbers(strings: Any, plain_point: bool) -> Array | None:
+def _plain_numbers(blank: Column, strings: Any, conventions: Conventions) -> Column | None:
+    """None unless each field is empty, a mark, or a number with no groups and no doubt about it."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    doubtful = r"^(0\d+|\d{16,})$|[nN]" + ("" if plain_point else r"|\.")
-    if pc.any(pc.match_substring_regex(strings, doubtful)).as_py():
-        return None
+    texts = pc.ascii_trim_whitespace(strings)
+    is_mark = pc.is_in(texts, pa.array(numbers.MISSING))
+    marks = texts.filter(is_mark).to_pylist()
+    texts = pc.if_else(pc.or_(is_mark, pc.equal(texts, "")), None, texts)
+    told = conventions.options.decimal
+    is_comma = told == "," or (not told and conventions.marks == {","})
+    commas: Any = texts.filter(pc.match_substring(texts, ",")) if is_comma else []
+    plain = pc.replace_substring(texts, ",", ".") if len(commas) else texts
     try:
-        return np.asarray(strings.cast(pa.float64()).to_numpy())
+        values = np.asarray(plain.cast(pa.float64()).to_numpy())
     except pa.ArrowInvalid:
         return None
+    if np.isnan(values).sum() > texts.null_count:  # Arrow takes more spellings of NaN
+        return None
+    has_point = not conventions.plain_point and pc.any(pc.match_substring(texts, ".")).as_py()
+    may_be_ids = texts.filter(values == np.floor(values))
+    if (
+        has_point
+        or pc.any(pc.match_substring_regex(may_be_ids, f"^({_IS_AN_ID.pattern})$")).as_py()
+    ):
+        return None
+    column = replace(blank, values=values)
+    if len(commas) and not told:
+        column = _noting_decimal(column, commas[0].as_py(), ",")
+    return _noting_marks(column, marks, len(marks))
+
+
+def _noting_decimal(column: Column, text: str, decimal: str) -> Column:
+    number = as_label(numbers.as_number(text, decimal))
+    return column.noting("decimal", f"{text!r} is read as {number}, and others likewise.")
+
+
+def _noting_marks(column: Column, marks: Sequence[Cell], count: int) -> Column:
+    spelled = listed(map(repr, dict.fromkeys(marks)), joint="or")
+    message = f"{spelled} is read as missing, in {counted(count, 'row')}."
+    return column.noting("missing_marks", message) if marks else column
 
 
 def from_cells(
@@ -105,11 +134,8 @@ def from_cells(
         column = replace(blank, values=np.asarray(truths[codes]), is_boolean=True)
     else:
         column = _numbers(blank, kept, codes, conventions)
-    if marks := [k for k, cell in enumerate(cells) if cell in numbers.MISSING]:
-        count = counted(int(np.isin(codes, marks).sum()), "row")
-        spelled = listed(dict.fromkeys(repr(cells[k]) for k in marks))
-        column = column.noting("missing_marks", f"{spelled} is read as missing, in {count}.")
-    return column
+    marks = [code for code, cell in enumerate(cells) if cell in numbers.MISSING]
+    return _noting_marks(column, [cells[code] for code in marks], int(np.isin(codes, marks).sum()))
 
 
 def _without(cells: Sequence[Cell], marks: Sequence[str]) -> list[Cell]:
@@ -195,8 +221,7 @@ def _numbers(
     unusual = re.compile(r"[,' ’]" if decimal == "." else r"[.,' ’]")
     example = next((code for code, text in texts.items() if unusual.search(text)), None)
     if example is not None and not conventions.options.decimal:
-        message = f"{texts[example]!r} is read as {as_label(values[example])}, and others likewise."
-        column = column.noting("decimal", message)
+        column = _noting_decimal(column, texts[example], decimal)
     is_typed = conventions.options.types.get(blank.name) == "number"
     if not is_typed and any(map(_IS_AN_ID.fullmatch, texts.values())):
         labels = [None if cell is None else str(as_label(cell)) for cell in cells]

@@ -64,7 +64,7 @@ def _unpacked(raw: bytes, source: str) -> bytes:
     try:
         for magic, decompress in _COMPRESSIONS.items():
             if re.match(magic, raw):
-                return decompress(raw)  # type: ignore[operator,no-any-return]
+                return decompress(raw)
         if not raw.startswith(b"PK\x03\x04"):
             return raw
         archive = zipfile.ZipFile(io.BytesIO(raw))

@@ -8,7 +8,7 @@ import numpy as np
 
 from genstory.algebra.axes import Array
 from genstory.data.arrays import blank_column
-from genstory.data.fields import Cell, Conventions, factorise, from_cells
+from genstory.data.fields import Cell, Conventions, factorise, from_cells, from_strings
 from genstory.data.headers import Maker, file_headers, named_table
 from genstory.data.layout import (
     SAMPLE_ROWS,
@@ -53,7 +53,12 @@ def from_rows(
 def _column(
     cells: Sequence[Cell], source: str, numbers: Array, conventions: Conventions, name: str
 ) -> Column:
-    return from_cells(blank_column(name, source, numbers), *factorise(cells), conventions)
+    blank = blank_column(name, source, numbers)
+    if conventions.separator and len(cells) > SAMPLE_ROWS:  # so all are text, and many
+        import pyarrow as pa
+
+        return from_strings(blank, pa.chunked_array([cells], pa.string()), conventions)
+    return from_cells(blank, *factorise(cells), conventions)
 
 
 def _data_rows(rows: Iterable[Row], layout: Layout) -> tuple[list[Row], dict[str, list[int]]]:
@@ -65,9 +70,9 @@ def _data_rows(rows: Iterable[Row], layout: Layout) -> tuple[list[Row], dict[str
         # In a single column, "" is how a missing value is written, and a blank line is no row.
         if not first and not row.filled and not (is_single and list(row.cells) == [""]):
             skipped["empty"].append(row.number)
-        elif first.startswith("#") and is_comment(row):
+        elif first.startswith("#") and is_comment(row, len(layout.headers)):
             skipped["comments"].append(row.number)
-        elif not is_single and list(row.cells) == layout.headers:
+        elif not is_single and row.cells == layout.headers:
             skipped["repeats of the names"].append(row.number)
         else:
             body.append(row)

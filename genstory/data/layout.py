@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from genstory.data.fields import Cell
 from genstory.data.numbers import DATE, ISO_DATE, MISSING, decimal_marks, is_number
@@ -11,6 +12,7 @@ from genstory.data.options import Options, option
 from genstory.errors import DataError, Notice, listed
 
 SAMPLE_ROWS = 200
+_MOST_ABOVE = 60  # rows above the names that are as wide as the data
 
 _UNIT = (
     r"[kcmdµμunpMG]?(?:m|g|s|l|L|mol|Hz|Pa|W|Wh|J|N|V|A|B|cal|bar)|K|°[CF]?|deg ?[CF]?|[CF]|%|‰"
@@ -21,11 +23,11 @@ _UNIT = (
 _UNITS = re.compile(
     rf"\[.*\]|\(\D*\)|(?:{_UNIT})(?:\^?-?\d|[²³])?(?:[/·* ](?:{_UNIT})(?:\^?-?\d|[²³])?)*"
 )
+_NOTE = re.compile(r"(?:sources?|notes?|exported|generated)\b.*:|\*+ ", re.I)
 _TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?|summe|gesamt|average:?|mean:?|overall", re.I)
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     number: int  # as an editor counts it
     cells: Sequence[Cell]
 
@@ -57,7 +59,7 @@ def find_layout(sample: Sequence[Row], source: str, options: Options) -> Layout:
     if not rows:
         raise DataError("it is empty.", source=source, fix="Give it a row of names, then the data.")
     header = _chosen_header(rows, source, options)
-    below = [row for row in rows if row.number > header.number and not is_comment(row)]
+    below = [r for r in rows if r.number > header.number and not is_comment(r, len(header.cells))]
     notices, first = [], header.number + 1
     if above := [row for row in rows if row.number < header.number and options.header is None]:
         skipped = f"{rows_named([row.number for row in above])} ({above[0].filled[0][:40]!r})"
@@ -74,7 +76,7 @@ def find_layout(sample: Sequence[Row], source: str, options: Options) -> Layout:
         headers = ["", *headers]
     width = max(len(row.cells) for row in below) if options.header == 0 and below else 0
     columns = ([row.text(place) for row in below] for place in range(len(headers) or width))
-    marks = [decimal_marks(texts) for texts in columns if _share_of_numbers(texts) > 0.5]
+    marks = [decimal_marks(texts) for texts in columns if _share(is_number, texts) > 0.5]
     return Layout(headers or [""] * width, header.number, first, frozenset().union(*marks), notices)
 
 
@@ -82,22 +84,21 @@ def rows_named(numbers: Sequence[int]) -> str:
     return f"{'row' if len(numbers) == 1 else 'rows'} {listed(numbers, 5)}"
 
 
-def is_comment(row: Row) -> bool:
-    """A line such as "# note", but not a row that starts with #N/A or #12."""
-    first = row.text(0)
-    alone = len(row.filled) == 1 and not re.match(r"#[\w#]", first)
-    return first.startswith("#") and alone
+def is_comment(row: Row, width: int) -> bool:
+    """A line such as "# note", but not a whole row, nor one that starts with #N/A or #12."""
+    return len(row.cells) != width and bool(re.match(r"#+(?!\w|#)", row.text(0)))
 
 
-def _share_of_numbers(texts: Sequence[str]) -> float:
+def _share(test: Callable[[str], bool], texts: Sequence[str]) -> float:
     present = [text for text in texts if text and text not in MISSING]
-    return sum(map(is_number, present)) / max(len(present), 1)
+    return sum(map(test, present)) / max(len(present), 1)
 
 
-def _numeric_places(rows: Sequence[Row]) -> list[int]:
+def _places_of(test: Callable[[str], bool], rows: Sequence[Row]) -> list[int]:
+    """The columns in which most entries pass. Later rows are the likelier to be data."""
     late = rows[len(rows) // 2 :]
-    places = range(max(len(row.cells) for row in rows))
-    return [k for k in places if _share_of_numbers([row.text(k) for row in late]) >= 0.5]
+    places = range(max(len(row.cells) for row in late))
+    return [k for k in places if _share(test, [row.text(k) for row in late]) >= 0.5]
 
 
 def _is_value(text: str) -> bool:
@@ -113,7 +114,8 @@ def _chosen_header(rows: Sequence[Row], source: str, options: Options) -> Row:
     if options.header == 0:
         return Row(0, [])
     if options.header is None:
-        found = _likely_header([row for row in rows if not is_comment(row)] or rows)
+        width = Counter(len(row.cells) for row in reversed(rows[-20:])).most_common(1)[0][0]
+        found = _likely_header([row for row in rows if not is_comment(row, width)] or rows)
     else:
         found = next((row for row in rows if row.number == options.header), None)
     if found is None:
@@ -125,83 +127,66 @@ def _chosen_header(rows: Sequence[Row], source: str, options: Options) -> Row:
 
 
 def _likely_header(rows: Sequence[Row]) -> Row | None:
-    """The first row as wide as the data, of the last block that comes before any number."""
+    """The first row as wide as the data, unless one below it shows that it is a title."""
     late = rows[len(rows) // 2 :]
     counts = Counter(k for row in late for k, text in enumerate(row.texts) if text)
-    width = max(sum(count * 2 >= len(late) for count in counts.values()), 1)
-    numeric = _numeric_places(rows)
-    candidates: list[Row] = []
-    for position, row in enumerate(rows):
-        filled, rest = row.filled, rows[position + 1 :]
-        is_wide = len(filled) >= width or (
-            len(filled) >= max(width - 1, width // 2 + 1) or _lacks_row_names(row, rest)
-        )
-        is_wide = is_wide or (len(filled) == width - 1 and not row.text(0))
-        is_detail = len(filled) == 2 and (_is_prose(row) or _is_value(filled[1]))
-        if not is_wide or (is_detail and _block_ends_in_names(rows, position, numeric, width)):
-            continue
-        if any(is_number(row.text(place)) for place in numeric):
-            # Years and doses can be names, beside a word.
-            return _best(candidates) or (None if all(map(_is_value, filled)) else row)
-        if candidates and _holds_units(rows[position:]):
+    width = sum(count * 2 > len(late) for count in counts.values())
+    typed = _places_of(_is_value, rows)
+    wide = [k for k in range(len(rows)) if _is_wide(rows[k], rows[k + 1 :], width)] or [0]
+    best = rows[wide[0]]
+    for position in wide[1:_MOST_ABOVE]:
+        row, before = rows[position], rows[position - 1]
+        is_apart = row.number > before.number + 1
+        if typed and all(_is_value(before.text(k)) for k in typed) and len(best.filled) > 2:
             break
-        candidates.append(row)
-        if not numeric and not (len(filled) < 3 and _is_title(row, rest)):
-            return row
-    return _best(candidates) or rows[0]
+        if not _are_names(row, rows[position + 1 :], typed):
+            if all(map(_is_value, row.filled)):
+                break
+        elif _is_title(best, row, is_apart, len(typed), before is best):
+            best = row
+    return None if all(map(_is_value, best.filled)) else best
 
 
-def _is_title(row: Row, rest: Sequence[Row]) -> bool:
-    """Over a table of labels only: prose, or a row set apart from one that is like no other."""
-    if len(rest) < 2:
+def _is_wide(row: Row, below: Sequence[Row], width: int) -> bool:
+    """A name may be lacking for the row names, or for a few columns of many."""
+    count = len(row.filled)
+    if count == width - 1 and (not row.text(0) or _lacks_row_names(row, below)):
+        return True
+    return count >= min(width, max(width // 2 + 1, 3))
+
+
+def _are_names(row: Row, below: Sequence[Row], typed: Sequence[int]) -> bool:
+    """Words that come nowhere below, with one over each column of numbers or dates."""
+    if not below or any(_is_value(t) or t in MISSING or t[0] == "#" for t in row.filled):
         return False
-    is_apart = row.number + 1 < rest[0].number == rest[1].number - 1
-    later = {text for other in rest[1:] for text in other.filled}
-    is_unlike = later.isdisjoint(rest[0].filled)
-    return (is_apart and is_unlike) or (_is_prose(row) and (is_apart or is_unlike))
+    named = typed[1:] if len(typed) > 1 and typed[0] == 0 else typed  # row names may have none
+    is_whole = all(map(row.text, named))
+    return is_whole and not _holds_units([row, *below]) and not _recurs(row, below)
 
 
-def _block_ends_in_names(
-    rows: Sequence[Row], position: int, numeric: Sequence[int], width: int
-) -> bool:
-    """Whether a row such as "Exported, 2024-05-01" has the real names soon after it."""
-    if any(_are_names(row, width) for row in rows[:position] if not _is_prose(row)):
-        return False
-    for row in rows[position + 1 : position + 12]:
-        if _are_names(row, width) and (numeric or not _is_prose(row)):
-            return _is_prose(rows[position]) or not _holds_units([row, *rows[position + 2 :]])
-        if all(map(_is_value, row.filled)):
-            break
-    return False
+def _recurs(row: Row, below: Sequence[Row]) -> bool:
+    words = [(place, text) for place, text in enumerate(row.texts) if text]
+    return any(other.text(place) == text for other in below for place, text in words)
 
 
-def _are_names(row: Row, width: int) -> bool:
-    filled = row.filled
-    return len(filled) >= width and not any(_is_value(t) or t in MISSING for t in filled)
-
-
-def _best(candidates: Sequence[Row]) -> Row | None:
-    """The first of the last unbroken run, but for prose. Any after it are data, to be judged."""
-    if not candidates:
-        return None
-    run = [candidates[-1]]
-    for row in reversed(candidates[:-1]):
-        is_data = any(text in MISSING or text.startswith("#") for text in run[0].filled)
-        if row.number + 1 != run[0].number and not is_data:
-            break
-        run.insert(0, row)
-    widest = max(len(row.filled) for row in run)
-    plain = (row for row in run if len(row.filled) > 2 or not _is_prose(row))
-    return next((row for row in plain if len(row.filled) >= widest or not row.text(0)), run[0])
+def _is_title(row: Row, names: Row, is_apart: bool, typed: int, is_next: bool) -> bool:
+    """Whether the row gives way to a later one that could be the names."""
+    if not typed:  # among labels, any row could
+        return (is_apart and is_next) or bool(re.fullmatch(r".*:|#.*:.*", row.filled[0]))
+    is_detail = len(row.filled) < 3 and (_is_prose(row) or _is_value(row.filled[-1]))
+    is_narrow = len(row.filled) + (not row.text(0)) < len(names.filled)
+    is_list = len(row.filled) == typed == 2 and not is_next  # of keys and their values
+    return is_apart or is_detail or is_list or is_narrow or row.filled[0].startswith("#")
 
 
 def _holds_units(rows: Sequence[Row]) -> bool:
     """Whether the first row has a unit, or nothing, over each column of numbers."""
     if len(rows) < 2:
         return False
-    over = [rows[0].text(place) for place in _numeric_places(rows[1:])]
+    over = [rows[0].text(place) for place in _places_of(is_number, rows[1:])]
     units = [text for text in over if text and text != "-"]
-    return bool(units) and all(not is_number(text) and _UNITS.fullmatch(text) for text in units)
+    are_units = all(not is_number(text) and _UNITS.fullmatch(text) for text in units)
+    return bool(units) and are_units and not _recurs(rows[0], rows[1:])
 
 
 def _lacks_row_names(header: Row, below: Sequence[Row]) -> bool:
@@ -226,7 +211,8 @@ def find_footer(
         if width < 2 or len(row.filled) > 1 or not row.text(0) or _is_value(row.text(0)):
             break
         is_apart = row.number > last[position - 1].number + 1
-        is_note = _is_prose(row) and not any(_is_prose(r) for r in last if len(r.filled) > 1)
+        is_cited = _NOTE.match(row.text(0)) and not any(_is_prose(r) for r in last[:position])
+        is_note = is_cited or (_is_prose(row) and len(row.cells) < width)
         count = len(last) - position if is_apart or is_note else count
     data, notes = last[: len(last) - count], last[len(last) - count :]
     total = data[-1].filled[0] if len(data) > 2 and data[-1].filled else ""

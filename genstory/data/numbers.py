@@ -52,7 +52,7 @@ def as_number(text: str, decimal: str) -> float | None:
 
 
 def is_number(text: str) -> bool:
-    return any(as_number(text, decimal) is not None for decimal in _STYLES)
+    return as_number(text, ".") is not None or as_number(text, ",") is not None
 
 
 def decimal_marks(texts: Iterable[str]) -> frozenset[str]:

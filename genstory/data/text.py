@@ -113,5 +113,7 @@ def _legacy(raw: bytes) -> str | None:
         return "cp1252"
     from charset_normalizer import from_bytes
 
-    best = from_bytes(raw).best()
-    return best.encoding if best else None
+    # Digits and separators would only look like noise to it.
+    words = (word for word in re.split(rb"[\x00-\x2f;]+", raw) if not word.isascii())
+    best = from_bytes(b" ".join(words)).best()
+    return best.encoding if best and "\ufffd" not in raw.decode(best.encoding, "replace") else None

@@ -22,7 +22,6 @@ _GROUP = "genstory"
 _FORMAT_KEY = "genstory_format"
 _SEAL = b"\ngenstory sha256 "
 _SEAL_SIZE = len(_SEAL) + 64
-_SLASH = "\u2215"  # NetCDF keeps "/" for its own paths
 
 type Path = str | os.PathLike[str]
 
@@ -93,19 +92,17 @@ def _refusal(raw: bytes, source: str) -> GenstoryError:
 
 def _storable(group: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
     """The group as NetCDF can hold it, and what it takes to undo that."""
-    names = {*group.variables, *group.dims}
-    renamed = {name: str(name).replace("/", _SLASH) for name in names if "/" in str(name)}
     objects = {name: own.values for name, own in group.variables.items() if _is_mixed(own.values)}
     changes = {
-        "names": {new: old for old, new in renamed.items()},
         "values": objects,
         "attrs": {key: _attribute(value) for key, value in group.attrs.items()},
     }
     stored = _with_values(group, {name: own.astype(str) for name, own in objects.items()})
-    for holder in (stored, *stored.variables.values()):
+    holders: list[Any] = [stored, *stored.variables.values()]
+    for holder in holders:
         holder.encoding = {}
         holder.attrs = {key: _flat(_attribute(value)) for key, value in holder.attrs.items()}
-    return stored.rename(renamed), changes
+    return stored, changes
 
 
 def _is_mixed(values: Array) -> bool:
@@ -131,6 +128,6 @@ def _with_values(group: xr.Dataset, values: Mapping[Any, Array]) -> xr.Dataset:
 
 
 def _restored(group: xr.Dataset, changes: Mapping[str, Any]) -> xr.Dataset:
-    restored = _with_values(group.rename(changes["names"]), changes["values"]).drop_encoding()
+    restored = _with_values(group, changes["values"]).drop_encoding()
     restored.attrs = changes["attrs"]
     return restored

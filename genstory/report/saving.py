@@ -103,7 +103,7 @@ def _rebuilt(
         map=mode,
         idata=idata,
         exact=solve(script, model, make_story, table),
-        checks=tuple(Check(*parts, tuple(names)) for *parts, names in record["checks"]),  # type: ignore[call-arg]
+        checks=tuple(Check(c[0], c[1], c[2], tuple(c[3])) for c in record["checks"]),
         notices=_notices(record["notices"]),
         methods=tuple(record["methods"]),
         versions=tuple(record["versions"].items()),
@@ -147,7 +147,7 @@ def _schema(model: BoundModel) -> Record:
         return axis.size if axis.kind == ROW else list(model.coordinate(axis))
 
     codings = {feed.symbol: feed.labels for feed in model.feeds}
-    schema = {
+    schema: Record = {
         unknown.name: {
             "role": "latent" if unknown.is_latent else "parameter",
             "axes": [extent(axis) for axis in unknown.axes],
@@ -189,7 +189,9 @@ def _column(name: str, record: Record) -> Column:
     if record["labels"] is not None:
         values = np.array(np.array(record["labels"], dtype=object)[values], dtype=object)
     kept = ("source", "row_numbers", "is_date", "is_boolean", "spellings")
-    listings = {key: record[key] and tuple(record[key]) for key in ("order", "element_labels")}
+    listings: Record = {
+        key: record[key] and tuple(record[key]) for key in ("order", "element_labels")
+    }
     return Column(name, values, **listings, **{key: record[key] for key in kept})
 
 
