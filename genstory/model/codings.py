@@ -20,6 +20,9 @@ _ALLOWED = "0 and 1, true and false, yes and no, H and T, or any two labels"
 
 def binary_labels(column: Column, chosen: bool) -> tuple[Label, Label]:
     """The labels that stand for 0 and for 1; `chosen` if the user gave their order."""
+    values = column.values
+    if column.is_numeric and not column.order and np.all((values == 0) | (values == 1)):
+        return 0, 1  # without sorting the column
     labels, codes = column.factorised
     if column.order and len(column.order) == 2:
         # pandas sorts categories unasked, which would make tails the 1.

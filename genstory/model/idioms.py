@@ -1,10 +1,12 @@
 """Rewrite whiteboard idioms as the plainer statements that they stand for."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
 from genstory.errors import StoryError
+from genstory.library.families import find_family
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number
 
@@ -19,10 +21,11 @@ def plain_statements(
     """The draws and definitions."""
     lines = [line for line in statements if not isinstance(line, tree.ConstraintStatement)]
     loops = {loop.index: loop for line in lines for loop in line.ranges}
+    deepest = _deepest_uses(lines)
     for line in lines:
-        own = loops | {loop.index: loop for loop in line.ranges} if line.ranges else loops
+        own = ChainMap({loop.index: loop for loop in line.ranges}, loops)
         plain = _one_step_back(_lags_written_out(line, own, constants))
-        yield _log_odds(_whole_softmax(plain, lines))
+        yield _log_odds(_as_one_vector(plain, deepest))
 
 
 def _log_odds(line: Line) -> Line:
@@ -127,16 +130,37 @@ def _is_count(value: object) -> bool:
     return not isinstance(value, str) and str(value).removesuffix(".0").isdecimal()
 
 
-def _whole_softmax(line: Line, lines: Sequence[Line]) -> Line:
-    """`p[k] = softmax(eta[k])` is `p = softmax(eta[k])`, where p is then used whole."""
+def _as_one_vector(line: Line, deepest: Mapping[Node, int]) -> Line:
+    """`p[k] = softmax(eta[k])` and `p[k] ~ Dirichlet(1)` are one vector, if p is used whole."""
     match line:
         case tree.DefinitionStatement(Index(base, (*rest, Name(last))), Call("softmax") as value):
-            uses = (n for other in lines if other is not line for n in tree.walk(other))
-            indexed = any(
-                isinstance(n, Index) and n.base == base and len(n.indexes) > len(rest) for n in uses
-            )
-            if not indexed and last not in ("i", "t") and Name(last) in _indexes(value):
-                return replace(
-                    line, target=Index(base, tuple(rest), span=base.span) if rest else base
-                )
+            if (
+                Name(last) in _indexes(value)
+                and last not in "it"
+                and deepest.get(base) == len(rest)
+            ):
+                return replace(line, target=_indexed(base, rest))
+        case tree.DrawStatement((Index(base, (*rest, Name(last))),), Call(name)):
+            free = any(loop.index == last for loop in line.ranges) and last not in "it"
+            if (
+                find_family(name) is find_family("Dirichlet")
+                and free
+                and deepest.get(base) == len(rest)
+            ):
+                return replace(line, targets=(_indexed(base, rest),))
     return line
+
+
+def _indexed(base: Node, indexes: Sequence[Node]) -> Node:
+    return Index(base, tuple(indexes), span=base.span) if indexes else base
+
+
+def _deepest_uses(lines: Sequence[Line]) -> dict[Node, int]:
+    """The most indexes that each name has on any right side."""
+    sides = (ln.law if isinstance(ln, tree.DrawStatement) else ln.value for ln in lines)
+    found: dict[Node, int] = {}
+    for node in tree.walk(*filter(None, sides)):
+        name, depth = (node.base, len(node.indexes)) if isinstance(node, Index) else (node, 0)
+        if isinstance(name, Name):
+            found[name] = max(found.get(name, 0), depth)
+    return found

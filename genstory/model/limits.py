@@ -7,7 +7,7 @@ from math import inf
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import ordered, shape_of, size_of
+from genstory.algebra.axes import STATE, Axis, ordered, shape_of, size_of
 from genstory.algebra.expression import Expression, constant, postorder, symbols_in
 from genstory.algebra.linear import affine, elements_of
 from genstory.algebra.ranges import Range, value_range
@@ -43,6 +43,8 @@ def _direct_limit(x: Expression, lower: Expression, upper: Expression) -> Limit 
     symbols = symbols_in(x)
     if len(symbols) != 1:
         return None
+    if x.operation == "multiply" and not (symbols[0].axes or lower.axes or upper.axes):
+        x = _at_extremes(x)
     form = affine(x, symbols)
     axes = ordered(x.axes, lower.axes, upper.axes)
     found = elements_of(form, axes) if form and form.offset.is_constant else None
@@ -56,6 +58,14 @@ def _direct_limit(x: Expression, lower: Expression, upper: Expression) -> Limit 
         np.minimum.at(high, places[used], np.maximum(*ends)[used] + 0.0)
         return Limit(source, _compact(low, source), _compact(high, source))
     return None
+
+
+def _at_extremes(product: Expression) -> Expression:
+    """A number times a long column is bounded by the column's least and greatest entries."""
+    number, column = sorted(product.arguments, key=lambda part: part.is_constant)
+    if number.axes or not column.is_constant:
+        return product
+    return number * constant(value_range(column), (Axis(STATE, "extreme", 2),))
 
 
 def _passed_on(

@@ -237,6 +237,12 @@ class Context:
         if node.operator in tree.COMPARISONS and (sides := compared_labels(self, node)):
             return combined(_OPERATORS[node.operator], sides)
         left, right = self.number(node.left), self.number(node.right)
+        if node.operator == "·" and node.right == Unary("ᵀ", node.left) and len(left.shape) < 2:
+            text = to_text(node.left)
+            fix = (
+                f"Write S[j, k] = {text}[j]*{text}[k] for a matrix, or {text}·{text} for a number."
+            )
+            raise StoryError("this may be an outer or an inner product.", node.span, fix=fix)
         if node.operator == "·" and left.shape and right.shape:
             return dot(left, right)
         ranks = sorted((len(left.shape), len(right.shape)))

@@ -7,6 +7,7 @@ from genstory.model.calls import Written
 from genstory.model.lines import Line
 from genstory.model.scope import Scope, reference_to
 from genstory.model.spread import settle
+from genstory.model.targets import base_name, is_reference
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Unary, Vector
 
@@ -104,31 +105,42 @@ class Ranks:
 
     def _binary(self, node: Binary) -> int:
         left, right = self.rank(node.left), self.rank(node.right)
-        if node.operator in ("+", "-", "·") and (left == 0) != (right == 0):
-            wanted = 1 if node.operator == "·" else max(left, right)
-            narrow = node.left if left == 0 else node.right
-            self.demand(narrow, wanted if node.operator == "·" or not self._is_said(narrow) else 0)
-            if node.operator == "·":
-                left, right = left or self.rank(node.left), right or self.rank(node.right)
-        elif (
-            node.operator == "·"
-            and not left
-            and not self.scope.sources_in(node) - {*self.scope.places}
-        ):
+        narrow = node.right if left else node.left
+        if node.operator in ("+", "-") and (left == 0) != (right == 0):
+            law = self._law_of(narrow)
+            is_said = law and not law.isotropic and self.scope.draws[base_name(narrow)].indexes
+            self.demand(narrow, 0 if is_said else max(left, right))
+        if node.operator != "·":
+            return max(left, right)
+        if (left == 0) != (right == 0):
+            self.demand(self._nearest_factor(node) if right else narrow, 1)
+        elif not left and self.scope.sources_in(node) <= self.scope.places.keys():
             for side in (node.left, node.right):  # W·z, with z ~ Normal(0, I)
-                law = self.laws.get(
-                    getattr(side.base if isinstance(side, Index) else side, "name", "")
-                )
+                law = self._law_of(side)
                 self.demand(side, int(bool(law and law.isotropic)))
-        dotted = node.operator == "·" and left and right
-        return left + right - 2 if dotted else max(left, right)
+        left, right = left or self.rank(node.left), right or self.rank(node.right)
+        return left + right - 2 if left and right else max(left, right)
 
-    def _is_said(self, node: Node) -> bool:
-        """Whether the node is one number a row by its own line, `theta[i] ~ Normal(0, 1)`."""
-        name = node.base if isinstance(node, Index) else node
-        line = self.scope.draws.get(name.name) if isinstance(name, Name) else None
-        law = self.laws.get(line.name) if line else None
-        return bool(line and law and line.indexes and not law.isotropic)
+    def _law_of(self, node: Node) -> Written | None:
+        return self.laws.get(base_name(node)) if is_reference(node) else None
+
+    def _nearest_factor(self, dot: Binary) -> Node:
+        """In k*w·x, with no brackets, it is w that meets x."""
+        left = dot.left
+        bare = left.span.start == dot.span.start
+        if isinstance(left, Binary) and left.operator in "*·" and bare:
+            return left.right if self.scope.unknowns_in(left.right) else left
+        return left
+
+    def _factor_to_widen(self, node: Binary) -> Node | None:
+        """Which side of a product takes the axis that the product needs, if that is clear."""
+        sides = [side for side in (node.left, node.right) if self.scope.unknowns_in(side)]
+        first_wins = node.operator in ("/", "^") or (node.operator == "·" and self.rank(node.right))
+        if len(sides) == 2 and not first_wins:  # in tau*z, a positive tau is the scale
+            laws = [self._law_of(side) for side in sides]
+            scales = [law is not None and law.family.support.lower == 0 for law in laws]
+            sides = [sides[scales.index(False)]] if sum(scales) == 1 else []
+        return sides[0] if sides else None
 
     def _call(self, call: Call) -> int:
         function = self.scope.script.function(call)
@@ -162,16 +174,9 @@ class Ranks:
                 self.demand(left, rank)
                 self.demand(right, rank)
             case Binary(operator, left, right) if rank and self.rank(node) < rank:
-                movable = [side for side in (left, right) if self.scope.unknowns_in(side)]
-                if (
-                    len(movable) == 1
-                    or operator in ("/", "^")
-                    or (operator == "·" and self.rank(right))
-                ):
-                    other = right if movable[:1] == [left] else left
-                    extra = 1 if operator == "·" and self.rank(other) else 0
-                    for side in movable[:1]:
-                        self.demand(side, rank + extra)
+                if side := self._factor_to_widen(node):
+                    other = right if side is left else left
+                    self.demand(side, rank + (operator == "·" and self.rank(other) > 0))
             case Call(_, (argument,)) if self.scope.script.function(node).kind == "element":
                 self.demand(argument, rank)
 

@@ -47,7 +47,16 @@ class Scope:
 
     @cached_property
     def range_indexes(self) -> set[str]:
-        return {loop.index for line in self.lines for loop in line.ranges}
+        """The indexes that have values: by a `for`, or by use as both, in `b[k]*x^k`."""
+        found = {loop.index for line in self.lines for loop in line.ranges}
+        for line in self.lines:
+            nodes = (reference_to(line), *line.nodes())
+            indexes = {i for n in tree.walk(*nodes) if isinstance(n, Index) for i in n.indexes}
+            both = (name.name for name in values_in(*nodes) if name in indexes)
+            found |= {
+                name for name in both if name not in ("i", "t") and not self.has_meaning(name)
+            }
+        return found
 
     @cached_property
     def row_indexes(self) -> set[str]:

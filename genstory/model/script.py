@@ -14,7 +14,7 @@ from genstory.model.lines import Line, ordered_definitions, ordered_names, refus
 from genstory.model.options import read_constants, read_families, read_functions, read_labels
 from genstory.names import canonical
 from genstory.syntax import tree
-from genstory.syntax.parse import parse
+from genstory.syntax.parse import MAXIMUM_LENGTH, parse
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary
 
@@ -91,6 +91,7 @@ def read_script(
             statements[MAXIMUM_LINES].span,
             fix="Use vectors and indexes in place of repeated lines.",
         )
+    _refuse_long_lists(statements)
     spellings = {canonical(n.name): n.name for n in reversed(tree.names_in(*statements))}
     own = read_functions(functions)
     script = Script(text, statements, {}, {}, own, read_families(families), spellings)
@@ -110,6 +111,21 @@ def read_script(
     ordered_definitions(lines)
     ordered_names(lines, script.is_statistic)
     return script
+
+
+def _refuse_long_lists(statements: Sequence[tree.Statement]) -> None:
+    """`a, b, … ~` repeats its right side for each name, which counts towards the limits."""
+    names = size = 0
+    for statement in statements:
+        if isinstance(statement, tree.DrawStatement):
+            names += len(statement.targets)
+            size += len(statement.targets) * (statement.span.end - statement.targets[-1].span.end)
+            if names > MAXIMUM_LINES or size > MAXIMUM_LENGTH:
+                raise StoryError(
+                    f"the story draws more than {MAXIMUM_LINES:,} names, or too long a list.",
+                    statement.span,
+                    fix="Use vectors and indexes in place of repeated names.",
+                )
 
 
 def _compared(condition: Node) -> list[Node]:
@@ -154,14 +170,12 @@ def written_lines(script: Script) -> list[Line]:
         elif isinstance(statement, tree.DrawStatement):
             lines.extend(_draw_line(script, statement, target) for target in statement.targets)
     refuse_repeats(lines)
-    if len(lines) > MAXIMUM_LINES:
-        fix = "Use vectors and indexes in place of repeated names."
-        raise StoryError(f"the story has more than {MAXIMUM_LINES:,} names.", fix=fix)
     return lines
 
 
 def _draw_line(script: Script, statement: tree.DrawStatement, target: Node) -> Line:
-    own = script.normalised(statement)  # a copy, so that `a, b ~` share no axis by accident
+    # A copy, so that `a, b ~` share no axis by accident.
+    own = script.normalised(replace(statement, targets=()))
     law = None if own.law is None else read_law(own.law, script.families)
     name, indexes = _named(target)
     return Line(name, target, indexes, own.ranges, law=law, modifiers=read_modifiers(own.modifiers))

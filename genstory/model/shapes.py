@@ -92,7 +92,9 @@ class Shapes:
             return self._names[name]
         rank = self.ranks.of.get(name, 0)
         span = self.scope.span_of(name) if rank else Span()
-        priority = _BY_PARAMETER if self.scope.unknowns_in(Name(name)) else _BY_DATA
+        priority = (
+            _BY_DATA if self.scope.sources_in(Name(name)) <= self.columns.keys() else _BY_PARAMETER
+        )
         stem = name if name.isidentifier() else "_".join(filter(str.isidentifier, _words(name)))
         shape = self._names[name] = tuple(
             self._new(span, name, priority, f"{stem}_dim") for _ in range(rank)
@@ -247,16 +249,23 @@ class Shapes:
             "not",
         )
 
+    def _range(self, loop: tree.Range, line: Line) -> None:
+        """A range that no index uses gives the length of the family's own vector, if it has one."""
+        used = Name(loop.index) in tree.names_in(line.target, *line.indexes, *line.nodes())
+        if loop.index in self.scope.row_indexes or (not used and loop.index in ("i", "n", "t")):
+            return
+        own = self._index(line, Name(loop.index, span=loop.span))
+        own.root.fixed = self._span_of_numbers(loop.first, loop.last)
+        law = self.ranks.laws.get(line.name) if line.law else None
+        if not used and law and law.family.has_axis:
+            join(self._own(law.call, to_text(law.call)), own, loop.span)
+        elif not used:
+            fix = f"Index something by it, as in {line.name}[{loop.index}], or drop the range."
+            raise StoryError(f"this line does not use {loop.index}.", loop.span, fix=fix)
+
     def _line(self, line: Line) -> None:
         for loop in line.ranges:
-            if Name(loop.index) not in tree.names_in(line.target, *line.indexes, *line.nodes()):
-                if loop.index in ("i", "n", "t"):  # y ~ Normal(mu, 1) for i in 1..N
-                    continue
-                fix = f"Index something by it, as in {line.name}[{loop.index}], or drop the range."
-                raise StoryError(f"this line does not use {loop.index}.", loop.span, fix=fix)
-            if loop.index not in self.scope.row_indexes:
-                own = self._index(line, Name(loop.index, span=loop.span))
-                own.root.fixed = self._span_of_numbers(loop.first, loop.last)
+            self._range(loop, line)
         target = self._shape(reference_to(line), line)
         for index in self.scope.group_indexes(line):
             self._index(line, index)

@@ -59,8 +59,12 @@ def settle(scope: Scope, law: Written, target_rank: int, rank: Callable[[Node], 
     named = is_reference(spread) and canonical(base_name(spread)).startswith("Sigma")
     lineless = is_reference(spread) and not scope.has_meaning(base_name(spread))
     factor = _multiple_of_identity(scope, spread, rank)
-    if factor is None and law.family is MV_NORMAL and isinstance(spread, Number):
-        factor = spread
+    if (
+        factor is None
+        and law.family is MV_NORMAL
+        and (isinstance(spread, Number) or is_square(spread))
+    ):
+        factor = None if rank(spread) else spread
     if factor is not None:
         return Written(
             law.call, NORMAL, {"mu": mean, meaning: factor}, _form(NORMAL, meaning), isotropic=True

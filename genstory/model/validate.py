@@ -7,8 +7,9 @@ from math import inf
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import ROW, Axes, ordered
+from genstory.algebra.axes import ROW, Array, Axes, ordered
 from genstory.algebra.expression import (
+    ZERO,
     Expression,
     apply,
     constant,
@@ -74,7 +75,7 @@ def check_shares(model: BoundModel) -> None:
 def _rules(model: BoundModel, draw: Draw) -> Iterator[_Rule]:
     law = draw.law
     anything = (Domain(), law.bound(-inf), law.bound(inf))
-    if not draw.weight.is_constant:
+    if draw.is_observed:
         yield _Rule(draw.weight, "a weight", NON_NEGATIVE, law.bound(0.0), anything[2])
     roots = [draw.value, *law.expressions()]
     moving = dependents(roots, [x for x in symbols_in(*roots) if x not in model.rows])
@@ -129,6 +130,9 @@ def _outcome_rules(draw: Draw, law: Law) -> Iterator[_Rule]:
                 *draw.censoring.limits,
                 fix="Record it as the bound.",
             )
+        both = draw.censoring.left * draw.censoring.right
+        fix = "Censor each row on one side at most."
+        yield _Rule(both, "censored on both sides", Domain(), ZERO, ZERO, fix=fix)
         for flag in (draw.censoring.left, draw.censoring.right):
             fix = "Write a comparison, such as right_if=status == 1."
             yield _Rule(
@@ -153,6 +157,8 @@ def _check(model: BoundModel, columns: Mapping[str, Column], draw: Draw, rule: _
         return
     lower = lower if lower.is_constant else constant(value_range(lower, model.ranges)[0])
     upper = upper if upper.is_constant else constant(value_range(upper, model.ranges)[1])
+    if _plainly_valid(x.detail, lower, upper, rule.domain):
+        return
     inside = (lower < x) * (x < upper) if rule.domain.open else (lower <= x) * (x <= upper)
     valid = inside * (abs(x) < inf) * _of_its_kind(x, rule)
     faulty = op.equal(valid, 0) * apply("not_equal", counted, 0)
@@ -171,6 +177,17 @@ def _check(model: BoundModel, columns: Mapping[str, Column], draw: Draw, rule: _
         value,
         _allowed(rule.domain, low, high),
     )
+
+
+def _plainly_valid(values: Array, lower: Expression, upper: Expression, domain: Domain) -> bool:
+    """The usual case, decided from the extremes without a copy of the data."""
+    if domain.kind not in ("real", "integer"):
+        return False
+    low, high = np.min(values), np.max(values)
+    gaps = (float(low) - float(np.max(lower.detail)), float(np.min(upper.detail)) - float(high))
+    if not (np.isfinite([low, high]).all() and (min(gaps) > 0 if domain.open else min(gaps) >= 0)):
+        return False
+    return domain.kind == "real" or np.array_equal(np.floor(values), values)
 
 
 def _of_its_kind(x: Expression, rule: _Rule) -> Expression | float:
@@ -217,6 +234,9 @@ def _error(
     shown = "an undefined value" if np.isnan(value) else f"{value:g}"
     what = rule.what if rule.what.startswith("in ") else f"as {rule.what}"
     if not sources:
+        allowed += "; for no bound write Flat() or HalfFlat()" * (
+            "of Uniform" in what and abs(value) == inf
+        )
         return StoryError(f"{shown} is not allowed {what}.", draw.span, fix=f"It takes {allowed}.")
     feed = sources[0]
     column, place = columns[str(feed.column)], [at.get(axis, 0) for axis in feed.axes]

@@ -1,8 +1,9 @@
 """The nodes of a parsed story. Equality ignores where in the text a node stood."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any, cast
 
 from genstory.errors import Span
 
@@ -97,12 +98,17 @@ type Statement = DrawStatement | DefinitionStatement | ConstraintStatement
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
-def children(node: Node) -> Iterator[Node]:
-    for member in fields(node):
-        value = getattr(node, member.name)
-        for item in value if isinstance(value, tuple) else (value,):
-            if isinstance(item, Node):
-                yield item
+@cache
+def _members(kind: Any) -> tuple[str, ...]:
+    return tuple(member.name for member in fields(kind) if member.name != "span")
+
+
+def children(node: Node) -> list[Node]:
+    found: list[Node] = []
+    for name in _members(type(node)):
+        value = getattr(node, name)
+        found += value if isinstance(value, tuple) else (value,) if isinstance(value, Node) else ()
+    return found
 
 
 def walk(*roots: Node) -> Iterator[Node]:
@@ -111,7 +117,7 @@ def walk(*roots: Node) -> Iterator[Node]:
     while pending:
         node = pending.pop()
         yield node
-        pending.extend(reversed(list(children(node))))
+        pending.extend(reversed(children(node)))
 
 
 def names_in(*roots: Node) -> list[Name]:
@@ -120,12 +126,10 @@ def names_in(*roots: Node) -> list[Name]:
 
 def rewrite[Kind: Node](node: Kind, rule: Callable[[Node], Node]) -> Kind:
     """The tree with the rule applied to each node, from the leaves up."""
-    changes: dict[str, Any] = {}
-    for member in fields(node):
-        value = getattr(node, member.name)
-        if isinstance(value, Node):
-            changes[member.name] = rewrite(value, rule)
-        elif isinstance(value, tuple):
-            changes[member.name] = tuple([rewrite(item, rule) for item in value])
-    rewritten: Any = rule(replace(node, **changes))
-    return rewritten  # type: ignore[no-any-return]
+    parts = []
+    for name in _members(type(node)):
+        value = getattr(node, name)
+        if isinstance(value, tuple):
+            value = tuple([rewrite(item, rule) for item in value])
+        parts.append(rewrite(value, rule) if isinstance(value, Node) else value)
+    return cast(Kind, rule(type(node)(*parts, span=node.span)))
