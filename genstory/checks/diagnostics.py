@@ -28,7 +28,7 @@ def posterior_of(idata: "xr.DataTree") -> dict[str, Any]:
 
 def spread_out(positions: Array, most: int) -> Array:
     count = min(len(positions), most)
-    return positions[np.linspace(0, len(positions) - 1, count).round().astype(int)]
+    return positions.take(np.linspace(0, len(positions) - 1, count).round().astype(np.intp))
 
 
 def _statistic(name: str, sample: Array, **options: Any) -> Array:
@@ -53,7 +53,7 @@ def diagnostics(idata: "xr.DataTree") -> Iterator[Check]:
         return
     yield from _mixing(drawn)
     if stats is not None and "diverging" in stats.data_vars:
-        yield _divergences(stats["diverging"].values)
+        yield _divergences(np.asarray(stats["diverging"]))
     if stats is not None and "pareto_k" in stats.attrs:
         yield _pareto_k(float(np.max(stats.attrs["pareto_k"])))
 

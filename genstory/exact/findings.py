@@ -45,7 +45,7 @@ def sources(model: BoundModel, *roots: Expression) -> set[Expression]:
 
 def entangled(model: BoundModel) -> dict[str, str]:
     """The draws that a missing value ties to another, each with the name that is missing."""
-    ties = {}
+    ties: dict[str, str] = {}
     for gappy in (draw for draw in model.observed if np.any(draw.missing.detail)):
         own = sources(model, gappy.symbol)
         users = [draw for draw in model.draws if own & sources(model, *draw.inputs(), draw.weight)]
@@ -102,7 +102,7 @@ def log_evidence(model: BoundModel, found: tuple[Finding, ...]) -> float | None:
     """The log probability of all that is observed, if every block has a closed form for it."""
     total = 0.0
     for finding in found:
-        flat = finding.solution and log_flat_priors(finding.block)
+        flat = log_flat_priors(finding.block) if finding.solution else None
         if finding.solution is None or flat is None:
             return None
         total += finding.solution.log_integral + flat

@@ -102,7 +102,7 @@ def _claim(owners: Array, rows: Rows, names: str) -> None:
     owners[columns] = np.where(owners[columns] == UNSEEN, claimed, owners[columns])
     if np.any(owners[columns] != claimed):
         raise NoClosedForm(
-            f"{names} does not scale the priors and the noise alike (a mean's Normal prior is "
+            f"the priors and the noise are not scaled alike by {names} (a mean's Normal prior is "
             "conjugate when its variance is a multiple of the noise's)"
         )
 

@@ -107,7 +107,7 @@ HALF_NORMAL = Likelihood(
     "HalfNormal",
     ("sigma",),
     lambda x, sigma: [Factor(sigma, -1, x * x / 2, -2)],
-    ("(half the observations)", "(half the sum of squares)"),
+    ("(half the degrees of freedom)", "(half the sum of squares)"),
 )
 WEIBULL = Likelihood(
     "Weibull",

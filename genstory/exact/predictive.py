@@ -9,7 +9,7 @@ from scipy import stats
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axes, ordered
-from genstory.algebra.expression import ZERO, Expression, symbols_in
+from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
 from genstory.data.table import Column, Table
 from genstory.errors import GenstoryError
 from genstory.exact.findings import findings, sources
@@ -170,7 +170,9 @@ def _normal(draw: Draw, parts: Sequence[Part], axes: Axes) -> Marginal | None:
 
 
 def _vectors(draw: Draw, matrices: Matrices, means: Means | None, axes: Axes) -> Marginal:
-    found = vectors_of(replace(draw, value=ZERO), matrices.unknown, means and means.unknown)
+    found = vectors_of(
+        replace(draw, value=ZERO), matrices.unknown, means.unknown if means else None
+    )
     centre, multiple = -found.offset, found.multiple
     if means:
         centre = centre - found.slope[:, None] * means.centre[found.mean]
@@ -179,7 +181,7 @@ def _vectors(draw: Draw, matrices: Matrices, means: Means | None, axes: Axes) ->
     scale = np.sqrt(np.diagonal(matrices.psi, 0, -2, -1)[found.matrix] * multiple[:, None] / nu)
     own = (*draw.axes, *draw.law.event_axes)
     given = (
-        op.constant(x.reshape([axis.size for axis in own]), own).array(axes)
+        constant(x.reshape([axis.size for axis in own]), own).array(axes)
         for x in np.broadcast_arrays(nu, centre, scale)
     )
     return Marginal("StudentT", tuple(given))
@@ -258,7 +260,7 @@ def predictive(script: Script, model: BoundModel, table: Table | None, new: obje
     wanted = [draw.name for draw in model.observed if _needs(model, draw) <= {*given, *fixed}]
     longer = _unseen(with_rows(script, model, old, _padded(model, old, given))[1], count)
     row = 0 if all(column.is_scalar for column in given.values()) else slice(None)
-    laws = {}
+    laws: dict[str, Any] = {}
     for found in findings(longer):
         for draw in found.block.observed if found.solution else ():
             rows = row_axis(draw)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from scipy import optimize, special
+from scipy import ndimage, optimize, special
 from scipy.interpolate import CubicSpline
 
 from genstory.algebra import operations as op
@@ -16,6 +16,7 @@ from genstory.algebra.axes import BATCH, Array, Axis, shape_of, size_of
 from genstory.algebra.expression import symbol
 from genstory.algebra.program import Program
 from genstory.exact.layout import Layout
+from genstory.exact.marginals import shown
 from genstory.model.bound import BoundModel
 from genstory.model.density import total_density
 from genstory.plan.coordinates import within_reach
@@ -25,8 +26,9 @@ type Kind = Literal["mle", "map"]
 MOST_WORK = 60_000_000  # nodes times rows
 ACCURACY = 2e-3  # of a probability: the most by which halving the grid may move it
 _REACH = 7.0  # the grid runs to sinh(7), or 548, times the posterior's width
-_NODES = {1: (561, 1), 2: (113, 85)}
+_NODES = {1: ((561, 1), (8401, 1)), 2: ((113, 85), (449, 337))}  # the second if the first fails
 _AT_ONCE = 32
+_NEGLIGIBLE = 30.0  # below the top, on the log scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +89,6 @@ class Numerical:
         return found if self.curves.ndim else float(found[0])
 
     def __repr__(self) -> str:
-        from genstory.exact.marginals import shown
-
         return f"mean {shown(self.mean)}, sd {shown(self.sd)}, {self.label}"
 
 
@@ -185,21 +185,24 @@ def integrate(block: BoundModel) -> Integral | None:
         and u.support.upper.is_constant
         for u in block.unknowns
     )
-    if size not in _NODES or not plain or size * np.prod(_NODES[size]) * rows > MOST_WORK:
+    grids = [nodes for nodes in _NODES.get(size, ()) if size * np.prod(nodes) * rows <= MOST_WORK]
+    if not grids or not plain:
         return None
     with np.errstate(all="ignore"):
-        return _integral(block, Surface(block), size)
+        surface = Surface(block)
+        located = _located(surface, size)
+        found = (_integral(block, surface, *located, grid) for grid in grids) if located else ()
+        return next(filter(None, found), None)
 
 
-def _integral(block: BoundModel, surface: Surface, size: int) -> Integral | None:
-    located = _located(surface, size)
-    if located is None:
-        return None
-    centre, covariance = located
+def _integral(
+    block: BoundModel, surface: Surface, centre: Array, covariance: Array, counts: tuple[int, int]
+) -> Integral | None:
+    size = len(centre)
     curves = np.empty(size, dtype=object)
     for k in range(size):
-        nodes, log_weights = _grid(centre, covariance, k)
-        heights = surface.heights(nodes)
+        nodes, log_weights = _grid(centre, covariance, k, counts)
+        heights = _heights(surface, nodes, log_weights)
         curves[k] = _curve(surface, k, nodes[:, 0, k], heights["density"] + log_weights)
         if curves[k] is None:
             return None
@@ -209,6 +212,20 @@ def _integral(block: BoundModel, surface: Surface, size: int) -> Integral | None
         for u in block.unknowns
     }
     return Integral(block, marginals, surface, starts, np.linalg.cholesky(covariance))
+
+
+def _heights(surface: Surface, nodes: Array, log_weights: Array) -> dict[str, Array]:
+    """A table is filled in only near where every fourth node shows any mass."""
+    if nodes.shape[1] == 1:
+        return surface.heights(nodes)
+    coarse = surface.heights(nodes[::4, ::4])["density"] + log_weights[::4, ::4]
+    seen = np.zeros(nodes.shape[:2], dtype=bool)
+    seen[::4, ::4] = coarse >= coarse.max() - _NEGLIGIBLE
+    near = ndimage.maximum_filter(seen, size=9)
+    heights = {kind: np.full(near.shape, -np.inf) for kind in ("mle", "map", "density")}
+    for kind, found in surface.heights(nodes[near]).items():
+        heights[kind][near] = found
+    return heights
 
 
 def _located(surface: Surface, size: int) -> tuple[Array, Array] | None:
@@ -249,10 +266,10 @@ def _uncorrelated(surface: Surface, centre: Array, frame: Array, top: float) -> 
     return np.asarray(np.linalg.inv(np.linalg.cholesky(curvature)).T)
 
 
-def _grid(centre: Array, covariance: Array, k: int) -> tuple[Array, Array]:
+def _grid(centre: Array, covariance: Array, k: int, counts: tuple[int, int]) -> tuple[Array, Array]:
     """Nodes whose k-th coordinate is the same along each row, and their log weights."""
     size = len(centre)
-    outer, inner = (np.linspace(-_REACH, _REACH, n) * (n > 1) for n in _NODES[size])
+    outer, inner = (np.linspace(-_REACH, _REACH, n) * (n > 1) for n in counts)
     along = covariance[k] / np.sqrt(covariance[k, k])
     across = np.sqrt(np.maximum(np.diag(covariance) - along**2, 0)) * (np.arange(size) != k)
     nodes = centre + np.sinh(outer)[:, None, None] * along + np.sinh(inner)[:, None] * across

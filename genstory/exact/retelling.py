@@ -21,7 +21,7 @@ from genstory.model.bound import BoundModel, Unknown
 from genstory.model.script import Script, read_script
 from genstory.syntax import tree
 from genstory.syntax.parse import parse_expression
-from genstory.syntax.printing import name_text, number_text, to_text
+from genstory.syntax.printing import name_text, to_text
 
 _MOST_WRITTEN = 16  # numbers of an array in the text; more go among the constants
 _FIX = "Use exact.update, which needs no story."
@@ -34,7 +34,7 @@ def _refusal(unknown: Unknown, why: str) -> GenstoryError:
 
 def _literal(values: Any) -> str:
     array = np.asarray(values)
-    return f"[{', '.join(map(_literal, array))}]" if array.ndim else number_text(float(array))
+    return f"[{', '.join(map(_literal, array))}]" if array.ndim else f"{array + 0.0:.15g}"
 
 
 class _Writer:
@@ -88,7 +88,7 @@ class _Writer:
         unknown, matrices = part.unknown, part.matrices
         if len(part.kappa) > 1:
             raise _refusal(unknown, "it is several vectors that are tied to a covariance")
-        kappa, matrix = number_text(part.kappa[0]), self.name(matrices.unknown)
+        kappa, matrix = _literal(part.kappa[0]), self.name(matrices.unknown)
         spread = f"precision={kappa}*{matrix}" if matrices.is_inverted else f"{matrix}/{kappa}"
         return self.line(
             unknown, f"MvNormal({self.array(unknown, 'mean', part.centre[0])}, {spread})"

@@ -151,3 +151,10 @@ def test_one_chain_and_very_short_chains():
     good = np.random.default_rng(1).normal(size=(1, 4000))
     assert [check.passed for check in diagnostics(tree(a=good))] == [True, True]
     assert [check.passed for check in diagnostics(tree(a=good[:, :2]))] == [False]
+
+
+def test_a_sampler_stuck_in_one_of_two_modes_fails():
+    exact = gs.Story("y ~ Cauchy(m, 0.3)").exact({"y": [-5, 5]})
+    assert exact.quadrature["m"].marginal().cdf(0) == pytest.approx(0.5, abs=2e-3)
+    (check,) = check_draws(tree(m=stats.cauchy(5, 0.3).rvs(SHAPE, random_state=1)), exact)
+    assert not check.passed

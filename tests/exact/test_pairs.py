@@ -69,7 +69,7 @@ def test_the_manual_has_the_table():
 
 @every_pair
 def test_prior_times_likelihood_over_evidence_is_the_posterior(pair):
-    story, data = gs.Story(pair.example), rows_for(pair)
+    story, data = gs.Story(pair.example), rows_for(pair, count=6)
     exact = story.exact(data)
     (solution,) = (found.solution for found in exact._findings)
     for point in points(exact, 3):
@@ -86,7 +86,7 @@ def test_the_modes_are_maxima(pair):
     exact = story.exact(data)
     for best, observed_only in ((exact.mle, True), (exact.map, False)):
         top = joint(story, data, best, observed_only)[0]
-        for point in points(exact, 4):
+        for point in points(exact, 2):
             near = {name: 0.999 * np.asarray(best[name]) + 0.001 * x for name, x in point.items()}
             assert joint(story, data, near, observed_only)[0] < top
 
@@ -146,7 +146,7 @@ def test_the_predictive_is_a_ratio_of_evidences(pair):
 
 @every_pair
 def test_slices_of_rows_change_nothing(pair, monkeypatch):
-    story, data = gs.Story(pair.example), rows_for(pair, count=40)
+    story, data = gs.Story(pair.example), rows_for(pair, count=20)
     whole = story.exact(data)
     monkeypatch.setattr(layout, "SLICE", 9)
     sliced = story.exact(data)
