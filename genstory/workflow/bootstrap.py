@@ -160,7 +160,7 @@ def bootstrap(
     if effects := [u.name for u in model.latents if not row_axis(u.axes)]:
         message = (
             "Rows were resampled and groups were not, so the spread leaves out that of "
-            f"{listed(effects)} over new groups. gs.study(story, dict(fit.mle)) draws them afresh."
+            f"{listed(effects)} over new groups. gs.study(story, fit.mle) draws them afresh."
         )
         notices.append(Notice("groups", message, tuple(effects)))
     index = pd.MultiIndex.from_product(

@@ -161,7 +161,7 @@ def calibrate(
     ranks = pd.DataFrame(
         np.vstack(run_tasks("Calibrating", tasks, executor, progress)), columns=names
     )
-    notices = []
+    notices = source.notices
     if lacking := [name for name in names if ranks[name].isna().any()]:
         message = (
             f"Some replications gave no draws of {listed(lacking)}, which counts as a failure."

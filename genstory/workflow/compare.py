@@ -135,9 +135,10 @@ def _loo(fitted: Fitted) -> tuple[Array, Array, dict[str, float]]:
     from arviz_stats import loo
 
     terms, counts = _by_row(fitted)
-    pointwise, shapes = terms[0].copy(), np.zeros(len(counts))
-    moving = np.ptp(terms, axis=0) > 0  # leaving out a row whose density is fixed changes nothing
-    effective = 0.0
+    log_count = np.log(len(terms))
+    pointwise, shapes = log_count - special.logsumexp(-terms, axis=0), np.zeros(len(counts))
+    # Where many draws share the largest weight, as with a discrete parameter, there is no tail.
+    moving = (terms == terms.min(axis=0)).sum(axis=0) < min(len(terms) / 5, 3 * len(terms) ** 0.5)
     if moving.any():
         own = terms[:, moving].reshape(*sample_shape(fitted), -1)
         groups = {
@@ -148,10 +149,9 @@ def _loo(fitted: Fitted) -> tuple[Array, Array, dict[str, float]]:
             warnings.simplefilter(
                 "ignore"
             )  # its one warning is of Pareto k, which becomes a notice
-            found = loo(xr.DataTree.from_dict(groups), pointwise=True)
+            found = loo(xr.DataTree.from_dict(groups), pointwise=True, reff=_efficiency(own))
         pointwise[moving], shapes[moving] = found.elpd_i.values, found.pareto_k.values
-        within = special.logsumexp(terms, axis=0) - np.log(len(terms))
-        effective = float(counts @ (within - pointwise))
+    effective = float(counts @ (special.logsumexp(terms, axis=0) - log_count - pointwise))
     limit = min(1 - 1 / log10(max(len(terms), 11)), 0.7)
     summary = {
         "elpd_loo": float(counts @ pointwise),
@@ -159,6 +159,14 @@ def _loo(fitted: Fitted) -> tuple[Array, Array, dict[str, float]]:
         "p_loo": effective,
     }
     return pointwise, counts, summary | {"high_k": int(np.sum(shapes > limit))}
+
+
+def _efficiency(terms: Array) -> float:
+    """Effective draws for each draw, which sets how long a tail ArviZ fits."""
+    from arviz_stats import ess
+
+    total = xr.DataArray(terms.sum(axis=-1), dims=("chain", "draw"))
+    return float(np.clip(np.nan_to_num(ess(total, method="mean", relative=True), nan=1), 0.01, 1))
 
 
 def _error(terms: Array, counts: Array) -> float:

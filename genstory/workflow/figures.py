@@ -29,7 +29,7 @@ def _panels(count: int, columns: int = 3, width: float = 3.6) -> tuple["Figure",
 
     columns = min(count, columns)
     rows = ceil(count / columns)
-    size = (max(width * columns, 6.0), max(2.7 * rows, 3.6))
+    size = (max(width * columns, 7.0), max(2.7 * rows, 3.6))
     figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)
     for spare in grid.flat[count:]:
         spare.remove()
@@ -82,6 +82,7 @@ def prediction(
         joined = len(table) >= 8 and len(set(along)) == len(along)
         panel.plot(along, table["mean"], "-" if joined else "o", color=colour, label="mean")
     ordinate = f"probability of {name} = {shares[1][2:-1]}" if len(shares) == 2 else name
+    ordinate = f"probability of each {name}" if len(shares) > 2 else ordinate
     panel.set(
         xlabel=_text(x_name), ylabel=_text(ordinate), title=f"Predicted from the {TITLES[using]}"
     )

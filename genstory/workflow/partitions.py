@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
+from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axis, without
 from genstory.algebra.expression import Expression, postorder
 from genstory.data.read import as_table
@@ -246,6 +247,8 @@ def _monomials(
         elif x.is_constant:
             same = np.array_equal(x.detail, x.detail[..., firsts], equal_nan=True)
             found[x] = _ONE if same else _ONE | {frozenset([(_place(x, atoms), 1)])}
+        elif (factor := _logged_factor(x, found)) is not None:  # an exposure, as in log(rate*days)
+            found[x] = _ONE | {frozenset([(_place(factor, atoms), 1)])}
         elif x.operation in _LINEAR or (x.operation == "where" and parts[0] == _ONE):
             found[x] = frozenset().union(*parts)
         elif x.operation in ("take", "divide") and all(part == _ONE for part in parts[1:]):
@@ -255,6 +258,15 @@ def _monomials(
         else:
             raise _refusal(f"the line for {name} mixes each row's numbers with the parameters")
     return found[root]
+
+
+def _logged_factor(x: Expression, found: dict[Expression, Monomials]) -> Expression | None:
+    if x.operation != "log" or x.arguments[0].operation not in ("multiply", "divide"):
+        return None
+    data = [part for part in x.arguments[0].arguments if found.get(part, _ONE) != _ONE]
+    if len(data) != 1 or not data[0].is_constant:
+        return None
+    return op.where(data[0], op.log(abs(data[0])), 0)
 
 
 def _place(x: Expression, atoms: list[Expression]) -> int:

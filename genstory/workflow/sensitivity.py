@@ -37,6 +37,8 @@ def sensitivity(fitted: Fitted) -> pd.DataFrame:
         total = sum((array.sum(axis=-1) for array in arrays), np.zeros(shape))
         found[part] = np.zeros(len(moving))
         if np.ptp(total) > 1e-9 and moving.any():  # scaling a flat density changes nothing
+            # ArviZ cannot fit a tail of tied weights, as a discrete parameter gives.
+            total = total + np.linspace(0, 1e-6, total.size).reshape(shape)
             own = {f"log_{part}": xr.Dataset({"total": (("chain", "draw"), total)})}
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "DataTree.ds", FutureWarning)  # ArviZ's own use

@@ -146,7 +146,7 @@ def _flattened(name: str, column: Column, is_count: bool) -> dict[str, Any]:
 def _given(script: Script, values: Mapping[str, Any] | None) -> dict[str, Any]:
     if values is not None and not hasattr(values, "items"):
         raise GenstoryError("values must be a mapping.", fix='Write it like {"theta": 0.3}.')
-    both = {**getattr(values, "latents", {}), **dict((values or {}).items())}
+    both = {} if values is None else dict(values.items())
     drawn = {canonical(line.name): line.name for line in written_lines(script)}
     return {
         drawn.get(canonical(str(name)), script.spelled(str(name))): value

@@ -10,9 +10,10 @@ import pandas as pd
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
+from genstory.algebra.expression import symbols_in
 from genstory.colours import TITLES
 from genstory.data.read import as_table
-from genstory.errors import GenstoryError, Notice, counted, listed
+from genstory.errors import GenstoryError, Notice, StoryError, counted, listed
 from genstory.model.bind import bind
 from genstory.model.bound import BoundModel, Quantity
 from genstory.model.script import Script
@@ -98,10 +99,24 @@ class Source:
 
     @classmethod
     def of(cls, teller: Simulator, seed: int) -> "Source":
+        for draw in teller.model.observed:
+            if symbols_in(draw.weight):
+                raise StoryError(
+                    "a simulated row is one observation, and this line would count it many times.",
+                    draw.span,
+                    fix="Remove weighted(…), and ask for as many rows as there are observations.",
+                )
         own, values = teller.settled([seed])
         real = bind(teller.script, table_of(own.drawn_columns(values, 1, 0)), checked=False)
         pairs = zip(_constants(real), _constants(teller.model), strict=True)
         return cls(teller, all(np.array_equal(*pair) for pair in pairs))
+
+    @property
+    def notices(self) -> list[Notice]:
+        """A class that would be hidden in real data must not pass for a column unnoticed."""
+        names = tuple(self.teller.drawn)
+        message = f"The fits see the columns {listed(names)}; columns= chooses others."
+        return [Notice("columns", message, names)] if len(names) > 1 else []
 
     def draw(
         self, count: int, seed: Sequence[int]
@@ -261,7 +276,7 @@ def study(
         for n, place, count in plan
     ]
     results = run_tasks("Studying", tasks, executor, progress)
-    frames, notices = [], []
+    frames, notices = [], sources[ns[0]].notices
     for n, source in sources.items():
         own = [result for (size, _, _), result in zip(plan, results, strict=True) if size == n]
         model, true = source.teller.model, np.vstack([result[0] for result in own])

@@ -92,6 +92,15 @@ def test_a_count_is_not_compared_with_a_density():
         gs.compare({"counts": counts, "normal": normal(2, data, draws=50)})
 
 
+def test_a_discrete_parameter_can_be_compared_and_scaled():
+    story = gs.Story("ill ~ Bernoulli(0.3) once; test ~ Bernoulli(0.2 + 0.6*ill)")
+    fit = story.fit({"test": [1, 1]}, seed=1)
+    one_left_out = (0.3 * 0.64 + 0.7 * 0.04) / (0.3 * 0.8 + 0.7 * 0.2)
+    found = gs.compare({"a": fit, "b": fit}).summary()["elpd_loo"]
+    np.testing.assert_allclose(found, 2 * np.log(one_left_out), atol=4.5 * 2 * 0.72 / 4000**0.5)
+    assert fit.sensitivity().loc["ill", "likelihood"] > 0
+
+
 def test_power_scaling_finds_a_prior_in_conflict(wide):
     assert wide.sensitivity().loc["mu", "diagnosis"] == "✓"
     assert "conflict" in normal(0.3, {"x": X + 5}).sensitivity().loc["mu", "diagnosis"]

@@ -177,3 +177,11 @@ def test_calibration_tells_a_right_sampler_from_a_wrong_one(times, extra, passed
     assert found.passed is passed
     assert str(found).startswith("✓" if passed else "✗")
     found.plot().canvas.draw()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "inputs"), [("coin", []), ("strikes", []), ("line", ["income"])])
+def test_the_sampler_is_calibrated_on_the_gallery(name, inputs):
+    example = gs.example(name)
+    data = example.data[inputs] if inputs else None
+    assert gs.calibrate(example.story, 15, 50, data=data, draws=200, seed=1).passed
