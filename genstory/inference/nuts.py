@@ -16,6 +16,8 @@ from genstory.progress import Advance
 if TYPE_CHECKING:
     from genstory.backend.native.machine import Machine
 
+# nutpie stops at a slope of exactly zero, as on a plateau. This changes no other slope's digits.
+_NUDGE = 1e-100
 # nutpie's names, and ArviZ's
 _STATISTICS = {
     "diverging": "diverging",
@@ -67,7 +69,7 @@ def run_nutpie(job: Job, advance: Advance) -> Chains:
             return _run(job, lambda start: _interpreted(job, start), 1, advance)
         from genstory.backend.native.machine import Listing, Machine
 
-        listing = Listing(*job.frame.applied(job.objective))
+        listing = Listing(*job.frame.applied(job.objective), _NUDGE)
         failures: list[BaseException] = []
         # Threads that keep handing the GIL to one another are slower than one.
         threads = 1 if listing.needs_python and not listing.long else cores()
@@ -109,7 +111,7 @@ def _interpreted(job: Job, start: Array) -> Any:
     def density(white: Array) -> tuple[float, Array]:
         with np.errstate(all="ignore"):
             value, gradient = job.objective.value_and_gradient(job.frame.points(white))
-            slope = job.frame.slope(gradient)
+            slope = job.frame.slope(gradient) + _NUDGE
         return (value, slope) if np.isfinite(slope).all() else (-np.inf, np.zeros(start.size))
 
     def keep(*_: Any) -> Callable[[Array], dict[str, Array]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtri
 
 from genstory.algebra.axes import Array, Axes, shape_of
 from genstory.errors import Notice, counted, listed
@@ -61,14 +62,13 @@ def nuts(
     count, draws = shape_of(batch)
 
     def attempt(frame: whitening.Frame, tuning: Tuning, label: str) -> Chains:
-        starts = [whitening.dispersed(objective, frame, rng) for _ in range(count)]
-        for white in starts:
-            value, gradient = objective.value_and_gradient(frame.points(white))
-            if not (np.isfinite(value) and np.isfinite(gradient).all()):
-                raise Intractable(
-                    "no values were found at which it has a density and a slope. Check that the "
-                    "priors allow values under which the data are possible"
-                )
+        found = (whitening.dispersed(objective, frame, rng) for _ in range(count))
+        starts = [start for start in found if start is not None]
+        if len(starts) < count:
+            raise Intractable(
+                "no values were found at which it has a density and a slope. Check that the "
+                "priors allow values under which the data are possible"
+            )
         seeds = rng.integers(2**62, size=count).tolist()
         steps = count * (draws + tuning.warm_up)
         with progress(f"{label} {listed(names, 4)}", steps, shown) as advance:
@@ -105,8 +105,10 @@ def _retried(names: tuple[str, ...], first: str, second: str) -> Notice:
 def trouble(chains: Chains) -> str:
     """What went wrong, in words; empty if nothing did."""
     divergences, spread = int(chains.statistics["diverging"].sum()), split_r_hat(chains.points)
-    # Short chains differ more by chance: r_hat² − 1 is about the inverse of a half's size.
-    limit = 1.01 + 5 / chains.points.shape[1]
+    count, draws, size = chains.points.shape
+    # Short chains differ by chance alone, and the more so in the worst of many coordinates.
+    chance = 3 * chdtri(2 * count - 1, 1e-3 / size) / (2 * count - 1) / draws
+    limit = max(1.01, float(np.sqrt(1 + chance)))
     found = [counted(divergences, "divergence")] if divergences else []
     return listed([*found, *([f"an r_hat of {spread:.3g}"] if spread > limit else [])])
 

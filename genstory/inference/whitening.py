@@ -173,13 +173,27 @@ def learned_frame(points: Array, whiten: bool, otherwise: Frame) -> Frame:
     return Frame(centre, scale)
 
 
-def dispersed(objective: ExpressionObjective, frame: Frame, rng: np.random.Generator) -> Array:
-    """A white start wider than the posterior, drawn in until the density there is not absurd."""
-    size = frame.centre.size
+def dispersed(
+    objective: ExpressionObjective, frame: Frame, rng: np.random.Generator
+) -> Array | None:
+    """A white start wider than the posterior, drawn in until the density there is not absurd.
+
+    nutpie takes its first step sizes from the slope, so the start must not be on a plateau.
+    """
+    size, found = frame.centre.size, None
     white, top = rng.uniform(-2.5, 2.5, size), objective.value(frame.centre)
-    for _ in range(60):
-        value, gradient = objective.value_and_gradient(frame.points(white))
-        if np.isfinite(value) and np.isfinite(gradient).all() and not value < top - 50 - 5 * size:
+    reach = np.ones(size)
+    for _ in range(200):
+        with np.errstate(all="ignore"):
+            value, gradient = objective.value_and_gradient(frame.points(white))
+            slope = frame.slope(gradient)
+        usable, level = np.isfinite(value) and np.isfinite(slope).all(), slope == 0
+        found = white if usable and not level.any() else found
+        if not usable or value < top - 50 - 5 * size:
+            white, reach = 0.5 * white, 0.5 * reach
+        elif level.any():
+            reach[level] *= 2
+            white = np.where(level, reach * rng.uniform(-2.5, 2.5, size), white)
+        else:
             break
-        white = 0.5 * white
-    return white
+    return found

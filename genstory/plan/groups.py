@@ -71,4 +71,4 @@ def groups_of(columns: Sequence[Expression], row: Axis, most: int) -> Groups | N
 
 
 def _lines(x: Expression, row: Axis) -> Array:
-    return np.moveaxis(x.detail, x.axes.index(row), -1).reshape(-1, row.size)
+    return np.moveaxis(x.array(), x.axes.index(row), -1).reshape(-1, row.size)

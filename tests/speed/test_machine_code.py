@@ -64,8 +64,13 @@ def test_pairs_of_awkward_numbers(name):
 def columns(rows):
     real, g = rng.normal(size=rows), np.arange(rows) % 3
     return {
-        "x": rng.normal(size=(rows, 17)), "v": rng.normal(size=(rows, 3)), "y": real,
-        "g": g, "h": np.arange(rows) % 4, "c": rng.permutation(g), "t": np.exp(real),
+        "x": rng.normal(size=(rows, 17)),
+        "v": rng.normal(size=(rows, 3)),
+        "y": real,
+        "g": g,
+        "h": np.arange(rows) % 4,
+        "c": rng.permutation(g),
+        "t": np.exp(real),
         "d": (real > 0.5) * 1,
     }
 
@@ -76,6 +81,8 @@ STORIES = [
     "c ~ Categorical(softmax(W @ v))",
     "d ~ Bernoulli(Phi(w·x))",
     "v ~ MvNormal(m, S)",
+    "x ~ MvNormal(m, S)",
+    "L ~ Wishart(4, I); m ~ MvNormal(0, precision=L/4); v ~ MvNormal(m, precision=L)",
     "t ~ Gamma(a, exp(w·v)) censored(right_if=d)",
     "z[i] ~ Normal(m, s); y ~ StudentT(nu, z[i], 1)",
     "z[t] ~ Normal(r * z[t-1], 1); y ~ Normal(z[t], s)",

@@ -86,6 +86,13 @@ def test_uncentred_years_cost_nothing():
     assert found.sample_stats["n_steps"].mean() < 8
 
 
+def test_a_plateau_is_sampled():
+    found = drawn("m ~ Laplace(0, 1); y ~ Laplace(m, 1)", {"y": [1.2, 0.4, 3.1]}).idata
+    grid = np.linspace(-10, 10, 20_001)
+    heights = np.exp(-sum(np.abs((grid[1:] + grid[:-1]) / 2 - x) for x in (0, 1.2, 0.4, 3.1)))
+    assert_follows(found.posterior["m"], stats.rv_histogram((heights, grid), density=True))
+
+
 def test_an_arrow_whitens_many_groups():
     rng = np.random.default_rng(0)
     g = np.arange(1200) % 300

@@ -11,7 +11,7 @@ from genstory.algebra.pushing import own_axes
 from genstory.backend.native.loops import has_formula
 
 TILE = 1024  # rows worked through at a time, so that what is made from them stays in the cache
-_LONGEST_TRIANGLE = 64
+_LONGEST_TRIANGLE, _LARGEST_MATRIX = 64, 16  # beyond these, NumPy is quicker
 
 
 def _raw(operation: str, x: Expression, *more: Expression) -> Expression:
@@ -54,6 +54,30 @@ def _gram(x: Expression) -> Expression:
     return op.matrix_product(x.arguments[0], op.transpose(x.arguments[0], x.detail), x.detail)
 
 
+def _cholesky(x: Expression) -> Expression:
+    (rest,), (row, column), found = x.arguments, x.detail, []
+    if row.size > _LARGEST_MATRIX:
+        return x
+    for k in range(row.size):
+        own = op.take(rest, {column: k})
+        found.append(op.scale(op.positions(row) >= k, own / op.sqrt(op.take(own, {row: k}))))
+        rest = rest - found[-1] * op.rename(found[-1], {row: column})
+    return op.stack(column, found)
+
+
+def _inverse(x: Expression) -> Expression:
+    """Gauss–Jordan. Triangular and positive definite matrices, as all here are, need no pivots."""
+    row, column = x.detail
+    if row.size > _LARGEST_MATRIX:
+        return x
+    sides = [x.arguments[0], op.identity(row, column)]
+    for k in range(row.size):
+        own, is_own = op.take(sides[0], {column: k}), op.equal(op.positions(row), k)
+        lines = [op.take(side, {row: k}) / op.take(own, {row: k}) for side in sides]
+        sides = [op.where(is_own, a, b - own * a) for a, b in zip(lines, sides, strict=True)]
+    return sides[1]
+
+
 _REWRITES: dict[str, Callable[[Expression], Expression]] = {
     "sigmoid": lambda x: _raw("sigmoid_from", x.arguments[0], _tail(x.arguments[0])),
     "log_sigmoid": lambda x: _raw(
@@ -64,6 +88,8 @@ _REWRITES: dict[str, Callable[[Expression], Expression]] = {
     "log_one_minus_exp": _log_one_minus_exp,
     "cumulative": _cumulative,
     "gram": _gram,
+    "cholesky": _cholesky,
+    "inverse": _inverse,
 }
 
 

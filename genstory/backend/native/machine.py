@@ -11,7 +11,7 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, Axis, ordered, shape_of, size_of, without
 from genstory.algebra.derivative import gradients
-from genstory.algebra.expression import ZERO, Expression, constant, node, postorder
+from genstory.algebra.expression import ZERO, Expression, constant, postorder
 from genstory.algebra.kernels import kernel
 from genstory.algebra.linear import flat_positions
 from genstory.backend.native import loops
@@ -54,22 +54,23 @@ def _aligned(shape: Sequence[int]) -> Array:
 
 
 class Listing:
-    """What the machines of all chains share: the lowered density and gradient of a vector."""
+    """What the machines of all chains share: the lowered density and gradient of a vector.
 
-    def __init__(self, point: Expression, density: Expression) -> None:
+    `nudge` is added to every element of the gradient.
+    """
+
+    def __init__(self, point: Expression, density: Expression, nudge: float = 0.0) -> None:
         (slope,) = gradients(density, [point])
         # Zero times the gradient makes the value NaN wherever the gradient is not finite.
         nothing = constant(np.zeros(size_of(slope.axes)).reshape(shape_of(slope.axes)), slope.axes)
         checked = density + (op.contract(slope, nothing, slope.axes) if slope.axes else ZERO)
-        whole = slope if slope.is_constant else node("copy", (slope,), None, point.axes)
+        whole = slope + constant(np.full(shape_of(point.axes), nudge), point.axes)
         self.point, (self.value, self.gradient) = point, lowered([checked, whole])
         every = list(postorder([self.value, self.gradient]))
         self.nodes = [x for x in every if x.arguments]
         self.long = long_axis(every)
         self.stage = stages(self.nodes, self.long)
         self.constants = {x: np.asarray(x.detail) for x in (*every, ZERO, _LOWEST) if x.is_constant}
-        if self.gradient.is_constant:
-            self.constants[self.gradient] = np.array(self.gradient.array(point.axes))
         self.positions = {
             x: _positions(x)
             for x in self.nodes
@@ -265,7 +266,8 @@ def _rows_of(
     width = -(-outer // -(-outer // _WIDEST)) if widens else 1
     whole, rest = divmod(outer, width)
     runs = [(0, whole, width), *([(whole * width, 1, rest)] if rest else [])]
-    for (first, groups, wide), *index in product(runs, *(range(count) for count, _ in spelled)):
+    indexes = product(*(range(count) for count, _ in spelled))
+    for index, (first, groups, wide) in product(indexes, runs):
         row, move = [number(Loop(step.formula, step.mode, fixed, wide)), groups, inner], [0, 0, 0]
         for k, operand in enumerate(step.operands):
             offset = sum(i * strides[k] for i, (_, strides) in zip(index, spelled, strict=True))
