@@ -7,6 +7,8 @@ from genstory.algebra.axes import Axis, ordered
 from genstory.algebra.expression import Expression, dependents, postorder
 from genstory.algebra.kernels import ELEMENTWISE
 
+type Renamings = dict[frozenset[tuple[Axis, Axis]], dict[Expression, Expression]]
+
 
 def own_axes(x: Expression) -> set[Axis]:
     """The axes that the node's operation itself works along."""
@@ -21,14 +23,18 @@ def own_axes(x: Expression) -> set[Axis]:
 
 
 def _push(
-    root: Expression, touched: set[Axis], at_leaf: Callable[[Expression], Expression]
+    root: Expression,
+    touched: set[Axis],
+    at_leaf: Callable[[Expression], Expression],
+    done: dict[Expression, Expression],
 ) -> Expression:
     def is_leaf(x: Expression) -> bool:
         blocked = x.operation not in ELEMENTWISE and bool(own_axes(x) & touched)
         return not x.arguments or blocked or not touched.intersection(x.axes)
 
-    done: dict[Expression, Expression] = {}
-    for current in postorder([root], stop=is_leaf):
+    for current in postorder([root], stop=lambda x: x in done or is_leaf(x)):
+        if current in done:
+            continue
         if is_leaf(current):
             done[current] = at_leaf(current)
         else:
@@ -36,9 +42,13 @@ def _push(
     return done[root]
 
 
-def push_rename(root: Expression, names: Mapping[Axis, Axis]) -> Expression:
+def push_rename(
+    root: Expression, names: Mapping[Axis, Axis], memory: Renamings | None = None
+) -> Expression:
+    """With a `memory`, what earlier calls renamed in the same way is not visited again."""
     changed = {old: new for old, new in names.items() if old != new and old in root.axes}
-    return _push(root, {*changed, *changed.values()}, lambda leaf: op.rename(leaf, changed))
+    done = {} if memory is None else memory.setdefault(frozenset(changed.items()), {})
+    return _push(root, {*changed, *changed.values()}, lambda leaf: op.rename(leaf, changed), done)
 
 
 def push_take(root: Expression, indexes: Mapping[Axis, Expression]) -> Expression:
@@ -50,7 +60,7 @@ def push_take(root: Expression, indexes: Mapping[Axis, Expression]) -> Expressio
         return op.take(leaf, indexes)
 
     touched = {*indexes, *ordered(*(index.axes for index in indexes.values()))}
-    return _push(root, touched, at_leaf)
+    return _push(root, touched, at_leaf, {})
 
 
 def push_takes_to(root: Expression, sources: Collection[Expression]) -> Expression:

@@ -98,7 +98,7 @@ def indexed(context: "Context", node: Index, base: Value | None = None) -> Value
         else:
             found = position(context, index, axis)
             places[axis], absent = found.expression, absent + found.absent
-    picked = op.take(push_rename(value.expression, names), places)
+    picked = op.take(push_rename(value.expression, names, story.renamings), places)
     rest = value.shape[len(picking) :]
     return replace(value, expression=picked, shape=rest, absent=absent).tidied()
 

@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import Axes, Axis, refuse_huge
+from genstory.algebra.axes import ROW, Axes, Axis, refuse_huge, without
 from genstory.algebra.expression import ZERO, Expression, apply, constant, symbol
+from genstory.algebra.pushing import Renamings
 from genstory.data.table import Label, as_label
 from genstory.errors import GenstoryError, StoryError
 from genstory.library.family import pair_of
@@ -18,7 +19,7 @@ from genstory.model.columns import not_numeric
 from genstory.model.feeds import Feeds
 from genstory.model.indexing import compared_labels, indexed, looked_up, within
 from genstory.model.lines import Line
-from genstory.model.roles import Rows
+from genstory.model.roles import Rows, row_names
 from genstory.model.scope import BUILT_IN
 from genstory.model.shapes import Shapes, distinct
 from genstory.model.values import FIRST_INDEX_COPY, Groups, Value, absent_from, combined, dot
@@ -53,7 +54,8 @@ class Lowering:
         self.statistics = dict(statistics)
         self._defined: dict[tuple[str, Groups], Value] = {}
         self._contexts: dict[tuple[Line | None, Groups], Context] = {}
-        self._index_copies: dict[tuple[Line | None, str], int] = {}
+        self._index_copies: dict[Line | None, dict[str, int]] = {}
+        self.renamings: Renamings = {}
         for name in self.scope.definitions:  # in order, so that a long chain needs no recursion
             self.definition(name, ())
 
@@ -62,10 +64,12 @@ class Lowering:
         return (*([rows] if rows else []), *self.shapes.axes_of(name))
 
     def index_axis(self, line: Line | None, name: str) -> Axis | None:
-        """The line's own copy of the axis that an index runs over."""
+        """The index's own copy of the axis that it runs over."""
         axis = self.shapes.index_axis(line, name)
-        copy = self._index_copies.setdefault((line, name), len(self._index_copies))
-        return axis and axis.twin(FIRST_INDEX_COPY + copy)
+        copies = self._index_copies.setdefault(line, {})
+        copy = copies.setdefault(name, len(copies))
+        # Groups reach into per-row definitions, and must not meet those lines' own indexes.
+        return axis and axis.twin(FIRST_INDEX_COPY + 2 * copy + (name in self.scope.columns))
 
     def labels_of(self, name: str) -> tuple[Label, ...] | None:
         """The labels of a name whose values are coded."""
@@ -92,22 +96,35 @@ class Lowering:
         return self._contexts.setdefault((line, groups), Context(self, line, groups))
 
     def definition(self, name: str, groups: Groups) -> Value:
-        line = self.scope.definitions[name]
+        """Within groups, a per-row definition has one value for each."""
         groups = groups if name in self.rows.axis_of else ()
-        if (name, groups) not in self._defined:
-            assert line.value is not None
-            context = self.context(line, groups)
-            value = context.value(line.value)
-            value = value if isinstance(line.value, Name) else context.numeric(value, line.value)
-            shape = self.shapes.axes_of(name)
-            named = [
-                *(i.name for i in self.scope.own_indexes(line)),
-                *self.scope.free_indexes(line),
-            ]
-            runs = context.index_axes(named[: len(shape) - len(value.shape)])
-            value = replace(value, shape=(*runs, *value.shape))
-            self._defined[name, groups] = value.over(shape)
+        pending = [name]  # a loop, since a chain of definitions may be long
+        while (name, groups) not in self._defined:
+            used = row_names(self.scope, self.scope.definitions[pending[-1]], self.rows.axis_of)
+            plain = (n for n in used if n in self.scope.definitions and n not in self.scope.draws)
+            if first := next((n for n in plain if (n, groups) not in self._defined), None):
+                pending.append(first)
+            else:
+                line = self.scope.definitions[pending.pop()]
+                self._defined[line.name, groups] = self._define(line, groups)
         return self._defined[name, groups]
+
+    def _define(self, line: Line, groups: Groups) -> Value:
+        assert line.value is not None
+        context, shape = self.context(line, groups), self.shapes.axes_of(line.name)
+        value = context.value(line.value)
+        value = value if isinstance(line.value, Name) else context.numeric(value, line.value)
+        named = [*(i.name for i in self.scope.own_indexes(line)), *self.scope.free_indexes(line)]
+        runs = context.index_axes(named[: len(shape) - len(value.shape)])
+        value = replace(value, shape=(*runs, *value.shape)).over(shape, self.renamings)
+        for axis in without(value.expression.axes, (*shape, *(axis for _, axis in groups))):
+            if axis.kind != ROW:
+                raise StoryError(
+                    f"the right side runs over {axis.name}, and {line.name} does not.",
+                    line.value.span,
+                    fix="Put that index on the left too, or sum over it with sum(…).",
+                )
+        return value
 
     def data(self, name: str, labels: tuple[Label, ...] | None) -> Value:
         """A column, or a definition that is drawn."""

@@ -1,7 +1,7 @@
 """Which names have one value a row, and which rows go together."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,22 +27,24 @@ class Rows:
     notices: tuple[Notice, ...]
 
 
-def _row_names(scope: Scope, node: Node, line: Line | None, per_row: set[str]) -> Iterator[str]:
+def _rows_behind(
+    scope: Scope, node: Node, line: Line | None, per_row: Collection[str]
+) -> Iterator[str]:
     """The per-row names that an expression's rows come from."""
     if isinstance(node, Name) and node.name in per_row:
         yield node.name
     elif isinstance(node, Index):
-        yield from _row_names(scope, node.base, line, per_row)
+        yield from _rows_behind(scope, node.base, line, per_row)
         for index in node.indexes:
             if scope.index_kind(index, line) == "value":
-                yield from _row_names(scope, index, line, per_row)
+                yield from _rows_behind(scope, index, line, per_row)
     elif not scope.is_over_rows(node):
         for child in tree.children(node):
-            yield from _row_names(scope, child, line, per_row)
+            yield from _rows_behind(scope, child, line, per_row)
 
 
-def _line_rows(scope: Scope, line: Line, per_row: set[str]) -> list[str]:
-    return [name for node in line.nodes() for name in _row_names(scope, node, line, per_row)]
+def row_names(scope: Scope, line: Line, per_row: Collection[str]) -> list[str]:
+    return [name for node in line.nodes() for name in _rows_behind(scope, node, line, per_row)]
 
 
 def _is_class(scope: Scope, line: Line) -> bool:
@@ -62,7 +64,7 @@ def _per_row_names(scope: Scope) -> set[str]:
     for line in scope.lines:
         if line.name in scope.columns or scope.group_indexes(line):
             continue
-        inherited = bool(_line_rows(scope, line, found))
+        inherited = bool(row_names(scope, line, found))
         if "once" in line.modifiers and (inherited or line.name in found):
             fix = "Remove once, or remove what is per row from the line."
             raise StoryError(f"{line.name} has a value for each row.", line.target.span, fix=fix)
@@ -177,7 +179,7 @@ def read_rows(scope: Scope, ranks: Mapping[str, int]) -> Rows:
 def _lengths(scope: Scope, per_row: set[str]) -> dict[str, int]:
     meetings = [
         [n for n in (line.name, *(i.name for i in scope.group_indexes(line))) if n in per_row]
-        + _line_rows(scope, line, per_row)
+        + row_names(scope, line, per_row)
         for line in scope.lines
     ]
     sizes = [len(c.values) for c in scope.columns.values() if not c.is_scalar]

@@ -18,8 +18,6 @@ from genstory.syntax.parse import MAXIMUM_LENGTH, parse
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary
 
-from genstory.model.lines import lag_of as lag_of  # isort: skip
-
 MAXIMUM_LINES = 2_000
 
 

@@ -21,7 +21,7 @@ from genstory.algebra.ranges import value_range
 from genstory.data.table import Column
 from genstory.errors import DataError, GenstoryError, StoryError
 from genstory.library.family import COUNT, NON_NEGATIVE, Domain, Law
-from genstory.model.bound import BoundModel, Draw
+from genstory.model.bound import HIGHEST, LOWEST, BoundModel, Draw
 from genstory.model.probing import at_some_point
 from genstory.model.supports import all_laws
 
@@ -74,23 +74,8 @@ def check_shares(model: BoundModel) -> None:
 
 def _rules(model: BoundModel, draw: Draw) -> Iterator[_Rule]:
     law = draw.law
-    anything = (Domain(), law.bound(-inf), law.bound(inf))
     if draw.is_observed:
-        yield _Rule(draw.weight, "a weight", NON_NEGATIVE, law.bound(0.0), anything[2])
-    roots = [draw.value, *law.expressions()]
-    moving = dependents(roots, [x for x in symbols_in(*roots) if x not in model.rows])
-    for x in postorder(roots, stop=lambda node: node not in moving):
-        if (
-            x not in moving
-            and (x.arguments or not x.axes)
-            and not any(x is end for end in law.bounds())
-        ):
-            yield _Rule(
-                x,
-                f"in the line for {draw.name}",
-                *anything,
-                fix="Check for a log or a root of a negative number, or a division by zero.",
-            )
+        yield _Rule(draw.weight, "a weight", NON_NEGATIVE, ZERO, HIGHEST)
     for part in all_laws(law):
         for argument in part.family.arguments:
             domain, event = argument.domain, part.axes_of(argument)
@@ -103,6 +88,12 @@ def _rules(model: BoundModel, draw: Draw) -> Iterator[_Rule]:
                 part.bound(domain.upper),
                 event,
             )
+    roots = [draw.value, *law.expressions()]
+    moving = dependents(roots, [x for x in symbols_in(*roots) if x not in model.rows])
+    for x in postorder(roots, stop=lambda node: node not in moving):
+        if x not in moving and x.operation != "symbol":
+            fix = "Check for a log or a root of a negative number, or a division by zero."
+            yield _Rule(x, f"in the line for {draw.name}", Domain(), LOWEST, HIGHEST, fix=fix)
     if draw.is_observed:
         yield from _outcome_rules(draw, law)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, Axis
 from genstory.algebra.expression import ZERO, Expression
-from genstory.algebra.pushing import push_rename
+from genstory.algebra.pushing import Renamings, push_rename
 from genstory.data.table import Label
 from genstory.model.shapes import distinct
 
@@ -25,11 +25,11 @@ class Value:
     absent: Expression = ZERO  # the rows for which it has no value, such as the first of a lag
     column: str | None = None  # behind the labels
 
-    def over(self, shape: Axes) -> "Value":
+    def over(self, shape: Axes, memory: Renamings | None = None) -> "Value":
         """The same over the last of these axes."""
         names = dict(zip(reversed(self.shape), reversed(shape), strict=False))
         own = shape[len(shape) - len(self.shape) :]
-        return replace(self, expression=push_rename(self.expression, names), shape=own)
+        return replace(self, expression=push_rename(self.expression, names, memory), shape=own)
 
     def tidied(self) -> "Value":
         return self.over(distinct(self.shape))

@@ -79,6 +79,10 @@ class Token:
     span: Span
     implied: bool = False  # a product written side by side
 
+    def __str__(self) -> str:
+        """Lark keeps a copy of this; the default would hold the whole story each time."""
+        return self.value
+
 
 def is_plain_name(name: str) -> bool:
     """Whether the name can stand in a story without backquotes."""

@@ -13,7 +13,7 @@ TOO_MUCH = {
     "2,000 names": ", ".join(f"a{n}" for n in range(2001)) + " ~ Normal(0, 1)",
     "40 deep": f"y ~ Normal({'(' * 40}m{')' * 40}, 1)",
     "200 operations": f"y ~ Normal({'m + ' * 200}m, 1)",
-    "more than 200": f"y ~ Normal({'-' * 50_000}m, 1)",
+    "more than 200": f"y ~ Normal({'-' * 5000}m, 1)",
     "1,000,000 values": "m[k] ~ Normal(0, 1) for k in 1..1e12; y ~ Normal(sum(m), 1)",
     "10,000,000": "m[j, k] ~ Normal(0, 1) for j in 1..5000, k in 1..5000; y ~ Normal(sum(m), 1)",
     "1,000,000,000": "m[k] ~ Normal(0, 1) for k in 1..50000; y ~ Normal(m·diag(m)·m, 1)",
@@ -36,6 +36,13 @@ def test_a_chain_that_reuses_its_links_stays_linear(step):
     model = bound("\n".join(("y ~ Normal(0, sd=s300)", *links)))
     assert len(list(postorder(model.draws[0].inputs()))) < 4 * 300
     assert log_density(model, {"s0": 2}) == pytest.approx(stats.norm.logpdf(DATA["y"], 0, 2).sum())
+
+
+def test_a_long_chain_reaches_into_a_line_about_groups():
+    links = (f"s{n + 1} = (s{n} + s{n})/2" for n in range(300))
+    model = bound("\n".join(("y ~ Normal(a[g], 1); a[g] ~ Normal(s300, 1); s0 = b*u", *links)))
+    found = log_density(model, {"a": 0, "b": 2}, observed=False)
+    assert found == pytest.approx(stats.norm.logpdf(2 * DATA["u"][::2]).sum())
 
 
 @pytest.mark.parametrize("wrap", ["center({})", "m[({}) > 0]", "m[m[{} == 1] == 1]", "x·x·x·({})"])
