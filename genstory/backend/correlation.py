@@ -20,5 +20,4 @@ class CorrelationTransform(transforms.CholeskyCorrTransform):  # type: ignore[mi
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         diagonal = pt.diagonal(super().backward(value, *inputs), axis1=-2, axis2=-1)
-        powers = pt.arange(diagonal.shape[-1])[::-1]
-        return super().log_jac_det(value, *inputs) + (powers * pt.log(diagonal)).sum(axis=-1)
+        return (self.n + 1) * pt.log(diagonal).sum(axis=-1)

@@ -18,8 +18,8 @@ from genstory.model.bound import Draw
 # PyMC has no InverseWishart, and its LKJCorr is the density of a Cholesky factor.
 _ABSENT = ("InverseWishart", "LKJ")
 _NO_TAILS = ("HalfStudentT", "SkewNormal", "BetaBinomial", "Mixture", "Point")
-# PyMC works out the upper tail as one minus the lower, which only these survive far out.
-_SOUND_TAILS = ("Normal", "LogNormal", "Exponential", "Weibull", "Logistic", "Uniform", "Geometric")
+# For the others PyMC takes the upper tail as one minus the lower, which is lost far out.
+_SOUND_TAILS = ("Normal", "LogNormal", "Uniform")
 _LEAST_LOG_MASS = -12.0  # that any family's tails still give to ten digits
 
 

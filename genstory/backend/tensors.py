@@ -156,8 +156,13 @@ class Tensors:
             return call("np.eye", len(values))
         if values.size <= _INLINE_SIZE:
             return call("np.array", values.tolist())
-        name = "index" if values.dtype.kind == "i" else "constant"
-        return self.listing.stored(self.listing.fresh(f"{name}_{len(self.listing.data)}"), values)
+        stored = self.listing.data
+        same = (
+            k for k, x in stored.items() if x.dtype == values.dtype and np.array_equal(x, values)
+        )
+        kind = "index" if values.dtype.kind == "i" else "constant"
+        name = next(same, None) or self.listing.fresh(f"{kind}_{len(stored)}")
+        return self.listing.stored(name, values)
 
     def _is_leaf(self, x: Expression) -> bool:
         return x in self.terms or x.operation == "take" or _softmax_of(x) is not None

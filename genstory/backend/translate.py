@@ -123,14 +123,38 @@ class _Writer:
 
     def formula(self, draw: Draw) -> None:
         """The whole density, written out."""
-        counts = [x for x in _whole_arguments(draw.law) if not self.model.unknowns_in([x])]
-        fixed = {x: op.substitute(x, self.model.rows) for x in counts}  # tails sum up to them
-        density = total_density(draw.substituted(fixed), self.known)
+        density = total_density(self.with_counts(draw), self.known)
         self.add(f"{draw.name}_logp", density, f"PyMC has no exact match for {draw.text}")
+
+    def with_counts(self, draw: Draw) -> Draw:
+        """The draw with its numbers of trials as constants, since a tail may sum up to them."""
+        counts = [x for x in _whole_arguments(draw.law) if not self.model.unknowns_in([x])]
+        return draw.substituted({x: op.substitute(x, self.model.rows) for x in counts})
+
+    def apart(self, draw: Draw, cut: Censoring) -> None:
+        """The exact values as observations, and the censored ones through their tails."""
+        self.observed(
+            replace(draw, censoring=None, weight=draw.weight * (1 - cut.left - cut.right))
+        )
+        law = self.with_counts(draw).law
+        tails = op.where(cut.left, self.tail(law, "log_below", cut.below), 0)
+        tails = op.where(cut.right, self.tail(law, "log_above", cut.above), tails)
+        note = "The censored values, for which pm.Censored would lose the tail or differ"
+        self.add(f"{draw.name}_censored", op.total(op.scale(draw.counted, tails), draw.axes), note)
+
+    def tail(self, law: Law, side: str, x: Expression) -> Expression:
+        """The family's bare formula, where the data need none of the law's guards."""
+        lower, upper = law.bounds()
+        inside = op.substitute((lower < x) * (x < upper), self.model.rows)
+        bare = inside.is_constant and np.all(inside.detail) and not (law.axis or law.is_discrete)
+        found: Expression = (
+            getattr(law.family, side)(x, **law.arguments) if bare else getattr(law, side)(x)
+        )
+        return found
 
     def normalise(self, draw: Draw) -> None:
         if draw.truncation and draw.law.family.proper:
-            mass = op.scale(draw.counted, draw.law.log_between(*draw.truncation))
+            mass = op.scale(draw.counted, self.with_counts(draw).law.log_between(*draw.truncation))
             note = "The truncation's constant, which pm.Truncated would lack or lose in the tail"
             self.add(f"{draw.name}_truncation", -op.total(mass, draw.axes), note)
 
@@ -197,6 +221,9 @@ class _Writer:
                 self.imputed(draw, axes)
             else:
                 self.completed(draw, filled, axes)
+            return
+        if draw.censoring and not usable and not draw.truncation and has_twin(draw.law):
+            self.apart(draw, draw.censoring)
             return
         moving = draw.truncation and self.model.unknowns_in(draw.truncation)
         counted = filled.counted

@@ -51,6 +51,8 @@ STORIES = [
     "far ~ Gamma(2, r) truncated(40, inf)",
     "far ~ Gamma(2, r) censored(right_if=flag)",
     "y ~ Weibull(k, s) censored(right_if=flag)",
+    "far*100 ~ Exponential(r) censored(right_if=flag)",
+    "y ~ Normal(m, s) censored(left_if=flag)",
     "spent ~ Normal(m, s) censored(0, inf)",
     "count ~ Poisson(r) censored(right_if=flag)",
     "count ~ BetaBinomial(6, a, b) censored(0, 5)",

@@ -29,7 +29,7 @@ def test_a_constraint_cuts_the_joint_prior():
 
 def test_a_strict_constraint_leaves_ties_out():
     found = solved("a, b ~ DiscreteUniform(1, 4); a < b; y ~ Poisson(a + b)", {"y": [3, 6]})
-    assert np.trace(found.table.values) == 0
+    assert found.table.expectation(lambda v: v["a"] >= v["b"]) == 0
 
 
 def test_each_row_has_its_own_variable():
