@@ -17,10 +17,10 @@ def by_symbol(model, values):
     return {known[name].symbol: constant(v, known[name].axes) for name, v in values.items()}
 
 
-def checked_likelihood(text, data, **values):
+def checked_likelihood(text, data, fast=True, **values):
     """The marginal log likelihood and the plan, once its gradient has matched differences."""
     model = filled(text, data)
-    plan = mode_plan(model)
+    plan = mode_plan(model, fast)
     objective, point = plan.objective(ZERO), plan.coordinates.point_of(by_symbol(model, values))
     value, gradient = objective.value_and_gradient(point)
     steps = 1e-5 * np.eye(len(point))

@@ -125,7 +125,7 @@ class _Slopes:
         change = op.substitute(gradients(moved, [self.line])[0], self.at)
         program = Program([direction], [change])
         found = [arrange(program(d)[0], change.axes, self.line.axes) for d in directions]
-        return np.nan_to_num(np.array(found), posinf=0, neginf=0)
+        return np.where(np.isfinite(found), found, 0.0)
 
 
 def _information(slopes: _Slopes, effect: Effect) -> Expression:

@@ -64,7 +64,7 @@ class Pattern:
         self.core = np.flatnonzero(alive)
         diagonal = self._key(np.arange(size), np.arange(size))
         keys = np.unique(np.concatenate([given, diagonal, *(r.targets for r in keyed)]))
-        self.count, find = len(keys), keys.searchsorted
+        self.count, self.rows, find = len(keys), keys // size, keys.searchsorted
         self.entries, self.diagonal = find(given), find(diagonal)
         self.rounds = [
             _Round(

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp, roots_hermitenorm
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import BATCH, Array, Axis, shape_of
+from genstory.algebra.axes import BATCH, Array, Axis
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import Expression, symbol
 from genstory.algebra.program import Program
@@ -17,7 +17,7 @@ from genstory.plan.elimination import Factored
 from genstory.plan.joint import Joint
 from genstory.plan.objective import ExpressionObjective, clean
 
-_MOST_STEPS = 200
+_MOST_STEPS, _REFINEMENTS = 100, 4
 _CONVERGED = 1e-20  # the squared distance from the mode, in standard deviations
 _CLOSE = 1e-6  # from here a Newton step gains less than rounding can hide
 _NODE_CELLS = 400_000
@@ -59,15 +59,21 @@ class Integral:
         self._starts, self._has_one_mode = starts, has_one_mode
         self._last: tuple[bytes, Mode] | None = None
 
+    def with_rule(self, rule: Rule) -> "Integral":
+        return Integral(self.joint, rule, self._starts, self._has_one_mode)
+
     def mode(self, point: Array) -> Mode | None:
         """The latents' conditional mode; None where there is none."""
         if self._last and self._last[0] == point.tobytes():
             return self._last[1]
         with np.errstate(all="ignore"):
-            found = None
-            if self._last and self._has_one_mode and not self.joint.is_quadratic:
-                found = self._climb(point, self._better_start(point, self._last[1].latents))
-            found = found or self._climb(point, self._starts)
+            if self.joint.is_quadratic:
+                found = self._solve(point)
+            elif self._last and self._has_one_mode:
+                warm = self._better_start(point, self._last[1].latents)
+                found = self._climb(point, warm) or self._climb(point, self._starts)
+            else:
+                found = self._climb(point, self._starts)
         self._last = (point.tobytes(), found) if found else self._last
         return found
 
@@ -76,15 +82,30 @@ class Integral:
         cold, hot = (joint.value_and_gradient(point, x)[0] for x in (self._starts, warm))
         return np.where((hot > cold)[joint.groups], warm, self._starts)
 
+    def _solve(self, point: Array) -> Mode | None:
+        """A quadratic peaks after one Newton step; more steps only mend the rounding."""
+        joint, latents = self.joint, self._starts
+        factored = Factored(joint.pattern, joint.information(point, latents))
+        for _ in range(_REFINEMENTS if factored.is_definite else 0):
+            values, slopes = joint.value_and_gradient(point, latents)
+            step = factored.solve(slopes)
+            if (gain := step @ slopes) < _CONVERGED:
+                break
+            latents, last = latents + step, latents
+        else:
+            if not (factored.is_definite and gain < _CLOSE * (1 + 1e-4 * abs(values.sum()))):
+                return None
+            latents = last
+        return Mode(latents, values, factored) if np.isfinite(values).all() else None
+
     def _climb(self, point: Array, latents: Array) -> Mode | None:
         """Newton's method, with a step length for each group."""
-        joint, factored, before = self.joint, None, np.inf
+        joint, before = self.joint, np.inf
         values, slopes = joint.value_and_gradient(point, latents)
         for _ in range(_MOST_STEPS):
             if not (np.isfinite(values).all() and np.isfinite(slopes).all()):
                 return None
-            if factored is None or not joint.is_quadratic:
-                factored = Factored(joint.pattern, joint.information(point, latents))
+            factored = Factored(joint.pattern, joint.information(point, latents))
             step = factored.solve(slopes)
             gains = np.bincount(joint.groups, step * slopes, joint.count + 1)
             gain = float(gains.max())
@@ -116,25 +137,28 @@ class Integral:
 
     def value_and_gradient(self, point: Array) -> tuple[float, Array]:
         mode, joint = self.mode(point), self.joint
+        copies = joint.copies[joint.groups]
         if mode is None:
             return -np.inf, np.full(len(point), np.nan)
         with np.errstate(all="ignore"):
             if self.rule is None:
                 value, pull = self._laplace(mode), np.zeros(joint.size)
-                inverse = mode.factored.inverse()
+                inverse = mode.factored.inverse() * copies[joint.pattern.rows]
                 return value, self._through_mode(point, mode, 1.0, pull, inverse)
             value, nodes, shares = self._quadrature(point, mode, self.rule)
             nodes = np.where(shares > _NEGLIGIBLE, nodes, mode.latents)  # far out, slopes overflow
-            direct, pulls = self._at_nodes.slopes(point, nodes, shares)
+            direct, pulls = self._at_nodes.slopes(point, nodes, shares * copies)
             # The nodes move with the mode and spread with the curvature.
-            stretch = 1 + np.sum(pulls * (nodes - mode.latents), axis=0)
+            stretch = copies + np.sum(pulls * (nodes - mode.latents), axis=0)
             inverse = np.zeros(joint.pattern.count)
             inverse[joint.pattern.diagonal] = stretch / mode.factored.pivots
             return value, direct + self._through_mode(point, mode, 0.0, pulls.sum(axis=0), inverse)
 
     def _laplace(self, mode: Mode) -> float:
-        volume = self.joint.size * LOG_ROOT_TWO_PI - 0.5 * np.log(mode.factored.pivots).sum()
-        return clean(mode.values.sum() + volume)
+        joint, volumes = self.joint, LOG_ROOT_TWO_PI - 0.5 * np.log(mode.factored.pivots)
+        return clean(
+            np.sum(joint.copies * mode.values) + np.sum(joint.copies[joint.groups] * volumes)
+        )
 
     def _quadrature(self, point: Array, mode: Mode, rule: Rule) -> tuple[float, Array, Array]:
         """The value; the nodes, over (node, latent); and each node's share of its integral."""
@@ -144,7 +168,8 @@ class Integral:
             values = self._at_nodes.values(point, nodes)[:, self.joint.groups]
             terms = np.where(values < np.inf, values, -np.inf) + rule.log_weights[:, None]
             sums = logsumexp(terms, axis=0)
-            total = np.sum(sums + np.log(widths)) + mode.values[-1]
+            total = np.sum(self.joint.copies[self.joint.groups] * (sums + np.log(widths)))
+            total += mode.values[-1]
             return clean(total), nodes, np.exp(terms - sums)
 
     @cached_property
@@ -157,18 +182,18 @@ class Integral:
         joint, pieces = self.joint, self.joint.pieces
         weights = [symbol(f"inverse {k}", piece.square) for k, piece in enumerate(pieces)]
         shifts = [symbol(f"shift {k}", piece.local.axes) for k, piece in enumerate(pieces)]
-        own = symbol("own share")
+        owns = [symbol(f"own share {k}", piece.axes) for k, piece in enumerate(pieces)]
         trace = 0.5 * op.add_all(
             op.contract(p.hessian, w, w.axes) for p, w in zip(pieces, weights, strict=True)
         )
         moved = op.add_all(
-            own * op.total(p.density, p.axes) + op.contract(p.gradient, shift, shift.axes)
-            for p, shift in zip(pieces, shifts, strict=True)
+            op.contract(p.density, own, p.axes) + op.contract(p.gradient, shift, shift.axes)
+            for p, shift, own in zip(pieces, shifts, owns, strict=True)
         )
         inner = gradients(trace, [piece.local for piece in pieces])
         outer = gradients(trace + moved, joint.coordinates.symbols)
         inputs = [*joint.inputs, *weights]
-        return inner, Program(inputs, inner), outer, Program([*inputs, *shifts, own], outer)
+        return inner, Program(inputs, inner), outer, Program([*inputs, *shifts, *owns], outer)
 
     def _through_mode(
         self, point: Array, mode: Mode, own: float, pull: Array, inverse: Array
@@ -178,7 +203,9 @@ class Integral:
         given = [*joint.arguments(point, mode.latents), *joint.spread(inverse)]
         shift = mode.factored.solve(pull + joint.by_latent(inner, by_latents(*given)))
         shifts = [piece.gathered(shift) for piece in joint.pieces]
-        return joint.coordinates.flat(outer, by_parameters(*given, *shifts, np.float64(own)))
+        return joint.coordinates.flat(
+            outer, by_parameters(*given, *shifts, *joint.by_element(own * joint.copies))
+        )
 
 
 class _Nodes:
@@ -213,11 +240,7 @@ class _Nodes:
         by_group[:, joint.groups] = shares
         direct, pulls = np.zeros(len(point)), []
         for part, own in zip(self._chunks(nodes), self._chunks(by_group), strict=True):
-            weights = [
-                own.take(members, axis=1).reshape(-1, *shape_of(piece.axes))
-                for piece, members in zip(joint.pieces, joint.members, strict=True)
-            ]
-            found = self._slopes(*joint.arguments(point, part), *weights)
+            found = self._slopes(*joint.arguments(point, part), *joint.by_element(own))
             direct += joint.coordinates.flat(self.gradient[:split], found[:split])
             pulls.append(joint.by_latent(self.gradient[split:], found[split:], (self.axis,)))
         return direct, np.concatenate(pulls)

@@ -7,12 +7,13 @@ import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, size_of
-from genstory.algebra.expression import Expression, constant, dependents, postorder, symbols_in
-from genstory.errors import listed
+from genstory.algebra.expression import ONE, Expression, constant, dependents, postorder, symbols_in
+from genstory.errors import Notice, listed
 from genstory.model.bound import BoundModel, Draw, Unknown
 from genstory.model.supports import all_laws
 from genstory.plan.coordinates import Coordinates, coordinates_of
 from genstory.plan.factors import Factor, Intractable, Values, factors_in, has_frequencies
+from genstory.plan.gaussian import gaussian_integral, has_small_equal_groups
 from genstory.plan.integral import Integral, Rule, hermite_rule, sinh_rule
 from genstory.plan.joint import Joint, piece_of
 from genstory.plan.standardising import standard_form
@@ -20,6 +21,7 @@ from genstory.plan.summing import with_pins
 
 _KINKS = frozenset("abs sign floor ceil minimum maximum largest less less_equal equal".split())
 _HEAVY = frozenset("StudentT MvStudentT HalfStudentT Cauchy HalfCauchy Mixture".split())
+_QUADRATURE_ERROR = 1e-2  # in the log likelihood
 _FEW_ELEMENTS = 20_000  # up to here, quadrature can afford more nodes
 
 
@@ -37,7 +39,8 @@ def standardised(model: BoundModel) -> Standardised:
     for source in list(values):
         unknown = next(u for u in model.unknowns if u.symbol is source)
         form = standard_form(model, unknown)
-        if form is None:
+        # A class that only the effect's own law uses is summed there, group by group.
+        if form is None or any(u.is_discrete for u in model.unknowns_in([form.value])):
             continue
         change = {source: form.value}
         model = replace(
@@ -59,6 +62,33 @@ def refuse_repeated_rows(model: BoundModel) -> None:
                     f"{draw.name} is weighted, and each of the rows that a weight stands for has "
                     f"its own {unknown.name}. Repeat the rows in the data, in place of weighted(…)."
                 )
+
+
+def _row_copies(
+    model: BoundModel, factors: Sequence[Factor], places: Values, size: int
+) -> Array | None:
+    """How many rows each latent stands for, if the weights apply after the integral."""
+    latents = [unknown for unknown in model.latents if not unknown.is_discrete]
+    weights = [factor.repeats for factor in factors if factor.repeats is not None]
+    if all(weight is ONE for weight in weights) or not any(
+        a.kind == ROW for u in latents for a in u.axes
+    ):
+        return None
+    alike = all(not np.any((weight - weights[0]).detail) for weight in weights)
+    per_row = all(u.pins is None and set(weights[0].axes) <= set(u.axes) for u in latents)
+    laws = (model.draw_of(unknown) for unknown in latents)
+    lagged = any(law is None or law.weight is not ONE for law in laws)
+    if (
+        lagged
+        or not (alike and per_row)
+        or any(d.weight.axes and not has_frequencies(d) for d in model.draws)
+    ):
+        refuse_repeated_rows(model)
+        return None
+    copies = np.empty(size)
+    for own in places.values():
+        copies[own.array().astype(np.intp)] = weights[0].array(own.axes)
+    return copies
 
 
 def refuse_kinks(model: BoundModel) -> None:
@@ -91,6 +121,35 @@ class Integration:
     places: Values  # of each free latent symbol's elements in the flat vector
     values: Values  # each latent, from those symbols and the parameters' coordinates
     method: str
+    names: tuple[str, ...]
+
+    @property
+    def has_closed_form(self) -> bool:
+        joint = self.integral.joint
+        is_plain = np.all(joint.copies == 1) and all(
+            p.places.max() < joint.size for p in joint.pieces
+        )
+        return bool(joint.is_quadratic and is_plain and has_small_equal_groups(joint.groups))
+
+    def closed_form(self, density: Expression) -> Expression:
+        """The log integral of any form of the density in the standardised model's symbols."""
+        joint = self.integral.joint
+        density = op.substitute(density, {**joint.coordinates.values, **self.values})
+        return gaussian_integral(density, self.places, joint.groups)
+
+    def cautions(self, point: Array) -> tuple[Notice, ...]:
+        """A notice if a much finer rule gives another value at the point."""
+        if self.integral.rule is None:
+            return ()
+        finer = self.integral.with_rule(sinh_rule(4 * len(self.integral.rule.nodes) + 1, 5000.0))
+        error = abs(finer.value(point) - self.integral.value(point))
+        if not error > _QUADRATURE_ERROR:
+            return ()
+        message = (
+            f"The quadrature over {listed(self.names)} is rough here: a finer rule changes the log "
+            f"likelihood by {error:.2g}, so the estimates are approximate. The posterior is not."
+        )
+        return (Notice("quadrature", message, self.names),)
 
     def modes(self, point: Array) -> dict[Expression, Expression]:
         mode = self.integral.mode(point)
@@ -136,8 +195,12 @@ def integration(
         ]
     every = [factor.substituted({**coordinates.values, **values}) for factor in every]
     inside = [factor for factor in every if set(places) & set(symbols_in(factor.density))]
-    pieces = [piece_of(factor, places, f"local {k}") for k, factor in enumerate(inside)]
-    joint = Joint(coordinates, pieces, size)
+    copies = _row_copies(model, inside, places, size)
+    single = inside if copies is None else [replace(factor, repeats=None) for factor in inside]
+    pieces = [piece_of(factor, places, f"local {k}") for k, factor in enumerate(single)]
+    joint = Joint(coordinates, pieces, size, copies)
+    if copies is not None and np.any(joint.copies[joint.groups] != copies):
+        refuse_repeated_rows(model)
     families = {law.family.name for draw in model.draws for law in all_laws(draw.law)}
     summed = any(x.operation == "logsumexp" for x in postorder(p.density for p in pieces))
     rule, how = _method(model, latents, joint)
@@ -147,7 +210,7 @@ def integration(
     rest = op.add_all(factor.total for factor in every if factor not in inside)
     verb = "is" if len(names) == 1 else "are"
     return Integration(
-        integral, rest, places, values, f"{listed(names)} {verb} integrated out {how}"
+        integral, rest, places, values, f"{listed(names)} {verb} integrated out {how}", tuple(names)
     )
 
 
@@ -174,5 +237,5 @@ def _method(model: BoundModel, latents: Sequence[Unknown], joint: Joint) -> tupl
     if not all(draw and draw.law.family.name == "Normal" for draw in draws):
         rule = sinh_rule(161 if few else 81, 2000.0)
     else:
-        rule = sinh_rule(81, 60.0) if few else hermite_rule(25)
+        rule = sinh_rule(45, 30.0) if few else hermite_rule(25)
     return rule, f"by adaptive quadrature with {len(rule.nodes)} nodes"

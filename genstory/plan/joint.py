@@ -72,7 +72,7 @@ def piece_of(factor: Factor, places: Values, name: str) -> Piece:
     """Takes the place in the flat vector of each element of each latent symbol."""
     factor, found = localised(factor, places)
     slots: dict[bytes, int] = {}
-    columns, chosen = [], {}
+    columns, chosen = list[Array](), {}
     for reference in found:
         inner = without(reference.axes, factor.axes)
         if size_of(inner) ** 2 * size_of(factor.axes) > _MOST_ENTRIES:
@@ -94,7 +94,9 @@ def piece_of(factor: Factor, places: Values, name: str) -> Piece:
 class Joint:
     """Latents fall into groups that share no element, and the density is a sum over the groups."""
 
-    def __init__(self, coordinates: Coordinates, pieces: Sequence[Piece], size: int) -> None:
+    def __init__(
+        self, coordinates: Coordinates, pieces: Sequence[Piece], size: int, copies: Array | None
+    ) -> None:
         self.coordinates, self.pieces, self.size = coordinates, tuple(pieces), size
         self.inputs = [*coordinates.symbols, *(piece.local for piece in pieces)]
         rows = np.concatenate([np.repeat(p.places, p.slots.size, axis=0).ravel() for p in pieces])
@@ -107,6 +109,8 @@ class Joint:
         self.count, self.groups = connected_components(links, directed=False)
         padded = np.append(self.groups, self.count)  # one more group, of elements with no latent
         self.members = [padded[piece.places.min(axis=0)] for piece in pieces]
+        self.copies = np.ones(self.count + 1)  # how many times each group's integral counts
+        self.copies[self.groups] = 1.0 if copies is None else copies
 
     @cached_property
     def is_quadratic(self) -> bool:
@@ -124,6 +128,13 @@ class Joint:
 
     def arguments(self, point: Array, latents: Array) -> list[Any]:
         return [*self.coordinates.split(point), *(p.gathered(latents) for p in self.pieces)]
+
+    def by_element(self, values: Array) -> list[Array]:
+        """From the groups along the last dimension to each piece's elements."""
+        return [
+            values.take(members, axis=-1).reshape((*values.shape[:-1], *shape_of(piece.axes)))
+            for piece, members in zip(self.pieces, self.members, strict=True)
+        ]
 
     def by_group(
         self, parts: Sequence[Expression], arrays: Sequence[Array], lead: Axes = ()

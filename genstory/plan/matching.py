@@ -105,7 +105,7 @@ def _iterated(
         for wish, x, array in zip(wishes, outputs, program(*coordinates.split(moved)), strict=True):
             own = arrange(array, x.axes, wish.axes).ravel()[wish.rows]
             found.append(np.log(own / wish.wanted) if wish.is_positive else own - wish.wanted)
-        return np.clip(np.nan_to_num(np.concatenate(found), nan=1e3), -1e100, 1e100)
+        return np.asarray(np.nan_to_num(np.concatenate(found), nan=1e3).clip(-1e100, 1e100))
 
     with np.errstate(all="ignore"):
         start = np.where(coordinates.is_curved | (point > 0), point, 1.0)[moving]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import ROW, size_of, without
+from genstory.algebra.axes import ROW, Axis, size_of, without
 from genstory.algebra.expression import Expression, constant, symbol, symbols_in
 from genstory.algebra.linear import flat_positions
 from genstory.algebra.pushing import push_takes_to
@@ -31,6 +31,7 @@ class Mixing:
     units: int
     weights: tuple[Expression, ...]
     lines: tuple[Branching, ...]
+    axis: Axis | None  # over the components
 
 
 def _weights(law: Law, name: str) -> tuple[Expression, ...]:
@@ -51,13 +52,13 @@ def _of_class(model: BoundModel, unknown: Unknown, own: Draw) -> Mixing:
             cases = ({source: constant(k)} for k in range(len(weights)))
             laws = (draw.law.map(partial(op.substitute, replacements=case)) for case in cases)
             lines.append(Branching(draw, tuple(laws), units))
-    return Mixing(unknown.name, size_of(source.axes), weights, tuple(lines))
+    return Mixing(unknown.name, size_of(source.axes), weights, tuple(lines), own.law.axis)
 
 
 def _of_line(draw: Draw) -> Mixing:
     axes = [axis for axis in draw.axes if axis.kind == ROW] or list(draw.axes)
     line = Branching(draw, draw.law.components, flat_positions(symbol("unit", axes)))
-    return Mixing(draw.name, size_of(axes), _weights(draw.law, "w"), (line,))
+    return Mixing(draw.name, size_of(axes), _weights(draw.law, "w"), (line,), draw.law.axis)
 
 
 def mixings(model: BoundModel) -> Iterator[Mixing]:

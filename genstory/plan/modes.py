@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import inf
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
@@ -17,7 +18,6 @@ from genstory.plan.integrating import (
     Integration,
     integration,
     refuse_kinks,
-    refuse_repeated_rows,
     standardised,
 )
 from genstory.plan.matching import values_at
@@ -88,7 +88,6 @@ def mode_plan(block: BoundModel, fast: bool = True) -> ModePlan:
 
 
 def _with_likelihood(plan: ModePlan, fast: bool) -> ModePlan:
-    refuse_repeated_rows(plan.model)
     refuse_kinks(plan.model)
     standard, coordinates = standardised(plan.model), plan.coordinates
     model, latents = standard.model, {unknown.symbol for unknown in standard.model.latents}
@@ -97,18 +96,24 @@ def _with_likelihood(plan: ModePlan, fast: bool) -> ModePlan:
     summation = sum_out(model, [u for u in model.latents if u.is_discrete], factors)
     steps, names = summation.steps, [u.name for u in plan.model.latents if not u.is_discrete]
     integrated = integration(model, coordinates, summation.factors, names) if names else None
-    given = partial(_continuous_values, coordinates, integrated)
     plan = replace(
         plan,
         methods=(*summation.methods, *([integrated.method] if integrated else []), *methods),
-        cautions=lambda point: _cautions(steps, given, point),
+        cautions=lambda point: _cautions(steps, coordinates, integrated, point),
     )
 
     def modes(point: Array) -> Values:
-        values = given(point)
+        values = _continuous_values(coordinates, integrated, point)
         values |= recovered(steps, values, (), None)[0]
         return {x: op.substitute(value, values) for x, value in standard.values.items()}
 
+    if integrated and fast and not steps and _is_closed(model, integrated):
+        data, taken = factors_of(plan.model.observed, plan.model, (), fast)
+        joint = op.substitute(op.add_all(factor.total for factor in data), standard.values)
+        laws = (total_density(draw, model.ranges) for draw in lines if not draw.is_observed)
+        closed = integrated.closed_form(joint + op.add_all(laws))
+        marginal = Marginal(lambda x: ExpressionObjective(coordinates, closed + x), modes)
+        return replace(plan, likelihood=marginal, methods=(integrated.method, *taken))
     if integrated:
         integral, rest = integrated.integral, integrated.rest
         marginal = Marginal(lambda x: MarginalObjective(coordinates, integral, rest + x), modes)
@@ -121,6 +126,12 @@ def _with_likelihood(plan: ModePlan, fast: bool) -> ModePlan:
     return replace(plan, likelihood=total, latent_values=best)
 
 
+def _is_closed(model: BoundModel, integrated: Integration) -> bool:
+    """Bounded latents are integrated on another scale, whose Jacobian the closed form lacks."""
+    unbounded = all(model.ranges[u.symbol] == (-inf, inf) for u in model.latents)
+    return unbounded and integrated.has_closed_form
+
+
 def _continuous_values(
     coordinates: Coordinates, integrated: Integration | None, point: Array
 ) -> dict[Expression, Expression]:
@@ -128,8 +139,10 @@ def _continuous_values(
 
 
 def _cautions(
-    steps: Sequence[Step], given: Callable[[Array], Values], point: Array
+    steps: Sequence[Step], coordinates: Coordinates, integrated: Integration | None, point: Array
 ) -> tuple[Notice, ...]:
+    notices = integrated.cautions(point) if integrated else ()
     if not any(step.variable.is_windowed for step in steps):
-        return ()
-    return window_notices(steps, recovered(steps, given(point), (), None)[1])
+        return notices
+    values = _continuous_values(coordinates, integrated, point)
+    return (*notices, *window_notices(steps, recovered(steps, values, (), None)[1]))

@@ -1,7 +1,7 @@
 """Put a mixture's components in one order in every draw, where the story cannot tell them apart."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Exchange:
     unknowns: tuple[Unknown, ...]
     slots: Array  # (component, slot): the elements that are each component's own
     flipped: Array  # probabilities of the second of two components, which become 1 − p
+    axis: Axis | None = None  # if given, all that runs along it changes places instead
 
     def flat(self, values: Values, batch: Axes) -> Array:
         arrays = (values[u.symbol].array((*batch, *u.symbol.axes)) for u in self.unknowns)
@@ -41,9 +42,20 @@ class Exchange:
     def permuted(self, flat: Array, orders: Array) -> Array:
         """In each draw, component k takes what component orders[draw, k] had."""
         result, draws = flat.copy(), np.arange(len(flat))[:, None, None]
+        if self.axis:
+            return self._along(self.axis, flat, orders)
         result[:, self.slots] = flat[draws, self.slots[orders]]
         result[:, self.flipped] = np.abs(orders[:, :1] - flat[:, self.flipped])
         return result
+
+    def _along(self, axis: Axis, flat: Array, orders: Array) -> Array:
+        draws = Axis(BATCH, "draw", len(flat))
+        values = self.values(flat, (draws,))
+        for source, value in values.items():
+            own = (other for other in source.axes if other.twin(0) == axis.twin(0))
+            indexes = {other: constant(orders, (draws, other)) for other in own}
+            values[source] = op.take(value, indexes)
+        return self.flat(values, (draws,))
 
     def owner(self, element: int) -> Unknown:
         ends = np.cumsum([size_of(unknown.symbol.axes) for unknown in self.unknowns])
@@ -123,7 +135,11 @@ def relabelled(
     if exchange is None or _is_kept_apart(model, exchange):
         return values, ()
     flat = exchange.flat(values, batch)
-    if not _is_symmetric(exchange, density, flat):
+    options, axis = [exchange], mixing.axis
+    if axis and all(axis.twin(0) in exchange.owner(e).axes for e in exchange.slots.ravel()):
+        options.append(replace(exchange, axis=axis))
+    exchange = next((own for own in options if _is_symmetric(own, density, flat)), None)
+    if exchange is None:
         return values, ()
     slot = _clearest(flat[:, exchange.slots])
     orders = np.argsort(flat[:, exchange.slots[:, slot]], axis=1)

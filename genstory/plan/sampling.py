@@ -145,6 +145,9 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
 
     centred = [f"{e.unknown.name} is centred as far as the data determine it" for e in effects]
     start = _finite(coordinates.point_of(reference))
+    if effects:  # zero is an effect's conditional mode, as far as the data's evidence is Gaussian
+        options = (start, start * ~mask_of(coordinates, apart))
+        start = max(options, key=ExpressionObjective(coordinates, density).value)
     methods = (*summation.methods, *centred, *methods)
     return SamplingPlan(coordinates, density, start, recover, methods, responsibilities)
 
@@ -156,7 +159,7 @@ def _finite(point: Array) -> Array:
 def _reference(posterior: _Posterior, guess: Values) -> Values:
     """Values of all the continuous unknowns near the bulk of the posterior."""
     plain, effects = posterior.plain, posterior.effects
-    given = {x: guess[x] for x in plain.values if x in guess}
+    given = {x: guess[x] for x in plain.values if x in guess and np.isfinite(guess[x].detail).all()}
     # The joint mode over an effect that is a parameter puts its spread at zero.
     for effect in effects:
         if not effect.unknown.is_latent:
@@ -212,20 +215,21 @@ def _climbed(
 ) -> Array:
     """A rough maximum over all but the held unknowns."""
     objective, moving = ExpressionObjective(coordinates, density), ~mask_of(coordinates, held)
-    best, worst = [objective.value(point), point], 1e3 * (1 + abs(objective.value(point)))
+    start = objective.value(point)
+    if not (moving.any() and np.isfinite(start)):
+        return point
+
+    def moved(part: Array) -> Array:
+        whole = point.copy()
+        whole[moving] = part
+        return whole
 
     def loss(part: Array) -> tuple[float, Array]:
-        moved = point.copy()
-        moved[moving] = part
-        value, gradient = objective.value_and_gradient(moved)
-        if not (np.isfinite(value) and np.isfinite(gradient).all()):
-            return min(worst, 1e300), np.zeros(len(part))
-        if value > best[0]:
-            best[:] = value, moved
-        return -value, -gradient[moving]
+        value, gradient = objective.value_and_gradient(moved(part))
+        if np.isfinite(value) and np.isfinite(gradient).all():
+            return -value, -gradient[moving]
+        return 1e3 * (1 + abs(start)), np.zeros(len(part))  # a wall that the line search backs from
 
-    if moving.any():
-        minimize(
-            loss, point[moving], jac=True, method="L-BFGS-B", options={"maxiter": _CLIMB_STEPS}
-        )
-    return np.asarray(best[1])
+    options = {"maxiter": _CLIMB_STEPS}
+    found = minimize(loss, point[moving], jac=True, method="L-BFGS-B", options=options)
+    return max(point, moved(found.x), key=objective.value)

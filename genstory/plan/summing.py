@@ -16,7 +16,7 @@ from genstory.plan.chains import summed_paths
 from genstory.plan.factors import Factor, Intractable, localised
 from genstory.plan.states import MOST_STATES, is_windowed, states_of
 
-MOST_CELLS = 50_000_000  # states × rows in one table
+MOST_CELLS = 20_000_000  # states × rows in one table
 _MOST_SWITCHES = 3  # 0/1 unknowns in one factor that are written out state by state
 
 type Places = Mapping[Axis, Expression]
@@ -237,11 +237,10 @@ def _eliminated(variables: Sequence[Variable], tables: list[Table]) -> Summation
 def _repeats(variable: Variable, tables: Sequence[Table]) -> Expression | None:
     """The frequencies that apply after the sum; None if they apply inside it."""
     given = [table.factor.repeats for table in tables if table.factor.repeats is not None]
-    if not given or not any(axis.kind == ROW for axis in variable.plate):
+    rows = [axis for axis in variable.unknown.axes if axis.kind == ROW]
+    if not rows or all(x is ONE for x in given):
         return None
-    if variable.lagged and all(x is ONE for x in given):
-        return None
-    if variable.lagged or not all(_same(x, given[0]) for x in given):
+    if variable.lagged or rows[0] in variable.joint or not all(_same(x, given[0]) for x in given):
         raise Intractable(
             f"the lines that depend on {variable.unknown.name} are not weighted alike, row by "
             "row. Give them all the same weights, or repeat the rows."

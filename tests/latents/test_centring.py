@@ -1,3 +1,4 @@
+import arviz as az
 import numpy as np
 import pytest
 from latent_plans import by_symbol, filled
@@ -6,9 +7,9 @@ from scipy import stats
 import genstory as gs
 from genstory.algebra import operations as op
 from genstory.algebra.expression import constant
+from genstory.plan.matching import values_at
 from genstory.plan.objective import ExpressionObjective
 from genstory.plan.sampling import sampling_plan
-from genstory.plan.matching import values_at
 
 RANDOM = np.random.default_rng(5)
 G, X = np.repeat(np.arange(4), [1, 2, 6, 15]), RANDOM.normal(size=(24, 3))
@@ -31,7 +32,7 @@ STORIES = {
 
 
 def free_entries(model, values):
-    """One number for each degree of freedom: a correlation matrix has only those below its diagonal."""
+    """One number for each degree of freedom: a correlation has those below its diagonal."""
     arrays = ((u, values[u.symbol].array(u.axes)) for u in model.unknowns)
     return np.concatenate([a[1:, 0] if u.name == "R" else a.ravel() for u, a in arrays])
 
@@ -88,13 +89,16 @@ def test_eight_schools_written_centred():
     """Rubin's (1981) data. The bound is five standard errors: a false alarm under 1e-5."""
     y = np.array([28, 8, -3, 7, -1, 1, 18, 12])
     se = np.array([15, 10, 16, 11, 9, 11, 10, 18])
-    text = "mu ~ Normal(0, 5)\ntau ~ HalfCauchy(5)\ntheta[i] ~ Normal(mu, tau)\ny ~ Normal(theta[i], se)"
+    text = """
+        mu ~ Normal(0, 5)
+        tau ~ HalfCauchy(5)
+        theta[i] ~ Normal(mu, tau)
+        y ~ Normal(theta[i], se)
+    """
     drawn = gs.Story(text).posterior({"y": y, "se": se}, seed=1)
     grid = np.linspace(0.02, 80, 2000)
     likelihood = [stats.multivariate_normal(cov=25 + np.diag(se**2 + t**2)).pdf(y) for t in grid]
     weights = stats.halfcauchy(scale=5).pdf(grid) * likelihood
-    import arviz as az
-
     error = float(az.mcse(drawn, var_names="tau")["tau"])
     assert error < 0.12
     assert float(drawn.posterior["tau"].mean()) == pytest.approx(

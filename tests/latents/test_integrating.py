@@ -62,9 +62,10 @@ GAUSSIAN = {
 
 
 @pytest.mark.parametrize("name", GAUSSIAN)
-def test_a_gaussian_linear_integral_is_exact(name):
+@pytest.mark.parametrize("fast", [True, False])
+def test_a_gaussian_linear_integral_is_exact(name, fast):
     text, values, mean, shared = GAUSSIAN[name]
-    found, plan = checked_likelihood(text, DATA, s=1.2, **values)
+    found, plan = checked_likelihood(text, DATA, fast, s=1.2, **values)
     expected = stats.multivariate_normal(mean, shared + 1.44 * np.eye(48)).logpdf(Y)
     assert found == pytest.approx(expected, rel=1e-11)
     assert "exactly" in plan.methods[0]
@@ -84,7 +85,7 @@ def test_a_latent_random_walk_agrees_with_the_kalman_filter():
 def by_grid(law, likelihood):
     def group(k):
         u = np.linspace(-50, 50, 4001)
-        return integrate.simpson(law.pdf(u) * np.exp(likelihood(u[:, None])[:, G == k].sum(1)), x=u)
+        return integrate.simpson(law.pdf(u) * np.exp(likelihood(u[:, None])[:, k == G].sum(1)), x=u)
 
     return sum(np.log(group(k)) for k in range(8))
 
@@ -150,10 +151,11 @@ def test_the_value_does_not_depend_on_earlier_calls():
         assert objective.value(np.zeros(2)) == pytest.approx(first, abs=1e-11)
 
 
-def test_the_curvature_matches_the_formula_on_any_scale():
+@pytest.mark.parametrize("fast", [True, False])
+def test_the_curvature_matches_the_formula_on_any_scale(fast):
     for unit in (1e-4, 1.0, 1e5):
         model = filled(INTERCEPTS, {**DATA, "y": unit * Y})
-        plan = mode_plan(model)
+        plan = mode_plan(model, fast)
         values = by_symbol(model, {"mu": unit, "tau": 2 * unit, "b": unit, "s": unit})
         names = [unknown.name for unknown in plan.coordinates.unknowns]
         frame = np.eye(4)[:, [names.index("mu"), names.index("b")]]
@@ -186,9 +188,36 @@ def test_groups_that_are_alike_have_a_spread_of_zero():
     [
         ("u[g] ~ Laplace(0, tau)\ny ~ Normal(u[g], s)", "kink"),
         ("u[g] ~ Normal(0, tau)\ny ~ Normal(abs(u[g]), s)", "kink"),
-        ("u[i] ~ Normal(0, tau)\ny ~ Normal(u[i], 1) weighted(count)", "Repeat the rows"),
+        ("u[i], v[g] ~ Normal(0, s)\ny ~ Normal(u[i] + v[g], 1) weighted(count)", "Repeat"),
     ],
 )
 def test_what_cannot_be_integrated_says_why(text, reason):
     with pytest.raises(Intractable, match=reason):
         mode_plan(filled(text, DATA))
+
+
+def test_effects_that_come_from_a_mixture():
+    text = """
+        z[g] ~ Bernoulli(p)
+        a[g] ~ Normal(2*z[g], tau)
+        y ~ Normal(a[g], s)
+    """
+    cov = 0.64 + 1.44 * np.eye(6)
+    each = [stats.multivariate_normal(np.full(6, m), cov).pdf(Y.reshape(8, 6)) for m in (0, 2)]
+    expected = np.log(np.dot([0.3, 0.7], each)).sum()
+    assert checked_likelihood(text, DATA, p=0.7, tau=0.8, s=1.2)[0] == pytest.approx(expected)
+
+
+def test_rough_quadrature_is_reported():
+    plan = mode_plan(filled("u[i] ~ Normal(0, tau)\nhit ~ Bernoulli(sigmoid(u[i] + b))", DATA))
+    for tau, count in ((2, 0), (300, 1)):
+        point = plan.coordinates.point_of(by_symbol(plan.model, {"tau": tau, "b": 1}))
+        assert len(plan.cautions(point)) == count
+
+
+@pytest.mark.parametrize("line", ["y ~ Normal(u[i], 1)", "hit ~ Bernoulli(sigmoid(u[i]))"])
+def test_a_frequency_is_as_good_as_repeated_rows(line):
+    text = f"u[i] ~ Normal(mu, tau)\n{line}"
+    repeated = {name: np.repeat(values, COUNTS) for name, values in DATA.items()}
+    found = checked_likelihood(f"{text} weighted(count)", DATA, mu=1, tau=2)[0]
+    assert found == pytest.approx(checked_likelihood(text, repeated, mu=1, tau=2)[0])

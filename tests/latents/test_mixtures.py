@@ -68,3 +68,13 @@ def test_only_an_exchangeable_prior_is_reordered(prior, swaps):
     found, notices = recovered(text, {"p": 0.4, "a": 0, "b": 4}, {"p": 0.6, "a": 4, "b": 0})
     np.testing.assert_allclose(found["p"], [0.4, 0.4 if swaps else 0.6])
     assert len(notices) == swaps
+
+
+def test_a_transition_matrix_is_reordered_along_both_axes():
+    text = """
+        z[t] ~ Categorical(A[z[t-1]])
+        mu[k] ~ Normal(0, 5) for k in 1..2
+        y[t] ~ Normal(mu[z[t]], 1)
+    """
+    found, _ = recovered(text, {"A": [[0.9, 0.1], [0.3, 0.7]], "mu": [4, 0]})
+    np.testing.assert_allclose(found["A"], [[[0.7, 0.3], [0.1, 0.9]]])

@@ -33,7 +33,7 @@ def test_a_frequency_stands_for_rows_with_classes_of_their_own():
 
 def test_a_class_for_each_group():
     text = "z[g] ~ Categorical(pi)\nmu[k] ~ Normal(0, 5) for k in 1..2\ny ~ Normal(mu[z[g]], 1)"
-    expected = sum(np.log(PI @ EACH[:, G == k].prod(axis=1)) for k in range(3))
+    expected = sum(np.log(PI @ EACH[:, k == G].prod(axis=1)) for k in range(3))
     assert checked_likelihood(text, {"y": Y, "g": G}, pi=PI, mu=MU)[0] == pytest.approx(expected)
 
 
@@ -47,7 +47,7 @@ def test_a_row_switch_inside_a_group_switch():
     text = "a[g] ~ Bernoulli(p)\nb[i] ~ Bernoulli(q)\ny ~ Poisson(a[g]*b[i]*rate)"
     zero = 1.0 * (COUNTS == 0)
     on = 0.3 * zero + 0.7 * stats.poisson(2).pmf(COUNTS)
-    expected = sum(np.log(0.4 * zero[G == k].prod() + 0.6 * on[G == k].prod()) for k in range(3))
+    expected = sum(np.log(0.4 * zero[k == G].prod() + 0.6 * on[k == G].prod()) for k in range(3))
     found = checked_likelihood(text, {"y": COUNTS, "g": G}, p=0.6, q=0.7, rate=2)[0]
     assert found == pytest.approx(expected)
 
@@ -77,7 +77,7 @@ def test_a_class_beside_a_continuous_effect():
     text = "z ~ Bernoulli(p)\nu[g] ~ Normal(0, tau)\ny ~ Normal(u[g] + 2*z, 1)"
     u, step = np.linspace(-10, 10, 2001, retstep=True)
     rows = np.einsum("k,kru->ru", PI, stats.norm(MU[:, None, None] + u).pdf(Y[:, None]))
-    expected = sum(np.log(rows[G == k].prod(axis=0) @ stats.norm.pdf(u) * step) for k in range(3))
+    expected = sum(np.log(rows[k == G].prod(axis=0) @ stats.norm.pdf(u) * step) for k in range(3))
     assert checked_likelihood(text, {"y": Y, "g": G}, p=0.7, tau=1)[0] == pytest.approx(expected)
 
 
