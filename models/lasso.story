@@ -1,5 +1,5 @@
-# The lasso is a MAP under Laplace priors. Some weights of the MAP are exactly zero, where
-# neither the MLE's nor the posterior means are.
+# The lasso is a MAP under Laplace priors. The MAP puts the weight of urban at exactly zero,
+# where neither the MLE nor the posterior mean lies.
 
 x = [standardize(graduates), standardize(poverty), standardize(single), standardize(urban)]
 w ~ Laplace(0, 0.1)
