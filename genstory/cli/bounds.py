@@ -31,6 +31,8 @@ def bound(
     """PAC and VC bounds on the true error, and the examples needed."""
     if hypotheses is None and vc is None:
         raise GenstoryError("the class has no size.", fix="Give --hypotheses, --vc or both.")
+    if not 0 <= train_error <= 1:
+        raise GenstoryError(f"--train-error is {train_error:g}.", fix="Give a share, from 0 to 1.")
     if m is None and epsilon is None:
         fix = "Give --m for a bound on the error, or --epsilon for the examples needed."
         raise GenstoryError("nothing is asked for.", fix=fix)
@@ -43,8 +45,11 @@ def bound(
             name: {"value": own if isfinite(own) else None, "vacuous": own.is_vacuous}
             for name, own in bounds.items()
         }
-        print(json.dumps({"bounds": records, "examples": needed}, indent=2, allow_nan=False))
+        given = {"m": m, "train_error": train_error, "delta": delta, "epsilon": epsilon}
+        print(json.dumps({**given, "bounds": records, "examples": needed}, indent=2))
         return
+    if bounds:
+        print(f"For {m:,} examples, with a training error of {train_error:g}:")
     for name, own in bounds.items():
         print(f"{name}: {own.text}")
     for name, count in needed.items():

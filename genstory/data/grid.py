@@ -88,7 +88,7 @@ def _check_widths(body: Sequence[Row], layout: Layout, source: str, separator: s
         if len(row.cells) > allowed and any(row.texts[allowed:]):
             fix = f"Put quotes round any field that holds a {separator!r}, or name every column."
             fix += f" If the names are in another row, use {option('header', row.number)}."
-            message = f"it has {len(row.cells)} fields, but there are {counted(named, 'name')}."
+            message = f"it has {len(row.cells)} fields, for {counted(named, 'column name')}."
             raise DataError(message, row=row.number, source=source, fix=fix)
     if short := [row.number for row in body if len(row.cells) < named]:
         message = f"Too few fields in {rows_named(short)}: the last columns are read as missing."

@@ -75,8 +75,8 @@ def _is_encoding(name: Any) -> bool:
 def option(name: str, value: object) -> str:
     """An option as it is written in Python and on the command line.
 
-    >>> option("decimal", ",")
-    'read_table(…, decimal=",") or --decimal ,'
+    >>> print(option("decimal", ","))
+    read_table(…, decimal=",") or --decimal ','
     """
     if isinstance(value, bool):
         return f"read_table(…, {name}={value}) or --{'' if value else 'no-'}{name}"
@@ -85,7 +85,8 @@ def option(name: str, value: object) -> str:
         python, word = f"{{{_literal(key)}: {_literal(entry)}}}", f"{key}={entry}"
     else:
         python, word = _literal(value), str(value[0] if isinstance(value, list) else value)
-    return f"read_table(…, {name}={python}) or --{name} {shlex.quote(word)}"
+    quoted = f"'{word}'" if word in (".", ",") else shlex.quote(word)  # or it reads as punctuation
+    return f"read_table(…, {name}={python}) or --{name} {quoted}"
 
 
 def _literal(value: object) -> str:
