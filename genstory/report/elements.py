@@ -92,7 +92,12 @@ def all_draws(fitted: "Fitted", name: str) -> Array | None:
 def draws_of(fitted: "Fitted", element: Element) -> Array | None:
     """Over chain and draw."""
     draws = all_draws(fitted, element.name)
-    return None if draws is None else np.asarray(draws[:, :, *element.index], dtype=float)
+    return None if draws is None else element_draws(draws, element)
+
+
+def element_draws(draws: Array, element: Element) -> Array:
+    place: tuple[Any, ...] = (..., *element.index)
+    return np.asarray(draws[place], dtype=float)
 
 
 def exact_of(fitted: "Fitted", element: Element) -> Any:

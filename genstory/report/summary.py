@@ -11,6 +11,7 @@ from genstory.algebra.axes import Array
 from genstory.report.elements import (
     Element,
     all_draws,
+    element_draws,
     elements_of,
     estimated,
     quantities,
@@ -38,7 +39,7 @@ def summary_of(fitted: "Fitted", elements: Sequence[Element], prob: float) -> pd
     def row(element: Element) -> tuple[object, ...]:
         mode, _, mode_status = estimated(fitted.map, element)
         own = draws[element.name]
-        posterior = (nan,) * 6 if own is None else _described(own[:, :, *element.index], tails)
+        posterior = (nan,) * 6 if own is None else _described(element_draws(own, element), tails)
         exact = fitted.exact.label(element.name, element.index) or ""
         return (*estimated(fitted.mle, element), mode, mode_status, *posterior, exact)
 
@@ -48,10 +49,9 @@ def summary_of(fitted: "Fitted", elements: Sequence[Element], prob: float) -> pd
     return table
 
 
-def _described(chains: Array, tails: tuple[float, float]) -> tuple[float, ...]:
+def _described(draws: Array, tails: tuple[float, float]) -> tuple[float, ...]:
     from arviz_stats.base import array_stats
 
-    draws = np.asarray(chains, dtype=float)
     if draws.min() == draws.max():  # pinned: there is nothing to diagnose
         return draws.min(), 0.0, draws.min(), draws.min(), nan, nan
     with np.errstate(all="ignore"):

@@ -64,6 +64,16 @@ def test_a_groups_prior_has_its_parents_integrated_out(groups):
     assert np.median(curve / expected) == pytest.approx(1, abs=0.25)
 
 
+def test_a_discrete_parameter_has_bars(fit_of):
+    fit = fit_of("n ~ DiscreteUniform(1, 12); y ~ Binomial(n, 0.5)", {"y": [3, 5]}).fit
+    (axes,) = axes_of(fit.plot())
+    n, prior = drawn(axes, "prior")
+    np.testing.assert_allclose(prior, 1 / 12)
+    mass = stats.binom.pmf(3, n, 0.5) * stats.binom.pmf(5, n, 0.5)
+    np.testing.assert_allclose(drawn(axes, "exact")[1], mass / mass.sum(), atol=1e-9)
+    assert sum(bar.get_height() for bar in axes.patches) == pytest.approx(1)
+
+
 def test_a_missing_answer_has_a_note_and_no_mark(separated, improper):
     plot = separated.fit.plot()
     assert "no MLE: diverges" in words(plot)

@@ -117,7 +117,7 @@ def figure_of(collection: Any) -> Any:
 def finished(collection: Any, *notes: str) -> Any:
     """The collection with one legend above its panels, and notes below them."""
     figure = figure_of(collection)
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
@@ -127,7 +127,7 @@ def finished(collection: Any, *notes: str) -> Any:
         across = ceil(len(entries) / ceil(needed / width))
         figure.legend(entries.values(), entries, loc="outside upper center", ncols=across)
     if note := " ".join(dict.fromkeys(filter(None, notes))):
-        wrapped = textwrap.wrap(note, int(width * 14.5))
+        wrapped = textwrap.wrap(note, int(width * 13.5))
         text = "\n".join(literal(line, len(line)) for line in wrapped)
         figure.supxlabel(text, fontsize=8.5, color=NOTE_COLOUR)
     return collection

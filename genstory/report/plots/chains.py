@@ -30,8 +30,8 @@ _MOST_PAIRS = 5
 _CHAIN_COLOURS = ("#0072B2", "#56B4E9", "#332288", "#999999", "#000000", "#88CCAA")
 
 
-class _Labeller(BaseLabeller):  # type: ignore[misc]
-    def make_label_vert(self, var_name: str, sel: dict[str, str], isel: object) -> str:
+class _Labeller(BaseLabeller):
+    def make_label_vert(self, var_name: Any, sel: Any, isel: Any) -> str:
         return literal(sel["parameter"], 26)
 
     make_label_flat = make_label_vert

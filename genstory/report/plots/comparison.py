@@ -55,7 +55,7 @@ def _panel(axes: Any, densities: Densities, element: Element, likelihood: bool) 
     draws = None if chains is None else chains[np.isfinite(chains)]
     notes = ["posterior: improper"] * (draws is None)
     if draws is not None and not discrete and np.ptp(draws) == 0:
-        _write(axes, [f"fixed at {number(draws[0])}"])
+        _write(axes, [f"every draw is {number(draws[0])}"])
         axes.set(xticks=[], yticks=[], ylabel="")
         return
     grid = _grid(densities, element, draws)
@@ -64,7 +64,9 @@ def _panel(axes: Any, densities: Densities, element: Element, likelihood: bool) 
     else:
         notes += _curves(axes, densities, element, draws, grid, likelihood)
     for answer in ("mle", "map"):
-        notes += _mark(axes, answer, *estimated(getattr(fitted, answer), element)[::2], grid)
+        value, _, status = estimated(getattr(fitted, answer), element)
+        plain = discrete and status == "boundary"  # as every discrete value is
+        notes += _mark(axes, answer, value, "ok" if plain else status, grid)
     _write(axes, notes)
 
 
@@ -93,7 +95,7 @@ def _grid(densities: Densities, element: Element, draws: Array | None) -> Array 
         return np.arange(max(np.floor(low) - 2, lower), min(np.ceil(high) + 2, upper) + 1)
     if high - low > 0.4 * (upper - lower):
         low, high = lower, upper
-    margin = 0.12 * (high - low)
+    margin = 0.12 * (high - low) or 0.1 * abs(high) or 1.0
     return np.linspace(max(low - margin, lower), min(high + margin, upper), _GRID)
 
 
@@ -131,7 +133,7 @@ def _curves(
         if profile is not None and np.isfinite(profile).any():
             scaled = peak * np.exp(profile - profile[np.isfinite(profile)].max())
             axes.plot(grid, scaled, **line_style("likelihood", "likelihood (scaled)"), **dots)
-        else:
+        elif not discrete:
             notes.append("likelihood: no profile found")
     top = max(peak, min(_height(prior), 2 * peak)) if prior is not None else peak
     margin = 0.6 if discrete else 0.01 * (grid[-1] - grid[0])

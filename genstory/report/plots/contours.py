@@ -31,8 +31,8 @@ def add_contours(axes: Any, fitted: Fitted, pair: Sequence[Element]) -> list[str
         return ["Contours are drawn only for two continuous parameters that can move freely."]
     held = typical_values(fitted) | estimate_values(model, fitted.mle)
     rows = sum(size_of(draw.axes) for draw in model.observed)
-    count = 21 if model.latents or rows > 20_000 else 61
-    grids = [np.linspace(*limits, count) for limits in (axes.get_xlim(), axes.get_ylim())]
+    count = 15 if model.latents else 21 if rows > 20_000 else 61
+    grids = [np.linspace(low, high, count) for low, high in (axes.get_xlim(), axes.get_ylim())]
     along = Axis(BATCH, "grid", count)
     lines = [
         _moved(densities, held, pair, (constant(grids[0], (along,)), constant(y))) for y in grids[1]

@@ -176,6 +176,12 @@ def _over_rows(
     if x not in (None, _ROW) or by is not None:
         fix = "Leave out x= and by=, to see each row's fitted value in the order of the rows."
         raise GenstoryError(f"{draw.name} is plotted row by row, and not over an input.", fix=fix)
+    classes = any(u.is_discrete and rows in u.axes for u in model.unknowns_in(draw.inputs()))
+    if classes and x is None:
+        fix = 'Use kind="predictive", or x="row" for the fitted value of each row.'
+        raise GenstoryError(
+            f"each row of {draw.name} has its own class, so it has no one curve.", fix=fix
+        )
     places, change = np.arange(rows.size), dict(model.rows)
     if data.feed_of(model, draw.symbol).labels is None:  # no line through a lag that is missing
         change[draw.symbol] = op.where(draw.missing, np.nan, change[draw.symbol])

@@ -18,7 +18,7 @@ from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Draw, Quantity, Unknown, labelled_value
 from genstory.model.density import total_density, unweighted_density
 from genstory.plan.coordinates import within_reach
-from genstory.plan.modes import Intractable, mode_plan
+from genstory.plan.modes import Intractable, Marginal, mode_plan
 from genstory.report.elements import Element
 from genstory.report.plots.profiles import Surface, profile
 from genstory.report.plots.values import (
@@ -77,13 +77,13 @@ class Densities:
 
     def has_flat_prior(self, element: Element) -> bool:
         unknown = self.unknown(element)
-        draw = unknown and self.model.draw_of(unknown)
+        draw = self.model.draw_of(unknown) if unknown else None
         return unknown is not None and (draw is None or not draw.law.family.proper)
 
     def prior(self, element: Element, grid: Array) -> Array | None:
         """The marginal density or mass; None where it is improper."""
         unknown = self.unknown(element)
-        draw = unknown and self.model.draw_of(unknown)
+        draw = self.model.draw_of(unknown) if unknown else None
         if unknown and self.has_flat_prior(element):
             lower, upper = self.limits(element)
             plain = unknown.support.kind in ("real", "integer") and _has_fixed_bounds(unknown)
@@ -144,7 +144,14 @@ class Densities:
     @cached_property
     def _starts(self) -> list[Values]:
         typical = typical_values(self.fitted)
-        return [typical | estimate_values(self.model, self.fitted.mle), typical]
+        # The MAP is in the posterior's window, and on one peak where the means fall between two.
+        inner = {
+            u.symbol
+            for u in self.model.parameters
+            if self.fitted.map.status.get(u.name) != "boundary"
+        }
+        mode = estimate_values(self.model, self.fitted.map)
+        return [typical | {symbol: x for symbol, x in mode.items() if symbol in inner}, typical]
 
     def surface(self, block: BoundModel) -> Surface | None:
         if block not in self._surfaces:
@@ -155,13 +162,15 @@ class Densities:
         if any(u.is_discrete or u.symbol not in self._starts[0] for u in block.parameters):
             return None
         try:
-            objective = mode_plan(block, self.fitted.settings.fast).objective(ZERO)
+            plan = mode_plan(block, self.fitted.settings.fast)
         except Intractable:
             return None
+        objective = plan.objective(ZERO)
+        budget = 300 if isinstance(plan.likelihood, Marginal) else 3000
         known = (v for v in self._starts if all(u.symbol in v for u in block.parameters))
         points = (objective.coordinates.point_of(values) for values in known)
         inside = (p for p in points if np.isfinite(p).all() and np.isfinite(objective.value(p)))
-        return next((Surface(objective, point) for point in inside), None)
+        return next((Surface(objective, point, budget) for point in inside), None)
 
     def log_likelihood(self, element: Element, grid: Array) -> Array | None:
         """The profile over the other parameters; NaN where it was not found."""
