@@ -1,6 +1,6 @@
 """Read the constraints and the pins."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +14,17 @@ from genstory.errors import StoryError
 from genstory.model.bound import BoundModel, Draw
 from genstory.model.lowering import Lowering
 from genstory.model.supports import Constraint
+from genstory.model.values import combined
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Node, Unary
+
+_UNDOING: dict[str, Callable[[Expression], Expression]] = {
+    "sqrt": lambda x: x * abs(x),
+    "exp": op.log,
+    "log": op.exp,
+    "sigmoid": lambda x: op.log(x / (1 - x)),
+}
 
 
 def read_constraints(story: Lowering) -> list[Constraint]:
@@ -42,9 +50,25 @@ def _constraints(story: Lowering, node: Node) -> Iterator[Constraint]:
         if isinstance(small, Call) and small.name == "abs":
             sides = [small.arguments[0], Unary("-", small.arguments[0], span=small.span)]
         for side in sides:
-            excess = context.number(Binary("-", large, side, span=node.span)).expression
+            pair = [context.number(side), context.number(large)]
+            if pair[0].expression.equals(-np.inf) or pair[1].expression.equals(np.inf):
+                continue
+            filled = [replace(v, expression=story.feeds.value(v.expression)) for v in pair]
+            excess = combined(_excess, filled).expression
             plain = op.rename(excess, {axis: axis.twin(0) for axis in excess.axes if axis.copy > 1})
-            yield Constraint(story.feeds.value(plain), node.span, is_strict=len(node.operator) == 1)
+            yield Constraint(plain, node.span, is_strict=len(node.operator) == 1)
+
+
+def _excess(small: Expression, large: Expression) -> Expression:
+    """large − small, with rising functions undone: a bound on sigma is one on sigma^2."""
+    while True:
+        inner, bound = (small, large) if large.is_constant else (large, small)
+        if not bound.is_constant or inner.operation not in _UNDOING:
+            return large - small
+        undone = _UNDOING[inner.operation](bound)
+        if not np.isfinite(undone.detail).all():
+            return large - small
+        small, large = (inner.arguments[0], undone)[:: 1 if large.is_constant else -1]
 
 
 def _with_orders(constraints: list[Constraint]) -> list[Constraint]:

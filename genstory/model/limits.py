@@ -47,8 +47,9 @@ def _direct_limit(x: Expression, lower: Expression, upper: Expression) -> Limit 
         x = _at_extremes(x)
     form = affine(x, symbols)
     axes = ordered(x.axes, lower.axes, upper.axes)
-    found = elements_of(form, axes) if form and form.offset.is_constant else None
-    if form and found:
+    fixed = form and form.offset.is_constant and np.isfinite(form.offset.detail).all()
+    found = elements_of(form, axes) if form and fixed else None
+    if form and found and np.isfinite(found[2]).all():
         source, places, slopes = found
         with np.errstate(all="ignore"):
             ends = [(end - form.offset).array(axes).ravel() / slopes for end in (lower, upper)]

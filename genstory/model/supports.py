@@ -134,6 +134,8 @@ class _Cutter:
                 )
             self.require_kind(constraint.excess, "ordered", constraint.span)
             return
+        if not affine(constraint.excess, symbols) and value_range(constraint.excess)[0] >= 0:
+            return  # always met, as sigma > 0 is where sigma is exp(…)
         whole = all(self.supports[x].kind == "integer" for x in symbols)
         least = constant(1e-9) if whole and constraint.is_strict else ZERO
         limits = (
@@ -227,6 +229,7 @@ def _refuse_empty(unknown: Unknown, prior: Draw | None) -> None:
     if prior and prior.law.family.name == "Point":
         fix = f"For a fixed value write {unknown.name} = …."
         raise StoryError(f"a lone Point leaves {unknown.name} nothing to fit.", prior.span, fix=fix)
+    room = ZERO if unknown.support.lower is unknown.support.upper else room
     if room.is_constant and np.any(room.detail < 0 if unknown.is_discrete else room.detail <= 0):
         raise StoryError(
             f"no value of {unknown.name} meets its prior, its constraints and its use at once.",

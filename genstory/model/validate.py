@@ -91,6 +91,8 @@ def _rules(model: BoundModel, draw: Draw) -> Iterator[_Rule]:
     roots = [draw.value, *law.expressions()]
     moving = dependents(roots, [x for x in symbols_in(*roots) if x not in model.rows])
     for x in postorder(roots, stop=lambda node: node not in moving):
+        if x in moving and x.operation == "divide" and x.arguments[1] not in moving:
+            x = 1 / x.arguments[1]
         if x not in moving and x.operation != "symbol":
             fix = "Check for a log or a root of a negative number, or a division by zero."
             yield _Rule(x, f"in the line for {draw.name}", Domain(), LOWEST, HIGHEST, fix=fix)
@@ -123,7 +125,7 @@ def _outcome_rules(draw: Draw, law: Law) -> Iterator[_Rule]:
             )
         both = draw.censoring.left * draw.censoring.right
         fix = "Censor each row on one side at most."
-        yield _Rule(both, "censored on both sides", Domain(), ZERO, ZERO, fix=fix)
+        yield _Rule(both, "a row's second censoring flag", Domain(), ZERO, ZERO, fix=fix)
         for flag in (draw.censoring.left, draw.censoring.right):
             fix = "Write a comparison, such as right_if=status == 1."
             yield _Rule(
