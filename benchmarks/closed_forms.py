@@ -54,6 +54,7 @@ PROGRAM = """
 import json, time, tracemalloc
 import numpy as np, scipy.stats, genstory as gs
 from conjugate import distributions as d, models as m
+gs.Story("y ~ Poisson(r)").exact({{"y": [1]}})  # both sides are timed after their imports
 n, rng = {rows}, np.random.default_rng(0)
 data = {data}
 globals().update(data)

@@ -28,6 +28,7 @@ ACCURACY = 2e-3  # of a probability: the most by which halving the grid may move
 _REACH = 7.0  # the grid runs to sinh(7), or 548, times the posterior's width
 _NODES = {1: ((561, 1), (8401, 1)), 2: ((113, 85), (449, 337))}  # the second if the first fails
 _AT_ONCE = 32
+_AT_THE_EDGE = 1e-4  # of the heaviest node's mass
 _NEGLIGIBLE = 30.0  # below the top, on the log scale
 
 
@@ -285,13 +286,11 @@ def _cumulative(masses: Array) -> Array:
 def _curve(surface: Surface, k: int, free: Array, logs: Array) -> Curve | None:
     cells = np.exp(logs - logs.max())
     masses = cells.sum(axis=1)
-    rim = masses[[0, -1]].sum() + (cells[:, [0, -1]].sum() if cells.shape[1] > 1 else 0)
     coarse = cells[::2, ::2].sum(axis=1)
-    if not (rim <= 1e-5 * masses.sum() and coarse.any()):
-        return None
-    # Where the density leaves the range of floats while it still counts, it may be improper.
-    lost = np.isinf(logs).all(axis=1)
-    if masses[np.roll(lost, 1) | np.roll(lost, -1)].sum() > ACCURACY * masses.sum():
+    # Mass at the grid's rim, or where floats give out, means that the posterior may be improper.
+    reach = (3, min(3, cells.shape[1]))
+    at_edge = ndimage.maximum_filter(np.isinf(logs), size=reach, mode="constant", cval=True)
+    if not (cells[at_edge].max() <= _AT_THE_EDGE and coarse.any()):
         return None
     below = _cumulative(masses)
     if not np.abs(below - _cumulative(coarse)).max() <= ACCURACY:
