@@ -205,7 +205,7 @@ def _divide(a: Expression, b: Expression) -> Expression | None:
                 return apply("sigmoid", -rest.arguments[0])
     if a.operation == "exp" and b.operation == "add" and set(b.arguments) == {ONE, a}:
         return apply("sigmoid", a.arguments[0])
-    return a if b.equals(1) or a.equals(0) else None
+    return a if b.equals(1) or a.equals(0) else -a if b.equals(-1) else None
 
 
 def _power(a: Expression, b: Expression) -> Expression | None:
@@ -225,6 +225,15 @@ def _log(x: Expression) -> Expression | None:
     if x.operation == "multiply" and "exp" in (part.operation for part in x.arguments):
         return apply("log", x.arguments[0]) + apply("log", x.arguments[1])
     return _inside(x, "exp")
+
+
+def _log1p(x: Expression) -> Expression | None:
+    share = _inside(x, "negative")
+    if share is not None and share.operation in ("sigmoid", "ndtr"):
+        return apply(f"log_{share.operation}", -share.arguments[0])
+    if share is not None and share.operation == "exp":
+        return apply("log_one_minus_exp", share.arguments[0])
+    return None
 
 
 def _scale(weight: Expression, x: Expression) -> Expression | None:
@@ -248,6 +257,7 @@ _SHORTCUTS: dict[str, Callable[..., Expression | None]] = {
     "negative": lambda x: _inside(x, "negative"),
     "square": lambda x: _inside(x, "sqrt"),
     "log": _log,
+    "log1p": _log1p,
     "scale": _scale,
     "where": _where,
 }

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from genstory.data.numbers import MISSING
+from genstory.data.options import option
 from genstory.data.table import Column, Label
 from genstory.errors import listed
 
@@ -28,6 +30,8 @@ def binary_labels(column: Column, chosen: bool) -> tuple[Label, Label]:
         # pandas sorts categories unasked, which would make tails the 1.
         known = None if chosen else _known_pair(column.order)
         return known or (column.order[0], column.order[1])
+    if not chosen and not column.is_numeric:
+        _refuse_marks(column)
     if set(labels) <= {0, 1}:
         return 0, 1
     known = _known_pair(labels)
@@ -45,6 +49,20 @@ def binary_labels(column: Column, chosen: bool) -> tuple[Label, Label]:
         "Mend the entry; or use Categorical for more labels, Binomial for counts, Beta for shares."
     )
     raise column.fault(at, message, _ALLOWED, fix)
+
+
+def _refuse_marks(column: Column) -> None:
+    """Beside 1 or yes, a ? or an NA is no second outcome."""
+    labels, codes = column.factorised
+    if column.number_fault and {"0", "1"} & set(labels):
+        raise column.number_fault
+    for code, mark in enumerate(labels):
+        others = (*labels[:code], *labels[code + 1 :])
+        if mark in MISSING and others and _known_pair(others):
+            way = f"use {option('missing', [str(mark)])}" if column.source else "write None"
+            at = np.argwhere(np.atleast_1d(codes) == code)[0]
+            fix = f"If it means no value, {way}."
+            raise column.fault(at, "{} is not a Bernoulli outcome.", _ALLOWED, fix)
 
 
 def _known_pair(labels: tuple[Label, ...]) -> tuple[Label, Label] | None:

@@ -129,6 +129,7 @@ def test_every_structural_operation_has_a_case():
         (lambda x: op.log(1 - apply("ndtr", x)), 50, special.log_ndtr(-50)),
         (lambda x: op.log(2 * op.exp(x)), 800, 800 + np.log(2)),
         (lambda x: op.log(-2 * op.exp(x) * -1), 1, 1 + np.log(2)),
+        (lambda x: op.substitute(op.log(1 - b), {b: op.sigmoid(x)}), 800, -800),
         (lambda x: 1 - op.exp(x), -1e-20, 1e-20),
         (lambda x: op.scale(constant(0), op.log(x)), 0, 0),
     ],

@@ -8,6 +8,8 @@ import pytest
 from language_cases import DATA, bound, log_density
 from scipy import special, stats
 
+import genstory as gs
+
 y, x, X, B, u, hit, count, wait, rating, height = map(
     DATA.get, "y x X B u hit count wait rating height".split()
 )
@@ -302,6 +304,11 @@ def test_labels_fix_an_order_and_add_unseen_ones():
 def test_which_label_is_one(flips):
     model = bound("x ~ Bernoulli(p)", {"x": flips})
     assert log_density(model, {"p": 0.9}) == pytest.approx(np.log(0.081))
+
+
+def test_a_mark_for_no_value_is_not_an_outcome():
+    with pytest.raises(gs.DataError, match="If it means no value"):
+        bound("x ~ Bernoulli(p)", {"x": ["yes", "yes", "NA"]})
 
 
 def test_missing_values():
