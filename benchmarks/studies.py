@@ -36,8 +36,8 @@ def pymc_model(kind):
 
 def slope(model, rows):
     pm.set_data({"x": rows["x"].to_numpy(), "y": rows["y"].to_numpy()}, model=model)
-    found = pm.find_MAP(model=model, progressbar=False, jitter=False, return_inferencedata=False)
-    return float(found["b"])
+    found = pm.find_MAP(model=model, progressbar=False, jitter=False, return_inferencedata=True)
+    return found.posterior["b"].item()
 
 
 def main():

@@ -53,7 +53,7 @@ class Calibration(Record):
 
     @property
     def _level(self) -> float:
-        return FALSE_ALARMS / (2 * self.ranks.shape[1])
+        return FALSE_ALARMS / (2 * len(self.ranks.columns))
 
     def summary(self) -> pd.DataFrame:
         """Tests that ranks are uniform: `p_shift` finds a bias, and `p_spread` a wrong width."""
@@ -114,7 +114,7 @@ def _ranks(
                 .idata["posterior"]
                 .data_vars
             )
-        found, start = Named(found.items()), 0
+        found, start = Named((str(name), own) for name, own in found.items()), 0
         for quantity in wanted:
             part = slice(start, start := start + size_of(quantity.axes))
             if quantity.name in found:

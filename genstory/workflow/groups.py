@@ -197,6 +197,12 @@ def unweighted_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
     """The log density of one copy of each observation, with a row's classes and gaps summed out."""
     scene, model = fitted_scene(fitted), fitted.model
     past = lagged_symbols(model)
+    for draw in model.observed:
+        if draw.symbol in past and np.any(draw.missing.detail):
+            raise GenstoryError(
+                f"the series {draw.name} has gaps, so its log likelihood does not split by row.",
+                fix="Compare by AIC or BIC, or score held-out rows.",
+            )
     classes = {d.symbol for d in model.draws if not d.is_observed and class_labels(model, d)}
     summed = {x for x in classes - past if len(x.axes) == 1 and row_axis(x.axes)}
     scene = replace(scene, values={x: y for x, y in scene.values.items() if x not in summed})

@@ -96,6 +96,7 @@ def extend(fitted: Fitted, new: object) -> Extended:
         column = _spread(column, rows) if column.is_scalar else column
         added = _spread(given[name], count) if name in given else _empty(column, count)
         added = _like(added, column)
+        given |= {name: added} if name in given else {}
         _refuse_new_classes(model, name, added)
         columns[name], lacking[name] = _joined(column, added), added.missing
     for name in [name for name in lacking if name not in drawn and lacking[name].any()]:
@@ -159,11 +160,13 @@ def _like(added: Column, column: Column) -> Column:
             source=added.source,
             fix="Give the same elements as in the data that were fitted.",
         )
-    if column.is_numeric or not added.is_numeric:
+    if column.is_numeric and added.is_numeric:
         return added
     known = {str(label): label for label in column.labels}
     labels, codes = added.factorised
     spelled = [known.get(str(label), label) for label in labels]
+    if column.is_numeric and not any(isinstance(label, str) for label in spelled):
+        return replace(added, values=np.array([*spelled, np.nan], dtype=float)[codes])
     return replace(added, values=np.array([*spelled, None], dtype=object)[codes])
 
 
@@ -211,7 +214,7 @@ def _stood_in(
 ) -> tuple[Column, Array]:
     """Real entries in place of those that an input lacks, and which of them remain unknown."""
     column, count = columns[name], len(gaps)
-    values, old = column.values.copy(), len(column.values) - len(gaps)
+    values, old = column.values.copy(), len(column.values) - count
     if _is_time(fitted.script, name) and column.is_numeric and gaps.all() and old > 1:
         values[old:] = values[old - 1] + (values[1] - values[0]) * np.arange(1, count + 1)
         return replace(column, values=values), ~gaps
@@ -296,7 +299,27 @@ def _unseen(model: BoundModel, longer: BoundModel, given: dict[str, Column]) -> 
                 if set(given[name].factorised[0]) & set(added):
                     _refuse_others(given[name], seen, message, fix)
             raise DataError(message.format(repr(added[0])), column=new.name, fix=fix)
+    _refuse_undrawn(model, longer, given)
     return list(notices.values())
+
+
+def _refuse_undrawn(model: BoundModel, longer: BoundModel, given: dict[str, Column]) -> None:
+    """In (sex == "female"), a new label such as "F" would pass for the other sex."""
+    axes = {axis.name for unknown in longer.unknowns for axis in unknown.axes}
+    indexes = {
+        feed.column
+        for feed in longer.feeds
+        for name in axes
+        if feed.labels == longer.labels.get(name, ())
+    }
+    for feed in model.feeds:
+        if (
+            feed.labels
+            and feed.column in given
+            and feed.column not in indexes
+            and not given[feed.column].is_date
+        ):
+            _refuse_others(given[feed.column], feed.labels, "{} was not seen in the fit.")
 
 
 def _gaps(model: BoundModel, lacking: dict[str, Array]) -> Values:

@@ -340,7 +340,7 @@ def _eliminated(points: Array, weights: Array) -> Array:
 
 def _weighted_text(script: Script, model: BoundModel) -> str:
     weight = tree.Call("weighted", (tree.Name(WEIGHT),))
-    starts, lines = {draw.span.start for draw in model.observed}, []
+    starts, lines = {draw.span.start for draw in model.observed}, list[tree.Statement]()
     for line in script.statements:
         if not isinstance(line, tree.DrawStatement):
             lines.append(line)

@@ -215,7 +215,9 @@ def _sampled(model: BoundModel, tails: tuple[float, float], settings: Settings) 
     for quantity in wanted:
         own = slice(start, start := start + size_of(quantity.axes))
         if quantity.name in idata["posterior"]:
-            draws = idata["posterior"][quantity.name].values.reshape(-1, size_of(quantity.axes))
+            draws = np.asarray(idata["posterior"][quantity.name]).reshape(
+                -1, size_of(quantity.axes)
+            )
             found.numbers[:, 0, own] = [draws.mean(axis=0), *np.quantile(draws, tails, axis=0)]
             found.statuses[0, own] = "divergent" if troubled else "ok"
     return found

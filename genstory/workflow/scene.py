@@ -1,6 +1,6 @@
 """A model with values for what is known, and its lines cut down to a window of rows."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -22,7 +22,7 @@ from genstory.model.bound import BoundModel, Draw
 from genstory.workflow.values import Values, row_axis
 
 # For an operation, each argument from the result and the other argument.
-_UNDO = {
+_UNDO: dict[str, tuple[Callable[..., Expression], ...]] = {
     "add": (lambda y, other: y - other,) * 2,
     "subtract": (lambda y, other: y + other, lambda y, other: other - y),
     "multiply": (lambda y, other: y / other,) * 2,
@@ -73,7 +73,7 @@ def solved(formula: Expression, value: Expression, wanted: Collection[Expression
         return {}
     place = holds.index(True)
     others = (x for k, x in enumerate(formula.arguments) if k != place)
-    undone = _UNDO[formula.operation][place](value, *others)  # type: ignore[index]
+    undone = _UNDO[formula.operation][place](value, *others)
     return solved(formula.arguments[place], undone, wanted)
 
 

@@ -125,8 +125,8 @@ def _weights(scene: Scene, axis: Axis, draw: Draw) -> Array:
     """Frequencies where the rows give them, and none for a row that lacks the target."""
     ones = {x: op.where(scene.gaps[x], 1, scene.values[x]) for x in scene.gaps if x is draw.weight}
     weight = op.substitute(draw.weight, scene.values | ones)
-    weight = op.largest(weight, without(weight.axes, (axis,))).array((axis,))
-    return np.asarray(weight * ~scene.open_rows(draw.symbol, axis))
+    by_row = op.largest(weight, without(weight.axes, (axis,))).array((axis,))
+    return np.asarray(by_row * ~scene.open_rows(draw.symbol, axis))
 
 
 def _errors(scene: Scene, draw: Draw, told: Told, seen: Expression) -> Array:

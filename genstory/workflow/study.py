@@ -84,7 +84,7 @@ def _measures(rows: pd.DataFrame) -> dict[str, float]:
     has_intervals = rows["estimator"].iloc[0] in ANSWERS and len(errors)
     spread = (errors - errors.mean()) ** 2 * len(errors) / max(len(errors) - 1, 1)
     terms = {"bias": errors, "variance": spread, "mse": errors**2}
-    found = {}
+    found: dict[str, float] = {}
     for name, own in (terms | {"coverage": covered if has_intervals else covered[:0]}).items():
         found |= {name: own.mean(), f"{name}_se": own.sem()}
     return found | {"no_estimate": len(rows) - len(errors)}
@@ -205,7 +205,7 @@ def _applied(name: str, result: Any, model: BoundModel) -> Answers:
     fix = f'Return a dict by parameter, such as {{"{wanted[0].name}": value}}, of {listed(names)}.'
     if not given or any(key not in names for key in given):
         raise GenstoryError(f"the statistic {name} does not say what it estimates.", fix=fix)
-    numbers, statuses = [], []
+    numbers, statuses = list[float](), list[str]()
     for quantity in wanted:
         shape = [axis.size for axis in quantity.axes]
         try:

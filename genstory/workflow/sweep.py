@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from genstory.algebra.axes import Array
 from genstory.colours import TITLES
 from genstory.data.read import as_table
 from genstory.data.table import Column
@@ -141,7 +142,7 @@ def sweep(
     if len({result[kinds[0]].statuses.shape for result in results}) > 1:
         fix = "Fit the story at each value, and use gs.compare."
         raise GenstoryError(f"{name} changes how many parameters there are.", fix=fix)
-    found, notices = {}, list(model.notices)
+    found, notices = dict[str, Array](), list(model.notices)
     for kind in kinds:
         own = Answers.joined([result[kind] for result in results])
         keys = (kind, "low", "high") if kind == "posterior" else (kind,)

@@ -61,7 +61,7 @@ def point_values(model: BoundModel, point: Mapping[str, Any]) -> Values:
 
 
 def _values(model: BoundModel, arrays: Mapping[str, Array], lead: Axes) -> Values:
-    found = {}
+    found: Values = {}
     for unknown in model.unknowns:
         if unknown.is_hidden:
             found |= _joined(model, unknown, arrays, lead)

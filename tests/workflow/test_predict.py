@@ -235,3 +235,23 @@ def test_labels_stay_text_in_the_page_and_the_plot():
     prediction = fit.predict(2)
     assert "<b>" not in prediction._repr_html_() and "\x1b" not in repr(prediction)
     prediction.plot().canvas.draw()
+
+
+def test_labels_are_matched_by_their_text_and_a_stray_one_is_refused():
+    data = {"sex": list("ffmm"), "shop": [1, 2, 2, 1], "y": [4, 6, 3, 1]}
+    fit = quick('y ~ Normal(a[shop] + b*(sex == "f"), 1)', data, "exact")
+    found = fit.predict({"sex": ["m"], "shop": ["2"]}, using="mle")
+    assert found.summary()["mean"].item() == pytest.approx(3)
+    with pytest.raises(gs.DataError, match="'F' was not seen") as caught:
+        fit.predict({"sex": ["m", "F"], "shop": 1})
+    assert (caught.value.column, caught.value.row) == ("sex", 2)
+
+
+def test_a_joint_draw_and_a_series_with_a_gap_at_its_end():
+    text = "[a[g], b[g]] ~ MvNormal([0, 10], I); y ~ Normal(a[g] + b[g]*x, 0.01)"
+    fit = quick(text, {"g": ["old", "old"], "x": [0, 1], "y": [1, 9]})
+    table = fit.predict({"g": ["old", "new"], "x": 2}).summary()
+    assert table["mean"].iloc[0] == pytest.approx(17, abs=0.01)
+    assert_mean(table["mean"].iloc[1], 20, 5**0.5)
+    series = quick("y[t] ~ Normal(phi*y[t-1], 0.1)", {"y": [16, 8, 4, None]})
+    assert_mean(series.predict(1, using="mle").summary()["mean"], 1, 0.05)

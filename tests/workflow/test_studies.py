@@ -101,6 +101,11 @@ def small_study(executor=None):
 def test_threads_give_the_same_result():
     with ThreadPoolExecutor(3) as threads:
         assert small_study(threads).estimates.equals(small_study().estimates)
+        story, data = gs.Story("k = 2; p ~ Beta(k, k); x ~ Bernoulli(p)"), {"x": list("HT") * 15}
+        sweeps = [story.sweep(data, "k", [1, 5], executor=own).summary() for own in (threads, None)]
+        fit = story.fit(data, seed=1, sampler="exact", draws=50)
+        resamples = [fit.bootstrap(300, seed=1, executor=own).estimates for own in (threads, None)]
+    assert sweeps[0].equals(sweeps[1]) and resamples[0].equals(resamples[1])
 
 
 @pytest.mark.slow
