@@ -107,7 +107,9 @@ def _pymc_model(pm, model, data, priors):
         else:
             sigma = pm.HalfNormal("sigma", 5)
         if model == "intercepts":
-            b = pm.Normal("a", b, pm.HalfNormal("tau", 5), shape=data["g"].max() + 1)[data["g"]]
+            b = pm.Normal("a", b, pm.HalfNormal("tau", 5), shape=int(data["g"].max()) + 1)[
+                data["g"]
+            ]
         pm.Normal("y", b + x @ w, sigma, observed=y)
     return made
 

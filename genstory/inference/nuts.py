@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from threading import Event
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,9 @@ from genstory.progress import Advance
 
 if TYPE_CHECKING:
     from genstory.backend.native.machine import Machine
+
+# nutpie's model, and a way to make it free to evaluate, so that a cancelled chain ends at once
+type Target = tuple[Any, Callable[[], None]]
 
 # nutpie stops at a slope of exactly zero, as on a plateau. This changes no other slope's digits.
 _NUDGE = 1e-100
@@ -62,32 +66,29 @@ def cores() -> int:
 
 def run_nutpie(job: Job, advance: Advance) -> Chains:
     """The result does not depend on the number of threads: no chain shares anything."""
-    from threadpoolctl import threadpool_limits
+    if not job.fast:
+        return _run(job, lambda start: _interpreted(job, start), 1, advance)
+    from genstory.backend.native.machine import Listing, Machine
 
-    with threadpool_limits(1):
-        if not job.fast:
-            return _run(job, lambda start: _interpreted(job, start), 1, advance)
-        from genstory.backend.native.machine import Listing, Machine
-
-        listing = Listing(*job.frame.applied(job.objective), _NUDGE)
-        failures: list[BaseException] = []
-        # Threads that keep handing the GIL to one another are slower than one.
-        threads = 1 if listing.needs_python and not listing.long else cores()
-        chains = _run(job, lambda x: _native(Machine(listing, failures), x), threads, advance)
+    listing = Listing(*job.frame.applied(job.objective), _NUDGE)
+    failures: list[BaseException] = []
+    # Threads that keep handing the GIL to one another are slower than one.
+    threads = 1 if listing.needs_python and not listing.long else cores()
+    chains = _run(job, lambda start: _native(Machine(listing, failures), start), threads, advance)
     if failures:
         raise failures[0]
     tiles = ", going through the rows in blocks that fit the cache" if listing.long else ""
     return replace(chains, methods=(f"the gradient in machine code{tiles}",))
 
 
-def _native(machine: "Machine", start: Array) -> Any:
+def _native(machine: "Machine", start: Array) -> Target:
     from nutpie.compile_pymc import CompiledPyMCModel
 
     from genstory.backend.native.loops import entries
 
     density, keep = (SimpleNamespace(address=address) for address in entries())
     # Despite its name this is nutpie's record for any pair of C functions. It keeps the machine.
-    return CompiledPyMCModel(
+    model = CompiledPyMCModel(
         dims={},
         compiled_logp_func=density,
         compiled_expand_func=keep,
@@ -103,12 +104,17 @@ def _native(machine: "Machine", start: Array) -> Any:
         _shapes={"white": start.shape},
         _coords=None,
     )
+    return model, machine.halt
 
 
-def _interpreted(job: Job, start: Array) -> Any:
+def _interpreted(job: Job, start: Array) -> Target:
     from nutpie.compiled_pyfunc import from_pyfunc
 
+    halted = Event()
+
     def density(white: Array) -> tuple[float, Array]:
+        if halted.is_set():
+            return 0.0, np.ones(start.size)
         with np.errstate(all="ignore"):
             value, gradient = job.objective.value_and_gradient(job.frame.points(white))
             slope = job.frame.slope(gradient) + _NUDGE
@@ -118,12 +124,13 @@ def _interpreted(job: Job, start: Array) -> Any:
         return lambda white: {"white": white.copy()}
 
     variables = ([np.dtype(float)], [start.shape], ["white"])
-    return from_pyfunc(
+    model = from_pyfunc(
         start.size, lambda: density, keep, *variables, make_initial_point_fn=lambda _: start
     )
+    return model, halted.set
 
 
-def _run(job: Job, model_at: Callable[[Array], Any], threads: int, advance: Advance) -> Chains:
+def _run(job: Job, target_at: Callable[[Array], Target], threads: int, advance: Advance) -> Chains:
     import nutpie
 
     count = len(job.starts)
@@ -131,9 +138,12 @@ def _run(job: Job, model_at: Callable[[Array], Any], threads: int, advance: Adva
     statistics: dict[int, dict[str, Array]] = {}
     waiting, running, done, shown = list(range(count)), dict[int, Any](), [0] * count, 0
 
+    halts: dict[int, Callable[[], None]] = {}
+
     def launch(chain: int) -> Any:
+        model, halts[chain] = target_at(job.starts[chain])
         return nutpie.sample(
-            model_at(job.starts[chain]),
+            model,
             draws=job.draws,
             tune=job.tuning.warm_up,
             target_accept=job.tuning.acceptance,
@@ -157,7 +167,7 @@ def _run(job: Job, model_at: Callable[[Array], Any], threads: int, advance: Adva
                     trace = sampler.wait(timeout=0.01)
                 except TimeoutError:
                     continue
-                del running[chain]
+                del running[chain], halts[chain]
                 white, statistics[chain] = _read(trace, job.draws)
                 points[chain] = job.frame.points(white)
                 done[chain] = job.draws + job.tuning.warm_up
@@ -165,6 +175,8 @@ def _run(job: Job, model_at: Callable[[Array], Any], threads: int, advance: Adva
                 advance(steps)
                 shown += steps
     finally:
+        for halt in halts.values():
+            halt()
         for sampler in running.values():
             sampler.cancel()
     names = _STATISTICS.values()

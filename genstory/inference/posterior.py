@@ -7,6 +7,7 @@ from numbers import Integral
 
 import numpy as np
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from genstory.algebra.axes import BATCH, Axes, Axis, shape_of, size_of
 from genstory.errors import GenstoryError, Notice, listed, suggestion
@@ -61,14 +62,16 @@ class Posterior:
 
 def posterior(model: BoundModel, settings: Settings, drawer: Drawer | None = None) -> Posterior:
     """A block that cannot be sampled is reported and left out. `drawer` serves sampler="exact"."""
-    return _sampled(model, settings, drawer, required=False)
+    with threadpool_limits(1):  # BLAS on several threads would round by their number
+        return _sampled(model, settings, drawer, required=False)
 
 
 def required_posterior(
     model: BoundModel, settings: Settings, drawer: Drawer | None = None
 ) -> xr.DataTree:
     """The draws alone, with their notices in `attrs`; an error if any block cannot be sampled."""
-    found = _sampled(model, settings, drawer, required=True)
+    with threadpool_limits(1):
+        found = _sampled(model, settings, drawer, required=True)
     if found.notices:
         found.idata.attrs["notices"] = "\n".join(map(str, found.notices))
     return found.idata

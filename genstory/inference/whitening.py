@@ -13,7 +13,7 @@ from genstory.plan.objective import Derivatives, ExpressionObjective
 MOST_DENSE = 200  # coordinates; beyond them a dense frame costs more than the density
 TRUSTED = 0.15  # the misfit below which a short warm-up is enough
 USABLE = 3.0  # the misfit above which the correlations in the curvature are not believed
-_PROBES = 12
+_PROBES, _MOST_SCALES = 12, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +80,42 @@ def inverse_root(curvature: Array) -> Array | None:
 def choose_frame(objective: ExpressionObjective, start: Array, whiten: bool) -> Frame:
     """The frame that fits best where it is tried; a diagonal one if none fits."""
     with np.errstate(all="ignore"):
+        start = _out_of_spikes(objective, start)
         if start.size <= MOST_DENSE:
             diagonal, candidates = _small(objective, start, whiten)
         else:
             diagonal, candidates = _large(objective, start, whiten)
         best = min(candidates, key=lambda frame: frame.misfit, default=diagonal)
-    return best if best.misfit < USABLE else diagonal
+        return best if best.misfit < USABLE or _has_ridge(best) else diagonal
+
+
+def _out_of_spikes(objective: ExpressionObjective, point: Array) -> Array:
+    """Widens each scale while the volume gained outweighs the density lost.
+
+    With more coefficients than rows, say, the mode is a needle at sd = 0 that holds no mass.
+    """
+
+    def mass(at: Array) -> float:
+        return objective.value(at) + float(np.log(_sketch(objective, at)[0].scale).sum())
+
+    for place in np.flatnonzero(objective.coordinates.is_curved)[:_MOST_SCALES]:
+        unit = np.eye(1, point.size, place)[0]
+        # No coordinate's spread grows faster than the scale does.
+        if not objective.value(point + 6 * unit) > objective.value(point) - 6 * (point.size - 1):
+            continue
+        if mass(point + 6 * unit) > (held := mass(point)) + 5:
+            for step in (8, 1):
+                while (wider := mass(point + step * unit)) > held:
+                    point, held = point + step * unit, wider
+    return point
+
+
+def _has_ridge(frame: Frame) -> bool:
+    """Whether the correlations are so strong that no diagonal frame could do as well."""
+    if frame.dense.size < frame.centre.size or frame.misfit > 10 * USABLE:
+        return False
+    spreads = np.linalg.norm(frame.columns, axis=1, keepdims=True)
+    return bool(np.linalg.cond(frame.columns / spreads) > 100)
 
 
 def _diagonal(objective: ExpressionObjective, centre: Array, curvatures: Array) -> Frame:
@@ -114,13 +144,17 @@ def _small(objective: ExpressionObjective, start: Array, whiten: bool) -> tuple[
         frames.append(_tried(objective, dense_frame(start, root)))
     if not frames or frames[0].misfit > TRUSTED / 10:
         top = climb(objective, start, identity, steps=25, enough=1e-3).point
-        if (root := inverse_root(objective.curvature(top, identity))) is not None:
+        root = inverse_root(objective.curvature(top, identity))
+        if root is not None and _out_of_spikes(objective, top) is top:
             frames.append(_tried(objective, dense_frame(top, root)))
     return diagonal, frames
 
 
-def _large(objective: ExpressionObjective, start: Array, whiten: bool) -> tuple[Frame, list[Frame]]:
-    """The long unknowns, such as random effects, are taken to meet only through the short."""
+def _sketch(objective: ExpressionObjective, start: Array) -> tuple[Frame, Array, Array]:
+    """A diagonal frame, the short unknowns' coordinates, and their rows of the curvature.
+
+    The long unknowns, such as random effects, are taken to meet only through the short.
+    """
     size, short, long = start.size, list[int](), list[slice]()
     for part in sorted(objective.coordinates.slices, key=lambda part: part.stop - part.start):
         if len(short) + part.stop - part.start <= MOST_DENSE // 4:
@@ -134,13 +168,19 @@ def _large(objective: ExpressionObjective, start: Array, whiten: bool) -> tuple[
         directions[row, part] = 1.0
     products = _curvature_times(objective, start, directions)
     diagonal = _diagonal(objective, start, (products * directions).sum(axis=0))
+    return diagonal, dense, products[:count]
+
+
+def _large(objective: ExpressionObjective, start: Array, whiten: bool) -> tuple[Frame, list[Frame]]:
+    diagonal, dense, products = _sketch(objective, start)
+    count = dense.size
     if not whiten:
         return diagonal, []
     frames, scale = [_tried(objective, diagonal)], diagonal.scale.copy()
     scale[dense] = 0.0
-    shifts = -products[:count].T * scale[:, None] ** 2
+    shifts = -products.T * scale[:, None] ** 2
     shifts[dense] = np.eye(count)
-    if count and (root := inverse_root(products[:count] @ shifts)) is not None:
+    if count and (root := inverse_root(products @ shifts)) is not None:
         frames.append(_tried(objective, Frame(start, scale, dense, shifts @ root)))
         # Among thousands of coordinates the misfit hardly sees the few that an arrow mends.
         frames = frames[1:] if frames[1].misfit < frames[0].misfit + TRUSTED else frames

@@ -1,9 +1,11 @@
 """The cheapest exact form of an observed line's log density."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, STATE, Axis, without
@@ -19,6 +21,7 @@ from genstory.plan.squares import reduced_squares, triangle
 type Shorter = tuple[Expression, str] | None
 
 FEWEST_ROWS = 100  # below this the plain sum is as quick
+_THREADED_FROM = 500  # rows from which BLAS might use threads, and so round by their number
 
 # The MLE, the MAP and the posterior of a fit share one pass over the rows.
 _REMEMBERED: "WeakKeyDictionary[Draw, dict[object, Shorter]]" = WeakKeyDictionary()
@@ -44,7 +47,8 @@ def _remembered(draw: Draw, model: BoundModel) -> Shorter:
     key = tuple((unknown.symbol, model.ranges[unknown.symbol]) for unknown in used)
     known = _REMEMBERED.setdefault(draw, {})
     if key not in known:
-        found = _shorter(draw, rows[0], model.ranges)
+        with threadpool_limits(1) if rows[0].size > _THREADED_FROM else nullcontext():
+            found = _shorter(draw, rows[0], model.ranges)
         known[key] = found and (found[0], f"{draw.name}: {counted(rows[0].size, 'row')} {found[1]}")
     return known[key]
 

@@ -93,6 +93,18 @@ def test_a_plateau_is_sampled():
     assert_follows(found.posterior["m"], stats.rv_histogram((heights, grid), density=True))
 
 
+def test_a_needle_at_the_mode_does_not_trap_the_chains():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(8, 16)), rng.normal(size=8)
+    found = drawn("w ~ Normal(0, 0.1); s ~ HalfNormal(1); y ~ Normal(w·x, s)", {"x": x, "y": y})
+    grid = np.linspace(0, 5, 2001)
+    sizes, directions = np.linalg.eigh(0.01 * x @ x.T)
+    middles = (grid[1:] + grid[:-1]) / 2
+    spreads = np.sqrt(sizes + middles[:, None] ** 2)
+    heights = stats.norm(0, spreads).pdf(y @ directions).prod(axis=1) * stats.norm.pdf(middles)
+    assert_follows(found.idata.posterior["s"], stats.rv_histogram((heights, grid), density=True))
+
+
 def test_an_arrow_whitens_many_groups():
     rng = np.random.default_rng(0)
     g = np.arange(1200) % 300

@@ -131,6 +131,10 @@ class Machine:
             raise self.failures[0]
         return float(value), gradient
 
+    def halt(self) -> None:
+        """From now on a call does next to nothing, and its result is meaningless."""
+        self.header[0] = 1
+
     def _stage(self, number: int) -> Array:
         long = self.listing.long
         nodes = [x for x in self.listing.nodes if self.listing.stage[x] == number]
