@@ -112,7 +112,30 @@ def story_from(choices: bytes) -> str:
     return text
 
 
-def attempt(text: str) -> bool:
+def data_from(choices: bytes) -> dict:
+    """The usual table, with some columns spoiled."""
+    from language_cases import DATA
+
+    spoilers = [
+        lambda v: v[0],
+        lambda v: v[:1],
+        lambda v: v[:5],
+        lambda v: [],
+        lambda v: [None, *v[1:]],
+        lambda v: [*v[:-1], None],
+        lambda v: [None] * len(v),
+        lambda v: [v[0]] * len(v),
+        lambda v: [[one, one] for one in v],
+        lambda v: [*v[:-1], "?"],
+        lambda v: [*v[:-1], float("inf")],
+        lambda v: [True, False] * 6,
+        lambda v: [1e300, -1e300] * 6,
+    ]
+    pairs = zip(DATA, choices, strict=False)
+    return DATA | {n: spoilers[k](list(DATA[n])) for n, k in pairs if k < len(spoilers)}
+
+
+def attempt(text: str, data: dict | None = None) -> bool:
     """Whether the story binds. If it does, its densities and their gradients must build."""
     from language_cases import bound
 
@@ -123,7 +146,7 @@ def attempt(text: str) -> bool:
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         try:
-            model = bound(text, constants=CONSTANTS).filled
+            model = bound(text, data, constants=CONSTANTS).filled
         except GenstoryError as error:
             assert error.fix and str(error)
             return False

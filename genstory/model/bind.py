@@ -81,7 +81,7 @@ def _bind(
         story.feeds.rows,
         story.statistics,
         {name: match.headers for name, match in scope.matches.items()},
-        (*scope.notices, *rows.notices, *_missing(draws), *doubts(scope, ranks.laws)),
+        (*scope.notices, *rows.notices, *_missing(draws), *doubts(shapes)),
         total_cost,
     )
     if checked:

@@ -136,6 +136,9 @@ def _mixture(call: Call, extra: Sequence[Family]) -> Written:
                 component.call.span,
                 fix="Draw a class, z ~ Categorical(w), and index the parameters by it.",
             )
+        if any(inner.family.name == "Point" for inner in component.components):
+            fix = "List the Point among the outer Mixture's components."
+            raise StoryError("a Point cannot be in an inner Mixture.", component.call.span, fix=fix)
     return Written(call, MIXTURE, {"w": given["w"]}, components=components)
 
 

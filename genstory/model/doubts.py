@@ -1,18 +1,21 @@
 """Notices about what is allowed, but worth a second look."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from genstory.errors import Notice, listed
 from genstory.model.calls import Written
 from genstory.model.scope import Scope
+from genstory.model.shapes import Shapes
 from genstory.names import canonical
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Name, Number
 
 
-def doubts(scope: Scope, laws: Mapping[str, Written]) -> Iterator[Notice]:
+def doubts(shapes: Shapes) -> Iterator[Notice]:
+    scope, laws = shapes.scope, shapes.ranks.laws
+    yield from _counted_from_zero(shapes)
     used = set(scope.unknowns_in(*(node for line in scope.lines for node in line.nodes())))
     for name, line in scope.draws.items():
         if scope.is_observed(name) and not scope.unknowns_in(*line.nodes()):
@@ -35,6 +38,20 @@ def doubts(scope: Scope, laws: Mapping[str, Written]) -> Iterator[Notice]:
     for name, value in scope.script.constants.items():
         if name not in mentioned and not isinstance(value, str):
             yield Notice("unused", f"The story does not use the constant {name}.", (name,))
+
+
+def _counted_from_zero(shapes: Shapes) -> Iterator[Notice]:
+    picked: dict[str, set[float]] = {}
+    for node in tree.walk(*shapes.scope.roots):
+        match node:
+            case tree.Index(Name(name), (Number(place),)):
+                picked.setdefault(name, set()).add(place)
+    for name, places in picked.items():
+        axis = shapes.axes_of(name)[0]
+        labels = shapes.labels[axis.name]
+        if min(places) == 1 and labels == tuple(range(axis.size)) and not shapes.is_grouped(name):
+            message = f"{name} is numbered from 0, so {name}[1] is its second element."
+            yield Notice("numbered_from_zero", message, (name,))
 
 
 def _doubtful_spread(scope: Scope, law: Written) -> Iterator[Notice]:

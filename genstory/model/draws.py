@@ -320,9 +320,7 @@ def _reading(line: Line, written: Written) -> str:
         for name, given in line.modifiers.items()
     )
     statement = tree.DrawStatement((target,), _spelled_out(written), modifiers, line.ranges)
+    # A name such as sigma^2 is the story's own text, and needs no backquotes.
+    is_own_text = not is_reference(target) or "^" in line.name or "(" in line.name
     text = to_text(statement)
-    return (
-        text.replace(f"`{line.name}`", line.name)
-        if not is_reference(target) or "^" in line.name or "(" in line.name
-        else text
-    )
+    return text.replace(f"`{line.name}`", line.name) if is_own_text else text

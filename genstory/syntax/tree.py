@@ -1,9 +1,8 @@
 """The nodes of a parsed story. Equality ignores where in the text a node stood."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields
-from functools import cache
-from typing import Any, cast
+from dataclasses import dataclass, field
+from typing import cast
 
 from genstory.errors import Span
 
@@ -98,14 +97,14 @@ type Statement = DrawStatement | DefinitionStatement | ConstraintStatement
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
-@cache
-def _members(kind: Any) -> tuple[str, ...]:
-    return tuple(member.name for member in fields(kind) if member.name != "span")
+def _members(node: Node) -> tuple[str, ...]:
+    """The fields, but for the span."""
+    return type(node).__match_args__
 
 
 def children(node: Node) -> list[Node]:
     found: list[Node] = []
-    for name in _members(type(node)):
+    for name in _members(node):
         value = getattr(node, name)
         found += value if isinstance(value, tuple) else (value,) if isinstance(value, Node) else ()
     return found
@@ -127,7 +126,7 @@ def names_in(*roots: Node) -> list[Name]:
 def rewrite[Kind: Node](node: Kind, rule: Callable[[Node], Node]) -> Kind:
     """The tree with the rule applied to each node, from the leaves up."""
     parts = []
-    for name in _members(type(node)):
+    for name in _members(node):
         value = getattr(node, name)
         if isinstance(value, tuple):
             value = tuple([rewrite(item, rule) for item in value])

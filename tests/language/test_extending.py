@@ -43,7 +43,7 @@ def test_a_function_written_with_pytensor():
     bent = np.where(v > 0, np.logaddexp(0, v), special.expit(v) / 2)
     mean = bent + np.maximum(v, 0.1) ** 1.5 - v.clip(-1, 1) * special.erf(v)
     expected = stats.norm.logpdf(DATA["y"], mean).sum()
-    assert log_density(model, {"b": 1.5}) == pytest.approx(expected, rel=1e-7)
+    assert log_density(model, {"b": 1.5}) == pytest.approx(expected, rel=1e-12)
 
 
 @pytest.mark.parametrize(

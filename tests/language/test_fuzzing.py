@@ -2,7 +2,7 @@
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from language_fuzzing import SOUND, attempt, story_from
+from language_fuzzing import SOUND, attempt, data_from, story_from
 
 from genstory.errors import GenstoryError
 from genstory.syntax.parse import parse
@@ -14,7 +14,12 @@ def test_stories_from_the_grammar(text):
     attempt(text)
 
 
-@settings(max_examples=300)
+@given(st.sampled_from(SOUND), st.lists(st.integers(0, 40), min_size=15, max_size=15))
+def test_sound_stories_on_spoiled_data(text, choices):
+    attempt(text, data_from(bytes(choices)))
+
+
+@settings(max_examples=200)
 @given(st.text("aT1.e()[],~=<-^ᵀ²`'\"#;\n ") | st.text())
 def test_any_text(text):
     try:

@@ -50,6 +50,7 @@ def test_lines_may_come_in_any_order():
         ("y ~ Normal(m, 1/tau)", ["spread"]),
         ("x ~ Normal(m, sigma1); y ~ Normal(m, sigma2)", []),
         ("y ~ Normal(b*x2, 1)", ["not_a_column"]),
+        ("y ~ Normal(a*X[1] + b*X[2], 1)", ["numbered_from_zero"]),
     ],
 )
 def test_notices(text, kinds):
