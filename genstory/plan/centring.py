@@ -158,13 +158,11 @@ def evidence_of(
     intercept.
     """
     form, line, own = effect.form, effect.line, at[effect.unknown.symbol]
-    density = op.substitute(
-        density, {effect.unknown.symbol: op.exp(line) if form.is_logged else line}
-    )
+    density = op.substitute(density, {effect.unknown.symbol: form.link.to_value(line)})
     present = set(symbols_in(density))
     if line not in present:
         return Evidence()
-    slopes = _Slopes(density, line, {**at, line: op.log(own) if form.is_logged else own})
+    slopes = _Slopes(density, line, {**at, line: form.link.to_line(own)})
     information = _information(slopes, effect)
     slope = op.substitute(gradients(density, [line])[0], slopes.at)
     pull = slope + form.times(information, slopes.at[line])

@@ -17,7 +17,7 @@ from genstory.plan.elimination import Factored
 from genstory.plan.joint import Joint
 from genstory.plan.objective import ExpressionObjective, clean
 
-_MOST_STEPS, _REFINEMENTS = 100, 4
+_MOST_STEPS, _MOST_TRIALS, _REFINEMENTS = 100, 150, 4
 _CONVERGED = 1e-20  # the squared distance from the mode, in standard deviations
 _CLOSE = 1e-6  # from here a Newton step gains less than rounding can hide
 _NODE_CELLS = 400_000
@@ -102,6 +102,7 @@ class Integral:
         """Newton's method, with a step length for each group."""
         joint, before = self.joint, np.inf
         values, slopes = joint.value_and_gradient(point, latents)
+        trials = iter(range(_MOST_TRIALS))  # one budget for all the line searches
         for _ in range(_MOST_STEPS):
             if not (np.isfinite(values).all() and np.isfinite(slopes).all()):
                 return None
@@ -114,7 +115,7 @@ class Integral:
             if gain < _CONVERGED or before / 4 < gain < _CLOSE:  # the second is rounding's floor
                 return Mode(latents, values, factored) if factored.is_definite else None
             lengths, before = np.ones(joint.count + 1), gain
-            for _ in range(60):
+            for _ in trials:
                 moved = latents + lengths[joint.groups] * step
                 reached, slopes = joint.value_and_gradient(point, moved)
                 slack = np.where(gains < _CLOSE, _CLOSE, 0) + 1e-13 * np.abs(values)

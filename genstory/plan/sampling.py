@@ -105,7 +105,7 @@ def _log_jacobian(effect: Effect, value: Expression) -> Expression:
     """From the standard draw to the effect. The standard law's density already allows for it."""
     form = effect.form
     scale = op.diagonal(form.scale, form.pair) if form.pair else form.scale
-    return op.total(op.log(scale) + (op.log(value) if form.is_logged else ZERO), effect.free.axes)
+    return op.total(op.log(scale) + form.link.log_slope(form.link.to_line(value)), effect.free.axes)
 
 
 def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> SamplingPlan:

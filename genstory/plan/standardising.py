@@ -10,18 +10,19 @@ from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbol,
 from genstory.library.continuous import NORMAL
 from genstory.library.family import REAL, Law
 from genstory.model.bound import BoundModel, Draw, Support, Unknown
+from genstory.plan import links
 
 
 @dataclass(frozen=True, eq=False)
 class Standard:
-    """The unknown, or its log, is location + scale × `draw`'s symbol, which is `unknown`."""
+    """On its link's scale the unknown is location + scale × `draw`'s symbol, which is `unknown`."""
 
     unknown: Unknown
     draw: Draw
     location: Expression
     scale: Expression  # a Cholesky factor over `pair`, if there is one
     pair: Axes = ()
-    is_logged: bool = False
+    link: links.Link = links.IDENTITY
 
     def times(self, matrix: Expression, x: Expression) -> Expression:
         return op.times_vector(matrix, x, self.pair) if self.pair else matrix * x
@@ -32,11 +33,11 @@ class Standard:
 
     @property
     def value(self) -> Expression:
-        return op.exp(self.line) if self.is_logged else self.line
+        return self.link.to_value(self.line)
 
     def standardised(self, value: Expression) -> Expression:
         undo = op.inverse(self.scale, self.pair) if self.pair else 1 / self.scale
-        return self.times(undo, (op.log(value) if self.is_logged else value) - self.location)
+        return self.times(undo, self.link.to_line(value) - self.location)
 
 
 def _is_uncut(unknown: Unknown, draw: Draw) -> bool:
@@ -52,7 +53,7 @@ def _is_uncut(unknown: Unknown, draw: Draw) -> bool:
 
 
 def standard_form(model: BoundModel, unknown: Unknown) -> Standard | None:
-    """The standard form, if the unknown's law is a location and scale family, and is not cut."""
+    """The standard form, if the unknown's law has a location and a scale, and is not cut."""
     draw = model.draw_of(unknown)
     if draw is None or not _is_uncut(unknown, draw):
         return None
@@ -75,6 +76,14 @@ def standard_form(model: BoundModel, unknown: Unknown) -> Standard | None:
         return Standard(
             new, own, law.arguments["mu"], op.cholesky(law.arguments[spread], pair), pair
         )
+    if family.name in ("Gamma", "Beta"):
+        alpha, beta = law.arguments["alpha"], law.arguments["beta"]
+        centre = op.log(alpha) - op.log(beta)
+        if family.name == "Gamma":
+            own = replace(own, law=Law(links.STANDARD_GAMMA, {"alpha": alpha}))
+            return Standard(new, own, centre, links.gamma_scale(alpha), (), links.LOG)
+        own = replace(own, law=Law(links.STANDARD_BETA, law.arguments))
+        return Standard(new, own, centre, links.beta_scale(alpha, beta), (), links.LOGIT)
     roles = {argument.role: argument.name for argument in family.arguments}
     is_logged = family.name == "LogNormal"
     if not {"location", "scale"} <= set(roles) or not (is_logged or family.support == REAL):
@@ -82,4 +91,4 @@ def standard_form(model: BoundModel, unknown: Unknown) -> Standard | None:
     given = {**law.arguments, roles["location"]: ZERO, roles["scale"]: ONE}
     own = replace(own, law=normal if is_logged else replace(law, arguments=given))
     location, scale = law.arguments[roles["location"]], law.arguments[roles["scale"]]
-    return Standard(new, own, location, scale, (), is_logged)
+    return Standard(new, own, location, scale, (), links.LOG if is_logged else links.IDENTITY)

@@ -20,6 +20,8 @@ STORIES = {
     "scalar": "u[g] ~ Normal(0, tau)\ny ~ Normal(mu + u[g], s)",
     "heavy": "u[g] ~ StudentT(4, mu, tau)\ny ~ Normal(u[g], s)",
     "positive": "u[g] ~ LogNormal(mu, tau)\ny ~ Normal(u[g], s)",
+    "gamma": "u[g] ~ Gamma(tau, 2)\ny ~ Normal(mu + u[g], s)",
+    "beta": "u[g] ~ Beta(tau, 2)\ny ~ Normal(mu + u[g], s)",
     "crossed": "u[g] ~ Normal(0, tau)\nr[h] ~ Normal(0, tau)\ny ~ Normal(mu + u[g] + r[h], s)",
     "nested": "c[top] ~ Normal(mu, tau)\na[g] ~ Normal(c[top[g]], tau)\ny ~ Normal(a[g], s)",
     "weights": "w ~ Normal(0, tau)\ny ~ Normal(mu + w·v, s)",

@@ -221,3 +221,13 @@ def test_a_frequency_is_as_good_as_repeated_rows(line):
     repeated = {name: np.repeat(values, COUNTS) for name, values in DATA.items()}
     found = checked_likelihood(f"{text} weighted(count)", DATA, mu=1, tau=2)[0]
     assert found == pytest.approx(checked_likelihood(text, repeated, mu=1, tau=2)[0])
+
+
+@pytest.mark.parametrize("size", [1e13, 1e30])
+def test_gamma_and_beta_effects_vanish_smoothly(size):
+    text = "rate[i] ~ Gamma(a, a/2)\ncount ~ Poisson(rate[i])"
+    expected = stats.poisson(2).logpmf(COUNTS).sum()
+    assert checked_likelihood(text, DATA, a=size)[0] == pytest.approx(expected, abs=1e-9)
+    text = "p[i] ~ Beta(a, 3*a)\nhit ~ Bernoulli(p[i])"
+    expected = stats.bernoulli(0.25).logpmf(HITS).sum()
+    assert checked_likelihood(text, DATA, a=size)[0] == pytest.approx(expected, abs=1e-9)
