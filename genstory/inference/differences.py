@@ -20,13 +20,17 @@ def differences(
     model: BoundModel, mle: Estimate, mode: Estimate, idata: "xr.DataTree"
 ) -> Iterator[Notice]:
     drawn = idata["posterior"].data_vars if "posterior" in idata.children else {}
-    parameters = {unknown.name for unknown in model.parameters if unknown.labels is None}
+    parameters = {unknown.name for unknown in model.parameters if not unknown.is_discrete}
     pulled: dict[str, tuple[str, float]] = {}
     skewed: dict[str, tuple[str, float]] = {}
     for quantity in (q for q in model.reported if q.name in parameters):
         name, labels = quantity.name, element_names(model, quantity)
+        # A fixed element, as on a correlation matrix's diagonal, differs only by rounding.
+        rounding = 1e-9 * np.abs(np.ravel(mode[name]))
         with np.errstate(all="ignore"):
-            pull = np.abs(np.ravel(mode[name]) - np.ravel(mle[name])) / np.ravel(mle.se[name])
+            pull = np.abs(np.ravel(mode[name]) - np.ravel(mle[name])) / np.maximum(
+                np.ravel(mle.se[name]), rounding
+            )
             pulled |= {
                 label: (name, size)
                 for label, size in zip(labels, pull, strict=True)
@@ -34,7 +38,9 @@ def differences(
             }
             if name in drawn:
                 draws = drawn[name].values.reshape(-1, len(labels))
-                gap = np.abs(np.ravel(mode[name]) - draws.mean(axis=0)) / draws.std(axis=0)
+                gap = np.abs(np.ravel(mode[name]) - draws.mean(axis=0)) / np.maximum(
+                    draws.std(axis=0), rounding
+                )
                 skewed |= {
                     label: (name, size)
                     for label, size in zip(labels, gap, strict=True)

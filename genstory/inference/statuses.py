@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, arrange, shape_of, size_of
@@ -53,9 +52,13 @@ class Joint:
         return np.concatenate([np.zeros(0), *(getattr(s.verdict, name) for s in self.solutions)])
 
     def matrix(self, name: str) -> Array:
-        return np.asarray(
-            block_diag(np.zeros((0, 0)), *(getattr(s.verdict, name) for s in self.solutions))
-        )
+        """The blocks' matrices along a diagonal. SciPy's block_diag would import JAX to do it."""
+        parts = [getattr(solution.verdict, name) for solution in self.solutions]
+        ends = np.cumsum([(0, 0), *(part.shape for part in parts)], axis=0)
+        whole = np.zeros(ends[-1])
+        for part, first, last in zip(parts, ends, ends[1:], strict=False):
+            whole[first[0] : last[0], first[1] : last[1]] = part
+        return whole
 
     def road(self, stage: int) -> Array:
         verdicts = (solution.verdict for solution in self.solutions)

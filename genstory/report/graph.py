@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Patch
 
+from genstory.figure import ShownFigure
 from genstory.model.bound import BoundModel
 from genstory.report.plates import (
     HEIGHT,
@@ -39,7 +40,7 @@ def plate_diagram(model: BoundModel) -> Figure:
     lefts, bottoms, rights, tops = zip(*own, *boxes.values(), strict=True)
     left, right = min(lefts) - _BORDER, max(rights) + _BORDER + _KEY_WIDTH
     bottom, top = min(bottoms) - _BORDER, max(tops) + _BORDER
-    figure = Figure(figsize=(right - left, top - bottom))
+    figure = ShownFigure(figsize=(right - left, top - bottom))
     panel = figure.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top))
     panel.set_axis_off()
     for axis, (x, y, far, high) in boxes.items():

@@ -14,6 +14,7 @@ from genstory.theory.classes import HypothesisClass, as_points
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+
 _MOST_DRAWN, _LONGEST_CURVE = 6, 500
 _ONE, _REFUSED = COLOURS["posterior"], COLOURS["mle"]
 
@@ -25,7 +26,7 @@ def plot_labellings(hypotheses: HypothesisClass, points: Any) -> "Figure":
     >>> len(plot_labellings(Intervals(), [1, 2, 3]).axes)
     8
     """
-    from matplotlib.figure import Figure
+    from genstory.figure import ShownFigure
 
     array = as_points(points, hypotheses.dim)
     count, dim = array.shape
@@ -41,7 +42,7 @@ def plot_labellings(hypotheses: HypothesisClass, points: Any) -> "Figure":
     columns = 2 ** ((count + 1) // 2)
     rows = 2**count // columns
     size = (max(5.0, 1.5 * columns), (0.7, 1.5)[dim - 1] * rows + 0.7)
-    figure = Figure(figsize=size, layout="constrained")
+    figure = ShownFigure(figsize=size, layout="constrained")
     panels = figure.subplots(rows, columns, squeeze=False).ravel()
     for panel, labels in zip(panels, product((0, 1), repeat=count), strict=True):
         panel.set(xticks=[], yticks=[], xlim=(low[0], high[0]), ylim=(low[1], high[1]))
@@ -68,8 +69,9 @@ def plot_growth(hypotheses: HypothesisClass, up_to: int = 12) -> "Figure":
     >>> from genstory.theory import Halfspaces
     >>> figure = plot_growth(Halfspaces(2))
     """
-    from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
+
+    from genstory.figure import ShownFigure
 
     if whole("up_to", up_to) > _LONGEST_CURVE:
         raise GenstoryError(f"up_to is {up_to}.", fix=f"Give at most {_LONGEST_CURVE}.")
@@ -77,7 +79,7 @@ def plot_growth(hypotheses: HypothesisClass, up_to: int = 12) -> "Figure":
     counts = [hypotheses.growth(m) for m in sizes]
     ends = [(n.lower, n.upper) if isinstance(n, Between) else (n, n) for n in counts]
     lower, upper = np.array(ends, dtype=float).T
-    figure = Figure(figsize=(6.4, 4.2), layout="constrained")
+    figure = ShownFigure(figsize=(6.4, 4.2), layout="constrained")
     panel = figure.subplots()
     panel.plot(sizes, 2.0 ** np.array(sizes), ":", color="black", label="$2^M$", zorder=3)
     if vc != inf:

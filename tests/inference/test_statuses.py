@@ -242,6 +242,7 @@ def test_the_map_exists_where_the_mle_does_not():
     ("prior", "flips", "status", "value"),
     [
         ("Beta(0.5, 0.5)", [0, 0], "boundary", 0),
+        ("Beta(0.2, 0.3)", [1], "boundary", 1),
         ("Beta(0.5, 0.5)", [0, 1, 1], "ok", 0.75),
         ("Uniform(0.2, 0.6)", [1, 1], "boundary", 0.6),
     ],

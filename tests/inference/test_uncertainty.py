@@ -110,3 +110,12 @@ def test_a_tail_that_is_improper_only_far_out_gets_a_notice():
     model = gs.Story("y ~ NegativeBinomial(m, k)")._bind({"y": y})
     assert why_improper(blocks(model.filled)[0]) is None
     assert [notice.names for notice in remote_tails(model)] == [("k",)]
+
+
+@pytest.mark.parametrize(
+    ("prior", "kinds"),
+    [("Gamma(1, 0.01)", {"skew"}), ("Gamma(400, 100)", {"prior_pull"}), ("Gamma(50, 100)", set())],
+)
+def test_a_line_says_why_the_answers_differ(prior, kinds):
+    fit = gs.Story(f"r ~ {prior}; y ~ Poisson(r)").fit({"y": [1, 0]}, seed=1, sampler="exact")
+    assert {notice.kind for notice in fit.notices} == kinds
