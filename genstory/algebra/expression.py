@@ -256,6 +256,8 @@ _SHORTCUTS: dict[str, Callable[..., Expression | None]] = {
     "power": _power,
     "negative": lambda x: _inside(x, "negative"),
     "square": lambda x: _inside(x, "sqrt"),
+    "minimum": lambda a, b: a if b.equals(np.inf) else b if a.equals(np.inf) else None,
+    "maximum": lambda a, b: a if b.equals(-np.inf) else b if a.equals(-np.inf) else None,
     "log": _log,
     "log1p": _log1p,
     "scale": _scale,
