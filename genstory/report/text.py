@@ -32,6 +32,8 @@ def estimate_text(estimate: Estimate) -> str:
 
 
 def _sheet_text(sheet: Sheet) -> tuple[str, str]:
+    if not sheet.rows:
+        return "", _wrapped(sheet.key)
     right = [place not in sheet.wordy for place in range(len(sheet.header))]
     return "\n".join(columns([sheet.header, *sheet.rows], right)), _wrapped(sheet.key)
 

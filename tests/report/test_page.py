@@ -6,8 +6,10 @@ import sys
 from html.parser import HTMLParser
 
 import matplotlib.pyplot as plt
+import nbformat
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
+from nbclient import NotebookClient
 
 import genstory as gs
 from genstory.report.mathml import mathml
@@ -116,6 +118,19 @@ def test_a_fit_and_an_estimate_display_as_tables(shell, coin_fit):
         forms = shell.display_formatter.format(shown)[0]
         assert "<table" in forms["text/html"]
         assert "0.219" in forms["text/plain"]
+
+
+@pytest.mark.slow
+def test_each_cell_of_a_notebook_shows_its_one_figure(tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    first = (
+        "import genstory as gs; fit = gs.Story('x ~ Bernoulli(p)').fit({'x': [0, 1, 1]}, seed=1)"
+    )
+    sources = [first, "fit.plot();", "fit.plot('forest');", "fit.report('fit.html')", "fit.plot()"]
+    book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    NotebookClient(book, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    figures = [sum("image/png" in own.get("data", {}) for own in c.outputs) for c in book.cells]
+    assert figures == [0, 1, 1, 0, 1]
 
 
 # The page allows no script of its own, so another page frames it and measures it.

@@ -45,17 +45,21 @@ def drawing() -> Iterator[None]:
     """The style, for the length of one plot. A plot that is refused leaves no figure open."""
     before = set(plt.get_fignums())
     settings = {"plot.max_subplots": None, "plot.backend": "matplotlib"}
-    # Leaving Matplotlib's context must not undo the choice of backend made inside it.
-    plt.get_backend()
-    quiet = np.errstate(all="ignore")
-    with plt.rc_context(_STYLE), rc_context(settings), quiet, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
-        try:
+    # Not Matplotlib's rc_context: it would also undo what a notebook sets at its first figure.
+    usual = {key: plt.rcParams[key] for key in _STYLE}
+    plt.rcParams.update(_STYLE)
+    try:
+        with rc_context(settings), np.errstate(all="ignore"), warnings.catch_warnings():
+            # ArviZ guesses an outcome's kind from its values; here the story has said it.
+            warnings.filterwarnings("ignore", "Variables .* look", UserWarning)
+            warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
             yield
-        except BaseException:
-            for opened in set(plt.get_fignums()) - before:
-                plt.close(opened)
-            raise
+    except BaseException:
+        for opened in set(plt.get_fignums()) - before:
+            plt.close(opened)
+        raise
+    finally:
+        plt.rcParams.update(usual)
 
 
 def default_elements(fitted: Fitted, names: Names, latents: bool = False) -> list[Element]:
