@@ -62,6 +62,14 @@ class Integral:
     def with_rule(self, rule: Rule) -> "Integral":
         return Integral(self.joint, rule, self._starts, self._has_one_mode)
 
+    def loss(self, point: Array) -> float:
+        """By what factor cancellation magnifies the rounding in the curvature's pivots."""
+        with np.errstate(all="ignore"):
+            entries = self.joint.information(point, self._starts)
+            factored = Factored(self.joint.pattern, entries)
+            loss = np.max(entries[self.joint.pattern.diagonal] / factored.pivots)
+        return float(loss) if factored.is_definite and np.isfinite(loss) else np.inf
+
     def mode(self, point: Array) -> Mode | None:
         """The latents' conditional mode; None where there is none."""
         if self._last and self._last[0] == point.tobytes():
@@ -125,6 +133,8 @@ class Integral:
                 lengths[short] /= 4
             else:
                 return None
+            if gain > _CLOSE and not np.any(reached - values > 1e-13 * np.abs(values)):
+                return None  # rounding has spoilt the curvature
             latents, values = moved, reached
         return None
 

@@ -16,6 +16,7 @@ from genstory.plan.factors import Factor, Intractable, Values, factors_in, has_f
 from genstory.plan.gaussian import gaussian_integral, has_small_equal_groups
 from genstory.plan.integral import Integral, Rule, hermite_rule, sinh_rule
 from genstory.plan.joint import Joint, piece_of
+from genstory.plan.series import departures_form
 from genstory.plan.standardising import standard_form
 from genstory.plan.summing import with_pins
 
@@ -33,12 +34,13 @@ class Standardised:
     values: Values
 
 
-def standardised(model: BoundModel) -> Standardised:
+def standardised(model: BoundModel, departures: bool = False) -> Standardised:
     """Non-centres the latents, which keeps the integral smooth down to a spread of zero."""
     values = {unknown.symbol: unknown.symbol for unknown in model.latents}
     for source in list(values):
         unknown = next(u for u in model.unknowns if u.symbol is source)
         form = standard_form(model, unknown)
+        form = form or (departures_form(model, unknown) if departures else None)
         # A class that only the effect's own law uses is summed there, group by group.
         if form is None or any(u.is_discrete for u in model.unknowns_in([form.value])):
             continue

@@ -24,11 +24,14 @@ from genstory.plan.matching import values_at
 from genstory.plan.mixtures import mixings
 from genstory.plan.objective import ExpressionObjective, Objective
 from genstory.plan.recovery import likeliest, recovered, window_notices
+from genstory.plan.series import EitherObjective, departures_form
 from genstory.plan.starts import Splitter, collapse_notice, mixture_starts
 from genstory.plan.summing import Step, sum_out
 from genstory.plan.terms import factors_of
 
 __all__ = ["Intractable", "Marginal", "ModePlan", "Values", "mode_plan"]
+
+_HARMLESS_LOSS = 100.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +92,28 @@ def mode_plan(block: BoundModel, fast: bool = True) -> ModePlan:
 
 def _with_likelihood(plan: ModePlan, fast: bool) -> ModePlan:
     refuse_kinks(plan.model)
-    standard, coordinates = standardised(plan.model), plan.coordinates
+    first, one = _in_one_form(plan, fast, departures=False)
+    if not any(departures_form(plan.model, unknown) for unknown in plan.model.latents):
+        return first
+    second, other = _in_one_form(plan, fast, departures=True)
+    forms = [own.likelihood for own in (first, second) if isinstance(own.likelihood, Marginal)]
+
+    def choose(point: Array) -> int:
+        assert one and other
+        loss = one.integral.loss(point)
+        return int(loss > _HARMLESS_LOSS and other.integral.loss(point) < loss)
+
+    either = Marginal(
+        lambda term: EitherObjective(tuple(form.objective(term) for form in forms), choose),
+        lambda point: forms[choose(point)].modes(point),
+    )
+    return replace(first, likelihood=either)
+
+
+def _in_one_form(
+    plan: ModePlan, fast: bool, departures: bool
+) -> tuple[ModePlan, Integration | None]:
+    standard, coordinates = standardised(plan.model, departures), plan.coordinates
     model, latents = standard.model, {unknown.symbol for unknown in standard.model.latents}
     lines = [draw for draw in model.draws if draw.is_observed or draw.symbol in latents]
     factors, methods = factors_of(lines, model, latents, fast)
@@ -113,17 +137,17 @@ def _with_likelihood(plan: ModePlan, fast: bool) -> ModePlan:
         laws = (total_density(draw, model.ranges) for draw in lines if not draw.is_observed)
         closed = integrated.closed_form(joint + op.add_all(laws))
         marginal = Marginal(lambda x: ExpressionObjective(coordinates, closed + x), modes)
-        return replace(plan, likelihood=marginal, methods=(integrated.method, *taken))
+        return replace(plan, likelihood=marginal, methods=(integrated.method, *taken)), integrated
     if integrated:
         integral, rest = integrated.integral, integrated.rest
         marginal = Marginal(lambda x: MarginalObjective(coordinates, integral, rest + x), modes)
-        return replace(plan, likelihood=marginal)
+        return replace(plan, likelihood=marginal), integrated
     total = op.substitute(op.add_all(f.total for f in summation.factors), coordinates.values)
     if any(step.variable.lagged for step in steps):
         marginal = Marginal(lambda x: ExpressionObjective(coordinates, total + x), modes)
-        return replace(plan, likelihood=marginal)
+        return replace(plan, likelihood=marginal), integrated
     best = {x: op.substitute(value, coordinates.values) for x, value in likeliest(steps).items()}
-    return replace(plan, likelihood=total, latent_values=best)
+    return replace(plan, likelihood=total, latent_values=best), integrated
 
 
 def _is_closed(model: BoundModel, integrated: Integration) -> bool:

@@ -71,17 +71,6 @@ def test_a_gaussian_linear_integral_is_exact(name, fast):
     assert "exactly" in plan.methods[0]
 
 
-def test_a_latent_random_walk_agrees_with_the_kalman_filter():
-    text = "level[t] ~ Normal(level[t-1], q)\ny[t] ~ Normal(level[t], s)"
-    mean, variance, expected = Y[0], 1.44, 0.0
-    for y in Y[1:]:
-        variance += 0.25
-        expected += stats.norm(mean, np.sqrt(variance + 1.44)).logpdf(y)
-        gain = variance / (variance + 1.44)
-        mean, variance = mean + gain * (y - mean), variance * (1 - gain)
-    assert checked_likelihood(text, {"y": Y}, q=0.5, s=1.2)[0] == pytest.approx(expected)
-
-
 def by_grid(law, likelihood):
     def group(k):
         u = np.linspace(-50, 50, 4001)
@@ -231,3 +220,26 @@ def test_gamma_and_beta_effects_vanish_smoothly(size):
     text = "p[i] ~ Beta(a, 3*a)\nhit ~ Bernoulli(p[i])"
     expected = stats.bernoulli(0.25).logpmf(HITS).sum()
     assert checked_likelihood(text, DATA, a=size)[0] == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize(("q", "s"), [(1e-20, 1.0), (1e-3, 1.0), (1.0, 1.0), (1.0, 1e-6)])
+@pytest.mark.parametrize("phi", [1.0, -0.6])
+def test_a_latent_series_is_exact_at_every_ratio_of_spreads(phi, q, s):
+    text = "level[t] ~ Normal(c + phi*level[t-1], q)\ny[t] ~ Normal(level[t], s)"
+    mean, variance, expected = Y[0], s**2, 0.0
+    for y in Y[1:]:
+        mean, variance = 0.2 + phi * mean, phi**2 * variance + q**2
+        expected += stats.norm(mean, np.sqrt(variance + s**2)).logpdf(y)
+        gain = variance / (variance + s**2)
+        mean, variance = mean + gain * (y - mean), gain * s**2
+    model = filled(text, {"y": Y})
+    plan = mode_plan(model)
+    point = plan.coordinates.point_of(by_symbol(model, {"c": 0.2, "phi": phi, "q": q, "s": s}))
+    assert plan.objective(ZERO).value(point) == pytest.approx(expected, rel=1e-10)
+
+
+def test_a_level_that_never_moves_has_steps_of_zero():
+    y = np.tile([1.0, -1.0, 0.5, -0.5], 6)
+    found = gs.Story("level[t] ~ Normal(level[t-1], q)\ny[t] ~ Normal(level[t], s)").mle({"y": y})
+    assert (found["q"], found.status["q"]) == (0, "boundary")
+    assert found["s"] == pytest.approx(y.std(ddof=1))
