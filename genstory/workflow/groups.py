@@ -15,6 +15,7 @@ from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel, Draw
 from genstory.model.density import unweighted_density
 from genstory.model.labelling import labelled
+from genstory.progress import progress
 from genstory.workflow.forward import at_values, needs, sample, tell_unknowns
 from genstory.workflow.options import some_of
 from genstory.workflow.rows import ELEMENTS, Request, gathered, tell
@@ -78,19 +79,21 @@ def fitted_scene(fitted: Fitted) -> Scene:
     return Scene(model, batch, values, gaps)
 
 
-def completed(scene: Scene, rng: np.random.Generator) -> Values:
+def completed(scene: Scene, rng: np.random.Generator, shown: bool | None = False) -> Values:
     """The scene's values, with draws for all that its rows lack."""
     values = dict(scene.values)
     for axis in scene.row_axes:
         sources = [draw.symbol for draw in scene.draws_on(axis)]
         rows = np.flatnonzero(np.any([scene.open_rows(x, axis) for x in sources], axis=0))
         arrays: dict[Expression, Array] = {}
-        for told in tell(scene, axis, rows, Request(), rng) if rows.size else ():
-            for source, x in told.values.items():
-                lead = (scene.batch, *without(source.axes, (axis,)))
-                if source not in arrays:
-                    arrays[source] = np.array(values.get(source, ONE).array((*lead, axis)))
-                arrays[source][..., told.rows] = x.array((*lead, told.axis))
+        with progress("Simulating", rows.size, shown) as advance:
+            for told in tell(scene, axis, rows, Request(), rng) if rows.size else ():
+                for source, x in told.values.items():
+                    lead = (scene.batch, *without(source.axes, (axis,)))
+                    if source not in arrays:
+                        arrays[source] = np.array(values.get(source, ONE).array((*lead, axis)))
+                    arrays[source][..., told.rows] = x.array((*lead, told.axis))
+                advance(len(told.rows))
         values |= {x: constant(array, (scene.batch, *x.axes)) for x, array in arrays.items()}
     return values
 

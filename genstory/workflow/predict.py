@@ -155,6 +155,8 @@ def _summarised(piece: Piece, tails: tuple[float, float]) -> dict[str, Array]:
     with np.errstate(invalid="ignore"):
         low, median, high = np.quantile(values, (tails[0], 0.5, tails[1]), axis=0, method=method)  # type: ignore[call-overload]
         mean_low, mean_high = np.quantile(means, tails, axis=0)
+        if means is values:  # a spread of values is no interval for their mean
+            mean_low = mean_high = np.where(low == high, low, np.nan)
         numeric = {"mean": means.mean(axis=0), "mean_low": mean_low, "mean_high": mean_high}
         return (
             numeric
@@ -209,6 +211,11 @@ def _targets(extended: Extended, scene: Scene) -> dict[Axis, list[Target]]:
                     is_whole(draw),
                 )
                 found.setdefault(axis, []).append(target)
+        for source, x in scene.recovered(axis).items():  # y itself, where y[t] - y[t-1] is drawn
+            feed = next(feed for feed in model.feeds if feed.symbol is source)
+            if axis in found and feed.column and x.operation != "take":
+                inner = without(feed.axes, (axis,))
+                found[axis].append(Target(feed.column, source, inner, None, None))
     if not found:
         names = listed((draw.name for draw in model.observed), joint="or")
         raise DataError(

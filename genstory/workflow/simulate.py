@@ -18,9 +18,10 @@ from genstory.model.bound import BoundModel
 from genstory.model.columns import match_columns, read_column
 from genstory.model.labelling import read_values
 from genstory.model.script import Script, written_lines
+from genstory.model.validate import validate
 from genstory.names import canonical
 from genstory.syntax import tree
-from genstory.workflow.forward import has_prior, tell_unknowns
+from genstory.workflow.forward import has_prior, needs, tell_unknowns
 from genstory.workflow.groups import completed
 from genstory.workflow.options import count_of, seed_of
 from genstory.workflow.scene import Scene, lagged_symbols, refuse_circular, solved
@@ -40,10 +41,10 @@ class Simulator:
     drawn: dict[str, Array]  # for each column that is drawn, the rows at which it is
     known: Values
 
-    def tell(self, size: int, rng: np.random.Generator) -> Values:
+    def tell(self, size: int, rng: np.random.Generator, shown: bool | None = False) -> Values:
         """A constant for every symbol, over a batch of that many whole data sets."""
         model, batch = self.model, batch_axis(size)
-        gaps = self._gaps()
+        gaps = self.gaps()
         values = {**model.rows, **self.known}
         for source in lagged_symbols(model) & set(gaps):  # a series starts from rest
             values[source] = op.where(gaps[source], 0, values[source])
@@ -55,7 +56,7 @@ class Simulator:
                 values[feed.formula] = op.take(values[feed.symbol], codes)
                 gaps.pop(feed.formula, None)
         by_row = {x: gap for x, gap in gaps.items() if x not in once}
-        values = completed(Scene(model, batch, values, by_row), rng)
+        values = completed(Scene(model, batch, values, by_row), rng, shown)
         for draw in model.draws:
             if not np.isfinite(values[draw.symbol].detail).all():
                 raise StoryError(
@@ -66,7 +67,7 @@ class Simulator:
                 )
         return values
 
-    def _gaps(self) -> Values:
+    def gaps(self) -> Values:
         gaps: Values = {}
         for feed in self.model.feeds:
             if feed.column in self.drawn:
@@ -103,11 +104,13 @@ class Simulator:
         parts = [_flattened(name, c, name in whole) for name, c in columns.items()]
         return pd.DataFrame({key: values for part in parts for key, values in part.items()})
 
-    def settled(self, seed: Sequence[int]) -> tuple["Simulator", Values]:
+    def settled(
+        self, seed: Sequence[int], shown: bool | None = False
+    ) -> tuple["Simulator", Values]:
         """One data set in which mean(x) and its kin are those of the columns that were drawn."""
         own = self
         for _ in range(_MOST_PASSES):
-            values = own.tell(1, np.random.default_rng(seed))
+            values = own.tell(1, np.random.default_rng(seed), shown)
             if not self.model.statistics:
                 return own, values
             table = table_of(own.drawn_columns(values, 1, 0))
@@ -203,7 +206,12 @@ def simulator(
     model = bind(script, table_of(every), checked=False)
     known = read_values(model, given, "values")
     _check(model, known, [name for name in names if drawn[name].any()], list(table))
-    return Simulator(script, model, every, {k: v for k, v in drawn.items() if v.any()}, known)
+    teller = Simulator(script, model, every, {k: v for k, v in drawn.items() if v.any()}, known)
+    # Stand-ins must not be held against the families, so only lines of real inputs are.
+    real = (draw for draw in model.draws if not set(needs(draw)) & set(teller.gaps()))
+    lines = tuple(replace(d, is_observed=False, value=ZERO) for d in real)
+    validate(replace(model, draws=lines), every)
+    return teller
 
 
 def _started(stand_in: Column, start: Column | None, n: int) -> tuple[Column, Array]:
@@ -278,7 +286,9 @@ def simulate(
 ) -> pd.DataFrame:
     """The rows. Their `attrs` hold the "values" that made them, and the "seed"."""
     seed = seed_of(seed)
-    teller, told = simulator(script, n, values, data, columns).settled([seed])
+    teller = simulator(script, n, values, data, columns)
+    # Only a series, which is drawn row by row, takes long enough for a bar.
+    teller, told = teller.settled([seed], None if lagged_symbols(teller.model) else False)
     frame = teller.frame(teller.drawn_columns(told, 1, 0))
     frame.attrs = {"seed": seed, "values": _plain_values(teller.model, told)}
     return frame

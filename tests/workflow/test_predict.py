@@ -255,3 +255,8 @@ def test_a_joint_draw_and_a_series_with_a_gap_at_its_end():
     assert_mean(table["mean"].iloc[1], 20, 5**0.5)
     series = quick("y[t] ~ Normal(phi*y[t-1], 0.1)", {"y": [16, 8, 4, None]})
     assert_mean(series.predict(1, using="mle").summary()["mean"], 1, 0.05)
+
+
+def test_a_series_of_differences_is_forecast_in_levels_too():
+    fit = quick("y[t] - y[t-1] ~ Normal(c, 1)", {"y": [0, 2, 3, 6]})
+    assert_mean(fit.predict(2, using="mle").summary().loc["y", "mean"], [8, 10], [1, 2**0.5])

@@ -77,6 +77,7 @@ def test_a_series_starts_from_the_rows_given():
     ("text", "options", "words"),
     [
         (HEADLINE, {"n": 3}, "may be a column"),
+        ("k ~ Binomial(m, 0.5)", {"data": {"m": [3, 2.5]}}, "column m, row 2"),
         ("s ~ HalfNormal(1); y ~ Normal(m, s)", {"n": 3, "values": {"m": 0}}, "s may be a column"),
         ("y ~ Normal(b*x, 1)", {"n": 3, "values": {"b": 1}}, "x has no value"),
         ("y ~ Normal(0, s)", {"n": 3, "values": {"s": -1}}, "outside its support"),
