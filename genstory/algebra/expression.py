@@ -212,7 +212,31 @@ def _power(a: Expression, b: Expression) -> Expression | None:
     for exponent, operation in ((2, "square"), (0.5, "sqrt")):
         if b.equals(exponent):
             return apply(operation, a)
+    whole = b.is_constant and bool(np.all(np.floor(b.detail) == b.detail))
+    if not whole and (parts := _without_zeros(a)):
+        at_zero = apply("where", b > 0, 0, apply("where", b < 0, np.inf, 1))
+        return apply("where", parts[0], at_zero, parts[1] ** b)
     return ONE if b.equals(0) else a if b.equals(1) else 1 / a if b.equals(-1) else None
+
+
+def _sqrt(x: Expression) -> Expression | None:
+    parts = _without_zeros(x)
+    return parts and apply("where", parts[0], 0, apply("sqrt", parts[1]))
+
+
+def _without_zeros(x: Expression, depth: int = 3) -> tuple[Expression, Expression] | None:
+    """Where the data make a product zero, and the product with ones in their place.
+
+    A power has no finite slope at zero, but (dose/k)^b does not move with k at a dose of zero.
+    """
+    if x.is_constant:
+        zeros = apply("equal", x, 0)
+        return (zeros, x + zeros) if zeros.detail.any() else None
+    for place in {"multiply": (0, 1), "divide": (0,)}.get(x.operation, ()) if depth else ():
+        if parts := _without_zeros(x.arguments[place], depth - 1):
+            others = (*x.arguments[:place], parts[1], *x.arguments[place + 1 :])
+            return parts[0], apply(x.operation, *others)
+    return None
 
 
 def _log(x: Expression) -> Expression | None:
@@ -258,6 +282,7 @@ _SHORTCUTS: dict[str, Callable[..., Expression | None]] = {
     "square": lambda x: _inside(x, "sqrt"),
     "minimum": lambda a, b: a if b.equals(np.inf) else b if a.equals(np.inf) else None,
     "maximum": lambda a, b: a if b.equals(-np.inf) else b if a.equals(-np.inf) else None,
+    "sqrt": _sqrt,
     "log": _log,
     "log1p": _log1p,
     "scale": _scale,

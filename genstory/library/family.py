@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any, Literal
 
+import numpy as np
+
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, Axis
 from genstory.algebra.expression import ZERO, Expression, apply, constant
@@ -140,8 +142,11 @@ class Law:
         """-inf where the value or an argument is out of range; `known` spares needless tests."""
         if self.components:
             return self._mixed(self.component_densities(x, known)) + self.guards(known)
-        density = self.family.log_density(x, **self._keywords())
         inside = _tests(x, *self.bounds(), known)
+        if self.family.support == POSITIVE and x.is_constant and not np.all(x.detail > 0):
+            inside = x > 0  # in a mixture; a harmless stand-in keeps the gradient free of NaN
+            x = op.where(inside, x, 1)
+        density = self.family.log_density(x, **self._keywords())
         if inside is not None:
             inside = -op.largest(-inside, self.event_axes)
             density = op.where(inside, density, -inf)

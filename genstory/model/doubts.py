@@ -44,7 +44,7 @@ def _counted_from_zero(shapes: Shapes) -> Iterator[Notice]:
     picked: dict[str, set[float]] = {}
     for node in tree.walk(*shapes.scope.roots):
         match node:
-            case tree.Index(Name(name), (Number(place),)):
+            case tree.Index(Name(name), (Number(place),)) if shapes.ranks.of.get(name):
                 picked.setdefault(name, set()).add(place)
     for name, places in picked.items():
         axis = shapes.axes_of(name)[0]

@@ -9,6 +9,10 @@ from language_cases import DATA, bound, log_density
 from scipy import special, stats
 
 import genstory as gs
+from genstory.algebra.derivative import gradients
+from genstory.algebra.operations import substitute
+from genstory.model.density import total_density
+from genstory.model.labelling import read_values
 
 y, x, X, B, u, hit, count, wait, rating, height = map(
     DATA.get, "y x X B u hit count wait rating height".split()
@@ -236,10 +240,38 @@ SPREADS = {
         {"k": 2.5, "p": 0.3},
         stats.nbinom.logpmf(count, 2.5, 0.3),
     ),
+    (
+        "v = wait*hit; v ~ Weibull(k, r) censored(right_if=not hit)",
+        {"k": 0.7, "r": 2},
+        hit * stats.weibull_min.logpdf(wait, 0.7, 0, 2),
+    ),
+    ("y ~ Normal(a*count^b, 1)", {"a": 2, "b": 0.5}, normal(y, 2 * count**0.5)),
+    (
+        "count ~ Poisson(r*rating^k)",
+        {"r": 2, "k": 0.5},
+        stats.poisson.logpmf(count, 2 * rating**0.5),
+    ),
+    (
+        "y ~ Normal(1/(1 + (count/k)^b), 1)",
+        {"k": 2, "b": 0.5},
+        normal(y, 1 / (1 + (count / 2) ** 0.5)),
+    ),
+    ("y ~ Normal(sqrt(a*count), 1)", {"a": 2}, normal(y, np.sqrt(2 * count))),
+    (
+        "y ~ Mixture([0.5, 0.5], [Normal(0, 1), LogNormal(m, 1)])",
+        {"m": 0},
+        np.log((stats.norm.pdf(y) + stats.lognorm.pdf(y, 1)) / 2),
+    ),
     ("wait ~ Gamma(mu=m, sigma=s)", {"m": 4, "s": 8**0.5}, gamma.logpdf(wait)),
 )
 def test_likelihood(text, values, expected):
-    assert log_density(bound(text), values) == pytest.approx(np.sum(expected), rel=1e-9)
+    model = bound(text).filled
+    assert log_density(model, values) == pytest.approx(np.sum(expected), rel=1e-9)
+    # A branch that is not taken, such as a censored row's density, must not spoil a derivative.
+    point = read_values(model, values, "values")
+    for slope in gradients(total_density(model.observed[-1], model.ranges), list(point)):
+        for derivative in (slope, *gradients(slope, list(point))):
+            assert np.isfinite(substitute(derivative, point).array()).all()
 
 
 @cases(
