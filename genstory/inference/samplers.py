@@ -21,7 +21,7 @@ from genstory.progress import Advance, progress
 
 type Runner = Callable[[Job, Advance], Chains]
 
-SHORT, USUAL, CAREFUL = Tuning(150), Tuning(600, 0.85), Tuning(1000, 0.97, 11)
+SHORT, USUAL, CAREFUL = Tuning(100, 0.85), Tuning(600, 0.85), Tuning(1000, 0.97, 11)
 MOST_LAPLACE = 5000  # coordinates, for a dense covariance
 
 
