@@ -17,7 +17,7 @@ MOST_R_HAT = 1.01
 LEAST_ESS = 400
 MOST_PARETO_K = 0.7
 LEAST_DRAWS = 4  # in a chain, for either to be estimated
-MOST_ELEMENTS = 2_000  # of one name, spread evenly
+WORST_ELEMENTS = 25  # of a long vector, by each quick measure, that ArviZ then judges
 
 
 def posterior_of(idata: "xr.DataTree") -> dict[str, Any]:
@@ -71,7 +71,7 @@ def _mixing(drawn: dict[str, Any]) -> Iterator[Check]:
         if sample.dtype.kind not in "fiub":
             sample = np.unique(sample.astype(str), return_inverse=True)[1].reshape(sample.shape)
         moving = np.any(sample != sample[:1, :1], axis=(0, 1)) & ~np.isnan(sample).any(axis=(0, 1))
-        positions = spread_out(np.flatnonzero(moving), MOST_ELEMENTS)
+        positions = _doubtful(sample, np.flatnonzero(moving))
         if not len(positions):
             continue
         sample = sample[..., positions].astype(float)
@@ -81,6 +81,29 @@ def _mixing(drawn: dict[str, Any]) -> Iterator[Check]:
     if r_hats:
         yield _agreement(r_hats)
         yield _precision(sizes)
+
+
+def _doubtful(sample: Array, positions: Array) -> Array:
+    """All of a short vector; of a long one, those that drift most in level or in spread."""
+    chains, length = sample.shape[:2]
+    if len(positions) <= 4 * WORST_ELEMENTS:
+        return positions
+    scores = []
+    for part in np.array_split(positions, 1 + len(positions) // 256):
+        own = sample[..., part].astype(float)
+        own -= own.mean(axis=(0, 1))
+        scores.append(
+            [
+                x[:, : length // k * k]
+                .reshape(chains * k, length // k, -1)
+                .mean(axis=1)
+                .var(axis=0)
+                / np.maximum(x.var(axis=(0, 1)), 1e-300)
+                for x in (own, np.abs(own))
+                for k in (2, min(25, length))
+            ]
+        )
+    return np.unique(positions[np.argsort(np.hstack(scores), axis=1)[:, -WORST_ELEMENTS:]])
 
 
 def _r_hat(sample: Array) -> Array:

@@ -155,7 +155,9 @@ class _Residuals:
         """The best of some points at which one or two parameters are far from the start."""
         places = rng.choice(self.curved, self._few(rng), replace=False)
         points = np.tile(start, (15, 1))
-        points[:, places] = [[self.proposal(k, start[k], rng) for k in places] for _ in points]
+        points[:, places] = [
+            [self.proposal(k, float(start[k]), rng) for k in places] for _ in points
+        ]
         far = [p for p in points if np.all(np.abs(p - start)[places] > 0.2 * np.abs(start[places]))]
         return np.asarray(min(far or list(points), key=lambda point: self.projected(point)[0].rms))
 
@@ -176,7 +178,7 @@ class _Residuals:
             point = best.point.copy()
             count = len(self.curved) if step < 10 or best.rms >= _HUGE else self._few(rng)
             for place in rng.choice(self.curved, count, replace=False):
-                point[place] = self.proposal(place, point[place], rng)
+                point[place] = self.proposal(place, float(point[place]), rng)
             best = min(best, self.projected(point)[0], key=lambda found: found.rms)
         return best
 

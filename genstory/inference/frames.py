@@ -85,5 +85,6 @@ def restricted(frame: Array, normals: Array) -> Array:
         triangle(crossing[:, touched] / np.where(lengths, lengths, 1.0))
     )
     kept = frame[:, touched] @ right[int(np.sum(sizes > 1e-10)) :].T
+    kept[np.abs(kept) < 1e-12 * np.linalg.norm(frame, axis=1, keepdims=True)] = 0.0
     kept[normals[np.count_nonzero(normals, axis=1) == 1].any(axis=0)] = 0.0
     return np.hstack([kept, frame[:, ~touched]])

@@ -102,7 +102,10 @@ def settle_kinks(
         weights = [
             1.0 * picks[:, a:b].reshape(len(active), *shape_of(gap.axes)) for gap, a, b in parts
         ]
-        return slopes.pull_back(at, weights)
+        normals = slopes.pull_back(at, weights)
+        sizes = np.abs(normals) * np.linalg.norm(frame, axis=1)
+        # A gap that is zero only to rounding seems to depend a little on its own scale.
+        return np.where(sizes > 1e-9 * sizes.max(axis=1, keepdims=True, initial=0.0), normals, 0.0)
 
     rounded, held = kinks.rounded(point), np.full(1, -1)
     before: Array | None = None

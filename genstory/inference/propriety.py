@@ -103,7 +103,13 @@ def _look(block: BoundModel, fast: bool) -> _Survey:
     guess = {**steps, **dict(zip(coordinates.values, values, strict=True))}
     if verdict is None:
         return _Survey(guess)
-    escaping = verdict.open.any(axis=1) | np.isinf(verdict.limit)
+    opened = verdict.open
+    if problem.kinks and not verdict.road:  # a level stretch between two kinks has ends
+        far = [
+            max(problem.objective.value(point + t * way) for t in (1e6, -1e6)) for way in opened.T
+        ]
+        opened = opened[:, np.array(far) > verdict.value - 1]
+    escaping = opened.any(axis=1) | np.isinf(verdict.limit)
     owners = {
         u.name: part
         for u, part in zip(coordinates.unknowns, coordinates.slices, strict=True)

@@ -35,7 +35,7 @@ def suspects(objective: Objective, point: Array, local: Quadratic, tolerance: fl
     def is_doubtful(k: int) -> bool:
         drop = min(value - objective.value(point + way * steps[:, k]) for way in (1, -1))
         return drop < _LEAST_DROP or (
-            sizes[k] > 10 and not _is_parabola(objective, point, steps[:, k], tolerance)
+            sizes[k] > 2 and not _is_parabola(objective, point, steps[:, k], tolerance)
         )
 
     return [

@@ -190,7 +190,7 @@ def _in_context(
     lower = any(
         np.all(np.diag(problem.objective.curvature(summit.point, curved)) > 0.05)  # not a plateau
         for summit in summits
-        if summit.gain <= _ROUGH and summit.value < verdict.value - 0.5
+        if summit.gain <= _ROUGH and summit.value < summits[0].value - 0.5
     )
     return replace(verdict, is_unbounded_elsewhere=unbounded, has_lower_peaks=lower)
 

@@ -214,7 +214,9 @@ def _sweeps(lists: list[Array], state: State, height: Callable[[State], float]) 
     while before != state:
         before = state
         for place, states in enumerate(lists):
-            line = [(*state[:place], value, *state[place + 1 :]) for value in states.tolist()]
+            line: list[State] = [
+                (*state[:place], value, *state[place + 1 :]) for value in states.tolist()
+            ]
             state = max((state, _best_on_line(line, height)), key=height)
     return state
 

@@ -147,6 +147,15 @@ def test_diagnostics_name_what_went_wrong():
     assert not any(check.passed for check in (r_hat, ess, divergences, pareto_k))
 
 
+def test_one_stray_element_of_a_long_vector_is_found():
+    draws = np.random.default_rng(1).normal(size=(4, 500, 3000))
+    draws[0, :, 1234] += 1
+    idata = xr.DataTree.from_dict({"posterior": xr.Dataset({"a": (("chain", "draw", "g"), draws)})})
+    r_hat, _ = diagnostics(idata)
+    assert not r_hat.passed
+    assert "1234" in r_hat.message
+
+
 def test_one_chain_and_very_short_chains():
     good = np.random.default_rng(1).normal(size=(1, 4000))
     assert [check.passed for check in diagnostics(tree(a=good))] == [True, True]

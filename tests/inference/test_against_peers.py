@@ -102,10 +102,12 @@ def test_a_penalty_that_is_no_prior_gives_the_elastic_net():
     assert found.log_likelihood == pytest.approx(plain)
 
 
-def test_least_absolute_deviations_match_a_linear_programme():
-    x, y = sparse_problem(41, 2)
+@pytest.mark.parametrize("rows", [41, 50, 63, 80])
+def test_least_absolute_deviations_match_a_linear_programme(rows):
+    x, y = sparse_problem(rows, 2)
     peer = linear_model.QuantileRegressor(alpha=0).fit(x, y)
     found = gs.Story("y ~ Laplace(b + w·x, s)").mle({"x": x, "y": y})
+    assert dict(found.status) == {"b": "boundary", "w": "boundary", "s": "ok"}
     np.testing.assert_allclose(
         [found["b"], *found["w"].values], [peer.intercept_, *peer.coef_], atol=1e-9
     )

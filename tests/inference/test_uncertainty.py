@@ -94,6 +94,7 @@ def test_a_start_for_no_parameter_is_refused():
         ("y ~ NegativeBinomial(m, k)", {"y": [1, 9, 4, 0]}, ("m", "k")),
         ("y ~ Normal(m, s)", {"y": [1, 2, 4]}, None),
         ("y ~ Poisson(r)", {"y": [0, 0]}, None),
+        ("y ~ Laplace(m, s)", {"y": [1, 2, 3, 10]}, None),
         ("y ~ Bernoulli(p)", {"y": [1, 1]}, None),
         ("a ~ Normal(0, 1); y ~ Normal(a + b, 1)", {"y": [1, 2]}, None),
     ],
