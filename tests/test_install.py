@@ -29,7 +29,17 @@ def run(*command, folder):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_runs_the_main_job(source, tmp_path):
     if source == "wheel":
-        run(UV, "build", "--wheel", "--out-dir", tmp_path, ROOT, folder=tmp_path)
+        run(
+            UV,
+            "build",
+            "--python",
+            sys.executable,
+            "--wheel",
+            "--out-dir",
+            tmp_path,
+            ROOT,
+            folder=tmp_path,
+        )
         (package,) = tmp_path.glob("*.whl")
     elif (ROOT / ".git").exists():
         package = f"git+{ROOT.as_uri()}"

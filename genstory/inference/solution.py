@@ -1,6 +1,6 @@
 """The maximum of one block, over its discrete parameters as well as its continuous ones."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 from math import prod
@@ -199,7 +199,8 @@ def _as_values(options: dict[Unknown, Array], state: State) -> Values:
 
 def _best_state(lists: list[Array], height: Callable[[State], float]) -> State:
     if prod(map(len, lists)) <= EVERY_STATE_UP_TO:
-        return max(product(*(states.tolist() for states in lists)), key=height)
+        every: Iterable[State] = product(*(states.tolist() for states in lists))
+        return max(every, key=height)
     shares = (np.arange(len(lists)) + 1) / (len(lists) + 1)
     starts = [
         tuple(float(s[int(share * len(s))]) for s, share in zip(lists, way, strict=True))
