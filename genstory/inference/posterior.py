@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from genstory.algebra.axes import BATCH, Axes, Axis, shape_of, size_of
 from genstory.errors import GenstoryError, Notice, listed, suggestion
-from genstory.inference import samplers, trace
+from genstory.inference import samplers, stepwise, trace
 from genstory.inference.jax_nuts import run_numpyro
 from genstory.inference.nuts import Chains, run_nutpie
 from genstory.inference.propriety import block_guess, remote_tails, why_improper
@@ -116,7 +116,7 @@ def _sampled(
     parts, streams = [], np.random.default_rng(settings.seed).spawn(len(reasons))
     for (block, reason), rng in zip(reasons.items(), streams, strict=True):
         try:
-            parts += [] if reason else [_block_draws(block, batch, rng, settings, drawer)]
+            parts += [] if reason else [_block_draws(whole, block, batch, rng, settings, drawer)]
         except Intractable as why:
             names = tuple(unknown.name for unknown in block.unknowns if not unknown.is_hidden)
             message = f"The posterior of {listed(names)} is not sampled: {str(why).rstrip('.')}."
@@ -141,6 +141,7 @@ def _sampled(
 
 
 def _block_draws(
+    model: BoundModel,
     block: BoundModel,
     batch: Axes,
     rng: np.random.Generator,
@@ -150,7 +151,13 @@ def _block_draws(
     if settings.sampler == "exact":
         assert drawer is not None, "closed forms are in a later layer, which passes its drawer"
         return samplers.Drawn(drawer(block, batch, rng), methods=("drawn from the closed form",))
-    plan = sampling_plan(block, block_guess(block, settings.fast), settings.fast)
+    try:
+        plan = sampling_plan(block, block_guess(block, settings.fast), settings.fast)
+    except Intractable as why:
+        if settings.sampler != "nutpie" or not stepwise.suits(block):
+            raise
+        seed = int(rng.integers(2**31))
+        return stepwise.stepwise(model, block, batch, seed, bool(settings.progress), why)
     if not plan.coordinates.size:
         return samplers.recovered(plan, Chains(np.zeros((*shape_of(batch), 0)), {}), batch, rng)
     if settings.sampler == "laplace":
