@@ -234,3 +234,14 @@ def test_a_plot_that_cannot_be_made_says_why(coin_fit, kind, options, message):
     with pytest.raises(gs.GenstoryError, match=message):
         coin_fit.plot(kind, **options)
     assert plt.get_fignums() == []
+
+
+def test_the_score_and_the_sensitivity_are_drawn_as_they_are_tabled(coin_fit):
+    held_out = {"x": list("HHHT")}
+    loss = axes_of(coin_fit.plot("score", held_out=held_out))[0]
+    assert drawn(loss, "MLE")[1] == pytest.approx(-(3 * np.log(0.6) + np.log(0.4)) / 4)
+    (axes,) = axes_of(coin_fit.plot("sensitivity"))
+    wanted = coin_fit.sensitivity().loc["theta", ["prior", "likelihood"]]
+    assert [bar.get_width() for bar in axes.patches] == pytest.approx(list(wanted))
+    with pytest.raises(gs.GenstoryError, match="held_out="):
+        coin_fit.plot("score")

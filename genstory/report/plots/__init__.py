@@ -13,6 +13,7 @@ from genstory.report.plots.chains import pairs, rank, trace
 from genstory.report.plots.comparison import comparison
 from genstory.report.plots.curve import curve
 from genstory.report.plots.forest import forest
+from genstory.report.plots.measures import score, sensitivity
 from genstory.report.plots.predictive import predictive
 from genstory.report.plots.shrinkage import shrinkage
 
@@ -27,6 +28,8 @@ KINDS: dict[str, Callable[..., Any]] = {
     "boundary": boundary,
     "shrinkage": shrinkage,
     "arrival": arrival,
+    "score": score,
+    "sensitivity": sensitivity,
 }
 
 
