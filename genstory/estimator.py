@@ -1,4 +1,4 @@
-"""A story as a scikit-learn estimator. It needs the extra: `pip install "genstory[sklearn]"`."""
+"""A story as a scikit-learn estimator. It needs the `sklearn` extra."""
 
 from copy import copy
 from dataclasses import replace
@@ -18,7 +18,7 @@ try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ModuleNotFoundError as error:
-    error.add_note('genstory.estimator needs scikit-learn: pip install "genstory[sklearn]"')
+    error.add_note("genstory.estimator needs scikit-learn: pip install scikit-learn")
     raise
 
 __all__ = ["StoryClassifier", "StoryRegressor"]

@@ -12,7 +12,6 @@ from genstory.errors import Notice, listed
 from genstory.inference.explanations import element_names, status_notices
 from genstory.inference.likelihood import fixed_part
 from genstory.inference.profile import profiler
-from genstory.inference.propriety import block_guess as block_guess
 from genstory.inference.regularisation import regularisation
 from genstory.inference.solution import Kind, Solution, relevant_blocks, solve_block
 from genstory.inference.statuses import Elements, Joint

@@ -18,7 +18,7 @@ def run_numpyro(job: Job, advance: Advance) -> Chains:
     except ImportError:
         raise GenstoryError(
             'sampler="numpyro" needs NumPyro, which is not installed.',
-            fix='Run pip install "genstory[numpyro]".',
+            fix="Run pip install numpyro.",
         ) from None
     from genstory.backend.jaxed import jax_density
 

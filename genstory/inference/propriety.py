@@ -5,7 +5,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
 from genstory.algebra.expression import ZERO, constant
 from genstory.errors import Notice, listed
@@ -17,6 +16,7 @@ from genstory.inference.solution import problem_of, stepping
 from genstory.inference.verdict import Problem
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Unknown
+from genstory.plan.matching import values_at
 from genstory.plan.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Values
 
@@ -99,8 +99,7 @@ def _look(block: BoundModel, fast: bool) -> _Survey:
         if verdict
         else rough_summits(problem, {}, not has_one_peak(plan.model))[0].point
     )
-    values = op.substitute_all(list(coordinates.values.values()), coordinates.at(point))
-    guess = {**steps, **dict(zip(coordinates.values, values, strict=True))}
+    guess = {**steps, **values_at(coordinates, point)}
     if verdict is None:
         return _Survey(guess)
     opened = verdict.open

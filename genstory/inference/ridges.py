@@ -9,10 +9,10 @@ from typing import Literal
 
 import numpy as np
 
-from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
 from genstory.inference.frames import restricted
 from genstory.inference.newton import Quadratic, Summit, climb
+from genstory.plan.matching import values_at
 from genstory.plan.objective import Objective
 
 _MOST_PROBES = 40
@@ -112,7 +112,7 @@ def walk(
 def leaves_every_bound(objective: Objective, road: list[Array]) -> bool:
     """Whether some parameter, on the story's own scale, grows by steps that do not shrink."""
     coordinates = objective.coordinates
-    stages = [op.substitute_all(list(coordinates.values.values()), coordinates.at(p)) for p in road]
+    stages = [values_at(coordinates, p).values() for p in road]
     first, second, third = (np.concatenate([np.ravel(abs(x).detail) for x in s]) for s in stages)
     with np.errstate(invalid="ignore"):
         growing = (third > 1.05 * second) & (third - second >= 0.9 * (second - first))
@@ -166,7 +166,7 @@ def along_the_ray(
 ) -> tuple[Array, ...]:
     """A road, if the involved parameters can all grow in proportion at no cost, but not shrink."""
     coordinates = objective.coordinates
-    here = op.substitute_all(list(coordinates.values.values()), coordinates.at(point))
+    here = values_at(coordinates, point).values()
     moving = [bool(involved[part].any()) for part in coordinates.slices]
 
     def scaled(factor: float) -> Array:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, size_of
 from genstory.algebra.expression import Expression, symbols_in
 from genstory.algebra.linear import affine
@@ -15,6 +14,7 @@ from genstory.inference.newton import FAR, Summit, climb, noise, quadratic
 from genstory.inference.starts import Guess, from_few_rows, point_from
 from genstory.inference.verdict import Problem, Verdict, failure, verify
 from genstory.model.bound import BoundModel
+from genstory.plan.matching import values_at
 from genstory.plan.modes import Marginal, ModePlan, Values
 from genstory.plan.objective import ExpressionObjective, Objective
 
@@ -52,43 +52,25 @@ def _is_linked(x: Expression) -> bool:
     return True
 
 
-def _values_at(plan: ModePlan, point: Array, symbols: list[Expression]) -> Values:
-    values = plan.coordinates.values
-    return dict(
-        zip(
-            symbols,
-            op.substitute_all([values[x] for x in symbols], plan.coordinates.at(point)),
-            strict=True,
-        )
-    )
-
-
 def _first_starts(plan: ModePlan, given: Values) -> list[Array]:
+    """The best fits of any curves, and then the plain guess."""
     guess = Guess(plan.model, dict(given)).run()
-    first = point_from(plan, guess.values)
     # Curves are found without the given values, which would otherwise count as settled.
     curves = Guess(plan.model).run().curves if given else guess.curves
-    points = [first]
+    points, settled = [point_from(plan, guess.values)], list[Expression]()
+
+    def completed(point: Array) -> Array:
+        """The rest, such as the noise, guessed again around the fitted curves."""
+        values = values_at(plan.coordinates, point)
+        return point_from(
+            plan, Guess(plan.model, {**given, **{x: values[x] for x in settled}}).run().values
+        )
+
     for curve in curves:
         symbols = symbols_in(curve.expression)
-        chosen = any(x in given for x in symbols)
-        fitted = curve_starts(plan.coordinates, curve, points[0], chosen)
-        refits = (
-            Guess(plan.model, dict(_values_at(plan, point, symbols))).run().values
-            for point in fitted
-        )
-        earlier = _values_at(
-            plan,
-            points[0],
-            [x for c in curves[: curves.index(curve)] for x in symbols_in(c.expression)],
-        )
-        points = [
-            *(
-                point_from(plan, {**given, **values, **earlier, **_values_at(plan, point, symbols)})
-                for values, point in zip(refits, fitted, strict=True)
-            ),
-            *points,
-        ]
+        settled += symbols
+        fitted = curve_starts(plan.coordinates, curve, points[0], any(x in given for x in symbols))
+        points = [*map(completed, fitted), *points]
     return points
 
 

@@ -17,6 +17,7 @@ from genstory.algebra.pushing import push_take
 from genstory.inference.frames import whitening
 from genstory.library.family import Law
 from genstory.model.bound import BoundModel, Draw
+from genstory.plan.matching import values_at
 from genstory.plan.modes import ModePlan, Values
 
 MOST_ROWS = 4_000  # a start needs no more
@@ -204,13 +205,7 @@ def _prior_centres(model: BoundModel) -> Iterator[tuple[Expression, Expression]]
 def point_from(plan: ModePlan, values: Values) -> Array:
     """The values in coordinates; what is not given or out of range starts in the middle."""
     coordinates = plan.coordinates
-    origin = op.substitute_all(
-        list(coordinates.values.values()), coordinates.at(np.zeros(coordinates.size))
-    )
-    whole = {
-        **dict(zip(coordinates.values, origin, strict=True)),
-        **dict(_prior_centres(plan.model)),
-    }
+    whole = values_at(coordinates, np.zeros(coordinates.size)) | dict(_prior_centres(plan.model))
     point = coordinates.point_of(whole | {x: value for x, value in values.items() if x in whole})
     return np.where(np.isfinite(point), point, 0.0)
 

@@ -41,13 +41,8 @@ def clean(value: float | Array) -> float:
 class Derivatives:
     """Some expressions of the coordinates, and their rates of change along given directions."""
 
-    def __init__(
-        self,
-        coordinates: Coordinates,
-        outputs: Sequence[Expression],
-        extra: Sequence[Expression] = (),
-    ) -> None:
-        self.coordinates, self.outputs, self.extra = coordinates, outputs, extra
+    def __init__(self, coordinates: Coordinates, outputs: Sequence[Expression]) -> None:
+        self.coordinates, self.outputs = coordinates, outputs
         self._programs: dict[int, tuple[Axis, list[Expression], Program]] = {}
 
     @cached_property
@@ -65,13 +60,13 @@ class Derivatives:
         moving = (x for x in postorder(self._pulled_back) if not x.is_constant)
         return max(_BATCH_ELEMENTS // max((size_of(x.axes) for x in moving), default=1), 1)
 
-    def pull_back(self, point: Array, weights: Sequence[Array], *extra: object) -> Array:
+    def pull_back(self, point: Array, weights: Sequence[Array]) -> Array:
         """For each leading index of the weights, the gradient of Σ weight × output."""
         count, parts = len(weights[0]), []
         for start in range(0, count, self._batch_size):
             chunk = [weight[start : start + self._batch_size] for weight in weights]
             batch, results, program = self._program(len(chunk[0]))
-            arrays = program(*self.coordinates.split(point), *chunk, *extra)
+            arrays = program(*self.coordinates.split(point), *chunk)
             parts.append(self.coordinates.flat(results, arrays, batch))
         return np.concatenate([np.zeros((0, self.coordinates.size)), *parts])
 
@@ -80,22 +75,18 @@ class Derivatives:
             batch = Axis(BATCH, " direction", size)
             many = {w: symbol(w.detail, ordered(w.axes, (batch,))) for w in self._weights}
             results = op.substitute_all(self._pulled_back, many)
-            inputs = [*self.coordinates.symbols, *many.values(), *self.extra]
+            inputs = [*self.coordinates.symbols, *many.values()]
             self._programs[size] = (batch, results, Program(inputs, results))
         return self._programs[size]
 
 
 class ExpressionObjective:
-    """An objective that is one expression. `extra` symbols take their values from `settings`."""
+    """An objective that is one expression."""
 
     precision = 1e-15
 
-    def __init__(
-        self, coordinates: Coordinates, expression: Expression, extra: Sequence[Expression] = ()
-    ) -> None:
-        self.coordinates, self.expression, self.extra = coordinates, expression, tuple(extra)
-        self.settings: Sequence[object] = ()
-        self._inputs = [*coordinates.symbols, *extra]
+    def __init__(self, coordinates: Coordinates, expression: Expression) -> None:
+        self.coordinates, self.expression = coordinates, expression
 
     @cached_property
     def gradient(self) -> list[Expression]:
@@ -103,21 +94,21 @@ class ExpressionObjective:
 
     @cached_property
     def _value(self) -> Program:
-        return Program(self._inputs, [self.expression])
+        return Program(self.coordinates.symbols, [self.expression])
 
     @cached_property
     def _both(self) -> Program:
-        return Program(self._inputs, [self.expression, *self.gradient])
+        return Program(self.coordinates.symbols, [self.expression, *self.gradient])
 
     @cached_property
     def _second(self) -> Derivatives:
-        return Derivatives(self.coordinates, self.gradient, self.extra)
+        return Derivatives(self.coordinates, self.gradient)
 
     def value(self, point: Array) -> float:
-        return clean(self._value(*self.coordinates.split(point), *self.settings)[0])
+        return clean(self._value(*self.coordinates.split(point))[0])
 
     def value_and_gradient(self, point: Array) -> tuple[float, Array]:
-        value, *parts = self._both(*self.coordinates.split(point), *self.settings)
+        value, *parts = self._both(*self.coordinates.split(point))
         return clean(value), self.coordinates.flat(self.gradient, parts)
 
     @np.errstate(all="ignore")
@@ -133,5 +124,5 @@ class ExpressionObjective:
             for summed in [op.total(directions[free], set(free.axes) - set(part.axes))]
         ]
         used = frame.any(axis=1)  # a coordinate held at an edge may have no finite derivative
-        product = self._second.pull_back(point, weights, *self.settings)[:, used] @ frame[used]
+        product = self._second.pull_back(point, weights)[:, used] @ frame[used]
         return np.asarray(-0.5 * (product + product.T))
