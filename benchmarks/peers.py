@@ -91,7 +91,8 @@ def run_job(peer, model, data, cache, draws, options):
         seconds = time.perf_counter() - start
         if process.returncode:
             print(log.read_text()[-2000:], file=sys.stderr)
-            return Run("failed")
+            killed = os.WIFSIGNALED(ended[1]) and os.WTERMSIG(ended[1]) == signal.SIGKILL
+            return Run("killed, as for lack of memory" if killed else "failed")
         answers = dict(np.load(out))
         megabytes = ended[2].ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
         return Run("", seconds, megabytes, json.loads(str(answers.pop("stages"))), answers)
