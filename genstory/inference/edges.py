@@ -104,7 +104,8 @@ def _limit(objective: Objective, point: Array, place: int, side: int, least: flo
         if resting is None and (abs(gradient[place]) < 1e-15 or by >= 36):
             resting = further
     if _is_steep(objective, last, place, side):
-        return point
+        # Near enough to the edge that the rest have their limits, and no nearer than need be.
+        return moved(point, place, side * max(25.0 - side * point[place], 0.0))
     return last if resting is None else resting
 
 

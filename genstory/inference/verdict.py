@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from genstory.algebra.axes import Array
-from genstory.algebra.expression import Expression
+from genstory.algebra import operations as op
+from genstory.algebra.axes import Array, shape_of, size_of
+from genstory.algebra.expression import Expression, constant
 from genstory.inference import edges
 from genstory.inference.frames import Frame, design_frame, restricted
 from genstory.inference.kinks import Kinks, find_kinks, settle_kinks
@@ -14,7 +15,7 @@ from genstory.inference.newton import Quadratic, climb, noise, quadratic
 from genstory.inference.ridges import along_the_ray, leaves_every_bound, suspects, walk
 from genstory.inference.separation import Separation, find_separation
 from genstory.plan.modes import ModePlan
-from genstory.plan.objective import Objective
+from genstory.plan.objective import Derivatives, Objective
 
 _ROUNDS = 12
 
@@ -108,6 +109,7 @@ def verify(problem: Problem, start: Array, origin: Array) -> Verdict:
 
 def _at_a_pole(problem: Problem, point: Array, frame: Array, held: dict[int, int]) -> Verdict:
     """No curvature means anything here; what shrinks as the edge is neared is zero at it."""
+    point = _without_shares_poles(problem, point, frame, list(held))
     nearer = point.copy()
     nearer[list(held)] += 2.0 * np.array(list(held.values()))
     nearer = climb(problem.objective, nearer, frame, 20).point
@@ -115,6 +117,24 @@ def _at_a_pole(problem: Problem, point: Array, frame: Array, held: dict[int, int
     null, point = problem.frame.null, np.where(vanishing, 0.0, point)
     found = replace(failure(point, np.inf), has_failed=False, is_unbounded=True, held=held)
     return replace(found, open=null, loose=null.any(axis=1), kinked=vanishing)
+
+
+def _without_shares_poles(problem: Problem, point: Array, frame: Array, held: list[int]) -> Array:
+    """The best point with each vanishing share of a simplex fixed, whatever the labels' order.
+
+    Holding its coordinate would fix it only as a fraction of the shares that follow it.
+    """
+    coordinates = problem.plan.coordinates
+    slopes, term = problem.objective.value_and_gradient(point)[1][held], problem.term
+    for unknown in (own for own in coordinates.unknowns if own.support.kind == "simplex"):
+        logs, axes = op.log(coordinates.values[unknown.symbol]), unknown.symbol.axes
+        basis = np.eye(size_of(axes)).reshape(-1, *shape_of(axes))
+        rates = Derivatives(coordinates, [logs]).pull_back(point, [basis])[:, held]
+        powers = np.linalg.lstsq(np.round(rates).T, slopes, rcond=None)[0]
+        term = term - op.contract(constant(powers.reshape(shape_of(axes)), axes), logs, axes)
+    return (
+        point if term is problem.term else climb(problem.plan.objective(term), point, frame).point
+    )
 
 
 def _past_rounding(problem: Problem, origin: Array, end: Array) -> Verdict:

@@ -258,6 +258,23 @@ def test_a_prior_that_is_unbounded_at_an_edge_leaves_a_local_maximum():
     assert found["m"] == pytest.approx((5 + sqrt(23)) / 2)
 
 
+@pytest.mark.parametrize(
+    ("seen", "wanted"),
+    [
+        ((0, 2), [5, 0, 3, 0]),
+        ((1, 3), [0, 5, 0, 3]),
+        ((0, 1), [5, 3, 0, 0]),
+        ((3, 2), [0, 0, 3, 5]),
+    ],
+)
+def test_a_mode_on_a_face_of_the_simplex_ignores_the_labels_order(seen, wanted):
+    story = gs.Story(
+        "p ~ Dirichlet([0.5, 0.5, 0.5, 0.5]); y ~ Categorical(p)", labels={"y": [0, 1, 2, 3]}
+    )
+    found = story.map({"y": [seen[0]] * 3 + [seen[1]] * 2})
+    np.testing.assert_allclose(found["p"], np.array(wanted) / 8, atol=1e-5)
+
+
 def test_a_joint_mode_in_a_funnel_is_on_the_edge():
     story = gs.Story("tau ~ HalfNormal(1); w ~ Normal(0, tau); y ~ Normal(b + w·x, 1)")
     found = story.map({"x": [[1, 0], [0, 1], [-1, -1]], "y": [2.1, 1.9, 2.3]})
