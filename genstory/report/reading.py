@@ -6,14 +6,15 @@ from math import inf
 
 import numpy as np
 
-from genstory.algebra.axes import ROW, Array, Axes, Axis, arrange
+from genstory.algebra.axes import ROW, Array, Axes, Axis, arrange, size_of
 from genstory.algebra.expression import Expression
 from genstory.data.table import Label
 from genstory.errors import Notice, counted, listed, printable
 from genstory.model.bound import BoundModel, Draw, Feed, Unknown
-from genstory.plan.fast import fast_paths
+from genstory.plan.fast import FEWEST_ROWS, fast_paths
 from genstory.report.words import columns, element_label, number
 
+_WHEN_SAMPLING = "NUTS runs as machine code, in a whitened frame if the curvature can be trusted"
 _WIDEST = 56  # a longer line has its meaning underneath
 _KINDS = {
     "simplex": "on the simplex",
@@ -56,7 +57,9 @@ class Reading:
 
 
 def reading(model: BoundModel, fast: bool = True) -> Reading:
-    return Reading(read_lines(model), model.notices, fast_paths(model) if fast else ())
+    many = any(size_of(draw.axes) >= FEWEST_ROWS for draw in model.observed)
+    paths = (*fast_paths(model), *([_WHEN_SAMPLING] if many else [])) if fast else ()
+    return Reading(read_lines(model), model.notices, paths)
 
 
 def lines_text(lines: Sequence[ReadLine]) -> str:

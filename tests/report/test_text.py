@@ -79,7 +79,8 @@ def test_the_reading_says_whether_a_spread_is_a_variance():
 
 def test_the_reading_names_the_fast_paths_that_are_on():
     story, data = gs.Story("y ~ Poisson(rate)"), {"y": np.arange(5000) % 4}
-    assert "Fast path" in str(story.explain(data))
+    assert "Fast path: y: 5,000 rows" in str(story.explain(data))
+    assert "machine code" in str(story.explain(data))
     assert "Fast path" not in str(story.explain(data, fast=False))
 
 
