@@ -102,6 +102,14 @@ def _product(a: Monomial, b: Monomial) -> Monomial | None:
     )
 
 
+def _either(a: Monomial, b: Monomial) -> Monomial | None:
+    """A sum in which a 0/1 factor leaves one term for each element."""
+    is_second = op.equal(a.coefficient, 0)
+    if not everywhere(is_second + op.equal(b.coefficient, 0)):
+        return None
+    return Monomial(*(compact(op.where(is_second, *pair)) for pair in zip(b, a, strict=True)))
+
+
 def _one_plus_odds(x: Expression, a: Monomial, b: Monomial) -> Monomial | None:
     """1 + θ/(1 − θ) is 1/(1 − θ), and 1 + (1 − θ)/θ is 1/θ."""
     odds = b if x.arguments[0].equals(1) else a if x.arguments[1].equals(1) else None
@@ -145,7 +153,7 @@ _RULES: dict[str, Callable[..., Monomial | None]] = {
     "sqrt": lambda x, a: a.raised(0.5),
     "square": lambda x, a: a.raised(2),
     "power": lambda x, a, b: a.raised(b.coefficient) if x.arguments[1].is_constant else None,
-    "add": _one_plus_odds,
+    "add": lambda x, a, b: _one_plus_odds(x, a, b) or _either(a, b),
     "inverse": _inverse,
     **dict.fromkeys(("take", "rename", "stack", "where"), _rearranged),
 }

@@ -23,7 +23,7 @@ from genstory.exact.monomials import Monomial, compact, monomial, scaled_matrix
 from genstory.exact.parts import Part
 from genstory.exact.scalars import GammaPart
 from genstory.exact.squares import MOST_COUPLED, Rows, Squares, least_squares
-from genstory.exact.tally import DATA, Tally, names_in
+from genstory.exact.tally import DATA, Tally, names_in, refuse_degenerate
 from genstory.library.formulas import LOG_ROOT_TWO_PI
 from genstory.model.bound import Draw, Unknown
 
@@ -60,6 +60,7 @@ def _equations(draw: Draw, layout: Layout, variance: Monomial, is_sparse: bool) 
             op.inverse(op.cholesky(variance.coefficient, pair), pair), error, pair
         )
     else:
+        refuse_degenerate(draw, variance.coefficient, draw.counted)
         weight = op.scale(weight, 1 / op.sqrt(variance.coefficient))
     form = affine(error * weight, layout.symbols)
     if form is None or not form.has_constant_design:

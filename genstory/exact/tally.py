@@ -37,6 +37,18 @@ def likelihood_of(draw: Draw) -> Likelihood:
     return found
 
 
+class Impossible(NoClosedForm):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"no value that the story allows makes the data of {name} possible")
+
+
+def refuse_degenerate(draw: Draw, coefficient: Expression, power: Expression) -> None:
+    """A factor of zero or infinity, which the sums would pass over as a constant."""
+    is_plain = (coefficient > 0) * (coefficient < np.inf)
+    if not everywhere(is_plain) and not everywhere(is_plain + op.equal(power, 0)):
+        raise Impossible(draw.name)
+
+
 def factors_of(draw: Draw) -> list[Factor]:
     law = draw.law
     given = {**law.arguments, **({"axis": law.axis} if law.family.has_axis else {})}
@@ -86,6 +98,7 @@ class Tally:
             )
         axes, weight = ordered(draw.axes, draw.law.event_axes), draw.counted
         power = weight * factor.power
+        refuse_degenerate(draw, found.coefficient, power)
         self.power[side] += self.layout.sums(found.place, power * found.power, axes)
         self.complement[side] += self.layout.sums(found.place, power * found.complement, axes)
         if is_first and draw.is_observed and not has_rate:
@@ -99,6 +112,10 @@ class Tally:
         if factor.floor is not None:
             if not everywhere(found.power >= 0):
                 raise NoClosedForm(f"the upper end of {draw.name} falls as its unknown rises")
+            if not everywhere(
+                found.moves + op.equal(weight, 0) + (factor.floor <= found.coefficient)
+            ):
+                raise Impossible(draw.name)
             least = (factor.floor / found.coefficient) ** (1 / found.power)
             self._raise_floor(found.place, op.where(weight * found.moves, least, 0), axes)
 
@@ -148,8 +165,12 @@ class Tally:
         elif kind == "real" and np.all(upper <= 1) and not has_floor:
             return BetaPart(unknown, first, (complement[PRIOR] + 1, complement[DATA]), said)
         elif kind == "real" and not has_complement:
+            if np.any(own(self.floor) > upper):
+                raise NoClosedForm(f"the data need a greater {unknown.name} than the story allows")
             shape = (-first[PRIOR], -first[DATA])
             return ParetoPart(unknown, shape, (lower, own(self.floor)), said)
+        if kind is None:
+            raise NoClosedForm(f"the story lets {unknown.name} be negative")
         raise NoClosedForm(f"the prior and the likelihood of {unknown.name} are not of one family")
 
     def _gamma(

@@ -48,6 +48,11 @@ def exact(text, data=SMALL, **options):
         ("r ~ Gamma(2, 1); y ~ Normal(0, 1/sqrt(r))", "r", "Gamma(3.5, 6.605)"),
         ("s^2 ~ InverseGamma(2, 1); y ~ Normal(0, s)", "s", "√InverseGamma(3.5, 6.605)"),
         ("k ~ Poisson(r)", "r", "Gamma(8, 3)"),
+        (
+            "v ~ InverseGamma(2, 1); y ~ Normal(0, sd=z*sqrt(v) + (1 - z))",
+            "v",
+            "InverseGamma(3, 6.525)",
+        ),
         ("y ~ Uniform(0, end)", "end", "Pareto(2, 3.1)"),
         ("end ~ Pareto(2, 4); y ~ Uniform(0, 2*end)", "end", "Pareto(5, 4)"),
         ("log(y) ~ Normal(m, 1)", "m", "Normal(0.1325, 0.5774)"),
@@ -109,6 +114,22 @@ def test_no_false_match(text, why):
     assert why in found.reasons["m"]
     with pytest.raises(KeyError, match="no closed form"):
         found["m"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "m ~ Gamma(2, 1); n ~ Poisson(m*z)",
+        "m ~ HalfCauchy(1); y ~ Normal(0, m*z)",
+        "m ~ Beta(2, 2); y ~ Uniform(0, m*x)",
+        "y ~ Uniform(0, where(z, m, 0.3))",
+    ],
+)
+def test_impossible_data_have_no_estimate(text):
+    found = exact(text)
+    assert not found
+    assert not found.mle
+    assert not found.map
 
 
 def test_a_missing_value_drops_out_unless_another_line_uses_it():
