@@ -47,14 +47,16 @@ def effective_size(series: Array) -> Array:
 
 
 def diagnostics(idata: "xr.DataTree") -> Iterator[Check]:
-    stats = idata["sample_stats"] if "sample_stats" in idata.children else None
     drawn = posterior_of(idata)
-    if not drawn:
+    if drawn:
+        yield from _mixing(drawn)
+    if not drawn or "sample_stats" not in idata.children:
         return
-    yield from _mixing(drawn)
-    if stats is not None and "diverging" in stats.data_vars:
-        yield _divergences(np.asarray(stats["diverging"]))
-    if stats is not None and "pareto_k" in stats.attrs:
+    stats = idata["sample_stats"]
+    diverging = np.asarray(stats.get("diverging", False))
+    if "step_size" in stats.data_vars or diverging.any():  # only NUTS can diverge
+        yield _divergences(diverging)
+    if "pareto_k" in stats.attrs:
         yield _pareto_k(float(np.max(stats.attrs["pareto_k"])))
 
 
@@ -136,7 +138,7 @@ def _precision(sizes: dict[str, tuple[float, str]]) -> Check:
     least, element = min(sizes.values())
     failed = tuple(name for name, (value, _) in sizes.items() if value < LEAST_ESS)
     if not failed:
-        message = f"The draws are worth at least {least:,.0f} independent ones (ESS)."
+        message = f"The draws are worth at least {int(least):,} independent ones (ESS)."
         return Check("ess", True, message, tuple(sizes))
     message = (
         f"The draws of {element} are worth only {int(least):,} independent ones (ESS), and "

@@ -96,7 +96,7 @@ def _limit(objective: Objective, point: Array, place: int, side: int, least: flo
         usable = np.isfinite(value) and np.isfinite(gradient).all()
         if by > 8 and (not usable or value < least) and _is_steep(objective, last, place, side):
             return point  # a density without bound, which only rounding has ended
-        if not usable and by > 8:
+        if not usable and (by > 8 or least <= value < np.inf):
             break
         if not usable or value < least:
             return None

@@ -1,6 +1,6 @@
 """The MLE and the MAP of a whole model, block by block."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from genstory.inference.profile import profiler
 from genstory.inference.regularisation import regularisation
 from genstory.inference.solution import Kind, Solution, relevant_blocks, solve_block
 from genstory.inference.statuses import Elements, Joint
-from genstory.model.bound import BoundModel, Quantity
+from genstory.model.bound import BoundModel, Quantity, Unknown
 from genstory.model.labelling import labelled, read_values
 from genstory.names import Named
 from genstory.plan.missing import with_missing_latents
@@ -61,21 +61,18 @@ def estimate(
     for solution in (s for s in solutions if not s.verdict.has_failed):
         notices += solution.problem.plan.cautions(solution.verdict.point)
     if kind == "map" and errors:
-        values = {
-            owners[q.name].symbol: constant(e.values.reshape(shape_of(q.axes)), q.axes)
-            for q, e in found.items()
-            if q.name in owners
-        }
-        notices += regularisation(filled, values)
+        notices += _regularisation(
+            filled, {owners[q.name]: found[q] for q in found if q.name in owners}
+        )
+
+    def named(part: Callable[[Elements], Array]) -> Named[Any]:
+        return Named((q.name, _shaped(filled, q, part(own))) for q, own in found.items())
+
     return Estimate(
         kind,
-        Named((q.name, _shaped(filled, q, e.values)) for q, e in found.items()),
-        Named(
-            (q.name, _shaped(filled, q, np.linalg.norm(e.spread, axis=1))) for q, e in found.items()
-        ),
-        Named(
-            (q.name, _shaped(filled, q, np.array(STATUSES)[e.statuses])) for q, e in found.items()
-        ),
+        named(lambda own: own.values),
+        named(lambda own: own.errors),
+        named(lambda own: np.array(STATUSES)[own.statuses]),
         np.nan if unsolved else fixed_part(filled) + sum(map(_log_likelihood, solutions)),
         sum(map(_parameter_count, solutions)),
         _rows(filled),
@@ -85,6 +82,13 @@ def estimate(
         (*model.notices, *notices),
         profiler(bound, kind, fast, given),
     )
+
+
+def _regularisation(model: BoundModel, found: Mapping[Unknown, Elements]) -> Iterator[Notice]:
+    values = {
+        u.symbol: constant(own.values.reshape(shape_of(u.axes)), u.axes) for u, own in found.items()
+    }
+    return regularisation(model, values, {u.symbol: own.errors for u, own in found.items()})
 
 
 def _shaped(model: BoundModel, quantity: Quantity, flat: Array) -> Any:

@@ -1,17 +1,19 @@
 """For each status other than `ok`: what happened, and what to do."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
+from genstory.algebra.axes import Array
 from genstory.algebra.expression import symbols_in
 from genstory.errors import Notice, counted, listed
 from genstory.inference import statuses as status
 from genstory.inference.solution import Kind, Solution
 from genstory.inference.statuses import Elements
 from genstory.model.bound import BoundModel, Quantity
-from genstory.results import STATUSES
+from genstory.results import STATUSES, Estimate
 
 _MESSAGES = {
     status.BOUNDARY: "The {answer} of {names} is on an edge, at a kink or on a discrete value"
@@ -28,9 +30,17 @@ _UNBOUNDED = (
     "The {answer} of {names} is on an edge{shown} where the density grows without bound, so it has "
     "no standard error. Use the posterior, or a prior that keeps away from that edge."
 )
-_SEVERAL_PEAKS = (
-    "The {} of {} is the highest of several peaks that were found. If you expect another, pass "
-    "start= near it."
+_FLAT_TOP = (
+    "The peak is flat along {names}, so the {answer} has no standard error there and few exact "
+    "digits. Use its profile interval or the posterior."
+)
+_LOWER_PEAK = (
+    "The {answer} of {names} is the highest of several peaks that were found; the next is lower by "
+    "{drop:.2g} on the log scale. If you expect another, pass start= near it."
+)
+_EQUAL_PEAK = (
+    "The {answer} of {names} is one of several that fit equally well, as when two terms can swap. "
+    "Choose among them with a constraint, a prior or start=."
 )
 
 
@@ -69,8 +79,39 @@ def status_notices(
             objective="the likelihood" if kind == "mle" else "the likelihood or any prior",
         )
         yield Notice(STATUSES[code], text, tuple(q.name for q in hit))
-    yield from (s.unbounded_elsewhere for s in solutions if s.unbounded_elsewhere)
-    for plan in (s.problem.plan for s in solutions if s.verdict.has_lower_peaks):
-        if plan.starts is None:  # a mixture's own notice says as much
-            own = tuple(unknown.name for unknown in plan.model.parameters)
-            yield Notice("several_peaks", _SEVERAL_PEAKS.format(kind.upper(), listed(own)), own)
+    for solution in solutions:
+        yield from _about_the_peak(kind, solution)
+
+
+def _about_the_peak(kind: Kind, solution: Solution) -> Iterator[Notice]:
+    plan, verdict = solution.problem.plan, solution.verdict
+
+    def owners(marked: Array) -> tuple[str, ...]:
+        pairs = zip(plan.coordinates.unknowns, plan.coordinates.slices, strict=True)
+        return tuple(unknown.name for unknown, part in pairs if marked[part].any())
+
+    if solution.unbounded_elsewhere:
+        yield solution.unbounded_elsewhere
+    if verdict.has_failed or verdict.is_unbounded:
+        return
+    if names := owners(verdict.errorless):
+        yield Notice("flat_top", _FLAT_TOP.format(answer=kind.upper(), names=listed(names)), names)
+    if verdict.rival and plan.starts is None:  # a mixture's own notice says as much
+        errors, drop = np.linalg.norm(verdict.spread, axis=1), verdict.value - verdict.rival.value
+        names = owners(np.abs(verdict.rival.point - verdict.point) > 0.05 * errors)
+        message = _LOWER_PEAK if drop > 1e-3 else _EQUAL_PEAK
+        text = message.format(answer=kind.upper(), names=listed(names), drop=drop)
+        yield Notice("several_peaks", text, names)
+
+
+def joint_notices(mle: Estimate, mode: Estimate) -> list[Notice]:
+    """The notices of both answers, with one in place of each pair that says the same of each."""
+    twins = {replace(own, message=own.message.replace("MLE", "MAP", 1)): own for own in mle.notices}
+    shared = {twins[own] for own in mode.notices if own in twins}
+
+    def of_both(notice: Notice) -> Notice:
+        both = "MLE or MAP" if notice.message.startswith("There is no") else "MLE (and MAP)"
+        return replace(notice, message=notice.message.replace("MLE", both, 1))
+
+    first = [of_both(own) if own in shared else own for own in mle.notices]
+    return first + [own for own in mode.notices if own not in twins]

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import Array, shape_of, size_of
+from genstory.algebra.axes import Array
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import Expression, apply, constant, postorder
-from genstory.algebra.program import Program
 from genstory.inference.frames import restricted
+from genstory.inference.gaps import Gaps
 from genstory.inference.newton import climb, rounding
 from genstory.plan.modes import ModePlan
-from genstory.plan.objective import Derivatives, Objective
+from genstory.plan.objective import Objective
 
 _WIDTHS = 10.0 ** -np.arange(15)
 _NARROW_ENOUGH = 1e-6
@@ -89,59 +89,25 @@ def settle_kinks(
     kinks: Kinks, objective: Objective, point: Array, frame: Array
 ) -> tuple[Array, Array]:
     """The maximum, and one row for each kink that holds there: its gap's gradient."""
-    coordinates, gaps = kinks.plan.coordinates, kinks.gaps
-    program, slopes = Program(coordinates.symbols, gaps), Derivatives(coordinates, gaps)
-
-    def gaps_at(at: Array) -> Array:
-        return np.concatenate([np.ravel(gap) for gap in program(*coordinates.split(at))])
-
-    def normals_at(at: Array, active: Array) -> Array:
-        ends = np.cumsum([0, *(size_of(gap.axes) for gap in gaps)])
-        picks = active[:, None] == np.arange(ends[-1])
-        parts = zip(gaps, ends, ends[1:], strict=False)
-        weights = [
-            1.0 * picks[:, a:b].reshape(len(active), *shape_of(gap.axes)) for gap, a, b in parts
-        ]
-        normals = slopes.pull_back(at, weights)
-        sizes = np.abs(normals) * np.linalg.norm(frame, axis=1)
-        # A gap that is zero only to rounding seems to depend a little on its own scale.
-        return np.where(sizes > 1e-9 * sizes.max(axis=1, keepdims=True, initial=0.0), normals, 0.0)
-
+    gaps = Gaps(kinks.plan.coordinates, kinks.gaps)
     rounded, held = kinks.rounded(point), np.full(1, -1)
     before: Array | None = None
     for width in _WIDTHS[0 if all(x.operation == "abs" for x in kinks.nodes) else 1 :]:
         smooth = rounded(width)
         # Near a kink the path is straight in the width, so its next point can be foreseen.
         ahead = point if before is None else point + 0.1 * (point - before)
-        before, point = (
-            point,
-            climb(smooth, max((point, ahead), key=smooth.value), frame, 60, 1e-6 * width).point,
-        )
-        now, earlier = np.abs(gaps_at(point)), np.abs(gaps_at(before))
+        before, start = point, max((point, ahead), key=smooth.value)
+        point = climb(smooth, start, frame, 60, 1e-6 * width).point
+        now, earlier = np.abs(gaps.at(point)), np.abs(gaps.at(before))
         last, held = held, np.flatnonzero((now <= 0.4 * earlier) | (now < 1e-13 * now.max()))
         if width > _NARROW_ENOUGH or (not np.array_equal(last, held) and width > 1e-9):
             continue
         exact = point
         for _ in range(3):
-            exact = _snapped(exact, normals_at(exact, held), gaps_at(exact)[held], frame)
-            exact = climb(objective, exact, restricted(frame, normals_at(exact, held)), 30).point
+            exact = gaps.closed(exact, held, frame)
+            along = restricted(frame, gaps.normals(exact, held, frame))
+            exact = climb(objective, exact, along, 30).point
         value = objective.value(point)
         if objective.value(exact) >= value - 10 * rounding(value):
-            return exact, normals_at(exact, held)
+            return exact, gaps.normals(exact, held, frame)
     return point, np.zeros((0, point.size))
-
-
-def _snapped(point: Array, normals: Array, gaps: Array, frame: Array) -> Array:
-    if not len(normals):
-        return point
-    crossing = normals @ frame
-    lengths = np.maximum(np.linalg.norm(crossing, axis=1), 1e-300)
-    moved = (
-        point - frame @ np.linalg.lstsq(crossing / lengths[:, None], gaps / lengths, rcond=1e-10)[0]
-    )
-    for normal, gap in zip(normals, gaps, strict=True):  # a lasso's zero is exactly zero
-        (places,) = normal.nonzero()
-        if len(places) == 1:
-            own = point[places[0]] - gap / normal[places[0]]
-            moved[places[0]] = own if abs(own) > 1e-9 * abs(point[places[0]]) else 0.0
-    return np.asarray(moved)

@@ -84,8 +84,10 @@ def climb(
         found = _search(objective, point, least, local, damping, gain)
         if found is None:
             break
-        point, damping = found
-        value, gradient = objective.value_and_gradient(point)
+        reached, slopes = objective.value_and_gradient(found[0])
+        if not np.isfinite(slopes[frame.any(axis=1)]).all():  # on an edge, by rounding
+            break
+        (point, damping), value, gradient = found, reached, slopes
         if np.max(np.abs(point - start)[curved], initial=0.0) > FAR:
             break
     return Summit(point, value, gain if frame.size else 0.0, start)

@@ -81,7 +81,7 @@ class _Profiler:
         except Intractable:
             return
         least = best.verdict.value - margin
-        states = [steps for height, steps in best.rivals if height >= least]
+        states = [steps for height, steps in best.tried if height >= least]
         for steps in states or [best.steps]:
             problem = problem_of(block, steps, self.kind, self.fast) if states else best.problem
             verdict = maximise(problem, self.given) if states else best.verdict
@@ -115,13 +115,15 @@ def _ends(
     here = float(program(*coordinates.split(verdict.point))[0])
     huge = 1e9 * (abs(here) + unit) if len(places) > 1 else np.inf
     low, high = sorted(end if abs(end) < huge else np.inf * np.sign(end) for end in ends)
-    return low, high
+    return low + 0.0, high + 0.0
 
 
 def _summit(problem: Problem, term: Expression | None, start: Array, frame: Array) -> Array:
     own = problem if term is None else Problem(problem.plan, problem.term + term)
     if own.kinks is None:
-        return climb(own.objective, start, frame, 100, 1e-12).point
+        summit = climb(own.objective, start, frame, 100, 1e-12)
+        is_stuck = own.walls and not summit.gain < 1e-9
+        return own.walls.approach(start, frame).point if own.walls and is_stuck else summit.point
     rounded = own.kinks.rounded(start)
     for width in 10.0 ** -np.arange(1, 8):
         start = climb(rounded(width), start, frame, 40, 1e-12).point

@@ -12,8 +12,9 @@ from genstory.inference.edges import moved
 from genstory.inference.frames import restricted
 from genstory.inference.newton import climb
 from genstory.inference.search import has_one_peak, maximise, rough_summits
-from genstory.inference.solution import problem_of, stepping
-from genstory.inference.verdict import Problem
+from genstory.inference.solution import problem_of
+from genstory.inference.steps import stepping
+from genstory.inference.verdict import Problem, Verdict
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Unknown
 from genstory.plan.matching import values_at
@@ -63,87 +64,67 @@ def _has_no_prior(block: BoundModel, unknown: Unknown) -> bool:
 
 
 def _improper(names: list[str], why: str) -> Notice:
+    """`why` is what the likelihood does."""
     message = (
-        f"The posterior of {listed(names)} is improper, so it is not sampled: {why}. Add a prior."
+        f"The posterior of {listed(names)} is improper, so it is not sampled: there is no prior, "
+        f"and the likelihood {why}. Add a prior."
     )
     return Notice("improper", message, tuple(names))
 
 
+def _remote(names: list[str]) -> Notice:
+    message = (
+        f"With no prior on {listed(names)} the posterior is improper, though only at very large "
+        "values that fit far worse. The draws describe the main peak; a prior removes the doubt."
+    )
+    return Notice("improper_tail", message, tuple(names))
+
+
 @np.errstate(all="ignore")
 def _look(block: BoundModel, fast: bool) -> _Survey:
-    flat = [unknown for unknown in block.parameters if _has_no_prior(block, unknown)]
+    flat = {unknown.name for unknown in block.parameters if _has_no_prior(block, unknown)}
     try:
-        options = stepping(block)
-        loose = [
-            u.name for u in options if u.name in [own.name for own in flat] and not u.is_discrete
-        ]
-        if loose:
-            return _Survey(
-                {}, _improper(loose, "it has no prior, and the likelihood is level beyond the data")
-            )
+        thresholds = {u: states for u, states in stepping(block).items() if not u.is_discrete}
+        if names := [unknown.name for unknown in thresholds if unknown.name in flat]:
+            return _Survey({}, _improper(names, "is level beyond the data"))
         # Whole numbers are summed out, as in sampling; a threshold stays in the middle.
         summed = tuple(replace(u, is_latent=u.is_latent or u.is_discrete) for u in block.unknowns)
-        steps = {
-            u.symbol: constant(states[len(states) // 2])
-            for u, states in options.items()
-            if not u.is_discrete
-        }
+        steps = {u.symbol: constant(states[len(states) // 2]) for u, states in thresholds.items()}
         plan = problem_of(replace(block, unknowns=summed, penalty=ZERO), steps, "map", fast).plan
     except Intractable:
         return _Survey({})
-    coordinates = plan.coordinates
-    problem = Problem(plan, plan.prior + coordinates.log_jacobian)
+    problem = Problem(plan, plan.prior + plan.coordinates.log_jacobian)
     verdict = maximise(problem, {}) if flat else None
-    point = (
-        verdict.point
-        if verdict
-        else rough_summits(problem, {}, not has_one_peak(plan.model))[0].point
-    )
-    guess = {**steps, **values_at(coordinates, point)}
-    if verdict is None:
-        return _Survey(guess)
-    opened = verdict.open
-    if problem.kinks and not verdict.road:  # a level stretch between two kinks has ends
-        far = [
-            max(problem.objective.value(point + t * way) for t in (1e6, -1e6)) for way in opened.T
-        ]
+    point = (verdict or rough_summits(problem, {}, not has_one_peak(plan.model))[0]).point
+    if problem.walls:
+        point = problem.walls.away_from(point, problem.frame.directions)
+    survey = _Survey({**steps, **values_at(plan.coordinates, point)})
+    return _with_findings(survey, problem, verdict, flat) if verdict else survey
+
+
+def _with_findings(survey: _Survey, problem: Problem, verdict: Verdict, flat: set[str]) -> _Survey:
+    """`flat` names the parameters that have no prior."""
+    coordinates = problem.plan.coordinates
+    pairs = zip(coordinates.unknowns, coordinates.slices, strict=True)
+    owners = {k: u.name for u, own in pairs if u.name in flat for k in range(own.start, own.stop)}
+    escaping = _escaping(problem, verdict)
+    if names := list(dict.fromkeys(name for k, name in owners.items() if escaping[k])):
+        return replace(survey, improper=_improper(names, "has no finite, unique peak"))
+    curved = [] if verdict.has_failed else [k for k in owners if coordinates.is_curved[k]][:20]
+    tails = ((owners[k], _level_tail(problem, verdict.point, k)) for k in curved)
+    depths = {name: depth for name, depth in tails if depth is not None}
+    if names := [name for name, depth in depths.items() if depth < _REMOTE]:
+        return replace(survey, improper=_improper(names, "falls too slowly as it grows"))
+    return replace(survey, remote=_remote(list(depths))) if depths else survey
+
+
+def _escaping(problem: Problem, verdict: Verdict) -> Array:
+    """For each coordinate, whether it can go to infinity at no cost."""
+    opened, value = verdict.open, problem.objective.value
+    if (problem.kinks or problem.walls) and not verdict.road:  # between two, a ridge has ends
+        far = [max(value(verdict.point + t * way) for t in (1e6, -1e6)) for way in opened.T]
         opened = opened[:, np.array(far) > verdict.value - 1]
-    escaping = opened.any(axis=1) | np.isinf(verdict.limit)
-    owners = {
-        u.name: part
-        for u, part in zip(coordinates.unknowns, coordinates.slices, strict=True)
-        if u.name in [own.name for own in flat]
-    }
-    names = [name for name, part in owners.items() if escaping[part].any()]
-    if names:
-        return _Survey(
-            guess,
-            _improper(names, "there is no prior, and the likelihood has no finite, unique peak"),
-        )
-    curved = [
-        (name, k)
-        for name, part in owners.items()
-        for k in range(part.start, part.stop)
-        if coordinates.is_curved[k]
-    ]
-    depths = {
-        name: depth
-        for name, k in curved[:20]
-        if not verdict.has_failed and (depth := _level_tail(problem, point, k)) is not None
-    }
-    if depths and min(depths.values()) < _REMOTE:
-        names = [name for name, depth in depths.items() if depth < _REMOTE]
-        return _Survey(
-            guess,
-            _improper(names, "there is no prior, and the likelihood falls too slowly as it grows"),
-        )
-    message = (
-        f"With no prior on {listed(depths)} the posterior is improper, though only at very large "
-        "values that fit far worse. The draws describe the main peak; a prior removes the doubt."
-    )
-    return _Survey(
-        guess, remote=Notice("improper_tail", message, tuple(depths)) if depths else None
-    )
+    return np.asarray(opened.any(axis=1) | np.isinf(verdict.limit))
 
 
 def _level_tail(problem: Problem, point: Array, place: int) -> float | None:

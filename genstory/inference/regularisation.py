@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import ROW
+from genstory.algebra.axes import ROW, Array
 from genstory.algebra.expression import Expression
 from genstory.algebra.linear import affine
 from genstory.errors import Notice
@@ -16,10 +16,13 @@ _PENALTIES: dict[str, tuple[str, str, str, Callable[[float], float]]] = {
     "Normal": ("sigma", "ridge", "sum({}^2)", lambda scale: 0.5 / scale**2),
     "Laplace": ("b", "lasso", "sum(abs({}))", lambda scale: 1 / scale),
 }
+_FELT = 0.1  # a shift, in standard errors
 
 
-def regularisation(model: BoundModel, values: Mapping[Expression, Expression]) -> Iterator[Notice]:
-    """Takes the filled model and the MAP, which supplies a noise level that is not known."""
+def regularisation(
+    model: BoundModel, values: Mapping[Expression, Expression], errors: Mapping[Expression, Array]
+) -> Iterator[Notice]:
+    """Takes the filled model, and the MAP of its parameters with their standard errors."""
     for unknown in model.parameters:
         prior = model.draw_of(unknown)
         if prior is None or prior.law.family.name not in _PENALTIES or prior.truncation:
@@ -27,14 +30,23 @@ def regularisation(model: BoundModel, values: Mapping[Expression, Expression]) -
         keyword, name, form, strength = _PENALTIES[prior.law.family.name]
         scale = prior.law.arguments[keyword]
         lines = [draw for draw in model.observed if _is_weight(unknown.symbol, draw)]
-        if lines and prior.law.arguments["mu"].equals(0) and scale.is_constant and not scale.axes:
-            size = strength(float(scale.detail))
+        if not (lines and prior.law.arguments["mu"].equals(0) and scale.is_constant) or scale.axes:
+            continue
+        size = strength(float(scale.detail))
+        if unknown.axes or _is_felt(name, size, values[unknown.symbol], errors[unknown.symbol]):
             penalty = f"{size:.4g}*{form.format(unknown.name)}"
             peer = _in_scikit_learn(name, size, lines[0], values)
             message = (
                 f"The prior on {unknown.name} acts in the MAP as a {name} penalty, {penalty}{peer}."
             )
             yield Notice("regularisation", message, (unknown.name,))
+
+
+def _is_felt(name: str, size: float, weight: Expression, error: Array) -> bool:
+    """Whether the penalty moves a lone weight: a vague prior on a slope is not meant as one."""
+    value, unit = abs(float(weight.detail)), error.item()
+    shift = unit**2 * (2 * size * value if name == "ridge" else size)
+    return not shift < _FELT * unit
 
 
 def _is_weight(source: Expression, draw: Draw) -> bool:

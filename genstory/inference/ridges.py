@@ -4,6 +4,7 @@ The information matrix names the suspects. Walking along each, with the other di
 maximised again, decides.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,14 +16,16 @@ from genstory.inference.newton import Quadratic, Summit, climb
 from genstory.plan.matching import values_at
 from genstory.plan.objective import Objective
 
+type Settle = Callable[[Array], Summit]  # maximises over the other directions
+
 _MOST_PROBES = 40
 _LEAST_DROP = 1e-3  # one standard error away, where a parabola drops by a half
 
 
 @dataclass(frozen=True, eq=False)
 class Walk:
-    outcome: Literal["peak", "ridge", "runaway", "higher"]
-    points: tuple[Array, ...] = ()  # the higher point; or three ever further along the road
+    outcome: Literal["peak", "flat top", "ridge", "runaway", "higher"]
+    points: tuple[Array, ...] = ()  # the higher point, some on the ridge, or three along the road
 
 
 def suspects(objective: Objective, point: Array, local: Quadratic, tolerance: float) -> list[int]:
@@ -55,15 +58,44 @@ def _is_parabola(objective: Objective, point: Array, step: Array, tolerance: flo
 
 
 def walk(
+    objective: Objective, point: Array, local: Quadratic, index: int, tolerance: float
+) -> Walk:
+    """Follow one of the quadratic's directions both ways, with the others maximised again."""
+    value, others = objective.value(point), np.delete(local.directions, index, axis=1)
+    direction, curvature = local.directions[:, index], float(local.curvatures[index])
+    natural = _natural_sizes(objective, point, direction, curvature, others, tolerance)
+    step = 0.25 * direction / np.max(np.abs(direction) / natural)
+
+    def settle(start: Array) -> Summit:
+        return climb(objective, start, others, 40, 1e-2 * tolerance)
+
+    is_flat = curvature < max(1e-12, 1e2 * objective.precision)
+    for share in (1.0, 1e-3) if is_flat else (1.0,):  # a ridge may be short, as between medians
+        sides = [settle(point + way * share * step) for way in (1, -1)]
+        level = tuple(side.point for side in sides if side.value >= value - tolerance)
+        if level:
+            break
+    else:
+        return _peak_or_higher(objective, point, direction, curvature, value + tolerance)
+    if all(_falls_as_a_power(objective, point, way * step, settle, tolerance) for way in (1, -1)):
+        return Walk("flat top")
+    found = _by_scaling(objective, point, step / natural, others, tolerance)
+    found = found or _by_striding(
+        objective, Summit(point, value, 0, point), sides, settle, tolerance
+    )
+    return Walk("ridge", level) if found.outcome == "ridge" else found
+
+
+def _natural_sizes(
     objective: Objective,
     point: Array,
-    local: Quadratic,
-    index: int,
+    direction: Array,
+    curvature: float,
     others: Array,
     tolerance: float,
-) -> Walk:
-    curved, value = objective.coordinates.is_curved, objective.value(point)
-    direction, curvature = local.directions[:, index], float(local.curvatures[index])
+) -> Array:
+    """For each coordinate, a change that would be a large one."""
+    curved = objective.coordinates.is_curved
     least = np.minimum(np.linalg.norm(others, axis=1), np.abs(direction))
     reach = float(np.max(np.abs(point[~curved]), initial=0.0))
     if (
@@ -73,40 +105,41 @@ def walk(
     ):
         least = np.minimum(least, 0.1 * reach)  # on a plateau, curvature says nothing of scale
     natural = np.where(curved, 2.0, np.maximum(np.abs(point), least))
-    natural = np.where(natural > 0, natural, 1.0)
-    step = 0.25 * direction / np.max(np.abs(direction) / natural)
-    flat = curvature < max(1e-12, 1e2 * objective.precision)
+    return np.where(natural > 0, natural, 1.0)
 
-    def settled(start: Array) -> tuple[Array, float]:
-        summit = climb(objective, start, others, 40, 1e-2 * tolerance)
-        return summit.point, summit.value
 
-    for share in (1.0, 1e-3) if flat else (1.0,):  # a ridge may be short, as between two medians
-        sides = [settled(point + way * share * step) for way in (1, -1)]
-        open_sides = [side for side in sides if side[1] >= value - tolerance]
-        if open_sides:
-            break
-    else:
-        return _peak_or_higher(objective, point, direction, curvature, value + tolerance)
-    if scaled := _by_scaling(objective, point, step / natural, others, tolerance):
-        return scaled
-    roads = []
-    for first, height in sides:
-        road, heights = [point, first], [value, height]
-        while len(road) < 9 and heights[-1] >= heights[-2] - tolerance:
-            further, height = settled(road[-1] + 2 * (road[-1] - road[-2]))
-            road, heights = [*road, further], [*heights, height]
-        roads.append((road, heights))
-    endless = [road for road, heights in roads if heights[-1] >= heights[-2] - tolerance]
-    top, highest = max(
-        ((p, h) for road, heights in roads for p, h in zip(road, heights, strict=True)),
-        key=lambda x: x[1],
+def _falls_as_a_power(
+    objective: Objective, point: Array, step: Array, settle: Settle, tolerance: float
+) -> bool:
+    """Whether the fall sets in gradually, as that of -b⁴ does. A short ridge ends all at once."""
+    value = objective.value(point)
+    steps = (step * 2.0**power for power in range(-10, 30))
+    far = next((s for s in steps if value - objective.value(point + s) > 1e4 * tolerance), None)
+    if far is None:
+        return False
+    whole = value - settle(point + far).value
+    return (
+        whole > 1e2 * tolerance
+        and 6 * (half := value - settle(point + far / 2).value) < whole < 1100 * half
     )
-    level = max(objective.value(p) for road in endless for p in road) if endless else value
-    if highest > level + tolerance:
-        return Walk("higher", (top,))
-    away = len(endless) == 1 and leaves_every_bound(objective, endless[0][-3:])
-    return Walk("runaway", tuple(endless[0][-3:])) if away else Walk("ridge")
+
+
+def _by_striding(
+    objective: Objective, here: Summit, sides: list[Summit], settle: Settle, tolerance: float
+) -> Walk:
+    """Go on from each side in strides that double, until the objective falls."""
+    roads = [[here, side] for side in sides]
+    for road in roads:
+        while len(road) < 9 and road[-1].value >= road[-2].value - tolerance:
+            road.append(settle(road[-1].point + 2 * (road[-1].point - road[-2].point)))
+    endless = [road for road in roads if road[-1].value >= road[-2].value - tolerance]
+    top = max((stop for road in roads for stop in road), key=lambda stop: stop.value)
+    level = max((stop.value for road in endless for stop in road), default=here.value)
+    if top.value > level + tolerance:
+        return Walk("higher", (top.point,))
+    last = [stop.point for stop in endless[0][-3:]] if len(endless) == 1 else []
+    is_away = last and leaves_every_bound(objective, last)
+    return Walk("runaway", tuple(last)) if is_away else Walk("ridge")
 
 
 def leaves_every_bound(objective: Objective, road: list[Array]) -> bool:

@@ -11,15 +11,16 @@ from genstory.algebra.linear import affine
 from genstory.inference.curves import curve_starts
 from genstory.inference.edges import is_unbounded_at_an_edge
 from genstory.inference.newton import FAR, Summit, climb, noise, quadratic
-from genstory.inference.starts import Guess, from_few_rows, point_from
+from genstory.inference.starts import from_few_rows, guess, point_from
 from genstory.inference.verdict import Problem, Verdict, failure, verify
 from genstory.model.bound import BoundModel
 from genstory.plan.matching import values_at
 from genstory.plan.modes import Marginal, ModePlan, Values
 from genstory.plan.objective import ExpressionObjective, Objective
 
-STARTS = 12
+_STARTS = 12
 _ROUGH = 1e-5
+_RIVAL_WITHIN = 10.0  # nats; a peak that is lower still is no answer that anyone expects
 _LINKS = ("exp", "sigmoid", "ndtr", "sqrt", "square", "negative")
 # With linear predictors these have one peak in practice; heavy tails and mixtures can have many.
 _MANY_PEAKS = ("Cauchy", "StudentT", "MvStudentT", "SkewNormal", "Mixture")
@@ -41,12 +42,8 @@ def _is_linked(x: Expression) -> bool:
         softmax = x.operation == "subtract" and x.arguments[1].operation == "logsumexp"
         scaled = x.operation in ("multiply", "divide") and len(moving) == 1 and not moving[0].axes
         exposed = x.operation == "multiply" and len(moving) == 1 and moving[0].operation == "exp"
-        if not (
-            softmax
-            or scaled
-            or exposed
-            or (x.operation in _LINKS and (x.operation != "square" or not x.axes))
-        ):
+        linked = x.operation in _LINKS and (x.operation != "square" or not x.axes)
+        if not (softmax or scaled or exposed or linked):
             return False
         x = moving[0]
     return True
@@ -54,17 +51,16 @@ def _is_linked(x: Expression) -> bool:
 
 def _first_starts(plan: ModePlan, given: Values) -> list[Array]:
     """The best fits of any curves, and then the plain guess."""
-    guess = Guess(plan.model, dict(given)).run()
     # Curves are found without the given values, which would otherwise count as settled.
-    curves = Guess(plan.model).run().curves if given else guess.curves
-    points, settled = [point_from(plan, guess.values)], list[Expression]()
+    plain = guess(plan.model, given)
+    curves = guess(plan.model, {}).curves if given else plain.curves
+    points, settled = [point_from(plan, plain.values)], list[Expression]()
 
     def completed(point: Array) -> Array:
         """The rest, such as the noise, guessed again around the fitted curves."""
         values = values_at(plan.coordinates, point)
-        return point_from(
-            plan, Guess(plan.model, {**given, **{x: values[x] for x in settled}}).run().values
-        )
+        known = {**given, **{x: values[x] for x in settled}}
+        return point_from(plan, guess(plan.model, known).values)
 
     for curve in curves:
         symbols = symbols_in(curve.expression)
@@ -78,14 +74,19 @@ def _more_starts(plan: ModePlan, first: Array, count: int) -> Iterator[Array]:
     rng, curved = np.random.default_rng(1), plan.coordinates.is_curved
     for attempt in range(count):
         if attempt % 3 < 2 and not plan.starts:
-            point = point_from(plan, from_few_rows(plan.model, {}, rng))
+            point = point_from(plan, from_few_rows(plan.model, rng))
             if not np.array_equal(point[~curved], first[~curved]):
                 yield np.where(curved, first + 0.7 * rng.normal(size=first.size) - 0.7, point)
                 continue
-        spread = np.where(curved, 1.0, np.where(first != 0, np.abs(first), 1.0)) * (
-            0.5 + attempt / 6
-        )
-        yield first + spread * rng.normal(size=first.size)
+        sizes = np.where(curved | (first == 0), 1.0, np.abs(first))
+        yield first + sizes * (0.5 + attempt / 6) * rng.normal(size=first.size)
+
+
+def _affordable_starts(plan: ModePlan, has_others: bool) -> int:
+    rows = max((size_of(draw.axes) for draw in plan.model.draws), default=1)
+    if isinstance(plan.likelihood, Marginal) or rows * (1 + plan.coordinates.size // 10) > 200_000:
+        return 2
+    return _STARTS // 3 if has_others else _STARTS
 
 
 def _feasible(problem: Problem, first: Array) -> Array:
@@ -94,14 +95,15 @@ def _feasible(problem: Problem, first: Array) -> Array:
 
     def candidates() -> Iterator[Array]:
         yield first
-        yield point_from(plan, Guess(plan.model, level=True).run().values)
+        yield point_from(plan, guess(plan.model, {}, level=True).values)
         yield point_from(plan, {})
+        if problem.walls:
+            yield problem.walls.entered(first, problem.frame.directions)
         for size in np.repeat(10.0 ** np.array([0, -1, 1, -2, 2, -4, 4, 6]), 25):
             jump = rng.normal(size=first.size)
             jump = np.abs(jump) if rng.random() < 0.5 else jump
-            yield first * (rng.random() < 0.5) + jump * np.where(
-                plan.coordinates.is_curved, 3.0, size
-            )
+            centre = first if rng.random() < 0.5 else 0.0
+            yield centre + jump * np.where(plan.coordinates.is_curved, 3.0, size)
 
     def is_usable(point: Array) -> bool:
         value, gradient = objective.value_and_gradient(point)
@@ -120,15 +122,7 @@ def rough_summits(
     if plan.starts:
         points += [point_from(plan, {**values, **given}) for values in plan.starts(0)]
     if many:
-        cost = max((size_of(draw.axes) for draw in plan.model.draws), default=1) * (
-            1 + points[0].size // 10
-        )
-        count = (
-            2
-            if isinstance(plan.likelihood, Marginal) or cost > 200_000
-            else STARTS // (1 + 2 * (len(points) > 1))
-        )
-        points += _more_starts(plan, points[0], count)
+        points += _more_starts(plan, points[0], _affordable_starts(plan, len(points) > 1))
     objective = problem.kinks.rounded(points[0])(1e-1) if problem.kinks else problem.objective
     summits = [climb(objective, point, problem.frame.directions, 80, enough) for point in points]
     summits = [summit for summit in summits if np.isfinite(summit.value)] or summits[:1]
@@ -168,13 +162,23 @@ def _in_context(
     if higher and not unbounded and problem.plan.collapse is None:
         return higher[0]  # a maximum that some other point beats is not the answer
     unbounded = unbounded or (not verdict.road and _has_a_pole(problem, verdict.point))
-    curved = np.eye(verdict.point.size)[:, problem.plan.coordinates.is_curved]
-    lower = any(
-        np.all(np.diag(problem.objective.curvature(summit.point, curved)) > 0.05)  # not a plateau
-        for summit in summits
-        if summit.gain <= _ROUGH and summit.value < summits[0].value - 0.5
-    )
-    return replace(verdict, is_unbounded_elsewhere=unbounded, has_lower_peaks=lower)
+    rival = next((own for own in summits if _is_a_rival(problem, verdict, own)), None)
+    return replace(verdict, is_unbounded_elsewhere=unbounded, rival=rival)
+
+
+def _is_a_rival(problem: Problem, verdict: Verdict, summit: Summit) -> bool:
+    """Whether a summit is another true peak, high enough to be a likely answer."""
+    objective, drop = problem.objective, verdict.value - summit.value
+    if summit.gain > _ROUGH or drop > _RIVAL_WITHIN or (verdict.open.size and drop < 0.5):
+        return False
+    between = (verdict.point + share * (summit.point - verdict.point) for share in (0.2, 0.5, 0.8))
+    if min(map(objective.value, between)) > summit.value - 1e-2:
+        return False
+    gradient = objective.value_and_gradient(summit.point)[1]
+    local = quadratic(objective, summit.point, gradient, problem.frame.directions)
+    curved = np.eye(gradient.size)[:, objective.coordinates.is_curved]
+    on_a_plateau = np.any(np.diag(objective.curvature(summit.point, curved)) <= 0.05)
+    return bool(local and np.all(local.curvatures > 1e-10) and not on_a_plateau)
 
 
 def _has_a_pole(problem: Problem, point: Array) -> bool:

@@ -15,12 +15,14 @@ from genstory.algebra.expression import Expression, constant, symbols_in
 from genstory.algebra.linear import affine
 from genstory.algebra.pushing import push_take
 from genstory.inference.frames import whitening
-from genstory.library.family import Law
-from genstory.model.bound import BoundModel, Draw
+from genstory.library.family import Law, pair_of
+from genstory.model.bound import BoundModel
 from genstory.plan.matching import values_at
 from genstory.plan.modes import ModePlan, Values
 
-MOST_ROWS = 4_000  # a start needs no more
+type Chooser = Callable[[Array, int], Array]  # from usable rows and a count of unknowns, some rows
+
+_MOST_ROWS = 4_000  # a start needs no more
 _UNDONE: dict[str, Callable[[Array], Array]] = {
     "exp": np.log,
     "sigmoid": special.logit,
@@ -29,6 +31,8 @@ _UNDONE: dict[str, Callable[[Array], Array]] = {
     "square": np.sqrt,
     "negative": np.negative,
 }
+# Of an operation that picks a value, the arguments from which it picks.
+_ALTERNATIVES = {"take": slice(1), "where": slice(1, None), "stack": slice(None)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,68 +43,81 @@ class Curve:
     target: Expression
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Guess:
-    """Values found so far, by aiming each argument of each observed line at the data."""
+    values: Values
+    curves: tuple[Curve, ...]  # whose parameters have no value yet
+
+
+def guess(model: BoundModel, given: Values, level: bool = False) -> Guess:
+    """`level` aims at the data's mean, which keeps an identity link in range."""
+    return _Aimer(model, dict(given), level=level).run()
+
+
+def from_few_rows(model: BoundModel, rng: np.random.Generator) -> Values:
+    """A fit through a handful of random rows, which outliers seldom reach."""
+
+    def choose(rows: Array, width: int) -> Array:
+        return rng.choice(rows, min(len(rows), 2 * width - 1), replace=False)
+
+    return _Aimer(model, {}, choose=choose).run().values
+
+
+@dataclass(eq=False)
+class _Aimer:
+    """Gathers values by aiming each argument of each observed line at the data, in turn."""
 
     model: BoundModel
-    values: dict[Expression, Expression] = field(default_factory=dict)
+    values: dict[Expression, Expression]
     curves: list[Curve] = field(default_factory=list)
-    choose: Callable[[Array, int], Array] = lambda rows, _: rows  # the rows that a fit may use
-    level: bool = False  # aim at the data's mean, which keeps an identity link in range
+    choose: Chooser = lambda rows, _: rows
+    level: bool = False
 
-    def run(self) -> "Guess":
-        for draw in self.model.observed:
+    def run(self) -> Guess:
+        for draw in (draw for draw in self.model.observed if draw.value.is_constant):
             for law in draw.law.components or (draw.law,):
-                self._line(draw, law)
-        return self
+                sample = _sampled(ordered(draw.axes, law.event_axes), draw.counted)
+                self._line(law.map(sample), sample(draw.value))
+        return Guess(self.values, tuple(self.curves))
 
-    def _line(self, draw: Draw, law: Law) -> None:
-        guess = law.family.guess
-        if guess is None or not draw.value.is_constant:
+    def _line(self, law: Law, data: Expression) -> None:
+        """The location comes first, as the spread is guessed from what it leaves."""
+        targets = law.family.guess
+        if targets is None:
             return
-        sample = _sampled(ordered(draw.axes, law.event_axes), draw.counted)
-        law, data = law.map(sample), sample(draw.value)
         axes = ordered(data.axes, *(x.axes for x in law.expressions() if not law.family.rank))
-        values = data.array(axes)
+        values, wanted = data.array(axes), signature(targets).parameters
         width = float(np.std(values)) or float(np.max(np.abs(values))) or 1.0
-        wanted = signature(guess).parameters
         known = {
             k: x.array(axes) for k, x in law.arguments.items() if k in wanted and x.is_constant
         }
         for argument in sorted(law.family.arguments, key=lambda a: a.role != "location"):
             x = law.arguments[argument.name]
             with np.errstate(all="ignore"):
-                target = guess(values, width, **known).get(argument.name)
+                target = targets(values, width, **known).get(argument.name)
             if target is not None:
-                aim = constant(target, axes if np.ndim(target) else ())
-                left = self.aim(x, aim)
+                left = self._aim(x, constant(target, axes if np.ndim(target) else ()))
                 fitted = argument.role == "location" and np.array_equal(target, values)
                 width = max(left, 1e-8 * width) if fitted and left is not None else width
             elif argument.domain.kind == "covariance" and law.axis:
-                centred = data - op.total(data, draw_rows(data)) / size_of(draw_rows(data))
-                spread = op.total(op.square(centred), draw_rows(data)) / size_of(draw_rows(data))
-                spread = op.where(spread, spread, 1.0)
-                self.aim(x, spread * op.identity(law.axis, law.axis.twin(law.axis.copy + 1)))
+                self._aim(x, _variances(data) * op.identity(*pair_of(law.axis)))
 
-    def aim(self, x: Expression, target: Expression) -> float | None:
+    def _aim(self, x: Expression, target: Expression) -> float | None:
         """Set the unset parameters in x so that it is near the target; returns the rms left."""
         latents = [latent for latent in self.model.unknowns_in([x]) if latent.is_latent]
         laws = {u.symbol: d.law for u in latents if (d := self.model.draw_of(u))}
         centres = {s: law.arguments["mu"] for s, law in laws.items() if "mu" in law.arguments}
         centres = {s: centre for s, centre in centres.items() if s not in symbols_in(centre)}
-        if centres:
-            spreads = [
-                (law, law.arguments.get("sigma", law.arguments.get("cov"))) for law in laws.values()
-            ]
-            left = self.aim(op.substitute(x, centres), target)
-            for law, spread in spreads:
-                size = constant(0.7 * (left or 1.0))
-                pair = (law.axis, law.axis.twin(law.axis.copy + 1)) if law.axis else None
-                if spread is not None:
-                    self.aim(spread, size**2 * op.identity(*pair) if pair else size)
-            return left
-        return self._solve(*_peeled(op.substitute(x, self.values), target))
+        if not centres:
+            return self._solve(*_peeled(op.substitute(x, self.values), target))
+        # Latents sit at their centres, and their spreads share what that leaves.
+        left = self._aim(op.substitute(x, centres), target)
+        size = constant(0.7 * (left or 1.0))
+        for law in laws.values():
+            spread = law.arguments.get("sigma", law.arguments.get("cov"))
+            if spread is not None:
+                self._aim(spread, size**2 * op.identity(*pair_of(law.axis)) if law.axis else size)
+        return left
 
     def _solve(self, x: Expression, target: Expression) -> float | None:
         symbols = symbols_in(x)
@@ -124,21 +141,23 @@ class Guess:
         return _rms((wanted - design @ solution)[rows])
 
     def _pass_through(self, x: Expression, target: Expression) -> None:
-        if x.operation in ("take", "where", "stack") and self.model.latents:
-            typical = constant(np.nanmean(target.detail))
-            for part in (
-                x.arguments[:1] if x.operation == "take" else x.arguments[x.operation == "where" :]
-            ):
-                self.aim(part, typical)
+        """Aim the parts of what is not linear; or else leave it to be fitted as a curve."""
+        if x.operation in _ALTERNATIVES and self.model.latents:
+            for part in x.arguments[_ALTERNATIVES[x.operation]]:
+                self._aim(part, constant(np.nanmean(target.detail)))
         elif x.operation == "add" and not x.axes and x.arguments[0].operation != "symbol":
             for part in x.arguments:
-                self.aim(part, target / 2)
+                self._aim(part, target / 2)
         elif not any(unknown.is_latent for unknown in self.model.unknowns_in([x])):
             self.curves.append(Curve(x, target))
 
 
-def draw_rows(x: Expression) -> Axes:
-    return tuple(axis for axis in x.axes if axis.kind == ROW)
+def _variances(data: Expression) -> Expression:
+    """Over the rows; 1 where the data do not vary."""
+    rows = tuple(axis for axis in data.axes if axis.kind == ROW)
+    centred = data - op.total(data, rows) / size_of(rows)
+    variances = op.total(op.square(centred), rows) / size_of(rows)
+    return op.where(variances, variances, 1.0)
 
 
 def _sampled(axes: Axes, counted: Expression) -> Callable[[Expression], Expression]:
@@ -147,36 +166,32 @@ def _sampled(axes: Axes, counted: Expression) -> Callable[[Expression], Expressi
     if rows is None:
         return lambda x: x
     live = np.flatnonzero(op.largest(counted, set(counted.axes) - {rows}).array((rows,)))
-    if len(live) == rows.size <= MOST_ROWS or not len(live):
+    if len(live) == rows.size <= _MOST_ROWS or not len(live):
         return lambda x: x
-    kept = np.sort(np.random.default_rng(0).choice(live, min(len(live), MOST_ROWS), replace=False))
+    kept = np.sort(np.random.default_rng(0).choice(live, min(len(live), _MOST_ROWS), replace=False))
     index = constant(kept, (rows._replace(name="sampled row", size=len(kept)),))
     return lambda x: push_take(x, {rows: index})
 
 
 def _peeled(x: Expression, target: Expression) -> tuple[Expression, Expression]:
     """Links undone, down to what is linear or cannot be undone."""
-    while affine(x, symbols_in(x)) is None:
-        fixed = [part.is_constant for part in x.arguments]
-        if x.operation in _UNDONE and (x.operation != "exp" or np.all(target.detail > 0)):
-            with np.errstate(all="ignore"):
-                x, target = (
-                    x.arguments[0],
-                    constant(_UNDONE[x.operation](target.detail), target.axes),
-                )
-        elif (
-            x.operation == "multiply"
-            and any(fixed)
-            and "exp" in (part.operation for part in x.arguments)
-        ):
-            x, target = x.arguments[fixed[0]], target / x.arguments[not fixed[0]]
-        elif x.operation == "divide" and fixed[0] and not x.arguments[0].axes:
-            if np.any(target.detail <= 0):
-                break
-            x, target = x.arguments[1], x.arguments[0] / target
-        else:
-            break
+    while affine(x, symbols_in(x)) is None and (inner := _undone(x, target)):
+        x, target = inner
     return x, target
+
+
+def _undone(x: Expression, target: Expression) -> tuple[Expression, Expression] | None:
+    """The moving argument of x, and what it must be for x to meet the target."""
+    first, last = x.arguments[0], x.arguments[-1]
+    if x.operation in _UNDONE and (x.operation != "exp" or np.all(target.detail > 0)):
+        with np.errstate(all="ignore"):
+            return first, constant(_UNDONE[x.operation](target.detail), target.axes)
+    for exposure, rate in ((first, last), (last, first)) if x.operation == "multiply" else ():
+        if exposure.is_constant and rate.operation == "exp":
+            return rate, target / exposure
+    if x.operation == "divide" and first.is_constant and not first.axes:
+        return None if np.any(target.detail <= 0) else (last, first / target)
+    return None
 
 
 def _rms(values: Any) -> float | None:
@@ -208,12 +223,3 @@ def point_from(plan: ModePlan, values: Values) -> Array:
     whole = values_at(coordinates, np.zeros(coordinates.size)) | dict(_prior_centres(plan.model))
     point = coordinates.point_of(whole | {x: value for x, value in values.items() if x in whole})
     return np.where(np.isfinite(point), point, 0.0)
-
-
-def from_few_rows(model: BoundModel, given: Values, rng: np.random.Generator) -> Values:
-    """A fit through a handful of random rows, which outliers seldom reach."""
-
-    def choose(rows: Array, width: int) -> Array:
-        return rng.choice(rows, min(len(rows), 2 * width - 1), replace=False)
-
-    return Guess(model, dict(given), choose=choose).run().values

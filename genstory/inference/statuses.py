@@ -1,6 +1,6 @@
 """From the verdicts on the blocks to a value, a standard error and a status for every element."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,8 +8,10 @@ import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, arrange, shape_of, size_of
-from genstory.algebra.expression import Expression, constant, symbols_in
-from genstory.inference.solution import FALLING, ON_A_STEP, RISING, TIED, Solution
+from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
+from genstory.inference.solution import Solution
+from genstory.inference.steps import FALLING, ON_A_STEP, RISING, TIED
+from genstory.inference.verdict import Verdict
 from genstory.model.bound import BoundModel, Quantity, Unknown
 from genstory.plan.coordinates import Coordinates
 from genstory.plan.objective import Derivatives
@@ -26,6 +28,10 @@ class Elements:
     values: Array
     statuses: Array
     spread: Array  # a row for each element, whose products are covariances; NaN where none
+
+    @property
+    def errors(self) -> Array:
+        return np.asarray(np.linalg.norm(self.spread, axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,127 +54,126 @@ class Joint:
     def steps(self) -> dict[Expression, Expression]:
         return {x: value for solution in self.solutions for x, value in solution.steps.items()}
 
-    def vector(self, name: str) -> Array:
-        return np.concatenate([np.zeros(0), *(getattr(s.verdict, name) for s in self.solutions)])
-
-    def matrix(self, name: str) -> Array:
-        """The blocks' matrices along a diagonal. SciPy's block_diag would import JAX to do it."""
-        parts = [getattr(solution.verdict, name) for solution in self.solutions]
-        ends = np.cumsum([(0, 0), *(part.shape for part in parts)], axis=0)
-        whole = np.zeros(ends[-1])
-        for part, first, last in zip(parts, ends, ends[1:], strict=False):
-            whole[first[0] : last[0], first[1] : last[1]] = part
-        return whole
-
-    def road(self, stage: int) -> Array:
-        verdicts = (solution.verdict for solution in self.solutions)
-        return np.concatenate(
-            [np.zeros(0), *(v.road[stage] if v.road else v.point for v in verdicts)]
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Of all the blocks' coordinates at once. A block with no road stays at its point."""
+        parts = [solution.verdict for solution in self.solutions]
+        starts = np.cumsum([0, *(own.point.size for own in parts)]).tolist()
+        pairs = zip(parts, starts, strict=False)
+        stages = zip(*(own.road or (own.point,) * 3 for own in parts), strict=True)
+        return Verdict(
+            _joined(own.point for own in parts),
+            sum(own.value for own in parts),
+            _along_a_diagonal([own.spread for own in parts]),
+            _along_a_diagonal([own.open for own in parts]),
+            loose=_joined(own.loose for own in parts) > 0,
+            kinked=_joined(own.kinked for own in parts) > 0,
+            errorless=_joined(own.errorless for own in parts) > 0,
+            held={start + k: side for own, start in pairs for k, side in own.held.items()},
+            road=tuple(map(_joined, stages)),
         )
 
-    def at(self, x: Expression, axes: Axes, point: Array) -> Array:
+    def _at(self, x: Expression, axes: Axes, point: Array) -> Array:
         return np.array(op.substitute(x, self.coordinates.at(point)).array(axes)).ravel()
 
-    def slopes(self, x: Expression, axes: Axes) -> Array:
+    def _slopes(self, x: Expression, axes: Axes) -> Array:
         """The Jacobian of the elements by the coordinates."""
         if x.is_constant:
             return np.zeros((size_of(axes), self.coordinates.size))
         own = size_of(x.axes)
         basis = np.eye(own).reshape(own, *shape_of(x.axes))
-        rows = Derivatives(self.coordinates, [x]).pull_back(self.vector("point"), [basis])
+        rows = Derivatives(self.coordinates, [x]).pull_back(self.verdict.point, [basis])
         order = arrange(np.arange(own).reshape(shape_of(x.axes)), x.axes, axes).ravel()
         return np.nan_to_num(rows[order])
 
     @np.errstate(all="ignore")
     def elements(self, quantity: Quantity, owner: Unknown | None, errors: bool = True) -> Elements:
         """`owner` is the parameter that the quantity is, if it is not a definition."""
-        count, used = size_of(quantity.axes), symbols_in(quantity.value)
-        absent = [x for x in used if x not in self.coordinates.values and x not in self.steps]
-        mine = [
-            s
-            for s in self.solutions
-            if any(u.symbol in used for u in s.problem.plan.model.unknowns)
-            or set(s.steps) & set(used)
-        ]
+        axes, count, used = quantity.axes, size_of(quantity.axes), set(symbols_in(quantity.value))
+        known = {**self.coordinates.values, **self.steps}
+        absent, mine = used - set(known), [own for own in self.solutions if used & own.symbols]
         if absent or any(solution.verdict.has_failed for solution in mine):
-            worst = UNDEFINED if absent and not self.unsolved & set(absent) else FAILED
-            return Elements(
-                np.full(count, np.nan), np.full(count, worst), np.full((count, 1), np.nan)
-            )
-        x, axes = (
-            op.substitute(quantity.value, {**self.coordinates.values, **self.steps}),
-            quantity.axes,
-        )
-        values, statuses = self.at(x, axes, self.vector("point")), np.full(count, OK)
-        plain = all(
-            not (v.held or v.open.size or v.kinked.any()) for v in (s.verdict for s in mine)
-        )
-        slopes = (
-            self.slopes(x, axes)
-            if errors or not plain
-            else np.zeros((count, self.coordinates.size))
-        )
-        if not plain:
+            worst = UNDEFINED if absent and not self.unsolved & absent else FAILED
+            nothing = np.full((count, 1), np.nan)
+            return Elements(nothing[:, 0], np.full(count, worst), nothing)
+        x = op.substitute(quantity.value, known)
+        values, statuses = self._at(x, axes, self.verdict.point), np.full(count, OK)
+        is_interior = all(solution.verdict.is_interior for solution in mine)
+        slopes = self._slopes(x if errors or not is_interior else ZERO, axes)
+        if not is_interior:
             values, statuses = self._at_limits(x, axes, owner, values, slopes)
         for solution in mine:
             statuses = np.maximum(statuses, LOCAL if solution.unbounded_elsewhere else OK)
-            for source in set(solution.steps) & set(used):
-                values, statuses = _on_steps(
-                    solution.step_statuses[source], source, owner, values, statuses
-                )
-        spread = slopes @ self.matrix("spread")
-        has_error = (statuses == OK) | ((statuses == LOCAL) & np.any(spread != 0, axis=1))
-        has_error &= errors and not any(solution.verdict.is_unbounded for solution in mine)
-        values = np.where(statuses == NOT_UNIQUE, np.nan, values)
-        return Elements(values, statuses, np.where(has_error[:, None], _padded(spread), np.nan))
+            for source in set(solution.steps) & used:
+                codes = solution.step_statuses[source]
+                values, statuses = _on_steps(codes, source, owner, values, statuses)
+        spread = slopes @ self.verdict.spread if self.verdict.spread.size else np.zeros((count, 1))
+        has_error = (statuses == OK) | ((statuses == LOCAL) & spread.any(axis=1))
+        has_error &= errors & ~_touches(slopes, self.verdict.errorless)
+        values = np.where(statuses == NOT_UNIQUE, np.nan, values + 0.0)  # adding turns -0 into 0
+        return Elements(values, statuses, np.where(has_error[:, None], spread, np.nan))
 
     def _at_limits(
         self, x: Expression, axes: Axes, owner: Unknown | None, here: Array, slopes: Array
     ) -> tuple[Array, Array]:
-        limit, touches = self.vector("limit"), slopes != 0
-        if (
-            owner and owner.support.kind == "covariance"
-        ):  # its factor's other entries may vanish too
-            limit = np.where(
-                np.abs(limit) < 1e-6 * np.linalg.norm(self.matrix("spread"), axis=1), 0.0, limit
-            )
-        values = self.at(x, axes, limit)
-        values = np.where(
-            np.isnan(values),
-            self.at(x, axes, np.nan_to_num(limit, posinf=300.0, neginf=-300.0)),
-            values,
-        )
-        values = np.where(np.isnan(values), here, values)
-        on_edge = touches[:, np.isinf(limit)].any(axis=1) | ~np.isclose(
-            values, here, rtol=1e-9, atol=1e-300
-        )
-        kind = owner.support.kind if owner else "real"
-        if kind == "simplex":
-            on_edge &= (values == 0) | (values == 1)
-        elif kind in ("covariance", "correlation") and owner:
-            matrices = on_edge.reshape(-1, size_of(owner.event_axes))
-            on_edge = np.repeat(matrices.any(axis=1), matrices.shape[1])
-        opened = _moves(slopes, self.matrix("open"))
-        kinked = touches[:, self.vector("kinked") > 0].any(axis=1)
-        pinned = kinked & ~opened & ~(_moves(slopes, self.matrix("spread")) & (owner is not None))
-        statuses = np.where(on_edge | pinned, BOUNDARY, OK)
-        statuses = np.where(
-            opened & ~(on_edge & (kind != "real" or owner is None or (values == 0))),
-            NOT_UNIQUE,
-            statuses,
-        )
-        driven = opened & ~touches[:, self.vector("loose") > 0].any(axis=1) & ~on_edge
+        """Values and statuses, where some coordinates are at edges, at kinks or left open."""
+        verdict = self.verdict
+        values = self._on_edges(x, axes, owner, here)
+        has_moved = ~np.isclose(values, here, rtol=1e-9, atol=1e-300)
+        on_edge = _as_a_whole(owner, values, _touches(slopes, np.isinf(verdict.limit)) | has_moved)
+        opened = _moves(slopes, verdict.open)
+        slides = _moves(slopes, verdict.spread) & (owner is not None)  # along its kink
+        pinned = _touches(slopes, verdict.kinked) & ~opened & ~slides
+        # A plain parameter on an edge that is another, open parameter is as open as that one.
+        is_plain = owner is not None and owner.support.kind == "real"
+        fixed = on_edge & (values == 0) if is_plain else on_edge
+        statuses = np.select([opened & ~fixed, on_edge | pinned], [NOT_UNIQUE, BOUNDARY], OK)
+        driven = opened & ~_touches(slopes, verdict.loose) & ~on_edge
         if driven.any():
-            ends = _limit_along([self.at(x, axes, self.road(stage)) for stage in range(3)])
+            ends = _limit_along([self._at(x, axes, stage) for stage in verdict.road])
             steady = np.isclose(ends, here, rtol=1e-5, atol=0.0)
             values = np.where(driven & ~steady, ends, values)
             statuses = np.where(driven, np.where(np.isnan(ends), NOT_UNIQUE, BOUNDARY), statuses)
         return values, np.where(np.isinf(values), DIVERGES, statuses)
 
+    def _on_edges(self, x: Expression, axes: Axes, owner: Unknown | None, here: Array) -> Array:
+        """With the held coordinates at infinity; or as near as gives a number."""
+        limit = self.verdict.limit
+        if owner and owner.support.kind == "covariance":  # its factor's other entries may vanish
+            errors = np.linalg.norm(self.verdict.spread, axis=1)
+            limit = np.where(np.abs(limit) < 1e-6 * errors, 0.0, limit)
+        near = self._at(x, axes, np.nan_to_num(limit, posinf=300.0, neginf=-300.0))
+        values = self._at(x, axes, limit)
+        return np.select([~np.isnan(values), ~np.isnan(near)], [values, near], here)
 
-def _padded(spread: Array) -> Array:
-    """At least one column, so that a row can be marked as having no standard error."""
-    return spread if spread.shape[1] else np.zeros((len(spread), 1))
+
+def _joined(vectors: Iterable[Array]) -> Array:
+    return np.concatenate([np.zeros(0), *vectors])
+
+
+def _along_a_diagonal(parts: list[Array]) -> Array:
+    """SciPy's block_diag would import JAX to do it."""
+    ends = np.cumsum([(0, 0), *(part.shape for part in parts)], axis=0)
+    whole = np.zeros(ends[-1])
+    for part, first, last in zip(parts, ends, ends[1:], strict=False):
+        whole[first[0] : last[0], first[1] : last[1]] = part
+    return whole
+
+
+def _as_a_whole(owner: Unknown | None, values: Array, on_edge: Array) -> Array:
+    """A share is on an edge only at 0 or 1; a matrix is on one with all its entries."""
+    kind = owner.support.kind if owner else "real"
+    if kind == "simplex":
+        return np.asarray(on_edge & ((values == 0) | (values == 1)))
+    if owner and kind in ("covariance", "correlation"):
+        matrices = on_edge.reshape(-1, size_of(owner.event_axes))
+        return np.repeat(matrices.any(axis=1), matrices.shape[1])
+    return on_edge
+
+
+def _touches(slopes: Array, marked: Array) -> Array:
+    """Whether each element depends on any of the marked coordinates."""
+    return np.asarray(slopes[:, marked].any(axis=1))
 
 
 def _moves(slopes: Array, directions: Array) -> Array:

@@ -11,9 +11,10 @@ from genstory.algebra.expression import Expression, constant
 from genstory.inference import edges
 from genstory.inference.frames import Frame, design_frame, restricted
 from genstory.inference.kinks import Kinks, find_kinks, settle_kinks
-from genstory.inference.newton import Quadratic, climb, noise, quadratic
+from genstory.inference.newton import Quadratic, Summit, climb, noise, quadratic
 from genstory.inference.ridges import along_the_ray, leaves_every_bound, suspects, walk
 from genstory.inference.separation import Separation, find_separation
+from genstory.inference.walls import Walls, find_walls
 from genstory.plan.modes import ModePlan
 from genstory.plan.objective import Derivatives, Objective
 
@@ -40,6 +41,10 @@ class Problem:
         return find_kinks(self.plan, self.term)
 
     @cached_property
+    def walls(self) -> Walls | None:
+        return find_walls(self.plan, self.term)
+
+    @cached_property
     def separation(self) -> Separation | None:
         return find_separation(self.plan, self.term)
 
@@ -51,14 +56,19 @@ class Verdict:
     spread: Array  # columns whose outer products sum to the covariance
     open: Array  # columns along which the objective does not fall
     loose: Array  # for each coordinate, whether it lies in a ridge
-    kinked: Array  # for each coordinate, whether a kink holds it in some way
+    kinked: Array  # for each coordinate, whether a kink or a wall holds it in some way
+    errorless: Array  # for each coordinate, whether the curvature gives it no standard error
     held: dict[int, int] = field(default_factory=dict)  # coordinates at a limit, with the side
     road: tuple[Array, ...] = ()  # three points ever further on the way to infinity
     separated_rows: int = 0
     is_unbounded: bool = False
-    has_lower_peaks: bool = False
+    rival: Summit | None = None  # another peak that is as high, or nearly
     is_unbounded_elsewhere: bool = False
     has_failed: bool = False
+
+    @property
+    def is_interior(self) -> bool:
+        return not (self.held or self.open.size or self.kinked.any())
 
     @property
     def limit(self) -> Array:
@@ -69,15 +79,44 @@ class Verdict:
 
 def failure(point: Array, value: float = -np.inf) -> Verdict:
     none, nobody = np.zeros((point.size, 0)), np.zeros(point.size, dtype=bool)
-    return Verdict(point, value, none, none, nobody, nobody, has_failed=True)
+    return Verdict(point, value, none, none, nobody, nobody, ~nobody, has_failed=True)
 
 
 def verify(problem: Problem, start: Array, origin: Array) -> Verdict:
     """`origin` is where the climb to `start` began."""
+    verdict = _polished(problem, start, origin, problem.frame.directions)
+    if verdict.has_failed and problem.walls and np.isfinite(problem.objective.value(start)):
+        return _against_walls(problem, problem.walls, origin)
+    return verdict
+
+
+def _against_walls(problem: Problem, walls: Walls, origin: Array) -> Verdict:
+    """A plain climb stops at the first wall that it meets, wherever the maximum is."""
+    frame = problem.frame.directions
+    end = walls.approach(origin, frame)
+    if not len(end.touched):
+        return _polished(problem, end.point, origin, frame)
+    normals = walls.gaps.normals(end.point, end.touched, frame)
+    kept_off = Problem(problem.plan, problem.term + end.barrier)
+    found = _polished(kept_off, end.point, origin, restricted(frame, normals))
+    if found.has_failed or found.is_unbounded:
+        return found
+    point, walled = walls.onto(found.point, end.touched, frame), normals.any(axis=0)
+    return replace(
+        found,
+        point=point,
+        value=problem.objective.value(point),
+        spread=np.where(walled[:, None], 0.0, found.spread),
+        kinked=found.kinked | walled,
+    )
+
+
+def _polished(problem: Problem, start: Array, origin: Array, directions: Array) -> Verdict:
+    """Climb, hold what does best at a kink or an edge, and climb again, until nothing changes."""
     objective, point, held, unbounded = problem.objective, start, dict[int, int](), False
     whole, curved = np.eye(start.size), np.flatnonzero(objective.coordinates.is_curved)
     for _ in range(_ROUNDS):
-        frame, normals = restricted(problem.frame.directions, whole[list(held)]), whole[:0]
+        frame, normals = restricted(directions, whole[list(held)]), whole[:0]
         if problem.kinks:
             point, normals = settle_kinks(problem.kinks, objective, point, frame)
             frame = restricted(frame, normals)
@@ -102,21 +141,45 @@ def verify(problem: Problem, start: Array, origin: Array) -> Verdict:
             return _at_a_pole(problem, point, frame, held)
         found = _interior(problem, point, frame, tolerance)
         if isinstance(found, Verdict):
-            return replace(found, held=held, kinked=normals.any(axis=0), is_unbounded=unbounded)
+            found = replace(found, held=held, kinked=normals.any(axis=0))
+            return replace(found, is_unbounded=unbounded, errorless=found.errorless | unbounded)
         point = found
     return failure(point, objective.value(point))
 
 
 def _at_a_pole(problem: Problem, point: Array, frame: Array, held: dict[int, int]) -> Verdict:
-    """No curvature means anything here; what shrinks as the edge is neared is zero at it."""
+    """What shrinks as the edge is neared is zero at it, be it a value or a standard error."""
     point = _without_shares_poles(problem, point, frame, list(held))
     nearer = point.copy()
     nearer[list(held)] += 2.0 * np.array(list(held.values()))
     nearer = climb(problem.objective, nearer, frame, 20).point
     vanishing = (np.abs(nearer) < 0.1 * np.abs(point)) & ~problem.objective.coordinates.is_curved
-    null, point = problem.frame.null, np.where(vanishing, 0.0, point)
-    found = replace(failure(point, np.inf), has_failed=False, is_unbounded=True, held=held)
-    return replace(found, open=null, loose=null.any(axis=1), kinked=vanishing)
+    (spread, level), (narrower, _) = (
+        _spread(problem.objective, at, frame) for at in (point, nearer)
+    )
+    steady = np.isclose(*(np.linalg.norm(x, axis=1) for x in (spread, narrower)), 1e-3, 0.0)
+    opened = np.hstack([problem.frame.null, level])
+    return Verdict(
+        np.where(vanishing, 0.0, point),
+        np.inf,
+        spread * steady[:, None],
+        opened,
+        loose=opened.any(axis=1),
+        kinked=vanishing,
+        errorless=~steady,
+        held=held,
+        is_unbounded=True,
+    )
+
+
+def _spread(objective: Objective, point: Array, frame: Array) -> tuple[Array, Array]:
+    """The columns of a covariance, and the directions that have no curvature at all."""
+    local = quadratic(objective, point, objective.value_and_gradient(point)[1], frame)
+    if local is None:
+        return frame[:, :0], frame[:, :0]
+    firm, level = local.curvatures > 1e-13, np.abs(local.curvatures) <= 1e-13
+    spread = local.directions[:, firm] / np.sqrt(local.curvatures[firm])
+    return spread, _cleaned(objective, point, local.directions[:, level])
 
 
 def _without_shares_poles(problem: Problem, point: Array, frame: Array, held: list[int]) -> Array:
@@ -174,17 +237,22 @@ def _interior(problem: Problem, point: Array, frame: Array, tolerance: float) ->
         opened, loose = [*opened, separation.undetermined], loose | separation.loose
         road = tuple(point + 10.0**power * separation.direction for power in (4, 6, 8))
     firm = [k for k in range(len(local.curvatures)) if k not in weak]
+    flat_topped, on_ridges = np.zeros(point.size, dtype=bool), list[Array]()
     for index in weak:
-        others = local.directions[:, [k for k in range(len(local.curvatures)) if k != index]]
-        found = walk(objective, point, local, index, others, 10 * tolerance)
+        found = walk(objective, point, local, index, 10 * tolerance)
         if found.outcome == "higher":
             return found.points[0]
         if found.outcome == "peak":
             firm.append(index)
             continue
-        opened.append(_cleaned(objective, point, local.directions[:, [index]]))
-        loose = loose | (opened[-1].any(axis=1) & (found.outcome == "ridge"))
-        if found.outcome == "runaway":
+        direction = _cleaned(objective, point, local.directions[:, [index]])
+        if found.outcome == "flat top":
+            flat_topped |= direction.any(axis=1)
+            continue
+        opened.append(direction)
+        if found.outcome == "ridge":
+            loose, on_ridges = loose | direction.any(axis=1), [*on_ridges, *found.points]
+        else:
             # Two roads through one coordinate are the same road, found twice.
             new = ~np.hstack(opened[:-1]).any(axis=1) | (not road)
             pairs = zip(road or (point,) * 3, found.points, strict=True)
@@ -201,16 +269,23 @@ def _interior(problem: Problem, point: Array, frame: Array, tolerance: float) ->
     if np.any(own.curvatures <= 0) or (gain > max(1e-8, 10 * tolerance) and not road):
         return failure(point, value)
     spread, rows = own.directions / np.sqrt(own.curvatures), separation.rows if separation else 0
+    # A ridge that bends moves coordinates which its tangent here does not.
+    errors, whole = np.linalg.norm(spread, axis=1), np.eye(point.size)
+    bent = np.any([np.abs(other - point) > 0.02 * errors for other in on_ridges], axis=0)
+    bent = bent & (errors > 0) & ~np.hstack(opened).any(axis=1)
+    every, loose = np.hstack([*opened, whole[:, bent]]), loose | bent
     return Verdict(
-        point, value, spread, np.hstack(opened), loose, loose, road=road, separated_rows=rows
+        point, value, spread, every, loose, loose, flat_topped, road=road, separated_rows=rows
     )
 
 
-def _cleaned(objective: Objective, point: Array, direction: Array) -> Array:
-    """The direction without the coordinates that are in it only by rounding."""
-    places = np.flatnonzero(direction)
+def _cleaned(objective: Objective, point: Array, directions: Array) -> Array:
+    """The directions without the coordinates that are in them only by rounding."""
+    places = np.flatnonzero(directions.any(axis=1))
     stiffness = np.sqrt(np.abs(np.diag(objective.curvature(point, np.eye(point.size)[:, places]))))
-    shares = np.zeros(point.size)
-    shares[places] = np.abs(direction[places, 0]) * np.where(stiffness > 1e-150, stiffness, 1.0)
-    least = max(1e-5, 30 * np.sqrt(objective.precision)) * shares.max()
-    return np.asarray(direction * (shares > least)[:, None])
+    shares = np.zeros(directions.shape)
+    shares[places] = (
+        np.abs(directions[places]) * np.where(stiffness > 1e-150, stiffness, 1.0)[:, None]
+    )
+    least = max(1e-5, 30 * np.sqrt(objective.precision)) * shares.max(axis=0, initial=0.0)
+    return np.asarray(directions * (shares > least))
