@@ -41,10 +41,11 @@ def from_delimited(text: str, source: str, options: Options, notices: Sequence[N
             message = f"The fields of {source} are separated by {_SEPARATORS[separator]}. {how}"
             notices = [*notices, Notice("separator", message)]
     is_quoted = partial(_is_quoted, text) if '"NA"' not in text and "NA" in text else None
-    conventions = Conventions(options, separator=separator, is_quoted=is_quoted)
+    is_bare = separator == "," and not any('"' in line for line in islice(_lines(text), size))
+    conventions = Conventions(options, frozenset(), separator, is_quoted, is_bare)
     sample = list(islice(_rows(text, separator, source, []), size))
     if len(sample) == size and separator not in (" ", _NO_SEPARATOR):
-        layout = find_layout(sample, source, options)
+        layout = find_layout(sample, source, conventions)
         if table := _regular(text, layout, source, conventions, notices):
             return table
     spanning: list[Notice] = []

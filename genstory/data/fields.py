@@ -18,6 +18,7 @@ from genstory.errors import DataError, counted, listed
 type Cell = str | float | None  # a number is one that the file itself stores as a number
 
 _IS_AN_ID = re.compile(r"0\d+|\d{16,}")
+_SECTIONS = (".1", ".9", ".10")  # endings that together show a numbering, in which 2.10 is not 2.1
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Conventions:
     marks: frozenset[str] = frozenset()  # the decimal marks seen in any column
     separator: str = ""
     is_quoted: Callable[[str], bool] | None = None
+    has_bare_commas: bool = False  # commas separate the fields, and the first rows have no quotes
 
     @property
     def plain_point(self) -> bool:
@@ -88,6 +90,7 @@ def _plain_numbers(blank: Column, strings: Any, conventions: Conventions) -> Col
     may_be_ids = texts.filter(values == np.floor(values))
     if (
         has_point
+        or all(pc.any(pc.ends_with(texts, ending)).as_py() for ending in _SECTIONS)
         or pc.any(pc.match_substring_regex(may_be_ids, f"^({_IS_AN_ID.pattern})$")).as_py()
     ):
         return None
@@ -223,10 +226,18 @@ def _numbers(
     if example is not None and not conventions.options.decimal:
         column = _noting_decimal(column, texts[example], decimal)
     is_typed = conventions.options.types.get(blank.name) == "number"
-    if not is_typed and any(map(_IS_AN_ID.fullmatch, texts.values())):
+    if not is_typed and (any(map(_IS_AN_ID.fullmatch, texts.values())) or _has_sections(texts)):
         labels = [None if cell is None else str(as_label(cell)) for cell in cells]
         return with_spellings(column, values, labels, codes)
     return column
+
+
+def _has_sections(texts: dict[int, str]) -> bool:
+    """Whether they count on as 2.1, …, 2.9, 2.10 do, and never have a fraction such as .05."""
+    written = set(texts.values())
+    stems = (text.removesuffix(".10") for text in written if text.endswith(".10"))
+    counts_on = any(all(stem + ending in written for ending in _SECTIONS) for stem in stems)
+    return counts_on and not any(re.search(r"\.0\d", text) for text in written)
 
 
 def _decimal(blank: Column, texts: dict[int, str], codes: Array, conventions: Conventions) -> str:

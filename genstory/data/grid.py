@@ -24,13 +24,14 @@ from genstory.data.table import Column, Table
 from genstory.errors import DataError, Notice, counted
 
 FOOTER_ROWS = 20
+_LEAST_SUMMED = 4  # fewer entries add up to the next by chance
 
 
 def from_rows(
     rows: Sequence[Row], source: str, conventions: Conventions, notices: Sequence[Notice]
 ) -> Table:
     options = conventions.options
-    layout = find_layout(rows[: SAMPLE_ROWS + (options.header or 0)], source, options)
+    layout = find_layout(rows[: SAMPLE_ROWS + (options.header or 0)], source, conventions)
     width = len(layout.headers)
     body, skipped = _data_rows((row for row in rows if row.number >= layout.first_row), layout)
     count, below = find_footer(body[-FOOTER_ROWS:], width, source, options)
@@ -114,9 +115,24 @@ def laid_out(
     ]
     return named_table(
         [headers[place] or f"column{place + 1}" for place in places],
-        [makers[place] for place in places],
+        [partial(_noting_total, makers[place], conventions) for place in places],
         source,
         [*layout.notices, *notices, *tidied, *unnamed],
         layout.header_row or None,
         [place + 1 for place in places],
     )
+
+
+def _noting_total(maker: Maker, conventions: Conventions, name: str) -> Column:
+    """A spreadsheet's row of sums often has no label to give it away."""
+    column = maker(name)
+    if not column.is_numeric or conventions.options.footer is not None or not column.values.size:
+        return column
+    above, last = column.values[:-1], column.values[-1]
+    with np.errstate(all="ignore"):
+        is_sum = abs(np.nansum(above) - last) < 1e-9 * abs(last)
+        if not is_sum or np.sum(above * last > 0) < _LEAST_SUMMED or np.any(above * last < 0):
+            return column
+    how = f"If it is a total, leave it out: {option('footer', 1)}."
+    row = column.row_number(len(above))
+    return column.noting("total", f"the last entry, in row {row}, is the sum of the others. {how}")

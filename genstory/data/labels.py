@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from genstory.algebra.axes import Array
-from genstory.data.numbers import DATE, ISO_DATE
+from genstory.data.dates import ISO_DATE, is_date
 from genstory.data.options import option
 from genstory.data.table import Column, Label
 from genstory.errors import DataError
@@ -91,7 +91,7 @@ def _dated(column: Column, labels: Sequence[Label | None], codes: Array) -> Colu
     """Only ISO dates count as `is_date`, for only they sort as text in the order of time."""
     first = next((code for code, label in enumerate(labels) if label is not None), None)
     texts = [str(label) for label in labels if label is not None]
-    if first is None or not all(ISO_DATE.fullmatch(t) or DATE.fullmatch(t) for t in texts):
+    if first is None or not all(map(is_date, texts)):
         return column
     fix = f"Add a column of days since a start, and use that; or index by it: a[{column.name}]."
     message = "is a date, and the story does arithmetic on it."

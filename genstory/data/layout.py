@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from genstory.data.fields import Cell
-from genstory.data.numbers import DATE, ISO_DATE, MISSING, decimal_marks, is_number
+from genstory.data.dates import is_date
+from genstory.data.fields import Cell, Conventions
+from genstory.data.numbers import MISSING, decimal_marks, is_number
 from genstory.data.options import Options, option
 from genstory.errors import DataError, Notice, listed
 
@@ -23,8 +24,9 @@ _UNIT = (
 _UNITS = re.compile(
     rf"\[.*\]|\(\D*\)|(?:{_UNIT})(?:\^?-?\d|[²³])?(?:[/·* ](?:{_UNIT})(?:\^?-?\d|[²³])?)*"
 )
+_RULE = re.compile(r":?-+:?")
 _NOTE = re.compile(r"(?:sources?|notes?|exported|generated)\b.*:|\*+ ", re.I)
-_TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?|summe|gesamt|average:?|mean:?|overall", re.I)
+_TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?|summe|gesamt|average:?|mean:?|overall|all", re.I)
 
 
 class Row(NamedTuple):
@@ -53,9 +55,9 @@ class Layout:
     notices: list[Notice]
 
 
-def find_layout(sample: Sequence[Row], source: str, options: Options) -> Layout:
+def find_layout(sample: Sequence[Row], source: str, conventions: Conventions) -> Layout:
     """The layout, from the first rows."""
-    rows = [row for row in sample if row.filled]
+    rows, options = [row for row in sample if row.filled], conventions.options
     if not rows:
         raise DataError("it is empty.", source=source, fix="Give it a row of names, then the data.")
     header = _chosen_header(rows, source, options)
@@ -72,7 +74,7 @@ def find_layout(sample: Sequence[Row], source: str, options: Options) -> Layout:
         message = f"Row {units.number} is skipped as units ({listed(units.filled)}). {how}"
         notices += [] if options.units else [Notice("units", message)]
     headers = ["" if cell is None else str(cell) for cell in header.cells]
-    if _lacks_row_names(header, below):
+    if _lacks_row_names(header, below) and not (conventions.has_bare_commas and _is_split(below)):
         headers = ["", *headers]
     width = max(len(row.cells) for row in below) if options.header == 0 and below else 0
     columns = ([row.text(place) for row in below] for place in range(len(headers) or width))
@@ -102,7 +104,7 @@ def _places_of(test: Callable[[str], bool], rows: Sequence[Row]) -> list[int]:
 
 
 def _is_value(text: str) -> bool:
-    return is_number(text) or bool(ISO_DATE.fullmatch(text) or DATE.fullmatch(text))
+    return is_number(text) or is_date(text)
 
 
 def _is_prose(row: Row) -> bool:
@@ -180,13 +182,14 @@ def _is_title(row: Row, names: Row, is_apart: bool, typed: int, is_next: bool) -
 
 
 def _holds_units(rows: Sequence[Row]) -> bool:
-    """Whether the first row has a unit, or nothing, over each column of numbers."""
+    """Whether the first row has a unit, or nothing, over each column of numbers; or is dashes."""
     if len(rows) < 2:
         return False
     over = [rows[0].text(place) for place in _places_of(is_number, rows[1:])]
     units = [text for text in over if text and text != "-"]
     are_units = all(not is_number(text) and _UNITS.fullmatch(text) for text in units)
-    return bool(units) and are_units and not _recurs(rows[0], rows[1:])
+    is_rule = bool(over) and all(map(_RULE.fullmatch, rows[0].filled))
+    return (is_rule or (bool(units) and are_units)) and not _recurs(rows[0], rows[1:])
 
 
 def _lacks_row_names(header: Row, below: Sequence[Row]) -> bool:
@@ -197,6 +200,14 @@ def _lacks_row_names(header: Row, below: Sequence[Row]) -> bool:
     if len(set(firsts)) < len(firsts) or not any(row.texts[-1] for row in below):
         return False
     return firsts == [str(k) for k in range(1, len(firsts) + 1)] or not any(map(is_number, firsts))
+
+
+def _is_split(rows: Sequence[Row]) -> bool:
+    """Whether two neighbouring fields could, in every row, be one number with a decimal comma."""
+    return any(
+        all(re.fullmatch(r"-?\d+,\d+", f"{row.text(k)},{row.text(k + 1)}") for row in rows)
+        for k in range(len(rows[0].cells) - 1)
+    )
 
 
 def find_footer(

@@ -1,4 +1,4 @@
-"""Numbers and dates as people write them."""
+"""Numbers as people write them."""
 
 import re
 from collections.abc import Iterable
@@ -27,16 +27,6 @@ _STYLES = {
     ".": (_pattern(".", ", '"), str.maketrans("", "", ", '")),
     ",": (_pattern(",", ". '"), str.maketrans(",", ".", ". '")),
 }
-_TIME = r"(?:[ T,]+\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AP]M|Z|UTC|[+-]\d\d(?::?\d\d)?)?)?"
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[.]?"
-ISO_DATE = re.compile(
-    r"\d{4}-(?:0\d|1[0-2])(?:-[0-3]\d)?(?:[ T]\d\d:\d\d[\d:.]*(?:Z|[+-][\d:]+)?)?"
-)
-DATE = re.compile(
-    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){{1,2}}"
-    rf"|(?:\d\d?[ -])?{_MONTH}[ -](?:\d\d?,? )?(?:\d\d){{1,2}}){_TIME}",
-    re.I,
-)
 SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z/0]+[!?]|#{3,}|Err:\d{3}")
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from genstory.algebra.axes import Array
+from genstory.data.dates import in_time_order
 from genstory.errors import DataError, Notice
 
 type Label = str | int | float | bool
@@ -24,7 +25,9 @@ def as_label(value: object) -> Label:
 
 
 def sorted_labels(labels: set[Label]) -> tuple[Label, ...]:
-    return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+    """Numbers by value, then text; dates by time, however they are written."""
+    by_time = in_time_order(labels)
+    return tuple(by_time or sorted(labels, key=lambda label: (isinstance(label, str), label)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,7 @@ class Column:
     element_labels: tuple[Label, ...] | None = None  # of a vector entry
     source: str = ""
     row_numbers: Array | None = None  # as the user's editor counts them
-    is_date: bool = False
+    is_date: bool = False  # ISO dates, which compare as text
     is_boolean: bool = False
     notices: tuple[Notice, ...] = ()  # what was assumed in reading it
     spellings: Mapping[float, Label] | None = None  # numbers that are other labels: 7 is "007"
@@ -90,6 +93,11 @@ class Column:
     @property
     def labels(self) -> tuple[Label, ...]:
         return self.order or self.factorised[0]
+
+    @property
+    def is_timeline(self) -> bool:
+        """Whether it holds dates, written in any way, that `factorised` has in order of time."""
+        return not (self.is_numeric or self.label_fault) and bool(in_time_order(self.factorised[0]))
 
     def fault(self, at: Sequence[int], message: str, allowed: str = "", fix: str = "") -> DataError:
         """An error about the entry at that index. `{}` in the message stands for its value."""

@@ -299,6 +299,50 @@ def test_a_date_is_an_index_and_not_a_number(days):
         gs.Story("y ~ Normal(b*site, 1)").explain(file(text))
 
 
+@pytest.mark.parametrize(
+    "days",
+    [
+        ("31/12/2023", "02/01/2024", "10/01/2024"),
+        ("12/31/99", "1/2/00", "1/10/00"),
+        ("9 Feb 2024", "10 Feb 2024", "1 Apr 2024"),
+        ("Dec-23", "Jan-24", "Apr-24"),
+        ("2024/9/30 11:00 AM", "2024/9/30 1:00 PM", "2024/10/1 12:30 AM"),
+    ],
+)
+def test_dates_sort_by_time_however_they_are_written(days):
+    column = read("day,y\n" + "".join(f"{day},1\n" for day in reversed(days)))["day"]
+    assert column.labels == days
+    assert column.is_timeline
+
+
+def test_dates_with_two_possible_orders_have_none():
+    assert not read("day,y\n01/02/2024,1\n02/01/2024,2\n")["day"].is_timeline
+
+
+@pytest.mark.parametrize("repeats", [1, 100])
+def test_section_2_10_is_not_merged_with_2_1(repeats):
+    text = "site,y\n" + "2.1,1\n2.9,2\n2.10,3\n" * repeats
+    with pytest.raises(gs.DataError, match="one number but two labels"):
+        GROUPS.explain(file(text))
+    assert read(text)["site"].values[2] == 2.1
+
+
+def test_bare_decimal_commas_are_not_taken_for_row_names():
+    with pytest.raises(gs.DataError, match="3 fields, for 2"):
+        read("day,y\n1,20,5\n2,21,25\n")
+    assert read('"day","y"\n"1",20,5\n"2",21,25\n')["y"].values.tolist() == [5, 25]
+
+
+def test_a_total_with_no_label_gets_a_notice():
+    assert kinds(read(CLEAN.replace("-3", "3") + ",1258.75\n"), "y") == {"total"}
+    assert not kinds(read(CLEAN + ",1258.75\n"), "y")
+
+
+def test_a_rule_under_the_names_is_no_row():
+    assert read("| g | y |\n|---|--:|\n| a | 1 |\n| b | 2 |\n")["y"].values.tolist() == [1, 2]
+    assert read("test\n-\n+\n+\n")["test"].values.tolist() == ["-", "+", "+"]
+
+
 def test_an_unused_column_neither_stops_a_fit_nor_gives_notices():
     text = 'y,a,b,b,c,d\n1,"1,234",1,2,#REF!,NA\nNA,5,3,4,1,2\n3,5,3,4,1,2\n'
     notices = MEAN.explain(file(text)).notices
