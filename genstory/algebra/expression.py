@@ -212,6 +212,8 @@ def _power(a: Expression, b: Expression) -> Expression | None:
     for exponent, operation in ((2, "square"), (0.5, "sqrt")):
         if b.equals(exponent):
             return apply(operation, a)
+    if a.operation == "exp" and not b.is_constant:  # stays finite where the base underflows
+        return apply("exp", a.arguments[0] * b)
     whole = b.is_constant and bool(np.all(np.floor(b.detail) == b.detail))
     if not whole and (parts := _without_zeros(a)):
         at_zero = apply("where", b > 0, 0, apply("where", b < 0, np.inf, 1))

@@ -139,14 +139,23 @@ def _positions(table: Axes, picked: Axes, indexes: Sequence[Axes], axes: Axes) -
             places += arrange(np.arange(axis.size) * strides[axis], (axis,), axes)
         for axis, own, value in zip(picked, indexes, values, strict=True):
             places += arrange(np.asarray(value).astype(np.intp) * strides[axis], own, axes)
-        if not any(np.asarray(value).flags.writeable for value in values):
+        if not any(isinstance(value, np.ndarray) and value.flags.writeable for value in values):
             last[:] = [(values, places)]
         return places
 
     return find
 
 
+def _slice(table: Axes, picked: Axes) -> Kernel:
+    """From one position on each picked axis to that part of the table, as a NumPy index."""
+    places = [picked.index(axis) if axis in picked else None for axis in table]
+    return lambda indexes: tuple(slice(None) if k is None else int(indexes[k]) for k in places)
+
+
 def _take(picked: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
+    if not any(given[1:]):
+        part = _slice(given[0], picked)
+        return lambda table, *indexes: table[part(indexes)]
     find = _positions(given[0], picked, given[1:], axes)
     return lambda table, *indexes: table.take(find(*indexes))
 
@@ -157,12 +166,18 @@ def _scatter(detail: tuple[Axes, Axes], given: Sequence[Axes], axes: Axes) -> Ke
     source = ordered(kept, summed)
     find = _positions(axes, picked, given[1:], source)
     size, shape = size_of(axes), shape_of(axes)
+    part = _slice(axes, picked)
+
+    def place(values: Array, *indexes: Any) -> Array:
+        result = np.zeros(shape)
+        result[part(indexes)] = values
+        return result
 
     def run(values: Array, *indexes: Any) -> Array:
         full = values if given[0] == source else arrange(values, given[0], source)
         return np.bincount(find(*indexes).ravel(), np.ravel(full), size).reshape(shape)
 
-    return run
+    return place if given[0] == kept and not summed and not any(given[1:]) else run
 
 
 def _stack(axis: Axis, given: Sequence[Axes], axes: Axes) -> Kernel:

@@ -39,6 +39,11 @@ class Coordinates:
         return int(self.slices[-1].stop) if self.slices else 0
 
     @cached_property
+    def places(self) -> dict[Expression, Expression]:
+        """Each free symbol to its elements' places in the flat vector."""
+        return self.at(np.arange(self.size))
+
+    @cached_property
     def values(self) -> dict[Expression, Expression]:
         """Each unknown's symbol to its value in these coordinates: substitute it to change over."""
         return {u.symbol: t.value for u, t in zip(self.unknowns, self.transforms, strict=True)}

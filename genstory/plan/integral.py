@@ -1,13 +1,13 @@
 """The log of the integral over the latents, by Laplace's method or adaptive quadrature."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.special import logsumexp, roots_hermitenorm
+from scipy.special import logsumexp
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import BATCH, Array, Axis
+from genstory.algebra.axes import Array
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import Expression, symbol
 from genstory.algebra.program import Program
@@ -16,39 +16,31 @@ from genstory.plan.coordinates import Coordinates
 from genstory.plan.elimination import Factored
 from genstory.plan.joint import Joint
 from genstory.plan.objective import ExpressionObjective, clean
+from genstory.plan.quadrature import Nodes, Rule
 
 _MOST_STEPS, _MOST_TRIALS, _REFINEMENTS = 100, 150, 4
 _CONVERGED = 1e-20  # the squared distance from the mode, in standard deviations
 _CLOSE = 1e-6  # from here a Newton step gains less than rounding can hide
-_NODE_CELLS = 400_000
-_NEGLIGIBLE = 1e-30
-
-
-@dataclass(frozen=True, eq=False)
-class Rule:
-    """∫ f ≈ Σ exp(log weight) × f(node), for f that peaks at zero with a width near one."""
-
-    nodes: Array
-    log_weights: Array
-
-
-def hermite_rule(count: int) -> Rule:
-    nodes, weights = roots_hermitenorm(count)
-    return Rule(nodes, np.log(weights) + nodes**2 / 2)
-
-
-def sinh_rule(count: int, reach: float) -> Rule:
-    """Equal steps in asinh(x / 2), which follow a skewed or heavy tail far out."""
-    steps, width = np.linspace(-1, 1, count, retstep=True)
-    end = np.arcsinh(reach / 2)
-    return Rule(2 * np.sinh(end * steps), np.log(2 * np.cosh(end * steps) * end * width))
+_NEGLIGIBLE = 1e-18  # a node's share of its integral
+_FEW = 2  # directions along which differences of the gradient are as quick as anything
+_STILL = 1e-3  # in standard errors, the most that moving nodes may add to the gradient
 
 
 @dataclass(frozen=True, eq=False)
 class Mode:
+    point: Array
     latents: Array
     values: Array  # of each group
     factored: Factored
+
+
+@dataclass(frozen=True, eq=False)
+class _Sum:
+    """A quadrature around a mode."""
+
+    value: float
+    nodes: Array  # over (node, latent)
+    shares: Array  # of each node in its latent's integral
 
 
 class Integral:
@@ -57,7 +49,10 @@ class Integral:
     def __init__(self, joint: Joint, rule: Rule | None, starts: Array, has_one_mode: bool) -> None:
         self.joint, self.rule = joint, rule
         self._starts, self._has_one_mode = starts, has_one_mode
-        self._last: tuple[bytes, Mode] | None = None
+        self._last: Mode | None = None
+        # A search asks for the value, the gradient and the curvature at one point in turn.
+        self._quadrature = lru_cache(1)(self._new_quadrature)
+        self._quadrature_slopes = lru_cache(1)(self._new_quadrature_slopes)
 
     def with_rule(self, rule: Rule) -> "Integral":
         return Integral(self.joint, rule, self._starts, self._has_one_mode)
@@ -72,17 +67,17 @@ class Integral:
 
     def mode(self, point: Array) -> Mode | None:
         """The latents' conditional mode; None where there is none."""
-        if self._last and self._last[0] == point.tobytes():
-            return self._last[1]
+        if self._last and np.array_equal(self._last.point, point):
+            return self._last
         with np.errstate(all="ignore"):
             if self.joint.is_quadratic:
                 found = self._solve(point)
             elif self._last and self._has_one_mode:
-                warm = self._better_start(point, self._last[1].latents)
+                warm = self._better_start(point, self._last.latents)
                 found = self._climb(point, warm) or self._climb(point, self._starts)
             else:
                 found = self._climb(point, self._starts)
-        self._last = (point.tobytes(), found) if found else self._last
+        self._last = found or self._last
         return found
 
     def _better_start(self, point: Array, warm: Array) -> Array:
@@ -104,7 +99,7 @@ class Integral:
             if not (factored.is_definite and gain < _CLOSE * (1 + 1e-4 * abs(values.sum()))):
                 return None
             latents = last
-        return Mode(latents, values, factored) if np.isfinite(values).all() else None
+        return Mode(point.copy(), latents, values, factored) if np.isfinite(values).all() else None
 
     def _climb(self, point: Array, latents: Array) -> Mode | None:
         """Newton's method, with a step length for each group."""
@@ -121,7 +116,9 @@ class Integral:
             if not np.isfinite(gain):
                 return None
             if gain < _CONVERGED or before / 4 < gain < _CLOSE:  # the second is rounding's floor
-                return Mode(latents, values, factored) if factored.is_definite else None
+                return (
+                    Mode(point.copy(), latents, values, factored) if factored.is_definite else None
+                )
             lengths, before = np.ones(joint.count + 1), gain
             for _ in trials:
                 moved = latents + lengths[joint.groups] * step
@@ -144,26 +141,48 @@ class Integral:
             return -np.inf
         if self.rule is None:
             return self._laplace(mode)
-        return self._quadrature(point, mode, self.rule)[0]
+        return self._quadrature(mode).value
 
+    @np.errstate(all="ignore")
     def value_and_gradient(self, point: Array) -> tuple[float, Array]:
         mode, joint = self.mode(point), self.joint
-        copies = joint.copies[joint.groups]
         if mode is None:
             return -np.inf, np.full(len(point), np.nan)
-        with np.errstate(all="ignore"):
-            if self.rule is None:
-                value, pull = self._laplace(mode), np.zeros(joint.size)
-                inverse = mode.factored.inverse() * copies[joint.pattern.rows]
-                return value, self._through_mode(point, mode, 1.0, pull, inverse)
-            value, nodes, shares = self._quadrature(point, mode, self.rule)
-            nodes = np.where(shares > _NEGLIGIBLE, nodes, mode.latents)  # far out, slopes overflow
-            direct, pulls = self._at_nodes.slopes(point, nodes, shares * copies)
-            # The nodes move with the mode and spread with the curvature.
-            stretch = copies + np.sum(pulls * (nodes - mode.latents), axis=0)
-            inverse = np.zeros(joint.pattern.count)
-            inverse[joint.pattern.diagonal] = stretch / mode.factored.pivots
-            return value, direct + self._through_mode(point, mode, 0.0, pulls.sum(axis=0), inverse)
+        if self.rule is None:
+            inverse = mode.factored.inverse() * joint.copies[joint.groups][joint.pattern.rows]
+            slope = self._through_mode(mode, 1.0, np.zeros(joint.size), inverse)
+            return self._laplace(mode), slope
+        direct, moving = self._quadrature_slopes(mode)
+        return self._quadrature(mode).value, direct + moving
+
+    @np.errstate(all="ignore")
+    def information(self, point: Array, used: Array) -> Array | None:
+        """Minus the Hessian of a quadrature in the `used` coordinates, with the nodes held still.
+
+        None if the rule is so rough that it matters where they are.
+        """
+        mode = self.mode(point)
+        if mode is None or self.rule is None:
+            return None
+        own = self._quadrature(mode)
+        found = self._at_nodes.information(point, own.nodes, own.shares)
+        if found is None:
+            return None
+        found = found[np.ix_(used, used)]
+        slopes = np.array(self._quadrature_slopes(mode))[:, used]
+        direct, moving = np.abs(slopes / np.sqrt(np.abs(np.diag(found)) + 1e-300)).max(axis=1)
+        is_still = moving <= max(_STILL, 0.1 * direct)  # far from the peak, a rough one will do
+        return found if is_still and np.isfinite(found).all() else None
+
+    def _new_quadrature_slopes(self, mode: Mode) -> tuple[Array, Array]:
+        """The gradient with the nodes held still; and what they add as they move with the mode
+        and spread with the curvature."""
+        joint, own = self.joint, self._quadrature(mode)
+        direct, pulls = self._at_nodes.slopes(mode.point, own.nodes, own.shares)
+        stretch = joint.copies[joint.groups] + np.sum(pulls * (own.nodes - mode.latents), axis=0)
+        inverse = np.zeros(joint.pattern.count)
+        inverse[joint.pattern.diagonal] = stretch / mode.factored.pivots
+        return direct, self._through_mode(mode, 0.0, pulls.sum(axis=0), inverse)
 
     def _laplace(self, mode: Mode) -> float:
         joint, volumes = self.joint, LOG_ROOT_TWO_PI - 0.5 * np.log(mode.factored.pivots)
@@ -171,22 +190,23 @@ class Integral:
             np.sum(joint.copies * mode.values) + np.sum(joint.copies[joint.groups] * volumes)
         )
 
-    def _quadrature(self, point: Array, mode: Mode, rule: Rule) -> tuple[float, Array, Array]:
-        """The value; the nodes, over (node, latent); and each node's share of its integral."""
-        widths = mode.factored.pivots**-0.5
-        nodes = mode.latents + rule.nodes[:, None] * widths
-        with np.errstate(all="ignore"):
-            values = self._at_nodes.values(point, nodes)[:, self.joint.groups]
-            terms = np.where(values < np.inf, values, -np.inf) + rule.log_weights[:, None]
-            sums = logsumexp(terms, axis=0)
-            total = np.sum(self.joint.copies[self.joint.groups] * (sums + np.log(widths)))
-            total += mode.values[-1]
-            return clean(total), nodes, np.exp(terms - sums)
+    @np.errstate(all="ignore")
+    def _new_quadrature(self, mode: Mode) -> _Sum:
+        assert self.rule is not None
+        joint, widths = self.joint, mode.factored.pivots**-0.5
+        nodes = mode.latents + self.rule.nodes[:, None] * widths
+        values = self._at_nodes.values(mode.point, nodes)[:, joint.groups]
+        terms = np.where(values < np.inf, values, -np.inf) + self.rule.log_weights[:, None]
+        sums = logsumexp(terms, axis=0)
+        total = np.sum(joint.copies[joint.groups] * (sums + np.log(widths))) + mode.values[-1]
+        shares = np.exp(terms - sums)
+        nodes = np.where(shares > _NEGLIGIBLE, nodes, mode.latents)  # far out, slopes overflow
+        return _Sum(clean(total), nodes, shares)
 
     @cached_property
-    def _at_nodes(self) -> "_Nodes":
+    def _at_nodes(self) -> Nodes:
         assert self.rule is not None
-        return _Nodes(self.joint, len(self.rule.nodes))
+        return Nodes(self.joint, len(self.rule.nodes))
 
     @cached_property
     def _slopes(self) -> tuple[list[Expression], Program, list[Expression], Program]:
@@ -206,12 +226,10 @@ class Integral:
         inputs = [*joint.inputs, *weights]
         return inner, Program(inputs, inner), outer, Program([*inputs, *shifts, *owns], outer)
 
-    def _through_mode(
-        self, point: Array, mode: Mode, own: float, pull: Array, inverse: Array
-    ) -> Array:
+    def _through_mode(self, mode: Mode, own: float, pull: Array, inverse: Array) -> Array:
         """The gradient of own × density + ½ trace(inverse × Hessian) + pull·mode."""
         joint, (inner, by_latents, outer, by_parameters) = self.joint, self._slopes
-        given = [*joint.arguments(point, mode.latents), *joint.spread(inverse)]
+        given = [*joint.arguments(mode.point, mode.latents), *joint.spread(inverse)]
         shift = mode.factored.solve(pull + joint.by_latent(inner, by_latents(*given)))
         shifts = [piece.gathered(shift) for piece in joint.pieces]
         return joint.coordinates.flat(
@@ -219,46 +237,8 @@ class Integral:
         )
 
 
-class _Nodes:
-    """The joint density at many values of the latents, a few at a time to bound the memory."""
-
-    def __init__(self, joint: Joint, count: int) -> None:
-        cells = max(piece.places.size for piece in joint.pieces)
-        fitting = [n for n in range(1, count + 1) if count % n == 0 and n * cells <= _NODE_CELLS]
-        self.joint, self.count = joint, count
-        self.axis = axis = Axis(BATCH, " node", max(fitting, default=1))
-        many = {p.local: symbol(p.local.detail, (axis, *p.local.axes)) for p in joint.pieces}
-        shares = [symbol(f"share {k}", (axis, *p.axes)) for k, p in enumerate(joint.pieces)]
-        self.densities = op.substitute_all([piece.density for piece in joint.pieces], many)
-        pairs = zip(self.densities, shares, strict=True)
-        mean = op.add_all(op.contract(density, share, share.axes) for density, share in pairs)
-        inputs = [*joint.coordinates.symbols, *many.values()]
-        self.gradient = gradients(mean, inputs)
-        self._values = Program(inputs, self.densities)
-        self._slopes = Program([*inputs, *shares], self.gradient)
-
-    def _chunks(self, array: Array) -> list[Array]:
-        return np.split(array, self.count // self.axis.size)
-
-    def values(self, point: Array, nodes: Array) -> Array:
-        found = (self._values(*self.joint.arguments(point, part)) for part in self._chunks(nodes))
-        return np.concatenate([self.joint.by_group(self.densities, x, (self.axis,)) for x in found])
-
-    def slopes(self, point: Array, nodes: Array, shares: Array) -> tuple[Array, Array]:
-        """The gradient of Σ share × density, by the parameters and by each node."""
-        joint, split = self.joint, len(self.joint.coordinates.symbols)
-        by_group = np.full((self.count, joint.count + 1), 1 / self.count)
-        by_group[:, joint.groups] = shares
-        direct, pulls = np.zeros(len(point)), []
-        for part, own in zip(self._chunks(nodes), self._chunks(by_group), strict=True):
-            found = self._slopes(*joint.arguments(point, part), *joint.by_element(own))
-            direct += joint.coordinates.flat(self.gradient[:split], found[:split])
-            pulls.append(joint.by_latent(self.gradient[split:], found[split:], (self.axis,)))
-        return direct, np.concatenate(pulls)
-
-
 class MarginalObjective:
-    """An integral plus an expression. Its curvature is a difference of exact gradients."""
+    """An integral plus an expression. Failing all else, its curvature is from differences."""
 
     precision = 1e-7
 
@@ -276,9 +256,13 @@ class MarginalObjective:
 
     def curvature(self, point: Array, frame: Array) -> Array:
         used = frame.any(axis=1)
-        changes = [self._change(point, direction)[used] for direction in frame.T]
-        product = np.reshape(changes, (frame.shape[1], int(used.sum()))) @ frame[used]
-        return np.asarray(self._rest.curvature(point, frame) - 0.5 * (product + product.T))
+        found = self._integral.information(point, used) if frame.shape[1] > _FEW else None
+        if found is None:
+            changes = [-self._change(point, direction)[used] for direction in frame.T]
+            product = np.reshape(changes, (frame.shape[1], int(used.sum()))) @ frame[used]
+        else:
+            product = frame[used].T @ found @ frame[used]
+        return np.asarray(self._rest.curvature(point, frame) + 0.5 * (product + product.T))
 
     def _change(self, point: Array, direction: Array) -> Array:
         """The gradient's rate of change, over about a thousandth of a standard error."""

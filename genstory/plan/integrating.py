@@ -14,8 +14,9 @@ from genstory.model.supports import all_laws
 from genstory.plan.coordinates import Coordinates, coordinates_of
 from genstory.plan.factors import Factor, Intractable, Values, factors_in, has_frequencies
 from genstory.plan.gaussian import gaussian_integral, has_small_equal_groups
-from genstory.plan.integral import Integral, Rule, hermite_rule, sinh_rule
+from genstory.plan.integral import Integral
 from genstory.plan.joint import Joint, piece_of
+from genstory.plan.quadrature import Rule, hermite_rule, sinh_rule
 from genstory.plan.series import departures_form
 from genstory.plan.standardising import standard_form
 from genstory.plan.summing import with_pins

@@ -143,7 +143,7 @@ class Joint:
         given = zip(self.pieces, self.members, parts, arrays, strict=True)
         return np.asarray(
             sum(
-                _summed(
+                summed_at(
                     members, arrange(array, part.axes, (*lead, *piece.axes)), lead, self.count + 1
                 )
                 for piece, members, part, array in given
@@ -155,7 +155,7 @@ class Joint:
     ) -> Array:
         """Each piece's values for its slots, summed for each latent."""
         sums = sum(
-            _summed(
+            summed_at(
                 p.places.ravel(),
                 arrange(array, part.axes, (*lead, *p.local.axes)),
                 lead,
@@ -186,6 +186,7 @@ class Joint:
         return [part.reshape(shape_of(ordered(piece.square))) for piece, part in parts]
 
 
-def _summed(places: Array, values: Array, lead: Axes, size: int) -> Array:
+def summed_at(places: Array, values: Array, lead: Axes, size: int) -> Array:
+    """For each leading index, the sum of the values at each place."""
     sums = [np.bincount(places, row, size) for row in values.reshape(size_of(lead), -1)]
     return np.reshape(sums, (*shape_of(lead), size))

@@ -128,8 +128,10 @@ def _in_one_form(
 
     def modes(point: Array) -> Values:
         values = _continuous_values(coordinates, integrated, point)
-        values |= recovered(steps, values, (), None)[0]
-        return {x: op.substitute(value, values) for x, value in standard.values.items()}
+        values |= recovered(steps, values, (), None)[0] | coordinates.at(point)
+        # By way of the coordinates, which hold the factor of a covariance that is singular.
+        effects = op.substitute_all(list(standard.values.values()), coordinates.values)
+        return dict(zip(standard.values, op.substitute_all(effects, values), strict=True))
 
     if integrated and fast and not steps and _is_closed(model, integrated):
         data, taken = factors_of(plan.model.observed, plan.model, (), fast)
