@@ -49,6 +49,7 @@ def _location_scale(
     density: Callable[[Expression], Expression],
     below: Callable[[Expression], Expression],
     above: Callable[[Expression], Expression] | None = None,
+    aliases: tuple[str, ...] = (),
 ) -> Family:
     """A family from its standard form, which is symmetric unless `above` is given."""
     place, spread = (argument.name for argument in arguments)
@@ -64,6 +65,7 @@ def _location_scale(
         lambda stats, **given: getattr(stats, scipy_name)(given[place], given[spread]),
         lambda x, **given: below(standard(x, given)),
         lambda x, **given: above(standard(x, given)) if above else below(-standard(x, given)),
+        aliases=aliases,
         guess=lambda values, width: {place: values, spread: width},
     )
 
@@ -184,7 +186,12 @@ FAMILIES = (
         guess=lambda values, width: {"beta": np.median(values) or 1.0},
     ),
     _location_scale(
-        "Laplace", (MU, _scale("b")), "laplace", lambda z: -abs(z) - LOG_TWO, formulas.laplace_below
+        "Laplace",
+        (MU, _scale("b")),
+        "laplace",
+        lambda z: -abs(z) - LOG_TWO,
+        formulas.laplace_below,
+        aliases=("DoubleExponential",),
     ),
     _location_scale(
         "Logistic",

@@ -86,6 +86,10 @@ class Family:
     def is_discrete(self) -> bool:
         return self.support.kind == "integer"
 
+    @property
+    def takes_variance(self) -> bool:
+        return any(form.arguments[0].name == "var" for form in self.forms)
+
 
 @dataclass(frozen=True, eq=False)
 class Law:
@@ -174,8 +178,10 @@ class Law:
 
     def just_below(self, x: Expression) -> Expression:
         """The point b for which P(X ≤ b) is P(X < x)."""
-        if self.is_discrete or not any(c.family.name == "Point" for c in self.components):
-            return just_below(x, self.is_discrete)
+        if self.is_discrete:
+            return apply("ceil", x) - 1
+        if not any(component.family.name == "Point" for component in self.components):
+            return x
         return x - (op.minimum(abs(x), 1e300) * 4e-16 + 1e-300)  # steps over a point mass at x
 
     @property
@@ -253,11 +259,6 @@ def _tests(
     tests += [x <= upper] if value_range(upper, known)[0] < high else []
     both = tests[0] * tests[1] if len(tests) == 2 else tests[0] if tests else None
     return None if both is None or (both.is_constant and both.detail.all()) else both
-
-
-def just_below(x: Expression, discrete: bool) -> Expression:
-    """The point b for which P(X ≤ b) is P(X < x)."""
-    return apply("ceil", x) - 1 if discrete else x
 
 
 def log_of(probabilities: Expression, axis: Axis) -> Expression:

@@ -53,7 +53,7 @@ FUNCTIONS = (
     _plain("tan"),
     _plain("arctan", "tan(x)", "atan"),
     _plain("tanh", "logit((x + 1)/2)/2"),
-    _plain("sigmoid", "logit(x)", "sigma", "logistic", "invlogit", "inv_logit", "expit"),
+    _plain("sigmoid", "logit(x)", "sigma", "logistic", "invlogit", "inv_logit", "ilogit", "expit"),
     Function("log2", lambda x: op.log(x) / log(2), inverse="2^x"),
     Function("log10", lambda x: op.log(x) / log(10), inverse="10^x"),
     Function("logit", lambda x: op.log(x) - op.log(1 - x), inverse="sigmoid(x)"),

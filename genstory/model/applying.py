@@ -25,7 +25,7 @@ def applied(context: "Context", call: Call) -> Value:
     inner, name = call.arguments[0], function.name
     lone = len(call.arguments) == 1
     vector = lone and name in OF_A_VECTOR and context.story.ranks.rank(inner) > 0
-    if vector and (name != "mean" or scope.unknowns_in(call)):
+    if vector and (name != "mean" or not scope.is_of_columns(call)):
         value = context.number(inner)
         return Value(OF_A_VECTOR[name](value.expression, value.shape), absent=value.absent)
     if function.kind == "rows" or (lone and name in OF_A_COLUMN):
@@ -74,6 +74,8 @@ def _over_rows(context: "Context", call: Call, name: str) -> Value:
     rows = tuple(axis for axis in by_row.expression.axes if axis.kind == ROW)
     if story.scope.unknowns_in(call) or not rows:
         fix = "Apply it to a column, or to an expression of columns."
+        if name in OF_A_VECTOR:
+            fix += f" For a vector's elements leave the index out: {name}(w)."
         raise StoryError(f"{call.name} runs over the rows of data alone.", call.span, fix=fix)
     # Each line has its own copy of an index's axis, and a statistic is shared by all.
     indexed = tuple(axis for axis in by_row.expression.axes if axis.copy >= FIRST_INDEX_COPY)

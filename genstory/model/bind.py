@@ -8,12 +8,13 @@ from genstory.algebra.axes import ROW, Array, size_of
 from genstory.algebra.expression import ZERO, Expression, symbol
 from genstory.data.table import Table
 from genstory.errors import Notice, StoryError, counted
+from genstory.model.ambiguities import refuse_ambiguities
 from genstory.model.bound import BoundModel, Draw, Quantity, Unknown
 from genstory.model.constraints import check_pins, read_constraints, read_pins, unpinned
 from genstory.model.doubts import doubts
 from genstory.model.draws import read_draw
 from genstory.model.lowering import Lowering
-from genstory.model.mistakes import refuse_doubtful_shapes, refuse_mistakes
+from genstory.model.mistakes import refuse_mistakes
 from genstory.model.ranks import Ranks
 from genstory.model.roles import read_rows
 from genstory.model.scope import read_scope
@@ -62,7 +63,7 @@ def _bind(
     refuse_mistakes(scope)
     ranks = Ranks(scope)
     rows = read_rows(scope, ranks.of)
-    refuse_doubtful_shapes(scope, ranks.of)
+    refuse_ambiguities(ranks)
     shapes = Shapes(scope, ranks, rows.columns)
     _refuse_huge(shapes)
     story = Lowering(shapes, rows, statistics)

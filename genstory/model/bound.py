@@ -11,7 +11,7 @@ from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols
 from genstory.algebra.ranges import Range, value_range
 from genstory.data.table import Label
 from genstory.errors import Notice, Span
-from genstory.library.family import RANKS, Kind, Law
+from genstory.library.family import RANKS, Argument, Kind, Law
 
 type Change = Mapping[Expression, Expression]
 
@@ -79,6 +79,7 @@ class Draw:
     inverse: Expression | None = None  # of a transformed value, with `symbol` standing for it
     text: str = ""  # as it was read
     span: Span = field(default_factory=Span)
+    converted: tuple[tuple[Argument, Expression], ...] = ()  # such as a Gamma's mu= and sigma=
 
     @property
     def counted(self) -> Expression:
@@ -110,6 +111,7 @@ class Draw:
             truncation=self.truncation and (put(self.truncation[0]), put(self.truncation[1])),
             censoring=censoring,
             log_jacobian=put(self.log_jacobian),
+            converted=tuple((argument, put(given)) for argument, given in self.converted),
         )
 
 

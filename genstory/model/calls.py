@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from genstory.errors import Span, StoryError, listed, suggestion
 from genstory.library.families import FAMILIES, family_key, find_family
 from genstory.library.family import Argument, Family, Form
+from genstory.library.foreign import family_advice
 from genstory.library.multivariate import MIXTURE
 from genstory.names import canonical
 from genstory.syntax import tree
-from genstory.syntax.tree import Call, Node
+from genstory.syntax.tree import Binary, Call, Keyword, Name, Node, Number
 
 _MODIFIERS = {
     "truncated": ("lower", "upper"),
@@ -19,6 +20,7 @@ _MODIFIERS = {
     "latent": (),
     "parameter": (),
 }
+_PLAIN_WORDS = ("shape", "rate", "minimum", "scale", "loc")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,26 @@ class Written:
     @property
     def arguments(self) -> tuple[Argument, ...]:
         return _arguments(self.family, self.form)
+
+    def shown(self, argument: Argument) -> str:
+        """The keyword for an argument that says most plainly what it is."""
+        if argument.name == "sigma" and self.family.takes_variance:
+            return "sd"
+        if argument.name in ("alpha", "beta", "b", "s", "m", "lam"):
+            return next((word for word in _PLAIN_WORDS if word in argument.aliases), argument.name)
+        return argument.name
+
+    def with_keywords(self) -> Call:
+        """The call with its family's own name and a keyword for each argument."""
+        if self.components:
+            parts = tree.Vector(tuple(part.with_keywords() for part in self.components))
+            return Call("Mixture", (self.given["w"], parts))
+        keywords = [Keyword(self.shown(a), self.given[a.name]) for a in self.arguments]
+        if self.isotropic:
+            name, factor = keywords[1].name, keywords[1].value
+            matrix = Name("I") if factor == Number(1) else Binary("*", factor, Name("I"))
+            keywords[1] = Keyword("cov" if name == "var" else name, matrix)
+        return Call(self.family.name, (), tuple(keywords))
 
     def nodes(self) -> list[Node]:
         return [*self.given.values(), *(n for part in self.components for n in part.nodes())]
@@ -55,8 +77,15 @@ def read_law(call: Call, extra: Sequence[Family] = ()) -> Written:
         aliases = [alias for known in FAMILIES for alias in known.aliases if len(alias) > 4]
         every = f"The families are {listed(sorted(names), 99)}."
         typed = call.name.rpartition(".")[2]
-        fix = suggestion(typed, names) or suggestion(typed, aliases, every)
+        close = suggestion(typed, names) or suggestion(typed, aliases, every)
+        fix = family_advice(typed) or close
         raise StoryError(f"{call.name} is not a distribution.", _head(call), fix=fix)
+    if call.name == "neg_binomial" and call.arguments:
+        fix = (
+            "Write NegativeBinomial(alpha/beta, alpha) for Stan's neg_binomial(alpha, beta), "
+            "or NegativeBinomial(mu, alpha) for a mean and a dispersion."
+        )
+        raise StoryError("neg_binomial can be read in two ways.", _head(call), fix=fix)
     if family is MIXTURE:
         return _mixture(call, extra)
     if [argument.rank for argument in family.arguments] == [1] and len(call.arguments) > 1:
@@ -73,7 +102,8 @@ def _head(call: Call) -> Span:
     return Span(call.span.source, call.span.start, call.span.start + len(call.name))
 
 
-def _keyword_of(name: str, arguments: Sequence[Argument]) -> str | None:
+def keyword_of(name: str, arguments: Sequence[Argument]) -> str | None:
+    """The argument that goes by that name."""
     wanted = canonical(name)
     for fold in (str, str.casefold):
         for argument in arguments:
@@ -86,7 +116,7 @@ def _match(call: Call, arguments: Sequence[Argument], named_only: int) -> dict[s
     """Each argument's node, if the call gives each exactly once."""
     given = {a.name: node for a, node in zip(arguments, call.arguments, strict=False)}
     for keyword in call.keywords:
-        given[_keyword_of(keyword.name, arguments) or ""] = keyword.value
+        given[keyword_of(keyword.name, arguments) or ""] = keyword.value
     count = len(call.arguments) + len(call.keywords)
     whole = count == len(arguments) and set(given) == {argument.name for argument in arguments}
     return given if whole and len(call.arguments) <= len(arguments) - named_only else None
@@ -100,7 +130,7 @@ def _mismatch(call: Call, family: Family) -> StoryError:
     ]
     usage = f"Write {listed(signatures, joint='or')}."
     for keyword in call.keywords:
-        if _keyword_of(keyword.name, every) is None:
+        if keyword_of(keyword.name, every) is None:
             names = [name for argument in every for name in (argument.name, *argument.aliases)]
             fix = f"{suggestion(keyword.name, names)} {usage}".strip()
             return StoryError(f"{family.name} has no {keyword.name}=.", keyword.span, fix=fix)

@@ -11,11 +11,13 @@ from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import ONE, ZERO, Expression, symbols_in
 from genstory.algebra.pushing import push_rename
 from genstory.errors import DataError, StoryError
-from genstory.library.family import Law, pair_of
+from genstory.library.family import Argument, Law, pair_of
+from genstory.model.arguments import refuse_doubtful_arguments
 from genstory.model.bound import HIGHEST, LOWEST, Censoring, Draw
 from genstory.model.calls import Written
 from genstory.model.lines import Line
 from genstory.model.lowering import Lowering
+from genstory.model.remedies import bare_vector_remedy, vector_remedy
 from genstory.model.scope import reference_to
 from genstory.model.spread import refuse_doubtful_spread
 from genstory.model.supports import all_laws
@@ -23,7 +25,7 @@ from genstory.model.targets import inverted, is_reference
 from genstory.model.values import FIRST_INDEX_COPY, Value
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
-from genstory.syntax.tree import Call, Index, Keyword, Name, Node
+from genstory.syntax.tree import Call, Keyword, Node
 
 
 class _DrawReader:
@@ -44,6 +46,7 @@ class _DrawReader:
         self.names = {run: axis for run, axis in zip(runs, own, strict=False) if run}
         self.shape = own[len(runs) :]
         self.absent = target.absent
+        self.converted: list[tuple[Argument, Expression]] = []
 
     def placed(self, value: Value, node: Node, shape: Axes) -> Expression:
         """The value over the axes of what is drawn."""
@@ -60,24 +63,8 @@ class _DrawReader:
         return placed
 
     def _refuse_vector(self, node: Node) -> None:
-        scope, fix = (
-            self.story.scope,
-            "For a weighted sum of a vector's elements write w·x, not w*x.",
-        )
-        bases = {id(n.base) for n in tree.walk(node) if isinstance(n, Index)}
-        rows = self.story.rows.axis_of.get(self.line.name)
-        for name in (n.name for n in tree.names_in(node) if id(n) not in bases):
-            line = scope.draws.get(name) or scope.definitions.get(name)
-            shape = self.story.shapes.axes_of(name) if name in scope.script.constants else ()
-            if line and scope.group_indexes(line):
-                fix = f"Index it here as on its own line: {to_text(reference_to(line))}."
-            elif rows and shape and shape[0].size == rows.size:
-                fix = f"If {name} has one entry a row, pass it with the data, not in constants=."
-        raise StoryError(
-            f"{to_text(node)} has more axes than {to_text(self.line.target)} has room for.",
-            node.span,
-            fix=fix,
-        )
+        message = f"{to_text(node)} has more axes than {to_text(self.line.target)} has room for."
+        raise StoryError(message, node.span, fix=vector_remedy(self.story, self.line, node))
 
     def _refuse_stray(self, axis: Axis, node: Node) -> None:
         name = self.line.name
@@ -87,11 +74,13 @@ class _DrawReader:
                 column=name,
                 fix=f"Give {name} one entry a row.",
             )
-        raise StoryError(
-            f"{to_text(node)} runs over {axis.name}, and {to_text(self.line.target)} does not.",
-            node.span,
-            fix="Put that index on the left too, sum over it with sum(…), or use a column's name.",
+        fix = "Put that index on the left too, sum over it with sum(…), or use a column's name."
+        if axis.name in self.story.scope.unused_headers():
+            fix = f"The range hides the column {axis.name}. Drop it, or give it another letter."
+        message = (
+            f"{to_text(node)} runs over {axis.name}, and {to_text(self.line.target)} does not."
         )
+        raise StoryError(message, node.span, fix=fix)
 
     def law(self, written: Written) -> Law:
         family = written.family
@@ -115,6 +104,7 @@ class _DrawReader:
             event = pair_of(axis)[: argument.rank] if axis else ()
             given[argument.name] = self.placed(value, node, (*outer, *event))
         if written.form:
+            self.converted += [(a, given[a.name]) for a in written.form.arguments if not a.rank]
             extra = {"axis": axis} if axis else {}
             kept = {
                 a.name: given[a.name]
@@ -159,22 +149,7 @@ class _DrawReader:
         if not (self.is_observed and self.shape and scalar and nodes) or shaped or indexed:
             return
 
-        def each(node: Node) -> Node:
-            if node != nodes[0] or not is_reference(node):
-                return node
-            return (
-                replace(node, indexes=(*node.indexes, Name("j")))
-                if isinstance(node, Index)
-                else Index(node, (Name("j"),))
-            )
-
-        shared, own = to_text(written.call), to_text(tree.rewrite(written.call, each))
-        fix = f"Write {line.name}[j] ~ {own} for one each"
-        fix += f", or {line.name}[j] ~ {shared} for one in all."
-        if shared == own:
-            fix = f"Write {line.name}[j] ~ {shared}, and put [j] on each name that varies with j."
-        if written.family.name == "Normal":
-            fix += " For a covariance matrix write MvNormal."
+        fix = bare_vector_remedy(story.scope, line.name, written, nodes[0])
         message = f"{line.name} is a vector, and the line does not say what varies along it."
         raise StoryError(message, line.target.span, fix=fix)
 
@@ -182,6 +157,7 @@ class _DrawReader:
 def read_draw(story: Lowering, line: Line) -> Draw:
     reader = _DrawReader(story, line)
     refuse_doubtful_spread(story.scope, reader.written)
+    refuse_doubtful_arguments(story.scope, reader.written)
     reader.refuse_bare_vector()
     law = reader.law(reader.written)
     value, inverse = reader.drawn_value()
@@ -211,6 +187,7 @@ def read_draw(story: Lowering, line: Line) -> Draw:
         inverse,
         _reading(line, reader.written),
         line.target.span,
+        tuple(reader.converted),
     )
 
 
@@ -288,38 +265,13 @@ def _refuse_misfit(reader: _DrawReader, law: Law) -> None:
         )
 
 
-def _spelled_out(written: Written) -> Call:
-    """The call with its family's own name and a keyword for each argument."""
-    if written.components:
-        parts = tree.Vector(tuple(map(_spelled_out, written.components)))
-        return Call("Mixture", (written.given["w"], parts))
-    shown = (
-        {"sigma": "sd"} if any(f.arguments[0].name == "var" for f in written.family.forms) else {}
-    )
-    shown |= {"lam": "rate"} | (
-        {"alpha": "shape", "beta": "rate"} if written.family.name == "Gamma" else {}
-    )
-    keywords = [
-        Keyword(shown.get(a.name, a.name), written.given[a.name]) for a in written.arguments
-    ]
-    if written.isotropic:
-        spread = keywords[1]
-        matrix = (
-            Name("I")
-            if spread.value == tree.Number(1)
-            else tree.Binary("*", spread.value, Name("I"))
-        )
-        keywords[1] = Keyword("cov" if spread.name == "var" else spread.name, matrix)
-    return Call(written.family.name, (), tuple(keywords))
-
-
 def _reading(line: Line, written: Written) -> str:
     target = line.transform or line.target
     modifiers = tuple(
         Call(name, (), tuple(Keyword(*pair) for pair in given.items()))
         for name, given in line.modifiers.items()
     )
-    statement = tree.DrawStatement((target,), _spelled_out(written), modifiers, line.ranges)
+    statement = tree.DrawStatement((target,), written.with_keywords(), modifiers, line.ranges)
     # A name such as sigma^2 is the story's own text, and needs no backquotes.
     is_own_text = not is_reference(target) or "^" in line.name or "(" in line.name
     text = to_text(statement)

@@ -54,14 +54,14 @@ def _one_step_back(line: Line) -> Line:
     """`y[t+1] ~ f(y[t])` is `y[t] ~ f(y[t-1])`."""
     target = line.targets[0] if isinstance(line, tree.DrawStatement) else line.target
     lead = _offset(target.indexes[0]) if isinstance(target, Index) else None
-    if lead is None or lead[1] != 1 or line.ranges:
+    if lead is None or lead[1] < 1 or line.ranges:
         return line
 
     def back(node: Node) -> Node:
         found = _offset(node.indexes[0]) if isinstance(node, Index) else None
         if not isinstance(node, Index) or found is None or found[0] != lead[0]:
             return node
-        span, steps = node.indexes[0].span, found[1] - 1
+        span, steps = node.indexes[0].span, found[1] - lead[1]
         row: Node = Name(lead[0], span=span)
         row = (
             Binary("+-"[steps < 0], row, Number(abs(steps), span=span), span=span) if steps else row

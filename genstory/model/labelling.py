@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from genstory.algebra.axes import ROW, Array, Axes, shape_of
+from genstory.algebra.axes import ROW, Array, Axes, Axis, shape_of
 from genstory.algebra.expression import Expression, constant
-from genstory.data.table import as_label
+from genstory.data.table import Label, as_label
 from genstory.errors import GenstoryError, listed, suggestion
 from genstory.model.bound import BoundModel, Unknown, dimension_name
 from genstory.names import canonical
@@ -22,7 +22,7 @@ def labelled(
     """An array over the axes, with their labels as coordinates."""
     import xarray as xr
 
-    def coordinate(axis: Any) -> Array:
+    def coordinate(axis: Axis) -> Array:
         labels = model.coordinate(axis) if axis.kind != ROW and axis.name in model.labels else None
         if labels is None:
             return np.arange(axis.size)
@@ -53,6 +53,14 @@ def read_values(
     return values
 
 
+def _position(value: Label, labels: tuple[Label, ...]) -> int:
+    """Results give a text label as its position, so that is taken back too."""
+    texts = all(isinstance(label, str) for label in labels)
+    if texts and isinstance(value, int) and 0 <= value < len(labels):
+        return value
+    return labels.index(value)
+
+
 def _array(model: BoundModel, unknown: Unknown, value: Any, what: str) -> Array:
     shape = shape_of(unknown.axes)
     labels = model.coordinate(unknown.axes[0]) if unknown.axes else ()
@@ -61,10 +69,12 @@ def _array(model: BoundModel, unknown: Unknown, value: Any, what: str) -> Array:
             by_label = {as_label(label): entry for label, entry in value.items()}
             value = [by_label[label] for label in labels]
         if (own := unknown.labels) is not None:
-            value = np.vectorize(lambda x: own.index(as_label(x)))(value)
+            value = np.vectorize(lambda x: _position(as_label(x), own))(value)
         return np.broadcast_to(np.asarray(value, dtype=float), shape)
     except (KeyError, TypeError, ValueError):
         wanted = f"an array of shape {shape}, over {listed(labels)}" if shape else "one value"
+        if unknown.labels:
+            wanted += f", from {listed(map(repr, unknown.labels))}"
         raise GenstoryError(
             f"{what} for {unknown.name} does not fit it.", fix=f"Give {wanted}."
         ) from None

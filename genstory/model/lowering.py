@@ -16,12 +16,14 @@ from genstory.library.family import pair_of
 from genstory.model.applying import applied
 from genstory.model.codings import binary_labels
 from genstory.model.columns import not_numeric
+from genstory.model.dimensions import position_of
 from genstory.model.feeds import Feeds
 from genstory.model.indexing import compared_labels, indexed, looked_up, within
 from genstory.model.lines import Line
 from genstory.model.roles import Rows, row_names
 from genstory.model.scope import BUILT_IN
-from genstory.model.shapes import Shapes, distinct
+from genstory.model.script import is_literal
+from genstory.model.shapes import Shapes, distinct, literal_label
 from genstory.model.values import FIRST_INDEX_COPY, Groups, Value, absent_from, combined, dot
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
@@ -43,6 +45,10 @@ _OPERATORS: dict[str, Callable[..., Expression]] = {
     "and": partial(apply, "logical_and"),
     "or": partial(apply, "logical_or"),
 }
+
+
+def _is_square_matrix(value: Value) -> bool:
+    return len(value.shape) == 2 and value.shape[0].name == value.shape[1].name
 
 
 class Lowering:
@@ -250,10 +256,18 @@ class Context:
         values = np.asarray(given, dtype=float)
         return Value(constant(values, shape), shape)
 
+    def _check_class(self, drawn: Node, label: Node) -> None:
+        """`z == 2` would never hold where the classes are 0 and 1."""
+        labels = self.value(drawn).labels
+        if labels and is_literal(label) and self.scope.unknowns_in(drawn):
+            position_of(literal_label(label), labels, to_text(drawn), label.span)
+
     def _binary(self, node: Binary) -> Value:
         if node.operator in tree.COMPARISONS and (sides := compared_labels(self, node)):
             return combined(_OPERATORS[node.operator], sides)
         left, right = self.number(node.left), self.number(node.right)
+        if node.operator in ("==", "!="):
+            self._check_class(node.left, node.right)
         if node.operator == "·" and node.right == Unary("ᵀ", node.left) and len(left.shape) < 2:
             text = to_text(node.left)
             fix = (
@@ -262,6 +276,8 @@ class Context:
             raise StoryError("this may be an outer or an inner product.", node.span, fix=fix)
         if node.operator == "·" and left.shape and right.shape:
             return dot(left, right)
+        if node.operator == "^" and right.expression.equals(-1) and _is_square_matrix(left):
+            return replace(left, expression=op.inverse(left.expression, left.shape))
         ranks = sorted((len(left.shape), len(right.shape)))
         if node.operator == "*" and ranks[0] > 0 and ranks[1] > 1:
             fix = "Write · for the matrix product, or index both sides for an elementwise one."

@@ -6,7 +6,7 @@ from genstory.errors import StoryError
 from genstory.model.calls import Written
 from genstory.model.lines import Line
 from genstory.model.scope import Scope, reference_to
-from genstory.model.spread import settle
+from genstory.model.spread import is_square, settle
 from genstory.model.targets import base_name, is_reference
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Unary, Vector
@@ -21,7 +21,7 @@ class Ranks:
         self.scope = scope
         self.of = dict.fromkeys((*scope.unknowns, *scope.definitions), 0)
         self.of |= {name: len(column.entry_shape) for name, column in scope.columns.items()}
-        self.of |= {name: constant_rank(value) for name, value in scope.script.constants.items()}
+        self.of |= {name: _constant_rank(value) for name, value in scope.script.constants.items()}
         self.laws: dict[str, Written] = {}
         self._asked = dict.fromkeys(scope.definitions, 0)
         self._known: dict[int, tuple[Node, int]] = {}  # until a rank next changes
@@ -109,7 +109,7 @@ class Ranks:
         if node.operator in ("+", "-") and (left == 0) != (right == 0):
             law = self._law_of(narrow)
             is_said = law and not law.isotropic and self.scope.draws[base_name(narrow)].indexes
-            self.demand(narrow, 0 if is_said else max(left, right))
+            self.demand(narrow, 0 if is_said else self._rank_in_sum(narrow, node, max(left, right)))
         if node.operator != "·":
             return max(left, right)
         if (left == 0) != (right == 0):
@@ -121,24 +121,38 @@ class Ranks:
         left, right = left or self.rank(node.left), right or self.rank(node.right)
         return left + right - 2 if left and right else max(left, right)
 
+    def _rank_in_sum(self, term: Node, total: Binary, rank: int) -> int:
+        """In `s^2*I + tau^2` and `(1 - rho)*I + rho` one number is added to every entry."""
+        other = total.right if term is total.left else total.left
+        if rank < 2 or self.rank(other) < 2:
+            return rank
+        capitals = any(name[0].isupper() for name in self.scope.unknowns_in(term))
+        identity = any(map(self.scope.is_identity, tree.walk(other)))
+        return 0 if (is_square(term) or identity) and not capitals else rank
+
+    def is_scale(self, node: Node) -> bool:
+        """Whether the node is a name whose own line keeps it from being negative."""
+        law = self._law_of(node)
+        support = law and law.family.support
+        return bool(support and support.lower == 0 and support.kind != "simplex")
+
     def _law_of(self, node: Node) -> Written | None:
         return self.laws.get(base_name(node)) if is_reference(node) else None
 
     def _nearest_factor(self, dot: Binary) -> Node:
         """In k*w·x, with no brackets, it is w that meets x."""
         left = dot.left
-        bare = left.span.start == dot.span.start
-        if isinstance(left, Binary) and left.operator in "*·" and bare:
-            return left.right if self.scope.unknowns_in(left.right) else left
-        return left
+        if not (isinstance(left, Binary) and is_unbracketed_product(dot)):
+            return left
+        between_vectors = left.operator == "·" and self.rank(left.left)  # x·A·y
+        return left.right if self.scope.unknowns_in(left.right) and not between_vectors else left
 
     def _factor_to_widen(self, node: Binary) -> Node | None:
         """Which side of a product takes the axis that the product needs, if that is clear."""
         sides = [side for side in (node.left, node.right) if self.scope.unknowns_in(side)]
         first_wins = node.operator in ("/", "^") or (node.operator == "·" and self.rank(node.right))
         if len(sides) == 2 and not first_wins:  # in tau*z, a positive tau is the scale
-            laws = [self._law_of(side) for side in sides]
-            scales = [law is not None and law.family.support.lower == 0 for law in laws]
+            scales = [self.is_scale(side) for side in sides]
             sides = [sides[scales.index(False)]] if sum(scales) == 1 else []
         return sides[0] if sides else None
 
@@ -147,15 +161,15 @@ class Ranks:
         ranks = [self.rank(argument) for argument in call.arguments]
         inner = call.arguments[0]
         if function.name == "sum":
-            if isinstance(inner, Binary) and inner.operator == "*" and ranks[0]:
-                for side in (inner.left, inner.right):  # sum(w*x) is a dot product
-                    self.demand(side, ranks[0] if isinstance(side, Name | Index) else 0)
+            sides = [f for f in factors_of(inner) if self.rank(f) or self.scope.unknowns_in(f)]
+            for side in sides if len(sides) == 2 else ():  # sum(w*x) is a dot product
+                self.demand(side, ranks[0] if is_reference(side) else 0)
             return 0
         if function.kind == "vector":
             self.demand(inner, 0 if self.scope.open_indexes(inner) else 1)
             return 2 if function.name == "diag" else max(ranks[0], 1)
         reduces = function.name in ("min", "max") or (
-            function.name == "mean" and self.scope.unknowns_in(call)
+            function.name == "mean" and not self.scope.is_of_columns(call)
         )
         return 0 if reduces and len(ranks) == 1 else max(ranks)
 
@@ -171,14 +185,17 @@ class Ranks:
             case Unary(_, operand):
                 self.demand(operand, rank)
             case Binary("+" | "-", left, right) if rank:
-                self.demand(left, rank)
-                self.demand(right, rank)
+                for term in (left, right):
+                    self.demand(term, self._rank_in_sum(term, node, rank))
             case Binary(operator, left, right) if rank and self.rank(node) < rank:
                 if side := self._factor_to_widen(node):
                     other = right if side is left else left
                     self.demand(side, rank + (operator == "·" and self.rank(other) > 0))
             case Call(_, (argument,)) if self.scope.script.function(node).kind == "element":
                 self.demand(argument, rank)
+            case Call("where", (_, *choices)) | Call("min" | "max", (_, _) as choices):
+                for choice in choices:
+                    self.demand(choice, rank)
 
     def event_rank(self, line: Line) -> int:
         """The axes of the line's name that its left side does not index."""
@@ -230,5 +247,21 @@ class Ranks:
                 self.rank(node)
 
 
-def constant_rank(value: object) -> int:
+def factors_of(node: Node) -> list[Node]:
+    """What is multiplied together; divisors and signs apart."""
+    match node:
+        case Binary("*", left, right):
+            return [*factors_of(left), *factors_of(right)]
+        case Binary("/", inner) | Unary("-", inner):
+            return factors_of(inner)
+    return [node]
+
+
+def is_unbracketed_product(dot: Binary) -> bool:
+    """Whether the left side is as in k*w·x, and not as in (k*w)·x."""
+    left = dot.left
+    return isinstance(left, Binary) and left.operator in "*·" and left.span.start == dot.span.start
+
+
+def _constant_rank(value: object) -> int:
     return 1 if isinstance(value, dict) else int(np.ndim(np.asarray(value, dtype=object)))

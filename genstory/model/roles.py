@@ -17,7 +17,7 @@ from genstory.model.scope import Scope
 from genstory.names import canonical
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
-from genstory.syntax.tree import Index, Name, Node
+from genstory.syntax.tree import Index, Name, Node, Number
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +47,6 @@ def row_names(scope: Scope, line: Line, per_row: Collection[str]) -> list[str]:
     return [name for node in line.nodes() for name in _rows_behind(scope, node, line, per_row)]
 
 
-def _is_class(scope: Scope, line: Line) -> bool:
-    return line.law is not None and line.law.family.name in ("Bernoulli", "Categorical")
-
-
 def _per_row_names(scope: Scope) -> set[str]:
     found = {name for name, column in scope.columns.items() if not column.is_scalar}
     for node in tree.walk(*scope.roots):
@@ -69,22 +65,31 @@ def _per_row_names(scope: Scope) -> set[str]:
             fix = "Remove once, or remove what is per row from the line."
             raise StoryError(f"{line.name} has a value for each row.", line.target.span, fix=fix)
         parents = scope.unknowns_in(*line.nodes())
-        fitted = any(p not in scope.draws or not _is_class(scope, scope.draws[p]) for p in parents)
-        mixing = _is_class(scope, line) and fitted and not line.indexes
+        fitted = not all(map(scope.is_class, parents))
+        mixing = scope.is_class(line.name) and fitted and not line.indexes
         if inherited or (mixing and "once" not in line.modifiers and line.name in scope.places):
             found.add(line.name)
     return found
 
 
 def _refuse_open_questions(scope: Scope, per_row: set[str], ranks: Mapping[str, int]) -> None:
-    children = {name: scope.unknowns_in(*line.nodes()) for name, line in scope.draws.items()}
-    uses = Counter(parent for parents in children.values() for parent in parents)
+    parents = {name: scope.unknowns_in(*line.nodes()) for name, line in scope.draws.items()}
+    uses = Counter(parent for own in parents.values() for parent in own)
     for name, line in scope.draws.items():
-        settled = name in per_row or line.indexes or "once" in line.modifiers or ranks.get(name)
-        if settled or name not in scope.places:
+        said = name in per_row or line.indexes or "once" in line.modifiers
+        if said or name not in scope.places:
             continue
-        only_child = any(uses[parent] == 1 for parent in children[name])
-        if (not children[name]) if _is_class(scope, line) else only_child:
+        if line.law and line.law.family.name == "Multinomial" and line.law.given["n"] == Number(1):
+            raise StoryError(
+                f"{name} may be drawn once, or be each row's class.",
+                line.target.span,
+                fix=f"For a class write {name} ~ Categorical(…) and index by it, as in mu[{name}]; "
+                "or end the line with once.",
+            )
+        if ranks.get(name):
+            continue
+        only_child = any(uses[parent] == 1 for parent in parents[name])
+        if (not parents[name]) if scope.is_class(line.name) else only_child:
             raise StoryError(
                 f"{name} may be drawn once, or afresh for each row.",
                 line.target.span,
@@ -111,8 +116,13 @@ def _refuse_rows_as_groups(scope: Scope, per_row: set[str], ranks: Mapping[str, 
     for name, line in scope.draws.items():
         plain = line.indexes and not _draws_vector(scope, line) and name in scope.places
         given = any(ranks.get(n.name) or n.name in per_row for n in tree.names_in(*line.nodes()))
+        row = line.indexes[0].name if line.indexes else ""
+        if plain and ranks.get(name) and row in ("j", "k") and scope.has_lags:
+            fix = (
+                f"A lag cannot run along a vector. For a vector that drifts by row write {name}[t]."
+            )
+            raise StoryError(f"{row} is the row, since it has a lag.", line.target.span, fix=fix)
         if plain and ranks.get(name) and not given:
-            row = line.indexes[0].name
             raise StoryError(
                 f"{row} is the row, so each row would have its own vector {name}.",
                 line.target.span,

@@ -101,6 +101,13 @@ class Scope:
     def is_observed(self, name: str) -> bool:
         return name in self.draws and (name in self.columns or name in self.definitions)
 
+    def family_of(self, name: str) -> str | None:
+        line = self.draws.get(name)
+        return line.law.family.name if line and line.law else None
+
+    def is_class(self, name: str) -> bool:
+        return self.family_of(name) in ("Bernoulli", "Categorical")
+
     def index_kind(self, index: Node, line: Line | None) -> IndexKind:
         """A bound index is a column or a class that the line's left side runs over."""
         if is_literal(index):
@@ -196,6 +203,16 @@ class Scope:
     def unknowns_in(self, *roots: Node) -> list[str]:
         """The unknowns that expressions use, directly or through definitions."""
         return sorted(self.sources_in(*roots) & self.places.keys(), key=self.places.__getitem__)
+
+    def is_of_columns(self, node: Node) -> bool:
+        """Whether an expression uses a column, and no unknown."""
+        return not self.unknowns_in(node) and not self.sources_in(node).isdisjoint(self.columns)
+
+    def behind(self, node: Node) -> Node:
+        """The expression that a defined name stands for; any other node is itself."""
+        while is_reference(node) and base_name(node) in self.definitions:
+            node = self.definitions[base_name(node)].nodes()[0]
+        return node
 
     def is_in_data(self, name: str) -> bool:
         """Whether the data have a column of that name, used or not, or its numbered parts."""
@@ -348,8 +365,10 @@ def _refuse_redefinitions(script: Script, lines: Sequence[Line], table: Table) -
                 raise StoryError(
                     f"{name} is a column of the data, so it cannot be defined too.",
                     reference.span,
-                    fix=f"Give the definition another name; or, if {name} is observed with noise, "
-                    f"draw it: {name} ~ Normal(…, sigma).",
+                    fix=f"Move {name} to the right side."
+                    if len(references(script, line.target)) > 1
+                    else f"Give the definition another name; or, if {name} is observed with "
+                    f"noise, draw it: {name} ~ Normal(…, sigma).",
                 )
         if line.name in script.constants:
             fix = "Remove it from constants=, or remove this line."

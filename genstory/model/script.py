@@ -7,6 +7,7 @@ from typing import Any
 from genstory.errors import StoryError, suggestion
 from genstory.library.families import find_family
 from genstory.library.family import Family
+from genstory.library.foreign import function_advice
 from genstory.library.functions import FUNCTIONS, OF_A_COLUMN, Function, find_function
 from genstory.model.calls import read_law, read_modifiers
 from genstory.model.idioms import plain_statements
@@ -37,13 +38,15 @@ class Script:
         found = self.functions.get(canonical(call.name)) or find_function(call.name)
         if found is not None:
             return found
-        if find_family(call.name):
+        advice = function_advice(call.name)
+        if find_family(call.name) and not advice:
             fix = f"Draw it on a line of its own, with ~ and not =: u ~ {to_text(call)}."
             raise StoryError(f"{call.name} is a distribution, not a function.", call.span, fix=fix)
         names = [*(function.name for function in FUNCTIONS), *self.functions]
         product = f"For a product write {call.name}*(…); pass your own function in functions=."
         close = suggestion(call.name.rpartition(".")[2], names) if len(call.name) > 2 else ""
-        raise StoryError(f"{call.name} is not a function.", call.span, fix=close or product)
+        fix = advice or close or product
+        raise StoryError(f"{call.name} is not a function.", call.span, fix=fix)
 
     def is_statistic(self, node: Node) -> bool:
         """Whether the node may sum up a column, as mean(x) does."""
@@ -91,6 +94,8 @@ def read_script(
         )
     _refuse_long_lists(statements)
     spellings = {canonical(n.name): n.name for n in reversed(tree.names_in(*statements))}
+    if "I" in spellings:  # a bold 𝐈 is the identity too
+        spellings["I"] = "I"
     own = read_functions(functions)
     script = Script(text, statements, {}, {}, own, read_families(families), spellings)
     script = replace(
@@ -201,7 +206,7 @@ def _named(target: Node) -> tuple[str, tuple[Name, ...]]:
                 f"a line is about all of {name}, so each index on its left is a name of its own.",
                 target.span,
                 fix=f"Write {name}[k] ~ …; for different priors, draw separate names and gather "
-                f"them with {name} = [first, second]. A series needs no line for its start.",
+                f"them with {name} = [first, second]. A series has no line for its start.",
             )
         return target.base.name, indexes
     if not tree.names_in(target):

@@ -15,7 +15,7 @@ def check_steps(story: Lowering) -> None:
     for name in sorted(story.scope.row_indexes & set(story.rows.columns)):
         column = story.rows.columns[name]
         steps = np.diff(np.atleast_1d(column.values).ravel()) if column.is_numeric else np.ones(1)
-        if column.is_date and not column.is_numeric:
+        if column.is_timeline:
             steps = np.diff(np.atleast_1d(column.factorised[1]).ravel())
         odd = np.flatnonzero(~np.isclose(steps, steps[:1], rtol=1e-6, atol=0) | ~(steps > 0))
         if odd.size and column.values.ndim == 1:

@@ -23,6 +23,7 @@ type Shape = tuple[Dimension, ...]
 
 MAXIMUM_RANGE = 1_000_000
 _BY_COLUMN, _BY_DATA, _BY_INDEX, _BY_PARAMETER = range(4)
+_CONDITIONS = (*tree.COMPARISONS, "and", "or", "not")
 
 
 def literal_label(node: Node) -> Label:
@@ -74,6 +75,18 @@ class Shapes:
         if law and law.family.name == "DiscreteUniform":
             return self._span_of_numbers(law.given["lower"], law.given["upper"])
         return (0, 1)
+
+    def matched_in_order(self) -> list[tuple[Dimension, tuple[Label, ...]]]:
+        """The written vectors that meet a column's text labels in their sorted order."""
+        found = ((dimension, self.labels[axis.name]) for dimension, axis in self._axes.items())
+        return [
+            (dimension, labels)
+            for dimension, labels in found
+            if dimension.texts
+            and not dimension.fixed
+            and labels != dimension.texts
+            and any(not column.is_numeric for column in dimension.columns)
+        ]
 
     def is_grouped(self, name: str) -> bool:
         return any(dimension.root.is_grouping for dimension in self._shape_of(name))
@@ -240,14 +253,8 @@ class Shapes:
         return name in self.columns or (law is not None and law.family.name in classes)
 
     def _is_condition(self, node: Node) -> bool:
-        while isinstance(node, Name) and node.name in self.scope.definitions:
-            node = self.scope.definitions[node.name].nodes()[0]
-        return isinstance(node, Binary | Unary) and node.operator in (
-            *tree.COMPARISONS,
-            "and",
-            "or",
-            "not",
-        )
+        node = self.scope.behind(node) if isinstance(node, Name) else node
+        return isinstance(node, Binary | Unary) and node.operator in _CONDITIONS
 
     def _range(self, loop: tree.Range, line: Line) -> None:
         """A range that no index uses gives the length of the family's own vector, if it has one."""

@@ -1,7 +1,7 @@
 """Whether the spread in a Normal is a standard deviation, a variance or a covariance."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from genstory.errors import StoryError
@@ -14,9 +14,12 @@ from genstory.model.targets import base_name, is_reference
 from genstory.names import canonical
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
-from genstory.syntax.tree import Binary, Call, Name, Node, Number
+from genstory.syntax.tree import Binary, Call, Name, Node, Number, Unary
 
-_VARIANCE = re.compile(r"var|variance|(?:sigma|σ|tau|τ|s)_?(?:sq|squared)", re.IGNORECASE)
+_VARIANCE = re.compile(
+    r"(?:.+[_.])?var(?:iance)?(?:[_.].+)?|(?:sigma|σ|tau|τ|s)_?(?:sq|squared)", re.IGNORECASE
+)
+_SIZED_IDENTITY = re.compile("I_?(?:[2-9]|[1-9][0-9]|[dDkKmMnNp])|Id")
 _ROOTS = (Number(0.5), Binary("/", Number(1), Number(2)))
 
 
@@ -94,44 +97,78 @@ def _joint(law: Written) -> Written:
 def refuse_doubtful_spread(scope: Scope, law: Written) -> None:
     for component in law.components:
         refuse_doubtful_spread(scope, component)
-    takes_variance = _form(law.family, "var") is not None
+    family = law.family
+    if family in (NORMAL, MV_NORMAL):
+        _refuse_sized_identity(scope, law.given[law.arguments[1].name])
     for argument in law.arguments:
         if argument.role != "scale" or argument.name not in law.positional:
             continue
         node = law.given[argument.name]
         text = to_text(node)
-        if _holds_a_square(scope, node) or (takes_variance and _is_known_as_variance(scope, node)):
-            other = f"var={text}" if takes_variance else f"sqrt({text})"
-            own = "sd" if takes_variance else argument.name
+        if family.takes_variance and _is_precision(scope, node):
+            like, other = "a precision", f"precision={text} if it is one, var={text}"
+        elif _holds_a_square(scope, node) or (family.takes_variance and _is_variance(scope, node)):
+            like, other = "a variance", f"var={text}" if family.takes_variance else f"sqrt({text})"
+        else:
+            continue
+        taken = "a standard deviation" if family.takes_variance else "a scale"
+        own = "sd" if family.takes_variance else argument.name
+        raise StoryError(
+            f"{text} looks like {like}, but {family.name} takes {taken} here.",
+            node.span,
+            fix=f"Write {other} if it is a variance, or {own}={text} if it is not.",
+        )
+
+
+def _refuse_sized_identity(scope: Scope, spread: Node) -> None:
+    for node in tree.names_in(spread):
+        if _SIZED_IDENTITY.fullmatch(canonical(node.name)) and not scope.has_meaning(node.name):
             raise StoryError(
-                f"{text} looks like a variance, but {law.family.name} takes "
-                f"{'a standard deviation' if takes_variance else 'a scale'} here.",
+                f"{node.name} has no line and no data, so it would be fitted as a parameter.",
                 node.span,
-                fix=f"Write {other} if it is a variance, or {own}={text} if it is not.",
+                fix=f"Write I for any identity, or {node.name} ~ Flat() for a parameter.",
             )
 
 
-def _holds_a_square(scope: Scope, root: Node) -> bool:
+def _parts(scope: Scope, root: Node, enters: Callable[[Node], bool]) -> Iterator[Node]:
+    """The nodes under the root and under its definitions, as far down as `enters` allows."""
     pending, seen = [root], set[str]()
     while pending:
         node = pending.pop()
-        rooted = isinstance(node, Binary) and node.operator == "^" and node.right in _ROOTS
-        if rooted or (isinstance(node, Call) and node.name == "sqrt"):
-            continue
-        product = isinstance(node, Binary) and node.operator == "*" and node.left == node.right
-        if is_square(node) or product:
+        yield node
+        if is_reference(node):
+            if (name := base_name(node)) in scope.definitions and name not in seen:
+                seen.add(name)
+                pending.extend(scope.definitions[name].nodes())
+        elif enters(node):
+            pending.extend(tree.children(node))
+
+
+def _is_root(node: Node) -> bool:
+    rooted = isinstance(node, Binary) and node.operator == "^" and node.right in _ROOTS
+    return rooted or (isinstance(node, Call) and node.name == "sqrt")
+
+
+def _holds_a_square(scope: Scope, root: Node) -> bool:
+    return any(
+        is_square(node) or (isinstance(node, Binary) and node == Binary("*", node.left, node.left))
+        for node in _parts(scope, root, lambda node: not _is_root(node))
+    )
+
+
+def _is_variance(scope: Scope, root: Node) -> bool:
+    """Whether a name that its prior or its spelling marks as a variance is used unrooted."""
+    parts = _parts(scope, root, lambda node: isinstance(node, Binary) and node.operator in "+*/")
+    names = map(base_name, filter(is_reference, parts))
+    return any(scope.family_of(n) == "InverseGamma" or _VARIANCE.fullmatch(n) for n in names)
+
+
+def _is_precision(scope: Scope, node: Node) -> bool:
+    if is_reference(node) and base_name(node) in ("precision", "prec"):
+        return True
+    match scope.behind(node):
+        case Binary("^", _, Unary("-", Number(2))):
             return True
-        if isinstance(node, Name) and node.name in scope.definitions and node.name not in seen:
-            seen.add(node.name)
-            pending.extend(scope.definitions[node.name].nodes())
-        pending.extend(tree.children(node))
+        case Binary("/", Number(1), divisor):
+            return _holds_a_square(scope, divisor)
     return False
-
-
-def _is_known_as_variance(scope: Scope, node: Node) -> bool:
-    if not is_reference(node):
-        return False
-    name = base_name(node)
-    line = scope.draws.get(name)
-    inverse_gamma = bool(line and line.law and line.law.family.name == "InverseGamma")
-    return inverse_gamma or _VARIANCE.fullmatch(name) is not None

@@ -7,7 +7,7 @@ from math import inf
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.expression import ZERO, Expression, constant, postorder, symbols_in
+from genstory.algebra.expression import ONE, ZERO, Expression, constant, postorder, symbols_in
 from genstory.algebra.linear import affine
 from genstory.algebra.ranges import Range, value_range
 from genstory.errors import Notice, Span, StoryError
@@ -119,11 +119,24 @@ class _Cutter:
                 if domain.kind == "covariance" and x.arguments and not _whole_symbols(x):
                     for limit in covariance_limits(x, law.axes_of(argument), self.by_symbol):
                         self.cut(limit)
+            if law.family.name in ("Beta", "BetaBinomial"):
+                self._share_and_count(law.arguments["alpha"], law.arguments["beta"])
+        for argument, given in draw.converted:
+            ends = (draw.law.bound(end) for end in (argument.domain.lower, argument.domain.upper))
+            self.require(given, *ends)
         for x in postorder(draw.law.expressions()):
             if x.operation in ("sqrt", "log"):
                 self.require(x.arguments[0], ZERO, HIGHEST)
             if x.operation == "multiply" and any(_is_identity(part) for part in x.arguments):
                 self.require(x, ZERO, HIGHEST)
+
+    def _share_and_count(self, alpha: Expression, beta: Expression) -> None:
+        """In Beta(m*k, (1 - m)*k), m is a probability and k is positive."""
+        if alpha.operation == beta.operation == "multiply":
+            for share, count in (alpha.arguments, alpha.arguments[::-1]):
+                if set(beta.arguments) == {1 - share, count}:
+                    self.require(share, ZERO, ONE)
+                    self.require(count, ZERO, HIGHEST)
 
     def constrain(self, constraint: Constraint) -> None:
         symbols = symbols_in(constraint.excess)

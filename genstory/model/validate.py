@@ -88,6 +88,9 @@ def _rules(model: BoundModel, draw: Draw) -> Iterator[_Rule]:
                 part.bound(domain.upper),
                 event,
             )
+    for argument, given in draw.converted:
+        ends = law.bound(argument.domain.lower), law.bound(argument.domain.upper)
+        yield _Rule(given, f"{argument.name}=", argument.domain, *ends)
     roots = [draw.value, *law.expressions()]
     moving = dependents(roots, [x for x in symbols_in(*roots) if x not in model.rows])
     for x in postorder(roots, stop=lambda node: node not in moving):

@@ -90,6 +90,13 @@ def _unexpected(error: lark.UnexpectedToken, tokens: list[Token]) -> StoryError:
     before = [earlier.kind for earlier in tokens[:position]]
     if token.value in ("truncated", "censored", "weighted"):
         fix = f"{token.value} comes after the whole distribution, at the end of a ~ line."
+        if any(earlier.value.casefold() == "mixture" for earlier in tokens[:position]):
+            fix += (
+                " A hurdle for counts is two lines: (y > 0) ~ Bernoulli(p), and "
+                "y ~ Poisson(rate) truncated(1, inf) weighted(y > 0)."
+            )
+    elif token.kind == "_OPEN_SQUARE" and position and tokens[position - 1].value == "T":
+        fix = "Write truncated(lower, upper), with inf for no bound."
     elif "_FOR" in before:
         fix = "End the line with a range such as for k in 1..3."
     elif token.kind in ("SIGN", "TIMES") and not before:

@@ -25,7 +25,7 @@ _PATTERNS = {
     "TRANSPOSE": r"ᵀ|\.T\b|\^?⊤|\^T(?=[ ]*[·@(]|[ ]+(?!(?:for|and|or)\b)[^\W\d])",
     "ROW": r"\^\([ ]*i[ ]*\)|⁽ⁱ⁾",
     "RAISED": rf"⁻?[{_RAISED_DIGITS}]+",
-    "INVERSE_LOGIT": r"logit(?:⁻¹|\^-1|\^\(-1\))(?= *\()",
+    "INVERSE": r"(?:logit|probit|Phi|Φ)(?:⁻¹|\^-1|\^\(-1\))(?= *\()",
     "NAME": rf"{_NAME}|∞",
     "_POWER": r"\^|\*\*",
     "ARROW": r"<-(?![0-9.])|←",
@@ -47,6 +47,7 @@ _PLAIN = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)} | str.make
     "∼˜〜−–‐×∗÷⋅∙•", "~~~---**/···"
 )
 _SPELLINGS = {"@": "·", "≤": "<=", "≥": ">=", "⩽": "<=", "⩾": ">=", "≠": "!=", "∞": "inf"}
+_INVERSES = {"l": "invlogit", "p": "Phi", "P": "probit", "Φ": "probit"}  # by first letter
 _WORDS = {"and": "AND", "or": "OR", "not": "NOT", "for": "_FOR", "in": "_IN"}
 _ENDS_A_VALUE = {"NAME", "NUMBER", "TEXT", "RAISED", "ROW", "TRANSPOSE", "_CLOSE", "_CLOSE_SQUARE"}
 _CLOSERS = {"_OPEN": "_CLOSE", "_OPEN_SQUARE": "_CLOSE_SQUARE"}
@@ -126,8 +127,8 @@ def _tokens(source: str) -> Iterator[Token]:
         elif found.lastgroup == "ARROW":
             fix = "Write = to define a name; to compare with a negative, put a space in: a < -b."
             raise StoryError(f"{found.group()} can be read in two ways.", span, fix=fix)
-        elif found.lastgroup == "INVERSE_LOGIT":
-            yield Token("NAME", "invlogit", span)
+        elif found.lastgroup == "INVERSE":
+            yield Token("NAME", _INVERSES[found.group()[0]], span)
         elif found.lastgroup != "SKIP":
             text = unicodedata.normalize("NFC", found.group())
             yield Token(found.lastgroup, _SPELLINGS.get(text, text), span)
