@@ -13,6 +13,8 @@ from genstory.errors import DataError, Notice
 
 type Label = str | int | float | bool
 
+ROW_WEIGHT = "row_weight"  # the column that a reduced table gains
+
 
 def as_label(value: object) -> Label:
     """A plain Python label; 2.0 is 2."""
@@ -138,6 +140,11 @@ class Table(Mapping[str, Column]):
         self._makers = dict(makers)
         self._made: dict[str, Column] = {}
         self.notices = tuple(notices)
+
+    @property
+    def is_reduced(self) -> bool:
+        """Whether its rows, weighted by ROW_WEIGHT, stand for many more."""
+        return any(notice.kind == "reduced" for notice in self.notices)
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._made:

@@ -1,6 +1,6 @@
 """The exact posterior of a story whose unknowns are all discrete and finite, by enumeration."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -10,9 +10,11 @@ import numpy as np
 from scipy import special, stats
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import BATCH, Array, Axis, shape_of, size_of
-from genstory.algebra.expression import Expression, constant, postorder, symbols_in
+from genstory.algebra.axes import BATCH, Array, Axes, Axis, shape_of, size_of
+from genstory.algebra.expression import Expression, constant, postorder
 from genstory.data.table import Label
+from genstory.exact.findings import entangled
+from genstory.exact.layout import Values
 from genstory.model.bound import BoundModel, Unknown
 from genstory.model.density import total_density
 from genstory.probability.table import Table
@@ -21,20 +23,6 @@ MOST_STATES = 2**20
 _MOST_VARIABLES = 32
 _MOST_WORK = 2 * 10**8  # states × the size of the largest array
 _CHUNK = 10**6
-
-
-@dataclass(frozen=True, eq=False)
-class Finite:
-    """`marginals` are over the values as draws hold them: a text label is its position.
-
-    `mle` and `map` are by element too, and empty where there is a tie or a latent.
-    """
-
-    table: Table
-    marginals: Mapping[str, Any]
-    log_evidence: float | None
-    mle: Mapping[str, float]
-    map: Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -52,6 +40,28 @@ class _Element:
     def numbers(self) -> Array:
         texts = any(isinstance(label, str) for label in self.unknown.labels or ())
         return np.array(self.codes if texts else self.labels, dtype=float)
+
+
+@dataclass(frozen=True, eq=False)
+class Finite:
+    """The joint posterior. `mle` and `map` are empty where there is a tie or a latent."""
+
+    elements: list[_Element]
+    table: Table
+    log_evidence: float | None
+    mle: Values
+    map: Values
+
+    def laws(self, unknown: Unknown) -> Array:
+        """Each element's frozen law, over values as draws hold them: text is its position."""
+        own = (element for element in self.elements if element.unknown.symbol is unknown.symbol)
+        masses = ((e.numbers, self.table.marginal(e.name).values) for e in own)
+        laws = (stats.rv_discrete(values=pair)() for pair in masses)
+        return np.fromiter(laws, dtype=object).reshape(shape_of(unknown.axes))
+
+    def draw(self, batch: Axes, rng: np.random.Generator) -> Values:
+        chances = self.table.values.ravel()
+        return _values(self.elements, rng.choice(len(chances), shape_of(batch), p=chances), batch)
 
 
 def finite_posterior(model: BoundModel) -> Finite | None:
@@ -76,26 +86,19 @@ def finite_posterior(model: BoundModel) -> Finite | None:
         return None
     weights = special.softmax(joint).reshape(shape)
     table = Table(weights, {element.name: element.labels for element in elements})
-    marginals = {
-        e.name: stats.rv_discrete(values=(e.numbers, table.marginal(e.name).values))()
-        for e in elements
-    }
     priors = map(model.draw_of, model.unknowns)
     proper = all(draw and draw.law.family.proper for draw in priors)
     # A constraint between unknowns cuts the prior, so its mass need not be 1.
     evidence = float(special.logsumexp(joint) - special.logsumexp(logs[0])) if proper else None
     mle, mode = ({} if model.latents else _best(x, elements) for x in (logs[1], joint))
-    return Finite(table, marginals, evidence, mle, mode)
+    return Finite(elements, table, evidence, mle, mode)
 
 
 def _can_enumerate(model: BoundModel) -> bool:
     count = sum(size_of(unknown.axes) for unknown in model.unknowns)
     if not 0 < count <= _MOST_VARIABLES or not all(u.is_discrete for u in model.unknowns):
         return False
-    needed = set(symbols_in(*(x for draw in model.draws for x in draw.inputs())))
-    # A missing value that another line needs is one more unknown, and stand-ins would be wrong.
-    gaps = (draw for draw in model.observed if np.any(draw.missing.detail))
-    if any(draw.symbol in needed or draw.law.event_axes for draw in gaps):
+    if entangled(model):  # a missing value that another line needs is one more unknown
         return False
     return bool(np.all(np.abs(list(model.filled.ranges.values())) < 2.0**52))
 
@@ -112,25 +115,30 @@ def _barrier(unknown: Unknown) -> Expression:
     return op.total(op.barrier((support.lower <= x) * (x <= support.upper)), x.axes)
 
 
+def _values(elements: list[_Element], states: Any, batch: Axes = ()) -> Values:
+    """The unknowns in those joint states, which are numbered as the table's cells are."""
+    places = np.unravel_index(states, [len(element.codes) for element in elements])
+    values = {}
+    for unknown in dict.fromkeys(element.unknown for element in elements):
+        pairs = zip(elements, places, strict=True)
+        codes = [e.codes.start + at for e, at in pairs if e.unknown is unknown]
+        axes = (*unknown.axes, *batch)
+        values[unknown.symbol] = constant(np.reshape(codes, shape_of(axes)), axes)
+    return values
+
+
 def _enumerated(roots: list[Expression], elements: list[_Element], step: int) -> Array:
     """Each root at every joint state; -inf where it is not defined."""
-    shape = [len(element.codes) for element in elements]
-    found = np.empty((len(roots), prod(shape)))
-    for start in range(0, prod(shape), step):
-        states = np.arange(start, min(start + step, prod(shape)))
-        batch, places = Axis(BATCH, " state", len(states)), np.unravel_index(states, shape)
-        values = {}
-        for unknown in dict.fromkeys(element.unknown for element in elements):
-            pairs = zip(elements, places, strict=True)
-            codes = [e.codes.start + at for e, at in pairs if e.unknown is unknown]
-            axes = (*unknown.axes, batch)
-            values[unknown.symbol] = constant(np.reshape(codes, shape_of(axes)), axes)
-        found[:, states] = [x.array((batch,)) for x in op.substitute_all(roots, values)]
+    count = prod(len(element.codes) for element in elements)
+    found = np.empty((len(roots), count))
+    for start in range(0, count, step):
+        states = np.arange(start, min(start + step, count))
+        batch = (Axis(BATCH, " state", len(states)),)
+        values = _values(elements, states, batch)
+        found[:, states] = [x.array(batch) for x in op.substitute_all(roots, values)]
     return np.where(np.isnan(found), -np.inf, found)
 
 
-def _best(logs: Array, elements: list[_Element]) -> dict[str, float]:
-    if np.sum(logs >= logs.max() - 1e-12 * max(1.0, abs(logs.max()))) > 1:
-        return {}
-    places = np.unravel_index(logs.argmax(), [len(element.codes) for element in elements])
-    return {e.name: float(e.numbers[at]) for e, at in zip(elements, places, strict=True)}
+def _best(logs: Array, elements: list[_Element]) -> Values:
+    is_tie = np.sum(logs >= logs.max() - 1e-12 * max(1.0, abs(logs.max()))) > 1
+    return {} if is_tie else _values(elements, logs.argmax())

@@ -13,7 +13,7 @@ from genstory.algebra.expression import Expression, symbols_in
 from genstory.data.table import Table
 from genstory.errors import GenstoryError, printable
 from genstory.exact.derivation import Derivation, derivation
-from genstory.exact.enumerated import Masses, best_state, enumerated, masses
+from genstory.exact.enumerated import Masses, enumerated
 from genstory.exact.findings import Finding, findings, log_evidence
 from genstory.exact.layout import Values
 from genstory.exact.marginals import Marginal
@@ -93,7 +93,7 @@ class Exact(Mapping[str, Any]):
     @cached_property
     def _marginals(self) -> Named[Marginal | Masses]:
         if self._finite:
-            return Named(masses(self._model, self._finite))
+            return Named((u.name, Masses(self._finite.laws(u))) for u in self._model.unknowns)
         laws: dict[str, Marginal | None] = {}
         with np.errstate(all="ignore"):
             owners = {}
@@ -151,9 +151,8 @@ class Exact(Mapping[str, Any]):
         }
 
     def _point(self, kind: str) -> dict[str, tuple[Expression, Axes]]:
-        values = {x: v for found in self._findings for x, v in getattr(found, kind).items()}
-        if self._finite:
-            values = best_state(self._model, self._finite, kind)
+        sources = [self._finite] if self._finite else self._findings
+        values = {x: v for found in sources for x, v in getattr(found, kind).items()}
         reported = self._reported(values).items()
         return {name: pair for name, pair in reported if not np.isnan(pair[0].detail).all()}
 
@@ -235,8 +234,9 @@ class Exact(Mapping[str, Any]):
             raise GenstoryError(f"draws is {draws!r}.", fix="Ask for a whole number, at least 1.")
         batch, rng = (Axis(BATCH, "draw", int(draws)),), np.random.default_rng(seed)
         values: Values = {}
+        fix = "Draw with story.posterior."
         with np.errstate(all="ignore"):
-            for solution in self._solutions("Draw with story.posterior."):
+            for solution in [self._finite] if self._finite else self._solutions(fix):
                 values |= solution.draw(batch, rng)
         return self._labelled(self._reported(values, batch))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from genstory.data.table import Table
+from genstory.data.table import ROW_WEIGHT, Table
 from genstory.errors import GenstoryError, Span
 from genstory.exact.parts import Solution
 from genstory.exact.priors import USE_UPDATE, PriorWriter, literal, refusal
@@ -27,6 +27,8 @@ def retold(
     priors = [line for found in solutions for part in found.parts for line in writer.lines(part)]
     dropped = {target.span for target in writer.targets.values()}
     text = "\n".join([*priors, *_kept(script, model, dropped)])
+    if table and table.is_reduced:  # the next rows are real ones
+        text = text.replace(f" weighted({ROW_WEIGHT})", "")
     # Fixed labels keep each number of a prior with its label, whatever the next data hold.
     labels = {feed.column: feed.labels for feed in model.feeds if feed.column and feed.labels}
     options: dict[str, Any] = {

@@ -4,6 +4,7 @@ import numpy as np
 
 from genstory.algebra.axes import Axes
 from genstory.errors import GenstoryError, listed
+from genstory.exact.enumerated import enumerated
 from genstory.exact.layout import NoClosedForm, Values
 from genstory.exact.match import parts_of, solution_of
 from genstory.model.bound import BoundModel
@@ -19,6 +20,8 @@ def draw_exact(block: BoundModel, batch: Axes, rng: np.random.Generator) -> Valu
 
     Missing values that other lines use must already have been made latents.
     """
+    if finite := enumerated(block):
+        return finite.draw(batch, rng)
     try:
         solution = solution_of(block, parts_of(block))
     except NoClosedForm as why:

@@ -1,6 +1,6 @@
 """More rows after those of a bound model, read as the first were."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from genstory.algebra.axes import Array
 from genstory.data.read import as_table
-from genstory.data.table import Column, Table, as_label
-from genstory.errors import DataError, GenstoryError, listed
+from genstory.data.table import ROW_WEIGHT, Column, Table, as_label
+from genstory.errors import DataError, GenstoryError, Notice, listed
 from genstory.exact.findings import sources
 from genstory.model.bind import bind
 from genstory.model.bound import BoundModel
@@ -95,7 +95,11 @@ def _joined(old: Column, new: Column, counts: tuple[int, int]) -> Column:
 
 
 def with_rows(
-    script: Script, model: BoundModel, old: Mapping[str, Column], new: Mapping[str, Column]
+    script: Script,
+    model: BoundModel,
+    old: Mapping[str, Column],
+    new: Mapping[str, Column],
+    notices: Sequence[Notice] = (),
 ) -> tuple[Table, BoundModel]:
     counts, observed = (row_count(old), row_count(new)), outcomes(model)
     columns = dict(old)
@@ -106,7 +110,7 @@ def with_rows(
             columns[header] = _joined(first, column, (1, 1))
         elif not same:
             columns[header] = _joined(first, column, counts)
-    table = Table({header: partial(columns.__getitem__, header) for header in columns})
+    table = Table({header: partial(columns.__getitem__, header) for header in columns}, notices)
     return table, bind(script, table, None, model.statistics)
 
 
@@ -115,6 +119,8 @@ def extended(
 ) -> tuple[Table, BoundModel]:
     old = used_columns(model, table)
     new = matching(old, data)
+    if table and table.is_reduced:
+        new.setdefault(ROW_WEIGHT, Column(ROW_WEIGHT, np.ones(row_count(new))))
     for draw in model.observed:  # lines that share no column may get their rows separately
         own = headers_behind(model, {*sources(model, draw.symbol, draw.weight, *draw.inputs())})
         seen = outcomes(model)
@@ -122,4 +128,4 @@ def extended(
         if by_row & set(new) and (lacking := sorted(by_row - set(new))):
             fix = f"Give all of {listed(sorted(by_row))}."
             raise DataError("the new data lack it.", column=lacking[0], fix=fix)
-    return with_rows(script, model, old, new)
+    return with_rows(script, model, old, new, table.notices if table else ())

@@ -3,20 +3,19 @@ import pytest
 from scipy import stats
 
 import genstory as gs
-from genstory.exact.finite import finite_posterior
 
 
 def solved(text, data, **options):
-    return finite_posterior(gs.Story(text, **options)._bind(data))
+    return gs.Story(text, **options).exact(data)
 
 
 def test_a_diagnosis_follows_bayes_rule():
     found = solved("d ~ Bernoulli(0.01) once; t ~ Bernoulli(where(d, 0.9, 0.2))", {"t": [1, 1]})
     ill, well = 0.01 * 0.9**2, 0.99 * 0.2**2
     assert found.table.probability(d=1) == pytest.approx(ill / (ill + well))
-    assert found.marginals["d"].mean() == pytest.approx(ill / (ill + well))
+    assert found["d"].mean() == pytest.approx(ill / (ill + well))
     assert found.log_evidence == pytest.approx(np.log(ill + well))
-    assert (found.mle, found.map) == ({"d": 1}, {"d": 0})
+    assert (found.mle["d"], found.map["d"]) == (1, 0)
 
 
 def test_a_constraint_cuts_the_joint_prior():
@@ -30,6 +29,19 @@ def test_a_constraint_cuts_the_joint_prior():
 def test_a_strict_constraint_leaves_ties_out():
     found = solved("a, b ~ DiscreteUniform(1, 4); a < b; y ~ Poisson(a + b)", {"y": [3, 6]})
     assert found.table.expectation(lambda v: v["a"] >= v["b"]) == 0
+
+
+def test_exact_draws_have_the_joint_chances():
+    story = gs.Story("a, b ~ DiscreteUniform(1, 3); a <= b; y ~ Poisson(a + b)")
+    a, b = np.triu_indices(3)
+    joint = stats.poisson.pmf(4, a + b + 2)
+    posterior = story.posterior({"y": [4]}, sampler="exact", seed=1).posterior
+    for draws in (story.exact({"y": [4]}).sample(4000, seed=1), posterior):
+        counts = [
+            np.sum((draws["a"] == j + 1) & (draws["b"] == k + 1)) for j, k in zip(a, b, strict=True)
+        ]
+        # Each comparison is a false alarm once in 1,000.
+        assert stats.chisquare(counts, 4000 * joint / joint.sum()).pvalue > 0.001
 
 
 def test_each_row_has_its_own_variable():
@@ -58,4 +70,4 @@ def test_labels_are_the_storys_own():
     ],
 )
 def test_what_cannot_be_enumerated_has_no_table(text):
-    assert solved(text, {"y": [1, 2], "gap": [1, None]}) is None
+    assert solved(text, {"y": [1, 2], "gap": [1, None]}).table is None

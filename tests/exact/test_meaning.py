@@ -121,7 +121,7 @@ def test_no_false_match(text, why):
     [
         "m ~ Gamma(2, 1); n ~ Poisson(m*z)",
         "m ~ HalfCauchy(1); y ~ Normal(0, m*z)",
-        "m ~ Beta(2, 2); y ~ Uniform(0, m*x)",
+        "m ~ Beta(2, 2); y ~ Uniform(0, 2*m*x)",
         "y ~ Uniform(0, where(z, m, 0.3))",
     ],
 )

@@ -143,3 +143,10 @@ def test_a_line_is_predicted_only_when_its_inputs_are_given():
     laws = found.predictive({"u": [100.0]})
     assert laws["u"].mean() == pytest.approx([ROWS["u"].mean()])
     assert laws["y"].var() == pytest.approx([1 + 1e4 / np.sum(ROWS["u"] ** 2)])
+
+
+def test_rows_that_were_reduced_to_sums_carry_on_with_plain_ones(tmp_path):
+    pd.DataFrame({"k": [2, 0, 5, 1] * 5}).to_parquet(tmp_path / "part.parquet")
+    first = gs.Story("r ~ Gamma(2, 1); k ~ Poisson(r)").exact(tmp_path)
+    assert first.update({"k": [1, 2]}).update({"k": [4]}).labels["r"] == "Gamma(49, 24)"
+    assert first.story.exact({"k": [1, 2, 4]}).labels["r"] == "Gamma(49, 24)"
