@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import inf, log, sqrt
+from math import ceil, floor, inf, log, log10, sqrt
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -23,7 +23,12 @@ class Between:
     upper: int
 
     def __str__(self) -> str:
-        return f"between {self.lower:,} and {self.upper:,} (only bounds are known)"
+        lower, upper = _shown(self.lower, floor), _shown(self.upper, ceil)
+        return f"between {lower} and {upper} (only bounds are known)"
+
+
+def _shown(count: int, outwards: Callable[[float], int]) -> str:
+    return f"{count:,}" if count < 10**30 else f"10^{outwards(log10(count))}"
 
 
 class Bound(float):
@@ -63,7 +68,9 @@ class Bound(float):
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
-    is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    is_whole = isinstance(value, Integral) or (
+        isinstance(value, Real) and float(value).is_integer()
+    )
     if isinstance(value, bool) or not is_whole or value < least:
         raise GenstoryError(f"{name} is {value!r}.", fix=f"Give a whole number, {least} or more.")
     return int(value)
@@ -145,7 +152,7 @@ def agnostic_bound(train_error: float, m: int, hypotheses: float, delta: float) 
 def vc_bound(train_error: float, m: int, vc: float | Between, delta: float) -> Bound:
     """train_error + √(8 (d ln(2em/d) + ln(4/δ))/m), for every hypothesis at once.
 
-    This is Vapnik and Chervonenkis's (1971) inequality, 4 Π(2m) exp(-mε²/8), with Sauer's lemma.
+    This is the Vapnik–Chervonenkis inequality, 4 Π(2m) exp(-mε²/8), with Sauer's lemma.
 
     >>> round(vc_bound(0.1, 10_000, 3, 0.05), 4)
     0.2644
@@ -156,10 +163,11 @@ def vc_bound(train_error: float, m: int, vc: float | Between, delta: float) -> B
 
 
 def pac_bayes_bound(train_error: float, m: int, kl: float, delta: float) -> Bound:
-    """The largest R with kl(train_error ‖ R) ≤ (kl + ln(2√m/δ))/m (Seeger 2002, Maurer 2004).
+    """The largest R with kl(train_error ‖ R) ≤ (kl + ln(2√m/δ))/m.
 
-    It is for the classifier drawn from a posterior whose divergence from the prior is `kl` nats,
-    and `train_error` is that classifier's mean. The prior must not depend on the examples.
+    This is the PAC-Bayes-kl bound of Seeger and of Maurer. It is for the classifier drawn from a
+    posterior whose divergence from the prior is `kl` nats, and `train_error` is that classifier's
+    mean. The prior must not depend on the examples.
 
     >>> round(pac_bayes_bound(0.0, 1000, 5.0, 0.05), 4)
     0.0121
@@ -200,7 +208,7 @@ def sample_complexity(
     """The smallest m at which the bound puts the true error within epsilon of the training error.
 
     With `vc` and `realizable` the bound is 2 (log₂ Π(2m) + log₂(2/δ))/m, of Blumer, Ehrenfeucht,
-    Haussler and Warmuth (1989).
+    Haussler and Warmuth.
 
     >>> sample_complexity(0.05, 0.05, hypotheses=1000, realizable=True)
     199

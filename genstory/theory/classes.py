@@ -224,6 +224,13 @@ def coordinate_name(place: int, dim: int) -> str:
     return f"x{place + 1}" if dim > 1 else "x"
 
 
+def digits_for(points: Array) -> int:
+    """Enough to print a rule that tells these points apart, however far from zero they lie."""
+    gaps = np.diff(np.sort(points, axis=0), axis=0)
+    least = gaps[gaps > 0].min(initial=max(np.abs(points).max(), 1.0))
+    return int(np.clip(np.log10(np.abs(points).max() + least) - np.log10(least) + 3, 6, 17))
+
+
 def midway(low: float, high: float) -> float:
     """Above low and no higher than high, even where they are neighbouring floats."""
     middle = low / 2 + high / 2

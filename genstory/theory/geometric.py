@@ -7,7 +7,14 @@ import numpy as np
 
 from genstory.algebra.axes import Array
 from genstory.theory.bounds import Between, sauer, whole
-from genstory.theory.classes import Hypothesis, HypothesisClass, coordinate_name, known, midway
+from genstory.theory.classes import (
+    Hypothesis,
+    HypothesisClass,
+    coordinate_name,
+    digits_for,
+    known,
+    midway,
+)
 
 _LEAST_MARGIN = 1e-9  # of the points' range; any less is rounding
 _TOLERANCES = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
@@ -43,9 +50,8 @@ class HalfLines(HypothesisClass):
     def _witness(self, points: Array, labels: Array) -> Hypothesis | None:
         beyond = np.nextafter(points.max() + 0.5, np.inf)
         edge = _widened(points[labels].min(), points) if labels.any() else beyond
-        return _agreeing(
-            Hypothesis(f"x ≥ {edge:.6g}", 1, lambda x: x[:, 0] >= edge), points, labels
-        )
+        found = Hypothesis(f"x ≥ {edge:.{digits_for(points)}g}", 1, lambda x: x[:, 0] >= edge)
+        return _agreeing(found, points, labels)
 
 
 @dataclass(frozen=True)
@@ -78,8 +84,9 @@ class Rectangles(HypothesisClass):
         # The tightest box holds no more than any other; widening it passes no coordinate.
         low = np.array([_widened(x[labels].min(), x) for x in points.T])
         high = -np.array([_widened(x[labels].min(), x) for x in -points.T]) + 0.0
+        digits = digits_for(points)
         sides = (
-            f"{low[k]:.6g} ≤ {coordinate_name(k, self.dim)} ≤ {high[k]:.6g}"
+            f"{low[k]:.{digits}g} ≤ {coordinate_name(k, self.dim)} ≤ {high[k]:.{digits}g}"
             for k in range(self.dim)
         )
         found = Hypothesis(", ".join(sides), self.dim, lambda x: ((low <= x) & (x <= high)).all(1))
@@ -141,6 +148,9 @@ class Halfspaces(HypothesisClass):
         if np.min(signed @ solved) <= _LEAST_MARGIN:
             return None
         weights, bias = solved[:-1] / spread, solved[-1]
-        terms = [f"{w:.6g} {coordinate_name(k, self.dim)}" for k, w in enumerate(weights + 0.0)]
-        text = " + ".join([*terms, f"{bias - weights @ centre:.6g}"]).replace("+ -", "- ")
+        digits = digits_for(points)
+        terms = [
+            f"{w:.{digits}g} {coordinate_name(k, self.dim)}" for k, w in enumerate(weights + 0.0)
+        ]
+        text = " + ".join([*terms, f"{bias - weights @ centre:.{digits}g}"]).replace("+ -", "- ")
         return Hypothesis(f"{text} > 0", self.dim, lambda x: (x - centre) @ weights + bias > 0)

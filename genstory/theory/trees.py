@@ -10,7 +10,14 @@ import numpy as np
 from genstory.algebra.axes import Array
 from genstory.errors import GenstoryError
 from genstory.theory.bounds import Between, first_where, sauer, whole
-from genstory.theory.classes import Hypothesis, HypothesisClass, coordinate_name, known, midway
+from genstory.theory.classes import (
+    Hypothesis,
+    HypothesisClass,
+    coordinate_name,
+    digits_for,
+    known,
+    midway,
+)
 
 type Tree = bool | tuple[int, float, Tree, Tree]  # coordinate, threshold, below, the rest
 
@@ -85,7 +92,8 @@ class DecisionTrees(HypothesisClass):
         tree = grown(tuple(range(len(points))), self.depth or len(points))
         if tree is None:
             return None
-        return Hypothesis(_text(tree, self.dim), self.dim, lambda x: _labels(tree, x))
+        text = _text(tree, self.dim, digits_for(points))
+        return Hypothesis(text, self.dim, lambda x: _labels(tree, x))
 
 
 def _labels(tree: Tree, points: Array) -> Array:
@@ -95,9 +103,11 @@ def _labels(tree: Tree, points: Array) -> Array:
     return np.where(points[:, place] < cut, _labels(below, points), _labels(rest, points))
 
 
-def _text(tree: Tree, dim: int) -> str:
+def _text(tree: Tree, dim: int, digits: int) -> str:
     if isinstance(tree, bool):
         return str(int(tree))
     place, cut, *sides = tree
-    below, rest = (_text(x, dim) if isinstance(x, bool) else f"({_text(x, dim)})" for x in sides)
-    return f"{below} if {coordinate_name(place, dim)} < {cut:.6g} else {rest}"
+    below, rest = (
+        str(int(x)) if isinstance(x, bool) else f"({_text(x, dim, digits)})" for x in sides
+    )
+    return f"{below} if {coordinate_name(place, dim)} < {cut:.{digits}g} else {rest}"

@@ -56,6 +56,15 @@ def test_the_pac_bayes_bound_spends_its_whole_budget():
     assert stats.entropy([0.1, 0.9], [risk, 1 - risk]) == pytest.approx((6 + log(40 / 0.05)) / 400)
 
 
+@pytest.mark.parametrize("m", [1, 2, 7, 8, 100, 10_000])
+def test_the_pac_bayes_constant_is_above_the_moment_that_it_stands_for(m):
+    """E exp(m kl(k/m ‖ R)) is this sum for every R."""
+    k = np.arange(m + 1)
+    moment = stats.binom.pmf(k, m, k / m).sum()
+    spent = -m * np.log1p(-theory.pac_bayes_bound(0, m, 0, 0.5))
+    assert log(moment / 0.5) <= spent + 1e-12 < log(2 * moment / 0.5)
+
+
 def test_a_bound_that_says_nothing_says_so():
     assert "vacuous" in pickle.loads(pickle.dumps(vc_bound(0.1, 20, 3, 0.05))).text
     unbounded = theory.DecisionTrees().vc_dimension

@@ -66,6 +66,12 @@ def test_the_worked_figures():
     assert Halfspaces(2).witness(SQUARE, [0, 1, 1, 0]) is None
 
 
+def test_a_rule_prints_enough_digits_and_a_count_few_enough():
+    found = Intervals().witness([1e7, 1e7 + 1, 1e7 + 2], [0, 1, 0])
+    assert repr(found) == "10000000.5 ≤ x ≤ 10000001.5"
+    assert str(Between(1, 2**20000)).startswith("between 1 and 10^6021")
+
+
 def test_trees():
     assert DecisionTrees(2).shatters(SQUARE)
     assert not DecisionTrees(1).shatters(SQUARE)
