@@ -48,7 +48,9 @@ def _beta_hazard(out: Expression, a: Expression, b: Expression, x: Expression) -
 
 def _over(g: Expression, x: Expression) -> Expression:
     """g / x, and zero where g is, so that 0·log(0) has a slope."""
-    return op.scale(g, 1 / x) if g.is_constant or g.operation in ("where", "scale") else g / x
+    if g.is_constant:
+        return g / where(g, x, 1)
+    return op.scale(g, 1 / x) if g.operation in ("where", "scale") else g / x
 
 
 # For each argument: (adjoint, result, *arguments) to that argument's share of the adjoint.

@@ -184,6 +184,8 @@ def _subtract(a: Expression, b: Expression) -> Expression | None:
         return b.arguments[1]
     if a.equals(1) and b.operation == "exp":
         return -apply("expm1", b.arguments[0])
+    if a.equals(1) and b.operation == "negative" and b.arguments[0].operation == "expm1":
+        return apply("exp", b.arguments[0].arguments[0])
     return -b if a.equals(0) else a if b.equals(0) else None
 
 
