@@ -103,7 +103,7 @@ def log_evidence(model: BoundModel, found: tuple[Finding, ...]) -> float | None:
     total = 0.0
     for finding in found:
         flat = log_flat_priors(finding.block) if finding.solution else None
-        if finding.solution is None or flat is None:
+        if finding.solution is None or flat is None or np.isnan(finding.solution.log_integral):
             return None
         total += finding.solution.log_integral + flat
     if entangled(model):

@@ -22,6 +22,7 @@ from genstory.model.density import total_density
 
 _FLAT = ("Flat", "HalfFlat", "Uniform")
 _PROBES = (0.0, 0.7)
+_AGREEMENT = 1e-4  # of log densities
 
 
 class Improper(NoClosedForm):
@@ -181,7 +182,10 @@ def log_joint(block: BoundModel, draws: Sequence[Draw], points: Values, axis: Ax
 
 
 def _log_integral(block: BoundModel, solution: Solution) -> float:
-    """Prior × likelihood ÷ posterior, which is the same at every point if the match is true."""
+    """Prior × likelihood ÷ posterior, which is the same at every point if the match is true.
+
+    It is NaN where rounding leaves it in doubt.
+    """
     axis, points = Axis(BATCH, "probe", len(_PROBES)), [solution.probe(step) for step in _PROBES]
     stacked: dict[Expression, Expression] = {
         x: constant([point[x].array(x.axes) for point in points], (axis, *x.axes))
@@ -189,8 +193,19 @@ def _log_integral(block: BoundModel, solution: Solution) -> float:
     }
     joint = log_joint(block, block.draws, stacked, axis)
     ratios = joint - [solution.log_density(point) for point in points]
-    if not np.ptp(ratios) <= 1e-4 + 1e-10 * abs(joint[0]):
+    gap = np.ptp(ratios) - 1e-10 * abs(joint[0])
+    if not gap <= _AGREEMENT + _rounding(*points):
         raise NoClosedForm(
             "the conjugate formula does not reproduce the story's density in floating point"
         )
-    return float(ratios[0])
+    return float(ratios[0]) if gap <= _AGREEMENT else np.nan
+
+
+def _rounding(first: Values, second: Values) -> float:
+    """How much of a log density floats may lose, up to 1.
+
+    Where a posterior's relative width is w, terms as large as 1/w² cancel in its logarithm.
+    """
+    widths = (np.nanmax(np.abs(second[x].detail / first[x].detail - 1), initial=0) for x in first)
+    narrowest = min((width for width in widths if width > 0), default=1.0)
+    return float(min(1e-13 / narrowest**2, 1.0))

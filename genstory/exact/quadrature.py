@@ -8,18 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from scipy import ndimage, optimize, special
+from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
-from genstory.algebra import operations as op
-from genstory.algebra.axes import BATCH, Array, Axis, shape_of, size_of
-from genstory.algebra.expression import symbol
-from genstory.algebra.program import Program
-from genstory.exact.layout import Layout
+from genstory.algebra.axes import Array, shape_of, size_of
 from genstory.exact.marginals import shown
+from genstory.exact.surface import NEGLIGIBLE, Peak, Surface, peaks
 from genstory.model.bound import BoundModel
-from genstory.model.density import total_density
-from genstory.plan.coordinates import within_reach
 
 type Kind = Literal["mle", "map"]
 
@@ -27,9 +22,10 @@ MOST_WORK = 60_000_000  # nodes times rows
 ACCURACY = 2e-3  # of a probability: the most by which halving the grid may move it
 _REACH = 7.0  # the grid runs to sinh(7), or 548, times the posterior's width
 _NODES = {1: ((561, 1), (8401, 1)), 2: ((113, 85), (449, 337))}  # the second if the first fails
-_AT_ONCE = 32
+_SCAN = {1: (161, 3201), 2: (21, 81)}  # nodes that look for peaks: with many rows, and with few
+_FEW_ROWS = 500
+_SLIGHT = 1e-6  # of the main peak's mass
 _AT_THE_EDGE = 1e-4  # of the heaviest node's mass
-_NEGLIGIBLE = 30.0  # below the top, on the log scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,72 +89,6 @@ class Numerical:
         return f"mean {shown(self.mean)}, sd {shown(self.sd)}, {self.label}"
 
 
-class Surface:
-    """A block's log densities, over coordinates that run along the whole line."""
-
-    def __init__(self, block: BoundModel) -> None:
-        self.layout = Layout(block.unknowns)
-        supports = {u.symbol: u.support for u in within_reach(block).unknowns}
-        self.lower = self.layout.flat({x: s.lower for x, s in supports.items()})
-        self.upper = self.layout.flat({x: s.upper for x, s in supports.items()})
-        totals = [
-            op.add_all(total_density(d, block.ranges) for d in block.draws if d.is_observed == seen)
-            for seen in (True, False)
-        ]
-        self._programs = {}
-        for count in (1, _AT_ONCE):
-            axis = Axis(BATCH, "node", count)
-            many = {x: symbol(x.detail, (axis, *x.axes)) for x in self.layout.symbols}
-            self._programs[count] = Program(list(many.values()), op.substitute_all(totals, many))
-
-    def values(self, free: Array, k: int) -> tuple[Array, Array]:
-        """One coordinate on the story's scale, and the log of its slope."""
-        low, high = self.lower[k], self.upper[k]
-        if np.isfinite(low) and np.isfinite(high):
-            slope = np.log(high - low) + special.log_expit(free) + special.log_expit(-free)
-            return low + (high - low) * special.expit(free), slope
-        if np.isfinite(low) or np.isfinite(high):
-            return (low + np.exp(free) if np.isfinite(low) else high - np.exp(-free)), (
-                free if np.isfinite(low) else -free
-            )
-        return free, np.zeros_like(free)
-
-    def terms(self, points: Array) -> Array:
-        """The log likelihood and the log prior at each row of points, on the story's scale."""
-        step = 1 if len(points) == 1 else _AT_ONCE
-        padded = np.resize(points, (-(-len(points) // step) * step, points.shape[1]))
-        found = np.empty((2, len(padded)))
-        for start in range(0, len(padded), step):
-            some = padded[start : start + step]
-            given = [
-                some[:, part].reshape(step, *shape_of(x.axes))
-                for x, part in self.layout.slices.items()
-            ]
-            found[0, start : start + step], found[1, start : start + step] = self._programs[step](
-                *given
-            )
-        return np.where(np.isfinite(found), found, -np.inf)[:, : len(points)]
-
-    def heights(self, free: Array) -> dict[str, Array]:
-        """What the MLE and the MAP maximise, and the posterior's density in free coordinates."""
-        flat = free.reshape(-1, free.shape[-1])
-        values, slopes = zip(*map(self.values, flat.T, range(flat.shape[1])), strict=True)
-        likelihood, prior = self.terms(np.column_stack(values)).reshape(2, *free.shape[:-1])
-        density = likelihood + prior + np.reshape(sum(slopes), free.shape[:-1])
-        return {"mle": likelihood, "map": likelihood + prior, "density": density}
-
-    def climb(self, kind: str, start: Array, frame: Array) -> tuple[Array, float]:
-        """A nearby maximum and its height. The frame's columns are steps of a fitting size."""
-        size = len(start)
-        found = optimize.minimize(
-            lambda z: min(-float(self.heights((start + frame @ z)[None])[kind][0]), 1e300),
-            np.zeros(size),
-            method="Nelder-Mead",
-            options={"initial_simplex": np.eye(size + 1, size, -1), "xatol": 1e-3, "fatol": 1e-7},
-        )
-        return start + frame @ found.x, -float(found.fun)
-
-
 @dataclass(frozen=True, eq=False)
 class Integral:
     block: BoundModel
@@ -191,14 +121,28 @@ def integrate(block: BoundModel) -> Integral | None:
         return None
     with np.errstate(all="ignore"):
         surface = Surface(block)
-        located = _located(surface, size)
-        found = (_integral(block, surface, *located, grid) for grid in grids) if located else ()
-        return next(filter(None, found), None)
+        found = peaks(surface, _SCAN[size][rows <= _FEW_ROWS])
+        fine = (grid for grid in grids if found and _resolves(grid, found))
+        return next(
+            filter(None, (_integral(block, surface, found[0], grid) for grid in fine)), None
+        )
+
+
+def _resolves(counts: tuple[int, int], found: list[Peak]) -> bool:
+    """Whether a grid round the first peak has nodes close enough on each other one that counts."""
+    main, step = found[0], 2 * _REACH / (counts[len(found[0].centre) - 1] - 1)
+    for peak in (peak for peak in found[1:] if peak.log_mass > main.log_mass + np.log(_SLIGHT)):
+        distance = main.distance(peak.centre)
+        width = np.linalg.norm(np.linalg.solve(main.frame, peak.frame), -2)
+        if distance > np.sinh(_REACH - 1) or step * np.hypot(1, distance) > 2 * width:
+            return False
+    return True
 
 
 def _integral(
-    block: BoundModel, surface: Surface, centre: Array, covariance: Array, counts: tuple[int, int]
+    block: BoundModel, surface: Surface, peak: Peak, counts: tuple[int, int]
 ) -> Integral | None:
+    centre, covariance = peak.centre, peak.frame @ peak.frame.T
     size = len(centre)
     curves = np.empty(size, dtype=object)
     for k in range(size):
@@ -221,50 +165,12 @@ def _heights(surface: Surface, nodes: Array, log_weights: Array) -> dict[str, Ar
         return surface.heights(nodes)
     coarse = surface.heights(nodes[::4, ::4])["density"] + log_weights[::4, ::4]
     seen = np.zeros(nodes.shape[:2], dtype=bool)
-    seen[::4, ::4] = coarse >= coarse.max() - _NEGLIGIBLE
+    seen[::4, ::4] = coarse >= coarse.max() - NEGLIGIBLE
     near = ndimage.maximum_filter(seen, size=9)
     heights = {kind: np.full(near.shape, -np.inf) for kind in ("mle", "map", "density")}
     for kind, found in surface.heights(nodes[near]).items():
         heights[kind][near] = found
     return heights
-
-
-def _located(surface: Surface, size: int) -> tuple[Array, Array] | None:
-    """The highest peak found from a coarse scan, and a covariance that fits its width."""
-    line = np.sinh(np.linspace(-8, 8, 161 if size == 1 else 21))
-    scan = np.stack(np.meshgrid(*[line] * size), axis=-1).reshape(-1, size)
-    heights = surface.heights(scan)["density"]
-    if not np.isfinite(heights.max()):
-        return None
-    centre, frame = scan[np.argmax(heights)], np.eye(size)
-    centre = surface.climb("density", centre, np.diag(0.3 + 0.2 * np.abs(centre)))[0]
-    ladder = 2.0 ** np.arange(-45, 45)
-    for _ in range(3):
-        top = surface.heights(centre[None])["density"][0]
-        for k in range(size):  # each step becomes about one standard deviation
-            sides = centre + np.multiply.outer(np.outer([1, -1], ladder), frame[:, k])
-            falls = top - surface.heights(sides)["density"].mean(axis=0)
-            if not np.any(falls > 0.5):
-                return None
-            frame[:, k] *= ladder[np.argmax(falls > 0.5)] / 1.4
-        ladder = 2.0 ** np.arange(-8, 24)
-        if size == 2:
-            frame = frame @ _uncorrelated(surface, centre, frame, top)
-        centre = surface.climb("density", centre, frame)[0]
-    covariance = frame @ frame.T
-    usable = np.all(np.isfinite(covariance)) and np.linalg.det(covariance) > 0
-    return (centre, covariance) if usable else None
-
-
-def _uncorrelated(surface: Surface, centre: Array, frame: Array, top: float) -> Array:
-    """The change of frame that undoes the curvature, by differences."""
-    steps = 0.1 * np.array([[1, 0], [0, 1], [1, 1], [1, -1]]) @ frame.T
-    falls = top - surface.heights(centre + np.stack([steps, -steps]))["density"].mean(axis=0)
-    mixed = (falls[2] - falls[3]) / 4
-    curvature = np.array([[falls[0], mixed], [mixed, falls[1]]]) * 200
-    if not np.all(np.isfinite(curvature)) or np.linalg.eigvalsh(curvature)[0] <= 0:
-        return np.eye(2)
-    return np.asarray(np.linalg.inv(np.linalg.cholesky(curvature)).T)
 
 
 def _grid(centre: Array, covariance: Array, k: int, counts: tuple[int, int]) -> tuple[Array, Array]:

@@ -339,3 +339,30 @@ def test_quadrature_gives_no_number_that_does_not_exist():
     assert np.isnan(heavy.sd)
     assert not exact("z ~ Bernoulli(sigmoid(w*x))", {"z": [0, 1], "x": [-1, 1]}).quadrature
     assert not exact("y ~ Cauchy(0, s)", {"y": [1.0]}).quadrature
+
+
+@pytest.mark.parametrize(
+    ("text", "data"),
+    [
+        ("m ~ Normal(0.5, 3); y ~ Normal(m^2, 0.01)", {"y": [9, 9]}),
+        ("m, b ~ Normal(0.5, 3); y ~ Normal(m^2 + b*x, 0.01)", {"y": [9, 9], "x": [0, 1]}),
+        ("m ~ Normal(0, 30); y ~ Cauchy(m, 0.05)", {"y": [0, 0.1, -0.1, 40, 40.1, 39.9]}),
+    ],
+)
+def test_quadrature_does_not_pass_one_peak_off_as_the_posterior(text, data):
+    assert not exact(text, data).quadrature
+
+
+def test_quadrature_holds_two_peaks_that_the_grid_resolves():
+    m = np.linspace(-6, 6, 4001)
+    density = stats.norm.pdf(m, 0.5, 3) * stats.norm.pdf(9, m**2) ** 2
+    found = exact("m ~ Normal(0.5, 3); y ~ Normal(m^2, 1)", {"y": [9, 9]}).quadrature["m"]
+    assert found.mean == pytest.approx(np.average(m, weights=density), abs=1e-3)
+
+
+def test_a_posterior_that_is_narrow_beside_its_place_is_still_found():
+    times = exact("y ~ Normal(m, s)", {"y": 1.7e12 + Y})
+    assert times["m"].mean() - 1.7e12 == pytest.approx(Y.mean(), abs=1e-3)
+    counts = 1e10 + 1e3 * np.arange(300)
+    rate = exact("r ~ Exponential(1e-10); k ~ Poisson(r)", {"k": counts})["r"]
+    assert rate.var() == pytest.approx(counts.sum() / 300**2)
