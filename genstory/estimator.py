@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from genstory.algebra.axes import Array
-from genstory.data.table import as_label
+from genstory.data.read import as_table
 from genstory.errors import GenstoryError
 from genstory.fit import Fit
 from genstory.story import Story
@@ -112,7 +112,15 @@ class StoryClassifier(ClassifierMixin, _StoryEstimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        self.classes_ = np.unique(np.asarray(y))
+        self.classes_, firsts = np.unique(np.asarray(y), return_index=True)
+        if all(isinstance(label, str) and label.isdecimal() for label in self.classes_):
+            y = np.asarray(y).astype(int)  # as they would be read from a file
+        # The story may spell a label otherwise: without stray spaces, or 1 for 1.0.
+        labels, codes = as_table({self.target: y})[self.target].factorised
+        self._labels = [labels[code] for code in codes[firsts]]
+        if len(set(self._labels)) < len(self._labels):
+            fix = "Give each class one spelling."
+            raise GenstoryError(f"two classes of {self.target} are read as one label.", fix=fix)
         return self._fit(X, y)
 
     def predict_proba(self, X: Any) -> Array:
@@ -120,10 +128,9 @@ class StoryClassifier(ClassifierMixin, _StoryEstimator):  # type: ignore[misc]
         if "class" not in table:
             fix = "Draw it from a Bernoulli, Categorical or OrderedLogistic; or use StoryRegressor."
             raise GenstoryError(f"{self.target} is not a class in the story.", fix=fix)
-        names = ([f"p({as_label(label)})", f"p({as_label(label) * 1})"] for label in self.classes_)
-        shares = table[[next(name for name in own if name in table) for own in names]].to_numpy(
-            float
-        )
+        spellings = ([f"p({label})", f"p({label * 1})"] for label in self._labels)  # True is 1
+        names = [next(name for name in own if name in table) for own in spellings]
+        shares = table[names].to_numpy(float)
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
     def predict(self, X: Any) -> Array:

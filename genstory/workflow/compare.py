@@ -146,9 +146,7 @@ def _loo(fitted: Fitted) -> tuple[Array, Array, dict[str, float]]:
             "log_likelihood": xr.Dataset({"rows": (("chain", "draw", "row"), own)}),
         }
         with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore"
-            )  # its one warning is of Pareto k, which becomes a notice
+            warnings.simplefilter("ignore")  # of Pareto k, which becomes a notice
             found = loo(xr.DataTree.from_dict(groups), pointwise=True, reff=_efficiency(own))
         pointwise[moving], shapes[moving] = found.elpd_i.values, found.pareto_k.values
     effective = float(counts @ (special.logsumexp(terms, axis=0) - log_count - pointwise))

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import BATCH, STATE, Axes, Axis, ordered
+from genstory.algebra.axes import BATCH, STATE, Axes, Axis, ordered, shape_of, without
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
 from genstory.errors import GenstoryError, listed
 from genstory.library import sampling
@@ -40,11 +41,23 @@ def recorded(draw: Draw, x: Expression) -> Expression:
     return x if draw.inverse is None else op.substitute(draw.inverse, {draw.symbol: x})
 
 
-def sample(draw: Draw, lead: Axes, rng: np.random.Generator) -> Expression:
-    """Independent draws of a line whose inputs are constants, over `lead` as well as its axes."""
+def sample(
+    draw: Draw, lead: Axes, rng: np.random.Generator, evenly: Axis | None = None
+) -> Expression:
+    """Independent draws of a line whose inputs are constants, over `lead` as well as its axes.
+
+    Along `evenly`, a Normal's draws fall one in each equal slice of it, which steadies averages.
+    """
     extra = (axis for x in draw.inputs() for axis in x.axes if axis.kind in (BATCH, STATE))
-    axes = ordered(lead, draw.axes, extra)
-    return recorded(draw, sampling.draw(draw.law, axes, rng, draw.truncation))
+    axes, law = ordered(lead, draw.axes, extra), draw.law
+    if evenly is None or law.family.name != "Normal" or draw.truncation:
+        return recorded(draw, sampling.draw(law, axes, rng, draw.truncation))
+    others = without(axes, (evenly,))
+    slices = np.broadcast_to(np.arange(evenly.size), shape_of((*others, evenly)))
+    shift = rng.uniform(1e-9, 1 - 1e-9, (*shape_of(others), 1))
+    scores = special.ndtri((rng.permuted(slices, axis=-1) + shift) / evenly.size)
+    spread = op.where(law.arguments["sigma"] >= 0, law.arguments["sigma"], np.nan)
+    return recorded(draw, law.arguments["mu"] + spread * constant(scores, (*others, evenly)))
 
 
 def seen_part(law: Law, x: Expression, gap: Expression) -> Law:

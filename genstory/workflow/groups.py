@@ -18,6 +18,7 @@ from genstory.model.labelling import labelled
 from genstory.progress import progress
 from genstory.workflow.forward import at_values, needs, sample, tell_unknowns
 from genstory.workflow.options import some_of
+from genstory.workflow.partitions import refuse_reduced
 from genstory.workflow.rows import ELEMENTS, Request, gathered, tell
 from genstory.workflow.scene import Scene, lagged_symbols, solved
 from genstory.workflow.values import (
@@ -41,6 +42,9 @@ def with_groups(fitted: Fitted, include: Sequence[str]) -> xr.DataTree:
     groups = {name: node.to_dataset() for name, node in fitted.idata.children.items()}
     wanted = some_of("include", include, _MAKERS)
     shape = sample_shape(fitted)
+    for name in wanted:
+        if name not in ("prior", "log_prior"):
+            refuse_reduced(fitted, name)
     for number, (name, make) in enumerate(_MAKERS.items()):
         if name in wanted and name not in groups:
             # The two prior groups share a stream, so that one is drawn from the other.
@@ -163,7 +167,7 @@ def _in_slices(
     return whole
 
 
-def _needed(values: Values, sources: Sequence[Expression]) -> Values:
+def needed(values: Values, sources: Sequence[Expression]) -> Values:
     if lacking := [str(x.detail) for x in sources if x not in values]:
         fix = "Give every parameter a proper prior; the fit's notices say why."
         raise GenstoryError(f"the fit has no posterior for {listed(lacking)}.", fix=fix)
@@ -179,7 +183,7 @@ def _posterior_predictive(fitted: Fitted, rng: np.random.Generator) -> Group:
         def make(own: Values, batch: Axis, draw: Draw = draw) -> Expression:
             return sample(at_values(draw, own), (batch,), rng)
 
-        array = _in_slices(_needed(values, needs(draw)), scene.batch, draw.symbol.axes, make)
+        array = _in_slices(needed(values, needs(draw)), scene.batch, draw.symbol.axes, make)
         drawn[draw.symbol] = constant(array, (scene.batch, *draw.symbol.axes))
     return _outcomes(fitted.model, drawn, scene.batch)
 
@@ -188,7 +192,7 @@ def _density(scene: Scene, draw: Draw, axes: Axes) -> Array:
     density = op.where(
         op.largest(draw.missing, draw.law.event_axes), 0, unweighted_density(draw, {})
     )
-    values = _needed(scene.values, symbols_in(density))
+    values = needed(scene.values, symbols_in(density))
     return _in_slices(values, scene.batch, axes, lambda own, _: op.substitute(density, own))
 
 
@@ -238,7 +242,7 @@ def weights_of(model: BoundModel, draw: Draw, axes: Axes) -> Array:
     return op.largest(weight, without(weight.axes, axes)).array(axes)
 
 
-def _log_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
+def log_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
     group = unweighted_likelihood(fitted, rng)
     for draw in fitted.model.observed:
         array, axes = group[variable_name(draw)]
@@ -247,7 +251,7 @@ def _log_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
     return group
 
 
-def _log_prior(fitted: Fitted, rng: np.random.Generator) -> Group:
+def log_prior(fitted: Fitted, rng: np.random.Generator) -> Group:
     """Of the priors at the top, which hold no unknown: those that power scaling should move."""
     scene, group = fitted_scene(fitted), {}
     for unknown in fitted.model.parameters:
@@ -266,6 +270,6 @@ _MAKERS: dict[str, Callable[[Fitted, np.random.Generator], Group]] = {
     "prior": _prior,
     "prior_predictive": _prior_predictive,
     "posterior_predictive": _posterior_predictive,
-    "log_likelihood": _log_likelihood,
-    "log_prior": _log_prior,
+    "log_likelihood": log_likelihood,
+    "log_prior": log_prior,
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from math import nan
+from math import inf, nan
 
 import numpy as np
 from scipy import special, stats
@@ -17,8 +17,9 @@ from genstory.workflow.forward import recorded
 type Function = Callable[[Expression], Expression]
 type Points = Iterator[tuple[Expression, Expression]]  # values, and the mass at each
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
-_FARTHEST = 8.0  # in standard Normal scores
+_NODES = 40
+_SHELL, _FARTHEST = 8, 32  # in standard Normal scores
+_NEGLIGIBLE = 1e-9
 _MOST_COUNTS = 20_000
 
 # A symmetric family's centre stands for its mean even where the tails are too heavy for one.
@@ -42,7 +43,7 @@ _MEANS: dict[str, Callable[..., Expression]] = {
 
 
 def expectation(draw: Draw) -> Expression:
-    """NaN where there is no way to it."""
+    """Infinite where a tail makes it so, and NaN where there is none or no way to it."""
     law = draw.law
     limits = draw.censoring.limits if draw.censoring else None
     if draw.inverse is None and not (limits or draw.truncation):
@@ -52,7 +53,19 @@ def expectation(draw: Draw) -> Expression:
     lower, upper = draw.truncation or (LOWEST, HIGHEST)
     kinks = [op.minimum(op.maximum(end, lower), upper) for end in limits or ()]
     total, mass = _integral(law, [lower, *kinks, upper], lambda x: recorded(draw, x))
-    return total / mass
+    return op.where(_has_a_pole(draw, lower, upper), nan, total / mass)
+
+
+def _has_a_pole(draw: Draw, lower: Expression, upper: Expression) -> Expression:
+    """Whether the law reaches both sides of a zero that is infinite in the data, as 1/y's is."""
+    with np.errstate(all="ignore"):
+        at_zero = recorded(draw, ZERO)
+    if np.isfinite(at_zero.detail).all() or draw.law.is_discrete:
+        return ZERO
+    sides = (op.exp(tail(ZERO)) for tail in (draw.law.log_below, draw.law.log_above))
+    return (
+        op.equal(abs(at_zero), inf) * (lower < 0) * (upper > 0) * (op.minimum(*sides) > _NEGLIGIBLE)
+    )
 
 
 def _components(law: Law) -> list[tuple[Expression, Law]]:
@@ -86,11 +99,27 @@ def _integral(law: Law, ends: list[Expression], f: Function) -> tuple[Expression
         return op.scale(inside, f(place)), inside
     if law.family.scipy is None or law.family.has_axis:
         return constant(nan), constant(nan)
-    total = mass = ZERO
     with np.errstate(all="ignore"):
-        for x, weight in (_counts if law.is_discrete else _quantiles)(law, ends):
-            total, mass = total + op.scale(weight, f(x)), mass + weight
+        return _summed(_counts(law, ends), f) if law.is_discrete else _outwards(law, ends, f)
+
+
+def _summed(points: Points, f: Function) -> tuple[Expression, Expression]:
+    total = mass = ZERO
+    for x, weight in points:
+        total, mass = total + op.scale(weight, f(x)), mass + weight
     return total, mass
+
+
+def _outwards(law: Law, ends: list[Expression], f: Function) -> tuple[Expression, Expression]:
+    """The bulk, and then the tails for as long as they add to it: for ever, if it is infinite."""
+    total, mass = _summed(_quantiles(law, ends, 0, _SHELL, _NODES), f)
+    for near in range(_SHELL, _FARTHEST + 1, _SHELL):
+        probe = _summed(_quantiles(law, ends, near, near + 1, 1), f)[0]
+        matters = abs(probe) > _NEGLIGIBLE * abs(total)
+        if near == _FARTHEST or not np.any(matters.detail):
+            break
+        total = total + _summed(_quantiles(law, ends, near, near + _SHELL, _NODES), f)[0]
+    return op.where(matters, probe * inf, total), mass
 
 
 def _counts(law: Law, ends: list[Expression]) -> Points:
@@ -113,8 +142,8 @@ def _counts(law: Law, ends: list[Expression]) -> Points:
     yield constant(nan), left > enough
 
 
-def _quantiles(law: Law, ends: list[Expression]) -> Points:
-    """Gauss–Legendre nodes on the scale of Normal scores, where tails are short."""
+def _quantiles(law: Law, ends: list[Expression], near: float, far: float, count: int) -> Points:
+    """Gauss–Legendre nodes on the scale of Normal scores, from near to far on both sides."""
     assert law.family.scipy is not None
     axes = ordered(*(x.axes for x in (*law.arguments.values(), *ends)))
     frozen = law.family.scipy(stats, **{name: x.array(axes) for name, x in law.arguments.items()})
@@ -122,15 +151,15 @@ def _quantiles(law: Law, ends: list[Expression]) -> Points:
     for end in ends:
         below, above = (tail(end).array(axes) for tail in (law.log_below, law.log_above))
         scores.append(np.where(below < above, special.ndtri_exp(below), -special.ndtri_exp(above)))
-    least = np.minimum(scores[-1], 0) - _FARTHEST
-    most = np.maximum(scores[0], 0) + _FARTHEST
-    scores = [np.clip(score, least, most) for score in scores]
-    for low, high in pairwise(scores):
-        for node, weight in zip(_NODES, _WEIGHTS, strict=True):
-            z = (low + high + node * (high - low)) / 2
-            if law.family.name == "Normal":
-                x = law.arguments["mu"] + law.arguments["sigma"] * constant(z, axes)
-            else:
-                tail = special.ndtr(-np.abs(z))
-                x = constant(np.where(z < 0, frozen.ppf(tail), frozen.isf(tail)), axes)
-            yield x, constant(weight * (high - low) / 2 * stats.norm.pdf(z), axes)
+    least, most = np.minimum(scores[-1], 0), np.maximum(scores[0], 0)
+    shells = [(least - far, least - near), (most + near, most + far)]
+    for shell in shells if near else [(least - far, most + far)]:
+        for low, high in pairwise(np.clip(score, *shell) for score in scores):
+            for node, weight in zip(*np.polynomial.legendre.leggauss(count), strict=True):
+                z = (low + high + node * (high - low)) / 2
+                if law.family.name == "Normal":
+                    x = law.arguments["mu"] + law.arguments["sigma"] * constant(z, axes)
+                else:
+                    tail = special.ndtr(-np.abs(z))
+                    x = constant(np.where(z < 0, frozen.ppf(tail), frozen.isf(tail)), axes)
+                yield x, constant(weight * (high - low) / 2 * stats.norm.pdf(z), axes)

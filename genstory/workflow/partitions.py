@@ -22,7 +22,7 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axis, without
 from genstory.algebra.expression import Expression, postorder
 from genstory.data.read import as_table
-from genstory.data.table import Table
+from genstory.data.table import ROW_WEIGHT, Table
 from genstory.errors import DataError, GenstoryError, Notice, counted, listed
 from genstory.fitted import Fitted
 from genstory.model.bind import bind
@@ -34,11 +34,10 @@ from genstory.progress import progress
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.workflow.scene import lagged_symbols
-from genstory.workflow.values import row_axis
+from genstory.workflow.values import own_functions, row_axis
 
 type Monomials = frozenset[frozenset[tuple[int, int]]]  # each a set of (data node, power)
 
-WEIGHT = "row_weight"
 MOST_SUMS = 2_000
 _BLOCK = 20_000  # rows whose monomials are held at once
 _ONE: Monomials = frozenset([frozenset()])
@@ -62,7 +61,7 @@ def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> t
     anchors = _anchors(script, parts)
     reduce = partial(_reduced_partition, script, anchors)
     if isinstance(data, str | os.PathLike):
-        kept, read = anchors[:0].assign(**{WEIGHT: 0.0}), 0
+        kept, read = anchors[:0].assign(**{ROW_WEIGHT: 0.0}), 0
         with progress("Reading", len(parts), shown) as advance:
             for part in parts:
                 own, count = reduce(part())
@@ -74,7 +73,7 @@ def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> t
         found = dask.compute(*(dask.delayed(reduce)(part.__self__) for part in parts))
         kept = _reduced(script, anchors, pd.concat([own for own, _ in found]))
         read = sum(count for _, count in found)
-    used = round(float(kept[WEIGHT].sum()))
+    used = round(float(kept[ROW_WEIGHT].sum()))
     message = (
         f"{counted(used, 'row')} in {counted(len(parts), 'partition')} were reduced to "
         f"{counted(len(kept), 'weighted row')} with the same sufficient statistics."
@@ -94,14 +93,10 @@ def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> t
         _weighted_text(script, model),
         script.constants,
         script.labels,
-        _own_functions(script),
+        own_functions(script),
         script.families,
     )
     return weighted, Table(makers, notices)
-
-
-def _own_functions(script: Script) -> dict[str, Any]:
-    return {function.name: function.build for function in script.functions.values()}
 
 
 def _wanted(script: Script, headers: Sequence[str]) -> list[str]:
@@ -174,15 +169,15 @@ def _reduced_partition(
                 fix=_REMEDY,
             )
         complete = rows.dropna(subset=[h for headers in model.headers.values() for h in headers])
-    return _reduced(script, anchors, complete.assign(**{WEIGHT: 1.0})), len(rows)
+    return _reduced(script, anchors, complete.assign(**{ROW_WEIGHT: 1.0})), len(rows)
 
 
 def _reduced(script: Script, anchors: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     if rows.empty:
         return rows
-    every = pd.concat([rows.drop(columns=WEIGHT), anchors], ignore_index=True)
+    every = pd.concat([rows.drop(columns=ROW_WEIGHT), anchors], ignore_index=True)
     strata, atoms, monomials = _sums(bind(script, as_table(every)), len(every))
-    weights, kept = rows[WEIGHT].to_numpy(dtype=float, copy=True), []
+    weights, kept = rows[ROW_WEIGHT].to_numpy(dtype=float, copy=True), []
     order = np.argsort(strata[: len(rows)], kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
         own = members[:0]
@@ -194,7 +189,7 @@ def _reduced(script: Script, anchors: pd.DataFrame, rows: pd.DataFrame) -> pd.Da
             own = own[weights[own] > 0]
         kept.append(own)
     places = np.sort(np.concatenate(kept))
-    return rows.iloc[places].assign(**{WEIGHT: weights[places]})
+    return rows.iloc[places].assign(**{ROW_WEIGHT: weights[places]})
 
 
 def _refusal(why: str) -> GenstoryError:
@@ -339,7 +334,7 @@ def _eliminated(points: Array, weights: Array) -> Array:
 
 
 def _weighted_text(script: Script, model: BoundModel) -> str:
-    weight = tree.Call("weighted", (tree.Name(WEIGHT),))
+    weight = tree.Call("weighted", (tree.Name(ROW_WEIGHT),))
     starts, lines = {draw.span.start for draw in model.observed}, list[tree.Statement]()
     for line in script.statements:
         if not isinstance(line, tree.DrawStatement):

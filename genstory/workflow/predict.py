@@ -157,12 +157,10 @@ def _summarised(piece: Piece, tails: tuple[float, float]) -> dict[str, Array]:
         mean_low, mean_high = np.quantile(means, tails, axis=0)
         if means is values:  # a spread of values is no interval for their mean
             mean_low = mean_high = np.where(low == high, low, np.nan)
-        numeric = {"mean": means.mean(axis=0), "mean_low": mean_low, "mean_high": mean_high}
-        return (
-            numeric
-            | {"sd": values.std(axis=0), "median": median, "low": low, "high": high}
-            | columns
-        )
+        mean = means.mean(axis=0)
+        spread = np.where(np.isfinite(mean), values.std(axis=0), np.abs(mean))
+    numeric = {"mean": mean, "mean_low": mean_low, "mean_high": mean_high, "sd": spread}
+    return numeric | {"median": median, "low": low, "high": high} | columns
 
 
 def scene_for(

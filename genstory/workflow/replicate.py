@@ -1,6 +1,6 @@
 """The three answers for each of many data sets: together where that is safe, else one by one."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -13,6 +13,7 @@ from genstory.algebra.expression import postorder, symbols_in
 from genstory.exact.solve import solve
 from genstory.inference.estimate import estimate
 from genstory.inference.posterior import Settings, posterior
+from genstory.inference.solution import Kind
 from genstory.model.bound import BoundModel, Quantity
 from genstory.model.script import Script
 from genstory.results import HAS_A_VALUE
@@ -118,16 +119,24 @@ def answers(
     if fast and sets.rows is not None and not is_exact and is_batchable(sets.model):
         left = ~_together(sets, kind, start, tails, rng, found)
     seen: dict[Hashable, Answers] = {}
+    named = _by_name(sets.model, start)
     for place in np.flatnonzero(left).tolist():
         key = sets.key(place)
         if key not in seen:
-            seed = int(rng.integers(2**31))
-            seen[key] = answer(sets.script, sets.model_at(place), kind, tails, seed, fast)
-        found.numbers[:, place], found.statuses[place] = (
-            seen[key].numbers[:, 0],
-            seen[key].statuses[0],
-        )
+            settings = Settings(
+                _DRAWS, _CHAINS, int(rng.integers(2**31)), fast=fast, progress=False
+            )
+            seen[key] = answer(sets.script, sets.model_at(place), kind, tails, settings, named)
+        found.numbers[:, place] = seen[key].numbers[:, 0]
+        found.statuses[place] = seen[key].statuses[0]
     return found
+
+
+def _by_name(model: BoundModel, values: Values) -> dict[str, Array]:
+    """The continuous parameters that have a value, in the form of `start=`."""
+    free = (u for u in model.parameters if not (u.is_discrete or u.is_hidden))
+    arrays = {u.name: values[u.symbol].array(u.axes) for u in free if u.symbol in values}
+    return {name: array for name, array in arrays.items() if np.isfinite(array).all()}
 
 
 def _together(
@@ -141,10 +150,9 @@ def _together(
     """Fills in the data sets that can be verified, and says which."""
     model, wanted = sets.model, estimands(sets.model)
     assert sets.rows is not None
+    # Without priors it may be improper, which only the full path tells.
     if kind == "posterior" and not all(has_prior(model, u) for u in model.unknowns):
-        return np.zeros(
-            sets.count, dtype=bool
-        )  # it may be improper, which only the full path tells
+        return np.zeros(sets.count, dtype=bool)
     batch = Batch(model, sets.rows, sets.count, kind)
     given = all(unknown.symbol in start for unknown in model.unknowns)
     peaks = batch.climb(
@@ -174,16 +182,15 @@ def answer(
     model: BoundModel,
     kind: str,
     tails: tuple[float, float],
-    seed: int,
-    fast: bool = True,
-    settings: Settings | None = None,
+    settings: Settings,
+    start: Mapping[str, Any] | None,
 ) -> Answers:
     """One data set's answer, by the same code as a fit's."""
     wanted = estimands(model)
     if kind == "posterior":
-        own = settings or Settings(_DRAWS, _CHAINS, seed, fast=fast, progress=False)
-        return _exact(script, model, tails) or _sampled(model, tails, own)
-    found = estimate(model, "mle" if kind == "mle" else "map", None, fast, through_pymc=False)
+        return _exact(script, model, tails) or _sampled(model, tails, settings)
+    which: Kind = "mle" if kind == "mle" else "map"
+    found = estimate(model, which, start, settings.fast, through_pymc=False)
     statuses = _flat(found.element_status, wanted).astype(object)
     values = np.where(np.isin(statuses, HAS_A_VALUE), _flat(found, wanted), np.nan)
     return Answers(_wald(values, _flat(found.se, wanted), tails), statuses)

@@ -213,7 +213,12 @@ class _Teller:
     def _drawn(self, source: Expression, rng: np.random.Generator) -> Expression:
         line, gap = at_values(self.window.draws[source], self.reader), self.gaps[source]
         particles = self.particles if source in self.upstream else ()
-        return self._completed(source, line, sample(line, (*self.lead, *particles), rng), gap)
+        evenly = particles[0] if particles else None
+        is_one_law = not any(self.scene.batch in x.axes for x in line.inputs())
+        if evenly is None and is_one_law and self.request.summarise:
+            evenly = self.scene.batch
+        x = sample(line, (*self.lead, *particles), rng, evenly)
+        return self._completed(source, line, x, gap)
 
     def _completed(
         self, source: Expression, line: Draw, x: Expression, gap: Expression

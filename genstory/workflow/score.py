@@ -67,6 +67,8 @@ def score(
                 found[using] = {"log_loss": nan, "note": error.message}
                 continue
             found[using] = _averages(losses, errors, weights, bool(class_labels(scene.model, draw)))
+            if _has_bounds(scene, axis, draw) and "rmse" in found[using]:
+                found[using] |= {"rmse": nan, "note": "a censored row has no value to be near."}
             if (broken := np.isnan(losses) & (weights > 0)).any():
                 found[using]["note"] = no_number(
                     fitted, using, name, int(broken.argmax()) + 1
@@ -75,6 +77,15 @@ def score(
     if "note" in table:
         table["note"] = table.pop("note").fillna("")
     return table.rename_axis(index="using", columns=name)
+
+
+def _has_bounds(scene: Scene, axis: Axis, draw: Draw) -> bool:
+    """Whether some new row holds only a bound on a value that is predicted uncensored."""
+    if not draw.censoring or draw.censoring.limits:
+        return False
+    flags = op.substitute(draw.censoring.left + draw.censoring.right, scene.values)
+    by_row = op.largest(flags, without(flags.axes, (axis,))).array((axis,))
+    return bool(by_row[scene.first[axis] :].any())
 
 
 def _averages(

@@ -26,7 +26,15 @@ from genstory.workflow.groups import completed
 from genstory.workflow.options import count_of, seed_of
 from genstory.workflow.scene import Scene, lagged_symbols, refuse_circular, solved
 from genstory.workflow.standins import checked_columns, default_columns, stand_ins
-from genstory.workflow.values import Values, batch_axis, decoded, is_whole, row_axis, table_of
+from genstory.workflow.values import (
+    Values,
+    batch_axis,
+    decoded,
+    is_whole,
+    row_axis,
+    table_of,
+    text_labels,
+)
 
 _MOST_PASSES = 6
 
@@ -172,6 +180,15 @@ def _inputs(script: Script, table: Table, n: int | None) -> tuple[dict[str, Colu
     return columns, max(lengths) if n is None else count_of("n", n)
 
 
+def _unit_weights(script: Script, inputs: Mapping[str, Column], n: int) -> dict[str, Column]:
+    """A column of weights that is not given is all ones: each row is one observation."""
+    lines = written_lines(script)
+    taken = {*inputs, *script.constants, *(line.name for line in lines)}
+    weights = (node for line in lines for node in line.modifiers.get("weighted", {}).values())
+    names = (node.name for node in weights if isinstance(node, tree.Name))
+    return {name: Column(name, np.ones(n)) for name in names if name not in taken}
+
+
 def simulator(
     script: Script,
     n: int | None,
@@ -182,6 +199,7 @@ def simulator(
     given, table = _given(script, values), as_table({} if data is None else data)
     inputs, n = _inputs(script, table, n)
     inputs = {name: column for name, column in inputs.items() if name not in given}
+    inputs |= _unit_weights(script, inputs, n)
     names = (
         default_columns(script, list(given), table)
         if columns is None
@@ -302,6 +320,6 @@ def _plain_values(model: BoundModel, values: Values) -> dict[str, Any]:
             array = op.substitute(quantity.value, values).array((batch, *quantity.axes))[0]
             labels = model.coordinate(quantity.axes[0]) if quantity.axes else ()
             named = any(feed.labels == labels for feed in model.feeds)
-            entries = array.tolist()
+            entries = decoded(array, text_labels(model, quantity.name)).tolist()
             found[quantity.name] = dict(zip(labels, entries, strict=True)) if named else entries
     return found

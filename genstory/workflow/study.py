@@ -15,7 +15,7 @@ from genstory.colours import TITLES
 from genstory.data.read import as_table
 from genstory.errors import GenstoryError, Notice, StoryError, counted, listed
 from genstory.model.bind import bind
-from genstory.model.bound import BoundModel, Quantity
+from genstory.model.bound import BoundModel, Draw, Quantity
 from genstory.model.script import Script
 from genstory.names import Named
 from genstory.workflow import figures
@@ -81,7 +81,7 @@ class Study(Record):
 def _measures(rows: pd.DataFrame) -> dict[str, float]:
     errors = (rows["estimate"] - rows["truth"]).dropna()
     covered = ((rows["low"] <= rows["truth"]) & (rows["truth"] <= rows["high"])).astype(float)
-    has_intervals = rows["estimator"].iloc[0] in ANSWERS and len(errors)
+    has_intervals = rows["low"].notna().any()
     spread = (errors - errors.mean()) ** 2 * len(errors) / max(len(errors) - 1, 1)
     terms = {"bias": errors, "variance": spread, "mse": errors**2}
     found: dict[str, float] = {}
@@ -100,11 +100,11 @@ class Source:
     @classmethod
     def of(cls, teller: Simulator, seed: int) -> "Source":
         for draw in teller.model.observed:
-            if symbols_in(draw.weight):
+            if symbols_in(draw.weight) and not _counts_once(teller.model, draw):
                 raise StoryError(
                     "a simulated row is one observation, and this line would count it many times.",
                     draw.span,
-                    fix="Remove weighted(…), and ask for as many rows as there are observations.",
+                    fix="Leave the weights out of data, and ask for a row for each observation.",
                 )
         own, values = teller.settled([seed])
         real = bind(teller.script, table_of(own.drawn_columns(values, 1, 0)), checked=False)
@@ -143,6 +143,11 @@ class Source:
         rows = {x: values[x] for x in teller.model.rows} if self.is_shared else None
         sets = DataSets(teller.script, teller.model, count, rows, None if rows else rebound)
         return sets, values, frame
+
+
+def _counts_once(model: BoundModel, draw: Draw) -> bool:
+    weight = op.substitute(draw.weight, model.rows)
+    return weight.is_constant and bool(np.isin(weight.detail, (0, 1)).all())
 
 
 def _constants(model: BoundModel) -> list[Array]:

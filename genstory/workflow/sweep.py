@@ -1,9 +1,9 @@
 """Follow the three answers as a constant changes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -96,11 +96,10 @@ def _at_value(
     kinds: Sequence[str],
     tails: tuple[float, float],
     settings: Settings,
+    start: Mapping[str, Any] | None,
 ) -> dict[str, Answers]:
     model = bind(script, table_of(columns), penalty)
-    return {
-        k: answer(script, model, k, tails, settings.seed, settings.fast, settings) for k in kinds
-    }
+    return {kind: answer(script, model, kind, tails, settings, start) for kind in kinds}
 
 
 def sweep(
@@ -111,6 +110,7 @@ def sweep(
     *,
     answers: str | Sequence[str] = ANSWERS,
     penalty: str | None = None,
+    start: Mapping[str, Any] | None = None,
     prob: float = 0.95,
     draws: int = 500,
     chains: int = 4,
@@ -136,7 +136,8 @@ def sweep(
     model = bind(scripts[0], table, penalty)
     columns = used_columns(model, table)
     tasks = [
-        (partial(_at_value, own, columns, penalty, kinds, tails, settings), 1) for own in scripts
+        (partial(_at_value, own, columns, penalty, kinds, tails, settings, start), 1)
+        for own in scripts
     ]
     results = run_tasks(f"Sweeping {name}", tasks, executor, progress)
     if len({result[kinds[0]].statuses.shape for result in results}) > 1:

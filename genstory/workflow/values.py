@@ -16,6 +16,7 @@ from genstory.errors import GenstoryError
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel, Draw, Unknown, dimension_name
 from genstory.model.columns import match_columns, read_column
+from genstory.model.script import Script
 
 type Values = dict[Expression, Expression]
 
@@ -114,6 +115,12 @@ def class_labels(model: BoundModel, draw: Draw) -> tuple[Label, ...] | None:
     return layout(model, draw.symbol)[1] if draw.law.family.labelled else None
 
 
+def text_labels(model: BoundModel, name: str) -> tuple[Label, ...] | None:
+    """The labels of an unknown that results report by position, since they are not numbers."""
+    labels = next((u.labels for u in model.unknowns if u.name == name), None)
+    return labels if any(isinstance(label, str) for label in labels or ()) else None
+
+
 def decoded(codes: Array, labels: tuple[Label, ...] | None, is_whole: bool = False) -> Array:
     """Values as the user knows them: labels for positions, and integers for counts."""
     known = np.isfinite(codes)
@@ -133,6 +140,11 @@ def element_names(model: BoundModel, name: str, axes: Axes) -> list[str]:
     """`w[age]`, `w[height]`, … in the order of a flattened array."""
     cells = product(*(model.coordinate(axis) for axis in axes))
     return [f"{name}[{', '.join(map(str, cell))}]" if axes else name for cell in cells]
+
+
+def own_functions(script: Script) -> dict[str, Any]:
+    """In the form of `functions=`."""
+    return {function.name: function.build for function in script.functions.values()}
 
 
 def table_of(columns: Mapping[str, Column]) -> Table:

@@ -35,3 +35,11 @@ def test_a_classifier_takes_named_columns_and_text_labels():
     ours, theirs = clone(ours).fit(frame, labels), LogisticRegression(tol=1e-10).fit(frame, labels)
     np.testing.assert_allclose(ours.predict_proba(frame), theirs.predict_proba(frame), atol=1e-6)
     assert ours.predict(frame).tolist() == theirs.predict(frame).tolist()
+
+
+@pytest.mark.parametrize("classes", [("0", "1"), (" a", "b ")])
+def test_classes_come_back_as_they_were_spelled(classes):
+    labels = np.where(Y > 0, *classes)
+    ours = StoryClassifier("w ~ Normal(0, 1); y ~ Bernoulli(sigmoid(w·x + b))", **QUICK)
+    theirs = LogisticRegression(tol=1e-10).fit(X, labels)
+    assert ours.fit(X, labels).predict(X).tolist() == theirs.predict(X).tolist()

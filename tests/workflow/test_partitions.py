@@ -117,3 +117,9 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_lost(rows, tmp_path
         assert run(fatal, client).equals(run(mean))
         assert marker.exists()
         assert_least_squares(gs.Story(REGRESSION).mle(dataframe.from_pandas(rows, 4)), rows)
+
+
+def test_the_reduced_rows_are_not_plotted_as_the_data(folder):
+    fit = gs.Story("k ~ Poisson(r)").fit(folder, 1, draws=20, chains=1)
+    with pytest.raises(gs.GenstoryError, match="needs the rows"):
+        fit.plot("predictive")

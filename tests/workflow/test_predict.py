@@ -260,3 +260,33 @@ def test_a_joint_draw_and_a_series_with_a_gap_at_its_end():
 def test_a_series_of_differences_is_forecast_in_levels_too():
     fit = quick("y[t] - y[t-1] ~ Normal(c, 1)", {"y": [0, 2, 3, 6]})
     assert_mean(fit.predict(2, using="mle").summary().loc["y", "mean"], [8, 10], [1, 2**0.5])
+
+
+@pytest.mark.parametrize(
+    ("line", "mean"),
+    [
+        ("log(y) ~ Normal(m, 7)", np.exp(7**2 / 2)),
+        ("y ~ Cauchy(m, 1) truncated(0, inf)", np.inf),
+        ("log(y) ~ StudentT(3, m, 1)", np.inf),
+        ("1/y ~ Normal(m, 1)", np.nan),
+    ],
+)
+def test_a_mean_takes_in_the_far_tail(line, mean):
+    fit = gs.Story(f"m ~ Normal(0, 1); {line}").fit({"y": [0.5, 2]}, 1, draws=20, chains=1)
+    np.testing.assert_allclose(fit.predict(1, "mle").summary()["mean"], mean, rtol=1e-6)
+
+
+def test_a_cause_is_found_from_its_effect_without_bias():
+    fit = quick("x ~ Normal(0, 1); y ~ Normal(b*x, 1)", {"x": [1, 2], "y": [2, 4]})
+    cause = stats.norm(2 * 4 / 5, 5**-0.5)  # at b = 2, given y = 4
+    found = fit.predict({"y": [4]}, "mle").summary().loc["x"].iloc[0]
+    assert found[["mean_low", "mean_high"]].tolist() == pytest.approx([cause.mean()] * 2, abs=0.02)
+    loss = fit.score({"x": [1], "y": [4]}, target="x").loc["mle", "log_loss"]
+    assert loss == pytest.approx(-cause.logpdf(1), abs=1e-3)
+
+
+def test_a_bound_has_a_log_loss_and_no_error():
+    rows = {"t": [1, 2, 5], "alive": [0, 0, 1]}
+    scores = quick("r ~ Gamma(2, 1); t ~ Exponential(r) censored(right_if=alive)", rows).score(rows)
+    assert scores.loc["mle", "log_loss"] == pytest.approx((2 - 2 * np.log(2 / 8)) / 3)
+    assert scores["rmse"].isna().all()

@@ -190,3 +190,29 @@ def test_the_sampler_is_calibrated_on_the_gallery(name, inputs):
     example = gs.example(name)
     data = example.data[inputs] if inputs else None
     assert gs.calibrate(example.story, 15, 50, data=data, draws=200, seed=1).passed
+
+
+def test_resamples_and_sweeps_stay_on_the_peak_that_needed_a_start():
+    x = np.linspace(0, 10, 40)
+    rows = {"x": x, "y": np.sin(7.3 * x) + 0.2 * np.random.default_rng(0).normal(size=40)}
+    story = gs.Story("y ~ Normal(sin(w*x), s)", constants={"s": 0.2})
+    fit = story.fit(rows, 1, start={"w": 7.3}, draws=20, chains=1)
+    resampled = fit.bootstrap(6, answers="mle", seed=1).estimates
+    swept = story.sweep(rows, "s", [0.2, 1], answers="mle", start={"w": 7.3}).summary()
+    for found in (resampled, swept):  # the next peak is 0.7 away
+        np.testing.assert_allclose(found, 7.3, atol=0.1)
+
+
+def test_an_estimate_that_never_has_an_interval_has_no_coverage():
+    found = gs.study("x ~ Uniform(0, top)", {"top": 2}, 5, 3, answers="mle", seed=1).summary()
+    assert found["coverage"].isna().all()
+    assert (found["bias"] < 0).all()
+
+
+def test_a_story_of_frequencies_is_told_one_observation_a_row():
+    story = gs.Story("k ~ Poisson(rate) weighted(n)")
+    rows = story.simulate(20, {"rate": 3}, seed=1)
+    assert story.mle(rows)["rate"] == pytest.approx(rows["k"].mean())
+    means = {"mean": lambda rows: rows["k"].mean()}
+    found = gs.study(story, {"rate": 3}, 20, 5, answers="mle", statistics=means, seed=1).estimates
+    np.testing.assert_allclose(*(own["estimate"] for _, own in found.groupby("estimator")))
