@@ -15,8 +15,10 @@ import pandas as pd
 
 from genstory.errors import GenstoryError, listed, printable, suggestion
 from genstory.names import canonical
-from genstory.report.summary import summary
+from genstory.report.elements import elements_of, is_per_row, quantities
+from genstory.report.summary import summary, summary_of
 from genstory.report.words import number
+from genstory.workflow.values import text_labels
 
 if TYPE_CHECKING:
     from genstory.fitted import Fitted
@@ -37,9 +39,18 @@ _LATEX = {c: "\\" + c for c in "#$%&_{}"} | {
     "]": "{]}",
     "*": "{*}",
     "-": "{-}",
-    "−": "$-$",
-    "·": r"$\cdot$",
 }
+_MATHEMATICS = {
+    "−": "-",
+    "·": r"\cdot",
+    "×": r"\times",
+    "√": r"\surd",
+    "∞": r"\infty",
+    "≤": r"\leq",
+    "≥": r"\geq",
+    "²": "^2",
+    "³": "^3",
+} | {letter: "\\" + canonical(letter) for letter in _GREEK}
 
 
 def export(fitted: "Fitted", form: str) -> str:
@@ -103,12 +114,18 @@ def _json(fitted: "Fitted") -> str:
 
 def _rounded(fitted: "Fitted", text: Callable[[str], str]) -> tuple[list[list[str]], list[bool]]:
     """The heading and the rows as they are typeset, and which columns hold numbers."""
-    table = summary(fitted, PROB).reset_index()
+    every = quantities(fitted.model)
+    shown = [quantity for quantity in every if not is_per_row(quantity)] or every
+    elements = [element for own in shown for element in elements_of(fitted.model, own)]
+    table = summary_of(fitted, elements, PROB).reset_index()
     dull = [c for c in ("mle_status", "map_status", "exact") if table[c].isin(["ok", ""]).all()]
     table = table.drop(columns=dull)
 
     def cell(row: dict[str, Any], column: str) -> str:
-        value = row[column]
+        value, labels = row[column], text_labels(fitted.model, row["parameter"].partition("[")[0])
+        if labels and column in (*_SPREADS, "sd"):  # a label has no mean
+            is_label = column in ("mle", "map") and not isnan(value)
+            value = str(labels[int(value)]) if is_label else ""
         if isinstance(value, str) or isnan(value):
             return text(printable(value)) if isinstance(value, str) else ""
         fixed = {"r_hat": f"{value:.2f}", "ess": f"{value:.0f}"}
@@ -149,7 +166,7 @@ def _latex(fitted: "Fitted") -> str:
 
 
 def _latex_text(text: str) -> str:
-    return "".join(f"$\\{canonical(c)}$" if c in _GREEK else _LATEX.get(c, c) for c in text)
+    return "".join(f"${_MATHEMATICS[c]}$" if c in _MATHEMATICS else _LATEX.get(c, c) for c in text)
 
 
 _FORMS: dict[str, Callable[["Fitted"], str]] = {

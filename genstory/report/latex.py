@@ -19,8 +19,6 @@ _SIGNS = {
     "!=": r"\neq",
     "<=": r"\leq",
     ">=": r"\geq",
-    "<": r"\lt",
-    ">": r"\gt",
     "·": r"\cdot",
     "and": r"\land",
     "or": r"\lor",
@@ -30,8 +28,8 @@ _ESCAPES = {c: "\\" + c for c in "#$%&_{}"} | {
     "\\": r"\backslash ",
     "^": r"{\wedge}",
     "~": r"{\sim}",
-    "<": r"{\lt}",
-    ">": r"{\gt}",
+    "<": "{<}",
+    ">": "{>}",
     " ": r"\ ",
     "-": r"\text{-}",
     "`": r"\text{'}",
@@ -53,13 +51,20 @@ def story_latex(script: Script) -> str:
 
 
 def _escaped(text: str) -> str:
-    return "".join(_ESCAPES.get(character, character) for character in printable(text))
+    return "".join(map(_character, printable(text)))
+
+
+def _character(character: str) -> str:
+    if character.isascii():
+        return _ESCAPES.get(character, character)
+    spelled = canonical(character)
+    return f"{{\\{spelled}}}" if spelled in _GREEK else f"\\text{{{character}}}"
 
 
 def _word(text: str) -> str:
     if text in _GREEK:
         return f"\\{text}"
-    return text if text.isalnum() and (len(text) == 1 or text.isdigit()) else _upright(text)
+    return text if re.fullmatch("[A-Za-z]|[0-9]+", text) else _upright(text)
 
 
 def _upright(text: str) -> str:
@@ -140,6 +145,11 @@ def _binary(node: Binary) -> str:
         return f"\\frac{{{_latex(node.left)}}}{{{_latex(node.right)}}}"
     if node.operator == "^":
         return f"{_base(node.left)}^{{{_latex(node.right)}}}"
+    match node:  # 0 < phi < 1, which the parser splits in two
+        case Binary(
+            "and", Binary("<" | "<=", _, middle) as low, Binary("<" | "<=" as sign, same, end)
+        ) if same == middle:
+            return f"{_latex(low)} {_SIGNS.get(sign, sign)} {_operand(end, precedence(low) + 1)}"
     level = precedence(node)
     left = _operand(node.left, level + (node.operator in tree.COMPARISONS))
     right = _operand(node.right, level + 1)

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,8 +10,6 @@ import numpy as np
 import xarray as xr
 
 from genstory.algebra.axes import Array
-from genstory.data.text import read_bytes, source_name
-from genstory.data.writing import write_whole
 from genstory.errors import GenstoryError
 from genstory.report.plain import Arrays, from_plain, to_plain
 
@@ -23,11 +20,9 @@ _FORMAT_KEY = "genstory_format"
 _SEAL = b"\ngenstory sha256 "
 _SEAL_SIZE = len(_SEAL) + 64
 
-type Path = str | os.PathLike[str]
 
-
-def write_file(path: Path, idata: xr.DataTree, record: Mapping[str, Any]) -> None:
-    """The record holds what `to_plain` takes."""
+def packed(idata: xr.DataTree, record: Mapping[str, Any]) -> list[bytes | memoryview]:
+    """The file, in parts. The record holds what `to_plain` takes."""
     groups, changes = {}, {}
     for node in idata.subtree:
         groups[node.path], changes[node.path] = _storable(node.to_dataset(inherit=False))
@@ -40,11 +35,10 @@ def write_file(path: Path, idata: xr.DataTree, record: Mapping[str, Any]) -> Non
     )
     # Made in memory, since HDF5 does not survive a disk that fills up under it.
     contents = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf")
-    write_whole(path, [contents, _seal(contents)])
+    return [contents, _seal(contents)]
 
 
-def read_file(path: Path) -> tuple[xr.DataTree, dict[str, Any]]:
-    raw, source = read_bytes(path), source_name(path)
+def unpacked(raw: bytes, source: str) -> tuple[xr.DataTree, dict[str, Any]]:
     if raw[-_SEAL_SIZE:] != _seal(memoryview(raw)[:-_SEAL_SIZE]):
         raise _refusal(raw, source)
     if (found := _format_of(raw)) != FORMAT:

@@ -15,6 +15,8 @@ import numpy as np
 from genstory.algebra.axes import ROW, Axis
 from genstory.data.fields import factorise
 from genstory.data.table import Column, Table
+from genstory.data.text import read_bytes, source_name
+from genstory.data.writing import write_whole
 from genstory.errors import GenstoryError, Notice, listed
 from genstory.exact.solve import solve
 from genstory.fitted import Fitted
@@ -26,10 +28,12 @@ from genstory.model.bound import BoundModel
 from genstory.model.labelling import read_values
 from genstory.model.script import Script
 from genstory.names import Named, canonical
-from genstory.report.netcdf import Path, read_file, write_file
+from genstory.report.netcdf import packed, unpacked
 from genstory.results import Check, Estimate
+from genstory.workflow.values import own_functions
 
 type Record = dict[str, Any]
+type Path = str | os.PathLike[str]
 
 _SETTINGS = ("draws", "chains", "seed", "sampler", "fast")
 _BY_NAME = ("point", "se", "element_status", "latents")
@@ -37,6 +41,21 @@ _TOTALS = ("log_likelihood", "parameter_count", "observation_count", "covariance
 
 
 def save_fit(fitted: Fitted, path: Path) -> None:
+    write_whole(path, _contents(fitted))
+
+
+def pickled(fitted: Fitted) -> tuple[bytes, Record]:
+    """The saved file and the story's own code, which is all that a pickle of a fit need hold."""
+    functions = own_functions(fitted.script)
+    return b"".join(_contents(fitted)), {"functions": functions, "families": fitted.script.families}
+
+
+def unpickled(raw: bytes, options: Record, make_story: Callable[..., Any]) -> Fitted:
+    idata, record = unpacked(raw, "the pickle")
+    return _rebuilt(record, idata, "the pickle", make_story, options)
+
+
+def _contents(fitted: Fitted) -> list[bytes | memoryview]:
     script, model = fitted.script, fitted.model
     used = dict.fromkeys(header for headers in model.headers.values() for header in headers)
     record = {
@@ -57,7 +76,7 @@ def save_fit(fitted: Fitted, path: Path) -> None:
         "methods": fitted.methods,
         "versions": dict(fitted.versions),
     }
-    write_file(path, fitted.idata, record)
+    return packed(fitted.idata, record)
 
 
 def load_fit(path: Path, make_story: Callable[..., Any], **options: Any) -> Fitted:
@@ -65,7 +84,7 @@ def load_fit(path: Path, make_story: Callable[..., Any], **options: Any) -> Fitt
     if not isinstance(path, str | os.PathLike):
         raise GenstoryError(f"a {type(path).__name__} is not a path.", fix="Give a file's name.")
     try:
-        idata, record = read_file(path)
+        idata, record = unpacked(read_bytes(path), source_name(path))
         return _rebuilt(record, idata, os.fspath(path), make_story, options)
     except GenstoryError:
         raise

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from genstory.algebra.axes import shape_of
-from genstory.errors import counted
+from genstory.errors import counted, listed
 from genstory.report.elements import (
     Element,
     all_draws,
+    draws_of,
     elements_of,
     estimated,
     is_latent,
@@ -21,6 +22,7 @@ from genstory.report.elements import (
 from genstory.report.summary import summary_of
 from genstory.report.words import element_label, number, percent
 from genstory.results import HAS_A_VALUE, Estimate
+from genstory.workflow.values import text_labels
 
 if TYPE_CHECKING:
     from genstory.fitted import Fitted
@@ -64,11 +66,34 @@ def fit_sheet(fitted: "Fitted", most: int = MOST_ELEMENTS, prob: float = 0.95) -
     level = f"{percent(prob)} interval"
     header = ("", "MLE", "se", "MAP", "mean", "sd", level, "r_hat", "ess", "exact posterior")
     width = len(header) - (not any(table["exact"]))
-    rows = tuple(cells[e][:width] if isinstance(e, Element) else (e,) for e in entries)
-    words = {*table["mle_status"], *table["map_status"]} | {"improper" * (False in proper.values())}
+    rows = tuple(
+        row[:width]
+        for entry in entries
+        for row in (
+            _in_labels(fitted, entry, cells[entry]) if isinstance(entry, Element) else [(entry,)]
+        )
+    )
+    numeric = table.loc[[not text_labels(fitted.model, element.name) for element in elements]]
+    words = {*numeric["mle_status"], *numeric["map_status"]}
+    words |= {"improper"} if False in proper.values() else set()
     interval = f"The mean, the sd and the {level} (equal-tailed) are the posterior's."
     key = (*[interval] * any(proper.values()), *_explained(words))
     return Sheet(header[:width], rows, frozenset({0, len(header) - 1}), key)
+
+
+def _in_labels(fitted: "Fitted", element: Element, row: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """The row; for an unknown that is a label, with words, and chances in place of a mean."""
+    labels, draws = text_labels(fitted.model, element.name), draws_of(fitted, element)
+    if labels is None or draws is None:
+        return [row]
+    values = (estimated(estimate, element)[0] for estimate in (fitted.mle, fitted.map))
+    mle, mode = (
+        str(labels[int(value)]) if isfinite(value) else cell
+        for value, cell in zip(values, (row[1], row[3]), strict=True)
+    )
+    shares = np.bincount(draws.astype(int).ravel(), minlength=len(labels)) / draws.size
+    chances = (f"{labels[k]} {number(shares[k])}" for k in np.argsort(-shares, kind="stable"))
+    return [(row[0], mle, row[2], mode, "", "", "", *row[7:]), (f"  posterior: {listed(chances)}",)]
 
 
 def _spread(row: Any) -> float:

@@ -1,6 +1,10 @@
+import shutil
+import subprocess
+
 import pytest
 
 import genstory as gs
+from genstory.gallery import examples
 
 
 @pytest.mark.parametrize(
@@ -26,5 +30,18 @@ def test_names_and_labels_stay_text():
     body = latex.removeprefix("$$").removesuffix("$$")
     for escaped in (r"\$", r"\%", r"\{", r"\}"):
         body = body.replace(escaped, "")
-    assert not any(sign in body for sign in ("$", "%", "<", r"\input"))
+    assert not any(sign in body for sign in ("$", "%", "<b", r"\input"))
     assert body.count("{") == body.count("}")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_stories_and_exports_compile(tmp_path):
+    odd = gs.Story('0 < φ < 1; größe ~ Normal(m["<é>"]*(ω_é > φ), 1)')
+    stories = [own._repr_latex_() for own in (odd, *(own.story for own in examples()))]
+    fit = gs.Story("σ² ~ InverseGamma(2, 1); y ~ Normal(0, σ²)").fit({"y": [1, 2]}, 1, draws=20)
+    head = r"\documentclass{article}\usepackage{amsmath}\begin{document}"
+    text = "\n\n".join([head, *stories, fit.export("latex"), r"\end{document}"])
+    (tmp_path / "all.tex").write_text(text, encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "all.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    assert done.returncode == 0, done.stdout

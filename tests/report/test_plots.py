@@ -245,3 +245,41 @@ def test_the_score_and_the_sensitivity_are_drawn_as_they_are_tabled(coin_fit):
     assert [bar.get_width() for bar in axes.patches] == pytest.approx(list(wanted))
     with pytest.raises(gs.GenstoryError, match="held_out="):
         coin_fit.plot("score")
+
+
+def test_the_predictive_check_counts_weights(fit_of):
+    rows = {"k": [0, 1, 2], "n": [500, 300, 200]}
+    fit = fit_of("r ~ Gamma(1, 1); k ~ Poisson(r) weighted(n)", rows).fit
+    (axes,) = axes_of(fit.plot("predictive"))
+    assert [bar.get_height() for bar in axes.patches[:3]] == rows["n"]
+    # The median of 1,000 replicates, each with an sd near 20, has an sd under 1.
+    expected = 1000 * stats.nbinom(701, 1001 / 1002).pmf([0, 1, 2])
+    np.testing.assert_allclose(drawn(axes, "told")[1][:3], expected, atol=5)
+
+
+def test_calibration_pools_the_rows_that_tie(fit_of):
+    rows = {"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [30, 10, 5, 15]}
+    fit = fit_of("a, b ~ Normal(0, 3); y ~ Bernoulli(sigmoid(a + b*x)) weighted(n)", rows).fit
+    assert drawn(axes_of(fit.plot("predictive"))[0], "data")[1] == pytest.approx([1 / 4, 3 / 4])
+
+
+def test_the_predictive_check_of_one_value(fit_of):
+    fit = fit_of("p ~ Beta(2, 2); k ~ Binomial(20, p)", {"k": 14}).fit
+    (axes,) = axes_of(fit.plot("predictive"))
+    assert drawn(axes, "data")[0][0] == 14
+    places, shares = np.array([(b.get_center()[0], b.get_height()) for b in axes.patches]).T
+    # A share of 1,000 draws has an sd of at most 0.011.
+    np.testing.assert_allclose(shares, stats.betabinom(20, 16, 8).pmf(places), atol=0.05)
+
+
+def test_an_unknown_label_is_shown_by_name():
+    story = 'c ~ Categorical([0.5, 0.5]) once; x ~ Bernoulli(where(c == "fair", 0.5, 0.9))'
+    fit = gs.Story(story, labels={"c": ["fair", "bent"]}).fit({"x": [1, 1, 1]}, 1, draws=500)
+    assert [tick.get_text() for tick in axes_of(fit.plot())[0].get_xticklabels()] == [
+        "fair",
+        "bent",
+    ]
+    assert "posterior: bent 0.8" in str(fit)  # 0.854, and the sd of its estimate is 0.008
+    assert "| c | bent |" in fit.export("markdown")
+    # Mixed chains stay within 0.1 of the uniform (Kolmogorov: all but 1 time in 5,000).
+    assert all(np.abs(own.get_ydata()).max() < 0.1 for own in axes_of(fit.plot("rank"))[0].lines)

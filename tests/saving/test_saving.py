@@ -67,7 +67,7 @@ def test_plain_arviz_opens_it(fit, saved):
 
 
 def test_unused_columns_are_not_saved(saved):
-    assert set(netcdf.read_file(saved)[1]["data"]) == {"site", "x", "y/kg"}
+    assert set(netcdf.unpacked(saved.read_bytes(), "")[1]["data"]) == {"site", "x", "y/kg"}
     assert b"secret" not in saved.read_bytes()
 
 
@@ -121,9 +121,9 @@ def test_a_newer_format_is_refused(coin_fit, tmp_path, monkeypatch):
 def test_a_story_that_is_now_read_otherwise_is_refused(coin_fit, tmp_path):
     path = tmp_path / "coin.nc"
     coin_fit.save(path)
-    idata, record = netcdf.read_file(path)
+    idata, record = netcdf.unpacked(path.read_bytes(), "")
     record["schema"]["x"]["values"].reverse()
-    netcdf.write_file(path, idata, record)
+    path.write_bytes(b"".join(netcdf.packed(idata, record)))
     with pytest.raises(gs.GenstoryError, match=r"reads x in .* otherwise"):
         gs.load(path)
 

@@ -16,6 +16,7 @@ from genstory.report.plots.forest import forest
 from genstory.report.plots.measures import score, sensitivity
 from genstory.report.plots.predictive import predictive
 from genstory.report.plots.shrinkage import shrinkage
+from genstory.workflow.partitions import refuse_reduced
 
 KINDS: dict[str, Callable[..., Any]] = {
     "comparison": comparison,
@@ -31,6 +32,7 @@ KINDS: dict[str, Callable[..., Any]] = {
     "score": score,
     "sensitivity": sensitivity,
 }
+_OF_THE_ROWS = ("predictive", "curve", "boundary", "arrival")
 
 
 def plot(fitted: Fitted, kind: str | None = None, **options: Any) -> Any:
@@ -47,5 +49,7 @@ def plot(fitted: Fitted, kind: str | None = None, **options: Any) -> Any:
         if option not in known:
             fix = f"Its options are {listed(known)}."
             raise GenstoryError(f"the {kind} plot has no option {option}.", fix=fix)
+    if kind in _OF_THE_ROWS:
+        refuse_reduced(fitted, f"the {kind} plot")
     with drawing():
         return with_fonts(KINDS[kind](fitted, **options))

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from arviz_base.labels import BaseLabeller
 
+from genstory.algebra.axes import Array
 from genstory.colours import COLOURS, TITLES
 from genstory.errors import GenstoryError, listed
 from genstory.fitted import Fitted
@@ -27,6 +28,7 @@ from genstory.report.plots.canvas import (
 from genstory.report.plots.contours import add_contours
 
 _MOST_PAIRS = 5
+_TWO = {"width_ratios": (4, 1.4), "height_ratios": (1.4, 4)}
 _CHAIN_COLOURS = ("#0072B2", "#56B4E9", "#332288", "#999999", "#000000", "#88CCAA")
 
 
@@ -77,11 +79,20 @@ def rank(fitted: Fitted, names: Names = None) -> Any:
     if fitted.settings.chains < 2:
         raise GenstoryError("a rank plot compares chains, and there is one.", fix="Use chains=4.")
     elements, draws, note = _drawn(fitted, names, MOST_PANELS)
+    values = draws["posterior"]["value"]
+    draws["posterior"]["value"] = values.copy(data=_untied(values.values, fitted.settings.seed))
     options = _by_chain(fitted, len(elements))
     collection = arviz_plots.plot_rank(draws, visuals={"remove_axis": False}, **options)
     for axes in figure_of(collection).axes[: len(elements)]:
         axes.set(xlabel="fractional rank", ylabel="ECDF − uniform")
     return finished(collection, "One shade for each chain; chains that agree stay near 0.", note)
+
+
+def _untied(draws: Array, seed: int) -> Array:
+    """Ranks, with ties broken at random: ArviZ breaks them by chain, which sets chains apart."""
+    flat = draws.reshape(-1, draws.shape[-1])
+    order = np.lexsort((np.random.default_rng(seed).random(flat.shape), flat), axis=0)
+    return np.asarray(order.argsort(axis=0).reshape(draws.shape), dtype=float)
 
 
 def pairs(fitted: Fitted, names: Names = None) -> Any:
@@ -111,9 +122,6 @@ def pairs(fitted: Fitted, names: Names = None) -> Any:
         if count == 2:
             notes += add_contours(grid[row, column], fitted, pair)
     return finished(matrix, *notes)
-
-
-_TWO = {"width_ratios": (4, 1.4), "height_ratios": (1.4, 4)}
 
 
 def _estimates(axes: Any, fitted: Fitted, pair: Sequence[Element]) -> list[str]:

@@ -25,6 +25,7 @@ from genstory.report.plots.canvas import (
 from genstory.report.plots.densities import Densities, smoothed
 from genstory.report.words import number
 from genstory.results import HAS_A_VALUE
+from genstory.workflow.values import text_labels
 
 _GRID = 241
 _MOST_WORK = 500_000  # observations × panels, beyond which profiles are drawn only if asked for
@@ -67,6 +68,9 @@ def _panel(axes: Any, densities: Densities, element: Element, likelihood: bool) 
         value, _, status = estimated(getattr(fitted, answer), element)
         plain = discrete and status == "boundary"  # as every discrete value is
         notes += _mark(axes, answer, value, "ok" if plain else status, grid)
+    if grid is not None and (labels := text_labels(fitted.model, element.name)):
+        texts = [literal(labels[int(place)], 16) for place in grid]
+        axes.set_xticks(grid, texts, rotation=90 * (sum(map(len, texts)) > 30))
     _write(axes, notes)
 
 

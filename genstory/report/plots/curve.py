@@ -64,11 +64,14 @@ def curve(
     if draw.law.family.labelled:
         notes += ["Only the first labels are shown."] * (len(labels) > MOST_PANELS)
         parts = list(_by_label(parts, labels, name))
+    weights = data.row_weights(model, draw)[kept]
+    areas = weights / weights.mean()
+    notes += ["A dot's area is its row's weight."] * bool(np.ptp(weights))
     titles = [f"{k}: {part.title}" for k, part in enumerate(parts)]
     collection, axes = panels(titles, "panel", sharex=True, sharey=True)
     for part, own in zip(parts, axes, strict=True):
         shown = values if part.label is None else values == part.label
-        scatter(own, places[part.rows], shown[part.rows])
+        scatter(own, places[part.rows], shown[part.rows], areas[part.rows])
         notes += _answers(own, fitted, draw, part, prob)
         title = "probability" if part.label is not None else name
         own.set(xlabel=literal(x_name), ylabel=literal(title), title=literal(part.title))
@@ -126,9 +129,8 @@ def _observed(model: BoundModel, draw: Draw, rows: Axis) -> tuple[Array, str]:
             return share.array((rows,)), f"{draw.name} per trial"
         raise GenstoryError("the number of trials is unknown.", fix='Use kind="predictive".')
     binary = labels and not draw.law.family.labelled
-    return values.array(
-        (rows,)
-    ), f"P({draw.name} = {labels[-1]})" if labels and binary else draw.name
+    name = f"P({draw.name} = {labels[-1]})" if labels and binary else draw.name
+    return values.array((rows,)), name
 
 
 def _horizontal(inputs: Sequence[Input], name: str | None) -> Input:
@@ -196,13 +198,15 @@ def _by_label(parts: Sequence[_Panel], labels: Sequence[object], name: str) -> I
             yield replace(part, title=title, label=place)
 
 
-def scatter(axes: Any, x: Array, y: Array, **style: Any) -> None:
+def scatter(axes: Any, x: Array, y: Array, areas: Array | float = 1.0, **style: Any) -> None:
     """The rows as dots; of very many, an evenly spaced share."""
     step = -(-len(x) // MOST_POINTS) or 1
     size, alpha = (22, 0.7) if len(x) <= 100 else (12, 0.45) if len(x) <= 1000 else (5, 0.25)
     plain = {"color": COLOURS["data"], "label": "data", "linewidths": 0, "alpha": alpha}
     plain["zorder"] = 3 if len(x) <= 100 else 1
-    axes.scatter(x[::step], y[::step], size, **plain | style)
+    axes.scatter(
+        x[::step], y[::step], size * np.broadcast_to(areas, len(x))[::step], **plain | style
+    )
 
 
 def _answers(axes: Any, fitted: Fitted, draw: Draw, part: _Panel, prob: float) -> list[str]:

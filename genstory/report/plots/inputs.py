@@ -48,9 +48,10 @@ def feed_of(model: BoundModel, symbol: Expression) -> Feed:
     return next(feed for feed in model.feeds if feed.symbol is symbol)
 
 
-def outcomes(model: BoundModel, name: str | None) -> list[Draw]:
-    """The named observed line; or all that have rows, the last of the story first."""
-    draws = [draw for draw in model.observed if row_axis(draw.axes)][::-1]
+def outcomes(model: BoundModel, name: str | None, with_rows: bool = True) -> list[Draw]:
+    """The named observed line; or all, the last of the story first. Those with rows come first."""
+    draws = [draw for draw in model.observed[::-1] if row_axis(draw.axes)]
+    draws += [] if with_rows else [draw for draw in model.observed[::-1] if draw not in draws]
     if name is None and draws:
         return draws
     names = [draw.name for draw in draws]
@@ -58,16 +59,18 @@ def outcomes(model: BoundModel, name: str | None) -> list[Draw]:
     if not found:
         choices = f"Choose among {listed(names)}." if names else 'Use kind="comparison".'
         what = "the story has no outcome" if name is None else f"{name} is not an outcome"
-        raise GenstoryError(f"{what} with rows.", fix=suggestion(str(name), names, choices))
+        raise GenstoryError(
+            f"{what}{' with rows' * with_rows}.", fix=suggestion(str(name), names, choices)
+        )
     return found
 
 
-def counted_rows(model: BoundModel, draw: Draw) -> Array:
-    """For each row, whether all of its value is there and counts."""
+def row_weights(model: BoundModel, draw: Draw) -> Array:
+    """How many times each row counts: not at all, unless all of its value is there."""
     rows = row_axis(draw.axes)
     assert rows is not None
     counts = op.substitute(draw.counted, model.rows)
-    return np.asarray(-op.largest(-counts, set(counts.axes) - {rows}).array((rows,)) > 0)
+    return np.asarray(-op.largest(-counts, set(counts.axes) - {rows}).array((rows,)))
 
 
 def complete_rows(model: BoundModel, draw: Draw) -> Array:
@@ -76,7 +79,7 @@ def complete_rows(model: BoundModel, draw: Draw) -> Array:
     parents = (other for other in model.observed if other.symbol in used and other is not draw)
     gaps = op.add_all(op.largest(p.missing, set(p.missing.axes) - {rows}) for p in parents)
     assert rows is not None
-    return np.asarray(counted_rows(model, draw) & (gaps.array((rows,)) == 0))
+    return np.asarray((row_weights(model, draw) > 0) & (gaps.array((rows,)) == 0))
 
 
 def expanded(model: BoundModel, x: Expression, kept: Iterable[Expression] = ()) -> Expression:

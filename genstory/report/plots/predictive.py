@@ -1,20 +1,21 @@
 """The data beside data told forward from the posterior, in the form that suits the outcome."""
 
+from dataclasses import replace
 from typing import Any
 
 import arviz_plots
 import numpy as np
 import xarray as xr
 from matplotlib.ticker import MaxNLocator
-from scipy import stats
+from scipy import optimize, stats
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import ROW, Array, shape_of
+from genstory.algebra.axes import ROW, Array, Axis, shape_of, size_of, without
+from genstory.algebra.expression import Expression, constant, postorder
 from genstory.colours import COLOURS
-from genstory.data.table import Label
 from genstory.errors import GenstoryError
 from genstory.fitted import Fitted
-from genstory.model.bound import BoundModel, Draw, dimension_name
+from genstory.model.bound import BoundModel, Draw
 from genstory.report.plots import inputs as data
 from genstory.report.plots.canvas import (
     MOST_PANELS,
@@ -28,13 +29,17 @@ from genstory.report.plots.canvas import (
 )
 from genstory.report.plots.values import thinned, with_fewer_draws
 from genstory.report.words import element_label, percent
-from genstory.workflow.groups import with_groups
+from genstory.workflow.forward import at_values, needs, sample
+from genstory.workflow.groups import completed, fitted_scene, needed
+from genstory.workflow.means import expectation
 from genstory.workflow.options import tails_of
 from genstory.workflow.values import row_axis
 
 _CURVES = 40
 _MOST_BARS = 40
 _MOST_NUMBERS = 4_000_000
+_MOST_OBSERVATIONS = 100_000
+_FEW_ROWS = 12
 _REPLICATED = "told forward from the posterior"
 
 type Columns = dict[str, tuple[Array, Array]]  # by label: the rows, and each replicate's
@@ -43,61 +48,134 @@ type Columns = dict[str, tuple[Array, Array]]  # by label: the rows, and each re
 def predictive(fitted: Fitted, y: str | None = None, prob: float = 0.95) -> Any:
     tails_of(prob)
     model = fitted.model
-    draw = data.outcomes(model, y)[0]
-    columns, total = _columns(fitted, draw)
+    draw = data.outcomes(model, y, with_rows=False)[0]
+    picks, is_thinned = _observations(model, draw)
+    columns, total = _columns(fitted, draw, picks)
     notes = [f"The first {len(columns)} of {total:,} elements."] * (total > len(columns))
-    weights = op.substitute(draw.weight, model.rows).array()
-    notes += ["Each row counts once, whatever its weight."] * (not np.isin(weights, (0, 1)).all())
-    others = [other.name for other in data.outcomes(model, None) if other is not draw]
-    notes += [f'See y="{others[0]}" too.'] if others and y is None else []
+    notes += [f"An even share of the data: {len(picks):,} observations."] * is_thinned
+    others = [other.name for other in model.observed if other is not draw]
+    notes += [f'See y="{others[-1]}" too.'] if others and y is None else []
+    return finished(_suited(model, draw, picks, columns, prob), *notes)
+
+
+def _suited(model: BoundModel, draw: Draw, picks: Array, columns: Columns, prob: float) -> Any:
     if draw.censoring and draw.censoring.limits is None:
-        return finished(_survival(model, draw, columns), *notes)
-    observed, replicated = next(iter(columns.values()))
-    if draw.law.family.name == "Bernoulli" and len(columns) == 1 and _varies_by_row(draw, observed):
-        return finished(_calibration(model, draw, observed, replicated, prob), *notes)
-    span = max(np.ptp(own) for own, _ in columns.values())
-    if draw.law.is_discrete and (span < _MOST_BARS or draw.law.family.labelled):
-        return finished(_frequencies(model, draw, columns, prob), *notes)
-    return finished(_distributions(columns), *notes)
+        return _survival(model, draw, picks, columns)
+    if _is_classifier(model, draw, picks):
+        return _calibration(model, draw, *columns[draw.name], prob)
+    if draw.law.family.name == "Bernoulli" or draw.law.family.labelled:
+        return _frequencies(model, draw, columns, prob)
+    if len(picks) == 1:
+        return _single(draw, columns)
+    if _varies_by_row(draw) and len(set(picks)) == len(picks) <= _FEW_ROWS:
+        return _row_by_row(model, draw, picks, columns, prob)
+    if draw.law.is_discrete and max(np.ptp(own) for own, _ in columns.values()) < _MOST_BARS:
+        return _frequencies(model, draw, columns, prob)
+    return _distributions(columns)
 
 
-def _varies_by_row(draw: Draw, observed: Array) -> bool:
-    by_row = any(axis.kind == ROW for x in draw.law.expressions() for axis in x.axes)
-    return by_row and len(observed) >= 30 and bool(np.ptp(observed))
+def _varies_by_row(draw: Draw) -> bool:
+    return any(axis.kind == ROW for x in draw.law.expressions() for axis in x.axes)
 
 
-def _columns(fitted: Fitted, draw: Draw) -> tuple[Columns, int]:
-    """The first elements of the outcome, over the rows that count; and how many there are."""
-    model = fitted.model
-    feed, rows = data.feed_of(model, draw.symbol), row_axis(draw.axes)
-    assert rows is not None
-    own = tuple(axis for axis in feed.axes if axis != rows)
-    counted = data.counted_rows(model, draw)
-    observed = model.rows[draw.symbol].array((*own, rows))
-    replicated = _replicated(fitted, draw, observed.size)
-    replicated = replicated.transpose("chain", "draw", *map(dimension_name, (*own, rows)))
-    draws = _codes(replicated.values, feed.labels)
-    draws = draws.reshape(-1, *observed.shape)
+def _is_classifier(model: BoundModel, draw: Draw, picks: Array) -> bool:
+    """Whether it is one 0 or 1 a row, with inputs, and enough of both for a calibration curve."""
+    if draw.law.family.name != "Bernoulli" or len(draw.symbol.axes) != 1 or len(picks) < 30:
+        return False
+    return _varies_by_row(draw) and bool(np.ptp(model.rows[draw.symbol].detail[picks]))
+
+
+def _observations(model: BoundModel, draw: Draw) -> tuple[Array, bool]:
+    """The row of each observation, so a weighted row many times; and whether that is a share."""
+    rows = row_axis(draw.axes)
+    if rows is None:
+        return np.zeros(1, dtype=int), False
+    weights = data.row_weights(model, draw)
+    if not weights.any():
+        fix = 'Use kind="comparison".'
+        raise GenstoryError(f"no row has the whole of {draw.name}.", fix=fix)
+    total = max(round(weights.sum()), np.count_nonzero(weights))
+    count = min(total, _MOST_OBSERVATIONS)
+    places = (np.arange(count) + 0.5) * weights.sum() / count
+    return np.searchsorted(weights.cumsum(), places), count < total
+
+
+def _columns(fitted: Fitted, draw: Draw, picks: Array) -> tuple[Columns, int]:
+    """The first elements of the outcome, over the observations; and how many there are."""
+    model, rows, along = fitted.model, row_axis(draw.axes), Axis(ROW, " observation", len(picks))
+    inner = tuple(axis for axis in data.feed_of(model, draw.symbol).axes if axis != rows)
+
+    def picked(x: Expression) -> Expression:
+        return op.take(x, {rows: constant(picks, (along,))}) if rows else x
+
+    size = size_of(inner) * max(along.size, rows.size if rows else 1)
+    scene = fitted_scene(with_fewer_draws(fitted, min(max(_MOST_NUMBERS // size, _CURVES), 1000)))
+    rng = np.random.default_rng(fitted.settings.seed)
+    line = at_values(draw, needed(completed(scene, rng), needs(draw)))
+    roots = [*line.inputs(), *([] if line.inverse is None else [line.inverse])]
+    change = {x: picked(x) for x in postorder(roots) if x.is_constant}
+    line = replace(
+        line.substituted(change),
+        axes=tuple(axis for axis in line.axes if axis != rows),
+        inverse=None if line.inverse is None else op.substitute(line.inverse, change),
+    )
+    # A calibration curve takes the chances themselves: shares of draws would blur it.
+    exact = _is_classifier(model, draw, picks)
+    told = expectation(line) if exact else sample(line, (scene.batch, along), rng)
+    replicated = told.array((scene.batch, *inner, along))
+    observed = picked(model.rows[draw.symbol]).array((*inner, along))
     columns = {}
-    for index in list(np.ndindex(shape_of(own)))[:MOST_PANELS]:
-        labels = (model.coordinate(axis)[k] for axis, k in zip(own, index, strict=True))
-        pair = (observed[index][counted], draws[:, *index][:, counted])
-        columns[element_label(draw.name, labels)] = pair
-    return columns, observed.size // rows.size
+    for index in list(np.ndindex(shape_of(inner)))[:MOST_PANELS]:
+        labels = (model.coordinate(axis)[k] for axis, k in zip(inner, index, strict=True))
+        columns[element_label(draw.name, labels)] = (observed[index], replicated[:, *index])
+    return columns, size_of(inner)
 
 
-def _replicated(fitted: Fitted, draw: Draw, size: int) -> xr.DataArray:
-    few = with_fewer_draws(fitted, min(max(_MOST_NUMBERS // size, _CURVES), 1000))
-    group = with_groups(few, ["posterior_predictive"])["posterior_predictive"]
-    return list(group.data_vars.values())[fitted.model.observed.index(draw)]
+def _single(draw: Draw, columns: Columns) -> Any:
+    collection, axes = panels(list(columns), "outcome")
+    for own, (title, ((observed,), replicated)) in zip(axes, columns.items(), strict=True):
+        values = replicated[:, 0]
+        low, high = np.nanquantile(values, [0.005, 0.995], method="nearest")
+        edges = np.histogram_bin_edges([low, high], 30)
+        if draw.law.is_discrete:
+            step = (high - low) // _MOST_BARS + 1
+            edges = np.arange(low - 0.5, high + step, step)
+            own.xaxis.set_major_locator(MaxNLocator(integer=True))
+        shares = np.full(len(values), 1 / len(values))
+        style = {"color": COLOURS["posterior"], "alpha": 0.45, "label": _REPLICATED}
+        own.hist(values, edges, weights=shares, **style)
+        own.axvline(observed, color="#000000", linewidth=1.8, label="data")
+        own.set(xlabel=literal(title), ylabel="probability")
+    return collection
 
 
-def _codes(values: Array, labels: tuple[Label, ...] | None) -> Array:
-    """Positions among the labels, where the replicates hold labels that are numbers."""
-    if labels is None or any(isinstance(label, str | bool) for label in labels):
-        return values.astype(float)
-    order = np.argsort(labels)
-    return np.asarray(order[np.searchsorted(labels, values, sorter=order)], dtype=float)
+def _row_by_row(model: BoundModel, draw: Draw, picks: Array, columns: Columns, prob: float) -> Any:
+    name, ticks = _row_names(model, draw, picks)
+    collection, axes = panels(list(columns), "outcome")
+    for own, (title, (observed, replicated)) in zip(axes, columns.items(), strict=True):
+        _intervals(own, picks, replicated, prob)
+        own.plot(picks, observed, "x", color="#000000", label="data")
+        own.set(xlabel=literal(name), ylabel=literal(title))
+        own.set_xticks(picks, ticks, rotation=90 * (sum(map(len, ticks)) > 50))
+        own.margins(x=0.5 / len(picks))
+    return collection
+
+
+def _row_names(model: BoundModel, draw: Draw, picks: Array) -> tuple[str, list[str]]:
+    """A column whose labels tell the rows apart, or else their numbers."""
+    for feed in model.feeds:
+        if feed.column and feed.labels and feed.axes == (row_axis(draw.axes),):
+            codes = model.rows[feed.symbol].detail[picks].astype(int)
+            if len(set(codes)) == len(picks):
+                return feed.column, [literal(feed.labels[code], 16) for code in codes]
+    return "row", [str(row) for row in picks]
+
+
+def _intervals(axes: Any, places: Array, replicated: Array, prob: float) -> None:
+    lower, middle, upper = np.quantile(replicated, sorted([0.5, *tails_of(prob)]), axis=0)
+    axes.vlines(places, lower, upper, color=COLOURS["posterior"])
+    legend = f"{_REPLICATED}: median, {percent(prob)} equal-tailed interval"
+    axes.plot(places, middle, **point_style("posterior", legend), markersize=4)
 
 
 def _tree(observed: Array, replicated: Array, labels: list[str]) -> xr.DataTree:
@@ -145,21 +223,29 @@ def _distributions(columns: Columns) -> Any:
 
 
 def _calibration(
-    model: BoundModel, draw: Draw, observed: Array, replicated: Array, prob: float
+    model: BoundModel, draw: Draw, observed: Array, chances: Array, prob: float
 ) -> Any:
-    tree = _tree(observed[None], replicated[:, None], [draw.name]).isel(outcome=0, drop=True)
-    colour = {"color": COLOURS["posterior"]}
-    collection = arviz_plots.plot_ppc_pava(
-        tree,
-        ci_prob=prob,
-        visuals={"lines": colour, "credible_interval": dict(colour), "title": False},
-        figure_kwargs={"figsize": (6.8, 5)},
+    """Isotonic regression on the predicted chance. ArviZ's own does not pool rows that tie."""
+    levels, places, counts = np.unique(
+        chances.mean(axis=0).round(4), return_inverse=True, return_counts=True
     )
+
+    def calibrated(outcomes: Array) -> Array:
+        shares = np.bincount(places, outcomes) / counts
+        return np.asarray(optimize.isotonic_regression(shares, weights=counts).x)
+
+    rng = np.random.default_rng(0)
+    replicates = [calibrated(rng.random(len(own)) < own) for own in chances]
+    lower, upper = np.quantile(replicates, tails_of(prob), axis=0)
+    collection, (axes,) = panels([draw.name], "outcome", figsize=(6.8, 5))
+    band = f"{_REPLICATED}: {percent(prob)} band"
+    colour = COLOURS["posterior"]
+    axes.fill_between(levels, lower, upper, color=colour, alpha=0.2, linewidth=0, label=band)
+    axes.plot(levels, levels, color="#808080", linestyle="--", label="perfect calibration")
+    dots = {"marker": "o"} if len(levels) <= _FEW_ROWS else {}
+    axes.plot(levels, calibrated(observed), color="#000000", label="data", **dots)
     event = literal(f"{draw.name} = {(data.feed_of(model, draw.symbol).labels or (1,))[-1]}")
-    (axes,) = figure_of(collection).axes
     axes.set(xlabel=f"predicted probability of {event}", ylabel=f"share of rows with {event}")
-    axes.plot([], [], **line_style("posterior", f"calibration, with a {percent(prob)} band"))
-    axes.plot([], [], color="#808080", linestyle="--", label="perfect calibration")
     return collection
 
 
@@ -172,13 +258,10 @@ def _frequencies(model: BoundModel, draw: Draw, columns: Columns, prob: float) -
         high = max(min(np.ceil(high), observed.max() + _MOST_BARS / 2), observed.max())
         values = np.arange(len(labels)) if labels else np.arange(low, high + 1)
         counts = np.array([(replicated == value).sum(axis=1) for value in values])
-        lower, middle, upper = np.quantile(counts, sorted([0.5, *tails_of(prob)]), axis=1)
         seen = [(observed == value).sum() for value in values]
         own.bar(values, seen, color=COLOURS["data"], alpha=0.35, label="data")
-        own.vlines(values, lower, upper, color=COLOURS["posterior"])
-        legend = f"{_REPLICATED}: median, {percent(prob)} equal-tailed interval"
-        own.plot(values, middle, **point_style("posterior", legend), markersize=4)
-        own.set(xlabel=literal(title), ylabel="rows")
+        _intervals(own, values, counts.T, prob)
+        own.set(xlabel=literal(title), ylabel="observations")
         own.xaxis.set_major_locator(MaxNLocator(integer=True))
         own.yaxis.set_major_locator(MaxNLocator(integer=True))
         if labels and len(labels) <= _MOST_BARS:
@@ -187,12 +270,13 @@ def _frequencies(model: BoundModel, draw: Draw, columns: Columns, prob: float) -
     return collection
 
 
-def _survival(model: BoundModel, draw: Draw, columns: Columns) -> Any:
+def _survival(model: BoundModel, draw: Draw, picks: Array, columns: Columns) -> Any:
     """Kaplan–Meier curves, since some rows hold only a bound."""
-    rows, censoring = row_axis(draw.axes), draw.substituted(model.rows).censoring
-    assert rows is not None and censoring is not None
-    flags = [op.largest(x, set(x.axes) - {rows}) for x in (censoring.left, censoring.right)]
-    left, right = (flag.array((rows,))[data.counted_rows(model, draw)] > 0 for flag in flags)
+    rows = row_axis(draw.axes) or Axis(ROW, "row", 1)
+    censoring = draw.substituted(model.rows).censoring
+    assert censoring is not None
+    flags = (op.largest(x, without(x.axes, (rows,))) for x in (censoring.left, censoring.right))
+    left, right = (flag.array((rows,))[picks] > 0 for flag in flags)
     if left.any() and right.any():
         fix = 'Use kind="curve" or kind="comparison".'
         raise GenstoryError(

@@ -129,9 +129,8 @@ def _panel(
     title = f"{axis.name}, from the least precisely measured to the most"
     axes.set(xlabel=literal(title, 90), ylabel=literal(quantity.name))
     lacking = int(np.isnan(own).sum())
-    return [f"{quantity.name} has no MLE of its own in {counted(lacking, 'group')}."] * bool(
-        lacking
-    )
+    note = f"{quantity.name} has no MLE of its own in {counted(lacking, 'group')}."
+    return [note] if lacking else []
 
 
 def _infinite(axes: Any, places: Array, own: Array) -> None:
