@@ -19,6 +19,7 @@ from genstory.data.table import Column, Label, as_label
 from genstory.errors import DataError
 
 _SEQUENCES = (list, tuple, range)
+_SINGLE_DIGITS = 6  # a float32 tells apart all decimals of this many
 
 
 def is_a(value: object, module: str, *names: str) -> bool:
@@ -60,6 +61,8 @@ def _unwrapped(blank: Column, given: Any) -> tuple[Column, Array]:
         given, "pandas.api.extensions", "ExtensionArray"
     ):
         blank = _ordered(blank, getattr(given.dtype, "categories", None))
+        if getattr(given.dtype, "numpy_dtype", None) == np.float32:
+            return blank, given.to_numpy(np.float32, na_value=nan)
         is_plain = isinstance(given.dtype, np.dtype)
         return blank, np.asarray(given if is_plain else given.astype(object))
     if is_a(given, "xarray", "DataArray") and given.ndim == 2 and given.dims[1] in given.coords:
@@ -104,13 +107,29 @@ def _from_list(blank: Column, given: Any) -> Array:
 
 
 def _from_numbers(blank: Column, values: Array) -> Column:
-    floats = np.asarray(values, dtype=float).view()
+    floats = (_widened(values) if values.dtype == np.float32 else np.asarray(values, float)).view()
     floats.flags.writeable = False  # it may be the caller's own array
     column = replace(blank, values=floats, is_boolean=values.dtype.kind == "b")
     if values.dtype.kind in "iu" and floats.size and np.abs(floats).max() >= LARGEST_EXACT:
         distinct, codes = np.unique(values, return_inverse=True)
         return with_spellings(column, distinct.astype(float).tolist(), distinct.tolist(), codes)
     return column
+
+
+def _widened(singles: Array) -> Array:
+    """Short decimals stay themselves, or x == 0.1 would fail on 0.10000000149."""
+
+    def shortened(some: Array) -> Array | None:
+        doubles = some.astype(float)
+        with np.errstate(all="ignore"):
+            places = np.nan_to_num(_SINGLE_DIGITS - 1 - np.floor(np.log10(np.abs(doubles))))
+            scale = 10.0 ** np.clip(places, 0, 22)  # the powers of ten that are exact
+            short = np.round(doubles * scale) / scale
+        return short if np.array_equal(short.astype(np.float32), some, equal_nan=True) else None
+
+    # Measurements fail on the first few entries, and are spared the pass over all.
+    found = None if shortened(singles.flat[:100]) is None else shortened(singles)
+    return np.asarray(singles if found is None else found, dtype=float)
 
 
 def _from_objects(blank: Column, values: Array) -> Column:

@@ -152,3 +152,11 @@ def test_a_dict_needs_no_data_frame_library():
         "print(sorted({'pandas', 'pyarrow', 'narwhals'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]"])
+def test_short_decimals_in_float32_stay_themselves(dtype):
+    short = [0.1, 0, -1234.56, 3e-7, 2**24, np.nan]
+    np.testing.assert_array_equal(column(pd.Series(short, dtype=dtype)).values, short)
+    measured = np.random.default_rng(0).normal(size=20).astype("float32")
+    np.testing.assert_array_equal(column(pd.Series(measured, dtype=dtype)).values, measured)
