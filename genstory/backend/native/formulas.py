@@ -73,20 +73,31 @@ def _polynomial(x: Number, coefficients: list[float]) -> Number:
     return odd * x + even
 
 
-def exp(x: Number) -> Number:
-    """2^k exp(r) with |r| ≤ log(2)/2. The C library's cannot be vectorised."""
-    build = x.builder
-    x = x.pick("<", -746.0, -746.0, x.pick(">", 710.0, 710.0, x))
+def _exp_parts(x: Number) -> tuple[Any, Number]:
+    """k and exp(r), where exp(x) is 2^k exp(r). The C library's exp cannot be vectorised."""
     shifted = x * 1.4426950408889634 + _ROUNDER
     k = shifted - _ROUNDER
     r = x - k * _LOG_TWO_HIGH - k * _LOG_TWO_LOW
-    result = r * r * _polynomial(r, [1 / factorial(n) for n in range(2, 14)]) + r + 1.0
-    power = build.sub(build.bitcast(shifted.value, WORD), WORD(_ROUNDER_BITS))
-    half = build.ashr(power, WORD(1))
-    for part in (half, build.sub(power, half)):  # in two steps, to reach the subnormal numbers
-        bits = build.shl(build.add(part, WORD(1023)), WORD(52))
-        result = result * Number(build, build.bitcast(bits, DOUBLE))
-    return result
+    power = x.builder.sub(x.builder.bitcast(shifted.value, WORD), WORD(_ROUNDER_BITS))
+    return power, r * r * _polynomial(r, [1 / factorial(n) for n in range(2, 14)]) + r + 1.0
+
+
+def _times_two_to(x: Number, power: Any) -> Number:
+    bits = x.builder.shl(x.builder.add(power, WORD(1023)), WORD(52))
+    return x * Number(x.builder, x.builder.bitcast(bits, DOUBLE))
+
+
+def exp(x: Number) -> Number:
+    power, rest = _exp_parts(x.pick("<", -746.0, -746.0, x.pick(">", 710.0, 710.0, x)))
+    half = x.builder.ashr(power, WORD(1))  # in two steps, to reach the subnormal numbers
+    return _times_two_to(_times_two_to(rest, half), x.builder.sub(power, half))
+
+
+def _exp_minus_abs(x: Number) -> Number:
+    """It cannot overflow, which saves a quarter of the steps."""
+    size = x.call("llvm.fabs.f64")
+    power, rest = _exp_parts(-size.pick(">", 746.0, 746.0, size))
+    return _times_two_to(rest, x.builder.add(power, WORD(64))) * 2.0**-64
 
 
 def log(x: Number) -> Number:
@@ -163,7 +174,7 @@ FORMULAS: dict[str, Callable[..., Number]] = {
     "logical_and": lambda a, b: a.pick("!=", 0.0, b.pick("!=", 0.0, 1.0, 0.0), 0.0),
     "logical_or": lambda a, b: a.pick("!=", 0.0, 1.0, b.pick("!=", 0.0, 1.0, 0.0)),
     # The sigmoid and its log share `tail`, which is exp(−|x|), and `bend`, which is log1p(tail).
-    "exp_minus_abs": lambda x: exp(-x.call("llvm.fabs.f64")),
+    "exp_minus_abs": _exp_minus_abs,
     "log1p_of_fraction": _log1p_of_fraction,
     "sigmoid_from": lambda x, tail: x.pick("<", 0.0, tail, 1.0) / (tail + 1.0),
     "log_sigmoid_from": lambda x, bend: x.pick("<", 0.0, x, 0.0) - bend,

@@ -24,6 +24,8 @@ BYTES = 8
 _BYTE, _VOID = ir.IntType(8), ir.VoidType()
 _ADDRESS, _WORDS, _DOUBLES = _BYTE.as_pointer(), WORD.as_pointer(), DOUBLE.as_pointer()
 _LOOP = ir.FunctionType(_VOID, [_WORDS])
+# Each step of a long formula waits on the last, and LLVM does not fill the wait unless told to.
+_SIDE_BY_SIDE = {"exp": 4, "exp_minus_abs": 4, "log1p_of_fraction": 4, "log": 2, "log1p": 2}
 _LOCK = Lock()
 _COMPILED: dict["Loop", int] = {}
 _ENGINES: list[Any] = []  # they own the code
@@ -39,8 +41,8 @@ class Loop(NamedTuple):
 
 
 @contextmanager
-def _repeat(build: Any, count: Any) -> Iterator[Any]:
-    """Gives the index of a loop that runs at least once."""
+def _repeat(build: Any, count: Any, side_by_side: int = 0) -> Iterator[Any]:
+    """Gives the index of a loop that runs at least once, on so many vectors at a time."""
     before, body, after = build.block, build.append_basic_block(), build.append_basic_block()
     build.branch(body)
     build.position_at_end(body)
@@ -49,8 +51,17 @@ def _repeat(build: Any, count: Any) -> Iterator[Any]:
     yield index
     following = build.add(index, WORD(1), flags=("nuw", "nsw"))
     index.add_incoming(following, build.block)
-    build.cbranch(build.icmp_signed("<", following, count), body, after)
+    branch = build.cbranch(build.icmp_signed("<", following, count), body, after)
+    if side_by_side:
+        branch.set_metadata("llvm.loop", _interleaving(build.module, side_by_side))
     build.position_at_end(after)
+
+
+def _interleaving(module: Any, count: int) -> Any:
+    hint = module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(count)])
+    own = ir.MDValue(module, [], str(len(module.metadata)))
+    own.operands = (own, hint)  # LLVM wants a loop's hints to begin with themselves
+    return own
 
 
 def _function(module: Any, name: str, kind: Any) -> tuple[Any, Any]:
@@ -79,7 +90,8 @@ def _inner(module: Any, loop: Loop, name: str) -> Any:
     totals = [build.alloca(DOUBLE) for _ in lines if reduces]
     for total in totals:
         build.store(DOUBLE(0.0), total)
-    with _repeat(build, function.args[0]) as index:
+    side_by_side = 0 if None in loop.strides else _SIDE_BY_SIDE.get(loop.formula, 0)
+    with _repeat(build, function.args[0], side_by_side) as index:
         offsets = [build.mul(index, stride) for stride in strides]
         if loop.mode in ("gather", "scatter"):  # the last operand holds positions in the table
             position = build.load(_element(build, places[-1], offsets.pop(), _WORDS))
