@@ -23,6 +23,7 @@ type Runner = Callable[[Job, Advance], Chains]
 
 SHORT, USUAL, CAREFUL = Tuning(100, 0.85), Tuning(600, 0.85), Tuning(1000, 0.97, 11)
 MOST_LAPLACE = 5000  # coordinates, for a dense covariance
+_SLOW = 1.05  # an r_hat below this is that of slow chains, not of chains in different places
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,26 +81,25 @@ def nuts(
     if first := trouble(chains):
         frame = whitening.learned_frame(chains.points, fast, frame)
         chains = attempt(frame, CAREFUL, "Sampling again")
-        notices = (_retried(names, first, trouble(chains)),)
+        notices = (_retried(names, first, chains),)
     chains = replace(chains, methods=(*frame.method, *chains.methods))
     return recovered(plan, chains, batch, rng, *notices)
 
 
-def _retried(names: tuple[str, ...], first: str, second: str) -> Notice:
+def _retried(names: tuple[str, ...], first: str, second: Chains) -> Notice:
     said = (
         f"The first run of the sampler for {listed(names)} had {first}, so it was run again with "
         "a longer warm-up and smaller steps."
     )
-    if not second:
+    if not (left := trouble(second)):
         return Notice(
             "retried", f"{said} The draws are from the second run, which had none.", names
         )
-    return Notice(
-        "sampler",
-        f"{said} The second run had {second}: do not rely on these draws. "
-        "Firmer priors, or a story with fewer parameters, may mend it.",
-        names,
-    )
+    if second.statistics["diverging"].any() or split_r_hat(second.points) > _SLOW:
+        advice = "do not rely on these draws. Firmer priors, or fewer parameters, may mend it."
+    else:
+        advice = "the chains move slowly, and need to be longer. Raise draws=."
+    return Notice("sampler", f"{said} The second run had {left}: {advice}", names)
 
 
 def trouble(chains: Chains) -> str:
@@ -110,7 +110,7 @@ def trouble(chains: Chains) -> str:
     chance = 3 * chdtri(2 * count - 1, 1e-3 / size) / (2 * count - 1) / draws
     limit = max(1.01, float(np.sqrt(1 + chance)))
     found = [counted(divergences, "divergence")] if divergences else []
-    return listed([*found, *([f"an r_hat of {spread:.3g}"] if spread > limit else [])])
+    return listed([*found, *([f"an r_hat of {spread:.3f}"] if spread > limit else [])])
 
 
 def split_r_hat(points: Array) -> float:

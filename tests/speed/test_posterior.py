@@ -144,6 +144,14 @@ def test_trouble_is_retried_once_and_told(monkeypatch, bad_runs, kind):
     assert tunings[1:] == [samplers.CAREFUL]
 
 
+@pytest.mark.parametrize(("gap", "advice"), [(0.5, "Raise draws="), (3.0, "do not rely")])
+def test_slow_chains_are_told_from_separate_ones(gap, advice):
+    points = np.random.default_rng(0).normal(size=(4, 5000, 1))
+    points[0] += gap  # r_hat is √(1 + 3 gap²/14): 1.03 and 1.71
+    chains = nuts.Chains(points, {"diverging": np.zeros((4, 5000), dtype=bool)})
+    assert advice in samplers._retried(("a",), "trouble", chains).message
+
+
 def test_chains_that_disagree_are_trouble():
     points = np.random.default_rng(0).normal(size=(4, 500, 3))
     quiet = {"diverging": np.zeros((4, 500), dtype=bool)}
