@@ -94,11 +94,17 @@ def _counted_from_zero(shapes: Shapes) -> Iterator[Notice]:
 
 
 def _doubtful_spread(scope: Scope, name: str, law: Written) -> Iterator[Notice]:
-    if law.family.name != "Normal" or law.isotropic or law.call.keywords:
+    if law.family.name not in ("Normal", "MvNormal") or law.isotropic or law.call.keywords:
         return
     spread = law.call.arguments[1]
     text, word = to_text(spread), canonical(base_name(spread)) if is_reference(spread) else ""
-    if "var" in law.given:
+    if "cov" in law.given:
+        if word and scope.family_of(base_name(spread)) == "Wishart":
+            message = (
+                f"{text} is read as a covariance. If it is a precision, write precision={text}."
+            )
+            yield Notice("spread", message, tuple(scope.unknowns_in(spread)))
+    elif "var" in law.given:
         if word in ("sigma", "sd"):
             message = (
                 f"In {law.call.name}(…), {text} is read as a variance. Otherwise write sd={text}."

@@ -18,10 +18,9 @@ from genstory.model.calls import Written
 from genstory.model.lines import Line
 from genstory.model.lowering import Lowering
 from genstory.model.remedies import bare_vector_remedy, vector_remedy
-from genstory.model.scope import reference_to
 from genstory.model.spread import refuse_doubtful_spread
 from genstory.model.supports import all_laws
-from genstory.model.targets import inverted, is_reference
+from genstory.model.targets import is_reference
 from genstory.model.values import FIRST_INDEX_COPY, Value
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
@@ -33,7 +32,7 @@ class _DrawReader:
         self.story, self.line, self.context = story, line, story.context(line)
         self.written = story.ranks.laws[line.name]
         self.is_observed = story.scope.is_observed(line.name)
-        target = self.context.value(reference_to(line))
+        target = self.context.value(line.reference)
         if not symbols_in(target.expression):
             fix = "Draw a column, a function of columns, or a name with no data."
             raise StoryError(f"{line.name} is a fixed number.", line.target.span, fix=fix)
@@ -124,11 +123,9 @@ class _DrawReader:
 
     def drawn_value(self) -> tuple[Expression, Expression | None]:
         """What follows the law, and how to get the data back from it."""
-        transform = self.line.transform
-        if transform is None:
+        transform, inverse = self.line.transform, self.line.inverse
+        if transform is None or inverse is None:
             return self.symbol, None
-        inverse = inverted(self.story.scope.script, transform, reference_to(self.line))
-        assert inverse is not None
         forward, back = (
             self.placed(self.context.number(n), n, self.shape) for n in (transform, inverse)
         )
@@ -139,17 +136,16 @@ class _DrawReader:
         scalar = not any(
             part.family.rank or part.isotropic for part in (written, *written.components)
         )
-        nodes = [
-            written.given[a.name]
-            for a in written.arguments
-            if story.scope.unknowns_in(written.given[a.name])
-        ]
-        shaped = any(story.ranks.rank(written.given[a.name]) > a.rank for a in written.arguments)
-        indexed = story.scope.free_indexes(line)
-        if not (self.is_observed and self.shape and scalar and nodes) or shaped or indexed:
+        if not (self.is_observed and self.shape and scalar) or story.scope.free_indexes(line):
             return
-
-        fix = bare_vector_remedy(story.scope, line.name, written, nodes[0])
+        given = {argument: written.given[argument.name] for argument in written.arguments}
+        shaped = [a for a, node in given.items() if story.ranks.rank(node) > a.rank]
+        doubtful = [n for a, n in given.items() if a not in shaped and story.scope.unknowns_in(n)]
+        # Spreads and numbers of trials that vary say nothing of what the line is about.
+        if not doubtful or any(a.role != "scale" and a.name not in ("n", "var") for a in shaped):
+            return
+        vectors = [given[argument] for argument in shaped]
+        fix = bare_vector_remedy(story.scope, line.name, written, doubtful[0], vectors)
         message = f"{line.name} is a vector, and the line does not say what varies along it."
         raise StoryError(message, line.target.span, fix=fix)
 

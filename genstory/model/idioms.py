@@ -24,7 +24,7 @@ def plain_statements(
     deepest = _deepest_uses(lines)
     for line in lines:
         own = ChainMap({loop.index: loop for loop in line.ranges}, loops)
-        plain = _one_step_back(_lags_written_out(line, own, constants))
+        plain = _one_step_back(_lags_written_out(_fixed_lags(line, constants), own, constants))
         yield _log_odds(_as_one_vector(plain, deepest))
 
 
@@ -48,6 +48,20 @@ def _offset(index: Node) -> tuple[str, float] | None:
         case Binary("+" | "-" as sign, Name(name), Number(steps)):
             return name, steps if sign == "+" else -steps
     return None
+
+
+def _fixed_lags(line: Line, constants: Mapping[str, object]) -> Line:
+    """`y[t-K]`, with K in constants=, is `y[t-12]`."""
+
+    def put(node: Node) -> Node:
+        match node:
+            case Index(_, (Binary("-", Name(), Name(steps)) as lag, *rest)):
+                if _is_count(constants.get(steps)):
+                    back = Number(float(str(constants[steps])), span=lag.right.span)
+                    return replace(node, indexes=(replace(lag, right=back), *rest))
+        return node
+
+    return tree.rewrite(line, put) if constants else line
 
 
 def _one_step_back(line: Line) -> Line:

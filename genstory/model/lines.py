@@ -23,8 +23,15 @@ class Line:
     law: Written | None = None  # of a draw
     modifiers: Mapping[str, Mapping[str, Node]] = field(default_factory=dict)
     transform: Node | None = None  # the invertible function of the data that is drawn
+    inverse: Node | None = None  # the data, where the name stands for the transform's value
     is_implied: bool = False  # not written, but needed to read what was
     text: str = ""  # of a definition, as written
+
+    @property
+    def reference(self) -> Node:
+        """The left side as a plain name with its indexes."""
+        name = Name(self.name, span=self.target.span)
+        return Index(name, self.indexes, span=name.span) if self.indexes else name
 
     def nodes(self) -> list[Node]:
         """The expressions on the right side."""

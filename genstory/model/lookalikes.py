@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from genstory.errors import StoryError
 from genstory.library.family import SIMPLEX, UNIT
 from genstory.model.calls import Written
-from genstory.model.scope import Scope, reference_to, values_in
+from genstory.model.scope import Scope, values_in
 from genstory.names import canonical, one_edit_apart
 from genstory.syntax import tree
 from genstory.syntax.printing import name_text
@@ -63,7 +63,7 @@ def subscripted(scope: Scope) -> Iterator[tuple[str, str]]:
 def _stands_in_for(scope: Scope, name: str, column: str) -> bool:
     """Whether only observed lines use the name, and none of them uses the column."""
     uses = (
-        (line.name, scope.sources_in(reference_to(line), *line.nodes()))
+        (line.name, scope.sources_in(line.reference, *line.nodes()))
         for line in scope.draws.values()
         if line.name != name
     )
@@ -178,7 +178,10 @@ def _as_mean(scope: Scope, name: str, parent: Node | None) -> str | None:
         case Binary("-", Name(column) | Index(Name(column))) if column in scope.columns:
             spelled = unicodedata.normalize("NFD", name)
             found = (re.fullmatch(pattern, spelled) for pattern in _MEANS)
-            if any(one and one[1] == column for one in found):
+            own = scope.draws[column].nodes() if column in scope.draws else []
+            if any(one and one[1] == column for one in found) and name not in scope.sources_in(
+                *own
+            ):
                 return f"Write mean({column}) for the column's mean"
     return None
 

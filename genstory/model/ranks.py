@@ -5,7 +5,7 @@ import numpy as np
 from genstory.errors import StoryError
 from genstory.model.calls import Written
 from genstory.model.lines import Line
-from genstory.model.scope import Scope, reference_to
+from genstory.model.scope import Scope
 from genstory.model.spread import is_square, settle
 from genstory.model.targets import base_name, is_reference
 from genstory.syntax import tree
@@ -199,7 +199,7 @@ class Ranks:
 
     def event_rank(self, line: Line) -> int:
         """The axes of the line's name that its left side does not index."""
-        return self.rank(reference_to(line))
+        return self.rank(line.reference)
 
     def _line(self, line: Line) -> None:
         if line.value is not None:
@@ -219,7 +219,7 @@ class Ranks:
         return isinstance(node, Call) and self.scope.script.function(node).name == "softmax"
 
     def _law(self, law: Written, line: Line) -> None:
-        target = reference_to(line)
+        target = line.reference
         self.demand(target, law.family.rank)
         for argument in law.arguments:
             node = law.given[argument.name]

@@ -3,7 +3,7 @@
 from genstory.model.calls import Written
 from genstory.model.lines import Line
 from genstory.model.lowering import Lowering
-from genstory.model.scope import Scope, reference_to
+from genstory.model.scope import Scope
 from genstory.model.targets import base_name, is_reference
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
@@ -26,13 +26,21 @@ def _remedy_for(story: Lowering, line: Line, node: Node) -> str | None:
     scope = story.scope
     if isinstance(node, Vector) and len(set(map(story.ranks.rank, node.elements))) > 1:
         return "Square brackets do not join vectors. Write an intercept apart: b + w·x."
+    if not is_reference(node):
+        return None
+    own = scope.draws.get(base_name(node)) or scope.definitions.get(base_name(node))
+    if own and own.law and own.law.family.rank == 1:
+        if listed := _listed_with(scope, own):
+            return f"The names in a list are drawn apart. For one joint draw write {listed} ~ …."
+        if own.indexes and isinstance(node, Index):
+            return (
+                f"{to_text(node)} is a whole vector: pick an element, or use a dot product. "
+                f"For one element a label, draw it with no index: {own.name} ~ …."
+            )
     if not isinstance(node, Name):
         return None
-    own = scope.draws.get(node.name) or scope.definitions.get(node.name)
-    if own and own.law and own.law.family.rank == 1 and (listed := _listed_with(scope, own)):
-        return f"The names in a list are drawn apart. For one joint draw write {listed} ~ …."
     if own and scope.group_indexes(own):
-        return f"Index it here as on its own line: {to_text(reference_to(own))}."
+        return f"Index it here as on its own line: {to_text(own.reference)}."
     rows = story.rows.axis_of.get(line.name)
     shape = story.shapes.axes_of(node.name) if node.name in scope.script.constants else ()
     if rows and shape and shape[0].size == rows.size:
@@ -49,7 +57,9 @@ def _listed_with(scope: Scope, line: Line) -> str | None:
     return None
 
 
-def bare_vector_remedy(scope: Scope, name: str, law: Written, unknown: Node) -> str:
+def bare_vector_remedy(
+    scope: Scope, name: str, law: Written, unknown: Node, vectors: list[Node]
+) -> str:
     """For a vector under a family of one number, with nothing to say what varies."""
     if not is_reference(unknown):
         fix = f"Write {name}[j] ~ {to_text(law.call)}, and put [j] on each name that varies with j."
@@ -60,7 +70,8 @@ def bare_vector_remedy(scope: Scope, name: str, law: Written, unknown: Node) -> 
 
         def with_indexes(*given: Node) -> str:
             put = Index(Name(base), given) if given else Name(base)
-            return to_text(tree.rewrite(law.call, lambda node: put if node == unknown else node))
+            changes = {unknown: put} | {one: Index(one, (Name("j"),)) for one in vectors}
+            return to_text(tree.rewrite(law.call, lambda node: changes.get(node, node)))
 
         fix = (
             f"Write {name}[j] ~ {with_indexes(*indexes, Name('j'))} for one each, "

@@ -1,6 +1,6 @@
 """What each name in a story is: data, a constant, a definition, an index or an unknown."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
@@ -42,7 +42,7 @@ class Scope:
     def roots(self) -> list[Node]:
         """Every expression, in the order written."""
         lines = sorted(self.lines, key=lambda line: line.target.span.start)
-        own = (node for line in lines for node in (reference_to(line), *line.nodes()))
+        own = (node for line in lines for node in (line.reference, *line.nodes()))
         return [*own, *self.extras]
 
     @cached_property
@@ -50,7 +50,7 @@ class Scope:
         """The indexes that have values: by a `for`, or by use as both, in `b[k]*x^k`."""
         found = {loop.index for line in self.lines for loop in line.ranges}
         for line in self.lines:
-            nodes = (reference_to(line), *line.nodes())
+            nodes = (line.reference, *line.nodes())
             indexes = {i for n in tree.walk(*nodes) if isinstance(n, Index) for i in n.indexes}
             both = (name.name for name in values_in(*nodes) if name in indexes)
             found |= {
@@ -230,12 +230,6 @@ class Scope:
         return self._spans.get(name, Span())
 
 
-def reference_to(line: Line) -> Node:
-    """The line's left side as a plain name with its indexes."""
-    name = Name(line.name, span=line.target.span)
-    return Index(name, line.indexes, span=name.span) if line.indexes else name
-
-
 def values_in(*roots: Node) -> Iterator[Name]:
     """The names that are used for their values, and not just as an index."""
     indexes: set[int] = set()
@@ -261,11 +255,12 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
         written = written_lines(script)
     data = _data_names(script, written, set(matches))
     _refuse_redefinitions(script, written, table)
-    lines = [plain for line in written for plain in plain_lines(script, line, data.__contains__)]
-    refuse_repeats(lines)
     columns = {
         name: read_column(name, match, table, script.labels) for name, match in matches.items()
     }
+    is_fixed = _fixed_numbers(script, written, columns)
+    lines = [plain for line in written for plain in plain_lines(script, line, data, is_fixed)]
+    refuse_repeats(lines)
     definitions = {line.name: _by_row(line, columns) for line in ordered_definitions(lines)}
     drawn = {line.name: _by_row(line, columns) for line in lines if line.value is None}
     for line in drawn.values():
@@ -356,6 +351,24 @@ def _data_names(script: Script, lines: Sequence[Line], columns: set[str]) -> set
         if all(node.name in found or node.name in fixed for node in values_in(*line.nodes())):
             found.add(line.name)
     return found
+
+
+def _fixed_numbers(
+    script: Script, lines: Sequence[Line], columns: Mapping[str, Column]
+) -> Callable[[Node], bool]:
+    """A test for a column's max or min, and for names defined from numbers and statistics."""
+    scalars, names = {Name(n) for n, c in columns.items() if not c.entry_shape}, set[Node]()
+    drawn = {line.name for line in lines if line.value is None}
+
+    def is_fixed(node: Node) -> bool:
+        if isinstance(node, Call):
+            return script.is_statistic(node) and node.arguments[0] in scalars
+        return isinstance(node, Name) and node in names
+
+    for line in ordered_definitions(lines):
+        if line.name not in drawn and not references(script, line.nodes()[0], is_fixed):
+            names.add(Name(line.name))
+    return is_fixed
 
 
 def _refuse_redefinitions(script: Script, lines: Sequence[Line], table: Table) -> None:

@@ -13,7 +13,7 @@ from genstory.model.dimensions import Dimension, join, resolve_labels
 from genstory.model.lines import Line
 from genstory.model.mistakes import column_offer
 from genstory.model.ranks import Ranks
-from genstory.model.scope import Scope, reference_to
+from genstory.model.scope import Scope
 from genstory.model.script import is_literal, without_indexes
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
@@ -273,7 +273,7 @@ class Shapes:
     def _line(self, line: Line) -> None:
         for loop in line.ranges:
             self._range(loop, line)
-        target = self._shape(reference_to(line), line)
+        target = self._shape(line.reference, line)
         for index in self.scope.group_indexes(line):
             self._index(line, index)
         if line.value is not None:

@@ -1,6 +1,6 @@
 """Rewrite lines whose left side is not a plain name, so that every line is about one name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from genstory.errors import StoryError
@@ -9,7 +9,7 @@ from genstory.model.script import Script
 from genstory.syntax import tree
 from genstory.syntax.parse import parse_expression
 from genstory.syntax.printing import to_text
-from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary, Vector
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Text, Unary, Vector
 
 # How to undo `inner op other` and `other op inner`.
 _UNDO = {
@@ -31,18 +31,21 @@ def base_name(node: Node) -> str:
     return base.name
 
 
-def references(script: Script, root: Node) -> list[Node]:
+def references(
+    script: Script, root: Node, is_fixed: Callable[[Node], bool] = lambda node: False
+) -> list[Node]:
     """The names in an expression, each with its indexes; constants and row statistics apart."""
+    if is_fixed(root) or (isinstance(root, Call) and root.name in ("mean", "sd")):
+        return []
     if is_reference(root):
         return [] if base_name(root) in script.constants else [root]
-    if isinstance(root, Call) and root.name in ("mean", "sd"):
-        return []
-    return [found for child in tree.children(root) for found in references(script, child)]
+    parts = (references(script, child, is_fixed) for child in tree.children(root))
+    return [found for part in parts for found in part]
 
 
-def inverted(script: Script, function: Node, value: Node) -> Node | None:
-    """The one name in `function`, as an expression of the function's value; None if none is."""
-    while not is_reference(function):
+def _inverted(script: Script, function: Node, subject: Node, value: Node) -> Node | None:
+    """The subject of `function`, as an expression of the function's value; None if it has none."""
+    while function is not subject:
         others: dict[str, Node] = {}
         match function:
             case Call(_, (inner,), ()) if script.function(function).inverse:
@@ -54,7 +57,7 @@ def inverted(script: Script, function: Node, value: Node) -> Node | None:
             case Unary("-", inner):
                 formula = "-x"
             case Binary(operator, left, right) if operator in _UNDO:
-                side = 0 if references(script, left) else 1
+                side = 0 if any(node is subject for node in tree.walk(left)) else 1
                 inner, others = (left, right)[side], {"other": (right, left)[side]}
                 formula = _UNDO[operator][side]
             case _:
@@ -70,19 +73,22 @@ def _filled(formula: str, parts: dict[str, Node], at: Node) -> Node:
     return tree.rewrite(parse_expression(formula), fill)
 
 
-def plain_lines(script: Script, line: Line, is_data: Callable[[str], bool]) -> list[Line]:
+def plain_lines(
+    script: Script, line: Line, data_names: Collection[str], is_fixed: Callable[[Node], bool]
+) -> list[Line]:
     """Lines about plain names that together say what this one does."""
     if is_reference(line.target):
         return [line]
-    named = references(script, line.target)
-    data = [is_data(base_name(reference)) for reference in named]
+    named = references(script, line.target, is_fixed)
+    data = [base_name(reference) in data_names for reference in named]
     if line.value is None and named and all(data):
         return _data_lines(script, line, named)
     if line.value is None and isinstance(line.target, Vector) and not any(data):
         return _joint_lines(line, line.target)
-    own = Name(line.name, span=line.target.span)
-    drawn = Index(own, line.indexes, span=own.span) if line.indexes else own
-    inverse = inverted(script, line.target, line.value or drawn) if len(named) == 1 else None
+    drawn = line.reference
+    inverse = (
+        _inverted(script, line.target, named[0], line.value or drawn) if len(named) == 1 else None
+    )
     if inverse is None:
         raise StoryError(
             f"{to_text(line.target)} cannot stand on the left: "
@@ -102,8 +108,10 @@ def plain_lines(script: Script, line: Line, is_data: Callable[[str], bool]) -> l
 
 def _data_lines(script: Script, line: Line, named: list[Node]) -> list[Line]:
     lagged = any(isinstance(n, Index) and lag_of(n.indexes[0]) for n in named)
-    if len(named) == 1 and not lagged and inverted(script, line.target, Number(0)) is not None:
-        return [replace(line, name=base_name(named[0]), transform=line.target)]
+    if len(named) == 1 and not lagged:
+        own = replace(line, name=base_name(named[0]), transform=line.target)
+        if inverse := _inverted(script, line.target, named[0], own.reference):
+            return [replace(own, inverse=inverse)]
     return [
         Line(line.name, line.target, line.indexes, line.ranges, line.target, is_implied=True),
         line,

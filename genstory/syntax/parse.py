@@ -84,30 +84,37 @@ def _unexpected(error: lark.UnexpectedToken, tokens: list[Token]) -> StoryError:
         return StoryError(f"the line ends too soon, after {last.value}.", last.span, fix=_FORMS)
     token: Token = error.token.value
     position = tokens.index(token)
-    fix = _FORMS
-    if position and "TIMES" in error.expected and token.kind in ("NAME", "NUMBER", "_OPEN"):
-        fix = f"Put an operator or a comma between {tokens[position - 1].value} and {token.value}."
-    before = [earlier.kind for earlier in tokens[:position]]
-    if token.value in ("truncated", "censored", "weighted"):
-        fix = f"{token.value} comes after the whole distribution, at the end of a ~ line."
-        if any(earlier.value.casefold() == "mixture" for earlier in tokens[:position]):
-            fix += (
-                " A hurdle for counts is two lines: (y > 0) ~ Bernoulli(p), and "
-                "y ~ Poisson(rate) truncated(1, inf) weighted(y > 0)."
-            )
-    elif token.kind == "_OPEN_SQUARE" and position and tokens[position - 1].value == "T":
-        fix = "Write truncated(lower, upper), with inf for no bound."
-    elif "_FOR" in before:
-        fix = "End the line with a range such as for k in 1..3."
-    elif token.kind in ("SIGN", "TIMES") and not before:
-        fix = "To go on from the line before, end that line with the operator."
-    elif token.kind in ("SIGN", "TIMES", "NUMBER") and "_TILDE" in before and "_OPEN" not in before:
-        fix = "A distribution follows ~, as in y ~ Normal(a + b*x, sigma); = defines a name."
-    elif token.kind in ("SIGN", "TIMES") and "_TILDE" in before and before[-1] == "_CLOSE":
-        fix = "Only a distribution follows ~. Put arithmetic inside its brackets."
-    elif token.kind == "_EQUALS" and "_OPEN" in before:
-        fix = "To compare, write ==."
+    fix = _remedy(tokens[:position], token, "TIMES" in error.expected)
     return StoryError(f"{token.value} was not expected here.", token.span, fix=fix)
+
+
+def _remedy(before: list[Token], token: Token, after_value: bool) -> str:
+    kinds, last = [earlier.kind for earlier in before], before[-1].value if before else ""
+    is_operator = token.kind in ("SIGN", "TIMES")
+    if token.value == "truncated" and any(t.value.casefold() == "mixture" for t in before):
+        return (
+            "Only the whole Mixture can be truncated. A hurdle for counts is two lines: "
+            "(y > 0) ~ Bernoulli(p), and y ~ Poisson(rate) truncated(1, inf) weighted(y > 0)."
+        )
+    if token.value in ("truncated", "censored", "weighted"):
+        return f"{token.value} comes after the whole distribution, at the end of a ~ line."
+    if token.kind == "_OPEN_SQUARE" and last == "T":
+        return "Write truncated(lower, upper), with inf for no bound."
+    if "_FOR" in kinds:
+        return "End the line with a range such as for k in 1..3."
+    if is_operator and not before:
+        return "To go on from the line before, end that line with the operator."
+    if token.value == "-" and kinds[-2:] == ["_TILDE", "NAME"] and last.istitle() and last[1:]:
+        return "A family's name has no hyphen: HalfCauchy, InverseGamma, LogNormal."
+    if (is_operator or token.kind == "NUMBER") and "_TILDE" in kinds and "_OPEN" not in kinds:
+        return "A distribution follows ~, as in y ~ Normal(a + b*x, sigma); = defines a name."
+    if is_operator and "_TILDE" in kinds and kinds[-1] == "_CLOSE":
+        return "Only a distribution follows ~. Put arithmetic inside its brackets."
+    if token.kind == "_EQUALS" and "_OPEN" in kinds:
+        return "To compare, write ==."
+    if before and after_value and token.kind in ("NAME", "NUMBER", "_OPEN"):
+        return f"Put an operator or a comma between {last} and {token.value}."
+    return _FORMS
 
 
 def _check_depth(root: Node) -> None:

@@ -56,6 +56,7 @@ def test_lines_may_come_in_any_order():
         ("y ~ Normal(m, beta⁻¹)", ["spread"]),
         ("y ~ Normal(m, tau); tau ~ Gamma(0.01, 0.01)", ["spread"]),
         ("y ~ Normal(m, 1); m ~ Normal(0, 1.0E-6)", ["spread"]),
+        ("X ~ MvNormal(m, Omega); Omega ~ Wishart(5, I)", ["spread"]),
         ("y ~ N(m, sigma)", ["spread"]),
         ("y ~ N(m, sd=sigma); m ~ Normal(0, sd=1e-6)", []),
         ("y ~ Normal(a_g, 1)", ["subscript"]),

@@ -2,6 +2,7 @@
 
 import pytest
 from language_cases import DATA, bound, log_density
+from scipy import stats
 
 import genstory as gs
 
@@ -35,6 +36,7 @@ REWRITES = [
     ("cloglog(p) = b*x; hit ~ Bernoulli(p)", "cloglog(p)", "log(-log(1 - p))"),
     ("[a, b] ~ MvNormal(m, S); y ~ Normal(a[hit] + b[hit]*x, 1)", "[a, b]", "[a[hit], b[hit]]"),
     ("a, b ~ MvNormal([0, 0], S); y ~ Normal(a + b*x, 1)", "a, b", "[a, b]"),
+    ("X ~ Normal(m, B + 1)", "X ~ Normal(m, B + 1)", "X[j] ~ Normal(m[j], (B + 1)[j])"),
     ("B[i] ~ Bernoulli(p[hit, i])", "B[i] ~ Bernoulli(p[hit, i])", "B[j] ~ Bernoulli(p[hit, j])"),
 ]
 
@@ -78,11 +80,18 @@ def test_refused(text, words):
         "y ~ Normal((bx + a[g])*x, 1)",
         "hit ~ Bernoulli(p_hit); y ~ Normal(b_hit*hit, 1)",
         "y ~ Normal(mu, mu)",
+        "x ~ Normal(mean_x, 1); y ~ Normal(b*(x - mean_x), 1)",
         "wait ~ Gamma(beta, alpha)",
     ],
 )
 def test_names_that_only_look_like_mistakes(text):
     assert bound(text).observed
+
+
+def test_a_lag_may_be_a_constant():
+    model = bound("y[t] ~ Normal(b*y[t-K], 1)", constants={"K": 4})
+    expected = stats.norm.logpdf(DATA["y"][4:], DATA["y"][:-4] / 2).sum()
+    assert log_density(model, {"b": 0.5}) == pytest.approx(expected)
 
 
 def test_dates_in_any_spelling_must_rise_for_a_lag():
