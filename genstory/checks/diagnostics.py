@@ -53,7 +53,7 @@ def diagnostics(idata: "xr.DataTree") -> Iterator[Check]:
     if not drawn or "sample_stats" not in idata.children:
         return
     stats = idata["sample_stats"]
-    diverging = np.asarray(stats.get("diverging", False))
+    diverging = np.asarray(stats.dataset.get("diverging", False))
     if "step_size" in stats.data_vars or diverging.any():  # only NUTS can diverge
         yield _divergences(diverging)
     if "pareto_k" in stats.attrs:

@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs only when it runs."""
 
+import atexit
+import gc
 import io
 import sys
 import traceback
@@ -57,6 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a console may have no ✓ or σ
             stream.reconfigure(errors="backslashreplace")
+    if arguments is None:  # the process ends here, and need not collect the libraries' objects
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="genstory")
     except GenstoryError as error:

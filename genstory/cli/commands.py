@@ -21,7 +21,7 @@ StoryPath = Annotated[
     str, Argument(help="A story file, - for standard input, or the story itself.")
 ]
 DataPath = Annotated[
-    str, Argument(help="A CSV, Excel, JSON or Parquet file; - for standard input.")
+    str, Argument(help="A CSV, Excel, JSON or Parquet file, or - for standard input.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same result.")]
@@ -63,12 +63,16 @@ def fit(
     if plot:
         outputs.picture_format(plot)
         os.environ["MPLBACKEND"] = "Agg"
+        if kind:
+            from genstory.report.plots import check_kind
+
+            check_kind(kind)
     elif kind:
         raise GenstoryError("--kind says what --plot draws.", fix="Add --plot FILE.")
     starts = values_of(start, "--start") or None
     options: dict[str, Any] = {"draws": draws, "chains": chains, "sampler": sampler, "fast": fast}
     result = inputs.story(story).fit(
-        inputs.table(data), seed, start=starts, penalty=penalty, **options
+        inputs.data(data), seed, start=starts, penalty=penalty, **options
     )
     if save:
         result.save(save)
@@ -90,7 +94,7 @@ def fit(
 def explain(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = False) -> None:
     """How the story is read with these data. Nothing is fitted."""
     one_standard_input(story, data)
-    reading = inputs.story(story).explain(inputs.table(data))
+    reading = inputs.story(story).explain(inputs.data(data))
     if as_json:
         from genstory.report.exports import json_text
 
@@ -102,7 +106,7 @@ def explain(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = 
 def exact(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = False) -> None:
     """The closed-form posterior, or why there is none."""
     one_standard_input(story, data)
-    found = inputs.story(story).exact(inputs.table(data))
+    found = inputs.story(story).exact(inputs.data(data))
     if as_json:
         from genstory.report.exports import json_text
 

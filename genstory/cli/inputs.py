@@ -100,6 +100,16 @@ class Inputs:
 
         return file_table(path, self.reader_options)
 
+    def data(self, path: str) -> "Table | str":
+        """A file's table; or a folder of Parquet files, which the story reads in one pass."""
+        if not os.path.isdir(path):
+            return self.table(path)
+        given = [f"--{name}" for name, x in self.reader_options.items() if x not in (None, [], {})]
+        if given:
+            fix = "Leave it out: a folder's Parquet files are read as they are."
+            raise GenstoryError(f"{given[0]} is for one file, and {path} is a folder.", fix=fix)
+        return path
+
 
 def with_inputs(command: Callable[..., None], story_options: bool = True) -> Callable[..., None]:
     """The command with the shared options in place of its first parameter, which gets them."""

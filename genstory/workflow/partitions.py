@@ -102,6 +102,9 @@ def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> t
 def _wanted(script: Script, headers: Sequence[str]) -> list[str]:
     names = list(dict.fromkeys(name.name for name in tree.names_in(*script.statements)))
     empty = as_table({header: [0.0] for header in headers})
+    if ROW_WEIGHT in names:
+        fix = "Give it another name in the story."
+        raise GenstoryError(f"{ROW_WEIGHT} is kept for the weights of the reduced rows.", fix=fix)
     used = {
         header for match in match_columns(names, (), empty)[0].values() for header in match.headers
     }
@@ -112,7 +115,7 @@ def _partitions(script: Script, data: Any) -> list[Any]:
     """For each partition, a function that reads the columns which the story may use."""
     if not isinstance(data, str | os.PathLike):
         return [part.compute for part in data[_wanted(script, list(data.columns))].to_delayed()]
-    from pyarrow import ArrowException, dataset
+    from pyarrow import ArrowException, dataset, unify_schemas
 
     files = [
         str(p) for p in sorted(Path(data).rglob("*")) if p.suffix in (".parquet", ".parq", ".pq")
@@ -125,13 +128,15 @@ def _partitions(script: Script, data: Any) -> list[Any]:
         whole = dataset.dataset(
             files, format="parquet", partitioning="hive", partition_base_dir=str(data)
         )
+        # The first file does not speak for all: another may have more columns, or wider types.
+        schemas = [whole.schema, *(file.physical_schema for file in whole.get_fragments())]
+        schema = unify_schemas(schemas, promote_options="permissive")
         pieces = [piece for file in whole.get_fragments() for piece in file.split_by_row_group()]
     except (ArrowException, OSError) as error:
-        raise DataError(
-            f"cannot be read: {error}", source=str(data), fix="Remove the damaged file."
-        ) from None
-    columns = _wanted(script, whole.schema.names)
-    return [lambda own=own: own.to_table(whole.schema, columns).to_pandas() for own in pieces]
+        fix = "Remove any damaged file, and give a column the same type in all."
+        raise DataError(f"cannot be read: {error}", source=str(data), fix=fix) from None
+    columns = _wanted(script, schema.names)
+    return [lambda own=own: own.to_table(schema, columns).to_pandas() for own in pieces]
 
 
 def _anchors(script: Script, parts: Sequence[Any]) -> pd.DataFrame:
@@ -157,6 +162,15 @@ def _anchors(script: Script, parts: Sequence[Any]) -> pd.DataFrame:
 def _reduced_partition(
     script: Script, anchors: pd.DataFrame, rows: pd.DataFrame
 ) -> tuple[pd.DataFrame, int]:
+    try:
+        complete = _complete(script, anchors, rows)
+        return _reduced(script, anchors, complete.assign(**{ROW_WEIGHT: 1.0})), len(rows)
+    except DataError as error:
+        error.row = None  # it counts within the partition, which the user cannot follow
+        raise
+
+
+def _complete(script: Script, anchors: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     complete = rows.dropna()
     if len(complete) < len(rows):
         model = bind(script, as_table(pd.concat([rows, anchors], ignore_index=True)))
@@ -169,7 +183,7 @@ def _reduced_partition(
                 fix=_REMEDY,
             )
         complete = rows.dropna(subset=[h for headers in model.headers.values() for h in headers])
-    return _reduced(script, anchors, complete.assign(**{ROW_WEIGHT: 1.0})), len(rows)
+    return complete
 
 
 def _reduced(script: Script, anchors: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:

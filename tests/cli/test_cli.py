@@ -47,6 +47,13 @@ def test_fit_writes_all_that_is_asked_for(run):
     assert predicted["p(H)"].tolist() == pytest.approx([0.6, 0.6])
 
 
+def test_a_folder_of_parquet_files_is_one_table(run):
+    Path("flips").mkdir()
+    for name, flips in {"a": [1, 1, 0], "b": [1, 0]}.items():
+        pd.DataFrame({"x": flips}).to_parquet(f"flips/{name}.parquet")
+    assert "Beta(5, 4)" in run("exact coin.story flips").out
+
+
 def test_a_failed_check_is_status_1_only_under_strict(run):
     line = "fit coin.story coin.csv --seed 1 --draws 10 --chains 2"  # too few to trust
     lenient, strict = run(line), run(f"{line} --strict --format csv")
@@ -115,7 +122,9 @@ def test_examples_are_listed_shown_and_copied(run):
         ("fit coin.csv coin.story", "(in coin.csv)"),
         ("fit coin.stroy coin.csv", "Did you mean coin.story?"),
         ("fit 'x ~ Poisson(r)' coin.csv", "coin.csv, column x, row 2"),
-        ("fit coin.story .", "cannot be read"),
+        ("fit coin.story .", "Parquet"),
+        ("fit coin.story . --separator tab", "is a folder"),
+        ("fit coin.story coin.csv --plot a.png --kind forrest", "Did you mean forest?"),
         ("fit - -", "twice"),
         ("fit coin.story coin.csv --constant k", "NAME=VALUE"),
         ("fit coin.story coin.csv --constant k=two", "Write a number"),

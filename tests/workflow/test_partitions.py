@@ -75,6 +75,12 @@ def test_a_story_with_no_sufficient_statistics_is_refused(folder, text):
         gs.Story(text).mle(folder)
 
 
+def test_a_later_file_may_have_a_wider_type(tmp_path):
+    pd.DataFrame({"y": [1, 2]}).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame({"y": [0.5, 4.25]}).to_parquet(tmp_path / "b.parquet")
+    assert gs.Story("y ~ Normal(m, 1)").mle(tmp_path)["m"] == pytest.approx(7.75 / 4)
+
+
 def test_a_whole_fit_predicts_and_refuses_what_needs_the_rows(rows, folder):
     fit = gs.Story("r ~ Gamma(2, 1); k ~ Poisson(r)").fit(folder, seed=1, sampler="exact")
     assert fit.exact["r"].mean() == pytest.approx((2 + rows.k.sum()) / 3001)

@@ -35,15 +35,19 @@ KINDS: dict[str, Callable[..., Any]] = {
 _OF_THE_ROWS = ("predictive", "curve", "boundary", "arrival")
 
 
+def check_kind(kind: object) -> None:
+    if not isinstance(kind, str) or kind not in KINDS:
+        kinds = f"The kinds are {listed(KINDS, len(KINDS))}."
+        fix = f"{suggestion(str(kind), KINDS)} {kinds}".strip()
+        raise GenstoryError(f"{kind!r} is not a kind of plot.", fix=fix)
+
+
 def plot(fitted: Fitted, kind: str | None = None, **options: Any) -> Any:
     """An ArviZ `PlotCollection`. With no kind: the comparison, or a forest of many parameters."""
     if kind is None:
         count = len(default_elements(fitted, options.get("names")))
         kind = "comparison" if count <= MOST_PANELS or "likelihood" in options else "forest"
-    if not isinstance(kind, str) or kind not in KINDS:
-        kinds = f"The kinds are {listed(KINDS, len(KINDS))}."
-        fix = f"{suggestion(str(kind), KINDS)} {kinds}".strip()
-        raise GenstoryError(f"{kind!r} is not a kind of plot.", fix=fix)
+    check_kind(kind)
     known = list(inspect.signature(KINDS[kind]).parameters)[1:]
     for option in options:
         if option not in known:

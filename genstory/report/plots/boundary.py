@@ -55,7 +55,7 @@ def boundary(fitted: Fitted, x: Sequence[str] | None = None, y: str | None = Non
     codes = model.rows[draw.symbol].array((rows,))[kept]
     for place, (label, (marker, colour)) in enumerate(zip(labels, cycle(_CLASSES))):
         own = codes == place
-        style = {
+        style: dict[str, Any] = {
             "marker": marker,
             "color": colour,
             "edgecolors": "#222222",

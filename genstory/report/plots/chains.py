@@ -79,7 +79,7 @@ def rank(fitted: Fitted, names: Names = None) -> Any:
     if fitted.settings.chains < 2:
         raise GenstoryError("a rank plot compares chains, and there is one.", fix="Use chains=4.")
     elements, draws, note = _drawn(fitted, names, MOST_PANELS)
-    values = draws["posterior"]["value"]
+    values = draws["posterior"].dataset["value"]
     draws["posterior"]["value"] = values.copy(data=_untied(values.values, fitted.settings.seed))
     options = _by_chain(fitted, len(elements))
     collection = arviz_plots.plot_rank(draws, visuals={"remove_axis": False}, **options)

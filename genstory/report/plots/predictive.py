@@ -97,7 +97,7 @@ def _observations(model: BoundModel, draw: Draw) -> tuple[Array, bool]:
     total = max(round(weights.sum()), np.count_nonzero(weights))
     count = min(total, _MOST_OBSERVATIONS)
     places = (np.arange(count) + 0.5) * weights.sum() / count
-    return np.searchsorted(weights.cumsum(), places), count < total
+    return np.searchsorted(weights.cumsum(), places), bool(count < total)
 
 
 def _columns(fitted: Fitted, draw: Draw, picks: Array) -> tuple[Columns, int]:
