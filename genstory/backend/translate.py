@@ -166,7 +166,8 @@ class _Writer:
             places = self.subset(f"{name}_dim", np.isnan(pins.array(axes)), axes, LABEL)
             axes, draw = next(iter(places.values()), ZERO).axes, draw and _part(draw, places)
             support = Support("real", *(op.take(x, places) for x in (support.lower, support.upper)))
-        usable = bool(draw and draw.law.family.proper and has_twin(draw.law))
+        is_series = bool(draw and unknown.symbol in symbols_in(*draw.inputs()))
+        usable = bool(draw and draw.law.family.proper and has_twin(draw.law) and not is_series)
         exact = bool(draw and usable and (not draw.truncation or can_truncate(draw)))
         if draw and usable and (exact or not unknown.is_discrete):
             found = distribution(self.tensors, draw, axes, exact)

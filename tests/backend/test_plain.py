@@ -62,6 +62,8 @@ STORIES = [
     "gap ~ Normal(m + b*x, s)",
     "y ~ Normal(m + b*gap, s)",
     "y[t] ~ Normal(a + b*y[t-1] + c*y[t-2], s); 0 < b < 1",
+    "level[t] ~ Normal(level[t-1], q); y ~ Normal(level, s)",
+    "P[k] ~ Dirichlet([2, 1]); z[t] ~ Categorical(P[z[t-1]]); y ~ Normal(m[z], 1)",
     "log(y) ~ Normal(a + b*x, s)",
     "logit(share) ~ Logistic(a, s) weighted(count)",
     "log(y) ~ Normal(a, s) censored(right_if=flag)",
