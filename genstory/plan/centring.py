@@ -23,7 +23,7 @@ from genstory.plan.standardising import Standard, standard_form
 
 _EXACT_PROBES = 64  # with more groups than this, their information comes from random signs
 _RANDOM_PROBES = 16
-_MOST_SHIFTS = 150  # elements of other unknowns that an effect's centre may follow
+_MOST_SHIFTS = 400  # elements of other unknowns that an effect's centre may follow
 _MOST_SHIFT_CELLS = 200_000
 
 

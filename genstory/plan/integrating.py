@@ -24,6 +24,7 @@ from genstory.plan.summing import with_pins
 _KINKS = frozenset("abs sign floor ceil minimum maximum largest less less_equal equal".split())
 _HEAVY = frozenset("StudentT MvStudentT HalfStudentT Cauchy HalfCauchy Mixture".split())
 _QUADRATURE_ERROR = 1e-2  # in the log likelihood
+_SMALL_GROUP = 10  # latents that meet
 _FEW_ELEMENTS = 20_000  # up to here, quadrature can afford more nodes
 
 
@@ -125,6 +126,7 @@ class Integration:
     values: Values  # each latent, from those symbols and the parameters' coordinates
     method: str
     names: tuple[str, ...]
+    doubts: tuple[Notice, ...]  # about the method, wherever the maximum is
 
     @property
     def has_closed_form(self) -> bool:
@@ -143,7 +145,7 @@ class Integration:
     def cautions(self, point: Array) -> tuple[Notice, ...]:
         """A notice if a much finer rule gives another value at the point."""
         if self.integral.rule is None:
-            return ()
+            return self.doubts
         finer = self.integral.with_rule(sinh_rule(4 * len(self.integral.rule.nodes) + 1, 5000.0))
         error = abs(finer.value(point) - self.integral.value(point))
         if not error > _QUADRATURE_ERROR:
@@ -212,9 +214,31 @@ def integration(
     )
     rest = op.add_all(factor.total for factor in every if factor not in inside)
     verb = "is" if len(names) == 1 else "are"
-    return Integration(
-        integral, rest, places, values, f"{listed(names)} {verb} integrated out {how}", tuple(names)
+    method = f"{listed(names)} {verb} integrated out {how}"
+    doubts = _product_notices(model, joint, tuple(names))
+    return Integration(integral, rest, places, values, method, tuple(names), doubts)
+
+
+def _product_notices(model: BoundModel, joint: Joint, names: tuple[str, ...]) -> tuple[Notice, ...]:
+    """Where many latents share a factor that is latent too, their joint mode shrinks them and
+    swells the factor, and so lies far from the bulk of the integral."""
+    if joint.is_quadratic or np.bincount(joint.groups).max() <= _SMALL_GROUP:
+        return ()
+    roots = [x for draw in model.observed for x in draw.inputs()]
+    moving = dependents(roots, [u.symbol for u in model.latents if not u.is_discrete])
+    if not any(
+        x.operation in ("multiply", "divide", "contract")
+        and moving.issuperset(x.arguments)
+        and any(part.operation != "exp" for part in x.arguments)
+        for x in moving
+    ):
+        return ()
+    message = (
+        f"Laplace's method can be far off where latents multiply one another, as some of "
+        f"{listed(names)} do, and may put a spread at zero. Use the posterior, or end the lines "
+        "of all but one of the factors with parameter."
     )
+    return (Notice("latent_product", message, names),)
 
 
 def _starts(latents: Sequence[Unknown], inner: Coordinates, places: Values, size: int) -> Array:

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes
 from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
-from genstory.errors import Notice
+from genstory.errors import Notice, listed
 from genstory.model.bound import BoundModel, Unknown
 from genstory.model.density import total_density
 from genstory.plan.centring import Effect, Evidence, centring, effects_of, evidence_of
@@ -21,6 +21,8 @@ from genstory.plan.mixtures import mixings
 from genstory.plan.objective import ExpressionObjective
 from genstory.plan.recovery import Responsibility, recovered, window_notices
 from genstory.plan.relabelling import relabelled
+from genstory.plan.series import Series
+from genstory.plan.smoothing import lone_series, smoothing
 from genstory.plan.starts import Splitter, mixture_starts
 from genstory.plan.summing import Step, sum_out
 from genstory.plan.terms import factors_of
@@ -45,19 +47,33 @@ class SamplingPlan:
 
 @dataclass(frozen=True, eq=False)
 class _Posterior:
-    """The density in the continuous unknowns' own symbols, without the effects' own laws."""
+    """The density in the continuous unknowns' own symbols, without the effects' or series' laws."""
 
     model: BoundModel
     plain: Coordinates
     effects: Sequence[Effect]
     rest: Expression
     steps: Sequence[Step]
+    series: Series | None
+
+    @property
+    def _series_law(self) -> Expression:
+        return total_density(self.series.draw, self.model.ranges) if self.series else ZERO
 
     def centred(self, at: Values | None) -> tuple[Coordinates, Expression]:
         """Coordinates and density, fitted to values of the unknowns; non-centred with none."""
         density, known = self.rest, dict(at or {})
         transforms = dict(zip(self.plain.unknowns, self.plain.transforms, strict=True))
         followed = [u.symbol for u in self.plain.unknowns if _is_unbounded(u)]
+        own = [effect.unknown for effect in self.effects]
+        if at and self.series and (smoothed := smoothing(self.series, density, at)):
+            unknown, own = self.series.unknown, [self.series.unknown, *own]
+            density = op.substitute(density + self._series_law, {unknown.symbol: smoothed.value})
+            density, transforms[unknown] = density + smoothed.log_jacobian, smoothed
+            followed.remove(unknown.symbol)
+            known[smoothed.free] = ZERO
+        else:
+            density = density + self._series_law
         for effect in self.effects:
             source, form = effect.unknown.symbol, effect.form
             followed = [x for x in followed if x is not source]
@@ -73,7 +89,6 @@ class _Posterior:
             )
             if at:
                 known[effect.free] = op.substitute(chosen.inverse, at)
-        own = [effect.unknown for effect in self.effects]
         values = {u.symbol: t.value for u, t in transforms.items() if u not in own}
         for unknown in reversed(own):
             old = transforms[unknown]
@@ -88,7 +103,8 @@ class _Posterior:
 
     def in_order(self, values: Values, batch: Axes) -> tuple[Values, tuple[Notice, ...]]:
         laws = (self.model.draw_of(effect.unknown) for effect in self.effects)
-        density = self.rest + op.add_all(total_density(d, self.model.ranges) for d in laws if d)
+        own = op.add_all(total_density(draw, self.model.ranges) for draw in laws if draw)
+        density = self.rest + self._series_law + own
         notices: tuple[Notice, ...] = ()
         for mixing in mixings(self.model):
             values, more = relabelled(self.model, mixing, density, values, batch)
@@ -120,12 +136,14 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
             "fixed bounds, and scale it in a definition."
         )
     effects = effects_of(model)
-    apart = {effect.unknown.symbol for effect in effects}
+    series = None if discrete else lone_series(model, [effect.unknown for effect in effects])
+    moved = [part.unknown for part in (series, *effects) if part]
+    apart = {unknown.symbol for unknown in moved}
     lines = [draw for draw in model.draws if draw.symbol not in apart]
     factors, methods = factors_of(lines, model, {unknown.symbol for unknown in discrete}, fast)
     summation = sum_out(model, discrete, factors)
     steps, rest = summation.steps, op.add_all(factor.total for factor in summation.factors)
-    posterior = _Posterior(model, plain, effects, rest, steps)
+    posterior = _Posterior(model, plain, effects, rest, steps, series)
     reference = _reference(posterior, guess)
     coordinates, density = posterior.centred(reference)
 
@@ -143,12 +161,14 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
         found = recovered(steps, values, batch, np.random.default_rng(0))[1]
         return tuple(own for own in found if not own.unknown.is_hidden)
 
-    centred = [f"{e.unknown.name} is centred as far as the data determine it" for e in effects]
+    names = [unknown.name for unknown in moved]
+    verb, them = ("are", "them") if names[1:] else ("is", "it")
+    centred = f"{listed(names)} {verb} centred as far as the data determine {them}"
     start = _finite(coordinates.point_of(reference))
-    if effects:  # zero is an effect's conditional mode, as far as the data's evidence is Gaussian
+    if moved:  # zero is an effect's conditional mode, as far as the data's evidence is Gaussian
         options = (start, start * ~mask_of(coordinates, apart))
         start = max(options, key=ExpressionObjective(coordinates, density).value)
-    methods = (*summation.methods, *centred, *methods)
+    methods = (*summation.methods, *([centred] if moved else []), *methods)
     return SamplingPlan(coordinates, density, start, recover, methods, responsibilities)
 
 

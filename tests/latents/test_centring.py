@@ -25,6 +25,8 @@ STORIES = {
     "crossed": "u[g] ~ Normal(0, tau)\nr[h] ~ Normal(0, tau)\ny ~ Normal(mu + u[g] + r[h], s)",
     "nested": "c[top] ~ Normal(mu, tau)\na[g] ~ Normal(c[top[g]], tau)\ny ~ Normal(a[g], s)",
     "weights": "w ~ Normal(0, tau)\ny ~ Normal(mu + w·v, s)",
+    "walk": "l[t] ~ Normal(l[t-1], tau)\nu[g] ~ Normal(0, tau)\ny[t] ~ Normal(l[t] + u[g] + mu, s)",
+    "volatility": "l[t] ~ Normal(mu + s*l[t-1]/4, tau)\ny[t] ~ Normal(0, exp(l[t]))",
     "slopes": """
         R ~ LKJ(2)
         [a[g], b[g]] ~ MvNormal([mu, 0], tau^2*R)
@@ -85,6 +87,28 @@ def test_gaussian_effects_are_standard_normal_at_every_spread(name, tau):
     )
     np.testing.assert_allclose(objective.value_and_gradient(point)[1][own], 0, atol=1e-8)
     np.testing.assert_allclose(objective.curvature(point, frame), np.eye(frame.shape[1]), atol=1e-8)
+
+
+SERIES = {
+    "walk": "l[t] ~ Normal(l[t-1], tau)\ny[t] ~ Normal(l[t] + mu*x, s)",
+    "driven": "l[t] ~ Normal(mu*x + 0.7*l[t-1], tau*exp(x/4))\ny[t] ~ Normal(l[t], s)",
+    "gaps": "l[t] ~ Normal(mu + l[t-1], tau)\ngappy[t] ~ Normal(l[t], s)",
+}
+SERIES_DATA = DATA | {"gappy": np.where(np.arange(24) % 5 == 0, np.nan, Y)}
+
+
+@pytest.mark.parametrize(("tau", "s"), [(1e-4, 1.0), (0.5, 1.0), (1.0, 1e-4)])
+@pytest.mark.parametrize("name", SERIES)
+def test_a_gaussian_series_is_standard_normal_at_every_spread(name, tau, s):
+    model = filled(PRIORS + SERIES[name], SERIES_DATA)
+    plan = sampling_plan(model, by_symbol(model, {"mu": 0.5, "s": 1, "tau": 1}))
+    names = [unknown.name for unknown in plan.coordinates.unknowns]
+    parts, point = dict(zip(names, plan.coordinates.slices, strict=True)), 0 * plan.start
+    point[parts["tau"]], point[parts["s"]], point[parts["mu"]] = np.log(tau), np.log(s), -2.0
+    objective = ExpressionObjective(plan.coordinates, plan.density)
+    curvature = objective.curvature(point, np.eye(len(point))[:, parts["l"]])
+    np.testing.assert_allclose(objective.value_and_gradient(point)[1][parts["l"]], 0, atol=1e-8)
+    np.testing.assert_allclose(curvature, np.eye(24), atol=1e-8)
 
 
 def test_eight_schools_written_centred():

@@ -204,6 +204,13 @@ def test_rough_quadrature_is_reported():
         assert len(plan.cautions(point)) == count
 
 
+@pytest.mark.parametrize(("sign", "count"), [("*", 1), ("+", 0)])
+def test_latents_that_multiply_are_reported(sign, count):
+    text = f"u[g], v[h] ~ Normal(1, tau)\nhit ~ Bernoulli(sigmoid(u[g] {sign} v[h]))"
+    plan = mode_plan(filled(text, DATA))
+    assert len(plan.cautions(plan.coordinates.point_of(by_symbol(plan.model, {"tau": 1})))) == count
+
+
 @pytest.mark.parametrize("line", ["y ~ Normal(u[i], 1)", "hit ~ Bernoulli(sigmoid(u[i]))"])
 def test_a_frequency_is_as_good_as_repeated_rows(line):
     text = f"u[i] ~ Normal(mu, tau)\n{line}"
