@@ -3,7 +3,8 @@
 Starts are sought on the scales of the data that the curve meets.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from heapq import nsmallest
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from genstory.algebra.axes import Array, size_of
 from genstory.algebra.expression import Expression, postorder, symbols_in
 from genstory.inference.residuals import HUGE, Fitted, Residuals
 from genstory.inference.starts import Curve
+from genstory.inference.waves import Wave, waves_in
 from genstory.plan.coordinates import Coordinates
+from genstory.plan.modes import ModePlan
 
 _MOST_PARAMETERS = 60
 _WALKS = 8
@@ -22,29 +25,41 @@ _KEPT = 3  # fits of different quality
 
 
 @np.errstate(all="ignore")
-def curve_starts(coordinates: Coordinates, curve: Curve, start: Array, chosen: bool) -> list[Array]:
+def curve_starts(plan: ModePlan, curve: Curve, start: Array, chosen: bool) -> list[Array]:
     """Distinct least-squares solutions, best first. `chosen` says that the user gave the start."""
+    coordinates = plan.coordinates
     mean = op.substitute(curve.expression, coordinates.values)
     if sum(size_of(x.axes) for x in symbols_in(mean)) > _MOST_PARAMETERS:
         return []
     residuals = Residuals(coordinates, mean, curve.target)
-    explorer, waves = _Explorer(coordinates, mean, residuals), _Waves(coordinates, mean)
+    explorer = _Explorer(coordinates, mean, residuals)
+    waves = waves_in(coordinates, mean, residuals.nonlinear)
     found = [residuals.descend(start, 600, project) for project in (False, True) if chosen]
-    found += [residuals.descend(explorer.walk(start), 150) for _ in range(_WALKS)]
+
+    def descend(points: Iterable[Array], steps: int) -> None:
+        for point in points:
+            end = residuals.descend(_unwound(waves, point), steps)
+            is_real = all(wave.is_resolved(end.point) for wave in waves)
+            found.append(Fitted(_unwound(waves, end.point), end.rms if is_real else HUGE))
+
+    # With its latents at their centres, a curve of many parameters is only a rough guide.
+    thorough = not plan.model.latents or len(residuals.nonlinear) <= 12
+    descend((explorer.walk(start) for _ in range(_WALKS if thorough else 1)), 150)
     # A good fit with one term astray is mended by moving that term alone.
-    for _ in range(_HOPS_A_PARAMETER * (explorer.effort - 1)):
+    for _ in range(_HOPS_A_PARAMETER * (explorer.effort - 1) if thorough else 0):
         if _best(found).rms > residuals.resolution:
-            found.append(residuals.descend(explorer.hop(_best(found).point), 40))
-    for wave in range(waves.count):
-        ties = _ties(found, residuals)
-        leader = min(ties, key=lambda one: waves.excess(one.point)).point
-        aliases = waves.aliases(leader, wave, residuals.nonlinear)
-        found += [residuals.descend(point, 40) for point in aliases]
+            descend([explorer.hop(_best(found).point)], 40)
+    for wave in waves * 2 if thorough else ():  # from the best frequencies, as a periodogram would
+        tunings = wave.tunings(_best(found).point)
+        descend(nsmallest(4, tunings, key=lambda point: residuals.projected(point).rms), 60)
+    for wave in waves:
+        leader = min(_ties(found, residuals), key=lambda one: _excess(waves, one.point))
+        descend(wave.aliases(leader.point), 40)
 
     def preference(one: Fitted) -> tuple[float, ...]:
         """Among equal fits, as when two terms swap: the nearest to the start, or the plainest."""
         far = _distance(one.point[residuals.nonlinear], start[residuals.nonlinear])
-        return (far,) if chosen else (waves.excess(one.point), np.sum(one.point < 0), far)
+        return (far,) if chosen else (_excess(waves, one.point), int(np.sum(one.point < 0)), far)
 
     ranks: list[list[Fitted]] = []
     while found and len(ranks) < _KEPT:
@@ -52,7 +67,18 @@ def curve_starts(coordinates: Coordinates, curve: Curve, start: Array, chosen: b
         found = [one for one in found if one not in ranks[-1]]
     best = ranks[0][0].point
     twins = [one.point for one in ranks[0] if _distance(one.point, best) > 1e-3]
-    return [*(equals[0].point for equals in ranks), *([] if waves.count else twins[:1])]
+    return [*(equals[0].point for equals in ranks), *([] if waves else twins[:1])]
+
+
+def _unwound(waves: list[Wave], point: Array) -> Array:
+    for wave in waves:
+        point = wave.unwound(point)
+    return point
+
+
+def _excess(waves: list[Wave], point: Array) -> float:
+    """The whole half turns that the waves make from one data value to the next."""
+    return sum(wave.stride(point) // np.pi for wave in waves)
 
 
 def _best(found: Iterable[Fitted]) -> Fitted:
@@ -119,38 +145,3 @@ class _Explorer:
         if choice >= len(options):
             return float(near + rng.normal() if is_logged else near * np.exp(rng.normal(0, 0.7)))
         return float(np.log(abs(options[choice]) or 1.0) if is_logged else options[choice])
-
-
-class _Waves:
-    """Evenly spaced data cannot tell a sine from a faster one, and the slowest is meant."""
-
-    def __init__(self, coordinates: Coordinates, mean: Expression) -> None:
-        waves = (x for x in postorder([mean]) if x.operation in ("sin", "cos") and x.axes)
-        self._coordinates = coordinates
-        self._phases = list(dict.fromkeys(x.arguments[0] for x in waves))
-        self.count = len(self._phases)
-
-    def _stride(self, point: Array, wave: int) -> float:
-        """The least change of phase from one data value to another."""
-        phases = op.substitute(self._phases[wave], self._coordinates.at(point)).detail
-        gaps = np.diff(np.unique(phases))
-        return float(gaps.min()) if gaps.size else 0.0
-
-    def excess(self, point: Array) -> int:
-        """The whole half turns that the waves make between data values."""
-        strides = np.nan_to_num([self._stride(point, wave) for wave in range(self.count)])
-        return int(np.sum(np.minimum(strides // np.pi, 1e9)))
-
-    def aliases(self, point: Array, wave: int, places: Array) -> Iterator[Array]:
-        """Points at which one parameter, as a frequency or a period, makes the wave its slowest."""
-        stride = self._stride(point, wave)
-        slowest = abs((stride + np.pi) % (2 * np.pi) - np.pi)
-        for place in places if 0 < slowest < stride else ():
-            for factor in (slowest / stride, stride / slowest):
-                is_logged, own = self._coordinates.is_curved[place], point[place]
-                for value in (
-                    (own + np.log(factor),) if is_logged else (own * factor, -own * factor)
-                ):
-                    alias = np.where(np.arange(point.size) == place, value, point)
-                    if np.isclose(self._stride(alias, wave), slowest, rtol=1e-3):
-                        yield alias

@@ -7,6 +7,7 @@ import numpy as np
 from genstory.algebra.axes import Array
 from genstory.inference.newton import FAR, Summit, noise
 from genstory.plan.objective import Objective
+from genstory.plan.singular import off_a_singular_matrix
 
 _OUTWARDS = (1.0, 3.0, 8.0, 18.0, 36.0, 54.0, 72.0, 90.0, 108.0)
 _INWARDS = np.arange(2.0, 110.0, 2.5)
@@ -94,7 +95,8 @@ def _limit(objective: Objective, point: Array, place: int, side: int, least: flo
         further = moved(point, place, side * by)
         value, gradient = objective.value_and_gradient(further)
         usable = np.isfinite(value) and np.isfinite(gradient).all()
-        if by > 8 and (not usable or value < least) and _is_steep(objective, last, place, side):
+        is_over = not usable or value < least
+        if by > 8 and is_over and _rises_steadily(objective, last, place, side):
             return point  # a density without bound, which only rounding has ended
         if not usable and (by > 8 or least <= value < np.inf):
             break
@@ -107,6 +109,14 @@ def _limit(objective: Objective, point: Array, place: int, side: int, least: flo
         # Near enough to the edge that the rest have their limits, and no nearer than need be.
         return moved(point, place, side * max(25.0 - side * point[place], 0.0))
     return last if resting is None else resting
+
+
+def _rises_steadily(objective: Objective, point: Array, place: int, side: int) -> bool:
+    """As a power of the distance to an edge does; the flank of a peak gets steeper or flatter."""
+    here, before = (
+        objective.value_and_gradient(moved(point, place, -side * by))[1][place] for by in (0, 2)
+    )
+    return bool(side * here > 1e-3 and 0.5 < before / here < 2)
 
 
 def _is_steep(objective: Objective, point: Array, place: int, side: int) -> bool:
@@ -125,4 +135,5 @@ def released(
         )
         if objective.value(best) > value + tolerance:
             return Move(best, {place: 0})
-    return None
+    higher = off_a_singular_matrix(objective, point, held, tolerance)
+    return None if higher is None else Move(higher, dict.fromkeys(held, 0))

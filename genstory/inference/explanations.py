@@ -19,17 +19,20 @@ _MESSAGES = {
     status.BOUNDARY: "The {answer} of {names} is on an edge, at a kink or on a discrete value"
     "{shown}, so it has no standard error. Use its profile interval or the posterior.",
     status.NOT_UNIQUE: "There is no one {answer} of {names}: many values fit equally well, so the "
-    "data cannot tell them apart. Drop or pin one of them, or give them a prior.",
+    "data cannot tell them apart. Drop or pin one of them, or use the posterior with a prior.",
     status.DIVERGES: "There is no finite {answer} of {names}: the fit keeps improving towards "
     "infinity{cause}. A prior gives a finite MAP and a proper posterior.",
     status.UNDEFINED: "There is no {answer} of {names}: it is not in {objective}.",
     status.FAILED: "The search for the {answer} of {names} ended at no maximum. Pass start= with "
     "plausible values, add priors, or check that the story can produce these data.",
 }
-_UNBOUNDED = (
-    "The {answer} of {names} is on an edge{shown} where the density grows without bound, so it has "
-    "no standard error. Use the posterior, or a prior that keeps away from that edge."
-)
+_UNBOUNDED = {
+    status.BOUNDARY: "The {answer} of {names} is on an edge{shown} where the density grows without "
+    "bound, so it has no standard error. Use the posterior, or a prior that keeps away from that "
+    "edge.",
+    status.FAILED: "There is no {answer} of {names}: the density grows without bound as a prior's "
+    "spread shrinks to zero. Use the posterior, or end that prior's line with latent.",
+}
 _FLAT_TOP = (
     "The peak is flat along {names}, so the {answer} has no standard error there and few exact "
     "digits. Use its profile interval or the posterior."
@@ -68,10 +71,8 @@ def status_notices(
             for n in ([q.name] if mask.all() else np.array(element_names(model, q))[mask])
         ]
         values = np.concatenate([found[quantity].values[mask] for quantity, mask in hit.items()])
-        without_bound = code == status.BOUNDARY and unbounded & set(
-            symbols_in(*(q.value for q in hit))
-        )
-        text = (_UNBOUNDED if without_bound else message).format(
+        without_bound = unbounded & set(symbols_in(*(q.value for q in hit)))
+        text = (_UNBOUNDED.get(code, message) if without_bound else message).format(
             answer=kind.upper(),
             names=listed(names),
             shown=f" ({values[0]:.6g})" if np.all(values == values[0]) else "",
@@ -79,6 +80,15 @@ def status_notices(
             objective="the likelihood" if kind == "mle" else "the likelihood or any prior",
         )
         yield Notice(STATUSES[code], text, tuple(q.name for q in hit))
+    if rows and not any(np.any(own.statuses == status.DIVERGES) for own in found.values()):
+        # With more predictors than rows, no one coefficient need diverge, though some must.
+        opened = tuple(
+            q.name for q, own in found.items() if np.any(own.statuses == status.NOT_UNIQUE)
+        )
+        text = _MESSAGES[status.DIVERGES].format(
+            answer=kind.upper(), names=listed(opened), cause=cause
+        )
+        yield Notice("diverges", text, opened)
     for solution in solutions:
         yield from _about_the_peak(kind, solution)
 

@@ -41,9 +41,18 @@ def quadratic(
     if not (np.isfinite(curvature).all() and np.isfinite(slopes).all()):
         return None
     size = np.maximum(np.sqrt(np.abs(np.diag(curvature))), 1e-6 * np.abs(slopes))
-    scale = 1 / np.where(size > 1e-150, size, 1.0)
+    scale = 1 / _unit_sizes(size, frame)
     values, vectors = np.linalg.eigh(curvature * scale * scale[:, None])
     return Quadratic((frame * scale) @ vectors, values, (slopes * scale) @ vectors)
+
+
+def _unit_sizes(sizes: Array, frame: Array) -> Array:
+    """A size that is only rounding, beside columns that move the same coordinates, is no unit."""
+    units = np.where(sizes > 1e-150, sizes, 1.0)
+    for column in np.flatnonzero(sizes < 1e-13 * sizes.max(initial=0.0)):
+        peers = sizes[frame[frame[:, column] != 0].any(axis=0)].max(initial=0.0)
+        units[column] = peers if sizes[column] < 1e-13 * peers else units[column]
+    return units
 
 
 def rounding(value: float) -> float:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, size_of
 from genstory.algebra.expression import Expression, symbols_in
 from genstory.algebra.linear import affine
@@ -65,7 +66,7 @@ def _first_starts(plan: ModePlan, given: Values) -> list[Array]:
     for curve in curves:
         symbols = symbols_in(curve.expression)
         settled += symbols
-        fitted = curve_starts(plan.coordinates, curve, points[0], any(x in given for x in symbols))
+        fitted = curve_starts(plan, curve, points[0], any(x in given for x in symbols))
         points = [*map(completed, fitted), *points]
     return points
 
@@ -150,7 +151,9 @@ def maximise(problem: Problem, given: Values, through_pymc: bool = False) -> Ver
             if not (verdict.is_unbounded or verdict.has_failed):
                 return _in_context(problem, verdict, rejected, summits)
             rejected.append(verdict)
-    return min(rejected, key=lambda verdict: verdict.has_failed)
+    best = min(rejected, key=lambda verdict: verdict.has_failed)
+    is_a_funnel = best.has_failed and _has_a_funnel(problem, best.point)
+    return replace(best, is_unbounded=True) if is_a_funnel else best
 
 
 def _in_context(
@@ -158,7 +161,8 @@ def _in_context(
 ) -> Verdict:
     """The verdict, given what the other starts found."""
     unbounded = any(other.is_unbounded for other in rejected)
-    higher = [other for other in rejected if other.value > verdict.value + 1e-3]
+    margin = 0.05 if verdict.road else 1e-3  # far along a road, terms cancel and leave noise
+    higher = [other for other in rejected if other.value > verdict.value + margin]
     if higher and not unbounded and problem.plan.collapse is None:
         return higher[0]  # a maximum that some other point beats is not the answer
     unbounded = unbounded or (not verdict.road and _has_a_pole(problem, verdict.point))
@@ -186,9 +190,24 @@ def _has_a_pole(problem: Problem, point: Array) -> bool:
     if problem.term.is_constant:
         return False
     prior = ExpressionObjective(problem.plan.coordinates, problem.term)
-    return is_unbounded_at_an_edge(prior, point) and is_unbounded_at_an_edge(
-        problem.objective, point
-    )
+    is_here = all(is_unbounded_at_an_edge(own, point) for own in (prior, problem.objective))
+    return is_here or _has_a_funnel(problem, point)
+
+
+def _has_a_funnel(problem: Problem, point: Array) -> bool:
+    """Whether, with a parameter at its prior's centre, that prior's spread can vanish."""
+    model, coordinates = problem.plan.model, problem.plan.coordinates
+    values, used = values_at(coordinates, point), set(symbols_in(problem.term))
+    for unknown, free in zip(coordinates.unknowns, coordinates.symbols, strict=True):
+        prior = model.draw_of(unknown)
+        if prior is None or free not in used or "mu" not in prior.law.arguments:
+            continue
+        if any(not x.is_constant for name, x in prior.law.arguments.items() if name != "mu"):
+            centre = op.substitute(prior.law.arguments["mu"], values)
+            neck = coordinates.point_of({**values, unknown.symbol: centre})
+            if np.isfinite(neck).all() and is_unbounded_at_an_edge(problem.objective, neck):
+                return True
+    return False
 
 
 def _by_pymc(objective: Objective, start: Array, frame: Array) -> Array:

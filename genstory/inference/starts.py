@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from inspect import signature
 from typing import Any
 
@@ -11,7 +12,7 @@ from scipy.sparse.linalg import lsqr
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axes, ordered, shape_of, size_of
-from genstory.algebra.expression import Expression, constant, symbols_in
+from genstory.algebra.expression import ONE, Expression, constant, symbol, symbols_in
 from genstory.algebra.linear import affine
 from genstory.algebra.pushing import push_take
 from genstory.inference.frames import whitening
@@ -73,6 +74,10 @@ class _Aimer:
     choose: Chooser = lambda rows, _: rows
     level: bool = False
 
+    @cached_property
+    def _centres(self) -> Values:
+        return dict(_latent_centres(self.model))
+
     def run(self) -> Guess:
         for draw in (draw for draw in self.model.observed if draw.value.is_constant):
             for law in draw.law.components or (draw.law,):
@@ -104,16 +109,13 @@ class _Aimer:
 
     def _aim(self, x: Expression, target: Expression) -> float | None:
         """Set the unset parameters in x so that it is near the target; returns the rms left."""
-        latents = [latent for latent in self.model.unknowns_in([x]) if latent.is_latent]
-        laws = {u.symbol: d.law for u in latents if (d := self.model.draw_of(u))}
-        centres = {s: law.arguments["mu"] for s, law in laws.items() if "mu" in law.arguments}
-        centres = {s: centre for s, centre in centres.items() if s not in symbols_in(centre)}
+        centres = {s: self._centres[s] for s in symbols_in(x) if s in self._centres}
         if not centres:
             return self._solve(*_peeled(op.substitute(x, self.values), target))
         # Latents sit at their centres, and their spreads share what that leaves.
         left = self._aim(op.substitute(x, centres), target)
         size = constant(0.7 * (left or 1.0))
-        for law in laws.values():
+        for law in (draw.law for draw in self.model.draws if draw.symbol in centres):
             spread = law.arguments.get("sigma", law.arguments.get("cov"))
             if spread is not None:
                 self._aim(spread, size**2 * op.identity(*pair_of(law.axis)) if law.axis else size)
@@ -148,8 +150,23 @@ class _Aimer:
         elif x.operation == "add" and not x.axes and x.arguments[0].operation != "symbol":
             for part in x.arguments:
                 self._aim(part, target / 2)
-        elif not any(unknown.is_latent for unknown in self.model.unknowns_in([x])):
+        elif set(symbols_in(x)) <= {unknown.symbol for unknown in self.model.parameters}:
             self.curves.append(Curve(x, target))
+
+
+def _latent_centres(model: BoundModel) -> Iterator[tuple[Expression, Expression]]:
+    """A typical value of each continuous latent; a series is held at one free level."""
+    for latent in model.latents:
+        draw, x = model.draw_of(latent), latent.symbol
+        if draw is None or latent.is_discrete:
+            continue
+        centre, family = draw.law.arguments.get("mu"), draw.law.family.name
+        if centre is not None and x in symbols_in(centre):
+            yield x, symbol(f"{latent.name} (level)", ())
+        elif centre is not None:
+            yield x, op.exp(centre) if family == "LogNormal" else centre
+        elif family == "Gamma":
+            yield x, ONE
 
 
 def _variances(data: Expression) -> Expression:

@@ -107,6 +107,9 @@ class Joint:
             for source in set(solution.steps) & used:
                 codes = solution.step_statuses[source]
                 values, statuses = _on_steps(codes, source, owner, values, statuses)
+        if owner and owner.support.kind == "correlation":
+            ones = op.identity(*owner.event_axes).array(axes).ravel() > 0
+            values[ones], statuses[ones], slopes[ones] = 1.0, OK, 0.0
         spread = slopes @ self.verdict.spread if self.verdict.spread.size else np.zeros((count, 1))
         has_error = (statuses == OK) | ((statuses == LOCAL) & spread.any(axis=1))
         has_error &= errors & ~_touches(slopes, self.verdict.errorless)

@@ -12,7 +12,7 @@ from genstory.inference import edges
 from genstory.inference.frames import Frame, design_frame, restricted
 from genstory.inference.kinks import Kinks, find_kinks, settle_kinks
 from genstory.inference.newton import Quadratic, Summit, climb, noise, quadratic
-from genstory.inference.ridges import along_the_ray, leaves_every_bound, suspects, walk
+from genstory.inference.ridges import Walk, along_the_ray, leaves_every_bound, suspects, walk
 from genstory.inference.separation import Separation, find_separation
 from genstory.inference.walls import Walls, find_walls
 from genstory.plan.modes import ModePlan
@@ -157,7 +157,8 @@ def _at_a_pole(problem: Problem, point: Array, frame: Array, held: dict[int, int
     (spread, level), (narrower, _) = (
         _spread(problem.objective, at, frame) for at in (point, nearer)
     )
-    steady = np.isclose(*(np.linalg.norm(x, axis=1) for x in (spread, narrower)), 1e-3, 0.0)
+    errors, nearer_errors = (np.linalg.norm(x, axis=1) for x in (spread, narrower))
+    steady = np.isclose(errors, nearer_errors, rtol=1e-3, atol=0.0)
     opened = np.hstack([problem.frame.null, level])
     return Verdict(
         np.where(vanishing, 0.0, point),
@@ -212,70 +213,90 @@ def _past_rounding(problem: Problem, origin: Array, end: Array) -> Verdict:
     if len(road) < 3 or not leaves_every_bound(objective, road[-3:]):
         return replace(verdict, kinked=np.ones(end.size, dtype=bool))
     step = road[-1] - road[-2]
-    step = np.where(
-        np.abs(step) > 1e-2 * np.where(objective.coordinates.is_curved, 1, np.abs(end)), step, 0
-    )
+    sizes = np.where(objective.coordinates.is_curved, 1, np.abs(road[-1]))
+    step = np.where(np.abs(step) > 1e-2 * sizes, step, 0)
     return replace(verdict, point=road[-1], road=tuple(road[-3:]), open=step[:, None])
+
+
+@dataclass(eq=False)
+class _Openings:
+    """The directions found so far along which the objective does not fall."""
+
+    columns: Array
+    loose: Array
+    road: tuple[Array, ...] = ()
+    on_ridges: list[Array] = field(default_factory=list)
+
+    def add(self, direction: Array, found: Walk, point: Array) -> None:
+        if found.outcome == "ridge":
+            self.loose = self.loose | direction.any(axis=1)
+            self.on_ridges += found.points
+        else:  # two roads through one coordinate are the same road, found twice
+            new = ~self.columns.any(axis=1) | (not self.road)
+            pairs = zip(self.road or (point,) * 3, found.points, strict=True)
+            self.road = tuple(np.where(new, further, before) for before, further in pairs)
+        self.columns = np.hstack([self.columns, direction])
+
+    def add_bends(self, point: Array, errors: Array) -> None:
+        """A ridge or a road that bends moves coordinates which its tangent here does not."""
+        others = (errors > 0) & ~self.columns.any(axis=1)
+        bent = np.any([np.abs(own - point) > 0.02 * errors for own in self.on_ridges], axis=0)
+        driven = np.abs(self.road[2] - self.road[1]) > errors if self.road else False
+        self.loose = self.loose | (others & bent)
+        self.columns = np.hstack([self.columns, np.eye(point.size)[:, others & (bent | driven)]])
 
 
 def _interior(problem: Problem, point: Array, frame: Array, tolerance: float) -> Verdict | Array:
     """The verdict on the directions that are left; or a higher point, to start again from."""
-    objective = problem.objective
+    objective, null = problem.objective, problem.frame.null
     value, gradient = objective.value_and_gradient(point)
     local = quadratic(objective, point, gradient, frame)
     if local is None:
         return failure(point, value)
-    weak = suspects(objective, point, local, tolerance)
-    opened, loose = [problem.frame.null], problem.frame.null.any(axis=1)
-    road, separation = tuple[Array, ...](), problem.separation if weak else None
+    weak, opened = suspects(objective, point, local, tolerance), _Openings(null, null.any(axis=1))
+    separation = problem.separation if weak else None
     if separation:
         # Rows that are fitted perfectly say nothing more, so the rest decide the other directions.
         shares = np.linalg.lstsq(problem.frame.directions, separation.undetermined, rcond=None)[0]
         frame = restricted(frame, shares.T @ np.linalg.pinv(problem.frame.directions, rcond=0.0))
         local = quadratic(objective, point, gradient, frame) or local
         weak = suspects(objective, point, local, tolerance)
-        opened, loose = [*opened, separation.undetermined], loose | separation.loose
         road = tuple(point + 10.0**power * separation.direction for power in (4, 6, 8))
-    firm = [k for k in range(len(local.curvatures)) if k not in weak]
-    flat_topped, on_ridges = np.zeros(point.size, dtype=bool), list[Array]()
+        columns = np.hstack([null, separation.undetermined])
+        opened = _Openings(columns, opened.loose | separation.loose, road)
+    firm, flat_topped = np.ones(len(local.curvatures), dtype=bool), np.zeros(point.size, dtype=bool)
     for index in weak:
         found = walk(objective, point, local, index, 10 * tolerance)
         if found.outcome == "higher":
             return found.points[0]
-        if found.outcome == "peak":
-            firm.append(index)
-            continue
+        firm[index] = found.outcome == "peak"
         direction = _cleaned(objective, point, local.directions[:, [index]])
         if found.outcome == "flat top":
             flat_topped |= direction.any(axis=1)
-            continue
-        opened.append(direction)
-        if found.outcome == "ridge":
-            loose, on_ridges = loose | direction.any(axis=1), [*on_ridges, *found.points]
-        else:
-            # Two roads through one coordinate are the same road, found twice.
-            new = ~np.hstack(opened[:-1]).any(axis=1) | (not road)
-            pairs = zip(road or (point,) * 3, found.points, strict=True)
-            road = tuple(np.where(new, further, before) for before, further in pairs)
+        elif found.outcome != "peak":
+            opened.add(direction, found, point)
+        if found.outcome == "runaway":
             value = max(value, objective.value(found.points[-1]))
-    if not separation and len(opened) > 1:
-        involved = np.hstack(opened[1:]).any(axis=1)
-        if loose.any() and (
-            ray := along_the_ray(objective, point, involved, value - 10 * tolerance)
-        ):
-            road, loose = ray, problem.frame.null.any(axis=1)
+    involved = opened.columns[:, null.shape[1] :].any(axis=1)
+    if not separation and involved.any() and opened.loose.any():
+        ray = along_the_ray(objective, point, involved, value - 10 * tolerance)
+        opened = _Openings(opened.columns, null.any(axis=1), ray) if ray else opened
     own = Quadratic(local.directions[:, firm], local.curvatures[firm], local.slopes[firm])
     gain = 0.5 * float(own.slopes @ own.step(0.0, 1e-300))
-    if np.any(own.curvatures <= 0) or (gain > max(1e-8, 10 * tolerance) and not road):
+    if np.any(own.curvatures <= 0) or (gain > max(1e-8, 10 * tolerance) and not opened.road):
         return failure(point, value)
-    spread, rows = own.directions / np.sqrt(own.curvatures), separation.rows if separation else 0
-    # A ridge that bends moves coordinates which its tangent here does not.
-    errors, whole = np.linalg.norm(spread, axis=1), np.eye(point.size)
-    bent = np.any([np.abs(other - point) > 0.02 * errors for other in on_ridges], axis=0)
-    bent = bent & (errors > 0) & ~np.hstack(opened).any(axis=1)
-    every, loose = np.hstack([*opened, whole[:, bent]]), loose | bent
+    spread = own.directions / np.sqrt(own.curvatures)
+    opened.add_bends(point, np.linalg.norm(spread, axis=1))
     return Verdict(
-        point, value, spread, every, loose, loose, flat_topped, road=road, separated_rows=rows
+        point,
+        value,
+        spread,
+        opened.columns,
+        opened.loose,
+        kinked=np.zeros(point.size, dtype=bool),
+        errorless=flat_topped,
+        road=opened.road,
+        separated_rows=separation.rows if separation else 0,
     )
 
 

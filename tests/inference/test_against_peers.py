@@ -102,6 +102,27 @@ def test_a_penalty_that_is_no_prior_gives_the_elastic_net():
     assert found.log_likelihood == pytest.approx(plain)
 
 
+def test_a_group_lasso_shrinks_each_norm_and_zeroes_a_whole_group():
+    """In an orthonormal design each group's norm falls by the penalty's weight, or to zero."""
+    design = np.linalg.qr(np.random.default_rng(0).normal(size=(30, 4)))[0]
+    data = {"u": design[:, :2], "v": design[:, 2:], "y": design @ [3, 4, 0.3, -0.2]}
+    found = gs.Story("y ~ Normal(a·u + b·v, 1)").mle(data, penalty="sqrt(sum(a^2)) + sqrt(b·b)")
+    np.testing.assert_allclose(found["a"], [2.4, 3.2], rtol=1e-8)
+    assert (found["b"].values.tolist(), found.status["b"]) == ([0, 0], "boundary")
+
+
+@pytest.mark.parametrize("frequency", [0.07, 0.9, 2.6])
+def test_a_wave_of_any_frequency_is_found_with_no_start(frequency):
+    def wave(t, c, a, w, p):
+        return c + a * np.sin(w * t + p)
+
+    t, truth = np.arange(120.0), (1, 2, frequency, 0.4)
+    y = wave(t, *truth) + np.random.default_rng(0).normal(size=120)
+    peer = optimize.curve_fit(wave, t, y, truth, xtol=1e-14, ftol=1e-14)[0]
+    found = gs.Story("y ~ Normal(c + a*sin(w*t + p), s)").mle({"t": t, "y": y})
+    np.testing.assert_allclose(np.abs([found[name] for name in "caw"]), peer[:3], rtol=1e-5)
+
+
 @pytest.mark.parametrize("rows", [41, 50, 63, 80])
 def test_least_absolute_deviations_match_a_linear_programme(rows):
     x, y = sparse_problem(rows, 2)

@@ -282,6 +282,23 @@ def test_a_joint_mode_in_a_funnel_is_on_the_edge():
     assert (found["tau"], *found["w"].values, found["b"]) == (0, 0, 0, pytest.approx(2.1))
 
 
+def test_a_horseshoe_has_no_joint_mode_and_says_why():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 6))
+    story = gs.Story(
+        "tau, lam[j] ~ HalfCauchy(1); w[j] ~ Normal(0, tau*lam[j]); y ~ Normal(w·x, s)"
+    )
+    found = story.map({"x": x, "y": 2 * x[:, 0] + rng.normal(size=60)})
+    assert found.status["lam"] != "ok"
+    assert any("without bound" in notice.message for notice in found.notices)
+
+
+def test_separation_is_named_with_more_predictors_than_rows():
+    x = np.random.default_rng(0).normal(size=(8, 12))
+    found = gs.Story("y ~ Bernoulli(sigmoid(w·x))").mle({"x": x, "y": [0, 1] * 4})
+    assert any("separate" in notice.message for notice in found.notices)
+
+
 def test_the_map_comes_through_find_map(monkeypatch):
     import pymc as pm
 
