@@ -33,18 +33,30 @@ def translate(model: BoundModel) -> Listing:
     for feed in model.feeds:
         if feed.symbol in writer.inputs and feed.symbol not in writer.drawn:
             writer.tensors.term(feed.symbol)
+    series = _used_before_drawn(model)
     for unknown in model.unknowns:
-        if model.draw_of(unknown) is None:
+        if model.draw_of(unknown) is None or unknown.symbol in series:
             writer.unknown(unknown, None)
     for draw in model.draws:
         if draw.is_observed:
             writer.observed(draw)
+        elif draw.symbol in series:
+            writer.formula(draw)
         else:
             writer.unknown(writer.unknowns[draw.symbol], draw)
     for unknown in model.unknowns:
         writer.constrain(unknown)
     writer.report()
     return writer.listing
+
+
+def _used_before_drawn(model: BoundModel) -> set[Expression]:
+    """Series whose past their own line needs, or an earlier one: PyMC's graph has no loops."""
+    used, found = set[Expression](), set[Expression]()
+    for draw in model.draws:
+        used.update(symbols_in(*draw.inputs()))
+        found |= used & {draw.symbol}
+    return found
 
 
 class _Writer:
@@ -166,8 +178,8 @@ class _Writer:
             places = self.subset(f"{name}_dim", np.isnan(pins.array(axes)), axes, LABEL)
             axes, draw = next(iter(places.values()), ZERO).axes, draw and _part(draw, places)
             support = Support("real", *(op.take(x, places) for x in (support.lower, support.upper)))
-        is_series = bool(draw and unknown.symbol in symbols_in(*draw.inputs()))
-        usable = bool(draw and draw.law.family.proper and has_twin(draw.law) and not is_series)
+        usable = bool(draw and draw.law.family.proper and has_twin(draw.law))
+        usable &= bool(draw and draw.weight.equals(1))  # a lag gives the first rows no weight
         exact = bool(draw and usable and (not draw.truncation or can_truncate(draw)))
         if draw and usable and (exact or not unknown.is_discrete):
             found = distribution(self.tensors, draw, axes, exact)

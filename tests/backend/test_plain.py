@@ -63,6 +63,8 @@ STORIES = [
     "y ~ Normal(m + b*gap, s)",
     "y[t] ~ Normal(a + b*y[t-1] + c*y[t-2], s); 0 < b < 1",
     "level[t] ~ Normal(level[t-1], q); y ~ Normal(level, s)",
+    "u[t] ~ Normal(u[t-1] + w[t-1], 1); w[t] ~ Normal(w[t-1] - u[t-1], q); y ~ Normal(u, 1)",
+    "u[t] ~ Normal(y[t-1], 1); y[t] ~ Normal(u[t], s)",
     "P[k] ~ Dirichlet([2, 1]); z[t] ~ Categorical(P[z[t-1]]); y ~ Normal(m[z], 1)",
     "log(y) ~ Normal(a + b*x, s)",
     "logit(share) ~ Logistic(a, s) weighted(count)",
