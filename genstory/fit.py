@@ -44,6 +44,7 @@ def run(
     from genstory.exact.solve import solve
     from genstory.inference.differences import differences
     from genstory.inference.estimate import estimate
+    from genstory.inference.explanations import joint_notices
     from genstory.inference.posterior import check_memory, posterior
 
     check_memory(model, settings)
@@ -53,9 +54,8 @@ def run(
     exact = solve(script, model, Story, table)
     checks = run_checks(model, mle, mode, drawn.idata, exact)
     why = differences(model, mle, mode, drawn.idata)
-    notices = tuple(
-        dict.fromkeys((*model.notices, *mle.notices, *mode.notices, *drawn.notices, *why))
-    )
+    told = (*model.notices, *joint_notices(mle, mode), *drawn.notices, *why)
+    notices = tuple(dict.fromkeys(told))
     methods = tuple(dict.fromkeys((*mle.methods, *drawn.methods)))
     versions = tuple((name, version(name)) for name in _LIBRARIES)
     answers = (mle, mode, drawn.idata, exact, checks, notices, methods, versions)

@@ -22,6 +22,7 @@ from genstory.plan.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Values
 
 _TAIL = (10.0, 20.0)  # steps from the mode on the log scale, to where only the tail is left
+_MATRIX_TAIL = (3.0, 6.0)  # further out, a covariance's curvature is lost in rounding
 _REMOTE = 25.0  # nats below the peak, past which no sampler and no vague prior would notice
 
 
@@ -111,7 +112,9 @@ def _with_findings(survey: _Survey, problem: Problem, verdict: Verdict, flat: se
     if names := list(dict.fromkeys(name for k, name in owners.items() if escaping[k])):
         return replace(survey, improper=_improper(names, "has no finite, unique peak"))
     curved = [] if verdict.has_failed else [k for k in owners if coordinates.is_curved[k]][:20]
-    tails = ((owners[k], _level_tail(problem, verdict.point, k)) for k in curved)
+    matrices = {u.name for u in coordinates.unknowns if u.support.kind == "covariance"}
+    steps = {name: _MATRIX_TAIL if name in matrices else _TAIL for name in flat}
+    tails = ((owners[k], _level_tail(problem, verdict.point, k, steps[owners[k]])) for k in curved)
     depths = {name: depth for name, depth in tails if depth is not None}
     if names := [name for name, depth in depths.items() if depth < _REMOTE]:
         return replace(survey, improper=_improper(names, "falls too slowly as it grows"))
@@ -127,12 +130,14 @@ def _escaping(problem: Problem, verdict: Verdict) -> Array:
     return np.asarray(opened.any(axis=1) | np.isinf(verdict.limit))
 
 
-def _level_tail(problem: Problem, point: Array, place: int) -> float | None:
+def _level_tail(
+    problem: Problem, point: Array, place: int, steps: tuple[float, float]
+) -> float | None:
     """How far below its peak a coordinate's marginal density levels off, if it does."""
     objective = problem.objective
     frame = restricted(problem.frame.directions, np.eye(point.size)[[place]])
     heights = []
-    for by in (0.0, *_TAIL):
+    for by in (0.0, *steps):
         summit = climb(objective, moved(point, place, by), frame, 30, 1e-6)
         if not np.isfinite(summit.value):
             return None

@@ -53,11 +53,13 @@ def posterior_values(model: BoundModel, posterior: xr.Dataset, batch: Axis) -> V
 
 
 def point_values(model: BoundModel, point: Mapping[str, Any]) -> Values:
-    """An estimate's values; NaN where it has none."""
+    """An estimate's values; NaN where it has none, or nothing if it could be a position."""
     values = _values(model, {name: np.asarray(value) for name, value in point.items()}, ())
+    discrete = {unknown.symbol for unknown in model.parameters if unknown.is_discrete}
     return {
         source: constant(np.where(np.isfinite(x.detail), x.detail, np.nan), x.axes)
         for source, x in values.items()
+        if source not in discrete or np.isfinite(x.detail).all()
     }
 
 

@@ -25,3 +25,9 @@ def test_nuts_agrees_with_the_closed_form(pair):
 def test_the_exact_sampler_draws_from_the_closed_form():
     found = comparisons(PAIRS[-2], sampler="exact")
     assert [check.passed for check in found] == [True] * 3, found
+
+
+def test_what_holds_of_the_mle_and_the_map_is_said_once():
+    fit = gs.Story("x ~ Bernoulli(p)").fit({"x": [1, 1]}, seed=1, sampler="exact")
+    (notice,) = [notice for notice in fit.notices if notice.kind == "boundary"]
+    assert "MLE (and MAP) of p" in notice.message

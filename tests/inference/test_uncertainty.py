@@ -106,6 +106,14 @@ def test_an_improper_posterior_is_found(text, data, names):
     assert notice is None or set(notice.names) <= set(names)
 
 
+@pytest.mark.parametrize(("width", "rows"), [(2, 4), (2, 5), (2, 6), (3, 6), (3, 7), (3, 8)])
+def test_a_covariance_with_no_prior_needs_more_than_twice_its_width_in_rows(width, rows):
+    """Its posterior is an inverse Wishart with rows − width − 2 degrees of freedom."""
+    data = {"v": np.random.default_rng(0).normal(size=(rows, width))}
+    (block,) = blocks(gs.Story("v ~ MvNormal(m, S)")._bind(data).filled)
+    assert (why_improper(block) is None) == (rows - width - 2 > width - 1)
+
+
 def test_a_tail_that_is_improper_only_far_out_gets_a_notice():
     y = stats.nbinom.rvs(1, 0.05, size=200, random_state=0)
     model = gs.Story("y ~ NegativeBinomial(m, k)")._bind({"y": y})

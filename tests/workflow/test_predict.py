@@ -290,3 +290,11 @@ def test_a_bound_has_a_log_loss_and_no_error():
     scores = quick("r ~ Gamma(2, 1); t ~ Exponential(r) censored(right_if=alive)", rows).score(rows)
     assert scores.loc["mle", "log_loss"] == pytest.approx((2 - 2 * np.log(2 / 8)) / 3)
     assert scores["rmse"].isna().all()
+
+
+def test_a_class_with_no_one_estimate_is_not_scored():
+    data = {"y": [0.1, -0.4, 0.3]}
+    fit = quick("m ~ Normal(0, 1); z ~ Bernoulli(0.5) once; y ~ Normal(m[z], 1)", data)
+    table = fit.score(data)
+    assert np.isnan(table.loc["mle", "log_loss"])
+    assert "no value" in table.loc["mle", "note"]

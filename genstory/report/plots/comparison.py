@@ -55,8 +55,8 @@ def _panel(axes: Any, densities: Densities, element: Element, likelihood: bool) 
     chains = draws_of(fitted, element)
     draws = None if chains is None else chains[np.isfinite(chains)]
     notes = ["posterior: improper"] * (draws is None)
-    if draws is not None and not discrete and np.ptp(draws) == 0:
-        _write(axes, [f"every draw is {number(draws[0])}"])
+    if draws is not None and (not draws.size or (not discrete and np.ptp(draws) == 0)):
+        _write(axes, [f"every draw is {number(draws[0])}" if draws.size else "no draw is finite"])
         axes.set(xticks=[], yticks=[], ylabel="")
         return
     grid = _grid(densities, element, draws)
