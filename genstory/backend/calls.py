@@ -111,6 +111,11 @@ def item(owner: Code, *indexes: Any) -> Code:
     return ast.Subscript(owner, code(indexes[0] if len(indexes) == 1 else indexes))
 
 
+def returning(value: Any) -> Code:
+    """A function that gives this value, whatever it is passed."""
+    return ast.Lambda(ast.arguments([], [], ast.arg("_"), [], [], None, []), code(value))
+
+
 def binary(sign: type[ast.operator | ast.cmpop], left: Any, right: Any) -> Code:
     made = sign()
     if isinstance(made, ast.cmpop):
@@ -136,6 +141,8 @@ def applied(node: Code | None, names: Mapping[str, Any]) -> Any:
         case ast.Call(function, arguments, keywords):
             named = {str(word.arg): value(word.value) for word in keywords}
             return value(function)(*map(value, arguments), **named)
+        case ast.Lambda(_, body):
+            return lambda *_: value(body)
         case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]):
             return _OPERATORS[type(sign)](value(left), value(right))
         case ast.UnaryOp(ast.USub(), operand):

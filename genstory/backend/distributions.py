@@ -42,11 +42,13 @@ def has_twin(law: Law) -> bool:
         return False
     if family.name == "Wishart":  # PyMC drops the fraction of nu
         return law.arguments["nu"].is_constant and is_whole(law.arguments["nu"].detail)
+    if family.name == "Point":  # PyMC's is discrete
+        return law.arguments["a"].is_constant and is_whole(law.arguments["a"].detail)
     places = [c.arguments["a"] for c in law.components if c.family.name == "Point"]
     # PyMC would add a point's mass to a density.
     if places and not (law.is_discrete and all(x.is_constant and not x.axes for x in places)):
         return False
-    return all(is_whole(x.detail) for x in places) and all(map(has_twin, law.components))
+    return all(map(has_twin, law.components))
 
 
 def twin(tensors: Tensors, law: Law, batch: Axes) -> Distribution:
@@ -73,6 +75,8 @@ def can_truncate(draw: Draw) -> bool:
     law, (lower, upper) = draw.law, draw.truncation
     if law.family.name in _NO_TAILS or not law.family.proper:
         return False
+    if any(x.axes and x.is_constant and np.isinf(x.detail).any() for x in (lower, upper)):
+        return False  # its transform would add the infinite bounds to the values
     if law.is_discrete and not all(x.is_constant and is_whole(_finite(x)) for x in (lower, upper)):
         return False
     if law.family.name in _SOUND_TAILS or (

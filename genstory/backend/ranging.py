@@ -9,7 +9,7 @@ from scipy import stats
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, shape_of
 from genstory.algebra.expression import Expression, constant
-from genstory.backend.calls import Code, call, dotted
+from genstory.backend.calls import Code, call, dotted, returning
 from genstory.backend.distributions import Distribution
 from genstory.backend.tensors import Tensors, Term
 from genstory.model.bound import HIGHEST, LOWEST, Draw, Support
@@ -72,9 +72,15 @@ def _interval(tensors: Tensors, support: Support, axes: Axes) -> Options:
     lower, upper = _ends(support)
     if lower.equals(-inf) and upper.equals(inf):
         return {}
-    ends = (None if x in (LOWEST, HIGHEST) else tensors.term(x).over(axes) for x in (lower, upper))
+    if lower.axes or upper.axes:
+        # PyMC takes arrays only from a function, and minds their infinities only if it has both.
+        both = tuple(tensors.term(x).over(axes) for x in (lower, upper))
+        transform = call("transforms.Interval", bounds_fn=returning(both))
+    else:
+        ends = (None if x in (LOWEST, HIGHEST) else float(x.detail) for x in (lower, upper))
+        transform = call("transforms.Interval", *ends)
     return {
-        "default_transform": call("transforms.Interval", *ends),
+        "default_transform": transform,
         "initval": _values(tensors, _middle(lower, upper), axes),
     }
 
