@@ -97,6 +97,11 @@ class Estimate(Mapping[str, Number]):
         """
         if not 0 < prob < 1:
             raise GenstoryError(f"prob is {prob}, which is not between 0 and 1.", fix="Try 0.95.")
+        if name in self.latents:
+            raise GenstoryError(
+                f"{name} is latent, so it has no profile interval.",
+                fix="Use the posterior's interval, in fit.summary().",
+            )
         self.point[name]  # raises, with the nearest name
         if self._profile is None:
             raise GenstoryError(

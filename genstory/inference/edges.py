@@ -98,7 +98,9 @@ def _limit(objective: Objective, point: Array, place: int, side: int, least: flo
         is_over = not usable or value < least
         if by > 8 and is_over and _rises_steadily(objective, last, place, side):
             return point  # a density without bound, which only rounding has ended
-        if not usable and (by > 8 or least <= value < np.inf):
+        if not usable and (
+            by > 8 or least <= value < np.inf or _is_spent(objective, last, place, side)
+        ):
             break
         if not usable or value < least:
             return None
@@ -109,6 +111,12 @@ def _limit(objective: Objective, point: Array, place: int, side: int, least: flo
         # Near enough to the edge that the rest have their limits, and no nearer than need be.
         return moved(point, place, side * max(25.0 - side * point[place], 0.0))
     return last if resting is None else resting
+
+
+def _is_spent(objective: Objective, point: Array, place: int, side: int) -> bool:
+    """Level and far out, as a correlation is just before it rounds to one and has no density."""
+    slope = objective.value_and_gradient(point)[1][place]
+    return bool(side * point[place] > 10 and abs(slope) < 1e-8)
 
 
 def _rises_steadily(objective: Objective, point: Array, place: int, side: int) -> bool:

@@ -67,6 +67,9 @@ def _plain(law: Law, line: Axis, rng: np.random.Generator) -> Array:
     valid = law.guards({}).array((line,)) == 0
     for x in law.arguments.values():
         valid = valid & (op.largest(abs(x), without(x.axes, (line,))).array((line,)) < inf)
+    for argument in family.arguments:
+        if argument.domain.kind == "integer":
+            valid = valid & (law.arguments[argument.name].array((line,)) % 1 == 0)
     if not valid.any():
         return values
     if not valid.all():

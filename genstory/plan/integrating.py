@@ -200,6 +200,8 @@ def integration(
         ]
     every = [factor.substituted({**coordinates.values, **values}) for factor in every]
     inside = [factor for factor in every if set(places) & set(symbols_in(factor.density))]
+    if not inside:
+        raise Intractable(f"nothing in the story holds {listed(names)} to a range. Give it a prior")
     copies = _row_copies(model, inside, places, size)
     single = inside if copies is None else [replace(factor, repeats=None) for factor in inside]
     pieces = [piece_of(factor, places, f"local {k}") for k, factor in enumerate(single)]

@@ -152,7 +152,10 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
     ) -> tuple[Values, tuple[Notice, ...]]:
         values, notices = posterior.in_order(values_at(coordinates, points, batch), batch)
         drawn, shares = recovered(steps, values, batch, generator)
-        return {**values, **drawn}, (*notices, *window_notices(steps, shares))
+        return {**_with_unit_diagonals(model, values), **drawn}, (
+            *notices,
+            *window_notices(steps, shares),
+        )
 
     def responsibilities(points: Array, batch: Axes) -> tuple[Responsibility, ...]:
         if not steps:
@@ -170,6 +173,13 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
         start = max(options, key=ExpressionObjective(coordinates, density).value)
     methods = (*summation.methods, *([centred] if moved else []), *methods)
     return SamplingPlan(coordinates, density, start, recover, methods, responsibilities)
+
+
+def _with_unit_diagonals(model: BoundModel, values: Values) -> Values:
+    """Rounding on a correlation matrix's diagonal would pass for draws that vary."""
+    matrices = (unknown for unknown in model.unknowns if unknown.support.kind == "correlation")
+    ones = {u.symbol: op.where(op.identity(*u.event_axes), 1, values[u.symbol]) for u in matrices}
+    return {**values, **ones}
 
 
 def _finite(point: Array) -> Array:

@@ -59,5 +59,9 @@ def _scaled(draws: Array, log_density: Array, part: str) -> Array:
     }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "DataTree.ds", FutureWarning)  # ArviZ's own use
-        found[moving] = psense(xr.DataTree.from_dict(groups), group=part)["x"].values
+        try:
+            found[moving] = psense(xr.DataTree.from_dict(groups), group=part)["x"].values
+        except ValueError as error:  # a few draws carry all the weight
+            fix = "See fit.checks: the chains may not have converged."
+            raise GenstoryError(f"these draws cannot be reweighted: {error}.", fix=fix) from None
     return found

@@ -172,6 +172,21 @@ def test_groups_that_are_alike_have_a_spread_of_zero():
     assert (found["mu"], found["s"]) == pytest.approx((y.mean(), y.std()))
 
 
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_a_singular_correlation_is_on_the_edge_as_its_covariance_is(seed):
+    rng, g = np.random.default_rng(seed), np.repeat(np.arange(10), 8)
+    x = rng.normal(size=80)
+    data = {"g": g, "x": x, "y": 0.7 * rng.normal(size=10)[g] + x + rng.normal(size=80)}
+    story = "[a[g], b[g]] ~ MvNormal(m, {}); y ~ Normal(a[g] + b[g]*x, 1)".format
+    whole = gs.Story(story("S")).mle(data)
+    parts = gs.Story("R ~ LKJ(2); " + story("diag(s)·R·diag(s)")).mle(data)
+    assert (parts.status["R"], abs(parts["R"].values[0, 1])) == ("boundary", 1)
+    spreads = parts["s"].values
+    np.testing.assert_allclose(np.outer(spreads, spreads) * parts["R"], whole["S"], atol=1e-6)
+    with pytest.raises(gs.GenstoryError, match="latent"):
+        parts.interval("a")
+
+
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
