@@ -131,6 +131,16 @@ def _is_steep(objective: Objective, point: Array, place: int, side: int) -> bool
     return bool(side * objective.value_and_gradient(point)[1][place] > 1e-3)
 
 
+def idle(objective: Objective, point: Array, free: Array, tolerance: float) -> list[int]:
+    """The coordinates that no longer matter, as a correlation does not once a spread is zero."""
+    value = objective.value(point)
+
+    def is_level(place: int, to: float) -> bool:
+        return abs(objective.value(moved(point, place, to - point[place])) - value) <= tolerance
+
+    return [int(place) for place in free if all(is_level(place, to) for to in (0, -2, 2, -6, 6))]
+
+
 def released(
     objective: Objective, point: Array, held: dict[int, int], tolerance: float
 ) -> Move | None:

@@ -139,9 +139,11 @@ def _polished(problem: Problem, start: Array, origin: Array, directions: Array) 
             continue
         if unbounded and summit.gain < 1e-3:
             return _at_a_pole(problem, point, frame, held)
-        found = _interior(problem, point, frame, tolerance)
+        idle = whole[edges.idle(objective, point, free, tolerance) if held else []]
+        found = _interior(problem, point, restricted(frame, idle), tolerance)
         if isinstance(found, Verdict):
-            found = replace(found, held=held, kinked=normals.any(axis=0))
+            opened, loose = np.hstack([found.open, idle.T]), found.loose | idle.any(axis=0)
+            found = replace(found, held=held, kinked=normals.any(axis=0), open=opened, loose=loose)
             return replace(found, is_unbounded=unbounded, errorless=found.errorless | unbounded)
         point = found
     return failure(point, objective.value(point))

@@ -187,6 +187,18 @@ def test_a_singular_correlation_is_on_the_edge_as_its_covariance_is(seed):
         parts.interval("a")
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_correlation_of_vanished_effects_leaves_the_noise_its_value(seed):
+    rng, x = np.random.default_rng(seed), np.tile(np.arange(6.0), 9)
+    y = np.tile(rng.normal(size=6), 9) + 0.05 * rng.normal(size=54)
+    story = gs.Story(
+        "R ~ LKJ(1); [a[g], b[g]] ~ MvNormal(m, diag(w)·R·diag(w)); y ~ Normal(a[g] + b[g]*x, s)"
+    )
+    found = story.mle({"g": np.repeat(range(9), 6), "x": x, "y": y})
+    assert dict(found.status) == {"R": "not_unique", "m": "ok", "w": "boundary", "s": "ok"}
+    assert found["s"] == pytest.approx(np.std(y - np.polyval(np.polyfit(x, y, 1), x)))
+
+
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
