@@ -47,6 +47,14 @@ def is_per_row(quantity: Quantity) -> bool:
     return any(axis.kind == ROW for axis in quantity.axes)
 
 
+def is_pinned(model: BoundModel, element: Element) -> bool:
+    for unknown in model.unknowns:
+        if unknown.name == element.name and unknown.pins is not None:
+            place = dict(zip(unknown.axes, element.index, strict=True))
+            return not np.isnan(unknown.pins[tuple(place[axis] for axis in unknown.symbol.axes)])
+    return False
+
+
 def chosen(model: BoundModel, names: str | Sequence[str]) -> list[Element]:
     """The elements that the user names, by a whole name (`w`) or by a label (`w[age]`)."""
     by_name = {canonical(quantity.name): quantity for quantity in model.reported}

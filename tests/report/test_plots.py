@@ -64,6 +64,15 @@ def test_a_groups_prior_has_its_parents_integrated_out(groups):
     assert np.median(curve / expected) == pytest.approx(1, abs=0.25)
 
 
+def test_a_pinned_element_takes_no_panel_but_keeps_its_row_in_the_forest(fit_of):
+    data = {"h": list("xxyyzz"), "g": list("ababab"), "y": [1.0, 2, 3, 4, 5, 6]}
+    fit = fit_of('c["b", "x"] = 0; y ~ Normal(c[g, h], 1)', data).fit
+    panels = [axes.get_xlabel() for axes in axes_of(fit.plot()) if axes.get_xlabel()]
+    assert panels == ["c[a, x]", "c[a, y]", "c[a, z]", "c[b, y]", "c[b, z]"]
+    assert "c[b, x]" in words(fit.plot("forest"))
+    assert "every draw is 0" in words(fit.plot(names="c[b, x]"))
+
+
 def test_a_discrete_parameter_has_bars(fit_of):
     fit = fit_of("n ~ DiscreteUniform(1, 12); y ~ Binomial(n, 0.5)", {"y": [3, 5]}).fit
     (axes,) = axes_of(fit.plot())

@@ -19,7 +19,15 @@ from matplotlib.text import Text
 from genstory.colours import COLOURS, LINES, MARKERS, TITLES
 from genstory.errors import GenstoryError, printable
 from genstory.fitted import Fitted
-from genstory.report.elements import Element, chosen, elements_of, is_latent, is_per_row, quantities
+from genstory.report.elements import (
+    Element,
+    chosen,
+    elements_of,
+    is_latent,
+    is_per_row,
+    is_pinned,
+    quantities,
+)
 from genstory.report.words import shortened
 
 type Names = str | Sequence[str] | None
@@ -62,18 +70,20 @@ def drawing() -> Iterator[None]:
         plt.rcParams.update(usual)
 
 
-def default_elements(fitted: Fitted, names: Names, latents: bool = False) -> list[Element]:
-    """Those named; or the parameters and definitions, and if asked, the groups' latents."""
+def default_elements(fitted: Fitted, names: Names, whole: bool = False) -> list[Element]:
+    """Those named; or the free parameters and definitions; if whole, latents and pins too."""
     model = fitted.model
     if names is not None:
         found = chosen(model, names)
     else:
         wanted = [q for q in quantities(model) if not is_per_row(q)]
         plain = [q for q in wanted if not is_latent(model, q)]
-        shown = (wanted if latents else plain) or quantities(model)
+        shown = (wanted if whole else plain) or quantities(model)
         matrices = {u.name for u in model.unknowns if len(u.event_axes) == 2}
         every = (element for quantity in shown for element in elements_of(model, quantity))
         found = [e for e in every if e.name not in matrices or e.index[-2] <= e.index[-1]]
+        if not whole:
+            found = [element for element in found if not is_pinned(model, element)] or found
     if not found:
         raise GenstoryError("there is nothing to plot.", fix="Name at least one parameter.")
     return found

@@ -30,7 +30,7 @@ _OFFSETS = {"mle": -0.27, "map": 0.0, "posterior": 0.27}
 
 def forest(fitted: Fitted, names: Names = None, prob: float = 0.95) -> Any:
     tails_of(prob)
-    elements, note = first_few(default_elements(fitted, names, latents=True), names, _MOST_ROWS)
+    elements, note = first_few(default_elements(fitted, names, whole=True), names, _MOST_ROWS)
     across = min(ceil(len(elements) / _ROWS_IN_A_COLUMN), 5)
     rows = ceil(len(elements) / across)
     parts = [elements[start : start + rows] for start in range(0, len(elements), rows)]
