@@ -7,6 +7,7 @@ as all the peers do for random intercepts, whose marginal MLE they do not offer.
 """
 
 import argparse
+import compileall
 import json
 import os
 import signal
@@ -184,6 +185,9 @@ def parse_options():
 
 def main():
     options = parse_options()
+    # The peers were installed with their bytecode. A checkout may have none, and cannot always
+    # write it, so that each of its runs would compile the source anew.
+    compileall.compile_dir(Path(find_spec("genstory").origin).parent, quiet=1)
     print(
         "| Workload | Tool | Seconds | By stage | Least bulk ESS | ms per effective draw "
         "| Against genstory | Peak MB | Largest gap, in sd |\n" + "|---" * 9 + "|"
