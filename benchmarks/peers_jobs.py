@@ -136,6 +136,8 @@ def pymc(model, data, cache, draws):
 
 
 def numpyro(model, data, cache, draws):
+    # With XLA's YNNPACK fusions a long run is slower, and grows past 15 GB.
+    os.environ["XLA_FLAGS"] = "--xla_cpu_experimental_ynn_fusion_type="
     with stage("import"):
         import jax
         import numpyro as npr
