@@ -1,12 +1,14 @@
 """The compiled loops and the JAX functions against NumPy and SciPy."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy import special
 
 import genstory as gs
 from genstory.algebra import operations as op
-from genstory.algebra.axes import LABEL, Axis
+from genstory.algebra.axes import LABEL, ROW, Axis
 from genstory.algebra.expression import apply, constant, symbol
 from genstory.algebra.kernels import ELEMENTWISE
 from genstory.backend.native import loops
@@ -59,6 +61,19 @@ def test_pairs_of_awkward_numbers(name):
     with np.errstate(all="ignore"):
         expected = ELEMENTWISE[name](first, second)
     np.testing.assert_allclose(compiled(name, first, second), expected, rtol=1e-15, atol=1e-323)
+
+
+@pytest.mark.parametrize("shape", [(5,), (64,), (2056,), (3001,), (3000, 3), (2100, 24)])
+@pytest.mark.parametrize("centre", [0, 2, 50, 700, -700, np.inf, -np.inf, np.nan])
+def test_a_total_of_log_sigmoids_shares_its_logarithms_and_keeps_its_digits(shape, centre):
+    axes = (Axis(ROW, "row", shape[0]), *(Axis(LABEL, "k", size) for size in shape[1:]))
+    scores = centre + np.random.default_rng(1).normal(size=shape) * bool(centre)
+    x = symbol("x", (Axis(LABEL, "one", 1),))
+    shifted = constant(scores, axes) + op.total(x, x.axes)
+    listing = Listing(x, op.total(apply("log_sigmoid", shifted), axes))
+    assert "sum_of_log1p" in {node.operation for node in listing.nodes}
+    expected = math.fsum(special.log_expit(scores).ravel())
+    np.testing.assert_allclose(Machine(listing, [])(np.zeros(1))[0], expected, rtol=1e-14)
 
 
 def columns(rows):

@@ -87,7 +87,8 @@ def _inner(module: Any, loop: Loop, name: str) -> Any:
         for k in range(loop.width)
     ]
     reduces = loop.mode == "add" and loop.strides[0] == 0
-    totals = [build.alloca(DOUBLE) for _ in lines if reduces]
+    shares = reduces and loop.formula == "log1p"  # only ever a total of terms in [0, 1]
+    totals = [build.alloca(DOUBLE) for _ in lines[: 1 if shares else None] if reduces]
     for total in totals:
         build.store(DOUBLE(0.0), total)
     side_by_side = 0 if None in loop.strides else _SIDE_BY_SIDE.get(loop.formula, 0)
@@ -96,10 +97,13 @@ def _inner(module: Any, loop: Loop, name: str) -> Any:
         if loop.mode in ("gather", "scatter"):  # the last operand holds positions in the table
             position = build.load(_element(build, places[-1], offsets.pop(), _WORDS))
             offsets[loop.mode == "gather"] = build.mul(position, WORD(BYTES))
-        target, values = _element(build, places[0], offsets[0]), []
+        target, given = _element(build, places[0], offsets[0]), []
         for line in lines:
             sources = (_element(build, line[k], offsets[k]) for k in range(1, len(offsets)))
-            values.append(FORMULAS[loop.formula](*(Number(build, build.load(x)) for x in sources)))
+            given.append([Number(build, build.load(x)) for x in sources])
+        if shares:  # (1 + a)(1 + b) − 1, in a form that keeps the digits of tiny terms
+            given = [[reduce(lambda a, b: a * b + (a + b), (x for (x,) in given))]]
+        values = [FORMULAS[loop.formula](*numbers) for numbers in given]
         if reduces:  # only these sums may be reordered, which lets them be vectorised
             for total, value in zip(totals, values, strict=True):
                 flags = ("reassoc", "contract", "nsz")

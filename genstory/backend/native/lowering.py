@@ -12,6 +12,7 @@ from genstory.backend.native.loops import has_formula
 
 TILE = 1024  # rows worked through at a time, so that what is made from them stays in the cache
 _LONGEST_TRIANGLE, _LARGEST_MATRIX = 64, 16  # beyond these, NumPy is quicker
+_REDUCTIONS = ("sum", "sum_of_log1p", "contract", "largest")
 
 
 def _raw(operation: str, x: Expression, *more: Expression) -> Expression:
@@ -20,6 +21,16 @@ def _raw(operation: str, x: Expression, *more: Expression) -> Expression:
 
 def _tail(x: Expression) -> Expression:
     return _raw("exp_minus_abs", x.arguments[0] if x.operation == "negative" else x)
+
+
+def _sum(x: Expression) -> Expression:
+    """A total of log-sigmoids, as in a logistic likelihood, can share its logarithms."""
+    (terms,) = x.arguments
+    if terms.operation != "log_sigmoid_from" or x.axes:
+        return x
+    score, bend = terms.arguments
+    bends = node("sum_of_log1p", bend.arguments, x.detail, ())
+    return op.total(op.minimum(score, 0), x.detail) - bends
 
 
 def _logsumexp(x: Expression) -> Expression:
@@ -83,6 +94,7 @@ _REWRITES: dict[str, Callable[[Expression], Expression]] = {
     "log_sigmoid": lambda x: _raw(
         "log_sigmoid_from", x.arguments[0], _raw("log1p_of_fraction", _tail(x.arguments[0]))
     ),
+    "sum": _sum,
     "logsumexp": _logsumexp,
     "logaddexp": _logaddexp,
     "log_one_minus_exp": _log_one_minus_exp,
@@ -107,7 +119,7 @@ def has_loop(x: Expression) -> bool:
     """Whatever has none is worked out by NumPy, between the loops."""
     if x.operation in ("take", "scatter"):
         return all(index.is_constant for index in x.arguments[1:])
-    structural = x.operation in ("sum", "contract", "largest", "rename", "stack")
+    structural = x.operation in (*_REDUCTIONS, "rename", "stack")
     return structural or has_formula(x.operation)
 
 
@@ -123,7 +135,7 @@ def long_axis(nodes: Sequence[Expression]) -> Axis | None:
 def _is_tiled(x: Expression, long: Axis | None) -> bool:
     if not any(long in part.axes for part in (x, *x.arguments)) or not has_loop(x):
         return False
-    if x.operation in ELEMENTWISE or x.operation in ("sum", "contract", "largest"):
+    if x.operation in ELEMENTWISE or x.operation in _REDUCTIONS:
         return True
     if x.operation == "take" and not is_slice(x):
         return long not in x.arguments[0].axes

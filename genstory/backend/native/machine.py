@@ -19,6 +19,8 @@ from genstory.backend.native.loops import BYTES, ROW_LENGTH, Loop
 from genstory.backend.native.lowering import TILE, has_loop, is_slice, long_axis, lowered, stages
 
 _VECTORISED_FROM, _WIDEST = 16, 6
+_TERMS = {"sum": "copy", "sum_of_log1p": "log1p", "contract": "multiply"}
+_SHARING = 8  # terms that share one logarithm
 _LOWEST = constant(-np.inf)
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _DENSITY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
@@ -167,9 +169,8 @@ class Machine:
             return Step("copy", "set", x.axes, (target, self._at(number)))
 
         match x.operation:
-            case "sum" | "contract":
-                formula = "copy" if x.operation == "sum" else "multiply"
-                return [filled(ZERO), Step(formula, "add", every, (target, *given))]
+            case summed if summed in _TERMS:
+                return [filled(ZERO), Step(_TERMS[summed], "add", every, (target, *given))]
             case "largest":
                 return [filled(_LOWEST), Step("copy", "maximum", every, (target, first))]
             case "rename":
@@ -265,9 +266,13 @@ def _rows_of(
         return
     *spelled, (outer, across), (inner, along) = _dimensions(step, long, tile)
     vectorised = inner >= _VECTORISED_FROM and set(along) <= {0, BYTES}
+    shares = (step.formula, step.mode, outer, inner % _SHARING) == ("log1p", "add", 1, 0)
     fixed = tuple(along) if vectorised else (None,) * len(along)
     widens = vectorised and step.mode == "add" and 0 in (along[0], across[0])
     width = -(-outer // -(-outer // _WIDEST)) if widens else 1
+    if shares and vectorised:
+        outer, width, inner = _SHARING, _SHARING, inner // _SHARING
+        across = [stride * inner for stride in along]
     whole, rest = divmod(outer, width)
     runs = [(0, whole, width), *([(whole * width, 1, rest)] if rest else [])]
     indexes = product(*(range(count) for count, _ in spelled))
