@@ -3,7 +3,7 @@
     python benchmarks/peers.py --diamonds diamonds.csv --cmdstan ~/conda/envs/stan
 
 Every job makes the MLE, the MAP and 4 × 1,000 draws, except that NumPyro makes the draws alone,
-as all the peers do for random intercepts, whose marginal MLE they do not offer.
+as all the peers do for random intercepts, whose marginal MLE they do not offer. Linux only.
 """
 
 import argparse
@@ -80,7 +80,7 @@ def run_job(peer, model, data, cache, draws, options):
                 command, env=environment, stdout=sink, stderr=sink, start_new_session=True
             )
             try:
-                while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+                while not (ended := os.waitpid(process.pid, os.WNOHANG))[0]:
                     if time.perf_counter() - start > limit:
                         return Run(f"over {limit:g} s", limit)
                     time.sleep(0.02)
@@ -95,7 +95,7 @@ def run_job(peer, model, data, cache, draws, options):
             killed = os.WIFSIGNALED(ended[1]) and os.WTERMSIG(ended[1]) == signal.SIGKILL
             return Run("killed, as for lack of memory" if killed else "failed")
         answers = dict(np.load(out))
-        megabytes = ended[2].ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        megabytes = float(answers.pop("megabytes"))
         return Run("", seconds, megabytes, json.loads(str(answers.pop("stages"))), answers)
 
 

@@ -6,6 +6,8 @@ The random intercepts are centred, which is the better form with a hundred rows 
 
 import json
 import os
+import re
+import resource
 import subprocess
 import sys
 import time
@@ -214,9 +216,15 @@ def cmdstan(model, data, cache, draws):
         return answers | {"draws": np.stack(list(chains))}
 
 
+def peak_megabytes():
+    """Of this process or the largest it started. Its own rusage would count its parent's too."""
+    own = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    return max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) / 2**10
+
+
 JOBS = {job.__name__: job for job in (genstory, pymc, numpyro, cmdstan)}
 
 if __name__ == "__main__":
     peer, model, data, out, cache, draws = sys.argv[1:]
     answers = JOBS[peer](model, dict(np.load(data)), Path(cache), int(draws))
-    np.savez(out, stages=json.dumps(STAGES), **answers)
+    np.savez(out, stages=json.dumps(STAGES), megabytes=peak_megabytes(), **answers)
