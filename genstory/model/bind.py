@@ -17,7 +17,7 @@ from genstory.model.lowering import Lowering
 from genstory.model.mistakes import refuse_mistakes
 from genstory.model.ranks import Ranks
 from genstory.model.roles import read_rows
-from genstory.model.scope import read_scope
+from genstory.model.scoping import read_scope
 from genstory.model.script import Script, check_calls
 from genstory.model.sequences import check_label_order, check_row_ranges, check_steps
 from genstory.model.shapes import Shapes

@@ -12,7 +12,8 @@ from genstory.errors import GenstoryError, StoryError, listed, suggestion
 from genstory.model.columns import match_columns
 from genstory.model.lines import Line
 from genstory.model.ranks import Ranks
-from genstory.model.scope import read_scope, values_in
+from genstory.model.scope import values_in
+from genstory.model.scoping import read_scope
 from genstory.model.script import Script, written_lines
 from genstory.model.shapes import Shapes
 from genstory.model.targets import base_name, is_reference, references
