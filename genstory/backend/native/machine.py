@@ -266,13 +266,14 @@ def _rows_of(
         return
     *spelled, (outer, across), (inner, along) = _dimensions(step, long, tile)
     vectorised = inner >= _VECTORISED_FROM and set(along) <= {0, BYTES}
-    shares = (step.formula, step.mode, outer, inner % _SHARING) == ("log1p", "add", 1, 0)
     fixed = tuple(along) if vectorised else (None,) * len(along)
     widens = vectorised and step.mode == "add" and 0 in (along[0], across[0])
-    width = -(-outer // -(-outer // _WIDEST)) if widens else 1
-    if shares and vectorised:
+    if widens and step.formula == "log1p" and outer == 1 and inner % _SHARING == 0:
+        # One run is cut into several, taken at once so that their terms share a logarithm.
         outer, width, inner = _SHARING, _SHARING, inner // _SHARING
         across = [stride * inner for stride in along]
+    else:
+        width = -(-outer // -(-outer // _WIDEST)) if widens else 1
     whole, rest = divmod(outer, width)
     runs = [(0, whole, width), *([(whole * width, 1, rest)] if rest else [])]
     indexes = product(*(range(count) for count, _ in spelled))
