@@ -80,11 +80,10 @@ def run_job(peer, model, data, cache, draws, options):
                 command, env=environment, stdout=sink, stderr=sink, start_new_session=True
             )
             try:
-                while not (ended := os.waitpid(process.pid, os.WNOHANG))[0]:
+                while process.poll() is None:
                     if time.perf_counter() - start > limit:
                         return Run(f"over {limit:g} s", limit)
                     time.sleep(0.02)
-                process.returncode = ended[1]
             finally:
                 if process.returncode is None:
                     os.killpg(process.pid, signal.SIGKILL)
@@ -92,7 +91,7 @@ def run_job(peer, model, data, cache, draws, options):
         seconds = time.perf_counter() - start
         if process.returncode:
             print(log.read_text()[-2000:], file=sys.stderr)
-            killed = os.WIFSIGNALED(ended[1]) and os.WTERMSIG(ended[1]) == signal.SIGKILL
+            killed = process.returncode == -signal.SIGKILL
             return Run("killed, as for lack of memory" if killed else "failed")
         answers = dict(np.load(out))
         megabytes = float(answers.pop("megabytes"))
