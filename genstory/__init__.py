@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from genstory.library.custom import define_family
     from genstory.results import Check, Estimate
     from genstory.studies import calibrate, compare, study
-    from genstory.workflow.predict import Prediction
+    from genstory.workflow.predict.prediction import Prediction
 
 # Imported on first use, so that `import genstory` stays instant.
 _HOMES = {
@@ -22,7 +22,7 @@ _HOMES = {
     "Estimate": "results",
     "Exact": "exact.result",
     "Fit": "fit",
-    "Prediction": "workflow.predict",
+    "Prediction": "workflow.predict.prediction",
     "calibrate": "studies",
     "compare": "studies",
     "define_family": "library.custom",

@@ -12,7 +12,7 @@ from genstory.data.read import as_table
 from genstory.errors import GenstoryError
 from genstory.fit import Fit
 from genstory.story import Story
-from genstory.workflow.options import ANSWERS, one_of
+from genstory.workflow.forward.options import ANSWERS, one_of
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

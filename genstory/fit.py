@@ -6,11 +6,11 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Literal
 
-from genstory.data.table import Table
+from genstory.binder.resolve.script import Script
+from genstory.data.columns.table import Table
 from genstory.errors import Notice
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel
-from genstory.model.script import Script
 from genstory.results import Check, Estimate
 from genstory.story import Story
 
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from genstory.exact.result import Exact
-    from genstory.inference.posterior import Settings
+    from genstory.inference.posterior.run import Settings
     from genstory.theory.generalization import Generalization
-    from genstory.workflow.bootstrap import Bootstrap
-    from genstory.workflow.predict import Prediction
+    from genstory.workflow.predict.prediction import Prediction
+    from genstory.workflow.studies.bootstrap import Bootstrap
 
 _LIBRARIES = ("genstory", "pymc", "nutpie", "arviz", "numpy", "scipy")
 
@@ -42,10 +42,10 @@ def run(
     from genstory.checks.run import run_checks
     from genstory.exact.sampling import draw_exact
     from genstory.exact.solve import solve
-    from genstory.inference.differences import differences
-    from genstory.inference.estimate import estimate
-    from genstory.inference.explanations import joint_notices
-    from genstory.inference.posterior import check_memory, posterior
+    from genstory.inference.point.differences import differences
+    from genstory.inference.point.estimate import estimate
+    from genstory.inference.point.explanations import joint_notices
+    from genstory.inference.posterior.run import check_memory, posterior
 
     check_memory(model, settings)
     mle = estimate(model, "mle", start, settings.fast)
@@ -61,7 +61,7 @@ def run(
     answers = (mle, mode, drawn.idata, exact, checks, notices, methods, versions)
     fitted = Fitted(script, table, model, settings, penalty, *answers)
     if include:
-        from genstory.workflow.groups import with_groups
+        from genstory.workflow.forward.groups import with_groups
 
         fitted = replace(fitted, idata=with_groups(fitted, include))
     return Fit(fitted)
@@ -72,7 +72,7 @@ def load(path: Path, **options: Any) -> "Fit":
 
     >>> fit = load("coin.nc")  # doctest: +SKIP
     """
-    from genstory.report.saving import load_fit
+    from genstory.report.saved.saving import load_fit
 
     return Fit(load_fit(path, Story, **options))
 
@@ -118,7 +118,7 @@ class Fit:
         return self._fitted.settings.seed
 
     def __repr__(self) -> str:
-        from genstory.report.text import fit_text
+        from genstory.report.tables.text import fit_text
 
         return fit_text(self._fitted)
 
@@ -132,7 +132,7 @@ class Fit:
 
         >>> fit.summary().loc["p", "mle"]  # doctest: +SKIP
         """
-        from genstory.report.summary import summary
+        from genstory.report.tables.summary import summary
 
         return summary(self._fitted, prob)
 
@@ -141,7 +141,7 @@ class Fit:
 
         >>> print(fit.export("markdown"))  # doctest: +SKIP
         """
-        from genstory.report.exports import export
+        from genstory.report.tables.exports import export
 
         return export(self._fitted, form)
 
@@ -168,7 +168,7 @@ class Fit:
 
         >>> fit.save("coin.nc")  # doctest: +SKIP
         """
-        from genstory.report.saving import save_fit
+        from genstory.report.saved.saving import save_fit
 
         save_fit(self._fitted, path)
 
@@ -179,7 +179,7 @@ class Fit:
 
         >>> fit.predict({"x": [4, 5]}).summary()  # doctest: +SKIP
         """
-        from genstory.workflow.predict import predict
+        from genstory.workflow.predict.prediction import predict
 
         return predict(self._fitted, new, using, **options)
 
@@ -188,7 +188,7 @@ class Fit:
 
         >>> fit.score(test_rows)  # doctest: +SKIP
         """
-        from genstory.workflow.score import score
+        from genstory.workflow.predict.score import score
 
         return score(self._fitted, held_out, **options)
 
@@ -197,7 +197,7 @@ class Fit:
 
         >>> fit.sensitivity()  # doctest: +SKIP
         """
-        from genstory.workflow.sensitivity import sensitivity
+        from genstory.workflow.studies.sensitivity import sensitivity
 
         return sensitivity(self._fitted)
 
@@ -206,7 +206,7 @@ class Fit:
 
         >>> fit.bootstrap(500, seed=1).summary()  # doctest: +SKIP
         """
-        from genstory.workflow.bootstrap import bootstrap
+        from genstory.workflow.studies.bootstrap import bootstrap
 
         return bootstrap(self._fitted, replications, **options)
 

@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from genstory.data.table import Table
+from genstory.binder.resolve.script import Script
+from genstory.data.columns.table import Table
 from genstory.errors import Notice
 from genstory.model.bound import BoundModel
-from genstory.model.script import Script
 from genstory.results import Check, Estimate
 
 if TYPE_CHECKING:
     import xarray as xr
 
     from genstory.exact.result import Exact
-    from genstory.inference.posterior import Settings
+    from genstory.inference.posterior.run import Settings
 
 
 @dataclass(frozen=True, eq=False)

@@ -110,7 +110,7 @@ class Estimate(Mapping[str, Number]):
         return self._profile(name, prob)
 
     def __repr__(self) -> str:
-        from genstory.report.text import estimate_text
+        from genstory.report.tables.text import estimate_text
 
         return estimate_text(self)
 

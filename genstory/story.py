@@ -12,16 +12,16 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-    from genstory.data.table import Table
+    from genstory.binder.resolve.script import Script
+    from genstory.data.columns.table import Table
     from genstory.exact.result import Exact
     from genstory.fit import Fit
-    from genstory.inference.posterior import Settings
-    from genstory.library.family import Family
+    from genstory.inference.posterior.run import Settings
+    from genstory.library.families.family import Family
     from genstory.model.bound import BoundModel
-    from genstory.model.script import Script
-    from genstory.report.reading import Reading
+    from genstory.report.tables.reading import Reading
     from genstory.results import Estimate
-    from genstory.workflow.sweep import Sweep
+    from genstory.workflow.studies.sweep import Sweep
 
 
 class Story:
@@ -43,7 +43,7 @@ class Story:
         functions: Mapping[str, Callable[..., Any]] | None = None,
         families: Sequence["Family"] = (),
     ) -> None:
-        from genstory.model.script import read_script
+        from genstory.binder.resolve.script import read_script
 
         if not isinstance(text, str):
             fix = "Pass the story as a string, or a path to Story.from_file."
@@ -56,7 +56,7 @@ class Story:
 
         >>> story = Story.from_file("models/coin.story")  # doctest: +SKIP
         """
-        from genstory.data.text import read_text
+        from genstory.data.files.text import read_text
 
         return cls(read_text(path), **options)
 
@@ -71,7 +71,7 @@ class Story:
         return self.text
 
     def _repr_latex_(self) -> str:
-        from genstory.report.latex import story_latex
+        from genstory.report.tables.latex import story_latex
 
         return story_latex(self._script)
 
@@ -80,7 +80,7 @@ class Story:
         if hasattr(data, "npartitions") or (
             isinstance(data, str | os.PathLike) and os.path.isdir(data)
         ):
-            from genstory.workflow.partitions import reduce_partitions
+            from genstory.workflow.forward.partitions import reduce_partitions
 
             return reduce_partitions(self._script, data)
         from genstory.data.read import as_table
@@ -88,7 +88,7 @@ class Story:
         return self._script, as_table(data)
 
     def _bind(self, data: object, penalty: str | None = None) -> "BoundModel":
-        from genstory.model.bind import bind
+        from genstory.binder.bind import bind
 
         return bind(*self._read(data), penalty)
 
@@ -98,7 +98,7 @@ class Story:
         >>> "parameter in (0, 1)" in str(Story("x ~ Bernoulli(p)").explain({"x": [0, 1]}))
         True
         """
-        from genstory.report.reading import reading
+        from genstory.report.tables.reading import reading
 
         return reading(self._bind(data), fast)
 
@@ -108,7 +108,7 @@ class Story:
         >>> round(Story("x ~ Bernoulli(p)").log_likelihood({"x": [0, 1]}, {"p": 0.5}), 4)
         -1.3863
         """
-        from genstory.inference.likelihood import log_likelihood
+        from genstory.inference.point.likelihood import log_likelihood
 
         return log_likelihood(self._bind(data), values)
 
@@ -126,7 +126,7 @@ class Story:
         0.5
         """
         model = self._bind(data, penalty)
-        from genstory.inference.estimate import estimate
+        from genstory.inference.point.estimate import estimate
 
         return estimate(model, "mle", start, fast)
 
@@ -139,7 +139,7 @@ class Story:
         0.4
         """
         model = self._bind(data)
-        from genstory.inference.estimate import estimate
+        from genstory.inference.point.estimate import estimate
 
         return estimate(model, "map", start, fast)
 
@@ -162,7 +162,7 @@ class Story:
         """
         model = self._bind(data)
         from genstory.exact.sampling import draw_exact
-        from genstory.inference.posterior import required_posterior
+        from genstory.inference.posterior.run import required_posterior
 
         settings = _settings(draws, chains, seed, sampler, fast, progress)
         return required_posterior(model, settings, draw_exact)
@@ -174,8 +174,8 @@ class Story:
         >>> round(float(exact["p"].mean()), 4)
         0.5556
         """
+        from genstory.binder.bind import bind
         from genstory.exact.solve import solve
-        from genstory.model.bind import bind
 
         script, table = self._read(data)
         return solve(script, bind(script, table), Story, table)
@@ -203,7 +203,7 @@ class Story:
         >>> all(check.passed for check in fit.checks)
         True
         """
-        from genstory.model.bind import bind
+        from genstory.binder.bind import bind
 
         script, table = self._read(data)
         model = bind(script, table, penalty)
@@ -219,7 +219,7 @@ class Story:
         ['mu']
         """
         model = self._bind(data)
-        from genstory.backend.plain import to_pymc
+        from genstory.backend.pymc.plain import to_pymc
 
         return to_pymc(model)
 
@@ -229,7 +229,7 @@ class Story:
         >>> "pm.Normal" in Story("x ~ Normal(mu, 1)").to_code({"x": [0, 1]})
         True
         """
-        from genstory.backend.code import to_code
+        from genstory.backend.pymc.code import to_code
 
         return to_code(self._bind(data))
 
@@ -255,7 +255,7 @@ class Story:
         >>> Story("x ~ Bernoulli(p)").simulate(3, {"p": 1.0})["x"].tolist()
         [1, 1, 1]
         """
-        from genstory.workflow.simulate import simulate
+        from genstory.workflow.predict.simulate import simulate
 
         return simulate(self._script, n, values, data, columns, seed)
 
@@ -265,7 +265,7 @@ class Story:
         >>> story = Story("p ~ Beta(k, k); x ~ Bernoulli(p)", constants={"k": 1})
         >>> sweep = story.sweep({"x": [1, 1, 0]}, "k", [1, 10], seed=1)
         """
-        from genstory.workflow.sweep import sweep
+        from genstory.workflow.studies.sweep import sweep
 
         return sweep(self._script, data, name, values, **options)
 
@@ -273,7 +273,7 @@ class Story:
 def _settings(
     draws: int, chains: int, seed: int | None, sampler: str, fast: bool, progress: bool | None
 ) -> "Settings":
-    from genstory.inference.posterior import Settings
+    from genstory.inference.posterior.run import Settings
 
     chosen = secrets.randbelow(2**31) if seed is None else seed
     return Settings(draws, chains, chosen, sampler, fast, progress)

@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from genstory.binder.resolve.script import Script
 from genstory.errors import GenstoryError
 from genstory.fit import Fit
-from genstory.model.script import Script
 from genstory.story import Story
 
 if TYPE_CHECKING:
-    from genstory.workflow.calibrate import Calibration, Sampler
-    from genstory.workflow.compare import Comparison
-    from genstory.workflow.parallel import Executor
-    from genstory.workflow.study import Statistic, Study
+    from genstory.workflow.studies.calibrate import Calibration, Sampler
+    from genstory.workflow.studies.compare import Comparison
+    from genstory.workflow.studies.parallel import Executor
+    from genstory.workflow.studies.study import Statistic, Study
 
 
 def _script(story: Story | str) -> Script:
@@ -27,7 +27,7 @@ def compare(fits: Mapping[Any, Fit], *, progress: bool | None = None) -> "Compar
     >>> compare(fits).summary()["aic"].round(2).tolist()
     [7.41, 7.41]
     """
-    from genstory.workflow.compare import compare as compared
+    from genstory.workflow.studies.compare import compare as compared
 
     if not isinstance(fits, Mapping) or not all(isinstance(fit, Fit) for fit in fits.values()):
         fix = 'Write gs.compare({"a": story.fit(data), "b": other.fit(data)}).'
@@ -61,7 +61,7 @@ def study(
     >>> bool(mse["p", 10, "posterior"] < mse["p", 10, "map"] < mse["p", 10, "mle"])
     True
     """
-    from genstory.workflow.study import study as studied
+    from genstory.workflow.studies.study import study as studied
 
     design = (sizes, replications, answers, dict(statistics or {}), data, columns, prob)
     return studied(_script(story), truth, *design, seed, fast, executor, progress)
@@ -90,7 +90,7 @@ def calibrate(
     >>> calibrate("mu ~ Normal(0, 5); x ~ Normal(mu, 1)", sampler=too_sure, seed=1).passed
     False
     """
-    from genstory.workflow.calibrate import calibrate as calibrated
+    from genstory.workflow.studies.calibrate import calibrate as calibrated
 
     design = (n, replications, data, columns, sampler, draws)
     return calibrated(_script(story), *design, seed, executor, progress)

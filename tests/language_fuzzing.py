@@ -30,7 +30,7 @@ MODIFIERS = (
 ).split("|")
 STRAYS = [*"()[],~=?;\n'\"`ᵀ²|.\\\x00", "^T ", "^(i)", " for ", "..", "\ud800"]
 CONSTANTS = {"K": 3, "V": [[2, 1], [1, 2]]}
-_READINGS = Path(__file__).parent.joinpath("language", "readings.txt").read_text("utf-8")
+_READINGS = Path(__file__).parent.joinpath("binder", "readings.txt").read_text("utf-8")
 SOUND = [line.split(" → ")[0] for line in _READINGS.splitlines()[1:]]
 
 
@@ -169,6 +169,6 @@ if __name__ == "__main__":
     import atheris
 
     with atheris.instrument_imports(include=["genstory"]):
-        import genstory.model.bind  # noqa: F401
+        import genstory.binder.bind  # noqa: F401
     atheris.Setup(sys.argv, _one_input)
     atheris.Fuzz()

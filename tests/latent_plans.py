@@ -4,7 +4,7 @@ import numpy as np
 
 import genstory as gs
 from genstory.algebra.expression import ZERO, constant
-from genstory.plan.missing import with_missing_latents
+from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import mode_plan
 
 

@@ -17,8 +17,8 @@ from genstory.algebra.axes import Array
 from genstory.checks.diagnostics import effective_size, posterior_of, spread_out
 from genstory.checks.words import apart, element_name
 from genstory.errors import listed
-from genstory.exact.enumerated import Masses
-from genstory.exact.marginals import Marginal
+from genstory.exact.forms.marginals import Marginal
+from genstory.exact.grid.enumerated import Masses
 from genstory.exact.result import Exact
 from genstory.results import Check
 
@@ -152,7 +152,7 @@ def _off_diagonal(law: Marginal, position: int) -> Array:
 
 
 def _numerical(exact: Exact, name: str) -> Iterator[Reference]:
-    from genstory.exact.quadrature import ACCURACY
+    from genstory.exact.grid.quadrature import ACCURACY
 
     curves = exact.quadrature[name].curves.ravel()
     yield Reference(

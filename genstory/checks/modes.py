@@ -11,7 +11,7 @@ from genstory.exact.result import Exact
 from genstory.results import Check, Estimate
 
 if TYPE_CHECKING:
-    from genstory.exact.quadrature import Integral
+    from genstory.exact.grid.quadrature import Integral
 
 OF_AN_ERROR = 1e-3  # the gap allowed, as a share of the standard error
 RELATIVE = 1e-6  # and as a share of the value

@@ -96,7 +96,7 @@ def explain(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = 
     one_standard_input(story, data)
     reading = inputs.story(story).explain(inputs.data(data))
     if as_json:
-        from genstory.report.exports import json_text
+        from genstory.report.tables.exports import json_text
 
         print(json_text(asdict(reading)), end="")
     else:
@@ -108,7 +108,7 @@ def exact(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = Fa
     one_standard_input(story, data)
     found = inputs.story(story).exact(inputs.data(data))
     if as_json:
-        from genstory.report.exports import json_text
+        from genstory.report.tables.exports import json_text
 
         print(json_text(_exact_record(found)), end="")
     else:
@@ -119,7 +119,7 @@ def exact(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = Fa
 def _exact_record(found: "Exact") -> dict[str, Any]:
     import numpy as np
 
-    from genstory.report.elements import elements_of
+    from genstory.report.tables.elements import elements_of
 
     model = found._model
     elements = [element for own in model.reported for element in elements_of(model, own)]
@@ -254,7 +254,7 @@ def examples(
 
 
 def _copy(paths: list[Path], folder: Path) -> None:
-    from genstory.data.writing import write_whole
+    from genstory.data.files.writing import write_whole
 
     copies = {folder / path.name: path.read_bytes() for path in paths}
     try:

@@ -14,7 +14,7 @@ from genstory.errors import GenstoryError, StoryError
 from genstory.story import Story
 
 if TYPE_CHECKING:
-    from genstory.data.table import Table
+    from genstory.data.columns.table import Table
 
 
 def _option(name: str, metavar: str, text: str) -> Any:

@@ -35,7 +35,7 @@ def picture_format(path: Path) -> str:
 
 
 def write_picture(figure: Any, path: Path) -> None:
-    from genstory.data.writing import write_whole
+    from genstory.data.files.writing import write_whole
 
     contents = io.BytesIO()
     figure.savefig(contents, format=picture_format(path), dpi=150, bbox_inches="tight")
@@ -50,7 +50,7 @@ def note(notices: Iterable[object]) -> None:
 
 def print_table(table: Any, as_json: bool, notices: Iterable[object] = (), **more: Any) -> None:
     """As CSV, with the notices apart; or as one JSON object."""
-    from genstory.report.exports import csv_text, json_text
+    from genstory.report.tables.exports import csv_text, json_text
 
     if as_json:
         document = {"rows": table.to_dict("records"), **more, "notices": list(map(str, notices))}

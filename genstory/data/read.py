@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import cache
 from typing import IO, TYPE_CHECKING, Any
 
-from genstory.data.arrays import is_a
-from genstory.data.frames import from_memory
-from genstory.data.options import Options, read_options
+from genstory.data.columns.arrays import is_a
+from genstory.data.columns.frames import from_memory
+from genstory.data.columns.options import Options, read_options
+from genstory.data.columns.table import Table
+from genstory.data.files.text import read_bytes, source_name
 from genstory.data.shown import as_frame, from_frame
-from genstory.data.table import Table
-from genstory.data.text import read_bytes, source_name
 from genstory.errors import DataError
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def as_table(data: object) -> Table:
 
 def file_table(file: Any, options: Mapping[str, Any]) -> Table:
     """The table in a file. Its columns are typed when they are asked for."""
-    from genstory.data.files import from_bytes
+    from genstory.data.files.formats import from_bytes
 
     return from_bytes(*_opened(file, read_options(options)))
 
@@ -60,7 +60,7 @@ def read_table(path: File, **options: Any) -> "pd.DataFrame":
     0   NA   1.50
     1   SE   2.25
     """
-    from genstory.data.files import from_bytes
+    from genstory.data.files.formats import from_bytes
 
     raw, source, chosen = _opened(path, read_options(options))
     table = from_bytes(raw, source, chosen)

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from genstory.data.frames import from_memory
-from genstory.data.table import Column, Table
+from genstory.data.columns.frames import from_memory
+from genstory.data.columns.table import Column, Table
 from genstory.errors import DataError
 
 

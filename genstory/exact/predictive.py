@@ -10,16 +10,17 @@ from scipy import stats
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axes, ordered
 from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
-from genstory.data.table import Column, Table
+from genstory.binder.resolve.script import Script
+from genstory.data.columns.table import Column, Table
 from genstory.errors import GenstoryError
-from genstory.exact.findings import findings, sources
-from genstory.exact.layout import Layout, can_be_sliced, row_axis, some_rows
-from genstory.exact.marginals import Batch, Marginal
-from genstory.exact.matrices import Matrices, Means, vectors_of
-from genstory.exact.normals import UNSEEN, Coefficients, student, variance_of
-from genstory.exact.pairs import LIKELIHOODS
-from genstory.exact.parts import Part
-from genstory.exact.scalars import GammaPart
+from genstory.exact.conjugate.findings import findings, sources
+from genstory.exact.conjugate.matrices import Matrices, Means, vectors_of
+from genstory.exact.conjugate.normals import UNSEEN, Coefficients, student, variance_of
+from genstory.exact.conjugate.pairs import LIKELIHOODS
+from genstory.exact.conjugate.scalars import GammaPart
+from genstory.exact.forms.conditionals import Part
+from genstory.exact.forms.layout import Layout, can_be_sliced, row_axis, some_rows
+from genstory.exact.forms.marginals import Batch, Marginal
 from genstory.exact.updating import (
     headers_behind,
     matching,
@@ -28,9 +29,8 @@ from genstory.exact.updating import (
     used_columns,
     with_rows,
 )
-from genstory.library.families import find_family
+from genstory.library.families.registry import find_family
 from genstory.model.bound import BoundModel, Draw
-from genstory.model.script import Script
 from genstory.names import Named
 
 

@@ -9,14 +9,14 @@ from scipy import linalg, sparse
 
 from genstory.algebra.axes import ROW, Array, Axes, Axis, shape_of, size_of
 from genstory.algebra.expression import constant
+from genstory.binder.resolve.script import Script
 from genstory.errors import GenstoryError
-from genstory.exact.marginals import Marginal
-from genstory.exact.matrices import Means
-from genstory.exact.normals import Coefficients
-from genstory.exact.parts import Part
-from genstory.exact.squares import MOST_COUPLED
+from genstory.exact.conjugate.matrices import Means
+from genstory.exact.conjugate.normals import Coefficients
+from genstory.exact.conjugate.squares import MOST_COUPLED
+from genstory.exact.forms.conditionals import Part
+from genstory.exact.forms.marginals import Marginal
 from genstory.model.bound import BoundModel, Unknown
-from genstory.model.script import Script
 from genstory.syntax import tree
 from genstory.syntax.parse import parse_expression
 from genstory.syntax.printing import name_text, to_text

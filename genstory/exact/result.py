@@ -10,23 +10,23 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import BATCH, Axes, Axis
 from genstory.algebra.expression import Expression, symbols_in
-from genstory.data.table import Table
+from genstory.binder.resolve.script import Script
+from genstory.data.columns.table import Table
 from genstory.errors import GenstoryError, printable
-from genstory.exact.derivation import Derivation, derivation
-from genstory.exact.enumerated import Masses, enumerated
-from genstory.exact.findings import Finding, findings, log_evidence
-from genstory.exact.layout import Values
-from genstory.exact.marginals import Marginal
-from genstory.exact.parts import Part, Solution
+from genstory.exact.conjugate.findings import Finding, findings, log_evidence
+from genstory.exact.forms.conditionals import Part, Solution
+from genstory.exact.forms.derivation import Derivation, derivation
+from genstory.exact.forms.layout import Values
+from genstory.exact.forms.marginals import Marginal
+from genstory.exact.grid.enumerated import Masses, enumerated
 from genstory.exact.sampling import no_closed_form
 from genstory.model.bound import BoundModel
 from genstory.model.labelling import labelled
-from genstory.model.script import Script
 from genstory.names import Named
 
 if TYPE_CHECKING:
-    from genstory.exact.finite import Finite
-    from genstory.exact.quadrature import Integral, Numerical
+    from genstory.exact.grid.finite import Finite
+    from genstory.exact.grid.quadrature import Integral, Numerical
     from genstory.probability.table import Table as Probabilities
     from genstory.results import Number
 
@@ -199,7 +199,7 @@ class Exact(Mapping[str, Any]):
 
     @cached_property
     def _integrals(self) -> "tuple[Integral, ...]":
-        from genstory.exact.quadrature import integrate
+        from genstory.exact.grid.quadrature import integrate
 
         open_blocks = (found.block for found in self._unsolved if found.has_plain_density)
         return tuple(found for block in open_blocks if (found := integrate(block)))
@@ -279,7 +279,7 @@ class Exact(Mapping[str, Any]):
         p ~ Beta(3, 2)
         x ~ Bernoulli(p)
         """
-        from genstory.exact.retelling import retold
+        from genstory.exact.posterior_story import retold
 
         solutions = self._solutions("Fit the first story to all the data.")
         return retold(self._script, self._model, self._table, solutions, self._make_story)

@@ -4,9 +4,9 @@ import numpy as np
 
 from genstory.algebra.axes import Axes
 from genstory.errors import GenstoryError, listed
-from genstory.exact.enumerated import enumerated
-from genstory.exact.layout import NoClosedForm, Values
-from genstory.exact.match import parts_of, solution_of
+from genstory.exact.conjugate.match import parts_of, solution_of
+from genstory.exact.forms.layout import NoClosedForm, Values
+from genstory.exact.grid.enumerated import enumerated
 from genstory.model.bound import BoundModel
 
 

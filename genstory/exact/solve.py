@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from genstory.data.table import Table
-from genstory.exact.findings import findings
+from genstory.binder.resolve.script import Script
+from genstory.data.columns.table import Table
+from genstory.exact.conjugate.findings import findings
 from genstory.exact.result import Exact
 from genstory.model.bound import BoundModel
-from genstory.model.script import Script
 
 
 def solve(

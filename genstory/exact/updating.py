@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from genstory.algebra.axes import Array
+from genstory.binder.bind import bind
+from genstory.binder.resolve.script import Script
+from genstory.data.columns.table import ROW_WEIGHT, Column, Table, as_label
 from genstory.data.read import as_table
-from genstory.data.table import ROW_WEIGHT, Column, Table, as_label
 from genstory.errors import DataError, GenstoryError, Notice, listed
-from genstory.exact.findings import sources
-from genstory.model.bind import bind
+from genstory.exact.conjugate.findings import sources
 from genstory.model.bound import BoundModel
-from genstory.model.script import Script
 from genstory.names import canonical
 
 

@@ -8,8 +8,7 @@ from typing import Any
 from genstory.algebra import operations as op
 from genstory.algebra.expression import Expression, symbol
 from genstory.errors import GenstoryError, listed
-from genstory.library.families import find_family
-from genstory.library.family import (
+from genstory.library.families.family import (
     COUNT,
     NON_NEGATIVE,
     POSITIVE,
@@ -20,6 +19,7 @@ from genstory.library.family import (
     Family,
     Formula,
 )
+from genstory.library.families.registry import find_family
 from genstory.library.tracing import traced
 
 _DOMAINS = {

@@ -9,7 +9,7 @@ from typing import Literal
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, size_of
 from genstory.algebra.expression import Expression, apply
-from genstory.library.discrete import softmax
+from genstory.library.families.discrete import softmax
 from genstory.names import canonical
 
 

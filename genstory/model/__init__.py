@@ -1,1 +1,1 @@
-"""A tree and data to the bound model: roles, axes, supports and independent blocks."""
+"""The bound model: all that the later stages know of a story and its data."""

@@ -9,9 +9,9 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axes, Axis
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
 from genstory.algebra.ranges import Range, value_range
-from genstory.data.table import Label
+from genstory.data.columns.table import Label
 from genstory.errors import Notice, Span
-from genstory.library.family import RANKS, Argument, Kind, Law
+from genstory.library.families.family import RANKS, Argument, Kind, Law
 
 type Change = Mapping[Expression, Expression]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from genstory.algebra.axes import ROW, Array, Axes, Axis, shape_of
 from genstory.algebra.expression import Expression, constant
-from genstory.data.table import Label, as_label
+from genstory.data.columns.table import Label, as_label
 from genstory.errors import GenstoryError, listed, suggestion
 from genstory.model.bound import BoundModel, Unknown, dimension_name
 from genstory.names import canonical

@@ -11,7 +11,7 @@ from genstory.algebra.expression import ONE, ZERO, Expression, constant, postord
 from genstory.algebra.linear import affine
 from genstory.algebra.ranges import Range, value_range
 from genstory.errors import Notice, Span, StoryError
-from genstory.library.family import RANKS, Kind, Law
+from genstory.library.families.family import RANKS, Kind, Law
 from genstory.model.bound import HIGHEST, LOWEST, BoundModel, Draw, Support, Unknown
 from genstory.model.limits import Limit, implied_limits, only_squared, tighter
 from genstory.model.probing import covariance_limits

@@ -11,23 +11,23 @@ from genstory.algebra.expression import ZERO, Expression
 from genstory.errors import Notice
 from genstory.model.bound import BoundModel
 from genstory.model.density import total_density
-from genstory.plan.coordinates import Coordinates, coordinates_of, within_reach
-from genstory.plan.factors import Intractable, Values
-from genstory.plan.integral import MarginalObjective
-from genstory.plan.integrating import (
+from genstory.plan.density.coordinates import Coordinates, coordinates_of, within_reach
+from genstory.plan.density.factors import Intractable, Values
+from genstory.plan.density.matching import values_at
+from genstory.plan.density.objective import ExpressionObjective, Objective
+from genstory.plan.density.terms import factors_of
+from genstory.plan.discrete.mixtures import mixings
+from genstory.plan.discrete.recovery import likeliest, recovered, window_notices
+from genstory.plan.discrete.starts import Splitter, collapse_notice, mixture_starts
+from genstory.plan.discrete.variable_elimination import Step, sum_out
+from genstory.plan.laplace.integral import MarginalObjective
+from genstory.plan.laplace.marginalization import (
     Integration,
     integration,
     refuse_kinks,
     standardised,
 )
-from genstory.plan.matching import values_at
-from genstory.plan.mixtures import mixings
-from genstory.plan.objective import ExpressionObjective, Objective
-from genstory.plan.recovery import likeliest, recovered, window_notices
-from genstory.plan.series import EitherObjective, departures_form
-from genstory.plan.starts import Splitter, collapse_notice, mixture_starts
-from genstory.plan.summing import Step, sum_out
-from genstory.plan.terms import factors_of
+from genstory.plan.reparam.series import EitherObjective, departures_form
 
 __all__ = ["Intractable", "Marginal", "ModePlan", "Values", "mode_plan"]
 

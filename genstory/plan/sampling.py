@@ -12,21 +12,21 @@ from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
 from genstory.errors import Notice, listed
 from genstory.model.bound import BoundModel, Unknown
 from genstory.model.density import total_density
-from genstory.plan.centring import Effect, Evidence, centring, effects_of, evidence_of
-from genstory.plan.coordinates import Coordinates, coordinates_of, within_reach
-from genstory.plan.factors import Intractable, Values
-from genstory.plan.integrating import refuse_repeated_rows
-from genstory.plan.matching import mask_of, values_at
-from genstory.plan.mixtures import mixings
-from genstory.plan.objective import ExpressionObjective
-from genstory.plan.recovery import Responsibility, recovered, window_notices
-from genstory.plan.relabelling import relabelled
-from genstory.plan.series import Series
-from genstory.plan.smoothing import lone_series, smoothing
-from genstory.plan.starts import Splitter, mixture_starts
-from genstory.plan.summing import Step, sum_out
-from genstory.plan.terms import factors_of
-from genstory.plan.transforms import Transform
+from genstory.plan.density.coordinates import Coordinates, coordinates_of, within_reach
+from genstory.plan.density.factors import Intractable, Values
+from genstory.plan.density.matching import mask_of, values_at
+from genstory.plan.density.objective import ExpressionObjective
+from genstory.plan.density.terms import factors_of
+from genstory.plan.density.transforms import Transform
+from genstory.plan.discrete.label_switching import relabelled
+from genstory.plan.discrete.mixtures import mixings
+from genstory.plan.discrete.recovery import Responsibility, recovered, window_notices
+from genstory.plan.discrete.starts import Splitter, mixture_starts
+from genstory.plan.discrete.variable_elimination import Step, sum_out
+from genstory.plan.laplace.marginalization import refuse_repeated_rows
+from genstory.plan.reparam.centring import Effect, Evidence, centring, effects_of, evidence_of
+from genstory.plan.reparam.series import Series
+from genstory.plan.reparam.smoothing import lone_series, smoothing
 
 _CLIMB_STEPS = 200
 

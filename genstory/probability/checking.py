@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from genstory.algebra.axes import Array
-from genstory.data.table import Label, as_label
+from genstory.data.columns.table import Label, as_label
 from genstory.errors import GenstoryError, listed
 
 type Variables = Mapping[str, tuple[Label, ...]]

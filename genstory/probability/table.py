@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from genstory.algebra.axes import Array
-from genstory.data.table import Label, as_label
+from genstory.data.columns.table import Label, as_label
 from genstory.errors import GenstoryError, listed, printable, suggestion
 from genstory.probability import checking
 from genstory.probability.checking import TOLERANCE, Variables, heading

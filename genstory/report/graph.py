@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Patch
 
-from genstory.figure import ShownFigure
+from genstory.figures.figure import ShownFigure
 from genstory.model.bound import BoundModel
 from genstory.report.plates import (
     HEIGHT,

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from textwrap import dedent
 from typing import TYPE_CHECKING
 
-from genstory.data.writing import write_whole
+from genstory.data.files.writing import write_whole
 from genstory.errors import GenstoryError, counted, listed
-from genstory.report.elements import all_draws
-from genstory.report.reading import read_lines
-from genstory.report.sheets import estimate_sheet, fit_sheet
-from genstory.report.templating import render
-from genstory.report.words import shortened
+from genstory.report.tables.elements import all_draws
+from genstory.report.tables.reading import read_lines
+from genstory.report.tables.sheets import estimate_sheet, fit_sheet
+from genstory.report.tables.templating import render
+from genstory.report.tables.words import shortened
 from genstory.results import HAS_A_VALUE, Estimate
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def estimate_html(estimate: Estimate) -> str:
 
 def write_report(fitted: "Fitted", path: str | os.PathLike[str]) -> None:
     """One file that needs no other, and no network."""
-    from genstory.report.mathml import mathml
+    from genstory.report.tables.mathml import mathml
 
     outcomes = listed((draw.name for draw in fitted.model.observed), 4)
     is_sound, verdict = _verdict(fitted)

@@ -8,10 +8,10 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, size_of
 from genstory.algebra.expression import ONE, Expression, postorder, symbols_in
 from genstory.algebra.linear import affine
+from genstory.binder.resolve.lines import Line
+from genstory.binder.resolve.script import Script, written_lines
 from genstory.errors import GenstoryError, listed
 from genstory.model.bound import BoundModel, Draw, Unknown
-from genstory.model.lines import Line
-from genstory.model.script import Script, written_lines
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 

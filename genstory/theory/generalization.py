@@ -10,10 +10,10 @@ from scipy import linalg, special
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, size_of
 from genstory.algebra.linear import flat_positions
+from genstory.binder.bind import bind
 from genstory.data.read import as_table
 from genstory.errors import DataError, GenstoryError, printable
 from genstory.fitted import Fitted
-from genstory.model.bind import bind
 from genstory.model.bound import BoundModel
 from genstory.theory.bounds import Bound, binomial_bound, inside_unit, pac_bayes_bound, vc_bound
 from genstory.theory.classifier import (
@@ -23,7 +23,7 @@ from genstory.theory.classifier import (
     prior_fault,
     read_classifier,
 )
-from genstory.workflow.values import batch_axis, point_values, posterior_values
+from genstory.workflow.forward.values import batch_axis, point_values, posterior_values
 
 type Gaussian = tuple[Array, Array]  # mean and covariance
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from genstory.colours import COLOURS
 from genstory.errors import GenstoryError
+from genstory.figures.colours import COLOURS
 from genstory.theory.bounds import Between, sauer, whole
 from genstory.theory.classes import HypothesisClass, as_points
 
@@ -26,7 +26,7 @@ def plot_labellings(hypotheses: HypothesisClass, points: Any) -> "Figure":
     >>> len(plot_labellings(Intervals(), [1, 2, 3]).axes)
     8
     """
-    from genstory.figure import ShownFigure
+    from genstory.figures.figure import ShownFigure
 
     array = as_points(points, hypotheses.dim)
     count, dim = array.shape
@@ -71,7 +71,7 @@ def plot_growth(hypotheses: HypothesisClass, up_to: int = 12) -> "Figure":
     """
     from matplotlib.ticker import MaxNLocator
 
-    from genstory.figure import ShownFigure
+    from genstory.figures.figure import ShownFigure
 
     if whole("up_to", up_to) > _LONGEST_CURVE:
         raise GenstoryError(f"up_to is {up_to}.", fix=f"Give at most {_LONGEST_CURVE}.")

@@ -12,7 +12,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from nbclient import NotebookClient
 
 import genstory as gs
-from genstory.report.mathml import mathml
+from genstory.report.tables.mathml import mathml
 
 
 class Page(HTMLParser):

@@ -16,7 +16,7 @@ from genstory.report.plots.forest import forest
 from genstory.report.plots.measures import score, sensitivity
 from genstory.report.plots.predictive import predictive
 from genstory.report.plots.shrinkage import shrinkage
-from genstory.workflow.partitions import refuse_reduced
+from genstory.workflow.forward.partitions import refuse_reduced
 
 KINDS: dict[str, Callable[..., Any]] = {
     "comparison": comparison,

@@ -8,14 +8,13 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
-from genstory.colours import COLOURS
 from genstory.errors import GenstoryError, listed
 from genstory.exact.solve import solve
+from genstory.figures.colours import COLOURS
 from genstory.fitted import Fitted
-from genstory.inference.estimate import estimate
-from genstory.inference.posterior import posterior
+from genstory.inference.point.estimate import estimate
+from genstory.inference.posterior.run import posterior
 from genstory.model.bound import BoundModel
-from genstory.report.elements import Element, draws_of, estimated, exact_of
 from genstory.report.plots.canvas import (
     Names,
     default_elements,
@@ -25,10 +24,11 @@ from genstory.report.plots.canvas import (
     literal,
     panels,
 )
-from genstory.report.summary import summary_of
-from genstory.report.words import percent
-from genstory.workflow.options import count_of, tails_of
-from genstory.workflow.values import row_axis
+from genstory.report.tables.elements import Element, draws_of, estimated, exact_of
+from genstory.report.tables.summary import summary_of
+from genstory.report.tables.words import percent
+from genstory.workflow.forward.options import count_of, tails_of
+from genstory.workflow.forward.values import row_axis
 
 _MOST_PANELS = 6
 _EXACT_STEPS, _SAMPLED_STEPS = 25, 6

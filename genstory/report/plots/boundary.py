@@ -11,17 +11,17 @@ from scipy.special import softmax
 from genstory.algebra import operations as op
 from genstory.algebra.axes import BATCH, STATE, Array, Axes, Axis, without
 from genstory.algebra.expression import Expression, constant, symbols_in
-from genstory.colours import COLOURS, LINES, TITLES
 from genstory.errors import GenstoryError
+from genstory.figures.colours import COLOURS, LINES, TITLES
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel, Draw, Feed
 from genstory.model.density import unweighted_density
-from genstory.report.plots import inputs as data
 from genstory.report.plots.canvas import finished, line_style, literal, panels
 from genstory.report.plots.curve import scatter
-from genstory.report.plots.inputs import Input
-from genstory.report.plots.values import drawn_values, estimate_values
-from genstory.workflow.values import Values, row_axis
+from genstory.report.plots.data import inputs as data
+from genstory.report.plots.data.inputs import Input
+from genstory.report.plots.data.values import drawn_values, estimate_values
+from genstory.workflow.forward.values import Values, row_axis
 
 _GRID = 71
 _DRAWS = 200

@@ -16,10 +16,10 @@ from arviz_plots import PlotCollection
 from matplotlib import font_manager
 from matplotlib.text import Text
 
-from genstory.colours import COLOURS, LINES, MARKERS, TITLES
 from genstory.errors import GenstoryError, printable
+from genstory.figures.colours import COLOURS, LINES, MARKERS, TITLES
 from genstory.fitted import Fitted
-from genstory.report.elements import (
+from genstory.report.tables.elements import (
     Element,
     chosen,
     elements_of,
@@ -28,7 +28,7 @@ from genstory.report.elements import (
     is_pinned,
     quantities,
 )
-from genstory.report.words import shortened
+from genstory.report.tables.words import shortened
 
 type Names = str | Sequence[str] | None
 

@@ -10,10 +10,9 @@ import xarray as xr
 from arviz_base.labels import BaseLabeller
 
 from genstory.algebra.axes import Array
-from genstory.colours import COLOURS, TITLES
 from genstory.errors import GenstoryError, listed
+from genstory.figures.colours import COLOURS, TITLES
 from genstory.fitted import Fitted
-from genstory.report.elements import Element, draws_of, estimated
 from genstory.report.plots.canvas import (
     MOST_PANELS,
     Names,
@@ -26,6 +25,7 @@ from genstory.report.plots.canvas import (
     point_style,
 )
 from genstory.report.plots.contours import add_contours
+from genstory.report.tables.elements import Element, draws_of, estimated
 
 _MOST_PAIRS = 5
 _TWO = {"width_ratios": (4, 1.4), "height_ratios": (1.4, 4)}

@@ -7,9 +7,8 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from genstory.algebra.axes import Array, size_of
-from genstory.colours import COLOURS, TITLES
+from genstory.figures.colours import COLOURS, TITLES
 from genstory.fitted import Fitted
-from genstory.report.elements import Element, draws_of, estimated, exact_of
 from genstory.report.plots.canvas import (
     MOST_PANELS,
     NOTE_COLOUR,
@@ -22,10 +21,11 @@ from genstory.report.plots.canvas import (
     panels,
     point_style,
 )
-from genstory.report.plots.densities import Densities, smoothed
-from genstory.report.words import number
+from genstory.report.plots.data.densities import Densities, smoothed
+from genstory.report.tables.elements import Element, draws_of, estimated, exact_of
+from genstory.report.tables.words import number
 from genstory.results import HAS_A_VALUE
-from genstory.workflow.values import text_labels
+from genstory.workflow.forward.values import text_labels
 
 _GRID = 241
 _MOST_WORK = 500_000  # observations × panels, beyond which profiles are drawn only if asked for

@@ -9,19 +9,19 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import BATCH, Array, Axes, Axis
 from genstory.algebra.expression import ONE, Expression, constant
-from genstory.colours import COLOURS, TITLES
 from genstory.errors import GenstoryError
+from genstory.figures.colours import COLOURS, TITLES
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel, Draw
-from genstory.report.plots import inputs as data
 from genstory.report.plots.canvas import MOST_PANELS, finished, line_style, literal, panels
-from genstory.report.plots.inputs import Input
-from genstory.report.plots.values import drawn_values, estimate_values
-from genstory.report.words import percent
-from genstory.workflow.forward import at_values, needs
-from genstory.workflow.means import expectation
-from genstory.workflow.options import tails_of
-from genstory.workflow.values import row_axis
+from genstory.report.plots.data import inputs as data
+from genstory.report.plots.data.inputs import Input
+from genstory.report.plots.data.values import drawn_values, estimate_values
+from genstory.report.tables.words import percent
+from genstory.workflow.forward.ancestral import at_values, needs
+from genstory.workflow.forward.means import expectation
+from genstory.workflow.forward.options import tails_of
+from genstory.workflow.forward.values import row_axis
 
 MOST_POINTS = 5000
 _GRID = 120

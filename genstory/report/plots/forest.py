@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from genstory.colours import COLOURS, TITLES
+from genstory.figures.colours import COLOURS, TITLES
 from genstory.fitted import Fitted
-from genstory.report.elements import Element, draws_of, estimated
 from genstory.report.plots.canvas import (
     NOTE_COLOUR,
     Names,
@@ -19,9 +18,10 @@ from genstory.report.plots.canvas import (
     panels,
     point_style,
 )
-from genstory.report.words import number, percent
+from genstory.report.tables.elements import Element, draws_of, estimated
+from genstory.report.tables.words import number, percent
 from genstory.results import HAS_A_VALUE
-from genstory.workflow.options import tails_of
+from genstory.workflow.forward.options import tails_of
 
 _MOST_ROWS = 240
 _ROWS_IN_A_COLUMN = 50

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from genstory.colours import COLOURS, TITLES
 from genstory.errors import GenstoryError
+from genstory.figures.colours import COLOURS, TITLES
 from genstory.fitted import Fitted
 from genstory.report.plots.canvas import NOTE_COLOUR, finished, literal, panels, point_style
-from genstory.workflow.score import score as score_table
-from genstory.workflow.sensitivity import THRESHOLD
-from genstory.workflow.sensitivity import sensitivity as sensitivity_table
+from genstory.workflow.predict.score import score as score_table
+from genstory.workflow.studies.sensitivity import THRESHOLD
+from genstory.workflow.studies.sensitivity import sensitivity as sensitivity_table
 
 _MOST_ROWS = 40
 _MEASURES = {

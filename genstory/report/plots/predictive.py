@@ -12,11 +12,10 @@ from scipy import optimize, stats
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axis, shape_of, size_of, without
 from genstory.algebra.expression import Expression, constant, postorder
-from genstory.colours import COLOURS
 from genstory.errors import GenstoryError
+from genstory.figures.colours import COLOURS
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel, Draw
-from genstory.report.plots import inputs as data
 from genstory.report.plots.canvas import (
     MOST_PANELS,
     figure_of,
@@ -27,13 +26,14 @@ from genstory.report.plots.canvas import (
     panels,
     point_style,
 )
-from genstory.report.plots.values import thinned, with_fewer_draws
-from genstory.report.words import element_label, percent
-from genstory.workflow.forward import at_values, needs, sample
-from genstory.workflow.groups import completed, fitted_scene, needed
-from genstory.workflow.means import expectation
-from genstory.workflow.options import tails_of
-from genstory.workflow.values import row_axis
+from genstory.report.plots.data import inputs as data
+from genstory.report.plots.data.values import thinned, with_fewer_draws
+from genstory.report.tables.words import element_label, percent
+from genstory.workflow.forward.ancestral import at_values, needs, sample
+from genstory.workflow.forward.groups import completed, fitted_scene, needed
+from genstory.workflow.forward.means import expectation
+from genstory.workflow.forward.options import tails_of
+from genstory.workflow.forward.values import row_axis
 
 _CURVES = 40
 _MOST_BARS = 40

@@ -7,17 +7,17 @@ import numpy as np
 
 from genstory.algebra.axes import LABEL, Array, Axis
 from genstory.algebra.expression import ZERO
-from genstory.colours import COLOURS
 from genstory.errors import GenstoryError, counted, listed
+from genstory.figures.colours import COLOURS
 from genstory.fitted import Fitted
-from genstory.inference.estimate import estimate
+from genstory.inference.point.estimate import estimate
 from genstory.model.bound import BoundModel, Quantity, Unknown
-from genstory.report.elements import all_draws, chosen
 from genstory.report.plots.canvas import Names, finished, literal, panels, point_style
-from genstory.report.plots.values import typical_values
-from genstory.report.words import percent
+from genstory.report.plots.data.values import typical_values
+from genstory.report.tables.elements import all_draws, chosen
+from genstory.report.tables.words import percent
 from genstory.results import Estimate
-from genstory.workflow.options import tails_of
+from genstory.workflow.forward.options import tails_of
 
 _MOST_LABELS = 60
 _MOST_GROUPS = 2000

@@ -1,0 +1,1 @@
+"""A model or a plan as a PyMC model."""

@@ -1,0 +1,98 @@
+"""The transforms and starting values that keep a PyMC variable inside its support."""
+
+from math import inf
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import Axes, shape_of
+from genstory.algebra.expression import Expression, constant
+from genstory.backend.pymc.calls import Code, call, dotted, returning
+from genstory.backend.pymc.distributions import Distribution
+from genstory.backend.pymc.tensors import Tensors, Term
+from genstory.model.bound import HIGHEST, LOWEST, Draw, Support
+
+type Options = dict[str, Any]
+
+_MATRIX_TRANSFORMS = {
+    "covariance": "transforms.CholeskyCovTransform",
+    "correlation": "CorrelationTransform",
+}
+
+
+def flat(tensors: Tensors, support: Support, axes: Axes) -> tuple[Distribution, Options]:
+    """A variable with a log density of zero all over the support."""
+    if support.kind in _MATRIX_TRANSFORMS:
+        eye = Term(call("np.eye", axes[-1].size), axes[-2:]).filling(axes, axes)
+        transform = call(_MATRIX_TRANSFORMS[support.kind], axes[-1].size)
+        return Distribution("Flat"), {"default_transform": transform, "initval": eye}
+    if support.kind == "simplex":
+        even = call("np.full", shape_of(axes), 1 / axes[-1].size)
+        options: Options = {"default_transform": dotted("transforms.simplex"), "initval": even}
+        return Distribution("Flat"), options
+    if support.kind == "integer":
+        start = np.ceil(_middle(*_ends(support)).array(axes)).astype(int)
+        options = {"dtype": "int64", "initval": tensors.array(start) if axes else int(start)}
+        return Distribution("CustomDist", {"logp": dotted("pt.zeros_like")}), options
+    lower, upper = _ends(support)
+    half = lower.equals(0) and upper.equals(inf)
+    options = {} if half else _interval(tensors, support, axes)
+    return Distribution("HalfFlat" if half else "Flat"), options | _order(tensors, support, axes)
+
+
+def kept_inside(
+    tensors: Tensors, support: Support, axes: Axes, prior: Draw, exact: bool
+) -> Options:
+    """What a prior's own distribution does not see to."""
+    options: Options = {}
+    if support.kind in ("real", "ordered") and (prior.law.components or not exact):
+        options = {"default_transform": None} | _interval(tensors, support, axes)
+    return options | _order(tensors, support, axes, prior)
+
+
+def _ends(support: Support) -> tuple[Expression, Expression]:
+    lower, upper = support.lower, support.upper
+    return lower if lower.is_constant else LOWEST, upper if upper.is_constant else HIGHEST
+
+
+def _middle(lower: Expression, upper: Expression, share: Any = 0.5) -> Expression:
+    """Inside the bounds, and rising with the share."""
+    above, below = lower + 2 * share, upper - 2 * (1 - share)
+    one_sided = op.where(lower > -inf, above, op.where(upper < inf, below, 4 * share - 2))
+    return op.where((lower > -inf) * (upper < inf), lower + share * (upper - lower), one_sided)
+
+
+def _values(tensors: Tensors, x: Expression, axes: Axes) -> Code | float:
+    return tensors.array(x.array(axes)) if axes else float(x.detail)
+
+
+def _interval(tensors: Tensors, support: Support, axes: Axes) -> Options:
+    lower, upper = _ends(support)
+    if lower.equals(-inf) and upper.equals(inf):
+        return {}
+    if lower.axes or upper.axes:
+        # PyMC takes arrays only from a function, and minds their infinities only if it has both.
+        both = tuple(tensors.term(x).over(axes) for x in (lower, upper))
+        transform = call("transforms.Interval", bounds_fn=returning(both))
+    else:
+        ends = (None if x in (LOWEST, HIGHEST) else float(x.detail) for x in (lower, upper))
+        transform = call("transforms.Interval", *ends)
+    return {
+        "default_transform": transform,
+        "initval": _values(tensors, _middle(lower, upper), axes),
+    }
+
+
+def _order(tensors: Tensors, support: Support, axes: Axes, prior: Draw | None = None) -> Options:
+    if support.kind != "ordered":
+        return {}
+    shares = np.arange(1, axes[-1].size + 1) / (axes[-1].size + 1)
+    start = _middle(*_ends(support), constant(shares, axes[-1:]))
+    law = prior.law if prior and not prior.truncation else None
+    if law and law.family.scipy and all(x.is_constant and not x.axes for x in law.expressions()):
+        given = {name: x.detail for name, x in law.arguments.items()}
+        frozen = law.family.scipy(stats, **given) if law.axis is None else None
+        start = constant(frozen.ppf(shares), axes[-1:]) if frozen else start
+    return {"transform": dotted("transforms.ordered"), "initval": _values(tensors, start, axes)}

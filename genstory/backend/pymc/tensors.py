@@ -1,0 +1,329 @@
+"""Expressions over named axes as PyTensor calls over positional ones, rows first."""
+
+import ast
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from genstory.algebra.axes import ROW, Array, Axes, Axis, shape_of, without
+from genstory.algebra.expression import Expression, postorder
+from genstory.backend.pymc.calls import Code, Listing, binary, call, code, item, method
+
+type Kind = Literal["bool", "int", "float"]
+
+_ALL = slice(None)
+_INLINE_SIZE = 12  # of an array that is written where it is used
+_INLINE_NODES = 25  # of a shared expression that is written out each time, and
+_LONGEST_NODES = 200  # of any other
+_SIGNS: dict[str, type[ast.operator | ast.cmpop]] = {
+    "add": ast.Add,
+    "subtract": ast.Sub,
+    "multiply": ast.Mult,
+    "divide": ast.Div,
+    "power": ast.Pow,
+    "less": ast.Lt,
+    "less_equal": ast.LtE,
+}
+_TRUTHS = ("equal", "not_equal", "less", "less_equal", "logical_and", "logical_or")
+_FUNCTIONS = {
+    "equal": "eq",
+    "not_equal": "neq",
+    "logical_and": "and_",
+    "logical_or": "or_",
+    "where": "switch",
+    "log_one_minus_exp": "log1mexp",
+}
+
+
+def _negative(x: Code) -> Code:
+    return ast.UnaryOp(ast.USub(), x)
+
+
+def _ndtr(x: Code) -> Code:
+    return call("pm.math.invprobit", x)
+
+
+_SPELLED_OUT: dict[str, Callable[..., Code]] = {
+    "negative": _negative,
+    "square": lambda x: binary(ast.Pow, x, 2),
+    "hypot": lambda x, y: call(
+        "pt.sqrt", binary(ast.Add, binary(ast.Pow, x, 2), binary(ast.Pow, y, 2))
+    ),
+    "ndtr": _ndtr,
+    "ndtri": lambda x: call("pm.math.probit", x),
+    "log_ndtr": lambda x: call("pm.logcdf", call("pm.Normal.dist"), x, warn_rvs=False),
+    "log_sigmoid": lambda x: _negative(call("pt.softplus", _negative(x))),
+    "scale": lambda w, x: call("pt.switch", call("pt.eq", w, 0), 0.0, binary(ast.Mult, w, x)),
+    "barrier": lambda x: call("pt.switch", x, 0.0, -np.inf),
+    "polygamma": lambda order, x: call("pt.polygamma", call("pt.cast", order, "int64"), x),
+    "log_gamma_below": lambda *xs: call("pt.log", call("pt.gammainc", *xs)),
+    "log_gamma_above": lambda *xs: call("pt.log", call("pt.gammaincc", *xs)),
+    "log_beta_below": lambda *xs: call("pt.log", call("pt.betainc", *xs)),
+    "log_skew_normal_below": lambda z, alpha: call(
+        "pt.log", binary(ast.Sub, _ndtr(z), binary(ast.Mult, 2, call("pt.owens_t", z, alpha)))
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Term:
+    """Code for an array, and the axes of its dimensions."""
+
+    code: Code
+    axes: Axes = ()
+    kind: Kind = "float"
+
+    def over(self, onto: Sequence[Axis]) -> Code:
+        """The array, laid out so that it broadcasts against one over `onto`."""
+        order = [self.axes.index(axis) for axis in onto if axis in self.axes]
+        found = self.code
+        if order != sorted(order):
+            flipped = len(order) == 2
+            found = ast.Attribute(found, "T") if flipped else method(found, "transpose", *order)
+        present = [axis in self.axes for axis in onto]
+        marks = present[present.index(True) :] if self.axes else []
+        return found if all(marks) else item(found, *(_ALL if mark else None for mark in marks))
+
+    def filling(self, onto: Sequence[Axis], needed: Iterable[Axis]) -> Code:
+        """As `over`, and of full length along the needed axes."""
+        absent = without(needed, self.axes)
+        if not absent:
+            return self.over(onto)
+        ones = Term(call("np.ones", shape_of(absent) if absent[1:] else absent[0].size), absent)
+        return binary(ast.Mult, self.over(onto), ones.over(onto))
+
+    @property
+    def number(self) -> "Term":
+        """PyTensor adds truths as `or`, and divides small integers in single precision."""
+        if self.kind != "bool":
+            return self
+        return Term(method(self.code, "astype", "float64"), self.axes)
+
+    @property
+    def whole(self) -> "Term":
+        if self.kind == "int":
+            return self
+        return Term(method(self.code, "astype", "int64"), self.axes, "int")
+
+
+def layout(terms: Iterable[Term]) -> Axes:
+    widest_first = sorted(terms, key=lambda term: -len(term.axes))
+    axes = dict.fromkeys(axis for term in widest_first for axis in term.axes)
+    return tuple(sorted(axes, key=lambda axis: axis.kind != ROW))
+
+
+def is_whole(values: Array) -> bool:
+    return bool(np.all((values == np.round(values)) & (np.abs(values) < 2**31)))
+
+
+class Tensors:
+    """Translates expressions, each once. `declare` gives the term of a symbol or a named node."""
+
+    def __init__(
+        self,
+        listing: Listing,
+        roots: Iterable[Expression],
+        declare: Callable[[Expression, Term | None], Term | None],
+    ) -> None:
+        self.listing, self.declare = listing, declare
+        self.terms: dict[Expression, Term] = {}
+        self.uses = Counter(part for x in postorder(roots) for part in x.arguments)
+
+    def term(self, root: Expression) -> Term:
+        for x in postorder([root], stop=self._is_leaf):
+            if x not in self.terms:
+                made = None if x.operation == "symbol" else self._made(x)
+                found = self.declare(x, made) or (made and self._shortened(x, made))
+                assert found is not None
+                self.terms[x] = found
+        return self.terms[root]
+
+    def whole(self, x: Expression) -> Term:
+        if x.is_constant and x.axes:
+            axes = layout([Term(code(None), x.axes)])
+            return Term(self.array(x.array(axes).astype(int)), axes, "int")
+        return self.term(x).whole
+
+    def array(self, values: Array) -> Code:
+        if values.ndim == 1 and values.dtype.kind == "i" and len(values) > 2:
+            first, count = int(values[0]), len(values)
+            if np.array_equal(values, first + np.arange(count)):
+                return call("np.arange", *([first] if first else []), first + count)
+        if values.ndim == 2 and np.array_equal(values, np.eye(len(values))):
+            return call("np.eye", len(values))
+        if values.size <= _INLINE_SIZE:
+            return call("np.array", values.tolist())
+        stored = self.listing.data
+        same = (
+            k for k, x in stored.items() if x.dtype == values.dtype and np.array_equal(x, values)
+        )
+        kind = "index" if values.dtype.kind == "i" else "constant"
+        name = next(same, None) or self.listing.fresh(f"{kind}_{len(stored)}")
+        return self.listing.stored(name, values)
+
+    def _is_leaf(self, x: Expression) -> bool:
+        return x in self.terms or x.operation == "take" or _softmax_of(x) is not None
+
+    def _shortened(self, x: Expression, term: Term) -> Term:
+        size = sum(isinstance(part, ast.expr) for part in ast.walk(term.code))
+        if x.is_constant or size <= (_INLINE_NODES if self.uses[x] > 1 else _LONGEST_NODES):
+            return term
+        name = f"term_{len(self.listing.statements)}"
+        return replace(term, code=self.listing.assign(name, term.code))
+
+    def _made(self, x: Expression) -> Term:
+        if x.is_constant and x.axes:
+            axes = layout([Term(code(None), x.axes)])
+            return Term(self.array(x.array(axes)), axes)
+        if x.is_constant:
+            whole = is_whole(x.detail)
+            return Term(code(int(x.detail) if whole else float(x.detail)), (), _KINDS[whole])
+        if x.operation == "take":
+            return self._take(x)
+        if found := _softmax_of(x):
+            scores = self.term(found[0])
+            place = scores.axes.index(found[1])
+            return Term(call("pt.special.softmax", scores.code, axis=place), scores.axes)
+        parts = [self.term(part) for part in x.arguments]
+        if x.operation in _STRUCTURAL:
+            return _STRUCTURAL[x.operation](x.detail, *(part.number for part in parts))
+        return _elementwise(x, parts)
+
+    def _take(self, x: Expression) -> Term:
+        source, *indexes = x.arguments
+        table = self.term(source)
+        if source.is_constant:  # NumPy cannot be indexed by a tensor
+            table = replace(table, code=call("pt.as_tensor", table.code))
+        rest = without(table.axes, x.detail)
+        run = _run_of(indexes[0]) if len(indexes) == 1 and indexes[0].axes != rest else None
+        if run and indexes[0].axes[0] not in rest:
+            picked = item(table.over((*x.detail, *rest)), run)
+            return Term(picked, (*indexes[0].axes, *rest), table.kind)
+        places = dict(zip(x.detail, map(self.whole, indexes), strict=True))
+        for axis in rest:  # an axis that the table shares with an index is walked in step
+            if any(axis in index.axes for index in indexes):
+                places[axis] = Term(call("np.arange", axis.size), (axis,), "int")
+        rest, axes = without(rest, places), layout(places.values())
+        if not axes:
+            marks = [places[axis].code if axis in places else _ALL for axis in table.axes]
+            while marks[-1] is _ALL:
+                marks.pop()
+            return Term(item(table.code, *marks), rest, table.kind)
+        picked = item(table.over((*places, *rest)), *(p.over(axes) for p in places.values()))
+        return Term(picked, (*axes, *rest), table.kind)
+
+
+_KINDS: dict[bool, Kind] = {True: "int", False: "float"}
+
+
+def _run_of(index: Expression) -> slice | None:
+    if not index.is_constant or len(index.axes) != 1 or np.any(np.diff(index.detail) != 1):
+        return None
+    return slice(int(index.detail[0]) or None, int(index.detail[-1]) + 1)
+
+
+def _softmax_of(x: Expression) -> tuple[Expression, Axis] | None:
+    if x.operation != "exp" or x.arguments[0].operation != "subtract":
+        return None
+    scores, whole = x.arguments[0].arguments
+    fits = whole.operation == "logsumexp" and whole.arguments[0] is scores
+    return (scores, whole.detail[0]) if fits and len(whole.detail) == 1 else None
+
+
+def _elementwise(x: Expression, parts: list[Term]) -> Term:
+    name, axes = x.operation, layout(parts)
+    if name in ("logical_and", "logical_or"):
+        parts = [p if p.kind == "bool" else Term(call("pt.neq", p.code, 0), p.axes) for p in parts]
+    else:
+        conditions = name in ("where", "barrier")
+        parts = [*parts[:conditions], *(part.number for part in parts[conditions:])]
+    given = [part.over(axes) for part in parts]
+    literals = [part.is_constant and not part.axes for part in x.arguments]
+    if name == "where" and all(literals[1:]):  # or PyTensor would choose a narrow type
+        given[1] = call("np.float64", given[1])
+    if name == "power" and all(part.kind == "int" for part in parts):
+        given[0] = call("pt.cast", given[0], "float64")
+    if name in _SIGNS:
+        made = binary(_SIGNS[name], *given)
+    elif name in _SPELLED_OUT:
+        made = _SPELLED_OUT[name](*given)
+    else:
+        made = call(f"pt.{_FUNCTIONS.get(name, name)}", *given)
+    closed = name in ("add", "subtract", "multiply", "negative", "minimum", "maximum")
+    whole = closed and all(part.kind == "int" for part in parts)
+    return Term(made, axes, "bool" if name in _TRUTHS else _KINDS[whole])
+
+
+def _reduction(function: str) -> Callable[[Axes, Term], Term]:
+    def make(over: Axes, x: Term) -> Term:
+        places, axes = tuple(map(x.axes.index, over)), without(x.axes, over)
+        keywords: dict[str, Any] = {"axis": places if places[1:] else places[0]} if axes else {}
+        return Term(call(function, x.code, **keywords), axes)
+
+    return make
+
+
+def _contract(over: Axes, left: Term, right: Term) -> Term:
+    if len(right.axes) > len(left.axes) or any(a.kind == ROW for a in without(right.axes, over)):
+        left, right = right, left
+    outer, inner = without(left.axes, over), without(right.axes, over)
+    if len(over) == 1 and len(inner) <= 1 and not set(outer) & set(inner):
+        product = binary(ast.MatMult, left.over((*outer, *over)), right.over((*over, *inner)))
+        return Term(product, (*outer, *inner))
+    axes = layout([left, right])
+    product = binary(ast.Mult, left.over(axes), right.over(axes))
+    return _reduction("pt.sum")(over, Term(product, axes))
+
+
+def _stack(axis: Axis, *parts: Term) -> Term:
+    axes = layout(parts)
+    given: Any = [part.over(axes) for part in parts]
+    if any(set(part.axes) != set(axes) for part in parts):
+        given = call("pt.broadcast_arrays", *(call("pt.as_tensor", part) for part in given))
+    keywords = {"axis": -1} if axes else {}
+    return Term(call("pt.stack", given, **keywords), (*axes, axis))
+
+
+def _cumulative(detail: tuple[Axis, bool], x: Term) -> Term:
+    axis, backwards = detail
+    axes = (*without(x.axes, (axis,)), axis)
+    full = x.filling(axes, (axis,))
+    if backwards:
+        return Term(call("pt.flip", call("pt.cumsum", call("pt.flip", full, -1), -1), -1), axes)
+    return Term(call("pt.cumsum", full, axis=-1), axes)
+
+
+def _matrix(function: Callable[[Code], Code]) -> Callable[[Axes, Term], Term]:
+    def make(pair: Axes, x: Term) -> Term:
+        axes = (*without(x.axes, pair), *pair)
+        return Term(function(x.filling(axes, pair)), axes)
+
+    return make
+
+
+def _scatter(detail: tuple[Axes, Axes], x: Term, *indexes: Term) -> Term:
+    picked, summed = detail
+    kept = without(layout([x, *indexes]), summed)
+    source = (*summed, *kept)
+    steps = (Term(call("np.arange", axis.size), (axis,), "int") for axis in kept)
+    places = [index.whole.over(source) for index in (*indexes, *steps)]
+    cells = item(call("pt.zeros", shape_of((*picked, *kept))), *places)
+    return Term(method(cells, "inc", x.filling(source, source)), (*picked, *kept))
+
+
+_STRUCTURAL: dict[str, Callable[..., Term]] = {
+    "sum": _reduction("pt.sum"),
+    "largest": _reduction("pt.max"),
+    "logsumexp": _reduction("pt.logsumexp"),
+    "contract": _contract,
+    "rename": lambda pairs, x: replace(x, axes=tuple(dict(pairs).get(a, a) for a in x.axes)),
+    "scatter": _scatter,
+    "stack": _stack,
+    "cumulative": _cumulative,
+    "inverse": _matrix(lambda x: call("pt.linalg.inv", x)),
+    "cholesky": _matrix(lambda x: call("pt.linalg.cholesky", x)),
+    "gram": _matrix(lambda x: binary(ast.MatMult, x, ast.Attribute(x, "mT"))),
+}

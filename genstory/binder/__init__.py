@@ -1,0 +1,1 @@
+"""A tree and data to the bound model."""

@@ -1,0 +1,167 @@
+"""Bind a story to data. Every stage of the reading is called from here."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from genstory.algebra.axes import ROW, Array, size_of
+from genstory.algebra.expression import ZERO, Expression, symbol
+from genstory.binder.lint.mistakes import refuse_mistakes
+from genstory.binder.lower.constraints import check_pins, read_constraints, read_pins, unpinned
+from genstory.binder.lower.lowering import Lowering
+from genstory.binder.lower.random_variables import read_draw
+from genstory.binder.lower.sequences import check_label_order, check_row_ranges, check_steps
+from genstory.binder.resolve.resolver import read_scope
+from genstory.binder.resolve.script import Script, check_calls
+from genstory.binder.shapes.ambiguities import refuse_ambiguities
+from genstory.binder.shapes.notices import doubts
+from genstory.binder.shapes.ranks import Ranks
+from genstory.binder.shapes.roles import read_rows
+from genstory.binder.shapes.unification import Shapes
+from genstory.binder.validate import check_shares, validate
+from genstory.data.columns.table import Table
+from genstory.errors import Notice, StoryError, counted
+from genstory.model.bound import BoundModel, Draw, Quantity, Unknown
+from genstory.model.supports import with_supports
+from genstory.syntax import tree
+from genstory.syntax.parse import parse_expression
+from genstory.syntax.printing import to_text
+from genstory.syntax.tree import Binary, Name, Node, Number
+
+MAXIMUM_PARAMETER_SIZE = 10_000_000
+
+
+def bind(
+    script: Script,
+    table: Table,
+    penalty: str | None = None,
+    statistics: Mapping[str, Expression] | None = None,
+    *,
+    checked: bool = True,
+) -> BoundModel:
+    """The bound model. `statistics` are the means and sds of an earlier binding, to be reused.
+
+    Stand-in data, which only give the schema, are not `checked` against the families.
+    """
+    try:
+        return _bind(script, table, penalty, statistics or {}, checked)
+    except RecursionError:
+        fix = "Shorten the longest chain of definitions, or gather its terms in a vector."
+        raise StoryError("the story is nested too deeply to read.", fix=fix) from None
+
+
+def _bind(
+    script: Script,
+    table: Table,
+    penalty: str | None,
+    statistics: Mapping[str, Expression],
+    checked: bool,
+) -> BoundModel:
+    cost = None if penalty is None else script.normalised(parse_expression(penalty))
+    check_calls(script, [cost] if cost else [])
+    scope = read_scope(script, table, cost)
+    refuse_mistakes(scope)
+    ranks = Ranks(scope)
+    rows = read_rows(scope, ranks.of)
+    refuse_ambiguities(ranks)
+    shapes = Shapes(scope, ranks, rows.columns)
+    _refuse_huge(shapes)
+    story = Lowering(shapes, rows, statistics)
+    check_steps(story)
+    check_label_order(story)
+    pins = read_pins(story)
+    draws = tuple(unpinned(read_draw(story, line), pins) for line in scope.draws.values())
+    constraints = read_constraints(story)
+    definitions, total_cost = (*_definitions(story), *_variances(story)), _penalty(story, cost)
+    model = BoundModel(
+        tuple(_unknowns(story, pins)),
+        draws,
+        definitions,
+        tuple(story.feeds.made.values()),
+        shapes.labels,
+        story.feeds.rows,
+        story.statistics,
+        {name: match.headers for name, match in scope.matches.items()},
+        (*scope.notices, *rows.notices, *_missing(draws), *doubts(shapes)),
+        total_cost,
+    )
+    if checked:
+        check_row_ranges(story)
+        validate(model, rows.columns)  # before bad numbers can be blamed on a support
+    model = with_supports(model, constraints)
+    if checked:
+        validate(model, rows.columns)
+        check_shares(model)
+    check_pins(story, model)
+    return model
+
+
+def _refuse_huge(shapes: Shapes) -> None:
+    for name in shapes.scope.unknowns:
+        if (size := size_of(shapes.axes_of(name))) > MAXIMUM_PARAMETER_SIZE:
+            raise StoryError(
+                f"{name} has {size:,} elements, and the limit is {MAXIMUM_PARAMETER_SIZE:,}.",
+                shapes.scope.span_of(name),
+                fix="Give it fewer indexes or shorter ranges.",
+            )
+
+
+def _unknowns(story: Lowering, pins: Mapping[Expression, Array]) -> Iterator[Unknown]:
+    scope = story.scope
+    observed = (line for line in scope.draws.values() if scope.is_observed(line.name))
+    direct = set(scope.unknowns_in(*(node for line in observed for node in line.nodes())))
+    for name in scope.unknowns:
+        line, source = scope.draws.get(name), symbol(name, story.axes_of(name))
+        latent = False
+        if line and "parameter" not in line.modifiers:
+            pooled = not direct.issuperset(scope.unknowns_in(*line.nodes()))
+            random_effect = pooled and story.shapes.is_grouped(name)
+            latent = "latent" in line.modifiers or name in story.rows.axis_of or random_effect
+        yield Unknown(
+            name,
+            source,
+            story.axes_of(name),
+            is_latent=latent,
+            pins=pins.get(source),
+            labels=story.labels_of(name),
+            is_hidden=bool(line and isinstance(line.target, tree.Vector)),
+        )
+
+
+def _definitions(story: Lowering) -> Iterator[Quantity]:
+    for line in sorted(story.scope.definitions.values(), key=lambda line: line.target.span.start):
+        name = Name(line.name, span=line.target.span)
+        value, fitted = story.definition(line.name, ()), bool(story.scope.unknowns_in(name))
+        value = story.context(None).numeric(value, name) if fitted else value
+        rows = tuple(axis for axis in value.expression.axes if axis.kind == ROW)
+        shown = fitted and (not rows or line.is_implied)
+        yield Quantity(line.name, value.expression, (*rows, *value.shape), shown, line.text)
+
+
+def _variances(story: Lowering) -> Iterator[Quantity]:
+    """A variance written as sigma^2 is reported under that name too."""
+    laws = (part for law in story.ranks.laws.values() for part in (law, *law.components))
+    for square in dict.fromkeys(law.given.get("var") for law in laws):
+        match square:
+            case Binary("^", Name(name), Number(2)) if name in story.scope.places:
+                if name not in story.scope.draws:
+                    value = story.context(None).number(square)
+                    yield Quantity(to_text(square), value.expression, story.axes_of(name))
+
+
+def _penalty(story: Lowering, cost: Node | None) -> Expression:
+    if cost is None:
+        return ZERO
+    value = story.context(None).number(cost)
+    if value.expression.axes or not story.scope.unknowns_in(cost):
+        fix = "Write one number made of parameters, such as 2*sum(w^2) or sum(abs(w))."
+        raise StoryError("this is not a penalty on the parameters.", cost.span, fix=fix)
+    return value.expression
+
+
+def _missing(draws: tuple[Draw, ...]) -> Iterator[Notice]:
+    for draw in draws:
+        if count := int(np.sum(draw.missing.detail)):
+            how = "summed" if draw.law.is_discrete else "integrated"
+            message = f"Missing, and {how} out: {counted(count, 'value')} of {draw.name}."
+            yield Notice("missing", message, (draw.name,))

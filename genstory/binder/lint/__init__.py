@@ -1,0 +1,1 @@
+"""Refusals of stories that are likely to be mistakes."""

@@ -1,0 +1,211 @@
+"""Refuse names that would be fitted as parameters, but that look like something else."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+
+from genstory.binder.resolve.calls import Written
+from genstory.binder.resolve.scope import Scope, values_in
+from genstory.errors import StoryError
+from genstory.library.families.family import SIMPLEX, UNIT
+from genstory.names import canonical, one_edit_apart
+from genstory.syntax import tree
+from genstory.syntax.printing import name_text
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Unary
+
+_FUNCTIONS = ("exp", "log", "ln", "sqrt", "sin", "cos", "tan", "tanh", "logit", "sigmoid")
+_PRODUCT = re.compile(r"([^\W\d](?:_?[0-9])?)([^\W\d].*)")
+_SHORT_WORDS = ("mu", "nu", "xi", "pi", "sd", "se", "th")
+_TAKEN_FOR = {
+    "pi": "Write 3.141592653589793 for the number",
+    "e": "Write exp(…) for a power of Euler's number",
+    "i": "Add a column if the row's number is meant",
+    "t": "Add a column if time is meant",
+}
+_MEANS = ("(.+?)[_.]?(?:bar|mean|\u0304|\u0305)", "mean[_.]?(.+)")
+_MADE_FROM_A_COLUMN = {
+    "(.+?)(?:_i|_t|_n|ᵢ|ₜ)": "{}",
+    "(.+?)[_.]?(?:prev|lag1?)": "{}[t-1]",
+    "(?:prev|lag)[_.](.+)": "{}[t-1]",
+    "(?:log|ln)[_.]?(.+)": "log({})",
+    "(.+?)[_.]?(?:sq|squared)": "{}^2",
+    "(..+?)_?2": "{}^2",
+    "(.+?)[_.](?:c|centered|centred)": "center({})",
+    "(.+?)[_.](?:z|std|scaled)": "standardize({})",
+}
+
+
+def refuse_lookalikes(scope: Scope) -> None:
+    lineless = [name for name in scope.unknowns if name not in scope.draws]
+    _refuse_misspellings(scope, lineless)
+    _refuse_other_readings(scope, set(lineless))
+    for name, column in subscripted(scope):
+        if scope.is_class(column):
+            raise StoryError(
+                f"{name} is one name, and does not depend on {column}.",
+                scope.span_of(name),
+                fix=f"Write {name.removesuffix('_' + column)}[{column}] for one for each "
+                f"{column}, or rename it for one in all.",
+            )
+
+
+def subscripted(scope: Scope) -> Iterator[tuple[str, str]]:
+    """Unknowns such as mu_y, each with the column that it may be meant to be indexed by."""
+    indexed = {node.base for node in tree.walk(*scope.roots) if isinstance(node, Index)}
+    for name in scope.unknowns:
+        stem, _, column = name.partition("_")
+        plain = stem and column in scope.headers and Name(name) not in indexed
+        renamed = any(used != column and column in used.split("_") for used in scope.columns)
+        if plain and not renamed and _stands_in_for(scope, name, column):  # not b_age*age_std
+            yield name, column
+
+
+def _stands_in_for(scope: Scope, name: str, column: str) -> bool:
+    """Whether only observed lines use the name, and none of them uses the column."""
+    uses = (
+        (line.name, scope.sources_in(line.reference, *line.nodes()))
+        for line in scope.draws.values()
+        if line.name != name
+    )
+    apart = [scope.is_observed(own) and column not in used for own, used in uses if name in used]
+    return bool(apart) and all(apart)
+
+
+def _refuse_misspellings(scope: Scope, lineless: list[str]) -> None:
+    used = {n.name for line in scope.lines for n in tree.names_in(*line.nodes())}
+    idle = [name for name in scope.draws if name not in used and not scope.is_observed(name)]
+    twins, unused = {_bare(name): name for name in idle}, scope.unused_headers()
+    for name in lineless:
+        near = (other for other in (*unused, *idle) if one_edit_apart(name, other))
+        if close := twins.get(_bare(name)) or (len(name) >= 4 and next(near, None)):
+            what = "name" if close in idle else "column"
+            raise StoryError(
+                f"{name} has no line and no data, and the {what} {close} is not used.",
+                scope.span_of(name),
+                fix=f"Did you mean {name_text(close)}? If {name} is a parameter, "
+                f"say so with {name} ~ Flat().",
+            )
+
+
+def _bare(name: str) -> str:
+    return canonical(name).replace("_", "").casefold()
+
+
+def _refuse_other_readings(scope: Scope, lineless: set[str]) -> None:
+    values = {id(node) for node in values_in(*scope.roots) if node.name in lineless}
+    pairs = ((child, node) for node in tree.walk(*scope.roots) for child in tree.children(node))
+    for node, parent in (*((root, None) for root in scope.roots), *pairs):
+        if not isinstance(node, Name) or id(node) not in values:
+            continue
+        for reading in _READINGS:
+            if remedy := reading(scope, node.name, parent):
+                raise StoryError(
+                    f"{node.name} has no line and no data, so it would be fitted as a parameter.",
+                    node.span,
+                    fix=f"{remedy}, or {node.name} ~ Flat() for a parameter.",
+                )
+
+
+def _as_number(scope: Scope, name: str, parent: Node | None) -> str | None:
+    module, _, last = name.rpartition(".")
+    in_arithmetic = canonical(name) in _TAKEN_FOR and isinstance(parent, Binary | Unary | Call)
+    if not in_arithmetic and module not in ("np", "numpy", "math"):
+        return None
+    laws = (line.law for line in scope.draws.values() if line.law)
+    probability = any(Name(name) in _probabilities(law) for law in laws)
+    return None if probability else _TAKEN_FOR.get(canonical(last), f"Write {last}")
+
+
+def _probabilities(law: Written) -> Iterator[Node]:
+    for argument in law.arguments:
+        node = law.given[argument.name]
+        for part in node.elements if isinstance(node, tree.Vector) else (node,):
+            if argument.domain in (UNIT, SIMPLEX):
+                yield part.base if isinstance(part, Index) else part
+    for component in law.components:
+        yield from _probabilities(component)
+
+
+def _as_function(scope: Scope, name: str, parent: Node | None) -> str | None:
+    called = name in _FUNCTIONS and isinstance(parent, Binary | Index)
+    return f"Write {name}(…) for the function" if called else None
+
+
+def _as_transpose(scope: Scope, name: str, parent: Node | None) -> str | None:
+    is_power = isinstance(parent, Binary) and parent.operator == "^" and parent.right == Name(name)
+    rest = name[1:]
+    if (
+        is_power
+        and name[0] == "T"
+        and (not rest or scope.is_in_data(rest) or scope.has_meaning(rest))
+    ):
+        return f"Write ᵀ{rest}, or ·{rest or 'x'}, for a transpose or a dot product"
+    return None
+
+
+def _as_product(scope: Scope, name: str, parent: Node | None) -> str | None:
+    """bx, β₁x and Xβ."""
+    is_term = isinstance(parent, Binary) and parent.operator in ("+", "-")
+    found = _PRODUCT.fullmatch(unicodedata.normalize("NFKC", name))
+    if found is None or name in _SHORT_WORDS:
+        return None
+    first, second = found.groups()
+    greek = not name.isascii()
+    factor, column = (second, first) if greek and not second.isascii() else (first, second)
+    marked = greek or factor in scope.draws
+    likely = marked or (is_term and (len(column) == 1 or factor[-1].isdigit()))
+    if likely and scope.is_in_data(column) and _lacks(scope, name, column):
+        return f"Write {first}*{second} for a product, {first}·{second} for a dot product"
+    return None
+
+
+def _as_dot_product(scope: Scope, name: str, parent: Node | None) -> str | None:
+    """w.x, though sigma.y is a name to users of R."""
+    factor, _, column = name.partition(".")
+    weights = len(factor) == 1 or factor in scope.draws or factor in ("beta", "theta")
+    if column and weights and scope.is_in_data(column) and _lacks(scope, name, column):
+        return f"Write {factor}·{column} or {factor} @ {column} for a dot product"
+    return None
+
+
+def _lacks(scope: Scope, name: str, column: str) -> bool:
+    return column not in scope.columns or _stands_in_for(scope, name, column)
+
+
+def _as_mean(scope: Scope, name: str, parent: Node | None) -> str | None:
+    """x - xbar."""
+    match parent:
+        case Binary("-", Name(column) | Index(Name(column))) if column in scope.columns:
+            spelled = unicodedata.normalize("NFD", name)
+            found = (re.fullmatch(pattern, spelled) for pattern in _MEANS)
+            own = scope.draws[column].nodes() if column in scope.draws else []
+            if any(one and one[1] == column for one in found) and name not in scope.sources_in(
+                *own
+            ):
+                return f"Write mean({column}) for the column's mean"
+    return None
+
+
+def _as_column(scope: Scope, name: str, parent: Node | None) -> str | None:
+    """b*log_age, where the data have only age."""
+    if not (isinstance(parent, Binary) and parent.operator in ("*", "·")):
+        return None
+    other = parent.left if parent.right == Name(name) else parent.right
+    if not scope.unknowns_in(other):
+        return None
+    for pattern, form in _MADE_FROM_A_COLUMN.items():
+        if (found := re.fullmatch(pattern, name)) and scope.is_in_data(found[1]):
+            return f"Write {form.format(found[1])} to use the column"
+    return None
+
+
+# Each says what a name was probably meant to be, and how to write that.
+_READINGS: tuple[Callable[[Scope, str, Node | None], str | None], ...] = (
+    _as_number,
+    _as_function,
+    _as_transpose,
+    _as_product,
+    _as_dot_product,
+    _as_mean,
+    _as_column,
+)

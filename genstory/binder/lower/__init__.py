@@ -1,0 +1,1 @@
+"""Lowering: a story's tree to expressions of the algebra."""

@@ -1,0 +1,144 @@
+"""Read the constraints and the pins."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Array, shape_of
+from genstory.algebra.expression import Expression, constant, symbols_in
+from genstory.algebra.linear import affine, elements_of
+from genstory.algebra.ranges import value_range
+from genstory.binder.lower.lowering import Lowering
+from genstory.binder.lower.values import combined
+from genstory.errors import StoryError
+from genstory.model.bound import BoundModel, Draw
+from genstory.model.supports import Constraint
+from genstory.syntax import tree
+from genstory.syntax.printing import to_text
+from genstory.syntax.tree import Binary, Call, Node, Unary
+
+_UNDOING: dict[str, Callable[[Expression], Expression]] = {
+    "sqrt": lambda x: x * abs(x),
+    "exp": op.log,
+    "log": op.exp,
+    "sigmoid": lambda x: op.log(x / (1 - x)),
+}
+
+
+def read_constraints(story: Lowering) -> list[Constraint]:
+    statements = (s for s in story.scope.extras if isinstance(s, tree.ConstraintStatement))
+    found = [one for statement in statements for one in _constraints(story, statement.condition)]
+    return _with_orders(found)
+
+
+def _constraints(story: Lowering, node: Node) -> Iterator[Constraint]:
+    context = story.context(None)
+    if isinstance(node, Binary) and node.operator == "and":
+        yield from _constraints(story, node.left)
+        yield from _constraints(story, node.right)
+    elif not story.scope.unknowns_in(node):
+        fix = "To say that other values are never seen, end the draw with truncated(0, inf)."
+        raise StoryError("a constraint is on a parameter, and this has none.", node.span, fix=fix)
+    elif isinstance(node, Call):
+        vector = context.number(node.arguments[0]).expression
+        yield Constraint(vector, node.span, is_order=True)
+    elif isinstance(node, Binary):
+        small, large = (node.left, node.right)[:: 1 if node.operator[0] == "<" else -1]
+        sides = [small]
+        if isinstance(small, Call) and small.name == "abs":
+            sides = [small.arguments[0], Unary("-", small.arguments[0], span=small.span)]
+        for side in sides:
+            pair = [context.number(side), context.number(large)]
+            if pair[0].expression.equals(-np.inf) or pair[1].expression.equals(np.inf):
+                continue
+            filled = [replace(v, expression=story.feeds.value(v.expression)) for v in pair]
+            excess = combined(_excess, filled).expression
+            plain = op.rename(excess, {axis: axis.twin(0) for axis in excess.axes if axis.copy > 1})
+            yield Constraint(plain, node.span, is_strict=len(node.operator) == 1)
+
+
+def _excess(small: Expression, large: Expression) -> Expression:
+    """large − small, with rising functions undone: a bound on sigma is one on sigma^2."""
+    while True:
+        inner, bound = (small, large) if large.is_constant else (large, small)
+        if not bound.is_constant or inner.operation not in _UNDOING:
+            return large - small
+        undone = _UNDOING[inner.operation](bound)
+        if not np.isfinite(undone.detail).all():
+            return large - small
+        small, large = (inner.arguments[0], undone)[:: 1 if large.is_constant else -1]
+
+
+def _with_orders(constraints: list[Constraint]) -> list[Constraint]:
+    """`mu[1] < mu[2] < mu[3]`, over all of a vector, is `ordered(mu)`."""
+    steps: dict[Expression, dict[int, Constraint]] = {}
+    for constraint in constraints:
+        symbols = symbols_in(constraint.excess)
+        form = affine(constraint.excess, symbols)
+        if form and len(symbols) == 1 == len(symbols[0].axes) and not constraint.excess.axes:
+            row = form.design((), symbols) if form.has_constant_design else None
+            rises = row is not None and row.data.tolist() == [-1, 1] and np.ptp(row.indices) == 1
+            if row is not None and rises and form.offset.equals(0):
+                steps.setdefault(symbols[0], {})[int(row.indices[0])] = constraint
+    for vector, links in steps.items():
+        if len(links) == vector.axes[0].size - 1:
+            others = [c for c in constraints if c not in links.values()]
+            constraints = [*others, Constraint(vector, links[0].span, is_order=True)]
+    return constraints
+
+
+def read_pins(story: Lowering) -> dict[Expression, Array]:
+    """For each symbol with pins, their values; NaN where an element is free."""
+    pins: dict[Expression, Array] = {}
+    for statement in story.scope.extras:
+        if isinstance(statement, tree.DefinitionStatement):
+            source, places, given = _pin(story, statement)
+            values = pins.setdefault(source, np.full(shape_of(source.axes), np.nan))
+            if not np.isnan(values.flat[places]).all():
+                fix = "Keep one of the two lines."
+                raise StoryError("this element is already pinned.", statement.span, fix=fix)
+            values.flat[places] = given
+    return pins
+
+
+def _pin(story: Lowering, statement: tree.DefinitionStatement) -> tuple[Expression, Array, Array]:
+    pair = Binary("-", statement.target, statement.value, span=statement.span)
+    lowered = (story.context(None).number(node) for node in (statement.target, pair))
+    target, gap = (story.feeds.value(value.expression) for value in lowered)
+    form = None if story.scope.unknowns_in(statement.value) else affine(gap, symbols_in(gap))
+    found = elements_of(form, gap.axes) if form else None
+    picks = target.operation in ("take", "rename") and gap.axes == target.axes
+    if form and found and picks and all(axis.kind != ROW for axis in gap.axes):
+        values = 0.0 - form.offset.array(gap.axes).ravel()
+        if np.all(found[2] == 1) and np.isfinite(values).all():
+            return found[0], found[1], values
+    raise StoryError(
+        f"{to_text(statement.target)} cannot be pinned to {to_text(statement.value)}.",
+        statement.span,
+        fix='A pin gives one element of a parameter a fixed number: skill["Leeds"] = 0. '
+        "To build a vector from parts write m = [first, second].",
+    )
+
+
+def check_pins(story: Lowering, model: BoundModel) -> None:
+    for unknown in model.unknowns:
+        if unknown.pins is None:
+            continue
+        draw, span = model.draw_of(unknown), story.scope.span_of(unknown.name)
+        if unknown.support.kind != "real" or (draw and draw.law.event_axes):
+            fix = "Pin a parameter whose elements are continuous and drawn one by one."
+            raise StoryError(f"the elements of {unknown.name} cannot be pinned.", span, fix=fix)
+        low, high = value_range(unknown.support.lower)[0], value_range(unknown.support.upper)[1]
+        if np.any((unknown.pins < low) | (unknown.pins > high)):
+            fix = f"Pin a value from {low:g} to {high:g}."
+            raise StoryError(f"{unknown.name} is pinned outside its support.", span, fix=fix)
+
+
+def unpinned(draw: Draw, pins: Mapping[Expression, Array]) -> Draw:
+    """A prior has no say about a pinned element."""
+    if draw.symbol not in pins:
+        return draw
+    free = constant(np.isnan(pins[draw.symbol]), draw.symbol.axes)
+    return replace(draw, weight=draw.weight * free)

@@ -1,0 +1,147 @@
+"""The data symbols of a model, made as the story asks for them, with their values."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import Array, Axes, Axis, ordered, shape_of, size_of, without
+from genstory.algebra.expression import ZERO, Expression, constant, symbol, symbols_in
+from genstory.binder.resolve.columns import not_numeric
+from genstory.data.columns.table import Column, Label
+from genstory.errors import DataError, listed
+from genstory.model.bound import Feed
+
+
+class Feeds:
+    def __init__(
+        self, columns: Mapping[str, Column], labels: Mapping[str, tuple[Label, ...]]
+    ) -> None:
+        self.columns, self.labels = columns, labels
+        self.made: dict[Expression, Feed] = {}
+        self.rows: dict[Expression, Expression] = {}
+        self.missing: dict[Expression, Expression] = {}
+        self._keys: dict[object, Expression] = {}
+
+    def value(self, x: Expression) -> Expression:
+        """The expression with the data put in."""
+        return op.substitute(x, self.rows)
+
+    def gaps(self, x: Expression) -> Expression:
+        """Where the expression rests on a missing value; a constant."""
+        holes = {
+            s: op.where(self.missing[s], np.nan, self.rows[s])
+            for s in symbols_in(x)
+            if s in self.missing
+        }
+        if all(self.missing[source].equals(0) for source in holes):
+            return ZERO
+        spoiled = op.substitute(x, {**self.rows, **holes})
+        gap = np.isnan(spoiled.detail) & ~np.isnan(self.value(x).detail)
+        return constant(gap, spoiled.axes)
+
+    def numbers(self, name: str, axes: Axes) -> Expression:
+        column = self.columns[name]
+        if not column.is_numeric:
+            raise not_numeric(column)
+        if (name, None) not in self._keys and np.isinf(column.values).any():
+            at = np.argwhere(np.atleast_1d(np.isinf(column.values)))[0]
+            raise column.fault(
+                at, "{} is not finite.", "finite numbers", "Mend the entry or leave it empty."
+            )
+        return self._from_column(name, axes, None, column.values)
+
+    def codes(self, name: str, axes: Axes, labels: tuple[Label, ...]) -> Expression:
+        """Each entry's position among the labels."""
+        column = self.columns[name]
+        found, codes = column.factorised
+        places = {label: place for place, label in enumerate(labels)}
+        for code, label in enumerate(found):
+            if label not in places:
+                at = np.argwhere(np.atleast_1d(codes) == code)[0]
+                raise column.fault(
+                    at, "{} is not among its labels.", listed(labels, 12), "Mend the entry."
+                )
+        return self._from_column(
+            name, axes, labels, np.array([*map(places.get, found), np.nan])[codes]
+        )
+
+    def _from_column(
+        self, name: str, axes: Axes, labels: tuple[Label, ...] | None, values: Array
+    ) -> Expression:
+        if (name, labels) not in self._keys:
+            column = self.columns[name]
+            if column.missing.all():
+                fix = "Fill it in, or leave it out of the story."
+                raise DataError(
+                    "it has no values.", column=column.name, source=column.source, fix=fix
+                )
+            feed = Feed(self._symbol(name, axes), axes, name, labels)
+            self._keys[name, labels] = self._add(feed, values, column.missing)
+        return self._keys[name, labels]
+
+    def derived(self, name: str, formula: Expression, axes: Axes) -> Expression:
+        """A symbol of its own for a definition that is drawn."""
+        if name not in self._keys:
+            feed = Feed(self._symbol(name, axes), axes, formula=formula)
+            missing = self.gaps(formula).array(axes).astype(bool)
+            self._keys[name] = self._add(feed, self.value(formula).array(axes), missing)
+        return self._keys[name]
+
+    def within(
+        self, source: Expression, groups: Sequence[tuple[Axis, Expression]], rows: Axis
+    ) -> Expression:
+        """A column's one value within each group."""
+        key = (source, tuple(groups))
+        if key in self._keys:
+            return self._keys[key]
+        group_axes = tuple(axis for axis, _ in groups)
+        inner = without(source.axes, (rows,))
+        codes = [self.value(code).array((rows,)).astype(int) for _, code in groups]
+        cells = np.ravel_multi_index(codes, shape_of(group_axes))
+        values = self.rows[source].array((rows, *inner))
+        table = np.zeros((size_of(group_axes), *shape_of(inner)))
+        table[cells[::-1]] = values[::-1]
+        feed, group = self.made[source], listed(axis.name for axis in group_axes)
+        varies, empty = (
+            np.argwhere(table[cells] != values),
+            np.setdiff1d(np.arange(len(table)), cells),
+        )
+        name = feed.column or str(source.detail)
+        if len(varies) and feed.column:
+            fix = f"Use it in a line about rows, or give each {group} one value."
+            raise self.columns[name].fault(
+                varies[0],
+                f"{{}} differs from an earlier value in the same {group}.",
+                f"one value for each {group}",
+                fix,
+            )
+        if len(varies) or len(empty):
+            fix = f"Give each {group} a row and one value."
+            raise DataError(f"it has no one value for each {group}.", column=name, fix=fix)
+        axes = (*group_axes, *inner)
+        made = Feed(
+            self._symbol(f"{name}_by_{group_axes[0].name}", axes),
+            axes,
+            None,
+            feed.labels,
+            source,
+            tuple(groups),
+        )
+        self._keys[key] = self._add(made, table.reshape(shape_of(axes)), np.array(False))
+        return self._keys[key]
+
+    def _symbol(self, name: str, axes: Axes) -> Expression:
+        taken = {made.detail for made in self.made}
+        while name in taken:
+            name += "_"
+        return symbol(name, ordered(axes))
+
+    def _add(self, feed: Feed, values: Array, missing: Array) -> Expression:
+        gaps = bool(missing.any())
+        if gaps:  # any real entry will do as a stand-in
+            values = np.where(missing, values[~missing].flat[0], values)
+        self.made[feed.symbol] = feed
+        self.rows[feed.symbol] = constant(values, feed.axes)
+        self.missing[feed.symbol] = constant(missing, feed.axes) if gaps else ZERO
+        return feed.symbol

@@ -1,0 +1,104 @@
+"""Lower a call of a function: of elements, of a whole vector, or of a column over the rows."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW
+from genstory.algebra.expression import Expression
+from genstory.binder.lower.values import FIRST_INDEX_COPY, Value, combined
+from genstory.binder.shapes.unification import distinct
+from genstory.errors import StoryError
+from genstory.library.functions import OF_A_COLUMN, OF_A_VECTOR, Function
+from genstory.syntax.printing import to_text
+from genstory.syntax.tree import Call
+
+if TYPE_CHECKING:
+    from genstory.binder.lower.lowering import Context
+
+
+def applied(context: "Context", call: Call) -> Value:
+    scope, function = context.scope, context.scope.script.function(call)
+    inner, name = call.arguments[0], function.name
+    lone = len(call.arguments) == 1
+    vector = lone and name in OF_A_VECTOR and context.story.ranks.rank(inner) > 0
+    if vector and (name != "mean" or not scope.is_of_columns(call)):
+        value = context.number(inner)
+        return Value(OF_A_VECTOR[name](value.expression, value.shape), absent=value.absent)
+    if function.kind == "rows" or (lone and name in OF_A_COLUMN):
+        return _over_rows(context, call, name)
+    if function.kind == "element":
+        arguments = [context.number(argument) for argument in call.arguments]
+        return combined(partial(_of_elements, function, call), arguments)
+    return _of_vector(context, call, function)
+
+
+def _of_elements(function: Function, call: Call, *arguments: Expression) -> Expression:
+    try:
+        return function.build(*arguments)
+    except Exception as error:  # a user's function may raise anything
+        raise StoryError(
+            f"{call.name} could not be applied here: {error}.",
+            call.span,
+            fix="Write it with arithmetic and the elementwise functions of NumPy or PyTensor.",
+        ) from error
+
+
+def _of_vector(context: "Context", call: Call, function: Function) -> Value:
+    story, line, inner = context.story, context.line, call.arguments[0]
+    value = context.number(inner)
+    runs = context.index_axes(story.scope.open_indexes(inner))
+    if function.name == "sum":
+        runs = context.index_axes(story.scope.summed_indexes(call))
+        if line and not (runs or value.shape):  # p[k] = e[k]/sum(e[k])
+            own = context.index_axes(index.name for index in story.scope.own_indexes(line))
+            runs = tuple(axis for axis in own if axis in value.expression.axes)[-1:]
+        if runs or value.shape:
+            return Value(op.total(value.expression, (*runs, *value.shape)), absent=value.absent)
+        if line is None:  # a penalty on a parameter that turns out to be one number
+            return value
+    value = value if value.shape else replace(value, shape=runs[-1:]).tidied()
+    if len(value.shape) != 1 and not (function.name == "softmax" and value.shape):
+        fix = "Give it a vector, such as [a, b], or an expression with a free index, w[k]."
+        raise StoryError(f"{call.name} takes a vector, and this is not one.", inner.span, fix=fix)
+    shape = distinct(value.shape * 2) if function.name == "diag" else value.shape
+    return Value(function.build(value.expression, value.shape), shape, absent=value.absent)
+
+
+def _over_rows(context: "Context", call: Call, name: str) -> Value:
+    story, inner = context.story, call.arguments[0]
+    by_row = story.context_by_row(context.line).number(inner)
+    rows = tuple(axis for axis in by_row.expression.axes if axis.kind == ROW)
+    if story.scope.unknowns_in(call) or not rows:
+        fix = "Apply it to a column, or to an expression of columns."
+        if name in OF_A_VECTOR:
+            fix += f" For a vector's elements leave the index out: {name}(w)."
+        raise StoryError(f"{call.name} runs over the rows of data alone.", call.span, fix=fix)
+    # Each line has its own copy of an index's axis, and a statistic is shared by all.
+    indexed = tuple(axis for axis in by_row.expression.axes if axis.copy >= FIRST_INDEX_COPY)
+    plain = dict(
+        zip(indexed, distinct((*by_row.shape, *indexed))[len(by_row.shape) :], strict=True)
+    )
+
+    def statistic(kind: str) -> Value:
+        key = f"{kind}({to_text(inner)})"
+        if key not in story.statistics:
+            present = op.equal(story.feeds.gaps(by_row.expression) + by_row.absent, 0)
+            found = OF_A_COLUMN[kind](story.feeds.value(by_row.expression), rows, present)
+            story.statistics[key] = op.rename(found, plain)
+        own = op.rename(story.statistics[key], {new: old for old, new in plain.items()})
+        return Value(own, by_row.shape)
+
+    if name in OF_A_COLUMN:
+        return statistic(name)
+    centred = combined(Expression.__sub__, [context.number(inner), statistic("mean")])
+    if name == "center":
+        return centred
+    spread, size = statistic("sd"), abs(statistic("mean").expression)
+    if not np.all((spread.expression > 1e-14 * size).detail):
+        message = f"{to_text(inner)} does not vary, so it cannot be standardized."
+        raise StoryError(message, call.span, fix="Leave it out of the story, or use it as it is.")
+    return combined(Expression.__truediv__, [centred, spread])

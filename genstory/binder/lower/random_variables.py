@@ -1,0 +1,274 @@
+"""A `~` line to a Draw."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Axes, Axis, ordered, without
+from genstory.algebra.derivative import gradients
+from genstory.algebra.expression import ONE, ZERO, Expression, symbols_in
+from genstory.algebra.pushing import push_rename
+from genstory.binder.lint.arguments import refuse_doubtful_arguments
+from genstory.binder.lower.fixes import bare_vector_remedy, vector_remedy
+from genstory.binder.lower.lowering import Lowering
+from genstory.binder.lower.values import FIRST_INDEX_COPY, Value
+from genstory.binder.resolve.calls import Written
+from genstory.binder.resolve.lines import Line
+from genstory.binder.resolve.spread import refuse_doubtful_spread
+from genstory.binder.resolve.targets import is_reference
+from genstory.errors import DataError, StoryError
+from genstory.library.families.family import Argument, Law, pair_of
+from genstory.model.bound import HIGHEST, LOWEST, Censoring, Draw
+from genstory.model.supports import all_laws
+from genstory.syntax import tree
+from genstory.syntax.printing import to_text
+from genstory.syntax.tree import Call, Keyword, Node
+
+
+class _DrawReader:
+    def __init__(self, story: Lowering, line: Line) -> None:
+        self.story, self.line, self.context = story, line, story.context(line)
+        self.written = story.ranks.laws[line.name]
+        self.is_observed = story.scope.is_observed(line.name)
+        target = self.context.value(line.reference)
+        if not symbols_in(target.expression):
+            fix = "Draw a column, a function of columns, or a name with no data."
+            raise StoryError(f"{line.name} is a fixed number.", line.target.span, fix=fix)
+        self.symbol = symbols_in(target.expression)[0]
+        self.axes = (
+            story.feeds.made[self.symbol].axes if self.is_observed else story.axes_of(line.name)
+        )
+        own = tuple(axis for axis in self.axes if axis.kind != ROW)
+        runs = [story.index_axis(line, index.name) for index in story.scope.own_indexes(line)]
+        self.names = {run: axis for run, axis in zip(runs, own, strict=False) if run}
+        self.shape = own[len(runs) :]
+        self.absent = target.absent
+        self.converted: list[tuple[Argument, Expression]] = []
+
+    def placed(self, value: Value, node: Node, shape: Axes) -> Expression:
+        """The value over the axes of what is drawn."""
+        if len(value.shape) > len(shape):
+            self._refuse_vector(node)
+        names = self.names | dict(zip(reversed(value.shape), reversed(shape), strict=False))
+        for axis in value.expression.axes:  # an index that only the right side has
+            if axis.copy >= FIRST_INDEX_COPY and axis not in names and axis.twin(0) in self.shape:
+                names[axis] = axis.twin(0)
+        placed = push_rename(value.expression, names)
+        for axis in without(placed.axes, (*self.axes, *shape)):
+            self._refuse_stray(axis, node)
+        self.absent = self.absent + value.absent
+        return placed
+
+    def _refuse_vector(self, node: Node) -> None:
+        message = f"{to_text(node)} has more axes than {to_text(self.line.target)} has room for."
+        raise StoryError(message, node.span, fix=vector_remedy(self.story, self.line, node))
+
+    def _refuse_stray(self, axis: Axis, node: Node) -> None:
+        name = self.line.name
+        if axis.kind == ROW and name in self.story.rows.columns:
+            raise DataError(
+                f"it is one value, but {to_text(node)} has {axis.size} rows.",
+                column=name,
+                fix=f"Give {name} one entry a row.",
+            )
+        fix = "Put that index on the left too, sum over it with sum(…), or use a column's name."
+        if axis.name in self.story.scope.unused_headers():
+            fix = f"The range hides the column {axis.name}. Drop it, or give it another letter."
+        message = (
+            f"{to_text(node)} runs over {axis.name}, and {to_text(self.line.target)} does not."
+        )
+        raise StoryError(message, node.span, fix=fix)
+
+    def law(self, written: Written) -> Law:
+        family = written.family
+        outer = self.shape[: len(self.shape) - family.rank]
+        axis = self.story.shapes.node_axis(written.call) if family.has_axis else None
+        if axis:
+            taken = [own.twin(0) for own in self.axes]
+            axis = self.shape[len(outer)] if family.rank else axis.twin(taken.count(axis))
+        given: dict[str, Expression] = {}
+        for argument in written.arguments:
+            node = written.given[argument.name]
+            value = self.context.number(node)
+            if argument.rank == 1 and not value.shape:
+                runs = self.context.index_axes(self.story.scope.open_indexes(node))
+                value = replace(value, shape=runs[-1:])
+            if len(value.shape) < argument.rank and argument.domain.kind != "real":
+                what = ("a vector", "a matrix")[argument.rank - 1]
+                example = "[p, 1 - p]" if argument.rank == 1 else "s^2*I or diag(v)"
+                message = f"{argument.name} of {family.name} is {what}, and {to_text(node)} is not."
+                raise StoryError(message, node.span, fix=f"Write it like {example}.")
+            event = pair_of(axis)[: argument.rank] if axis else ()
+            given[argument.name] = self.placed(value, node, (*outer, *event))
+        if written.form:
+            self.converted += [(a, given[a.name]) for a in written.form.arguments if not a.rank]
+            extra = {"axis": axis} if axis else {}
+            kept = {
+                a.name: given[a.name]
+                for a in family.arguments
+                if a.name not in written.form.replaces
+            }
+            given = kept | dict(written.form.convert(**given, **extra))
+        arguments = {argument.name: given[argument.name] for argument in family.arguments}
+        return Law(family, arguments, axis, tuple(map(self.law, written.components)))
+
+    def modifier(self, name: str) -> dict[str, Expression]:
+        given = self.line.modifiers.get(name, {})
+        return {
+            key: self.placed(self.context.number(node), node, self.shape)
+            for key, node in given.items()
+        }
+
+    def drawn_value(self) -> tuple[Expression, Expression | None]:
+        """What follows the law, and how to get the data back from it."""
+        transform, inverse = self.line.transform, self.line.inverse
+        if transform is None or inverse is None:
+            return self.symbol, None
+        forward, back = (
+            self.placed(self.context.number(n), n, self.shape) for n in (transform, inverse)
+        )
+        return forward, back
+
+    def refuse_bare_vector(self) -> None:
+        written, line, story = self.written, self.line, self.story
+        scalar = not any(
+            part.family.rank or part.isotropic for part in (written, *written.components)
+        )
+        if not (self.is_observed and self.shape and scalar) or story.scope.free_indexes(line):
+            return
+        given = {argument: written.given[argument.name] for argument in written.arguments}
+        shaped = [a for a, node in given.items() if story.ranks.rank(node) > a.rank]
+        doubtful = [n for a, n in given.items() if a not in shaped and story.scope.unknowns_in(n)]
+        # Spreads and numbers of trials that vary say nothing of what the line is about.
+        if not doubtful or any(a.role != "scale" and a.name not in ("n", "var") for a in shaped):
+            return
+        vectors = [given[argument] for argument in shaped]
+        fix = bare_vector_remedy(story.scope, line.name, written, doubtful[0], vectors)
+        message = f"{line.name} is a vector, and the line does not say what varies along it."
+        raise StoryError(message, line.target.span, fix=fix)
+
+
+def read_draw(story: Lowering, line: Line) -> Draw:
+    reader = _DrawReader(story, line)
+    refuse_doubtful_spread(story.scope, reader.written)
+    refuse_doubtful_arguments(story.scope, reader.written)
+    reader.refuse_bare_vector()
+    law = reader.law(reader.written)
+    value, inverse = reader.drawn_value()
+    truncated, censored, weighted = map(reader.modifier, ("truncated", "censored", "weighted"))
+    _refuse_misplaced_modifiers(reader, law)
+    _refuse_misfit(reader, law)
+    log_jacobian = ZERO
+    if inverse is not None and _undoes(story, inverse, value, reader.symbol):
+        log_jacobian = (
+            ZERO if law.is_discrete else op.log(abs(gradients(value, [reader.symbol])[0]))
+        )
+    else:
+        inverse = None
+    present = op.equal(reader.absent, 0) if not reader.absent.equals(0) else ONE
+    return Draw(
+        line.name,
+        reader.symbol,
+        value,
+        law,
+        ordered(without(reader.axes, law.event_axes)),
+        reader.is_observed,
+        weighted.get("weights", ONE) * present,
+        story.feeds.missing.get(reader.symbol, ZERO),
+        (truncated.get("lower", LOWEST), truncated.get("upper", HIGHEST)) if truncated else None,
+        _censoring(censored, value, law) if censored else None,
+        op.total(log_jacobian, law.event_axes),
+        inverse,
+        _reading(line, reader.written),
+        line.target.span,
+        tuple(reader.converted),
+    )
+
+
+def _undoes(story: Lowering, inverse: Expression, value: Expression, data: Expression) -> bool:
+    """A square is invertible only on data that are never negative."""
+    back = story.feeds.value(op.substitute(inverse, {data: value}))
+    return not bool(np.any((back * story.feeds.value(data)).detail < -1e-12))
+
+
+def _censoring(given: Mapping[str, Expression], value: Expression, law: Law) -> Censoring:
+    lower, upper = given.get("lower", LOWEST), given.get("upper", HIGHEST)
+    at_lower, at_upper = (
+        (value <= lower if "lower" in given else ZERO),
+        (value >= upper if "upper" in given else ZERO),
+    )
+    left_if, right_if = given.get("left_if", ZERO), given.get("right_if", ZERO)
+    below = op.where(left_if, law.just_below(value), value)
+    above = op.where(right_if, value, law.just_below(value))
+    limits = (lower, upper) if "lower" in given or "upper" in given else None
+    return Censoring(
+        at_lower * (1 - left_if) + left_if,
+        at_upper * (1 - right_if) + right_if,
+        below,
+        above,
+        limits,
+    )
+
+
+def _refuse_misplaced_modifiers(reader: _DrawReader, law: Law) -> None:
+    line, scope = reader.line, reader.story.scope
+    for name, given in line.modifiers.items():
+        nodes = list(given.values())
+        if name in ("censored", "weighted") and (
+            not reader.is_observed or scope.unknowns_in(*nodes)
+        ):
+            fix = "Use it on an observed line, with columns or numbers as its arguments."
+            raise StoryError(f"{name} describes the data alone.", nodes[0].span, fix=fix)
+        if name in ("truncated", "censored") and not law.has_tails and law.family.proper:
+            fix = f"Only a family of one number, not of labels or vectors, can be {name}."
+            raise StoryError(f"{law.family.name} cannot be {name}.", nodes[0].span, fix=fix)
+        trials = (
+            part.arguments["n"] for part in all_laws(law) if part.family.name == "BetaBinomial"
+        )
+        if name in ("truncated", "censored") and any(
+            not reader.story.feeds.value(n).is_constant for n in trials
+        ):
+            fix = "Give n as a number or a column."
+            raise StoryError(
+                f"a BetaBinomial with unknown n cannot be {name}.", nodes[0].span, fix=fix
+            )
+
+
+def _refuse_misfit(reader: _DrawReader, law: Law) -> None:
+    line, scope = reader.line, reader.story.scope
+    computed = line.transform or line.name in scope.definitions
+    labels = reader.story.labels_of(line.name) if law.family.labelled and computed else None
+    if labels and (line.transform or labels != tuple(range(len(labels)))):
+        raise StoryError(
+            f"{law.family.name} draws a column's own labels, not a function of them.",
+            line.target.span,
+            fix="Put the column itself on the left: its labels need no shift.",
+        )
+    if reader.is_observed and not law.family.proper:
+        fix = f"To condition on it write {line.name} ~ ?; if it is a parameter, add once."
+        raise StoryError(
+            f"{line.name} has data, and {law.family.name} is no likelihood.",
+            line.target.span,
+            fix=fix,
+        )
+    kinds = {part.is_discrete for part in law.components if part.family.name != "Point"}
+    if len(kinds) > 1 or len({part.family.rank for part in law.components}) > 1:
+        fix = "Mix counts with counts and densities with densities; Point(a) goes with either."
+        raise StoryError(
+            "these components are not on one scale.", reader.written.call.span, fix=fix
+        )
+
+
+def _reading(line: Line, written: Written) -> str:
+    target = line.transform or line.target
+    modifiers = tuple(
+        Call(name, (), tuple(Keyword(*pair) for pair in given.items()))
+        for name, given in line.modifiers.items()
+    )
+    statement = tree.DrawStatement((target,), written.with_keywords(), modifiers, line.ranges)
+    # A name such as sigma^2 is the story's own text, and needs no backquotes.
+    is_own_text = not is_reference(target) or "^" in line.name or "(" in line.name
+    text = to_text(statement)
+    return text.replace(f"`{line.name}`", line.name) if is_own_text else text

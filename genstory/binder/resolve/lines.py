@@ -1,0 +1,123 @@
+"""A line about one name, and the order in which lines can be told."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+
+from genstory.binder.resolve.calls import Written
+from genstory.errors import StoryError
+from genstory.syntax import tree
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A draw or a definition of one name."""
+
+    name: str
+    target: Node
+    indexes: tuple[Name, ...] = ()
+    ranges: tuple[tree.Range, ...] = ()
+    value: Node | None = None  # of a definition
+    law: Written | None = None  # of a draw
+    modifiers: Mapping[str, Mapping[str, Node]] = field(default_factory=dict)
+    transform: Node | None = None  # the invertible function of the data that is drawn
+    inverse: Node | None = None  # the data, where the name stands for the transform's value
+    is_implied: bool = False  # not written, but needed to read what was
+    text: str = ""  # of a definition, as written
+
+    @property
+    def reference(self) -> Node:
+        """The left side as a plain name with its indexes."""
+        name = Name(self.name, span=self.target.span)
+        return Index(name, self.indexes, span=name.span) if self.indexes else name
+
+    def nodes(self) -> list[Node]:
+        """The expressions on the right side."""
+        modified = (node for given in self.modifiers.values() for node in given.values())
+        return [
+            *([self.value] if self.value else []),
+            *(self.law.nodes() if self.law else []),
+            *modified,
+        ]
+
+
+def refuse_repeats(lines: Iterable[Line]) -> None:
+    seen: dict[tuple[str, bool], Line] = {}
+    for line in lines:
+        first = seen.setdefault((line.name, line.value is None), line)
+        if first is not line:
+            verb = "drawn" if line.value is None else "defined"
+            raise StoryError(
+                f"{line.name} is already {verb} on line {first.target.span.line}.",
+                line.target.span,
+                fix="Keep one of the two lines, or rename one.",
+            )
+
+
+def lag_of(index: Node) -> tuple[str, int] | None:
+    """(t, 2) for `t-2`."""
+    match index:
+        case Binary("-", Name(name), Number(steps)) if steps >= 1 and steps == int(steps):
+            return name, int(steps)
+    return None
+
+
+def _parents(line: Line, is_constant: Callable[[Call], bool]) -> Iterator[str]:
+    """The names that must be told first: not the past, nor what only describes the data."""
+    records = (line.modifiers.get(name, {}).values() for name in ("censored", "weighted"))
+    skipped = {id(node) for nodes in records for node in nodes}
+    if line.law and line.law.family.name == "Multinomial":
+        n = line.law.given["n"]
+        if isinstance(n, Call) and n.name == "sum" and Name(line.name) in tree.names_in(n):
+            skipped.add(id(n))
+    pending = line.nodes()
+    while pending:
+        node = pending.pop()
+        if id(node) in skipped or (isinstance(node, Call) and is_constant(node)):
+            continue
+        if isinstance(node, Name):
+            yield node.name
+        elif isinstance(node, Index) and lag_of(node.indexes[0]):
+            pending.extend(node.indexes[1:])
+        else:
+            pending.extend(tree.children(node))
+
+
+def ordered_names(lines: Sequence[Line], is_constant: Callable[[Call], bool]) -> list[str]:
+    """The names with lines, each after those it depends on, and otherwise as written."""
+    return _sorted(lines, lambda line: _parents(line, is_constant))
+
+
+def ordered_definitions(lines: Sequence[Line]) -> list[Line]:
+    """The definitions, each after those it mentions."""
+    by_name = {line.name: line for line in lines if line.value}
+    order = _sorted([*by_name.values()], lambda ln: (n.name for n in tree.names_in(*ln.nodes())))
+    return [by_name[name] for name in order]
+
+
+def _sorted(lines: Sequence[Line], uses: Callable[[Line], Iterable[str]]) -> list[str]:
+    places = {line.name: line for line in lines}
+    graph: dict[str, list[str]] = {name: [] for name in places}
+    for line in lines:
+        graph[line.name] += [name for name in uses(line) if name in places]
+    sorter = TopologicalSorter(graph)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        shown = cycle if len(cycle) < 10 else [*cycle[:4], "…", *cycle[-4:]]
+        raise StoryError(
+            f"{cycle[0]} depends on itself: {' → '.join(shown)}.",
+            places[cycle[0]].target.span,
+            fix="Use another name on one side. Only a drawn name can use its past, as in y[t-1].",
+        ) from None
+    written = {name: place for place, name in enumerate(places)}
+    order, ready = list[str](), list[tuple[int, str]]()
+    while sorter.is_active():
+        for name in sorter.get_ready():
+            heapq.heappush(ready, (written[name], name))
+        order.append(heapq.heappop(ready)[1])
+        sorter.done(order[-1])
+    return order

@@ -1,0 +1,173 @@
+"""Match a script's names with the data, and put its lines in order, to make its scope."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from genstory.binder.resolve.columns import match_columns, read_column
+from genstory.binder.resolve.lines import Line, ordered_definitions, ordered_names, refuse_repeats
+from genstory.binder.resolve.scope import BUILT_IN, Scope, holds_vector, values_in
+from genstory.binder.resolve.script import Script, is_pin, written_lines
+from genstory.binder.resolve.targets import base_name, is_reference, plain_lines, references
+from genstory.data.columns.table import Column, Table
+from genstory.errors import StoryError
+from genstory.syntax import tree
+from genstory.syntax.tree import Binary, Call, Index, Name, Node
+
+
+def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Scope:
+    extras = [*_conditions(script), *([penalty] if penalty else [])]
+    written = written_lines(script)
+    matches, notices = match_columns(
+        _seekers(script, written, extras), _priors(script, written), table
+    )
+    if "i" in matches:  # x^(i) is then a power
+        script = replace(
+            script, statements=tuple(tree.rewrite(s, _as_power) for s in script.statements)
+        )
+        written = written_lines(script)
+    data = _data_names(script, written, set(matches))
+    _refuse_redefinitions(script, written, table)
+    columns = {
+        name: read_column(name, match, table, script.labels) for name, match in matches.items()
+    }
+    is_fixed = _fixed_numbers(script, written, columns)
+    lines = [plain for line in written for plain in plain_lines(script, line, data, is_fixed)]
+    refuse_repeats(lines)
+    definitions = {line.name: _by_row(line, columns) for line in ordered_definitions(lines)}
+    drawn = {line.name: _by_row(line, columns) for line in lines if line.value is None}
+    for line in drawn.values():
+        _check_draw(line, definitions.get(line.name), data)
+    vectors = _vector_names(definitions.values(), columns)
+
+    def is_constant(call: Call) -> bool:
+        if not script.is_statistic(call) or any(n.name not in data for n in values_in(call)):
+            return False
+        return script.function(call).name in ("mean", "sd") or not holds_vector(call, vectors)
+
+    order = ordered_names(lines, is_constant)
+    assumed = (n for match in matches.values() for h in match.headers for n in table[h].notices)
+    return Scope(
+        script,
+        columns,
+        matches,
+        {name: drawn[name] for name in order if name in drawn and drawn[name].law},
+        definitions,
+        tuple(order),
+        tuple(extras),
+        tuple(table),
+        (*table.notices, *dict.fromkeys(assumed), *notices),
+        frozenset(vectors),
+    )
+
+
+def _vector_names(definitions: Iterable[Line], columns: Mapping[str, Column]) -> set[str]:
+    found = {name for name, column in columns.items() if column.entry_shape}
+    for line in definitions:
+        if line.value and holds_vector(line.value, found):
+            found.add(line.name)
+    return found
+
+
+def _as_power(node: Node) -> Node:
+    if isinstance(node, Index) and node.raised:
+        return Binary("^", node.base, node.indexes[0], span=node.span)
+    return node
+
+
+def _conditions(script: Script) -> list[Node]:
+    pins: list[Node] = [statement for statement in script.statements if is_pin(statement)]
+    limits = (s for s in script.statements if isinstance(s, tree.ConstraintStatement))
+    return [*pins, *limits]
+
+
+def _seekers(script: Script, lines: Sequence[Line], extras: Sequence[Node]) -> list[str]:
+    """The names that a column may stand behind."""
+    own = {
+        base_name(reference)
+        for line in lines
+        if line.value or {"once", "latent", "parameter"} & set(line.modifiers)
+        for reference in references(script, line.target)
+    }
+    own |= {loop.index for line in lines for loop in line.ranges} | set(script.constants)
+    roots = [*(node for line in lines for node in (line.target, *line.nodes())), *extras]
+    return [
+        name for name in dict.fromkeys(n.name for n in tree.names_in(*roots)) if name not in own
+    ]
+
+
+def _priors(script: Script, lines: Sequence[Line]) -> set[str]:
+    fixed = {*BUILT_IN, "I", *script.constants}
+    laws = (line for line in lines if line.law)
+    known = {ln.name for ln in laws if all(n.name in fixed for n in values_in(*ln.nodes()))}
+    return known | fixed
+
+
+def _data_names(script: Script, lines: Sequence[Line], columns: set[str]) -> set[str]:
+    """The columns, and the definitions made of nothing else."""
+    found, fixed = set(columns), {*BUILT_IN, *script.constants}
+    for line in ordered_definitions(lines):
+        if all(node.name in found or node.name in fixed for node in values_in(*line.nodes())):
+            found.add(line.name)
+    return found
+
+
+def _fixed_numbers(
+    script: Script, lines: Sequence[Line], columns: Mapping[str, Column]
+) -> Callable[[Node], bool]:
+    """A test for a column's max or min, and for names defined from numbers and statistics."""
+    scalars, names = {Name(n) for n, c in columns.items() if not c.entry_shape}, set[Node]()
+    drawn = {line.name for line in lines if line.value is None}
+
+    def is_fixed(node: Node) -> bool:
+        if isinstance(node, Call):
+            return script.is_statistic(node) and node.arguments[0] in scalars
+        return isinstance(node, Name) and node in names
+
+    for line in ordered_definitions(lines):
+        if line.name not in drawn and not references(script, line.nodes()[0], is_fixed):
+            names.add(Name(line.name))
+    return is_fixed
+
+
+def _refuse_redefinitions(script: Script, lines: Sequence[Line], table: Table) -> None:
+    for line in lines:
+        for reference in references(script, line.target) if line.value else ():
+            if (name := base_name(reference)) in table:
+                raise StoryError(
+                    f"{name} is a column of the data, so it cannot be defined too.",
+                    reference.span,
+                    fix=f"Move {name} to the right side."
+                    if len(references(script, line.target)) > 1
+                    else f"Give the definition another name; or, if {name} is observed with "
+                    f"noise, draw it: {name} ~ Normal(…, sigma).",
+                )
+        if line.name in script.constants:
+            fix = "Remove it from constants=, or remove this line."
+            raise StoryError(f"{line.name} is also in constants=.", line.target.span, fix=fix)
+
+
+def _check_draw(line: Line, definition: Line | None, data: set[str]) -> None:
+    written = definition and (not definition.is_implied or is_reference(definition.target))
+    if definition and written and line.name not in data:
+        lacking = [n.name for n in values_in(*definition.nodes()) if n.name not in data]
+        raise StoryError(
+            f"{line.name} is both drawn and defined, which only data can be, "
+            f"and {lacking[0] if lacking else 'it'} has no data.",
+            line.target.span,
+            fix="Keep one of the two lines, or check the column's name.",
+        )
+    if line.law is None and line.name not in data and definition is None:
+        raise StoryError(
+            f"{line.name} ~ ? conditions on {line.name}, but the data have no such column.",
+            line.target.span,
+            fix=f"Check the column's name. A parameter with no prior is {line.name} ~ Flat().",
+        )
+
+
+def _by_row(line: Line, columns: Mapping[str, Column]) -> Line:
+    """`y[school] ~ …` is about rows when each school has just one."""
+    if line.name not in columns or not line.indexes or line.indexes[0].name not in columns:
+        return line
+    groups = columns[line.indexes[0].name]
+    one_each = len(groups.factorised[0]) == groups.values.size
+    return replace(line, indexes=line.indexes[1:]) if one_each else line

@@ -1,0 +1,227 @@
+"""A story as one line for each name, checked as far as it can be without data."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from genstory.binder.resolve.calls import read_law, read_modifiers
+from genstory.binder.resolve.lines import Line, ordered_definitions, ordered_names, refuse_repeats
+from genstory.binder.resolve.options import (
+    read_constants,
+    read_families,
+    read_functions,
+    read_labels,
+)
+from genstory.errors import StoryError, suggestion
+from genstory.library.families.family import Family
+from genstory.library.families.registry import find_family
+from genstory.library.functions import FUNCTIONS, OF_A_COLUMN, Function, find_function
+from genstory.library.hints import function_advice
+from genstory.names import canonical
+from genstory.notation.idioms import plain_statements
+from genstory.syntax import tree
+from genstory.syntax.parse import MAXIMUM_LENGTH, parse
+from genstory.syntax.printing import to_text
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary
+
+MAXIMUM_LINES = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Script:
+    """All that was given before the data."""
+
+    text: str
+    statements: tuple[tree.Statement, ...]
+    constants: Mapping[str, Any]
+    labels: Mapping[str, Sequence[Any]]
+    functions: Mapping[str, Function]
+    families: tuple[Family, ...]
+    spellings: Mapping[str, str]  # from each name's canonical form to its first spelling
+
+    def function(self, call: Call) -> Function:
+        found = self.functions.get(canonical(call.name)) or find_function(call.name)
+        if found is not None:
+            return found
+        advice = function_advice(call.name)
+        if find_family(call.name) and not advice:
+            fix = f"Draw it on a line of its own, with ~ and not =: u ~ {to_text(call)}."
+            raise StoryError(f"{call.name} is a distribution, not a function.", call.span, fix=fix)
+        names = [*(function.name for function in FUNCTIONS), *self.functions]
+        product = f"For a product write {call.name}*(…); pass your own function in functions=."
+        close = suggestion(call.name.rpartition(".")[2], names) if len(call.name) > 2 else ""
+        fix = advice or close or product
+        raise StoryError(f"{call.name} is not a function.", call.span, fix=fix)
+
+    def is_statistic(self, node: Node) -> bool:
+        """Whether the node may sum up a column, as mean(x) does."""
+        lone = isinstance(node, Call) and len(node.arguments) == 1
+        return isinstance(node, Call) and lone and self.function(node).name in OF_A_COLUMN
+
+    def spelled(self, name: str) -> str:
+        return self.spellings.get(canonical(name), name)
+
+    def normalised[Kind: Node](self, root: Kind) -> Kind:
+        """A copy with one spelling for each name and one for a dot product."""
+        return tree.rewrite(root, self._normal_form)
+
+    def _normal_form(self, node: Node) -> Node:
+        match node:
+            case Name(name) if isinstance(label := self.constants.get(self.spelled(name)), str):
+                return Text(label, span=node.span)
+            case Name(name):
+                return replace(node, name=self.spelled(name))
+            case tree.Range(index):
+                return replace(node, index=self.spelled(index))
+            case Call("dot", (left, right), ()):
+                return Binary("·", left, right, span=node.span)
+            case Index(Index(base, first, False), second, False):
+                return Index(base, (*first, *second), span=node.span)
+        return node
+
+
+def read_script(
+    text: str,
+    constants: Mapping[str, Any] | None = None,
+    labels: Mapping[str, Sequence[Any]] | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+    families: Sequence[Family] = (),
+) -> Script:
+    statements = parse(text)
+    if not any(isinstance(statement, tree.DrawStatement) for statement in statements):
+        span = statements[0].span if statements else None
+        raise StoryError("the story has no draw.", span, fix="Add one, like y ~ Normal(mu, sigma).")
+    if len(statements) > MAXIMUM_LINES:
+        raise StoryError(
+            f"the story has more than {MAXIMUM_LINES:,} lines.",
+            statements[MAXIMUM_LINES].span,
+            fix="Use vectors and indexes in place of repeated lines.",
+        )
+    _refuse_long_lists(statements)
+    spellings = {canonical(n.name): n.name for n in reversed(tree.names_in(*statements))}
+    if "I" in spellings:  # a bold 𝐈 is the identity too
+        spellings["I"] = "I"
+    own = read_functions(functions)
+    script = Script(text, statements, {}, {}, own, read_families(families), spellings)
+    script = replace(
+        script,
+        constants={script.spelled(n): value for n, value in read_constants(constants).items()},
+        labels={script.spelled(name): value for name, value in read_labels(labels).items()},
+    )
+    script = replace(script, statements=tuple(map(script.normalised, statements)))
+    for statement in script.statements:
+        if isinstance(statement, tree.ConstraintStatement):
+            check_calls(script, _compared(statement.condition))
+        elif is_pin(statement):
+            check_calls(script, [statement])
+    lines = written_lines(script)
+    check_calls(script, [node for line in lines for node in (line.target, *line.nodes())])
+    ordered_definitions(lines)
+    ordered_names(lines, script.is_statistic)
+    return script
+
+
+def _refuse_long_lists(statements: Sequence[tree.Statement]) -> None:
+    """`a, b, … ~` repeats its right side for each name, which counts towards the limits."""
+    names = size = 0
+    for statement in statements:
+        if isinstance(statement, tree.DrawStatement):
+            names += len(statement.targets)
+            size += len(statement.targets) * (statement.span.end - statement.targets[-1].span.end)
+            if names > MAXIMUM_LINES or size > MAXIMUM_LENGTH:
+                raise StoryError(
+                    f"the story draws more than {MAXIMUM_LINES:,} names, or too long a list.",
+                    statement.span,
+                    fix="Use vectors and indexes in place of repeated names.",
+                )
+
+
+def _compared(condition: Node) -> list[Node]:
+    """The expressions in a constraint."""
+    match condition:
+        case Binary("and", left, right):
+            return [*_compared(left), *_compared(right)]
+        case Binary("<" | "<=" | ">" | ">=", left, right):
+            return [left, right]
+        case Call("ordered", (vector,), ()):
+            return [vector]
+        case Binary("==", left, right):
+            fix = f"To fix its value write {to_text(left)} = {to_text(right)}."
+        case Call("truncated" | "censored" | "weighted" as name):
+            fix = f"Put {name}(…) at the end of the ~ line."
+        case _ if condition.span.excerpt.lstrip().startswith(("+", "-", "−")):
+            fix = "To go on from the line before, end that line with the operator."
+        case _:
+            fix = "Write y ~ … to draw, m = … to define, or sigma > 0 to constrain."
+    raise StoryError("this is not a draw, a definition or a constraint.", condition.span, fix=fix)
+
+
+def check_calls(script: Script, roots: Iterable[Node]) -> None:
+    for call in (node for node in tree.walk(*roots) if isinstance(node, Call)):
+        arity = script.function(call).arity
+        if call.keywords or not call.arguments or arity not in (None, len(call.arguments)):
+            wanted = {None: "one argument or more", 1: "one argument"}.get(
+                arity, f"{arity} arguments"
+            )
+            fix = f"Give it {wanted}, without keywords."
+            raise StoryError(f"{call.name} takes {wanted}.", call.span, fix=fix)
+
+
+def written_lines(script: Script) -> list[Line]:
+    """One line for each target. A target that is a function of names goes by its text."""
+    lines: list[Line] = []
+    for statement in plain_statements(script.statements, script.constants):
+        if isinstance(statement, tree.DefinitionStatement) and not is_pin(statement):
+            name, indexes = _named(statement.target)
+            line = Line(name, statement.target, indexes, statement.ranges, statement.value)
+            lines.append(replace(line, text=to_text(statement)))
+        elif isinstance(statement, tree.DrawStatement):
+            lines.extend(_draw_line(script, statement, target) for target in statement.targets)
+    refuse_repeats(lines)
+    return lines
+
+
+def _draw_line(script: Script, statement: tree.DrawStatement, target: Node) -> Line:
+    # A copy, so that `a, b ~` share no axis by accident.
+    own = script.normalised(replace(statement, targets=()))
+    law = None if own.law is None else read_law(own.law, script.families)
+    name, indexes = _named(target)
+    return Line(name, target, indexes, own.ranges, law=law, modifiers=read_modifiers(own.modifiers))
+
+
+def is_literal(node: Node) -> bool:
+    negative = isinstance(node, Unary) and node.operator == "-" and isinstance(node.operand, Number)
+    return isinstance(node, Number | Text) or negative
+
+
+def is_pin(statement: tree.Statement) -> bool:
+    if not isinstance(statement, tree.DefinitionStatement):
+        return False
+    return isinstance(statement.target, Index) and any(map(is_literal, statement.target.indexes))
+
+
+def _named(target: Node) -> tuple[str, tuple[Name, ...]]:
+    if isinstance(target, Name):
+        return target.name, ()
+    if isinstance(target, Index) and isinstance(target.base, Name):
+        indexes = tuple(index for index in target.indexes if isinstance(index, Name))
+        if len(indexes) < len(target.indexes) or len(set(indexes)) < len(indexes):
+            name = target.base.name
+            raise StoryError(
+                f"a line is about all of {name}, so each index on its left is a name of its own.",
+                target.span,
+                fix=f"Write {name}[k] ~ …; for different priors, draw separate names and gather "
+                f"them with {name} = [first, second]. A series has no line for its start.",
+            )
+        return target.base.name, indexes
+    if not tree.names_in(target):
+        raise StoryError("the left side names nothing.", target.span, fix="Put a name there.")
+    indexed = next((node for node in tree.walk(target) if isinstance(node, Index)), None)
+    indexes = tuple(i for i in indexed.indexes if isinstance(i, Name)) if indexed else ()
+    return to_text(without_indexes(target, indexes)), indexes
+
+
+def without_indexes(root: Node, indexes: tuple[Node, ...]) -> Node:
+    return tree.rewrite(
+        root, lambda x: x.base if isinstance(x, Index) and x.indexes == indexes else x
+    )

@@ -1,0 +1,174 @@
+"""Whether the spread in a Normal is a standard deviation, a variance or a covariance."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from genstory.binder.resolve.calls import Written
+from genstory.binder.resolve.scope import Scope
+from genstory.binder.resolve.targets import base_name, is_reference
+from genstory.errors import StoryError
+from genstory.library.families.continuous import NORMAL
+from genstory.library.families.family import Family, Form
+from genstory.library.families.multivariate import MV_NORMAL
+from genstory.names import canonical
+from genstory.syntax import tree
+from genstory.syntax.printing import to_text
+from genstory.syntax.tree import Binary, Call, Name, Node, Number, Unary
+
+_VARIANCE = re.compile(
+    r"(?:.+[_.])?var(?:iance)?(?:[_.].+)?|(?:sigma|σ|tau|τ|s)_?(?:sq|squared)", re.IGNORECASE
+)
+_SIZED_IDENTITY = re.compile("I_?(?:[2-9]|[1-9][0-9]|[dDkKmMnNp])|Id")
+_ROOTS = (Number(0.5), Binary("/", Number(1), Number(2)))
+
+
+def _form(family: Family, name: str) -> Form | None:
+    return next((form for form in family.forms if form.arguments[0].name == name), None)
+
+
+def is_square(node: Node) -> bool:
+    return isinstance(node, Binary) and node.operator == "^" and node.right == Number(2)
+
+
+def _multiple_of_identity(scope: Scope, node: Node, rank: Callable[[Node], int]) -> Node | None:
+    """c, for c·I."""
+    if scope.is_identity(node):
+        return Number(1, span=node.span)
+    if not isinstance(node, Binary) or node.operator not in "*·/":
+        return None
+    operator = "/" if node.operator == "/" else "*"
+    sides = [(node.left, node.right), *([(node.right, node.left)] if operator == "*" else [])]
+    for matrix, factor in sides:
+        inner = _multiple_of_identity(scope, matrix, rank)
+        if inner is not None and rank(factor) == 0:
+            plain = inner == Number(1) and operator == "*"
+            return factor if plain else Binary(operator, inner, factor, span=node.span)
+    return None
+
+
+def settle(scope: Scope, law: Written, target_rank: int, rank: Callable[[Node], int]) -> Written:
+    """The law with its spread's meaning said outright."""
+    if law.components:
+        parts = [settle(scope, part, target_rank, rank) for part in law.components]
+        return replace(law, components=tuple(map(_joint, parts) if target_rank else parts))
+    if law.family not in (NORMAL, MV_NORMAL):
+        return law
+    keyword = law.arguments[1].name
+    mean, spread = law.given["mu"], law.given[keyword]
+    if keyword == "sigma" and keyword not in law.positional:
+        return law
+    meaning = "precision" if keyword == "precision" else "var"
+    named = is_reference(spread) and canonical(base_name(spread)).startswith("Sigma")
+    lineless = is_reference(spread) and not scope.has_meaning(base_name(spread))
+    factor = _multiple_of_identity(scope, spread, rank)
+    if (
+        factor is None
+        and law.family is MV_NORMAL
+        and (isinstance(spread, Number) or is_square(spread))
+    ):
+        factor = None if rank(spread) else spread
+    if factor is not None:
+        return Written(
+            law.call, NORMAL, {"mu": mean, meaning: factor}, _form(NORMAL, meaning), isotropic=True
+        )
+    if law.family is MV_NORMAL:
+        return law
+    if rank(spread) == 2 or (named and lineless and target_rank == 1):
+        meaning = "cov" if meaning == "var" else meaning
+        return Written(
+            law.call, MV_NORMAL, {"mu": mean, meaning: spread}, _form(MV_NORMAL, meaning)
+        )
+    if keyword == "sigma" and (is_square(spread) or canonical(law.call.name).casefold() == "n"):
+        return Written(law.call, NORMAL, {"mu": mean, "var": spread}, _form(NORMAL, "var"))
+    return law
+
+
+def _joint(law: Written) -> Written:
+    """A component draws its whole vector, so its elements cannot be drawn one by one."""
+    if not law.isotropic:
+        return law
+    meaning = "cov" if "var" in law.given else "precision"
+    factor, span = law.given[law.arguments[1].name], law.call.span
+    given = {"mu": law.given["mu"], meaning: Binary("*", factor, Name("I", span=span), span=span)}
+    return Written(law.call, MV_NORMAL, given, _form(MV_NORMAL, meaning))
+
+
+def refuse_doubtful_spread(scope: Scope, law: Written) -> None:
+    for component in law.components:
+        refuse_doubtful_spread(scope, component)
+    family = law.family
+    if family in (NORMAL, MV_NORMAL):
+        _refuse_sized_identity(scope, law.given[law.arguments[1].name])
+    for argument in law.arguments:
+        if argument.role != "scale" or argument.name not in law.positional:
+            continue
+        node = law.given[argument.name]
+        text = to_text(node)
+        if family.takes_variance and _is_precision(scope, node):
+            like, other = "a precision", f"precision={text} if it is one, var={text}"
+        elif _holds_a_square(scope, node) or (family.takes_variance and _is_variance(scope, node)):
+            like, other = "a variance", f"var={text}" if family.takes_variance else f"sqrt({text})"
+        else:
+            continue
+        taken = "a standard deviation" if family.takes_variance else "a scale"
+        own = "sd" if family.takes_variance else argument.name
+        raise StoryError(
+            f"{text} looks like {like}, but {family.name} takes {taken} here.",
+            node.span,
+            fix=f"Write {other} if it is a variance, or {own}={text} if it is not.",
+        )
+
+
+def _refuse_sized_identity(scope: Scope, spread: Node) -> None:
+    for node in tree.names_in(spread):
+        if _SIZED_IDENTITY.fullmatch(canonical(node.name)) and not scope.has_meaning(node.name):
+            raise StoryError(
+                f"{node.name} has no line and no data, so it would be fitted as a parameter.",
+                node.span,
+                fix=f"Write I for any identity, or {node.name} ~ Flat() for a parameter.",
+            )
+
+
+def _parts(scope: Scope, root: Node, enters: Callable[[Node], bool]) -> Iterator[Node]:
+    """The nodes under the root and under its definitions, as far down as `enters` allows."""
+    pending, seen = [root], set[str]()
+    while pending:
+        node = pending.pop()
+        yield node
+        if is_reference(node):
+            if (name := base_name(node)) in scope.definitions and name not in seen:
+                seen.add(name)
+                pending.extend(scope.definitions[name].nodes())
+        elif enters(node):
+            pending.extend(tree.children(node))
+
+
+def _is_root(node: Node) -> bool:
+    rooted = isinstance(node, Binary) and node.operator == "^" and node.right in _ROOTS
+    return rooted or (isinstance(node, Call) and node.name == "sqrt")
+
+
+def _holds_a_square(scope: Scope, root: Node) -> bool:
+    return any(
+        is_square(node) or (isinstance(node, Binary) and node == Binary("*", node.left, node.left))
+        for node in _parts(scope, root, lambda node: not _is_root(node))
+    )
+
+
+def _is_variance(scope: Scope, root: Node) -> bool:
+    """Whether a name that its prior or its spelling marks as a variance is used unrooted."""
+    parts = _parts(scope, root, lambda node: isinstance(node, Binary) and node.operator in "+*/")
+    names = map(base_name, filter(is_reference, parts))
+    return any(scope.family_of(n) == "InverseGamma" or _VARIANCE.fullmatch(n) for n in names)
+
+
+def _is_precision(scope: Scope, node: Node) -> bool:
+    if is_reference(node) and base_name(node) in ("precision", "prec"):
+        return True
+    match scope.behind(node):
+        case Binary("^", _, Unary("-", Number(2))):
+            return True
+        case Binary("/", Number(1), divisor):
+            return _holds_a_square(scope, divisor)
+    return False

@@ -1,0 +1,1 @@
+"""Shape inference: which axes each name has."""

@@ -1,0 +1,246 @@
+"""Hold the data and the story's fixed numbers against what each family allows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Array, Axes, ordered
+from genstory.algebra.expression import (
+    ZERO,
+    Expression,
+    apply,
+    constant,
+    dependents,
+    postorder,
+    symbols_in,
+)
+from genstory.algebra.ranges import value_range
+from genstory.data.columns.table import Column
+from genstory.errors import DataError, GenstoryError, StoryError
+from genstory.library.families.family import COUNT, NON_NEGATIVE, Domain, Law
+from genstory.model.bound import HIGHEST, LOWEST, BoundModel, Draw
+from genstory.model.probing import at_some_point
+from genstory.model.supports import all_laws
+
+_TOLERANCE = 1e-6
+_KINDS = {
+    "simplex": "shares that sum to 1",
+    "ordered": "rising numbers",
+    "covariance": "a symmetric, positive definite matrix",
+    "correlation": "a correlation matrix",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class _Rule:
+    """The values of `subject` must lie in the domain between the bounds."""
+
+    subject: Expression
+    what: str
+    domain: Domain
+    lower: Expression
+    upper: Expression
+    event: Axes = ()
+    fix: str = ""
+
+
+def validate(model: BoundModel, columns: Mapping[str, Column]) -> None:
+    for draw in model.draws:
+        if draw.is_observed and not np.any(op.substitute(draw.counted, model.rows).detail):
+            fix = "Check the weights, the lags and the missing values, or pass more rows."
+            raise StoryError(f"no row of {draw.name} is left to count.", draw.span, fix=fix)
+        for rule in _rules(model, draw):
+            _check(model, columns, draw, rule)
+
+
+def check_shares(model: BoundModel) -> None:
+    """Probabilities that are made of unknowns must sum to 1 whatever those are."""
+    unknowns = {unknown.symbol: unknown for unknown in model.unknowns}
+    for draw in model.draws:
+        for law in all_laws(draw.law):
+            for argument in (a for a in law.family.arguments if a.domain.kind == "simplex"):
+                shares = op.substitute(law.arguments[argument.name], model.rows)
+                total = op.total(at_some_point(shares, unknowns), law.axes_of(argument))
+                if np.any((abs(total - 1) > _TOLERANCE).detail):
+                    raise StoryError(
+                        f"{argument.name} of {law.family.name} must sum to 1, and here need not.",
+                        draw.span,
+                        fix="Write [p, 1 - p], softmax(…), or one name for the whole vector.",
+                    )
+
+
+def _rules(model: BoundModel, draw: Draw) -> Iterator[_Rule]:
+    law = draw.law
+    if draw.is_observed:
+        yield _Rule(draw.weight, "a weight", NON_NEGATIVE, ZERO, HIGHEST)
+    for part in all_laws(law):
+        for argument in part.family.arguments:
+            domain, event = argument.domain, part.axes_of(argument)
+            what = f"{argument.name} of {part.family.name}"
+            yield _Rule(
+                part.arguments[argument.name],
+                what,
+                domain,
+                part.bound(domain.lower),
+                part.bound(domain.upper),
+                event,
+            )
+    for argument, given in draw.converted:
+        ends = law.bound(argument.domain.lower), law.bound(argument.domain.upper)
+        yield _Rule(given, f"{argument.name}=", argument.domain, *ends)
+    roots = [draw.value, *law.expressions()]
+    moving = dependents(roots, [x for x in symbols_in(*roots) if x not in model.rows])
+    for x in postorder(roots, stop=lambda node: node not in moving):
+        if x in moving and x.operation == "divide" and x.arguments[1] not in moving:
+            x = 1 / x.arguments[1]
+        if x not in moving and x.operation != "symbol":
+            fix = "Check for a log or a root of a negative number, or a division by zero."
+            yield _Rule(x, f"in the line for {draw.name}", Domain(), LOWEST, HIGHEST, fix=fix)
+    if draw.is_observed:
+        yield from _outcome_rules(draw, law)
+
+
+def _outcome_rules(draw: Draw, law: Law) -> Iterator[_Rule]:
+    domain = (COUNT if law.is_discrete else Domain()) if law.components else law.family.support
+    fix = "Mend the entry, or choose a family that allows it."
+    yield _Rule(
+        draw.value, f"an outcome of {law.family.name}", domain, *law.bounds(), law.event_axes, fix
+    )
+    if draw.truncation:
+        yield _Rule(
+            draw.value,
+            "a truncated outcome",
+            Domain(),
+            *draw.truncation,
+            fix="Mend the entry, or widen the bounds.",
+        )
+    if draw.censoring:
+        if draw.censoring.limits:
+            yield _Rule(
+                draw.value,
+                "a censored outcome",
+                Domain(),
+                *draw.censoring.limits,
+                fix="Record it as the bound.",
+            )
+        both = draw.censoring.left * draw.censoring.right
+        fix = "Censor each row on one side at most."
+        yield _Rule(both, "a row's second censoring flag", Domain(), ZERO, ZERO, fix=fix)
+        for flag in (draw.censoring.left, draw.censoring.right):
+            fix = "Write a comparison, such as right_if=status == 1."
+            yield _Rule(
+                flag, "a censoring flag", Domain("integer"), law.bound(0.0), law.bound(1.0), fix=fix
+            )
+    if law.family.name == "Multinomial":
+        n = law.arguments["n"]
+        yield _Rule(
+            op.total(draw.value, law.event_axes),
+            "the total of the counts",
+            COUNT,
+            n,
+            n,
+            fix=f"Write Multinomial(sum({draw.name}), p).",
+        )
+
+
+def _check(model: BoundModel, columns: Mapping[str, Column], draw: Draw, rule: _Rule) -> None:
+    parts = [rule.subject, rule.lower, rule.upper, draw.counted]
+    x, lower, upper, counted = op.substitute_all(parts, model.rows)
+    if not x.is_constant:
+        return
+    lower = lower if lower.is_constant else constant(value_range(lower, model.ranges)[0])
+    upper = upper if upper.is_constant else constant(value_range(upper, model.ranges)[1])
+    if _plainly_valid(x.detail, lower, upper, rule.domain):
+        return
+    inside = (lower < x) * (x < upper) if rule.domain.open else (lower <= x) * (x <= upper)
+    valid = inside * (abs(x) < inf) * _of_its_kind(x, rule)
+    faulty = op.equal(valid, 0) * apply("not_equal", counted, 0)
+    if not np.any(faulty.detail):
+        return
+    axes = ordered(faulty.axes, x.axes)
+    by_rows = tuple(sorted(axes, key=lambda axis: axis.kind != ROW))
+    at = tuple(np.argwhere(np.atleast_1d(faulty.array(by_rows)))[0])[: len(by_rows)]
+    value, low, high = (float(part.array(by_rows)[at]) for part in (x, lower, upper))
+    raise _error(
+        model,
+        columns,
+        draw,
+        rule,
+        dict(zip(by_rows, at, strict=True)),
+        value,
+        _allowed(rule.domain, low, high),
+    )
+
+
+def _plainly_valid(values: Array, lower: Expression, upper: Expression, domain: Domain) -> bool:
+    """The usual case, decided from the extremes without a copy of the data."""
+    if domain.kind not in ("real", "integer"):
+        return False
+    low, high = np.min(values), np.max(values)
+    gaps = (float(low) - float(np.max(lower.detail)), float(np.min(upper.detail)) - float(high))
+    if not (np.isfinite([low, high]).all() and (min(gaps) > 0 if domain.open else min(gaps) >= 0)):
+        return False
+    return domain.kind == "real" or np.array_equal(np.floor(values), values)
+
+
+def _of_its_kind(x: Expression, rule: _Rule) -> Expression | float:
+    kind, event = rule.domain.kind, rule.event
+    if kind == "integer":
+        return op.equal(apply("floor", x), x)
+    if kind == "simplex":
+        return abs(op.total(x, event) - 1) < _TOLERANCE
+    if kind == "ordered":
+        place = op.positions(event[0])
+        return (op.take(x, {event[0]: op.maximum(place - 1, 0)}) < x) + op.equal(place, 0)
+    if kind in ("covariance", "correlation"):
+        symmetric = abs(x - op.transpose(x, event)) <= _TOLERANCE * op.largest(abs(x), event)
+        return symmetric * (abs(op.cholesky(x, event)) < inf)
+    return 1.0
+
+
+def _allowed(domain: Domain, low: float, high: float) -> str:
+    if domain.kind in _KINDS:
+        return _KINDS[domain.kind]
+    if low == high:
+        return f"{low:g}"
+    noun = "whole numbers" if domain.kind == "integer" else "finite numbers"
+    words = ("above", "below") if domain.open else ("at least", "at most")
+    ends = [
+        f"{word} {end:g}" for word, end in zip(words, (low, high), strict=True) if abs(end) < inf
+    ]
+    return ", ".join((noun, *ends))
+
+
+def _error(
+    model: BoundModel,
+    columns: Mapping[str, Column],
+    draw: Draw,
+    rule: _Rule,
+    at: Mapping[object, int],
+    value: float,
+    allowed: str,
+) -> GenstoryError:
+    feeds = {feed.symbol: feed for feed in model.feeds}
+    sources = [feeds[x] for x in symbols_in(rule.subject) if x in feeds]
+    while sources and sources[0].formula is not None:
+        sources = [feeds[x] for x in symbols_in(sources[0].formula)]
+    shown = "an undefined value" if np.isnan(value) else f"{value:g}"
+    what = rule.what if rule.what.startswith("in ") else f"as {rule.what}"
+    if not sources:
+        allowed += "; for no bound write Flat() or HalfFlat()" * (
+            "of Uniform" in what and abs(value) == inf
+        )
+        return StoryError(f"{shown} is not allowed {what}.", draw.span, fix=f"It takes {allowed}.")
+    feed = sources[0]
+    column, place = columns[str(feed.column)], [at.get(axis, 0) for axis in feed.axes]
+    direct = rule.subject is feed.symbol
+    message = (
+        f"{{}} is not allowed {what}."
+        if direct
+        else f"{{}} gives {shown}, which is not allowed {what}."
+    )
+    error: DataError = column.fault(place, message, allowed, rule.fix or "Mend the entry.")
+    return error

@@ -1,0 +1,1 @@
+"""Typed, labelled columns, from whatever holds them in memory."""

@@ -1,0 +1,113 @@
+"""Every block of a model, solved or refused."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from math import lgamma
+
+import numpy as np
+
+from genstory.algebra.axes import BATCH, Axis, size_of
+from genstory.algebra.expression import ZERO, Expression, symbols_in
+from genstory.exact.conjugate.match import (
+    Improper,
+    is_partly_missing,
+    log_joint,
+    modes_of,
+    parts_of,
+    solution_of,
+)
+from genstory.exact.forms.conditionals import Solution
+from genstory.exact.forms.layout import NoClosedForm, Values
+from genstory.model.blocks import blocks
+from genstory.model.bound import BoundModel, Draw
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    block: BoundModel
+    solution: Solution | None = None
+    reason: str = ""
+    mle: Values = field(default_factory=dict)
+    map: Values = field(default_factory=dict)
+    has_plain_density: bool = True  # whether it is proper as far as is known, and needs no sums
+
+
+def sources(model: BoundModel, *roots: Expression) -> set[Expression]:
+    """The symbols in the expressions, and those of the data that they are made from."""
+    found = set(symbols_in(*roots))
+    made = [feed for feed in model.feeds if feed.symbol in found and feed.formula is not None]
+    parts = [
+        x for feed in made for x in (feed.formula, *dict(feed.groups).values()) if x is not None
+    ]
+    return found | (sources(model, *parts) if parts else set())
+
+
+def entangled(model: BoundModel) -> dict[str, str]:
+    """The draws that a missing value ties to another, each with the name that is missing."""
+    ties: dict[str, str] = {}
+    for gappy in (draw for draw in model.observed if np.any(draw.missing.detail)):
+        own = sources(model, gappy.symbol)
+        users = [draw for draw in model.draws if own & sources(model, *draw.inputs(), draw.weight)]
+        if users or is_partly_missing(gappy):
+            ties |= {draw.name: gappy.name for draw in (gappy, *users)}
+    return ties
+
+
+def findings(model: BoundModel) -> Iterator[Finding]:
+    ties = entangled(model)
+    for block in blocks(replace(model.filled, penalty=ZERO)):
+        missing = next((ties[draw.name] for draw in block.draws if draw.name in ties), None)
+        if missing:
+            reason = f"the missing values of {missing} must be summed or integrated out"
+            yield Finding(block, reason=reason, has_plain_density=False)
+        else:
+            yield _finding(block)
+
+
+def _finding(block: BoundModel) -> Finding:
+    priors = [block.draw_of(unknown) for unknown in block.parameters]
+    likelihood = tuple(draw for draw in block.draws if draw not in priors)
+    found = Finding(block)
+    try:
+        parts = parts_of(block)
+        found = replace(found, map=modes_of(block, parts))
+        found = replace(found, solution=solution_of(block, parts))
+    except NoClosedForm as why:
+        found = replace(found, reason=str(why), has_plain_density=not isinstance(why, Improper))
+    if len(likelihood) == len(block.draws):
+        return replace(found, mle=found.map)
+    mle: Values = {}
+    for inner in blocks(replace(block, draws=likelihood)):
+        with suppress(NoClosedForm):
+            mle |= modes_of(inner, parts_of(inner)) if inner.observed else {}
+    return replace(found, mle=mle)
+
+
+def log_flat_priors(block: BoundModel) -> float | None:
+    """What normalises the flat priors, if their supports are bounded."""
+    total = 0.0
+    for unknown in block.unknowns:
+        prior, support = block.draw_of(unknown), unknown.support
+        if prior and prior.law.family.proper:
+            continue
+        if support.kind == "simplex":
+            total += size_of(unknown.axes[:-1]) * lgamma(unknown.axes[-1].size)
+        else:
+            total -= float(np.sum(np.log((support.upper - support.lower).array(unknown.axes))))
+    return total if np.isfinite(total) else None
+
+
+def log_evidence(model: BoundModel, found: tuple[Finding, ...]) -> float | None:
+    """The log probability of all that is observed, if every block has a closed form for it."""
+    total = 0.0
+    for finding in found:
+        flat = log_flat_priors(finding.block) if finding.solution else None
+        if finding.solution is None or flat is None or np.isnan(finding.solution.log_integral):
+            return None
+        total += finding.solution.log_integral + flat
+    if entangled(model):
+        return None
+    solved = {draw.name for finding in found for draw in finding.block.draws}
+    rest: list[Draw] = [draw for draw in model.filled.draws if draw.name not in solved]
+    return total + float(log_joint(model.filled, rest, {}, Axis(BATCH, "probe", 1))[0])

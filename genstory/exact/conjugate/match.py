@@ -1,0 +1,211 @@
+"""From one block of a filled model to its closed form, or to the reason that it has none."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import BATCH, Array, Axis
+from genstory.algebra.expression import Expression, constant, lift, symbols_in
+from genstory.errors import listed
+from genstory.exact.conjugate.matrices import fit_matrices
+from genstory.exact.conjugate.natural_parameters import Tally, likelihood_of
+from genstory.exact.conjugate.normals import fit_normals
+from genstory.exact.conjugate.pairs import LIKELIHOODS
+from genstory.exact.conjugate.scalars import OneUnknown
+from genstory.exact.forms.conditionals import Part, Solution
+from genstory.exact.forms.layout import Layout, NoClosedForm, Values, everywhere, row_slices
+from genstory.library.families.registry import find_family
+from genstory.model.bound import BoundModel, Draw, Unknown
+from genstory.model.density import total_density
+
+_FLAT = ("Flat", "HalfFlat", "Uniform")
+_PROBES = (0.0, 0.7)
+_AGREEMENT = 1e-4  # of log densities
+
+
+class Improper(NoClosedForm):
+    """There is no posterior at all."""
+
+
+def parts_of(block: BoundModel) -> tuple[Part, ...]:
+    """The family of prior × likelihood, as if no support were cut."""
+    for unknown in block.unknowns:
+        _refuse_unknown(unknown)
+    for draw in block.draws:
+        _refuse_draw(draw)
+    draws = [draw for draw in block.draws if not _is_flat(draw)]
+    matrices = [u for u in block.unknowns if u.support.kind == "covariance"]
+    others = [u for u in block.unknowns if u not in matrices]
+    with np.errstate(all="ignore"):
+        if not matrices:
+            return _scalar_parts(block, draws)
+        if len(matrices) > 1 or len(others) > 1 or any(u.pins is not None for u in others):
+            names = listed(unknown.name for unknown in block.unknowns)
+            raise NoClosedForm(f"{names} are more than one matrix and its means")
+        return tuple(fit_matrices(draws, matrices[0], others[0] if others else None))
+
+
+def _scalar_parts(block: BoundModel, draws: Sequence[Draw]) -> tuple[Part, ...]:
+    normals = [draw for draw in draws if _is_normal(draw)]
+    rest = [draw for draw in draws if draw not in normals]
+    located = block.unknowns_in([x for d in normals for x in (d.value, d.law.arguments["mu"])])
+    tally = Tally(Layout(tuple(u for u in block.unknowns if u not in located)))
+    for draw in draws:
+        _refuse_second_use(block, draw, located)
+    for draw in reversed(rest):  # the data first, whose reason says more
+        tally.add(draw)
+    for unknown in block.unknowns:
+        if unknown.pins is not None and unknown not in located:
+            raise NoClosedForm(f"{unknown.name} has pinned elements")
+        if unknown.support.kind != "real" and unknown in located:
+            raise NoClosedForm(f"{unknown.name} is a {unknown.support.kind} and in a Normal's mean")
+    coefficients = fit_normals(normals, Layout(located), tally) if normals else None
+    words = [_words(block, draw) for draw in draws if draw.is_observed]
+    parts: list[Part] = [tally.part(unknown, words) for unknown in tally.layout.unknowns]
+    return (*parts, *([coefficients.given(parts)] if coefficients and located else []))
+
+
+def _words(block: BoundModel, draw: Draw) -> tuple[str, str]:
+    """What the update rule calls the two sums: a coin has heads and tails."""
+    labels = next((feed.labels for feed in block.feeds if feed.symbol is draw.symbol), None)
+    if draw.law.family.name != "Bernoulli" or labels is None:
+        return LIKELIHOODS[draw.law.family.name].words
+    is_coin = str(labels[1]).casefold() in ("h", "head", "heads")
+    return ("heads", "tails") if is_coin else (f"× {labels[1]}", f"× {labels[0]}")
+
+
+def _is_flat(draw: Draw) -> bool:
+    known = not symbols_in(*draw.inputs())
+    return not draw.is_observed and draw.law.family.name in _FLAT and known
+
+
+def _is_normal(draw: Draw) -> bool:
+    found = LIKELIHOODS.get(draw.law.family.name)
+    is_prior = draw.law.family.name == "LogNormal" and not draw.is_observed
+    return found is not None and found.factors is None and not is_prior
+
+
+def _refuse_unknown(unknown: Unknown) -> None:
+    support = unknown.support
+    kinds = {"integer": "discrete", "ordered": "ordered", "correlation": "a correlation matrix"}
+    if support.kind in kinds:
+        raise NoClosedForm(f"{unknown.name} is {kinds[support.kind]}")
+    if not (support.lower.is_constant and support.upper.is_constant):
+        raise NoClosedForm(f"{unknown.name} is bounded by another unknown")
+
+
+def _refuse_draw(draw: Draw) -> None:
+    family = draw.law.family
+    if find_family(family.name) is not family:
+        raise NoClosedForm(f"{draw.name} is drawn from a family of your own")
+    if draw.truncation and (draw.is_observed or symbols_in(*draw.inputs())):
+        raise NoClosedForm(f"{draw.name} is truncated")
+    if not draw.is_observed:
+        return
+    found, cut = likelihood_of(draw), draw.censoring
+    if cut and not (found.survives and everywhere(op.equal(cut.left, 0))):
+        raise NoClosedForm(f"{draw.name} is censored")
+    if not draw.value.is_constant:
+        raise NoClosedForm(f"what is drawn for {draw.name} has an unknown in it")
+    if is_partly_missing(draw):
+        raise NoClosedForm(f"some vectors of {draw.name} are partly missing")
+
+
+def is_partly_missing(draw: Draw) -> bool:
+    return not everywhere(op.equal(draw.missing, op.largest(draw.missing, draw.law.event_axes)))
+
+
+def _refuse_second_use(block: BoundModel, draw: Draw, located: Sequence[Unknown]) -> None:
+    """What is in a Normal's mean may be nowhere else."""
+    family, arguments = draw.law.family.name, draw.law.arguments
+    used = [x for name, x in arguments.items() if name != "mu"] if _is_normal(draw) else None
+    for unknown in block.unknowns_in(used or [draw.value, *draw.inputs()]):
+        if unknown not in located:
+            continue
+        if used:
+            raise NoClosedForm(f"{unknown.name} is in a mean and also in the spread of {draw.name}")
+        if draw.symbol is unknown.symbol:
+            raise NoClosedForm(f"the {family} prior of {unknown.name} is not conjugate to a mean")
+        raise NoClosedForm(
+            f"{unknown.name} is in the {family} of {draw.name}, to which a Normal is not conjugate"
+        )
+
+
+def modes_of(block: BoundModel, parts: Sequence[Part]) -> Values:
+    """The joint mode of the parameters, where the supports leave it in place."""
+    if any(isinstance(part, OneUnknown) and part.unknown.is_latent for part in parts):
+        return {}
+    with np.errstate(all="ignore"):
+        modes = {x: value for part in parts for x, value in part.mode().items()}
+    for unknown in block.unknowns:
+        value, support = modes[unknown.symbol], unknown.support
+        if unknown.is_latent and not (
+            support.lower.equals(-np.inf) and support.upper.equals(np.inf)
+        ):
+            return {}
+        if np.any(((value < support.lower) + (value > support.upper)).detail):
+            if len(parts) > 1 or not isinstance(parts[0], OneUnknown) or unknown.event_axes:
+                return {}
+            # Each element has its own density, with one peak.
+            modes[unknown.symbol] = op.minimum(op.maximum(value, support.lower), support.upper)
+    return {unknown.symbol: modes[unknown.symbol] for unknown in block.parameters}
+
+
+def solution_of(block: BoundModel, parts: Sequence[Part]) -> Solution:
+    """The posterior, if the family holds on the story's own support and can be normalised."""
+    names = listed(unknown.name for unknown in block.unknowns)
+    if any(_is_cut(block, part) for part in parts):
+        raise NoClosedForm(f"the range of {names} is cut short, which truncates the posterior")
+    if not all(part.is_proper() for part in parts):
+        raise Improper(f"the data do not settle {names}, and so the posterior is improper")
+    solution = Solution(tuple(parts))
+    with np.errstate(all="ignore"):
+        return replace(solution, log_integral=_log_integral(block, solution))
+
+
+def _is_cut(block: BoundModel, part: Part) -> bool:
+    lower, upper = map(lift, part.bounds())
+    with np.errstate(all="ignore"):
+        own = [u.support for u in block.unknowns if u.symbol in part.mode()]
+    return not all(everywhere((s.lower <= lower) * (s.upper >= upper)) for s in own)
+
+
+def log_joint(block: BoundModel, draws: Sequence[Draw], points: Values, axis: Axis) -> Array:
+    """The story's own log density of the draws, at points along the axis."""
+    found = np.zeros(axis.size)
+    for draw in draws:
+        for rows in row_slices(draw):
+            found += op.substitute(total_density(rows, block.ranges), points).array((axis,))
+    return found
+
+
+def _log_integral(block: BoundModel, solution: Solution) -> float:
+    """Prior × likelihood ÷ posterior, which is the same at every point if the match is true.
+
+    It is NaN where rounding leaves it in doubt.
+    """
+    axis, points = Axis(BATCH, "probe", len(_PROBES)), [solution.probe(step) for step in _PROBES]
+    stacked: dict[Expression, Expression] = {
+        x: constant([point[x].array(x.axes) for point in points], (axis, *x.axes))
+        for x in points[0]
+    }
+    joint = log_joint(block, block.draws, stacked, axis)
+    ratios = joint - [solution.log_density(point) for point in points]
+    gap = np.ptp(ratios) - 1e-10 * abs(joint[0])
+    if not gap <= _AGREEMENT + _rounding(*points):
+        raise NoClosedForm(
+            "the conjugate formula does not reproduce the story's density in floating point"
+        )
+    return float(ratios[0]) if gap <= _AGREEMENT else np.nan
+
+
+def _rounding(first: Values, second: Values) -> float:
+    """How much of a log density floats may lose, up to 1.
+
+    Where a posterior's relative width is w, terms as large as 1/w² cancel in its logarithm.
+    """
+    widths = (np.nanmax(np.abs(second[x].detail / first[x].detail - 1), initial=0) for x in first)
+    narrowest = min((width for width in widths if width > 0), default=1.0)
+    return float(min(1e-13 / narrowest**2, 1.0))

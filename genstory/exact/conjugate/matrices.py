@@ -1,0 +1,302 @@
+"""An unknown covariance or precision matrix of an MvNormal, with or without unknown means."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import multigammaln
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import Array, Axes, shape_of, size_of
+from genstory.algebra.expression import ONE, Expression, constant, symbols_in
+from genstory.exact.conjugate.monomials import line
+from genstory.exact.conjugate.natural_parameters import names_in
+from genstory.exact.forms.conditionals import Part
+from genstory.exact.forms.derivation import Step, added
+from genstory.exact.forms.layout import Layout, NoClosedForm, Values, row_slices, whole
+from genstory.exact.forms.marginals import Marginal, marginal
+from genstory.library.families.formulas import LOG_ROOT_TWO_PI, LOG_TWO
+from genstory.model.bound import Draw, Unknown
+
+
+class Vectors(NamedTuple):
+    """Rows of: offset + slope × means[mean] is Normal(0, multiple × covariances[matrix])."""
+
+    offset: Array
+    slope: Array
+    mean: Array
+    multiple: Array
+    matrix: Array
+    is_inverted: bool  # whether the unknown is the precision
+
+
+def _whole_events(
+    slope: Expression, place: Expression, unknown: Unknown, axes: Axes, event: Axes
+) -> tuple[Array, Array] | None:
+    """For each row, which of the unknown's vectors or matrices is used, and its multiple."""
+    cells = size_of(event)
+    if shape_of(unknown.axes[-len(event) :]) != shape_of(event):
+        return None
+    numbers = constant(
+        np.arange(size_of(unknown.axes)).reshape(shape_of(unknown.axes)), unknown.axes
+    )
+    own = tuple(axis for axis in axes if axis in (*slope.axes, *place.axes))
+    found = whole(numbers)[whole(place, (*own, *event))].reshape(-1, cells)
+    slopes = slope.array((*own, *event)).reshape(-1, cells)
+    if np.any(found - found[:, :1] // cells * cells != np.arange(cells)):
+        return None
+    if np.any(slopes != slopes[:, :1]):
+        return None
+    multiple, which = (
+        constant(x.reshape(shape_of(own)), own).array(axes).ravel()
+        for x in (slopes[:, 0], found[:, 0] // cells)
+    )
+    return multiple, which.astype(np.intp)
+
+
+def _peeled(x: Expression, event: Axes) -> tuple[Expression, Expression, bool]:
+    """x as a number times the rest, or times the inverse of the rest."""
+    if x.operation == "inverse":
+        rest, multiple, inverted = _peeled(x.arguments[0], event)
+        return rest, 1 / multiple, not inverted
+    if x.operation in ("multiply", "divide"):
+        left, right = x.arguments
+        if left.is_constant and x.operation == "multiply":
+            left, right = right, left
+        if right.is_constant and not set(right.axes) & set(event):
+            rest, multiple, inverted = _peeled(left, event)
+            return rest, multiple * (right if x.operation == "multiply" else 1 / right), inverted
+    return x, ONE, False
+
+
+def vectors_of(draw: Draw, matrix: Unknown, mean: Unknown | None) -> Vectors:
+    law, axes = draw.law, draw.axes
+    if law.family.name != "MvNormal" or law.axis is None:
+        raise NoClosedForm(
+            f"the {law.family.name} of {draw.name} is not conjugate to {matrix.name}"
+        )
+    pair = (law.axis, law.axis.twin(law.axis.copy + 1))
+    rest, multiple, inverted = _peeled(law.arguments["cov"], pair)
+    spread = line(rest, Layout((matrix,)))
+    used = None
+    if spread and not np.any(spread.offset.detail):
+        used = _whole_events(spread.slope, spread.place, matrix, axes, pair)
+    if used is None or not np.all(used[0] > 0):
+        raise NoClosedForm(f"the covariance of {draw.name} is not a multiple of {matrix.name}")
+    error = line(draw.value - law.arguments["mu"], Layout((mean,) if mean else ()))
+    centre: tuple[Array, Array] | None = np.zeros(size_of(axes)), np.zeros(size_of(axes), np.intp)
+    if error and mean and not error.slope.equals(0):
+        centre = _whole_events(error.slope, error.place, mean, axes, pair[:1])
+    if error is None or centre is None:
+        names = names_in(law.arguments["mu"])
+        raise NoClosedForm(f"the mean of {draw.name} is not a whole vector of {names}")
+    offset = error.offset.array((*axes, law.axis)).reshape(-1, law.axis.size)
+    multiples = multiple.array(axes).ravel() * used[0] ** (-1 if inverted else 1)
+    return Vectors(offset, *centre, multiples, used[1], inverted)
+
+
+def _grouped(groups: Array, amounts: Array, count: int) -> Array:
+    return np.stack([np.bincount(groups, column, count) for column in amounts.T], axis=-1)
+
+
+def fit_matrices(draws: Sequence[Draw], matrix: Unknown, mean: Unknown | None) -> list[Part]:
+    size, groups = matrix.axes[-1].size, size_of(matrix.axes[:-2])
+    prior = next((draw for draw in draws if draw.symbol is matrix.symbol), None)
+    count = size_of(mean.axes[:-1]) if mean else 1
+
+    def rows() -> Iterator[tuple[Draw, Array, Vectors]]:
+        for draw in draws:
+            for some in row_slices(draw, size) if draw is not prior else ():
+                yield draw, some.counted.array(some.axes).ravel(), vectors_of(some, matrix, mean)
+
+    kappa, moment, seen = np.zeros((2, count)), np.zeros((count, size)), np.zeros(groups)
+    owners, inversions = np.full(count, -1), set()
+    for draw, weight, found in rows():
+        pull = weight * found.slope / found.multiple
+        kappa[int(draw.is_observed)] += np.bincount(found.mean, pull * found.slope, count)
+        moment -= _grouped(found.mean, pull[:, None] * found.offset, count)
+        seen += np.bincount(found.matrix, weight, groups)
+        inversions.add(found.is_inverted)
+        which, claimed = found.mean[pull != 0], found.matrix[pull != 0]
+        owners[which] = np.where(owners[which] < 0, claimed, owners[which])
+        if np.any(owners[which] != claimed):
+            raise NoClosedForm(f"one mean is shared by several matrices of {matrix.name}")
+    centre = moment / np.where(kappa.sum(0) > 0, kappa.sum(0), 1)[:, None]
+    scatter = np.zeros((groups, size, size))
+    for _, weight, found in rows():
+        errors = found.offset + found.slope[:, None] * centre[found.mean]
+        weighted = errors * (weight / found.multiple)[:, None]
+        for k in range(size):
+            scatter[:, k] += _grouped(found.matrix, weighted * errors[:, k : k + 1], groups)
+    inverted, nu, psi = _start(prior, matrix, inversions)
+    means = np.bincount(owners[owners >= 0], minlength=groups)
+    latent = bool(mean and mean.is_latent)
+    part = Matrices(matrix, inverted, (nu, seen - means), (psi, scatter), means * (not latent))
+    return [part, *([Means(mean, part, centre, kappa, owners)] if mean else [])]
+
+
+def _start(prior: Draw | None, matrix: Unknown, inversions: set[bool]) -> tuple[bool, Array, Array]:
+    """Whether the matrix is a precision, and ν and Ψ of its covariance's InverseWishart prior."""
+    size, groups = matrix.axes[-1].size, size_of(matrix.axes[:-2])
+    family = prior.law.family.name if prior else None
+    inversions = inversions | ({family == "Wishart"} if prior else set())
+    known = family in (None, "Wishart", "InverseWishart")
+    if len(inversions) != 1 or not known or (prior and symbols_in(*prior.inputs())):
+        raise NoClosedForm(
+            f"the prior of {matrix.name} is not conjugate (an InverseWishart with known arguments "
+            "goes with a covariance, a Wishart with a precision)"
+        )
+    (inverted,) = inversions
+    if prior is None:
+        flat = (size + 1.0) * (1 if inverted else -1)
+        return inverted, np.full(groups, flat), np.zeros((groups, size, size))
+    given = prior.law.arguments
+    psi = op.inverse(given["V"], matrix.axes[-2:]) if inverted else given["Psi"]
+    nu = given["nu"].array(matrix.axes[:-2]).ravel()
+    return inverted, nu, psi.array(matrix.axes).reshape(groups, size, size)
+
+
+@dataclass(frozen=True, eq=False)
+class Matrices(Part):
+    """Each covariance is InverseWishart(ν, Ψ). Arrays have one entry for each matrix."""
+
+    unknown: Unknown
+    is_inverted: bool
+    nus: tuple[Array, Array]  # the prior's share and the data's
+    psis: tuple[Array, Array]
+    means: Array  # how many mean vectors are maximised over together with each matrix
+
+    @property
+    def nu(self) -> Array:
+        return np.asarray(self.nus[0] + self.nus[1])
+
+    @property
+    def psi(self) -> Array:
+        both = self.psis[0] + self.psis[1]
+        return np.asarray((both + both.swapaxes(-1, -2)) / 2)
+
+    @property
+    def size(self) -> int:
+        return self.unknown.axes[-1].size
+
+    def _is_full(self) -> Array:
+        units = np.sqrt(np.maximum(np.diagonal(self.psi, 0, -2, -1), 1e-150))
+        scaled = self.psi / units[:, None] / units[..., None]
+        return np.asarray(np.linalg.eigvalsh(scaled)[:, 0] > 1e-12)
+
+    def _values(self, covariances: Array, batch: Axes = ()) -> Values:
+        axes = (*batch, *self.unknown.axes)
+        own = np.linalg.inv(covariances) if self.is_inverted else covariances
+        return {self.unknown.symbol: constant(own.reshape(shape_of(axes)), axes)}
+
+    def covariances(self, values: Values, batch: Axes = ()) -> Array:
+        own = values[self.unknown.symbol].array((*batch, *self.unknown.axes))
+        own = own.reshape(*shape_of(batch), -1, self.size, self.size)
+        return np.linalg.inv(own) if self.is_inverted else own
+
+    def mode(self) -> Values:
+        divisor = self.nu + self.means + (self.size + 1) * (-1 if self.is_inverted else 1)
+        exists = (self._is_full() & (divisor > 0))[:, None, None]
+        found = self._values(np.where(exists, self.psi / divisor[:, None, None], np.eye(self.size)))
+        mask = np.where(exists, np.ones_like(self.psi), np.nan).reshape(shape_of(self.unknown.axes))
+        return {x: value * constant(mask, self.unknown.axes) for x, value in found.items()}
+
+    def is_proper(self) -> bool:
+        return bool(np.all(self._is_full() & (self.nu > self.size - 1)))
+
+    def marginals(self) -> dict[Unknown, Marginal]:
+        shape = shape_of(self.unknown.axes)
+        scale = np.linalg.inv(self.psi) if self.is_inverted else self.psi
+        arguments = (self.nu.reshape(shape[:-2]), scale.reshape(shape))
+        return {
+            self.unknown: Marginal("Wishart" if self.is_inverted else "InverseWishart", arguments)
+        }
+
+    def draw(self, batch: Axes, rng: np.random.Generator, given: Values) -> Values:
+        """By Bartlett's decomposition."""
+        shape, steps = (*shape_of(batch), *self.psi.shape), np.arange(self.size)
+        triangle = np.tril(rng.standard_normal(shape), -1)
+        triangle[..., steps, steps] = np.sqrt(rng.chisquare(self.nu[:, None] - steps, shape[:-1]))
+        root = np.linalg.cholesky(self.psi) @ np.linalg.inv(triangle).swapaxes(-1, -2)
+        return self._values(root @ root.swapaxes(-1, -2), batch)
+
+    def probe(self, step: float) -> Values:
+        nu, lean = self.nu[:, None, None], np.cos(np.arange(self.size))
+        root = np.linalg.cholesky(self.psi)
+        bent = np.eye(self.size) + step * np.outer(lean, lean) / np.sqrt(nu)
+        return self._values(root @ bent @ root.swapaxes(-1, -2) / nu)
+
+    def log_density(self, values: Values) -> float:
+        cov, nu, size = self.covariances(values), self.nu, self.size
+        power = nu + (size + 1) * (-1 if self.is_inverted else 1)
+        logs = nu * np.linalg.slogdet(self.psi)[1] - power * np.linalg.slogdet(cov)[1]
+        trace = np.trace(np.linalg.solve(cov, self.psi), 0, -2, -1)
+        return float(np.sum((logs - trace - nu * size * LOG_TWO) / 2 - multigammaln(nu / 2, size)))
+
+    def steps(self) -> list[Step]:
+        own = 0 if len(self.nu) == 1 else slice(None)
+        name = "V⁻¹" if self.is_inverted else "Ψ"
+        return [
+            added("ν", self.nus[0][own], self.nus[1][own], "from the data"),
+            added(name, self.psis[0][own], self.psis[1][own], "from the scatter"),
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Means(Part):
+    """Each vector is Normal(centre, its owner's covariance / κ)."""
+
+    unknown: Unknown
+    matrices: Matrices
+    centre: Array
+    kappas: Array  # the prior's share and the data's
+    owners: Array
+
+    @property
+    def kappa(self) -> Array:
+        return np.asarray(self.kappas.sum(0))
+
+    def _values(self, vectors: Array, batch: Axes = ()) -> Values:
+        axes = (*batch, *self.unknown.axes)
+        return {self.unknown.symbol: constant(vectors.reshape(shape_of(axes)), axes)}
+
+    def _roots(self, values: Values, batch: Axes = ()) -> Array:
+        roots = np.linalg.cholesky(self.matrices.covariances(values, batch))
+        return np.asarray(roots[..., self.owners, :, :] / np.sqrt(self.kappa)[:, None, None])
+
+    def mode(self) -> Values:
+        return self._values(np.where(self.kappa[:, None] > 0, self.centre, np.nan))
+
+    def is_proper(self) -> bool:
+        return bool(np.all(self.kappa > 0))
+
+    def marginals(self) -> dict[Unknown, Marginal]:
+        nu = (self.matrices.nu - self.matrices.size + 1)[self.owners, None]
+        diagonal = np.diagonal(self.matrices.psi, 0, -2, -1)[self.owners]
+        given = np.broadcast_arrays(nu, self.centre, np.sqrt(diagonal / nu / self.kappa[:, None]))
+        shape = shape_of(self.unknown.axes)
+        return {self.unknown: marginal("StudentT", *(x.reshape(shape) for x in given))}
+
+    def draw(self, batch: Axes, rng: np.random.Generator, given: Values) -> Values:
+        white = rng.standard_normal((*shape_of(batch), *self.centre.shape, 1))
+        return self._values(self.centre + (self._roots(given, batch) @ white)[..., 0], batch)
+
+    def probe(self, step: float) -> Values:
+        white = step * np.cos(np.arange(self.matrices.size))
+        return self._values(self.centre + self._roots(self.matrices.probe(0)) @ white)
+
+    def log_density(self, values: Values) -> float:
+        roots = self._roots(values)
+        gap = values[self.unknown.symbol].array(self.unknown.axes).reshape(self.centre.shape)
+        white = np.linalg.solve(roots, (gap - self.centre)[..., None])[..., 0]
+        return float(
+            -np.sum(white**2 / 2 + np.log(np.diagonal(roots, 0, -2, -1)) + LOG_ROOT_TWO_PI)
+        )
+
+    def steps(self) -> list[Step]:
+        own = 0 if len(self.kappa) == 1 else slice(None)
+        return [
+            added("κ", self.kappas[0][own], self.kappas[1][own], "from the data"),
+            Step("m", "(κ₀m₀ + sum(y))/κ", "", self.centre[own]),
+        ]

@@ -1,0 +1,193 @@
+"""Add up the factors of priors and likelihoods, and see which family their product is."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import Array, Axes, ordered
+from genstory.algebra.expression import Expression, lift, symbols_in
+from genstory.errors import listed
+from genstory.exact.conjugate.monomials import compact, monomial
+from genstory.exact.conjugate.pairs import LIKELIHOODS, PRIORS, Factor, Likelihood
+from genstory.exact.conjugate.scalars import (
+    BetaPart,
+    DirichletPart,
+    GammaPart,
+    OneUnknown,
+    ParetoPart,
+)
+from genstory.exact.forms.layout import Layout, NoClosedForm, everywhere, row_slices, whole
+from genstory.model.bound import Draw, Unknown
+
+PRIOR, DATA = 0, 1
+_PLAIN_WORDS = ("from the data", "from the data")
+
+
+def names_in(*expressions: Expression) -> str:
+    return listed(str(x.detail) for x in symbols_in(*expressions))
+
+
+def likelihood_of(draw: Draw) -> Likelihood:
+    """The table's record for a draw whose arguments hold unknowns, if only its own do."""
+    family, arguments = draw.law.family.name, draw.law.arguments
+    found = LIKELIHOODS.get(family)
+    if found is None:
+        raise NoClosedForm(f"{draw.name} is drawn from {family}, which has no conjugate prior")
+    for name, x in arguments.items():
+        if not x.is_constant and name not in found.arguments:
+            raise NoClosedForm(
+                f"the argument {name} of {draw.name}'s {family} depends on {names_in(x)}, "
+                "and has no conjugate prior"
+            )
+    return found
+
+
+class Impossible(NoClosedForm):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"no value that the story allows makes the data of {name} possible")
+
+
+def refuse_degenerate(draw: Draw, coefficient: Expression, power: Expression) -> None:
+    """A factor of zero or infinity, which the sums would pass over as a constant."""
+    is_plain = (coefficient > 0) * (coefficient < np.inf)
+    if not everywhere(is_plain) and not everywhere(is_plain + op.equal(power, 0)):
+        raise Impossible(draw.name)
+
+
+def factors_of(draw: Draw) -> list[Factor]:
+    law = draw.law
+    given = {**law.arguments, **({"axis": law.axis} if law.family.has_axis else {})}
+    if not draw.is_observed:
+        if symbols_in(*law.expressions()):
+            raise NoClosedForm(
+                f"the distribution of {draw.name} has the unknown {names_in(*law.expressions())}"
+            )
+        if law.family.name not in PRIORS:
+            raise NoClosedForm(f"the {law.family.name} prior of {draw.name} is not conjugate")
+        return PRIORS[law.family.name](draw.value, **given)
+    found, cut = likelihood_of(draw), draw.censoring
+    assert found.factors
+    if cut is None:
+        return found.factors(draw.value, **given)
+    (factor,) = found.factors(op.where(cut.right, cut.above, draw.value), **given)
+    return [factor._replace(power=(1 - cut.right) * factor.power)]
+
+
+class Tally:
+    """For each element θ: θ^power × (1 − θ)^complement × exp(−rate × θ^exponent), from a floor.
+
+    Each array has a row for the priors and a row for the data.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.power, self.complement, self.rate = np.zeros((3, 2, layout.size))
+        self.floor = np.zeros(layout.size)
+        self.exponent: float | None = None
+        self.is_plain = True  # whether no 1 − θ or θ² spoils the words of the update rule
+        # What integrating out the latent and the other coefficients adds to the power.
+        self.latent_volume, self.volume = np.zeros((2, layout.size))
+
+    def add(self, draw: Draw) -> None:
+        for rows in row_slices(draw):
+            for number, factor in enumerate(factors_of(rows)):
+                self._add_factor(rows, factor, is_first=number == 0)
+
+    def _add_factor(self, draw: Draw, factor: Factor, is_first: bool) -> None:
+        found, side = monomial(factor.base, self.layout), int(draw.is_observed)
+        has_rate = not lift(factor.rate).equals(0)
+        if found is None or not self._fits(found.complement, found.coefficient, factor, has_rate):
+            raise NoClosedForm(
+                f"the {draw.law.family.name} of {draw.name} depends on {names_in(factor.base)} "
+                "through a function that is not conjugate"
+            )
+        axes, weight = ordered(draw.axes, draw.law.event_axes), draw.counted
+        power = weight * factor.power
+        refuse_degenerate(draw, found.coefficient, power)
+        self.power[side] += self.layout.sums(found.place, power * found.power, axes)
+        self.complement[side] += self.layout.sums(found.place, power * found.complement, axes)
+        if is_first and draw.is_observed and not has_rate:
+            # A NegativeBinomial's first factor is the odds of a failure.
+            plain = -1 if draw.law.family.name == "NegativeBinomial" else 1
+            self.is_plain &= everywhere(op.equal(found.power, plain))
+        if has_rate:
+            self.agree(found.power * factor.exponent)
+            rate = op.scale(weight * found.moves, found.coefficient**factor.exponent * factor.rate)
+            self.rate[side] += self.layout.sums(found.place, rate, axes)
+        if factor.floor is not None:
+            if not everywhere(found.power >= 0):
+                raise NoClosedForm(f"the upper end of {draw.name} falls as its unknown rises")
+            if not everywhere(
+                found.moves + op.equal(weight, 0) + (factor.floor <= found.coefficient)
+            ):
+                raise Impossible(draw.name)
+            least = (factor.floor / found.coefficient) ** (1 / found.power)
+            self._raise_floor(found.place, op.where(weight * found.moves, least, 0), axes)
+
+    @staticmethod
+    def _fits(complement: Expression, coefficient: Expression, factor: Factor, rate: bool) -> bool:
+        mirrored = not compact(complement).equals(0)
+        return everywhere(coefficient >= 0) and not (
+            mirrored and (rate or factor.floor is not None)
+        )
+
+    def _raise_floor(self, place: Expression, least: Expression, axes: Axes) -> None:
+        np.maximum.at(self.floor, whole(place, axes), least.array(axes).ravel())
+
+    def agree(self, exponents: Expression) -> None:
+        """All that is in an exponential must be one power of the unknowns."""
+        for exponent in np.unique(compact(exponents).detail).round(12):
+            if exponent and self.exponent is None:
+                self.exponent = float(exponent)
+            if exponent and exponent != self.exponent:
+                names = listed(unknown.name for unknown in self.layout.unknowns)
+                raise NoClosedForm(
+                    f"the prior and the likelihood of {names} are not of one family "
+                    "(a Gamma goes with a rate or a precision, an InverseGamma with a scale "
+                    "or a variance)"
+                )
+
+    def part(self, unknown: Unknown, words: Sequence[tuple[str, str]]) -> OneUnknown:
+        def own(flat: Array) -> Array:
+            return self.layout.part(flat, unknown)
+
+        power, complement, rate = (
+            (own(x[PRIOR]), own(x[DATA])) for x in (self.power, self.complement, self.rate)
+        )
+        lower, upper = (
+            x.array(unknown.axes) for x in (unknown.support.lower, unknown.support.upper)
+        )
+        said = words[0] if len(set(words)) == 1 and self.is_plain else _PLAIN_WORDS
+        has_complement, has_floor = np.any(complement), np.any(own(self.floor))
+        first = (power[PRIOR] + 1, power[DATA])
+        kind = unknown.support.kind if np.all(lower >= 0) else None
+        is_power = not (has_complement or has_floor)
+        if self.exponent:
+            if kind == "real" and is_power:
+                return self._gamma(unknown, first, rate, said, self.exponent)
+        elif kind == "simplex" and is_power:
+            return DirichletPart(unknown, first, complement, said)
+        elif kind == "real" and np.all(upper <= 1) and not has_floor:
+            return BetaPart(unknown, first, (complement[PRIOR] + 1, complement[DATA]), said)
+        elif kind == "real" and not has_complement:
+            if np.any(own(self.floor) > upper):
+                raise NoClosedForm(f"the data need a greater {unknown.name} than the story allows")
+            shape = (-first[PRIOR], -first[DATA])
+            return ParetoPart(unknown, shape, (lower, own(self.floor)), said)
+        if kind is None:
+            raise NoClosedForm(f"the story lets {unknown.name} be negative")
+        raise NoClosedForm(f"the prior and the likelihood of {unknown.name} are not of one family")
+
+    def _gamma(
+        self,
+        unknown: Unknown,
+        first: tuple[Array, Array],
+        rate: tuple[Array, Array],
+        words: tuple[str, str],
+        exponent: float,
+    ) -> GammaPart:
+        latent, others = (self.layout.part(x, unknown) for x in (self.latent_volume, self.volume))
+        shape = (first[PRIOR] / exponent, (first[DATA] + latent + others) / exponent)
+        slope = first[PRIOR] - 1 + first[DATA] + latent
+        return GammaPart(unknown, shape, rate, words, exponent, slope)

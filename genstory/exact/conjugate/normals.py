@@ -1,0 +1,261 @@
+"""Normal draws whose means are linear in the unknowns: means and regressions.
+
+Each prior and each observation is one weighted equation. A spread may be unknown if it scales
+all the equations of a coefficient alike, as in Normal–InverseGamma or with flat priors.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Array, Axes, ordered, shape_of, size_of
+from genstory.algebra.expression import Expression, constant, postorder, symbols_in
+from genstory.algebra.linear import affine
+from genstory.errors import listed
+from genstory.exact.conjugate.monomials import Monomial, compact, monomial, scaled_matrix
+from genstory.exact.conjugate.natural_parameters import DATA, Tally, names_in, refuse_degenerate
+from genstory.exact.conjugate.scalars import GammaPart
+from genstory.exact.conjugate.squares import MOST_COUPLED, Rows, Squares, least_squares
+from genstory.exact.forms.conditionals import Part
+from genstory.exact.forms.derivation import Step, added
+from genstory.exact.forms.layout import Layout, NoClosedForm, Values, everywhere, row_slices, whole
+from genstory.exact.forms.marginals import PINNED, Marginal, marginal, shown
+from genstory.library.families.formulas import LOG_ROOT_TWO_PI
+from genstory.model.bound import Draw, Unknown
+
+_MOST_DENSE = 64  # coefficients, beyond which a design with indexes is kept sparse
+UNSEEN = -2
+
+
+def variance_of(draw: Draw, spreads: Layout) -> Monomial:
+    """The variance, or the covariance matrix, as a constant times a power of one unknown."""
+    law = draw.law
+    spread = law.arguments["cov" if law.event_axes else "sigma"]
+    found = monomial(spread, spreads)
+    if found and law.axis and law.event_axes:
+        found = scaled_matrix(found, (law.axis, law.axis.twin(law.axis.copy + 1)))
+    elif found:
+        found = found.raised(2) if everywhere(found.coefficient >= 0) else None
+    if found is None or not compact(found.complement).equals(0):
+        raise NoClosedForm(
+            f"the variance of {draw.name} is not a multiple of one power of {names_in(spread)}"
+        )
+    return found
+
+
+def _equations(draw: Draw, layout: Layout, variance: Monomial, is_sparse: bool) -> Rows:
+    law, axes = draw.law, ordered(draw.axes, draw.law.event_axes)
+    if law.family.name == "LogNormal" and not draw.is_observed:
+        raise NoClosedForm(f"the LogNormal prior of {draw.name} is not conjugate")
+    value = op.log(draw.value) if law.family.name == "LogNormal" else draw.value
+    error, weight = law.arguments["mu"] - value, op.sqrt(draw.counted)
+    if law.axis and law.event_axes:
+        pair = (law.axis, law.axis.twin(law.axis.copy + 1))
+        error = error + constant(np.zeros(law.axis.size), pair[:1])
+        error = op.times_vector(
+            op.inverse(op.cholesky(variance.coefficient, pair), pair), error, pair
+        )
+    else:
+        refuse_degenerate(draw, variance.coefficient, draw.counted)
+        weight = op.scale(weight, 1 / op.sqrt(variance.coefficient))
+    form = affine(error * weight, layout.symbols)
+    if form is None or not form.has_constant_design:
+        mean = law.arguments["mu"]
+        raise NoClosedForm(f"the mean of {draw.name} is not linear in {names_in(mean)}")
+    design = (form.design if is_sparse else form.dense)(axes, layout.symbols)
+    owner = compact(op.where(variance.power, variance.place, -1))
+    target = -form.offset.array(axes).ravel()
+    return Rows(design, target, whole(owner, axes if owner.axes else ()))
+
+
+def _pins(layout: Layout) -> Array:
+    """Each coefficient's pinned value, or NaN."""
+    parts = (
+        np.full(size_of(u.axes), np.nan) if u.pins is None else u.pins.ravel()
+        for u in layout.unknowns
+    )
+    return np.concatenate([np.zeros(0), *parts])
+
+
+def _is_sparse(draws: Sequence[Draw], layout: Layout) -> bool:
+    means = [draw.law.arguments["mu"] for draw in draws]
+    indexed = any(
+        (x.operation == "take" and any(axis.kind == ROW for axis in x.axes))
+        or (x.operation == "symbol" and any(axis.kind == ROW for axis in x.axes))
+        for x in postorder(means)
+    )
+    summed = any(x.operation in ("contract", "sum") for x in postorder(means))
+    return layout.size > (MOST_COUPLED if summed and not indexed else _MOST_DENSE)
+
+
+def _claim(owners: Array, rows: Rows, names: str) -> None:
+    """Give each coefficient the one unknown spread that scales its equations."""
+    if len(rows.owner) == 1:
+        columns = np.flatnonzero(abs(rows.design).sum(axis=0))
+        claimed = rows.owner[0]
+    else:
+        which, columns = rows.design.nonzero()
+        claimed = rows.owner[which]
+    owners[columns] = np.where(owners[columns] == UNSEEN, claimed, owners[columns])
+    if np.any(owners[columns] != claimed):
+        raise NoClosedForm(
+            f"the priors and the noise are not scaled alike by {names} (a mean's Normal prior is "
+            "conjugate when its variance is a multiple of the noise's)"
+        )
+
+
+def fit_normals(draws: Sequence[Draw], layout: Layout, tally: Tally) -> "Coefficients":
+    """Solve for the coefficients, and add to the tally what is left for the spreads."""
+    spreads, pins, is_sparse = tally.layout, _pins(layout), _is_sparse(draws, layout)
+    free, names = np.isnan(pins), listed(u.name for u in spreads.unknowns)
+    owners = np.full(int(free.sum()), UNSEEN)
+    shares = np.zeros((2, 2, len(owners)))  # of the priors and the data: diag(XᵀX) and Xᵀy
+    passes = iter((True, False))
+
+    def rows() -> Iterator[Rows]:
+        is_first = next(passes)
+        for draw in draws:
+            for some in row_slices(draw, 4 if is_sparse else max(layout.size // 2, 1)):
+                variance = variance_of(some, spreads)
+                design, target, owner = _equations(some, layout, variance, is_sparse)
+                if not free.all():
+                    design, target = design[:, free], target - design @ np.nan_to_num(pins)
+                if is_first:
+                    _claim(owners, Rows(design, target, owner), names)
+                    _count(tally, some, variance)
+                    if len(owners) == 1:
+                        column = design[:, 0]
+                        shares[int(draw.is_observed), :, 0] += column @ column, column @ target
+                yield Rows(design, target, owner)
+
+    squares = least_squares(rows, owners, spreads.size, is_sparse)
+    tally.rate[DATA] += squares.residual[:-1] / 2
+    latent = layout.flat({u.symbol: constant(u.is_latent) for u in layout.unknowns})[free] > 0
+    for volume, chosen in ((tally.latent_volume, latent), (tally.volume, ~latent)):
+        counts = np.bincount(owners[chosen & (owners >= 0)], minlength=spreads.size)
+        volume -= counts * (tally.exponent or 0) / 2
+    return Coefficients(layout, pins, squares, np.maximum(owners, -1), shares)
+
+
+def _count(tally: Tally, draw: Draw, variance: Monomial) -> None:
+    tally.agree(-variance.power)
+    amount, axes = -0.5 * variance.power * draw.counted, ordered(draw.axes, draw.law.event_axes)
+    tally.power[DATA] += tally.layout.sums(variance.place, amount, axes)
+
+
+def student(spreads: Sequence[GammaPart], mean: Array, variance: Array, owner: Array) -> Marginal:
+    """The law of mean + √variance × a Normal whose precision is the owner's."""
+    if np.all(owner < 0):
+        return marginal("Normal", mean, np.maximum(np.sqrt(variance), PINNED))
+    layout = Layout(tuple(part.unknown for part in spreads))
+    shapes = layout.flat({p.unknown.symbol: constant(p.a, p.unknown.axes) for p in spreads})
+    rates = layout.flat({p.unknown.symbol: constant(p.b, p.unknown.axes) for p in spreads})
+    a, b = shapes[np.maximum(owner, 0)], rates[np.maximum(owner, 0)]
+    scale = np.sqrt(variance * np.where(owner < 0, 1.0, b / a))
+    return marginal("StudentT", np.where(owner < 0, np.inf, 2 * a), mean, np.maximum(scale, PINNED))
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients(Part):
+    """Normal given the spreads. Arrays are over the coefficients that are not pinned."""
+
+    layout: Layout
+    pins: Array
+    squares: Squares
+    owners: Array
+    shares: Array
+    spreads: tuple[GammaPart, ...] = ()
+
+    def given(self, spreads: Sequence[Part]) -> "Coefficients":
+        return replace(self, spreads=tuple(p for p in spreads if isinstance(p, GammaPart)))
+
+    @cached_property
+    def spread_layout(self) -> Layout:
+        return Layout(tuple(part.unknown for part in self.spreads))
+
+    def _values(self, free: Array, batch: Axes = ()) -> Values:
+        flat = np.broadcast_to(self.pins, (*shape_of(batch), len(self.pins))).copy()
+        flat[..., np.isnan(self.pins)] = free
+        return self.layout.values(flat, batch)
+
+    def _sds(self, values: Values, batch: Axes = ()) -> Array:
+        exponent = self.spreads[0].exponent if self.spreads else 1.0
+        sds = self.spread_layout.flat(values, batch) ** (-exponent / 2)
+        return np.concatenate([sds, np.ones((*shape_of(batch), 1))], axis=-1)[..., self.owners]
+
+    def mode(self) -> Values:
+        return self._values(np.where(self.squares.in_ridge, np.nan, self.squares.mean))
+
+    def is_proper(self) -> bool:
+        return not self.squares.in_ridge.any()
+
+    def marginals(self) -> dict[Unknown, Marginal]:
+        laws = {u: self.law_of(u.symbol, u.axes) for u in self.layout.unknowns}
+        return {unknown: law for unknown, law in laws.items() if law}
+
+    def draw(self, batch: Axes, rng: np.random.Generator, given: Values) -> Values:
+        white = rng.standard_normal((len(self.owners), size_of(batch)))
+        noise = (self.squares.root @ white).T.reshape(*shape_of(batch), -1)
+        return self._values(self.squares.mean + self._sds(given, batch) * noise, batch)
+
+    def probe(self, step: float) -> Values:
+        centre = {x: v for part in self.spreads for x, v in part.probe(0).items()}
+        move = self.squares.root @ (step * np.cos(np.arange(len(self.owners))))
+        return self._values(self.squares.mean + self._sds(centre) * move)
+
+    def log_density(self, values: Values) -> float:
+        sds = self._sds(values)
+        gap = self.layout.flat(values)[np.isnan(self.pins)] - self.squares.mean
+        white = self.squares.whitener @ (gap / sds)
+        front = self.squares.log_determinant - np.sum(np.log(sds) + LOG_ROOT_TWO_PI)
+        return float(front - 0.5 * white @ white)
+
+    def projected(self, x: Expression, axes: Axes) -> tuple[Array, Array, Array] | None:
+        """Of a linear function: its mean, its variance for a spread of 1, and its owner."""
+        form = affine(x, self.layout.symbols)
+        if form is None or not form.has_constant_design or not form.offset.is_constant:
+            return None
+        design = form.design(axes, self.layout.symbols)
+        mean = form.offset.array(axes).ravel() + design @ np.nan_to_num(self.pins)
+        design = design[:, np.isnan(self.pins)]
+        which, columns = design.nonzero()
+        owner = np.full(len(mean), UNSEEN)
+        owner[which] = self.owners[columns]
+        if np.any(owner[which] != self.owners[columns]):
+            return None
+        spread = design @ self.squares.root
+        squares = spread.multiply(spread) if sparse.issparse(spread) else spread * spread
+        found = (mean + design @ self.squares.mean, squares.sum(axis=1), owner)
+        centre, variance, owner = (np.reshape(array, shape_of(axes)) for array in found)
+        return centre, variance, owner
+
+    def law_of(self, x: Expression, axes: Axes) -> Marginal | None:
+        if x.operation == "exp":
+            inner = self.law_of(x.arguments[0], axes)
+            return (
+                replace(inner, family="LogNormal") if inner and inner.family == "Normal" else None
+            )
+        found = self.projected(x, axes) if symbols_in(x) else None
+        return found and student(self.spreads, *found)
+
+    def steps(self) -> list[Step]:
+        squares = self.squares
+        if len(self.owners) == 1:
+            weights, moments = self.shares[:, :, 0].T
+            weighted = f"({shown(moments[0])} + {shown(moments[1])})/{shown(weights.sum())}"
+            return [
+                added("κ" if self.spreads else "Λ", weights[0], weights[1], "from the data"),
+                Step("m", weighted, "", squares.mean[0]),
+            ]
+        corner = squares.whitener[:, :7]  # more than is shown
+        precision = corner.T @ corner
+        precision = precision.toarray() if sparse.issparse(precision) else precision
+        precision = np.where(abs(precision) > 1e-13 * abs(precision).max(initial=0), precision, 0)
+        return [
+            Step("Λ", "Λ₀ + XᵀWX", "", precision),
+            Step("m", "Λ⁻¹(Λ₀m₀ + XᵀWy)", "", squares.mean),
+        ]

@@ -1,0 +1,1 @@
+"""What a closed form is made of."""

@@ -1,0 +1,41 @@
+"""The posterior of a story whose unknowns are all discrete, in the form of the other laws."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from genstory.algebra.axes import Array
+from genstory.exact.forms.marginals import Batch
+from genstory.model.bound import BoundModel
+
+if TYPE_CHECKING:
+    from genstory.exact.grid.finite import Finite
+
+
+@dataclass(frozen=True, eq=False)
+class Masses:
+    """A frozen discrete distribution for each element of a name."""
+
+    laws: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.laws.shape)
+
+    def element(self, index: Any) -> "Masses":
+        return Masses(self.laws[(*index, ...)])
+
+    def frozen(self) -> Any:
+        if not self.shape:
+            return self.laws.item()
+        return Batch(self.element((k,)).frozen() for k in range(len(self.laws)))
+
+    def __str__(self) -> str:
+        return "a probability table"
+
+
+def enumerated(model: BoundModel) -> "Finite | None":
+    if not model.unknowns or not all(unknown.is_discrete for unknown in model.unknowns):
+        return None
+    from genstory.exact.grid.finite import finite_posterior  # it imports scipy.stats
+
+    return finite_posterior(model)

@@ -1,0 +1,1 @@
+"""What kind of maximum a search has reached."""

@@ -1,0 +1,75 @@
+"""The sines and cosines in a curve, whose frequencies have a peak for every extra turn."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import Array
+from genstory.algebra.expression import Expression, postorder
+from genstory.plan.density.coordinates import Coordinates
+
+_MOST_TUNINGS = 2_000
+
+
+class Wave:
+    """`places` are the coordinates that may be its frequency or its period."""
+
+    def __init__(self, coordinates: Coordinates, phase: Expression, places: Array) -> None:
+        self._coordinates, self._phase, self._places = coordinates, phase, places
+
+    def _phases(self, point: Array) -> Array:
+        return np.ravel(op.substitute(self._phase, self._coordinates.at(point)).detail)
+
+    def _scaled(self, point: Array, place: int, factor: float) -> Array:
+        result, is_logged = point.copy(), self._coordinates.is_curved[place]
+        result[place] = point[place] + np.log(factor) if is_logged else point[place] * factor
+        return result
+
+    def _faster(self, point: Array, ratios: Array) -> Iterator[Array]:
+        """Points at which the wave is so many times as fast; none if no parameter does that."""
+        span = np.ptp(self._phases(point))
+        for place in self._places:
+            doubled = np.ptp(self._phases(self._scaled(point, place, 2.0)))
+            for power in (1, -1):
+                if span > 0 and np.isclose(doubled / span, 2.0**power, rtol=1e-3):
+                    yield from (self._scaled(point, place, ratio**power) for ratio in ratios)
+                    return
+
+    def unwound(self, point: Array) -> Array:
+        """The same wave without whole turns in its offset, which would only cost digits."""
+        for place in self._places:
+            offsets = self._phases(self._scaled(point, place, 2.0)) - self._phases(point)
+            turns = offsets.mean() / (2 * np.pi)
+            if np.ptp(offsets) < 1e-6 * abs(turns) < np.inf:
+                whole = np.trunc(turns) if self._coordinates.is_curved[place] else np.round(turns)
+                return self._scaled(point, place, 1 - whole / turns)
+        return point
+
+    def is_resolved(self, point: Array) -> bool:
+        """Whether the phases are small enough for their sines to be more than rounding."""
+        return bool(np.all(np.abs(self._phases(point)) < 1e8))
+
+    def stride(self, point: Array) -> float:
+        """The least change of phase from one data value to another."""
+        gaps = np.diff(np.unique(self._phases(point)))
+        return float(np.nan_to_num(gaps.min())) if gaps.size else 0.0
+
+    def tunings(self, point: Array) -> Iterator[Array]:
+        """Every frequency that the data can show, a quarter of a turn over their span apart."""
+        phases = np.unique(self._phases(point))
+        spans = np.pi / 2 * np.arange(1, min(2 * len(phases), _MOST_TUNINGS))
+        return self._faster(point, spans / np.ptp(phases))
+
+    def aliases(self, point: Array) -> Iterator[Array]:
+        """Evenly spaced data cannot tell a wave from a slower one, which may run backwards."""
+        stride = self.stride(point)
+        ratio = abs((stride + np.pi) % (2 * np.pi) - np.pi) / stride if stride > np.pi else 0.0
+        found = self._faster(point, np.array([ratio, -ratio] if ratio else []))
+        return (alias for alias in found if np.isfinite(alias).all())
+
+
+def waves_in(coordinates: Coordinates, mean: Expression, places: Array) -> list[Wave]:
+    nodes = (x for x in postorder([mean]) if x.operation in ("sin", "cos") and x.axes)
+    phases = dict.fromkeys(x.arguments[0] for x in nodes)
+    return [Wave(coordinates, phase, places) for phase in phases]

@@ -1,0 +1,147 @@
+"""Parameters along which the likelihood moves in steps: whole numbers, labels and thresholds."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from genstory.algebra.axes import Array, shape_of, size_of
+from genstory.algebra.expression import constant, postorder
+from genstory.algebra.ranges import value_range
+from genstory.model.bound import BoundModel, Unknown
+from genstory.plan.density.coordinates import within_reach
+from genstory.plan.discrete.states import states_of
+from genstory.plan.modes import Values
+
+type State = tuple[float, ...]  # a value for each element of each such parameter
+type Height = Callable[[State], float]
+
+ON_A_STEP, TIED, RISING, FALLING = range(4)
+_EVERY_STATE_UP_TO = 300
+_GRID = 48
+_WIDER = 30
+_TIE = 1e-7
+
+
+def _thresholds(block: BoundModel, unknown: Unknown) -> Array | None:
+    """For a number that is only compared with data: both ends of each stretch between them."""
+    roots = [x for draw in block.draws for x in draw.inputs()]
+    uses = [x for x in postorder([*roots, block.penalty]) if unknown.symbol in x.arguments]
+    compared = all(
+        x.operation in ("less", "less_equal") and any(p.is_constant for p in x.arguments)
+        for x in uses
+    )
+    if unknown.axes or not uses or not compared or unknown.symbol in roots:
+        return None
+    data = np.concatenate([np.ravel(p.detail) for x in uses for p in x.arguments if p.is_constant])
+    low, high = block.ranges[unknown.symbol]
+    knots = np.unique(
+        np.clip([*data, *(end for end in (low, high) if np.isfinite(end))], low, high)
+    )
+    nudge = 1e-9 * np.diff(knots)
+    inner = np.sort(np.concatenate([knots[:-1] + nudge, knots[1:] - nudge]))
+    return inner if inner.size else None
+
+
+def stepping(block: BoundModel) -> dict[Unknown, Array]:
+    """The parameters along which the likelihood moves in steps, with the values to try."""
+    reached = within_reach(block)
+    found = {
+        u: states_of(reached, u) if u.is_discrete else _thresholds(block, u)
+        for u in reached.parameters
+    }
+    return {
+        unknown: np.asarray(states, dtype=float)
+        for unknown, states in found.items()
+        if states is not None
+    }
+
+
+class StateSearch:
+    """`height_at` gives the maximum over the other parameters; `heights` keeps each one."""
+
+    def __init__(self, block: BoundModel, height_at: Callable[[Values], float]) -> None:
+        self._options, self._height_at = stepping(block), height_at
+        self._owners = [u for u in self._options for _ in range(size_of(u.axes))]
+        self._lists = [self._options[unknown] for unknown in self._owners]
+        self.heights: dict[State, float] = {}
+
+    def values(self, state: State) -> Values:
+        symbols = [unknown.symbol for unknown in self._options]
+        parts = np.split(np.array(state), np.cumsum([size_of(x.axes) for x in symbols]))
+        pairs = zip(symbols, parts, strict=False)
+        return {x: constant(part.reshape(shape_of(x.axes)), x.axes) for x, part in pairs}
+
+    def _height(self, state: State) -> float:
+        if state not in self.heights:
+            self.heights[state] = self._height_at(self.values(state))
+        return self.heights[state]
+
+    def best(self) -> State:
+        state = _best_state(self._lists, self._height) if self._lists else ()
+        for place, (unknown, states) in enumerate(zip(self._owners, self._lists, strict=True)):
+            # The states of an endless support are a window: widen it before giving up.
+            if state[place] == states[-1] and _is_endless(unknown)[1]:
+                self._lists[place] = np.arange(states[0], states[0] + _WIDER * len(states))
+                state = _sweeps(self._lists, state, self._height)
+        return state
+
+    def statuses(self, state: State) -> Iterator[int]:
+        """Of each element of the best state, against its neighbours."""
+        for place, (unknown, states) in enumerate(zip(self._owners, self._lists, strict=True)):
+            at = int(np.searchsorted(states, state[place]))
+            for value in states[max(at - 1, 0) : at + 2].tolist():
+                self._height(_with(state, place, value))
+            level = self._height(state) - _TIE
+            best = {other[place] for other, height in self.heights.items() if height >= level}
+            below, above = _is_endless(unknown)
+            if above and states[-1] in best and states[0] not in best:
+                yield RISING
+            elif below and states[0] in best and states[-1] not in best:
+                yield FALLING
+            else:
+                yield TIED if len(best) > 1 else ON_A_STEP
+
+
+def _is_endless(unknown: Unknown) -> tuple[bool, bool]:
+    """Whether its whole numbers go on for ever, below and above."""
+    low, high = value_range(unknown.support.lower)[0], value_range(unknown.support.upper)[1]
+    return unknown.is_discrete and low == -np.inf, unknown.is_discrete and high == np.inf
+
+
+def _with(state: State, place: int, value: float) -> State:
+    return (*state[:place], value, *state[place + 1 :])
+
+
+def _best_state(lists: list[Array], height: Height) -> State:
+    if prod(map(len, lists)) <= _EVERY_STATE_UP_TO:
+        every: Iterable[State] = product(*(states.tolist() for states in lists))
+        return max(every, key=height)
+    shares = (np.arange(len(lists)) + 1) / (len(lists) + 1)
+    starts = [
+        tuple(float(s[int(share * len(s))]) for s, share in zip(lists, way, strict=True))
+        for way in (shares, shares[::-1])
+    ]
+    return max((_sweeps(lists, start, height) for start in dict.fromkeys(starts)), key=height)
+
+
+def _sweeps(lists: list[Array], state: State, height: Height) -> State:
+    """Improve one element at a time, until none can be."""
+    before: State | None = None
+    while before != state:
+        before = state
+        for place, states in enumerate(lists):
+            line = [_with(state, place, value) for value in states.tolist()]
+            state = max((state, _best_on_line(line, height)), key=height)
+    return state
+
+
+def _best_on_line(line: list[State], height: Height, keep: int = 3) -> State:
+    """Every state if they are few; else a grid, closed in on around its best points."""
+    if len(line) <= (_EVERY_STATE_UP_TO if keep > 1 else _GRID // 3):
+        return max(line, key=height)
+    grid = np.linspace(0, len(line) - 1, _GRID if keep > 1 else _GRID // 4).astype(int)
+    best = sorted(range(len(grid)), key=lambda k: -height(line[grid[k]]))[:keep]
+    around = (line[grid[max(k - 1, 0)] : grid[min(k + 1, len(grid) - 1)] + 1] for k in best)
+    return max((_best_on_line(part, height, 1) for part in around), key=height)

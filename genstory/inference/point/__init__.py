@@ -1,0 +1,1 @@
+"""The MLE and the MAP."""

@@ -1,0 +1,169 @@
+"""The MLE and the MAP of a whole model, block by block."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Array, shape_of, size_of, without
+from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
+from genstory.errors import Notice, listed
+from genstory.inference.point.explanations import element_names, status_notices
+from genstory.inference.point.likelihood import fixed_part
+from genstory.inference.point.profile import profiler
+from genstory.inference.point.regularisation import regularisation
+from genstory.inference.point.solution import Kind, Solution, relevant_blocks, solve_block
+from genstory.inference.point.statuses import Elements, Joint
+from genstory.model.bound import BoundModel, Quantity, Unknown
+from genstory.model.labelling import labelled, read_values
+from genstory.names import Named
+from genstory.plan.density.missing import with_missing_latents
+from genstory.plan.modes import Intractable, Marginal
+from genstory.results import STATUSES, Estimate
+
+
+def estimate(
+    bound: BoundModel,
+    kind: Kind,
+    start: Mapping[str, Any] | None = None,
+    fast: bool = True,
+    *,
+    through_pymc: bool = True,
+    errors: bool = True,
+) -> Estimate:
+    """Loops over many data sets may skip `pm.find_MAP` and the standard errors."""
+    given, model = read_values(bound, start or {}, "start"), with_missing_latents(bound)
+    filled = model.filled
+    solutions, unsolved, notices = list[Solution](), set[Expression](), list[Notice]()
+    for block in relevant_blocks(model, kind):
+        own = {u.symbol: given[u.symbol] for u in block.parameters if u.symbol in given}
+        try:
+            solutions.append(solve_block(block, kind, own, fast, through_pymc and kind == "map"))
+        except Intractable as reason:
+            names = tuple(unknown.name for unknown in block.parameters)
+            unsolved |= {unknown.symbol for unknown in block.unknowns}
+            why = str(reason).rstrip(".")
+            message = f"There is no {kind.upper()} of {listed(names)}: {why}. Use the posterior."
+            notices.append(Notice("intractable", message, names))
+    joint = Joint(filled, solutions, frozenset(unsolved))
+    latents, owners = {u.symbol for u in filled.latents}, {u.name: u for u in filled.unknowns}
+    reported = filled.reported
+    shown = [q for q in reported if not latents & set(symbols_in(q.value))]
+    found = {q: joint.elements(q, owners.get(q.name), errors) for q in shown}
+    own_parts = {
+        q: e
+        for q, e in found.items()
+        if q.name in owners or any(u.is_hidden for u in filled.unknowns_in([q.value]))
+    }
+    searched = {q: e for q, e in own_parts.items() if not unsolved & set(symbols_in(q.value))}
+    notices += status_notices(filled, kind, searched, solutions)
+    for solution in (s for s in solutions if not s.verdict.has_failed):
+        notices += solution.problem.plan.cautions(solution.verdict.point)
+    if kind == "map" and errors:
+        notices += _regularisation(
+            filled, {owners[q.name]: found[q] for q in found if q.name in owners}
+        )
+
+    def named(part: Callable[[Elements], Array]) -> Named[Any]:
+        return Named((q.name, _shaped(filled, q, part(own))) for q, own in found.items())
+
+    return Estimate(
+        kind,
+        named(lambda own: own.values),
+        named(lambda own: own.errors),
+        named(lambda own: np.array(STATUSES)[own.statuses]),
+        np.nan if unsolved else fixed_part(filled) + sum(map(_log_likelihood, solutions)),
+        sum(map(_parameter_count, solutions)),
+        _rows(filled),
+        _covariance(filled, own_parts) if errors else None,
+        Named(_latent_modes(joint, [q for q in reported if q not in found])),
+        tuple(dict.fromkeys(method for s in solutions for method in s.problem.plan.methods)),
+        (*model.notices, *notices),
+        profiler(bound, kind, fast, given),
+    )
+
+
+def _regularisation(model: BoundModel, found: Mapping[Unknown, Elements]) -> Iterator[Notice]:
+    values = {
+        u.symbol: constant(own.values.reshape(shape_of(u.axes)), u.axes) for u, own in found.items()
+    }
+    return regularisation(model, values, {u.symbol: own.errors for u, own in found.items()})
+
+
+def _shaped(model: BoundModel, quantity: Quantity, flat: Array) -> Any:
+    if not quantity.axes:
+        return flat.item()
+    array = flat.reshape(shape_of(quantity.axes)).copy()
+    array.flags.writeable = False
+    return labelled(model, array, quantity.axes, quantity.name)
+
+
+def _log_likelihood(solution: Solution) -> float:
+    verdict, problem = solution.verdict, solution.problem
+    if verdict.has_failed:
+        return np.nan
+    if problem.term.equals(0):
+        return np.inf if verdict.is_unbounded else verdict.value
+    return problem.plan.objective(ZERO).value(verdict.point)
+
+
+def _parameter_count(solution: Solution) -> int:
+    """The free numbers in the likelihood, less those that a ridge or a lasso takes away."""
+    verdict, model = solution.verdict, solution.problem.plan.model
+    coordinates = solution.problem.plan.coordinates
+    draws = (
+        d for d in model.draws if d.is_observed or d.symbol in {u.symbol for u in model.latents}
+    )
+    used = model.unknowns_in([x for draw in draws for x in draw.inputs()])
+    sizes = (
+        size_of(free.axes)
+        for u, free in zip(coordinates.unknowns, coordinates.symbols, strict=True)
+        if u in used
+    )
+    ridges = solution.problem.frame.null.shape[1] if verdict.road else verdict.open.shape[1]
+    zeros = int(np.sum(verdict.kinked & (verdict.point == 0)))
+    return int(sum(sizes) + sum(size_of(x.axes) for x in solution.steps) - ridges - zeros)
+
+
+def _rows(model: BoundModel) -> float:
+    """The number of rows that count, over all samples."""
+    by_sample: dict[object, float] = {}
+    for draw in model.observed:
+        rows = tuple(axis for axis in draw.axes if axis.kind == ROW) or draw.axes
+        count = float(op.total(op.largest(draw.counted, without(draw.axes, rows)), rows).detail)
+        by_sample[rows or draw] = max(by_sample.get(rows or draw, 0.0), count)
+    return sum(by_sample.values())
+
+
+def _covariance(model: BoundModel, found: Mapping[Quantity, Elements]) -> Any:
+    import pandas as pd
+
+    names = [name for quantity in found for name in element_names(model, quantity)]
+    width = max((own.spread.shape[1] for own in found.values()), default=1)
+    spread = np.vstack(
+        [
+            np.zeros((0, width)),
+            *(np.broadcast_to(e.spread, (len(e.spread), width)) for e in found.values()),
+        ]
+    )
+    return pd.DataFrame(spread @ spread.T, index=names, columns=names)
+
+
+def _latent_modes(joint: Joint, quantities: list[Quantity]) -> Iterator[tuple[str, Any]]:
+    modes: dict[Expression, Expression] = {}
+    for solution in joint.solutions if quantities else ():
+        plan, point = solution.problem.plan, solution.verdict.point
+        if not solution.verdict.has_failed:
+            own = {**plan.coordinates.values, **plan.latent_values}
+            found = plan.likelihood.modes(point) if isinstance(plan.likelihood, Marginal) else {}
+            here = op.substitute_all(list(own.values()), {**plan.coordinates.at(point), **found})
+            modes |= {**solution.steps, **dict(zip(own, here, strict=True)), **found}
+    for quantity in quantities:
+        value = op.substitute(quantity.value, modes)
+        flat = (
+            value.array(quantity.axes).ravel()
+            if value.is_constant
+            else np.full(size_of(quantity.axes), np.nan)
+        )
+        yield quantity.name, _shaped(joint.model, quantity, flat)

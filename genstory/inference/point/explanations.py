@@ -1,0 +1,127 @@
+"""For each status other than `ok`: what happened, and what to do."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from genstory.algebra.axes import Array
+from genstory.algebra.expression import symbols_in
+from genstory.errors import Notice, counted, listed
+from genstory.inference.point import statuses as status
+from genstory.inference.point.solution import Kind, Solution
+from genstory.inference.point.statuses import Elements
+from genstory.model.bound import BoundModel, Quantity
+from genstory.results import STATUSES, Estimate
+
+_MESSAGES = {
+    status.BOUNDARY: "The {answer} of {names} is on an edge, at a kink or on a discrete value"
+    "{shown}, so it has no standard error. Use its profile interval or the posterior.",
+    status.NOT_UNIQUE: "There is no one {answer} of {names}: many values fit equally well, so the "
+    "data cannot tell them apart. Drop or pin one of them, or use the posterior with a prior.",
+    status.DIVERGES: "There is no finite {answer} of {names}: the fit keeps improving towards "
+    "infinity{cause}. A prior gives a finite MAP and a proper posterior.",
+    status.UNDEFINED: "There is no {answer} of {names}: it is not in {objective}.",
+    status.FAILED: "The search for the {answer} of {names} ended at no maximum. Pass start= with "
+    "plausible values, add priors, or check that the story can produce these data.",
+}
+_UNBOUNDED = {
+    status.BOUNDARY: "The {answer} of {names} is on an edge{shown} where the density grows without "
+    "bound, so it has no standard error. Use the posterior, or a prior that keeps away from that "
+    "edge.",
+    status.FAILED: "There is no {answer} of {names}: the density grows without bound as a prior's "
+    "spread shrinks to zero. Use the posterior, or end that prior's line with latent.",
+}
+_FLAT_TOP = (
+    "The peak is flat along {names}, so the {answer} has no standard error there and few exact "
+    "digits. Use its profile interval or the posterior."
+)
+_LOWER_PEAK = (
+    "The {answer} of {names} is the highest of several peaks that were found; the next is lower by "
+    "{drop:.2g} on the log scale. If you expect another, pass start= near it."
+)
+_EQUAL_PEAK = (
+    "The {answer} of {names} is one of several that fit equally well, as when two terms can swap. "
+    "Choose among them with a constraint, a prior or start=."
+)
+
+
+def element_names(model: BoundModel, quantity: Quantity) -> list[str]:
+    labels = product(*(model.coordinate(axis) for axis in quantity.axes))
+    return [f"{quantity.name}[{', '.join(map(str, at))}]" if at else quantity.name for at in labels]
+
+
+def status_notices(
+    model: BoundModel, kind: Kind, found: Mapping[Quantity, Elements], solutions: Sequence[Solution]
+) -> Iterator[Notice]:
+    """Takes the parameters, whose statuses explain those of the definitions."""
+    rows = sum(solution.verdict.separated_rows for solution in solutions)
+    unbounded = {
+        u.symbol for s in solutions if s.verdict.is_unbounded for u in s.problem.plan.model.unknowns
+    }
+    cause = f", because the predictors separate the outcomes (of {counted(rows, 'case')}) perfectly"
+    for code, message in _MESSAGES.items():
+        hit = {q: own.statuses == code for q, own in found.items() if np.any(own.statuses == code)}
+        if not hit:
+            continue
+        names = [
+            n
+            for q, mask in hit.items()
+            for n in ([q.name] if mask.all() else np.array(element_names(model, q))[mask])
+        ]
+        values = np.concatenate([found[quantity].values[mask] for quantity, mask in hit.items()])
+        without_bound = unbounded & set(symbols_in(*(q.value for q in hit)))
+        text = (_UNBOUNDED.get(code, message) if without_bound else message).format(
+            answer=kind.upper(),
+            names=listed(names),
+            shown=f" ({values[0]:.6g})" if np.all(values == values[0]) else "",
+            cause=cause if rows else "",
+            objective="the likelihood" if kind == "mle" else "the likelihood or any prior",
+        )
+        yield Notice(STATUSES[code], text, tuple(q.name for q in hit))
+    if rows and not any(np.any(own.statuses == status.DIVERGES) for own in found.values()):
+        # With more predictors than rows, no one coefficient need diverge, though some must.
+        opened = tuple(
+            q.name for q, own in found.items() if np.any(own.statuses == status.NOT_UNIQUE)
+        )
+        text = _MESSAGES[status.DIVERGES].format(
+            answer=kind.upper(), names=listed(opened), cause=cause
+        )
+        yield Notice("diverges", text, opened)
+    for solution in solutions:
+        yield from _about_the_peak(kind, solution)
+
+
+def _about_the_peak(kind: Kind, solution: Solution) -> Iterator[Notice]:
+    plan, verdict = solution.problem.plan, solution.verdict
+
+    def owners(marked: Array) -> tuple[str, ...]:
+        pairs = zip(plan.coordinates.unknowns, plan.coordinates.slices, strict=True)
+        return tuple(unknown.name for unknown, part in pairs if marked[part].any())
+
+    if solution.unbounded_elsewhere:
+        yield solution.unbounded_elsewhere
+    if verdict.has_failed or verdict.is_unbounded:
+        return
+    if names := owners(verdict.errorless):
+        yield Notice("flat_top", _FLAT_TOP.format(answer=kind.upper(), names=listed(names)), names)
+    if verdict.rival and plan.starts is None:  # a mixture's own notice says as much
+        errors, drop = np.linalg.norm(verdict.spread, axis=1), verdict.value - verdict.rival.value
+        names = owners(np.abs(verdict.rival.point - verdict.point) > 0.05 * errors)
+        message = _LOWER_PEAK if drop > 1e-3 else _EQUAL_PEAK
+        text = message.format(answer=kind.upper(), names=listed(names), drop=drop)
+        yield Notice("several_peaks", text, names)
+
+
+def joint_notices(mle: Estimate, mode: Estimate) -> list[Notice]:
+    """The notices of both answers, with one in place of each pair that says the same of each."""
+    twins = {replace(own, message=own.message.replace("MLE", "MAP", 1)): own for own in mle.notices}
+    shared = {twins[own] for own in mode.notices if own in twins}
+
+    def of_both(notice: Notice) -> Notice:
+        both = "MLE or MAP" if notice.message.startswith("There is no") else "MLE (and MAP)"
+        return replace(notice, message=notice.message.replace("MLE", both, 1))
+
+    first = [of_both(own) if own in shared else own for own in mle.notices]
+    return first + [own for own in mode.notices if own not in twins]

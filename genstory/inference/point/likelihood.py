@@ -1,0 +1,45 @@
+"""The log likelihood at given values of the parameters."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from genstory.algebra.expression import ZERO
+from genstory.errors import GenstoryError, listed
+from genstory.inference.point.solution import relevant_part
+from genstory.model.blocks import blocks, involved
+from genstory.model.bound import BoundModel
+from genstory.model.density import total_density
+from genstory.model.labelling import read_values
+from genstory.plan.density.missing import with_missing_latents
+from genstory.plan.modes import Intractable, mode_plan
+
+
+def fixed_part(model: BoundModel) -> float:
+    """The log density of a filled model's observed lines that have no unknown."""
+    fixed = (draw for draw in model.observed if not involved(model, draw))
+    return sum(float(total_density(draw, {}).detail) for draw in fixed)
+
+
+def log_likelihood(model: BoundModel, values: Mapping[str, Any]) -> float:
+    part, given = (
+        relevant_part(with_missing_latents(model).filled, "mle"),
+        read_values(model, values, "values"),
+    )
+    lacking = [unknown.name for unknown in part.parameters if unknown.symbol not in given]
+    if lacking:
+        raise GenstoryError(
+            f"values lacks {listed(lacking)}.", fix="Give every parameter of the likelihood."
+        )
+    given = {u.symbol: given[u.symbol] for u in part.parameters}
+    known = replace(part.substituted(given), unknowns=part.latents)
+    try:
+        parts = [mode_plan(block).objective(ZERO).value(np.zeros(0)) for block in blocks(known)]
+    except Intractable as reason:
+        raise GenstoryError(
+            f"the likelihood cannot be worked out: {reason}", fix="Use the posterior."
+        ) from None
+    total = fixed_part(known) + sum(parts)
+    return -np.inf if np.isnan(total) else total

@@ -1,0 +1,120 @@
+"""The maximum of one block, over its discrete parameters as well as its continuous ones."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import Array
+from genstory.algebra.expression import ZERO, Expression, constant
+from genstory.algebra.ranges import value_range
+from genstory.errors import DataError, Notice
+from genstory.inference.diagnosis.maximum import Problem, Verdict
+from genstory.inference.optimize.discrete_search import RISING, StateSearch
+from genstory.inference.point.search import maximise, rough_summits
+from genstory.model.blocks import blocks
+from genstory.model.bound import BoundModel, Support, Unknown
+from genstory.plan.modes import ModePlan, Values, mode_plan
+
+type Kind = Literal["mle", "map"]
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    problem: Problem
+    verdict: Verdict
+    unbounded_elsewhere: Notice | None
+    steps: Values  # the parameters that move in steps
+    step_statuses: dict[Expression, Array]
+    tried: tuple[tuple[float, Values], ...]  # the maximum at each of their states that was tried
+
+    @property
+    def symbols(self) -> set[Expression]:
+        return {*self.steps, *(unknown.symbol for unknown in self.problem.plan.model.unknowns)}
+
+
+def relevant_part(model: BoundModel, kind: Kind) -> BoundModel:
+    """The filled model without what is not in this answer's objective."""
+    latents = {latent.symbol for latent in model.latents}
+    draws = tuple(d for d in model.draws if kind == "map" or d.is_observed or d.symbol in latents)
+    penalty = model.penalty if kind == "mle" else ZERO
+    proper = (draw for draw in draws if draw.law.family.proper)
+    used = model.unknowns_in([penalty, *(x for d in proper for x in (d.value, *d.inputs()))])
+
+    def freed(unknown: Unknown) -> Unknown:
+        """A bound that rests on a parameter outside the objective is as wide as that allows."""
+        ends = [
+            end
+            if set(model.unknowns_in([end])) <= set(used)
+            else constant(value_range(end, model.ranges)[side])
+            for side, end in enumerate((unknown.support.lower, unknown.support.upper))
+        ]
+        return replace(unknown, support=Support(unknown.support.kind, *ends))
+
+    kept = {unknown.symbol for unknown in used}
+    draws = tuple(draw for draw in draws if draw.is_observed or draw.symbol in kept)
+    return replace(model, unknowns=tuple(map(freed, used)), draws=draws, penalty=penalty)
+
+
+def relevant_blocks(model: BoundModel, kind: Kind) -> list[BoundModel]:
+    return blocks(relevant_part(model.filled, kind))
+
+
+def problem_of(block: BoundModel, steps: Values, kind: Kind, fast: bool) -> Problem:
+    fixed = block.substituted(steps) if steps else block
+    fixed = replace(fixed, unknowns=tuple(u for u in fixed.unknowns if u.symbol not in steps))
+    plan = mode_plan(fixed, fast)
+    outside = op.add_all(
+        op.total(op.barrier((u.support.lower <= u.symbol) * (u.symbol <= u.support.upper)), u.axes)
+        for u in block.unknowns
+        if u.symbol in steps
+    )
+    term = plan.prior if kind == "map" else -plan.penalty
+    return Problem(plan, term + op.substitute(outside, {**steps, **plan.coordinates.values}))
+
+
+@np.errstate(all="ignore")
+def solve_block(
+    block: BoundModel, kind: Kind, given: Values, fast: bool, through_pymc: bool
+) -> Solution:
+    def height(steps: Values) -> float:
+        try:
+            problem = problem_of(block, steps, kind, fast)
+        except DataError:  # this state cannot produce the data, though others may
+            return -np.inf
+        return rough_summits(problem, given, many=False, enough=1e-10)[0].value
+
+    search = StateSearch(block, height)
+    state = search.best()
+    problem = problem_of(block, search.values(state), kind, fast)
+    verdict, codes = maximise(problem, given, through_pymc), tuple(search.statuses(state))
+    if RISING in codes and not verdict.has_failed:  # the others move too, to limits of their own
+        rising = np.equal(codes, RISING)
+        nearer = (tuple(np.where(rising, np.array(state) // by, state)) for by in (4, 2))
+        problems = (problem_of(block, search.values(own), kind, fast) for own in nearer)
+        road = (*(maximise(own, given).point for own in problems), verdict.point)
+        step = np.where(np.abs(road[2] - road[1]) > 1e-3, road[2] - road[1], 0.0)
+        verdict = replace(verdict, road=road, open=np.column_stack([verdict.open, step]))
+    return Solution(
+        problem,
+        verdict,
+        _elsewhere(problem.plan, kind, verdict),
+        search.values(state),
+        {x: np.asarray(own.detail) for x, own in search.values(codes).items()},
+        tuple((value, search.values(other)) for other, value in search.heights.items()),
+    )
+
+
+def _elsewhere(plan: ModePlan, kind: Kind, verdict: Verdict) -> Notice | None:
+    """The notice that a maximum is only a local one."""
+    if verdict.is_unbounded or verdict.has_failed:
+        return None
+    known = plan.collapse(kind == "map") if plan.collapse else None
+    if known or not verdict.is_unbounded_elsewhere:
+        return known
+    message = (
+        f"The {kind.upper()} is the best interior maximum: the objective grows without bound at an "
+        "edge of the support. A prior that keeps away from that edge removes this."
+    )
+    return Notice("local", message, tuple(unknown.name for unknown in plan.model.parameters))

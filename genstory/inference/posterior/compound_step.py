@@ -1,0 +1,47 @@
+"""The last resort, for discrete unknowns that cannot be summed out: sample them one by one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from genstory.algebra.axes import Axes, shape_of
+from genstory.algebra.expression import constant
+from genstory.errors import Notice, listed
+from genstory.inference.posterior.samplers import Drawn
+from genstory.model.bound import BoundModel
+from genstory.plan.modes import Intractable
+
+
+def suits(block: BoundModel) -> bool:
+    """Whether the plain model means the same as this filled block, and Gibbs steps could help."""
+    # A weight stands for rows that each have latents of their own, which the plain model lacks.
+    unweighted = all(np.isin(draw.weight.detail, (0, 1)).all() for draw in block.observed)
+    drawn = all(block.draw_of(unknown) for unknown in block.latents)  # not so for missing values
+    return unweighted and drawn and any(unknown.is_discrete for unknown in block.unknowns)
+
+
+def stepwise(
+    model: BoundModel, block: BoundModel, batch: Axes, seed: int, shown: bool, why: Intractable
+) -> Drawn:
+    """`block` is one of the filled `model`'s."""
+    from genstory.backend.pymc.compound import sample_plain
+
+    own = {part.symbol for parts in (block.unknowns, block.draws) for part in parts}
+    unknowns = tuple(unknown for unknown in model.unknowns if unknown.symbol in own)
+    draws = tuple(draw for draw in model.draws if draw.symbol in own)
+    chains, length = shape_of(batch)
+    alone = replace(model, unknowns=unknowns, draws=draws, definitions=())
+    trace = sample_plain(alone, length, chains, seed, shown)
+    posterior, statistics = trace["posterior"], trace["sample_stats"]
+    if posterior.sizes["chain"] * posterior.sizes["draw"] < chains * length:
+        raise KeyboardInterrupt  # PyMC swallows it, and hands back part of a trace
+    if any(unknown.name not in posterior for unknown in unknowns):
+        raise why
+    values = {u.symbol: constant(posterior[u.name].values, (*batch, *u.axes)) for u in unknowns}
+    found = {"diverging": statistics["diverging"].values} if "diverging" in statistics else {}
+    names = tuple(unknown.name for unknown in unknowns if unknown.is_discrete)
+    message = (
+        f"PyMC's Gibbs or Metropolis steps sampled {listed(names)}, which can mix slowly. "
+        f"Summing out failed: {str(why).rstrip('.')}."
+    )
+    return Drawn(values, found, (Notice("stepwise", message, names),))

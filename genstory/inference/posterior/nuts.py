@@ -1,0 +1,196 @@
+"""Chains of NUTS by nutpie, each with its own seed and start, on as many threads as help."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from threading import Event
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from genstory.algebra.axes import Array
+from genstory.inference.posterior.whitening import Frame
+from genstory.plan.density.objective import ExpressionObjective
+from genstory.progress import Advance
+
+if TYPE_CHECKING:
+    from genstory.backend.native.machine import Machine
+
+# nutpie's model, and a way to make it free to evaluate, so that a cancelled chain ends at once
+type Target = tuple[Any, Callable[[], None]]
+
+# nutpie stops at a slope of exactly zero, as on a plateau. This changes no other slope's digits.
+_NUDGE = 1e-100
+# nutpie's names, and ArviZ's
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "logp": "lp",
+    "depth": "tree_depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "mean_tree_accept": "acceptance_rate",
+    "maxdepth_reached": "reached_max_treedepth",
+}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    warm_up: int
+    acceptance: float = 0.8
+    depth: int = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    points: Array  # over chain, draw and coordinate
+    statistics: Mapping[str, Array]  # over chain and draw
+    methods: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    objective: ExpressionObjective
+    frame: Frame
+    starts: Sequence[Array]  # white, one for each chain
+    seeds: Sequence[int]
+    draws: int
+    tuning: Tuning
+    fast: bool
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_nutpie(job: Job, advance: Advance) -> Chains:
+    """The result does not depend on the number of threads: no chain shares anything."""
+    if not job.fast:
+        return _run(job, lambda start: _interpreted(job, start), 1, advance)
+    from genstory.backend.native.machine import Listing, Machine
+
+    listing = Listing(*job.frame.applied(job.objective), _NUDGE)
+    failures: list[BaseException] = []
+    # Threads that keep handing the GIL to one another are slower than one.
+    threads = 1 if listing.needs_python and not listing.long else cores()
+    chains = _run(job, lambda start: _native(Machine(listing, failures), start), threads, advance)
+    if failures:
+        raise failures[0]
+    tiles = ", going through the rows in blocks that fit the cache" if listing.long else ""
+    return replace(chains, methods=(f"the gradient in machine code{tiles}",))
+
+
+def _native(machine: "Machine", start: Array) -> Target:
+    from nutpie.compile_pymc import CompiledPyMCModel
+
+    from genstory.backend.native.loops import entries
+
+    density, keep = (SimpleNamespace(address=address) for address in entries())
+    # Despite its name this is nutpie's record for any pair of C functions. It keeps the machine.
+    model = CompiledPyMCModel(
+        dims={},
+        compiled_logp_func=density,
+        compiled_expand_func=keep,
+        initial_point_func=lambda _: start,
+        shared_data={},
+        shared_var_keys={},
+        user_data=machine.header,
+        n_expanded=start.size,
+        shape_info=(["white"], [slice(start.size)], [start.shape]),
+        logp_func=machine,
+        expand_func=None,
+        _n_dim=start.size,
+        _shapes={"white": start.shape},
+        _coords=None,
+    )
+    return model, machine.halt
+
+
+def _interpreted(job: Job, start: Array) -> Target:
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    halted = Event()
+
+    def density(white: Array) -> tuple[float, Array]:
+        if halted.is_set():
+            return 0.0, np.ones(start.size)
+        with np.errstate(all="ignore"):
+            value, gradient = job.objective.value_and_gradient(job.frame.points(white))
+            slope = job.frame.slope(gradient) + _NUDGE
+        return (value, slope) if np.isfinite(slope).all() else (-np.inf, np.zeros(start.size))
+
+    def keep(*_: Any) -> Callable[[Array], dict[str, Array]]:
+        return lambda white: {"white": white.copy()}
+
+    variables = ([np.dtype(float)], [start.shape], ["white"])
+    model = from_pyfunc(
+        start.size, lambda: density, keep, *variables, make_initial_point_fn=lambda _: start
+    )
+    return model, halted.set
+
+
+def _run(job: Job, target_at: Callable[[Array], Target], threads: int, advance: Advance) -> Chains:
+    import nutpie
+
+    count = len(job.starts)
+    points = np.empty((count, job.draws, job.frame.centre.size))
+    statistics: dict[int, dict[str, Array]] = {}
+    waiting, running, done, shown = list(range(count)), dict[int, Any](), [0] * count, 0
+
+    halts: dict[int, Callable[[], None]] = {}
+
+    def launch(chain: int) -> Any:
+        model, halts[chain] = target_at(job.starts[chain])
+        return nutpie.sample(
+            model,
+            draws=job.draws,
+            tune=job.tuning.warm_up,
+            target_accept=job.tuning.acceptance,
+            maxdepth=job.tuning.depth,
+            seed=job.seeds[chain],
+            chains=1,
+            cores=1,
+            blocking=False,  # or nutpie would swallow Ctrl-C and hand back part of a trace
+            progress_bar=False,
+            progress_callback=lambda found: done.__setitem__(chain, found[0].finished_draws),
+            return_raw_trace=True,
+        )
+
+    try:
+        while waiting or running:
+            while waiting and len(running) < threads:
+                chain = waiting.pop(0)
+                running[chain] = launch(chain)
+            for chain, sampler in list(running.items()):
+                try:
+                    trace = sampler.wait(timeout=0.01)
+                except TimeoutError:
+                    continue
+                del running[chain], halts[chain]
+                white, statistics[chain] = _read(trace, job.draws)
+                points[chain] = job.frame.points(white)
+                done[chain] = job.draws + job.tuning.warm_up
+            if (steps := sum(done) - shown) > 0:
+                advance(steps)
+                shown += steps
+    finally:
+        for halt in halts.values():
+            halt()
+        for sampler in running.values():
+            sampler.cancel()
+    names = _STATISTICS.values()
+    return Chains(points, {x: np.stack([statistics[c][x] for c in range(count)]) for x in names})
+
+
+def _read(trace: Any, draws: int) -> tuple[Array, dict[str, Array]]:
+    import pyarrow
+
+    (values,), (statistics,) = trace.get_arrow_trace()
+    white = pyarrow.array(values.column("white")).flatten().to_numpy()
+    found = {
+        name: np.array(pyarrow.array(statistics.column(own)).to_numpy(False)[-draws:])
+        for own, name in _STATISTICS.items()
+    }
+    signed = {name: x.astype(int) if x.dtype.kind == "u" else x for name, x in found.items()}
+    return white.reshape(values.num_rows, -1)[-draws:], signed

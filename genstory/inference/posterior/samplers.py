@@ -1,0 +1,173 @@
+"""Draws of one block's unknowns, by NUTS or from the Normal approximation."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtri
+
+from genstory.algebra.axes import Array, Axes, shape_of
+from genstory.errors import Notice, counted, listed
+from genstory.inference.optimize.newton import climb
+from genstory.inference.posterior import whitening
+from genstory.inference.posterior.nuts import Chains, Job, Tuning
+from genstory.plan.density.objective import ExpressionObjective
+from genstory.plan.discrete.recovery import Responsibility
+from genstory.plan.modes import Intractable, Values
+from genstory.plan.sampling import SamplingPlan
+from genstory.progress import Advance, progress
+
+type Runner = Callable[[Job, Advance], Chains]
+
+SHORT, USUAL, CAREFUL = Tuning(100, 0.85), Tuning(600, 0.85), Tuning(1000, 0.97, 11)
+MOST_LAPLACE = 5000  # coordinates, for a dense covariance
+_SLOW = 1.05  # an r_hat below this is that of slow chains, not of chains in different places
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    values: Values  # each unknown's symbol to a constant over the batch axes and its own
+    statistics: Mapping[str, Array] = field(default_factory=dict)
+    notices: tuple[Notice, ...] = ()
+    methods: tuple[str, ...] = ()
+    responsibilities: tuple[Responsibility, ...] = ()
+    pareto_k: float | None = None
+
+
+def recovered(
+    plan: SamplingPlan, chains: Chains, batch: Axes, rng: np.random.Generator, *notices: Notice
+) -> Drawn:
+    """From the points to every unknown, the summed-out ones too."""
+    values, more = plan.recover(chains.points, batch, rng)
+    methods = (*plan.methods, *chains.methods)
+    shares = plan.responsibilities(chains.points, batch)
+    return Drawn(values, chains.statistics, (*notices, *more), methods, shares)
+
+
+def _names(plan: SamplingPlan) -> tuple[str, ...]:
+    return tuple(unknown.name for unknown in plan.coordinates.unknowns)
+
+
+def nuts(
+    plan: SamplingPlan,
+    batch: Axes,
+    rng: np.random.Generator,
+    run: Runner,
+    fast: bool,
+    shown: bool | None,
+) -> Drawn:
+    """A run in trouble is made once more, with more care."""
+    objective, names = ExpressionObjective(plan.coordinates, plan.density), _names(plan)
+    count, draws = shape_of(batch)
+
+    def attempt(frame: whitening.Frame, tuning: Tuning, label: str) -> Chains:
+        found = (whitening.dispersed(objective, frame, rng) for _ in range(count))
+        starts = [start for start in found if start is not None]
+        if len(starts) < count:
+            raise Intractable(
+                "no values were found at which it has a density and a slope. Check that the "
+                "priors allow values under which the data are possible"
+            )
+        seeds = rng.integers(2**62, size=count).tolist()
+        steps = count * (draws + tuning.warm_up)
+        with progress(f"{label} {listed(names, 4)}", steps, shown) as advance:
+            return run(Job(objective, frame, starts, seeds, draws, tuning, fast), advance)
+
+    frame = whitening.choose_frame(objective, plan.start, fast)
+    chains = attempt(frame, SHORT if frame.misfit < whitening.TRUSTED else USUAL, "Sampling")
+    notices: tuple[Notice, ...] = ()
+    if first := trouble(chains):
+        frame = whitening.learned_frame(chains.points, fast, frame)
+        chains = attempt(frame, CAREFUL, "Sampling again")
+        notices = (_retried(names, first, chains),)
+    chains = replace(chains, methods=(*frame.method, *chains.methods))
+    return recovered(plan, chains, batch, rng, *notices)
+
+
+def _retried(names: tuple[str, ...], first: str, second: Chains) -> Notice:
+    said = (
+        f"The first run of the sampler for {listed(names)} had {first}, so it was run again with "
+        "a longer warm-up and smaller steps."
+    )
+    if not (left := trouble(second)):
+        return Notice(
+            "retried", f"{said} The draws are from the second run, which had none.", names
+        )
+    if second.statistics["diverging"].any() or split_r_hat(second.points) > _SLOW:
+        advice = "do not rely on these draws. Firmer priors, or fewer parameters, may mend it."
+    else:
+        advice = "the chains move slowly, and need to be longer. Raise draws=."
+    return Notice("sampler", f"{said} The second run had {left}: {advice}", names)
+
+
+def trouble(chains: Chains) -> str:
+    """What went wrong, in words; empty if nothing did."""
+    divergences, spread = int(chains.statistics["diverging"].sum()), split_r_hat(chains.points)
+    count, draws, size = chains.points.shape
+    # Short chains differ by chance alone, and the more so in the worst of many coordinates.
+    chance = 3 * chdtri(2 * count - 1, 1e-3 / size) / (2 * count - 1) / draws
+    limit = max(1.01, float(np.sqrt(1 + chance)))
+    found = [counted(divergences, "divergence")] if divergences else []
+    return listed([*found, *([f"an r_hat of {spread:.3f}"] if spread > limit else [])])
+
+
+def split_r_hat(points: Array) -> float:
+    """The largest over the coordinates; 1 where the chains are too short to tell."""
+    half = points.shape[1] // 2
+    if half < 10:
+        return 1.0
+    halves = [chain[part] for chain in points for part in (slice(half), slice(-half, None))]
+    within = np.mean([part.var(axis=0, ddof=1) for part in halves], axis=0)
+    between = np.var([part.mean(axis=0) for part in halves], axis=0, ddof=1)
+    with np.errstate(all="ignore"):
+        ratios = np.where(within > 0, between / within, np.inf)
+    return float(np.sqrt((half - 1) / half + ratios.max()))
+
+
+def laplace(plan: SamplingPlan, batch: Axes, rng: np.random.Generator) -> Drawn:
+    """The Normal at the mode of the unconstrained density, which has the Jacobian."""
+    objective, names = ExpressionObjective(plan.coordinates, plan.density), _names(plan)
+    size, fix = plan.coordinates.size, 'Use sampler="nutpie".'
+    if size > MOST_LAPLACE:
+        limit = f"the Normal approximation takes at most {MOST_LAPLACE:,} numbers"
+        raise Intractable(f"{limit}, and there are {size:,}. {fix}")
+    top = climb(objective, plan.start, np.eye(size))
+    curvature = objective.curvature(top.point, np.eye(size))
+    root = whitening.inverse_root(curvature)
+    if root is None or top.gain > 1e-4 or np.linalg.eigvalsh(root.T @ curvature @ root)[0] < 0.5:
+        raise Intractable(f"it has no smooth peak, and so no Normal approximation. {fix}")
+    white = rng.standard_normal((*shape_of(batch), size))
+    points = top.point + white @ root.T
+    heights = np.array([objective.value(point) for point in points.reshape(-1, size)])
+    heights = heights.reshape(shape_of(batch))
+    shape = pareto_k((heights + 0.5 * (white**2).sum(axis=-1)).ravel())
+    outside = float(np.mean(~np.isfinite(heights)))
+    if outside:
+        verdict = f"{outside:.1%} of them are impossible under the story. {fix}"
+    elif np.isnan(shape):
+        verdict = "They are too few to judge it by."
+    elif shape > 0.7:
+        verdict = f"Its Pareto k is {shape:.2f}, above 0.7: it is a poor one. {fix}"
+    else:
+        verdict = f"Its Pareto k is {shape:.2f}; above 0.7 it would be a poor one."
+    message = f"The draws of {listed(names)} are from a Normal approximation. {verdict}"
+    chains = Chains(points, {"lp": heights}, ("the Normal approximation at the mode",))
+    drawn = recovered(plan, chains, batch, rng, Notice("laplace", message, names))
+    return replace(drawn, pareto_k=shape)
+
+
+def pareto_k(log_ratios: Array) -> float:
+    """The shape of the importance ratios' upper tail; -inf where they are all the same."""
+    from arviz_stats.base import array_stats
+
+    finite = log_ratios[np.isfinite(log_ratios)]
+    if finite.size < 50:
+        return np.nan
+    if np.ptp(finite) < 1e-6:
+        return -np.inf
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the notice gives the verdict
+        found: Any = array_stats.psislw(-finite)[1]  # ArviZ takes log likelihoods, and negates them
+    return float(found)

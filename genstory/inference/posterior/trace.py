@@ -1,0 +1,103 @@
+"""Draws and data as the DataTree that ArviZ takes, with the story's own names and labels."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import Array, Axes
+from genstory.algebra.expression import symbols_in
+from genstory.model.bound import BoundModel
+from genstory.model.labelling import labelled
+from genstory.plan.discrete.recovery import Responsibility
+from genstory.plan.modes import Values
+
+# How independent blocks' statistics combine; the rest keep the worst block's.
+_MERGES: dict[str, Callable[[Any, Any], Any]] = {
+    "lp": np.add,
+    "energy": np.add,
+    "n_steps": np.add,
+    "step_size": np.minimum,
+    "acceptance_rate": np.minimum,
+}
+
+
+def _over_batch(batch: Axes) -> dict[str, Array]:
+    return {axis.name: np.arange(axis.size) for axis in batch}
+
+
+def posterior_group(model: BoundModel, values: Values, batch: Axes) -> xr.Dataset:
+    """Every reported quantity whose unknowns all have draws."""
+    whole = {unknown.name for unknown in model.unknowns if unknown.is_discrete}
+    draws = {}
+    for quantity in model.filled.reported:
+        if all(source in values for source in symbols_in(quantity.value)):
+            axes = (*batch, *quantity.axes)
+            array = np.array(op.substitute(quantity.value, values).array(axes), order="C")
+            if quantity.name in whole and np.array_equal(array, np.round(array)):
+                array = array.astype(np.int64)
+            draws[quantity.name] = labelled(model, array, axes)
+    return xr.Dataset(draws, coords=_over_batch(batch))
+
+
+def statistics_group(parts: Sequence[Mapping[str, Array]], batch: Axes) -> xr.Dataset:
+    coordinates = _over_batch(batch)
+    merged = {"diverging": np.zeros([axis.size for axis in batch], dtype=bool)}
+    for name in dict.fromkeys(name for part in parts for name in part):
+        found = [part[name] for part in parts if name in part]
+        merged[name] = reduce(_MERGES.get(name, np.maximum), found)
+    return xr.Dataset({name: (list(coordinates), x) for name, x in merged.items()}, coordinates)
+
+
+def responsibility_groups(
+    model: BoundModel, shares: Sequence[Responsibility]
+) -> dict[str, xr.Dataset]:
+    """The posterior probability of each value of the discrete unknowns that were summed out."""
+    found = {}
+    for share in (share for share in shares if not share.unknown.is_hidden):
+        name, labels = share.unknown.name, share.unknown.labels
+        states = [labels[state] for state in share.states] if labels else share.states
+        like = labelled(model, share.probabilities[..., 0], share.unknown.axes)
+        last = {f"{name}_value": states}
+        found[name] = xr.DataArray(
+            share.probabilities, {**like.coords, **last}, (*like.dims, *last)
+        )
+    return {"responsibilities": xr.Dataset(found)} if found else {}
+
+
+def data_groups(model: BoundModel) -> dict[str, xr.Dataset]:
+    """Outcomes and inputs. Labels are positions among those in the `labels` attribute."""
+    drawn = {draw.symbol: draw for draw in model.observed}
+    groups: dict[str, dict[str, xr.DataArray]] = {"observed_data": {}, "constant_data": {}}
+    for feed in model.feeds:
+        draw = drawn.get(feed.symbol)
+        name = draw.name if draw else feed.column
+        if name is None or feed.symbol not in model.rows:
+            continue
+        array = model.rows[feed.symbol].array(feed.axes)
+        if draw and draw.missing.detail.any():
+            array = np.where(draw.missing.array(feed.axes), np.nan, array)
+        elif feed.labels is not None or (draw and draw.law.is_discrete):
+            array = array.astype(np.int64)
+        labels = feed.labels
+        if labels is not None and array.dtype.kind == "i" and not _has_text(labels):
+            array, labels = np.asarray(labels)[array], None
+        column = labelled(model, array, feed.axes)
+        if labels is not None:
+            column.attrs["labels"] = [str(label) for label in labels]
+        groups["observed_data" if draw else "constant_data"].setdefault(name, column)
+    return {group: _dataset(columns) for group, columns in groups.items() if columns}
+
+
+def _has_text(labels: Sequence[object]) -> bool:
+    return any(isinstance(label, str | bool) for label in labels)
+
+
+def _dataset(columns: Mapping[str, xr.DataArray]) -> xr.Dataset:
+    """A DataTree takes no slash in a name, and no variable that is named as a dimension is."""
+    taken = {dimension for column in columns.values() for dimension in column.dims}
+    names = {name: name.replace("/", "∕") + "_value" * (name in taken) for name in columns}
+    return xr.Dataset({names[name]: column for name, column in columns.items()})

@@ -1,0 +1,239 @@
+"""A linear change of coordinates in which a posterior is close to a standard Normal."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import BATCH, LABEL, STATE, Array, Axis, arrange
+from genstory.algebra.expression import Expression, constant, symbol
+from genstory.inference.optimize.newton import climb
+from genstory.plan.density.objective import Derivatives, ExpressionObjective
+
+MOST_DENSE = 200  # coordinates; beyond them a dense frame costs more than the density
+TRUSTED = 0.15  # the misfit below which a short warm-up is enough
+USABLE = 3.0  # the misfit above which the correlations in the curvature are not believed
+_PROBES, _MOST_SCALES = 12, 12
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """point = centre + scale × white + columns @ white[dense].
+
+    With every coordinate dense it is a full matrix, with none a diagonal, and otherwise an arrow.
+    """
+
+    centre: Array
+    scale: Array
+    dense: Array = field(default_factory=lambda: np.zeros(0, dtype=int))
+    columns: Array = field(default_factory=lambda: np.zeros((1, 0)))
+    misfit: float = np.inf  # the mean square distance of the gradient from a standard Normal's
+
+    def points(self, white: Array) -> Array:
+        points = self.scale * white
+        points += self.centre
+        if self.dense.size:
+            points += white[..., self.dense] @ self.columns.T
+        return np.asarray(points)
+
+    def slope(self, gradient: Array) -> Array:
+        """A gradient by the point as one by the white coordinates."""
+        slope = self.scale * gradient
+        if self.dense.size:
+            slope[self.dense] += gradient @ self.columns
+        return np.asarray(slope)
+
+    def applied(self, objective: ExpressionObjective) -> tuple[Expression, Expression]:
+        """A symbol for the white coordinates, and the objective as an expression of it."""
+        coordinates, axis = objective.coordinates, Axis(LABEL, " white", self.centre.size)
+        white = symbol(" white", (axis,))
+        point = constant(self.centre, (axis,))
+        if self.scale.any():
+            point = point + constant(self.scale, (axis,)) * white
+        if self.dense.size:
+            column = Axis(STATE, " dense", self.dense.size)
+            picked = op.take(white, {axis: constant(self.dense, (column,))})
+            point = point + op.contract(constant(self.columns, (axis, column)), picked, (column,))
+        places = coordinates.at(np.arange(axis.size))
+        parts = {free: op.take(point, {axis: place}) for free, place in places.items()}
+        return white, op.substitute(objective.expression, parts)
+
+    @property
+    def method(self) -> tuple[str, ...]:
+        return ("sampled in a frame whitened by the curvature",) if self.dense.size else ()
+
+
+def dense_frame(centre: Array, root: Array) -> Frame:
+    return Frame(centre, np.zeros(centre.size), np.arange(centre.size), root)
+
+
+def inverse_root(curvature: Array) -> Array | None:
+    """R with R Rᵀ the inverse of the curvature, negative eigenvalues being reflected."""
+    size = np.sqrt(np.abs(np.diag(curvature)))
+    if not (np.isfinite(curvature).all() and (size > 0).all()):
+        return None
+    values, vectors = np.linalg.eigh(curvature / size / size[:, None])
+    # The symmetric root keeps each white coordinate close to its own.
+    return np.asarray((vectors / np.sqrt(np.abs(values) + 1e-15)) @ vectors.T / size[:, None])
+
+
+def choose_frame(objective: ExpressionObjective, start: Array, whiten: bool) -> Frame:
+    """The frame that fits best where it is tried; a diagonal one if none fits."""
+    with np.errstate(all="ignore"):
+        start = _out_of_spikes(objective, start)
+        if start.size <= MOST_DENSE:
+            diagonal, candidates = _small(objective, start, whiten)
+        else:
+            diagonal, candidates = _large(objective, start, whiten)
+        best = min(candidates, key=lambda frame: frame.misfit, default=diagonal)
+        return best if best.misfit < USABLE or _has_ridge(best) else diagonal
+
+
+def _out_of_spikes(objective: ExpressionObjective, point: Array) -> Array:
+    """Widens each scale while the volume gained outweighs the density lost.
+
+    With more coefficients than rows, say, the mode is a needle at sd = 0 that holds no mass.
+    """
+
+    def mass(at: Array) -> float:
+        return objective.value(at) + float(np.log(_sketch(objective, at)[0].scale).sum())
+
+    for place in np.flatnonzero(objective.coordinates.is_curved)[:_MOST_SCALES]:
+        unit = np.eye(1, point.size, place)[0]
+        # No coordinate's spread grows faster than the scale does.
+        if not objective.value(point + 6 * unit) > objective.value(point) - 6 * (point.size - 1):
+            continue
+        if mass(point + 6 * unit) > (held := mass(point)) + 5:
+            for step in (8, 1):
+                while (wider := mass(point + step * unit)) > held:
+                    point, held = point + step * unit, wider
+    return point
+
+
+def _has_ridge(frame: Frame) -> bool:
+    """Whether the correlations are so strong that no diagonal frame could do as well."""
+    if frame.dense.size < frame.centre.size or frame.misfit > 10 * USABLE:
+        return False
+    spreads = np.linalg.norm(frame.columns, axis=1, keepdims=True)
+    return bool(np.linalg.cond(frame.columns / spreads) > 100)
+
+
+def _diagonal(objective: ExpressionObjective, centre: Array, curvatures: Array) -> Frame:
+    scale = 1 / np.sqrt(np.abs(curvatures))
+    scale = np.where(np.isfinite(scale) & (scale > 0), scale, 1.0)
+    return Frame(centre, np.where(objective.coordinates.is_curved, np.minimum(scale, 1.0), scale))
+
+
+def _tried(objective: ExpressionObjective, frame: Frame) -> Frame:
+    probes = np.random.default_rng(0).standard_normal((_PROBES, frame.centre.size))
+    errors = []
+    for white in probes:
+        value, gradient = objective.value_and_gradient(frame.points(white))
+        error = np.mean((frame.slope(gradient) + white) ** 2)
+        errors.append(error if np.isfinite(value + error) else np.inf)
+    return replace(frame, misfit=float(np.sort(errors)[2 * _PROBES // 3]))
+
+
+def _small(objective: ExpressionObjective, start: Array, whiten: bool) -> tuple[Frame, list[Frame]]:
+    identity = np.eye(start.size)
+    curvature = objective.curvature(start, identity)
+    diagonal, frames = _diagonal(objective, start, np.diag(curvature)), []
+    if not whiten:
+        return diagonal, []
+    if (root := inverse_root(curvature)) is not None:
+        frames.append(_tried(objective, dense_frame(start, root)))
+    if not frames or frames[0].misfit > TRUSTED / 10:
+        top = climb(objective, start, identity, steps=25, enough=1e-3).point
+        root = inverse_root(objective.curvature(top, identity))
+        if root is not None and _out_of_spikes(objective, top) is top:
+            frames.append(_tried(objective, dense_frame(top, root)))
+    return diagonal, frames
+
+
+def _sketch(objective: ExpressionObjective, start: Array) -> tuple[Frame, Array, Array]:
+    """A diagonal frame, the short unknowns' coordinates, and their rows of the curvature.
+
+    The long unknowns, such as random effects, are taken to meet only through the short.
+    """
+    size, short, long = start.size, list[int](), list[slice]()
+    for part in sorted(objective.coordinates.slices, key=lambda part: part.stop - part.start):
+        if len(short) + part.stop - part.start <= MOST_DENSE // 4:
+            short.extend(range(part.start, part.stop))
+        else:
+            long.append(part)
+    dense, count = np.array(short, dtype=int), len(short)
+    directions = np.zeros((count + len(long), size))
+    directions[np.arange(count), dense] = 1.0
+    for row, part in enumerate(long, count):
+        directions[row, part] = 1.0
+    products = _curvature_times(objective, start, directions)
+    diagonal = _diagonal(objective, start, (products * directions).sum(axis=0))
+    return diagonal, dense, products[:count]
+
+
+def _large(objective: ExpressionObjective, start: Array, whiten: bool) -> tuple[Frame, list[Frame]]:
+    diagonal, dense, products = _sketch(objective, start)
+    count = dense.size
+    if not whiten:
+        return diagonal, []
+    frames, scale = [_tried(objective, diagonal)], diagonal.scale.copy()
+    scale[dense] = 0.0
+    shifts = -products.T * scale[:, None] ** 2
+    shifts[dense] = np.eye(count)
+    if count and (root := inverse_root(products @ shifts)) is not None:
+        frames.append(_tried(objective, Frame(start, scale, dense, shifts @ root)))
+        # Among thousands of coordinates the misfit hardly sees the few that an arrow mends.
+        frames = frames[1:] if frames[1].misfit < frames[0].misfit + TRUSTED else frames
+    return diagonal, frames
+
+
+def _curvature_times(objective: ExpressionObjective, point: Array, directions: Array) -> Array:
+    coordinates, batch = objective.coordinates, Axis(BATCH, " direction", len(directions))
+    parts = coordinates.at(directions, (batch,))
+    weights = [
+        arrange(summed.detail, summed.axes, (batch, *slope.axes))
+        for slope, free in zip(objective.gradient, coordinates.symbols, strict=True)
+        for summed in [op.total(parts[free], set(free.axes) - set(slope.axes))]
+    ]
+    return -Derivatives(coordinates, objective.gradient).pull_back(point, weights)
+
+
+def learned_frame(points: Array, whiten: bool, otherwise: Frame) -> Frame:
+    """The frame of earlier draws over (chain, draw), from their spread within the chains."""
+    size, centre = points.shape[-1], points.mean(axis=(0, 1))
+    spread = (points - points.mean(axis=1, keepdims=True)).reshape(-1, size)
+    scale = spread.std(axis=0)
+    if len(spread) < 100 or not (np.isfinite(scale).all() and (scale > 0).all()):
+        return replace(otherwise, misfit=np.inf)
+    if whiten and size <= min(MOST_DENSE, len(spread) // 20):
+        unit = spread / scale
+        values, vectors = np.linalg.eigh(unit.T @ unit / len(unit))
+        root = (vectors * np.sqrt(np.maximum(values, 1e-14))) @ vectors.T
+        return dense_frame(centre, scale[:, None] * root)
+    return Frame(centre, scale)
+
+
+def dispersed(
+    objective: ExpressionObjective, frame: Frame, rng: np.random.Generator
+) -> Array | None:
+    """A white start wider than the posterior, drawn in until the density there is not absurd.
+
+    nutpie takes its first step sizes from the slope, so the start must not be on a plateau.
+    """
+    size, found = frame.centre.size, None
+    white, top = rng.uniform(-2.5, 2.5, size), objective.value(frame.centre)
+    reach = np.ones(size)
+    for _ in range(200):
+        with np.errstate(all="ignore"):
+            value, gradient = objective.value_and_gradient(frame.points(white))
+            slope = frame.slope(gradient)
+        usable, level = np.isfinite(value) and np.isfinite(slope).all(), slope == 0
+        found = white if usable and not level.any() else found
+        if not usable or value < top - 50 - 5 * size:
+            white, reach = 0.5 * white, 0.5 * reach
+        elif level.any():
+            reach[level] *= 2
+            white = np.where(level, reach * rng.uniform(-2.5, 2.5, size), white)
+        else:
+            break
+    return found

@@ -1,0 +1,216 @@
+"""The discrete families of one number or label."""
+
+from math import inf
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import STATE, Axis
+from genstory.algebra.expression import Expression, apply, lift
+from genstory.algebra.operations import gammaln, log, log_one_minus_exp, log_sigmoid, sigmoid
+from genstory.algebra.ranges import value_range
+from genstory.library.families import samplers
+from genstory.library.families.family import (
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    REAL,
+    SIMPLEX,
+    UNIT,
+    Argument,
+    Domain,
+    Family,
+    Form,
+    log_of,
+)
+from genstory.library.families.formulas import log_choose, log_rising_excess, times_log
+
+TRIALS = Argument("n", COUNT, ("trials", "size"))
+PROBABILITIES = Argument("p", SIMPLEX, ("probs", "pi", "theta"), rank=1)
+_P = Argument("p", UNIT, ("prob", "probability", "theta"))
+_LOGIT = Form(
+    (Argument("logit_p", REAL, ("logit", "logits")),),
+    ("p",),
+    lambda logit_p, **_: {"p": sigmoid(logit_p)},
+)
+
+
+def softmax(scores: Expression, axis: Axis) -> Expression:
+    return op.exp(scores - op.logsumexp(scores, (axis,)))
+
+
+SCORES = Form(
+    (Argument("logit_p", REAL, ("logit", "logits"), rank=1),),
+    ("p",),
+    lambda logit_p, axis, **_: {"p": softmax(logit_p, axis)},
+)
+
+
+def _bernoulli(x: Expression, p: Expression) -> Expression:
+    if p.operation in ("sigmoid", "ndtr"):
+        return apply(f"log_{p.operation}", (2 * x - 1) * p.arguments[0])
+    return times_log(x, p) + times_log(1 - x, 1 - p)
+
+
+def _beta_binomial(x: Expression, n: Expression, alpha: Expression, beta: Expression) -> Expression:
+    both = alpha + beta
+    excess = (
+        log_rising_excess(alpha, x) + log_rising_excess(beta, n - x) - log_rising_excess(both, n)
+    )
+    return log_choose(n, x) + x * log(alpha / both) + (n - x) * log(beta / both) + excess
+
+
+def _beta_binomial_below(
+    x: Expression, n: Expression, alpha: Expression, beta: Expression
+) -> Expression:
+    counts = op.positions(Axis(STATE, "count", int(value_range(n)[1]) + 1))
+    masses = _beta_binomial(op.minimum(counts, n), n, alpha, beta)
+    return op.logsumexp(masses + op.barrier(counts <= x), counts.axes)
+
+
+def _negative_binomial(x: Expression, mu: Expression, alpha: Expression) -> Expression:
+    poisson_part = times_log(x, mu) - gammaln(x + 1)
+    return poisson_part + log_rising_excess(alpha, x) - (alpha + x) * op.log1p(mu / alpha)
+
+
+def _ordered_logistic(
+    x: Expression, eta: Expression, cutpoints: Expression, axis: Axis
+) -> Expression:
+    """σ(above) − σ(below), as a product that never cancels."""
+    first, last = op.equal(x, 0), op.equal(x, axis.size)
+    below = op.take(cutpoints, {axis: op.maximum(x - 1, 0)})
+    above = op.take(cutpoints, {axis: op.minimum(x, axis.size - 1)})
+    gap = op.where(first + last, 0, log_one_minus_exp(op.where(first + last, -1, below - above)))
+    return (
+        op.scale(1 - last, log_sigmoid(above - eta))
+        + op.scale(1 - first, log_sigmoid(eta - below))
+        + gap
+    )
+
+
+def _between_cutpoints(eta: float, cutpoints: object) -> object:
+    below = 1 / (1 + np.exp(eta - np.asarray(cutpoints)))
+    return np.diff(below, prepend=0.0, append=1.0)
+
+
+BERNOULLI = Family(
+    "Bernoulli",
+    (_P,),
+    Domain("integer", 0.0, 1.0),
+    _bernoulli,
+    lambda stats, p: stats.bernoulli(p),
+    lambda x, p: log(1 - p),
+    lambda x, p: log(p),
+    aliases=("Bern", "Ber"),
+    forms=(_LOGIT,),
+    guess=lambda values, width: {"p": 0.25 + 0.5 * values},
+)
+CATEGORICAL = Family(
+    "Categorical",
+    (PROBABILITIES,),
+    Domain("integer", 0.0, lambda axis, **_: lift(axis.size - 1)),
+    lambda x, p, axis: op.take(log_of(p, axis), {axis: x}),
+    lambda stats, p: stats.rv_discrete(values=(np.arange(len(p)), p)),
+    aliases=("Cat", "Multinoulli"),
+    forms=(SCORES,),
+    sample=samplers.choose,
+    labelled=True,
+)
+ORDERED_LOGISTIC = Family(
+    "OrderedLogistic",
+    (
+        Argument("eta", REAL, (), "location"),
+        Argument("cutpoints", Domain("ordered"), ("c",), rank=1),
+    ),
+    Domain("integer", 0.0, lambda axis, **_: lift(axis.size)),
+    _ordered_logistic,
+    lambda stats, eta, cutpoints: stats.rv_discrete(
+        values=(np.arange(len(cutpoints) + 1), _between_cutpoints(eta, cutpoints))
+    ),
+    aliases=("OrderedLogit",),
+    sample=samplers.ordered_logistic,
+    labelled=True,
+)
+
+FAMILIES = (
+    BERNOULLI,
+    CATEGORICAL,
+    ORDERED_LOGISTIC,
+    Family(
+        "Binomial",
+        (TRIALS, _P),
+        Domain("integer", 0.0, "n"),
+        lambda x, n, p: log_choose(n, x) + times_log(x, p) + times_log(n - x, 1 - p),
+        lambda stats, n, p: stats.binom(n, p),
+        lambda x, n, p: apply("log_beta_below", n - x, x + 1, 1 - p),
+        lambda x, n, p: apply("log_beta_below", x + 1, n - x, p),
+        aliases=("Bin", "Binom"),
+        forms=(_LOGIT,),
+        guess=lambda values, width, n=None: {
+            "p": (values + 0.5) / ((2 * values.max() if n is None else n) + 1)
+        },
+    ),
+    Family(
+        "BetaBinomial",
+        (TRIALS, Argument("alpha", POSITIVE, ("a",)), Argument("beta", POSITIVE, ("b",))),
+        Domain("integer", 0.0, "n"),
+        _beta_binomial,
+        lambda stats, n, alpha, beta: stats.betabinom(np.asarray(n, dtype=int), alpha, beta),
+        _beta_binomial_below,
+        lambda x, n, alpha, beta: _beta_binomial_below(n - x - 1, n, beta, alpha),
+    ),
+    Family(
+        "Poisson",
+        (Argument("mu", NON_NEGATIVE, ("rate", "lam", "lambda", "mean")),),
+        COUNT,
+        lambda x, mu: times_log(x, mu) - mu - gammaln(x + 1),
+        lambda stats, mu: stats.poisson(mu),
+        lambda x, mu: apply("log_gamma_above", x + 1, mu),
+        lambda x, mu: apply("log_gamma_below", x + 1, mu),
+        aliases=("Pois", "Poi"),
+        sample=samplers.poisson,
+        guess=lambda values, width: {"mu": values + 0.5},
+    ),
+    Family(
+        "NegativeBinomial",
+        (Argument("mu", NON_NEGATIVE, ("mean",)), Argument("alpha", POSITIVE, ("phi",))),
+        COUNT,
+        _negative_binomial,
+        lambda stats, mu, alpha: stats.nbinom(alpha, alpha / (alpha + mu)),
+        lambda x, mu, alpha: apply("log_beta_below", alpha, x + 1, alpha / (alpha + mu)),
+        lambda x, mu, alpha: apply("log_beta_below", x + 1, alpha, mu / (alpha + mu)),
+        aliases=("NegBinomial", "NegBinom", "NegBin", "NB"),
+        sample=lambda rng, mu, alpha: samplers.poisson(rng, rng.gamma(alpha, mu / alpha)),
+        forms=(
+            Form(
+                (Argument("n", POSITIVE, ("r",)), Argument("p", UNIT)),
+                ("mu", "alpha"),
+                lambda n, p: {"mu": n * (1 - p) / p, "alpha": n},
+            ),
+        ),
+        guess=lambda values, width: {"mu": values + 0.5, "alpha": 2.0},
+    ),
+    Family(
+        "Geometric",
+        (_P,),
+        Domain("integer", 1.0, inf),
+        lambda x, p: log(p) + times_log(x - 1, 1 - p),
+        lambda stats, p: stats.geom(p),
+        lambda x, p: log_one_minus_exp(times_log(x, 1 - p)),
+        lambda x, p: times_log(x, 1 - p),
+        aliases=("Geom",),
+        guess=lambda values, width: {"p": 1 / (values + 0.5)},
+    ),
+    Family(
+        "DiscreteUniform",
+        (
+            Argument("lower", Domain("integer", -inf, "upper"), ("low", "min", "a")),
+            Argument("upper", Domain("integer", "lower", inf), ("high", "max", "b")),
+        ),
+        Domain("integer", "lower", "upper"),
+        lambda x, lower, upper: -log(upper - lower + 1),
+        lambda stats, lower, upper: stats.randint(lower, upper + 1),
+        lambda x, lower, upper: log((x - lower + 1) / (upper - lower + 1)),
+        lambda x, lower, upper: log((upper - x) / (upper - lower + 1)),
+    ),
+)

@@ -1,0 +1,23 @@
+"""Every family, by any of its names."""
+
+from genstory.library.families import continuous, discrete, multivariate
+from genstory.library.families.family import Family
+from genstory.names import canonical
+
+FAMILIES: tuple[Family, ...] = (*continuous.FAMILIES, *discrete.FAMILIES, *multivariate.FAMILIES)
+
+
+def family_key(name: str) -> str:
+    return canonical(name).replace("_", "").casefold()
+
+
+_BY_NAME = {family_key(name): f for f in FAMILIES for name in (f.name, *f.aliases)}
+
+
+def find_family(name: str) -> Family | None:
+    """The family of that name, in any case.
+
+    >>> find_family("gaussian").name
+    'Normal'
+    """
+    return _BY_NAME.get(family_key(name))

@@ -1,0 +1,1 @@
+"""A story's tree rewritten as a plainer tree."""

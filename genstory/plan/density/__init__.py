@@ -1,0 +1,1 @@
+"""The objective: a log density over unconstrained coordinates."""

@@ -1,0 +1,152 @@
+"""Put a mixture's components in one order in every draw, where the story cannot tell them apart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import BATCH, Array, Axes, Axis, shape_of, size_of
+from genstory.algebra.expression import Expression, constant, symbols_in
+from genstory.algebra.linear import flat_positions
+from genstory.algebra.pushing import push_takes_to
+from genstory.errors import Notice
+from genstory.model.bound import BoundModel, Unknown
+from genstory.plan.density.factors import Values, references
+from genstory.plan.discrete.mixtures import Mixing
+
+_TRIALS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Exchange:
+    """How the unknowns, as one flat vector, change when components change places."""
+
+    unknowns: tuple[Unknown, ...]
+    slots: Array  # (component, slot): the elements that are each component's own
+    flipped: Array  # probabilities of the second of two components, which become 1 − p
+    axis: Axis | None = None  # if given, all that runs along it changes places instead
+
+    def flat(self, values: Values, batch: Axes) -> Array:
+        arrays = (values[u.symbol].array((*batch, *u.symbol.axes)) for u in self.unknowns)
+        return np.concatenate([array.reshape(size_of(batch), -1) for array in arrays], axis=1)
+
+    def values(self, flat: Array, batch: Axes) -> dict[Expression, Expression]:
+        symbols = [unknown.symbol for unknown in self.unknowns]
+        parts = np.split(flat, np.cumsum([size_of(x.axes) for x in symbols])[:-1], axis=1)
+        return {
+            x: constant(part.reshape(shape_of((*batch, *x.axes))), (*batch, *x.axes))
+            for x, part in zip(symbols, parts, strict=True)
+        }
+
+    def permuted(self, flat: Array, orders: Array) -> Array:
+        """In each draw, component k takes what component orders[draw, k] had."""
+        result, draws = flat.copy(), np.arange(len(flat))[:, None, None]
+        if self.axis:
+            return self._along(self.axis, flat, orders)
+        result[:, self.slots] = flat[draws, self.slots[orders]]
+        result[:, self.flipped] = np.abs(orders[:, :1] - flat[:, self.flipped])
+        return result
+
+    def _along(self, axis: Axis, flat: Array, orders: Array) -> Array:
+        draws = Axis(BATCH, "draw", len(flat))
+        values = self.values(flat, (draws,))
+        for source, value in values.items():
+            own = (other for other in source.axes if other.twin(0) == axis.twin(0))
+            indexes = {other: constant(orders, (draws, other)) for other in own}
+            values[source] = op.take(value, indexes)
+        return self.flat(values, (draws,))
+
+    def owner(self, element: int) -> Unknown:
+        ends = np.cumsum([size_of(unknown.symbol.axes) for unknown in self.unknowns])
+        return self.unknowns[int(ends.searchsorted(element, side="right"))]
+
+
+def _touched(roots: Sequence[Expression], places: Values) -> list[int]:
+    """The elements that the expressions use, in the order in which they do."""
+    found = (r for x in roots for r in references(push_takes_to(x, places), places))
+    flat = (op.substitute(reference, places).array().ravel() for reference in found)
+    return list(dict.fromkeys(np.concatenate([np.zeros(0), *flat]).astype(int).tolist()))
+
+
+def _exchange(unknowns: Sequence[Unknown], mixing: Mixing) -> Exchange | None:
+    starts = np.cumsum([0, *(size_of(unknown.symbol.axes) for unknown in unknowns)])
+    places = {
+        u.symbol: flat_positions(u.symbol) + float(s)
+        for u, s in zip(unknowns, starts, strict=False)
+    }
+    used = [
+        _touched(
+            [*(x for line in mixing.lines for x in line.laws[k].expressions()), weight], places
+        )
+        for k, weight in enumerate(mixing.weights)
+    ]
+    shared = set.intersection(*map(set, used))
+    own = [[element for element in elements if element not in shared] for elements in used]
+    if len({len(elements) for elements in own}) > 1 or not own[0]:
+        return None
+    flipped = [e for e in _touched(mixing.weights, places) if e in shared and len(own) == 2]
+    exchange = Exchange(tuple(unknowns), np.array(own), np.array(flipped, dtype=int))
+    moved = {exchange.owner(element) for element in exchange.slots.ravel()}
+    is_free = all(u.support.kind != "ordered" and u.pins is None for u in moved)
+    return exchange if is_free and len(set(exchange.slots.ravel())) == exchange.slots.size else None
+
+
+def _is_symmetric(exchange: Exchange, density: Expression, flat: Array) -> bool:
+    """Whether a swap and a rotation, which make every order, leave the density as it is."""
+    count, trial = len(exchange.slots), (Axis(BATCH, "trial", 1),)
+    bounds = [
+        op.total(
+            op.barrier((u.support.lower <= u.symbol) * (u.symbol <= u.support.upper)), u.symbol.axes
+        )
+        for u in exchange.unknowns
+    ]
+    whole = density + op.add_all(bounds)
+    orders = [np.arange(count), np.array([1, 0, *range(2, count)]), np.roll(np.arange(count), 1)]
+    for row in flat[np.linspace(0, len(flat) - 1, _TRIALS).astype(int)]:
+        moved = (exchange.values(exchange.permuted(row[None], o[None]), trial) for o in orders)
+        found = np.array([op.substitute(whole, values).array(trial)[0] for values in moved])
+        if not np.allclose(found, found[0], rtol=1e-11, atol=1e-9):
+            return False
+    return True
+
+
+def _is_kept_apart(model: BoundModel, exchange: Exchange) -> bool:
+    """Whether a constraint such as a < b already orders the components."""
+    moved = {exchange.owner(element).symbol for element in exchange.slots.ravel()}
+    ends = [end for u in model.unknowns for end in (u.support.lower, u.support.upper)]
+    return bool(moved.intersection(symbols_in(*ends)))
+
+
+def _clearest(drawn: Array) -> int:
+    """Of values over (draw, component, slot), the first slot that tells the components apart."""
+    rising = np.sort(drawn, axis=1)
+    gaps = np.diff(rising, axis=1)
+    clarity = (gaps.mean(axis=0) / np.maximum(gaps.std(axis=0), 1e-300)).min(axis=0)
+    return int(np.argmax(clarity >= min(4.0, clarity.max())))
+
+
+def relabelled(
+    model: BoundModel, mixing: Mixing, density: Expression, values: Values, batch: Axes
+) -> tuple[Values, tuple[Notice, ...]]:
+    """Takes draws of the continuous unknowns, and the density with the others summed out."""
+    unknowns = [unknown for unknown in model.unknowns if unknown.symbol in values]
+    exchange = _exchange(unknowns, mixing) if unknowns and len(mixing.weights) > 1 else None
+    if exchange is None or _is_kept_apart(model, exchange):
+        return values, ()
+    flat = exchange.flat(values, batch)
+    options, axis = [exchange], mixing.axis
+    if axis and all(axis.twin(0) in exchange.owner(e).axes for e in exchange.slots.ravel()):
+        options.append(replace(exchange, axis=axis))
+    exchange = next((own for own in options if _is_symmetric(own, density, flat)), None)
+    if exchange is None:
+        return values, ()
+    slot = _clearest(flat[:, exchange.slots])
+    orders = np.argsort(flat[:, exchange.slots[:, slot]], axis=1)
+    names = tuple(dict.fromkeys(exchange.owner(e).name for e in exchange.slots[:, slot]))
+    message = (
+        f"The story does not tell the components of {mixing.name} apart, so in every draw they "
+        f"are put in rising order of {', '.join(names)}."
+    )
+    ordered = exchange.values(exchange.permuted(flat, orders), batch)
+    return ordered, (Notice("relabelled", message, names),)

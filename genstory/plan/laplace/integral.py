@@ -1,0 +1,290 @@
+"""The log of the integral over the latents, by Laplace's method or adaptive quadrature."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.special import logsumexp
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import Array
+from genstory.algebra.derivative import gradients
+from genstory.algebra.expression import Expression, symbol
+from genstory.algebra.program import Program
+from genstory.library.families.formulas import LOG_ROOT_TWO_PI
+from genstory.numerics.sparse_ldl import Factored
+from genstory.plan.density.coordinates import Coordinates
+from genstory.plan.density.objective import ExpressionObjective, clean
+from genstory.plan.laplace.joint import Joint
+from genstory.plan.laplace.quadrature import Nodes, Rule
+
+_MOST_STEPS, _MOST_TRIALS, _REFINEMENTS = 100, 150, 4
+_CONVERGED = 1e-20  # the squared distance from the mode, in standard deviations
+_CLOSE = 1e-6  # from here a Newton step gains less than rounding can hide
+_NEGLIGIBLE = 1e-18  # a node's share of its integral
+_FEW = 2  # directions along which differences of the gradient are as quick as anything
+_STILL = 1e-3  # in standard errors, the most that moving nodes may add to the gradient
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    point: Array
+    latents: Array
+    values: Array  # of each group
+    factored: Factored
+
+
+@dataclass(frozen=True, eq=False)
+class _Sum:
+    """A quadrature around a mode."""
+
+    value: float
+    nodes: Array  # over (node, latent)
+    shares: Array  # of each node in its latent's integral
+
+
+class Integral:
+    """Laplace's method; or, given a rule, quadrature around the mode of each lone latent."""
+
+    def __init__(self, joint: Joint, rule: Rule | None, starts: Array, has_one_mode: bool) -> None:
+        self.joint, self.rule = joint, rule
+        self._starts, self._has_one_mode = starts, has_one_mode
+        self._last: Mode | None = None
+        # A search asks for the value, the gradient and the curvature at one point in turn.
+        self._quadrature = lru_cache(1)(self._new_quadrature)
+        self._quadrature_slopes = lru_cache(1)(self._new_quadrature_slopes)
+
+    def with_rule(self, rule: Rule) -> "Integral":
+        return Integral(self.joint, rule, self._starts, self._has_one_mode)
+
+    def loss(self, point: Array) -> float:
+        """By what factor cancellation magnifies the rounding in the curvature's pivots."""
+        with np.errstate(all="ignore"):
+            entries = self.joint.information(point, self._starts)
+            factored = Factored(self.joint.pattern, entries)
+            loss = np.max(entries[self.joint.pattern.diagonal] / factored.pivots)
+        return float(loss) if factored.is_definite and np.isfinite(loss) else np.inf
+
+    def mode(self, point: Array) -> Mode | None:
+        """The latents' conditional mode; None where there is none."""
+        if self._last and np.array_equal(self._last.point, point):
+            return self._last
+        with np.errstate(all="ignore"):
+            if self.joint.is_quadratic:
+                found = self._solve(point)
+            elif self._last and self._has_one_mode:
+                warm = self._better_start(point, self._last.latents)
+                found = self._climb(point, warm) or self._climb(point, self._starts)
+            else:
+                found = self._climb(point, self._starts)
+        self._last = found or self._last
+        return found
+
+    def _better_start(self, point: Array, warm: Array) -> Array:
+        joint = self.joint
+        cold, hot = (joint.value_and_gradient(point, x)[0] for x in (self._starts, warm))
+        return np.where((hot > cold)[joint.groups], warm, self._starts)
+
+    def _solve(self, point: Array) -> Mode | None:
+        """A quadratic peaks after one Newton step; more steps only mend the rounding."""
+        joint, latents = self.joint, self._starts
+        factored = Factored(joint.pattern, joint.information(point, latents))
+        for _ in range(_REFINEMENTS if factored.is_definite else 0):
+            values, slopes = joint.value_and_gradient(point, latents)
+            step = factored.solve(slopes)
+            if (gain := step @ slopes) < _CONVERGED:
+                break
+            latents, last = latents + step, latents
+        else:
+            if not (factored.is_definite and gain < _CLOSE * (1 + 1e-4 * abs(values.sum()))):
+                return None
+            latents = last
+        return Mode(point.copy(), latents, values, factored) if np.isfinite(values).all() else None
+
+    def _climb(self, point: Array, latents: Array) -> Mode | None:
+        """Newton's method, with a step length for each group."""
+        joint, before = self.joint, np.inf
+        values, slopes = joint.value_and_gradient(point, latents)
+        trials = iter(range(_MOST_TRIALS))  # one budget for all the line searches
+        for _ in range(_MOST_STEPS):
+            if not (np.isfinite(values).all() and np.isfinite(slopes).all()):
+                return None
+            factored = Factored(joint.pattern, joint.information(point, latents))
+            step = factored.solve(slopes)
+            gains = np.bincount(joint.groups, step * slopes, joint.count + 1)
+            gain = float(gains.max())
+            if not np.isfinite(gain):
+                return None
+            if gain < _CONVERGED or before / 4 < gain < _CLOSE:  # the second is rounding's floor
+                return (
+                    Mode(point.copy(), latents, values, factored) if factored.is_definite else None
+                )
+            lengths, before = np.ones(joint.count + 1), gain
+            for _ in trials:
+                moved = latents + lengths[joint.groups] * step
+                reached, slopes = joint.value_and_gradient(point, moved)
+                slack = np.where(gains < _CLOSE, _CLOSE, 0) + 1e-13 * np.abs(values)
+                short = ~(reached >= values + 1e-4 * lengths * gains - slack)
+                if not short.any():
+                    break
+                lengths[short] /= 4
+            else:
+                return None
+            if gain > _CLOSE and not np.any(reached - values > 1e-13 * np.abs(values)):
+                return None  # rounding has spoilt the curvature
+            latents, values = moved, reached
+        return None
+
+    def value(self, point: Array) -> float:
+        mode = self.mode(point)
+        if mode is None:
+            return -np.inf
+        if self.rule is None:
+            return self._laplace(mode)
+        return self._quadrature(mode).value
+
+    @np.errstate(all="ignore")
+    def value_and_gradient(self, point: Array) -> tuple[float, Array]:
+        mode, joint = self.mode(point), self.joint
+        if mode is None:
+            return -np.inf, np.full(len(point), np.nan)
+        if self.rule is None:
+            inverse = mode.factored.inverse() * joint.copies[joint.groups][joint.pattern.rows]
+            slope = self._through_mode(mode, 1.0, np.zeros(joint.size), inverse)
+            return self._laplace(mode), slope
+        direct, moving = self._quadrature_slopes(mode)
+        return self._quadrature(mode).value, direct + moving
+
+    @np.errstate(all="ignore")
+    def information(self, point: Array, used: Array) -> Array | None:
+        """Minus the Hessian of a quadrature in the `used` coordinates, with the nodes held still.
+
+        None if the rule is so rough that it matters where they are.
+        """
+        mode = self.mode(point)
+        if mode is None or self.rule is None:
+            return None
+        own = self._quadrature(mode)
+        found = self._at_nodes.information(point, own.nodes, own.shares)
+        if found is None:
+            return None
+        found = found[np.ix_(used, used)]
+        slopes = np.array(self._quadrature_slopes(mode))[:, used]
+        direct, moving = np.abs(slopes / np.sqrt(np.abs(np.diag(found)) + 1e-300)).max(axis=1)
+        is_still = moving <= max(_STILL, 0.1 * direct)  # far from the peak, a rough one will do
+        return found if is_still and np.isfinite(found).all() else None
+
+    def _new_quadrature_slopes(self, mode: Mode) -> tuple[Array, Array]:
+        """The gradient with the nodes held still; and what they add as they move with the mode
+        and spread with the curvature."""
+        joint, own = self.joint, self._quadrature(mode)
+        direct, pulls = self._at_nodes.slopes(mode.point, own.nodes, own.shares)
+        stretch = joint.copies[joint.groups] + np.sum(pulls * (own.nodes - mode.latents), axis=0)
+        inverse = np.zeros(joint.pattern.count)
+        inverse[joint.pattern.diagonal] = stretch / mode.factored.pivots
+        return direct, self._through_mode(mode, 0.0, pulls.sum(axis=0), inverse)
+
+    def _laplace(self, mode: Mode) -> float:
+        joint, volumes = self.joint, LOG_ROOT_TWO_PI - 0.5 * np.log(mode.factored.pivots)
+        return clean(
+            np.sum(joint.copies * mode.values) + np.sum(joint.copies[joint.groups] * volumes)
+        )
+
+    @np.errstate(all="ignore")
+    def _new_quadrature(self, mode: Mode) -> _Sum:
+        assert self.rule is not None
+        joint, widths = self.joint, mode.factored.pivots**-0.5
+        nodes = mode.latents + self.rule.nodes[:, None] * widths
+        values = self._at_nodes.values(mode.point, nodes)[:, joint.groups]
+        terms = np.where(values < np.inf, values, -np.inf) + self.rule.log_weights[:, None]
+        sums = logsumexp(terms, axis=0)
+        total = np.sum(joint.copies[joint.groups] * (sums + np.log(widths))) + mode.values[-1]
+        shares = np.exp(terms - sums)
+        nodes = np.where(shares > _NEGLIGIBLE, nodes, mode.latents)  # far out, slopes overflow
+        return _Sum(clean(total), nodes, shares)
+
+    @cached_property
+    def _at_nodes(self) -> Nodes:
+        assert self.rule is not None
+        return Nodes(self.joint, len(self.rule.nodes))
+
+    @cached_property
+    def _slopes(self) -> tuple[list[Expression], Program, list[Expression], Program]:
+        joint, pieces = self.joint, self.joint.pieces
+        weights = [symbol(f"inverse {k}", piece.square) for k, piece in enumerate(pieces)]
+        shifts = [symbol(f"shift {k}", piece.local.axes) for k, piece in enumerate(pieces)]
+        owns = [symbol(f"own share {k}", piece.axes) for k, piece in enumerate(pieces)]
+        trace = 0.5 * op.add_all(
+            op.contract(p.hessian, w, w.axes) for p, w in zip(pieces, weights, strict=True)
+        )
+        moved = op.add_all(
+            op.contract(p.density, own, p.axes) + op.contract(p.gradient, shift, shift.axes)
+            for p, shift, own in zip(pieces, shifts, owns, strict=True)
+        )
+        inner = gradients(trace, [piece.local for piece in pieces])
+        outer = gradients(trace + moved, joint.coordinates.symbols)
+        inputs = [*joint.inputs, *weights]
+        return inner, Program(inputs, inner), outer, Program([*inputs, *shifts, *owns], outer)
+
+    def _through_mode(self, mode: Mode, own: float, pull: Array, inverse: Array) -> Array:
+        """The gradient of own × density + ½ trace(inverse × Hessian) + pull·mode."""
+        joint, (inner, by_latents, outer, by_parameters) = self.joint, self._slopes
+        given = [*joint.arguments(mode.point, mode.latents), *joint.spread(inverse)]
+        shift = mode.factored.solve(pull + joint.by_latent(inner, by_latents(*given)))
+        shifts = [piece.gathered(shift) for piece in joint.pieces]
+        return joint.coordinates.flat(
+            outer, by_parameters(*given, *shifts, *joint.by_element(own * joint.copies))
+        )
+
+
+class MarginalObjective:
+    """An integral plus an expression. Failing all else, its curvature is from differences."""
+
+    precision = 1e-7
+
+    def __init__(self, coordinates: Coordinates, integral: Integral, rest: Expression) -> None:
+        self.coordinates, self._integral = coordinates, integral
+        self._rest = ExpressionObjective(coordinates, rest)
+
+    def value(self, point: Array) -> float:
+        return clean(self._integral.value(point) + self._rest.value(point))
+
+    def value_and_gradient(self, point: Array) -> tuple[float, Array]:
+        value, gradient = self._integral.value_and_gradient(point)
+        more, slope = self._rest.value_and_gradient(point)
+        return clean(value + more), gradient + slope
+
+    def curvature(self, point: Array, frame: Array) -> Array:
+        used = frame.any(axis=1)
+        found = self._integral.information(point, used) if frame.shape[1] > _FEW else None
+        if found is None:
+            changes = [-self._change(point, direction)[used] for direction in frame.T]
+            product = np.reshape(changes, (frame.shape[1], int(used.sum()))) @ frame[used]
+        else:
+            product = frame[used].T @ found @ frame[used]
+        return np.asarray(self._rest.curvature(point, frame) + 0.5 * (product + product.T))
+
+    def _change(self, point: Array, direction: Array) -> Array:
+        """The gradient's rate of change, over about a thousandth of a standard error."""
+        moved = direction != 0
+        if not moved.any():
+            return np.zeros(len(point))
+        with np.errstate(all="ignore"):
+            scales = np.where(self.coordinates.is_curved, 1.0, 1 + np.abs(point))
+            longest = 3e-4 / np.max(np.abs(direction) * self.coordinates.is_curved)
+            step = min(1e-4 / np.max(np.abs(direction) / scales), longest)
+            for _ in range(4):
+                ahead, behind = (
+                    self._integral.value_and_gradient(point + length * direction)[1]
+                    for length in (step, -step)
+                )
+                change = (ahead - behind) / (2 * step)
+                reach = step * np.sqrt(abs(change[moved] @ direction[moved]))
+                if 1e-5 < reach < 1e-2 or reach == 0 or (reach < 1e-2 and step > longest / 10):
+                    break
+                step = (
+                    min(step * min(3e-4 / reach, 1e4), longest)
+                    if np.isfinite(reach)
+                    else step / 100
+                )
+        return np.asarray(change)

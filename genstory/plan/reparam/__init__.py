@@ -1,0 +1,1 @@
+"""Reparameterisations that make a posterior easier to sample."""

@@ -1,0 +1,183 @@
+"""Choose, for each group, a place between the centred and the non-centred form of its effect.
+
+Near a reference point the data say of an effect u that log p ≈ pull·u − ½ u·information·u. With
+the effect's own law that gives an approximate conditional mean and spread, as functions of the
+other unknowns, and the sampler moves the effect in units of those. Where the information is
+small this is the non-centred form, and where it is large the centred one. Every choice is a
+change of variables with its exact Jacobian, so a poor one costs speed and never correctness.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import STATE, Array, Axis, arrange, shape_of, size_of, without
+from genstory.algebra.derivative import gradients
+from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbol, symbols_in
+from genstory.algebra.program import Program
+from genstory.model.bound import BoundModel, Unknown
+from genstory.plan.density.factors import Values
+from genstory.plan.reparam.noncentered import Standard, standard_form
+
+_EXACT_PROBES = 64  # with more groups than this, their information comes from random signs
+_RANDOM_PROBES = 16
+_MOST_SHIFTS = 400  # elements of other unknowns that an effect's centre may follow
+_MOST_SHIFT_CELLS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    unknown: Unknown
+    form: Standard
+
+    @property
+    def line(self) -> Expression:
+        """A symbol for the effect on the scale on which it has a location."""
+        return symbol(f"{self.unknown.name} (line)", self.unknown.symbol.axes)
+
+    @property
+    def free(self) -> Expression:
+        return symbol(f"{self.unknown.name} (free)", self.unknown.symbol.axes)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    information: Expression = ZERO  # a constant; a matrix for each group if the effect is a vector
+    pull: Expression = ZERO
+
+
+@dataclass(frozen=True, eq=False)
+class Centring:
+    """The standard draw is shift + stretch × the effect's free symbol."""
+
+    effect: Effect
+    shift: Expression
+    stretch: Expression
+    undo: Expression  # the inverse of stretch
+    log_jacobian: Expression
+
+    @property
+    def standard(self) -> Expression:
+        return self.shift + self.effect.form.times(self.stretch, self.effect.free)
+
+    @property
+    def value(self) -> Expression:
+        form = self.effect.form
+        return op.substitute(form.value, {form.unknown.symbol: self.standard})
+
+    @property
+    def inverse(self) -> Expression:
+        form = self.effect.form
+        return form.times(self.undo, form.standardised(self.effect.unknown.symbol) - self.shift)
+
+
+def effects_of(model: BoundModel) -> list[Effect]:
+    """The draws of many elements whose spread is unknown, each before any that its law uses."""
+    discrete = {unknown.symbol for unknown in model.unknowns if unknown.is_discrete}
+    ends = symbols_in(*(x for u in model.unknowns for x in (u.support.lower, u.support.upper)))
+    left = []
+    for unknown in model.unknowns:
+        form = None if unknown.symbol in ends else standard_form(model, unknown)
+        if form and not form.scale.is_constant and discrete.isdisjoint(symbols_in(form.value)):
+            left.append(Effect(unknown, form))
+    found = []
+    while left:
+        used = set(symbols_in(*(x for e in left for x in (e.form.value, *e.form.draw.inputs()))))
+        ready = (effect for effect in left if effect.unknown.symbol not in used)
+        found.append(max(ready, key=lambda effect: size_of(effect.unknown.symbol.axes)))
+        left.remove(found[-1])
+    return found
+
+
+def centring(effect: Effect, evidence: Evidence) -> Centring:
+    form, information = effect.form, evidence.information
+    scale, pair, axes = form.scale, form.pair, effect.unknown.symbol.axes
+    if information is ZERO:
+        unit = op.identity(*pair) if pair else ONE
+        return Centring(effect, ZERO, unit, unit, ZERO)
+    excess = evidence.pull - form.times(information, form.location)
+    if not pair:
+        gain = information * op.square(scale)
+        root, slope = op.sqrt(1 + gain), op.total(-0.5 * op.log1p(gain), axes)
+        return Centring(effect, scale * excess / (1 + gain), 1 / root, root, slope)
+    turned = op.transpose(scale, pair)
+    gain = op.matrix_product(op.matrix_product(turned, information, pair), scale, pair)
+    root = op.cholesky(op.identity(*pair) + gain, pair)
+    down = op.inverse(root, pair)
+    stretch = op.transpose(down, pair)
+    shift = form.times(stretch, form.times(down, form.times(turned, excess)))
+    slope = -op.total(op.log(op.diagonal(root, pair)), axes)
+    return Centring(effect, shift, stretch, op.transpose(root, pair), slope)
+
+
+class _Slopes:
+    """Second derivatives of a density at a reference point, one direction at a time."""
+
+    def __init__(self, density: Expression, line: Expression, at: Values) -> None:
+        self.density, self.line, self.at = density, line, at
+
+    def along(self, source: Expression, directions: Array) -> Array:
+        """How the slope by the effect changes as the source moves in each direction."""
+        direction = symbol("direction", source.axes)
+        moved = op.contract(gradients(self.density, [source])[0], direction, source.axes)
+        change = op.substitute(gradients(moved, [self.line])[0], self.at)
+        program = Program([direction], [change])
+        found = [arrange(program(d)[0], change.axes, self.line.axes) for d in directions]
+        return np.where(np.isfinite(found), found, 0.0)
+
+
+def _information(slopes: _Slopes, effect: Effect) -> Expression:
+    """Each group's own block of minus the Hessian, with no negative eigenvalue."""
+    line, pair = effect.line, effect.form.pair
+    groups = without(line.axes, pair)
+    count, width = size_of(groups), size_of(pair[:1])
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_RANDOM_PROBES, count))
+    probes = np.eye(count) if count <= _EXACT_PROBES else signs
+    layout, blocks = (*groups, *pair[:1]), np.zeros((count, width, width))
+    for k, unit in enumerate(np.eye(width)):
+        shaped = [np.outer(probe, unit).reshape(shape_of(layout)) for probe in probes]
+        directions = np.array([arrange(own, layout, line.axes) for own in shaped])
+        for probe, change in zip(probes, slopes.along(line, directions), strict=True):
+            blocks[:, :, k] -= probe[:, None] * arrange(change, line.axes, layout).reshape(
+                count, -1
+            )
+    blocks /= np.square(probes).sum(axis=0)[:, None, None]
+    sizes, frames = np.linalg.eigh(blocks + blocks.swapaxes(1, 2))
+    blocks = (frames * np.maximum(sizes / 2, 0)[:, None, :]) @ frames.swapaxes(1, 2)
+    return constant(blocks.reshape(shape_of((*groups, *pair))), (*groups, *pair))
+
+
+def evidence_of(
+    effect: Effect, density: Expression, at: Values, followed: Sequence[Expression]
+) -> Evidence:
+    """What a density without the effect's own law says of it, near constant values of its symbols.
+
+    The pull follows other symbols linearly, which removes the ridge between an effect and an
+    intercept.
+    """
+    form, line, own = effect.form, effect.line, at[effect.unknown.symbol]
+    density = op.substitute(density, {effect.unknown.symbol: form.link.to_value(line)})
+    present = set(symbols_in(density))
+    if line not in present:
+        return Evidence()
+    slopes = _Slopes(density, line, {**at, line: form.link.to_line(own)})
+    information = _information(slopes, effect)
+    slope = op.substitute(gradients(density, [line])[0], slopes.at)
+    pull = slope + form.times(information, slopes.at[line])
+    if not np.isfinite(pull.detail).all():
+        return Evidence()
+    room = min(_MOST_SHIFTS, max(_MOST_SHIFT_CELLS // size_of(line.axes), 10))
+    for source in sorted(present.intersection(followed), key=lambda x: (size_of(x.axes), x.detail)):
+        count = size_of(source.axes)
+        if (room := room - count) < 0:
+            break
+        fresh: Mapping[Axis, Axis] = {
+            axis: Axis(STATE, f"followed {k}", axis.size) for k, axis in enumerate(source.axes)
+        }
+        rates = slopes.along(source, np.eye(count).reshape(count, *shape_of(source.axes)))
+        axes = (*fresh.values(), *line.axes)
+        table = constant(rates.reshape(shape_of(axes)), axes)
+        pull = pull + op.contract(table, op.rename(source - at[source], fresh), fresh.values())
+    return Evidence(information, pull)

@@ -1,0 +1,148 @@
+"""The data behind an observed line, and that line at other values of them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Array, Axis, shape_of
+from genstory.algebra.expression import Expression, constant, postorder, symbols_in
+from genstory.errors import GenstoryError, listed, suggestion
+from genstory.model.bound import BoundModel, Draw, Feed
+from genstory.names import canonical
+from genstory.report.tables.words import element_label, number
+from genstory.workflow.forward.conditioned import is_lag
+from genstory.workflow.forward.values import row_axis
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """One number a row: a column, or one element of a column of vectors."""
+
+    feed: Feed
+    index: tuple[int, ...]
+    label: str
+    values: Array
+
+    @property
+    def levels(self) -> Array:
+        return np.unique(self.values)
+
+    @property
+    def is_factor(self) -> bool:
+        return self.feed.labels is not None or len(self.levels) <= 2
+
+    @property
+    def typical(self) -> float:
+        """The commonest level, or the mean."""
+        levels, counts = np.unique(self.values, return_counts=True)
+        return float(levels[counts.argmax()] if self.is_factor else self.values.mean())
+
+    def text(self, value: float) -> str:
+        labels = self.feed.labels
+        return f"{self.label} = {labels[int(value)] if labels else number(value)}"
+
+
+def feed_of(model: BoundModel, symbol: Expression) -> Feed:
+    return next(feed for feed in model.feeds if feed.symbol is symbol)
+
+
+def outcomes(model: BoundModel, name: str | None, with_rows: bool = True) -> list[Draw]:
+    """The named observed line; or all, the last of the story first. Those with rows come first."""
+    draws = [draw for draw in model.observed[::-1] if row_axis(draw.axes)]
+    draws += [] if with_rows else [draw for draw in model.observed[::-1] if draw not in draws]
+    if name is None and draws:
+        return draws
+    names = [draw.name for draw in draws]
+    found = [draw for draw in draws if canonical(draw.name) == canonical(str(name))]
+    if not found:
+        choices = f"Choose among {listed(names)}." if names else 'Use kind="comparison".'
+        what = "the story has no outcome" if name is None else f"{name} is not an outcome"
+        raise GenstoryError(
+            f"{what}{' with rows' * with_rows}.", fix=suggestion(str(name), names, choices)
+        )
+    return found
+
+
+def row_weights(model: BoundModel, draw: Draw) -> Array:
+    """How many times each row counts: not at all, unless all of its value is there."""
+    rows = row_axis(draw.axes)
+    assert rows is not None
+    counts = op.substitute(draw.counted, model.rows)
+    return np.asarray(-op.largest(-counts, set(counts.axes) - {rows}).array((rows,)))
+
+
+def complete_rows(model: BoundModel, draw: Draw) -> Array:
+    """The rows that count and have all their inputs: a missing value's data are a stand-in."""
+    rows, used = row_axis(draw.axes), set(symbols_in(*draw.inputs()))
+    parents = (other for other in model.observed if other.symbol in used and other is not draw)
+    gaps = op.add_all(op.largest(p.missing, set(p.missing.axes) - {rows}) for p in parents)
+    assert rows is not None
+    return np.asarray((row_weights(model, draw) > 0) & (gaps.array((rows,)) == 0))
+
+
+def expanded(model: BoundModel, x: Expression, kept: Iterable[Expression] = ()) -> Expression:
+    """The expression in terms of columns, where it used data made from them."""
+    made = {f.symbol: f.formula for f in model.feeds if f.formula is not None and not f.groups}
+    for symbol in kept:
+        made.pop(symbol, None)
+    while set(symbols_in(x)) & set(made):
+        x = op.substitute(x, made)
+    return x
+
+
+def inputs_in(
+    model: BoundModel, roots: Sequence[Expression], rows: Axis, kept: Array
+) -> list[Input]:
+    """The inputs in the expressions, over the rows that are kept."""
+    used, found = set(symbols_in(*roots)), []
+    for feed in model.feeds:
+        if feed.symbol in used and rows in feed.axes:
+            own = tuple(axis for axis in feed.axes if axis != rows)
+            values = model.rows[feed.symbol].array((*own, rows))
+            for index in np.ndindex(shape_of(own)):
+                labels = (model.coordinate(axis)[k] for axis, k in zip(own, index, strict=True))
+                label = element_label(feed.column or str(feed.symbol.detail), labels)
+                found.append(Input(feed, index, label, values[index][kept]))
+    return found
+
+
+def named(inputs: Sequence[Input], name: str) -> Input:
+    labels = [own.label for own in inputs]
+    for own in inputs:
+        if canonical(own.label) == canonical(str(name)):
+            return own
+    choices = f"Choose among {listed(labels)}." if labels else "It has none."
+    fix = suggestion(str(name), labels, choices)
+    raise GenstoryError(f"{name} is not an input that can be plotted here.", fix=fix)
+
+
+def ties_rows(model: BoundModel, roots: Sequence[Expression]) -> bool:
+    """Whether the expressions use other rows, or a latent that only the fitted rows have."""
+    lagged = any(map(is_lag, postorder(roots)))
+    return lagged or any(a.kind == ROW for u in model.unknowns_in(roots) for a in u.axes)
+
+
+def placed(
+    model: BoundModel, inputs: Sequence[Input], given: Mapping[Input, Expression]
+) -> dict[Expression, Expression]:
+    """The data symbols, with the inputs at the given values and the others at typical ones."""
+    change = dict(model.rows)
+    for feed in dict.fromkeys(own.feed for own in inputs):
+        axes = tuple(axis for axis in feed.axes if axis.kind != ROW)
+        typical, moved = np.zeros(shape_of(axes)), []
+        for own in (own for own in inputs if own.feed is feed):
+            if own in given:
+                mask = np.zeros(shape_of(axes))
+                mask[own.index] = 1
+                moved.append(constant(mask, axes) * given[own])
+            else:
+                typical[own.index] = own.typical
+        change[feed.symbol] = op.add_all([constant(typical, axes), *moved])
+    return change
+
+
+def held_note(inputs: Sequence[Input], moving: Iterable[Input | None]) -> str:
+    held = [own.text(own.typical) for own in inputs if own not in set(moving)]
+    return f"Held at the mean or the commonest value: {listed(held, 4)}." if held else ""

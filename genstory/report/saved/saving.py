@@ -1,0 +1,243 @@
+"""Save a fit as plain values, and load it by binding its story to its data again.
+
+Every later version must read format 1: add keys with defaults, and never change one's meaning.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from math import isclose, isfinite
+from typing import Any
+
+import numpy as np
+
+from genstory.algebra.axes import ROW, Axis
+from genstory.binder.bind import bind
+from genstory.binder.resolve.script import Script
+from genstory.data.columns.fields import factorise
+from genstory.data.columns.table import Column, Table
+from genstory.data.files.text import read_bytes, source_name
+from genstory.data.files.writing import write_whole
+from genstory.errors import GenstoryError, Notice, listed
+from genstory.exact.solve import solve
+from genstory.fitted import Fitted
+from genstory.inference.point.likelihood import log_likelihood
+from genstory.inference.point.profile import profiler
+from genstory.inference.posterior.run import Settings
+from genstory.model.bound import BoundModel
+from genstory.model.labelling import read_values
+from genstory.names import Named, canonical
+from genstory.report.saved.netcdf import packed, unpacked
+from genstory.results import Check, Estimate
+from genstory.workflow.forward.values import own_functions
+
+type Record = dict[str, Any]
+type Path = str | os.PathLike[str]
+
+_SETTINGS = ("draws", "chains", "seed", "sampler", "fast")
+_BY_NAME = ("point", "se", "element_status", "latents")
+_TOTALS = ("log_likelihood", "parameter_count", "observation_count", "covariance")
+
+
+def save_fit(fitted: Fitted, path: Path) -> None:
+    write_whole(path, _contents(fitted))
+
+
+def pickled(fitted: Fitted) -> tuple[bytes, Record]:
+    """The saved file and the story's own code, which is all that a pickle of a fit need hold."""
+    functions = own_functions(fitted.script)
+    return b"".join(_contents(fitted)), {"functions": functions, "families": fitted.script.families}
+
+
+def unpickled(raw: bytes, options: Record, make_story: Callable[..., Any]) -> Fitted:
+    idata, record = unpacked(raw, "the pickle")
+    return _rebuilt(record, idata, "the pickle", make_story, options)
+
+
+def _contents(fitted: Fitted) -> list[bytes | memoryview]:
+    script, model = fitted.script, fitted.model
+    used = dict.fromkeys(header for headers in model.headers.values() for header in headers)
+    record = {
+        "story": script.text,
+        "constants": script.constants,
+        "labels": script.labels,
+        "functions": list(script.functions),
+        "families": [family.name for family in script.families],
+        "penalty": fitted.penalty,
+        "settings": {name: getattr(fitted.settings, name) for name in _SETTINGS},
+        "data": {header: _column_record(fitted.table[header]) for header in used},
+        "schema": _schema(model),
+        "reading_notices": _notice_records(model.notices),
+        "mle": _estimate_record(fitted.mle),
+        "map": _estimate_record(fitted.map),
+        "checks": [[c.name, c.passed, c.message, c.names] for c in fitted.checks],
+        "notices": _notice_records(fitted.notices),
+        "methods": fitted.methods,
+        "versions": dict(fitted.versions),
+    }
+    return packed(fitted.idata, record)
+
+
+def load_fit(path: Path, make_story: Callable[..., Any], **options: Any) -> Fitted:
+    """`options` are the `functions` and `families` of the story, which a file cannot hold."""
+    if not isinstance(path, str | os.PathLike):
+        raise GenstoryError(f"a {type(path).__name__} is not a path.", fix="Give a file's name.")
+    try:
+        idata, record = unpacked(read_bytes(path), source_name(path))
+        return _rebuilt(record, idata, os.fspath(path), make_story, options)
+    except GenstoryError:
+        raise
+    except (KeyError, OSError, TypeError, ValueError) as error:
+        message = f"{os.fspath(path)} is damaged: it does not hold a whole fit ({error!r})."
+        raise GenstoryError(message, fix="Fit the story again.") from error
+
+
+def _rebuilt(
+    record: Record, idata: Any, source: str, make_story: Callable[..., Any], options: Record
+) -> Fitted:
+    _check_options(record, source, options)
+    given = {"constants": record["constants"], "labels": record["labels"], **options}
+    script: Script = make_story(record["story"], **given)._script
+    table = Table({name: partial(_column, name, own) for name, own in record["data"].items()})
+    model = bind(script, table, record["penalty"])
+    model = replace(model, notices=_notices(record["reading_notices"]))
+    schema, saved = _schema(model), record["schema"]
+    if changed := sorted(n for n in {*schema, *saved} if schema.get(n) != saved.get(n)):
+        raise GenstoryError(
+            f"this genstory reads {listed(changed)} in {source} otherwise than when it was saved.",
+            fix=f"Load it with genstory {record['versions']['genstory']}, or fit the story again.",
+        )
+    settings = Settings(**{name: record["settings"][name] for name in _SETTINGS})
+    mle, mode = (_estimate(record[kind], kind, model, settings.fast) for kind in ("mle", "map"))
+    if record["functions"] or record["families"]:
+        _check_own_code(model, (mle, mode), source)
+    return Fitted(
+        script=script,
+        table=table,
+        model=model,
+        settings=settings,
+        penalty=record["penalty"],
+        mle=mle,
+        map=mode,
+        idata=idata,
+        exact=solve(script, model, make_story, table),
+        checks=tuple(Check(c[0], c[1], c[2], tuple(c[3])) for c in record["checks"]),
+        notices=_notices(record["notices"]),
+        methods=tuple(record["methods"]),
+        versions=tuple(record["versions"].items()),
+    )
+
+
+def _check_options(record: Record, source: str, options: Record) -> None:
+    if strays := options.keys() - {"functions", "families"}:
+        fix = "It takes only functions= and families=; all else is in the file."
+        raise GenstoryError(f"load has no option {listed(sorted(strays))}.", fix=fix)
+    given = {
+        "functions": {canonical(name) for name in options.get("functions") or ()},
+        "families": {family.name for family in options.get("families") or ()},
+    }
+    for kind, names in given.items():
+        if lacking := [name for name in record[kind] if name not in names]:
+            raise GenstoryError(
+                f"the story in {source} has its own {listed(lacking)}, and a file holds no code.",
+                fix=f"Pass the same {kind} again: genstory.load(path, {kind}=…).",
+            )
+
+
+def _check_own_code(model: BoundModel, estimates: Sequence[Estimate], source: str) -> None:
+    """The functions that were passed must give the likelihood that was saved."""
+    for estimate in estimates:
+        values = _interior(model, estimate)
+        if len(values) == len(model.parameters) and isfinite(saved := estimate.log_likelihood):
+            now = log_likelihood(model, values)
+            if not isclose(now, saved, rel_tol=1e-6, abs_tol=1e-3):
+                raise GenstoryError(
+                    f"with these functions the log likelihood is {now:.6g}, "
+                    f"but {source} was saved with {saved:.6g}.",
+                    fix="Pass the functions and families that it was fitted with.",
+                )
+
+
+def _schema(model: BoundModel) -> Record:
+    """For each name, all that fixes the meaning of its saved numbers."""
+
+    def extent(axis: Axis) -> object:
+        return axis.size if axis.kind == ROW else list(model.coordinate(axis))
+
+    codings = {feed.symbol: feed.labels for feed in model.feeds}
+    schema: Record = {
+        unknown.name: {
+            "role": "latent" if unknown.is_latent else "parameter",
+            "axes": [extent(axis) for axis in unknown.axes],
+            "values": list(unknown.labels or ()),
+        }
+        for unknown in model.unknowns
+        if not unknown.is_hidden
+    }
+    for draw in model.observed:
+        schema[draw.name] = {
+            "role": "observed",
+            "family": draw.law.family.name,
+            "axes": [axis.size for axis in draw.symbol.axes if axis.kind == ROW],
+            "values": list(codings.get(draw.symbol) or ()),
+        }
+    return schema
+
+
+def _column_record(column: Column) -> Record:
+    labels, values = None, column.values
+    if not column.is_numeric:
+        labels, codes = factorise(values.ravel().tolist())
+        values = codes.reshape(values.shape)
+    return {
+        "values": values,
+        "labels": labels,
+        "order": column.order,
+        "element_labels": column.element_labels,
+        "source": column.source,
+        "row_numbers": column.row_numbers,
+        "is_date": column.is_date,
+        "is_boolean": column.is_boolean,
+        "spellings": column.spellings,
+    }
+
+
+def _column(name: str, record: Record) -> Column:
+    values = record["values"]
+    if record["labels"] is not None:
+        values = np.array(np.array(record["labels"], dtype=object)[values], dtype=object)
+    kept = ("source", "row_numbers", "is_date", "is_boolean", "spellings")
+    listings: Record = {
+        key: record[key] and tuple(record[key]) for key in ("order", "element_labels")
+    }
+    return Column(name, values, **listings, **{key: record[key] for key in kept})
+
+
+def _estimate_record(estimate: Estimate) -> Record:
+    record = {key: getattr(estimate, key) for key in (*_BY_NAME, *_TOTALS, "methods")}
+    return {**record, "notices": _notice_records(estimate.notices)}
+
+
+def _estimate(record: Record, kind: Any, model: BoundModel, fast: bool) -> Estimate:
+    parts: Record = {key: Named(record[key]) for key in _BY_NAME}
+    parts |= {key: record[key] for key in _TOTALS}
+    notices = _notices(record["notices"])
+    estimate = Estimate(kind, **parts, methods=tuple(record["methods"]), notices=notices)
+    # The search for a profile starts from the saved maximum, which may have needed start=.
+    start = read_values(model, _interior(model, estimate), "the saved estimate")
+    return replace(estimate, _profile=profiler(model, kind, fast, start))
+
+
+def _interior(model: BoundModel, estimate: Estimate) -> Mapping[str, Any]:
+    names = (unknown.name for unknown in model.parameters if not unknown.is_discrete)
+    status = estimate.status
+    return {n: np.asarray(estimate[n]) for n in names if status.get(n) in ("ok", "local")}
+
+
+def _notice_records(notices: Iterable[Notice]) -> list[list[Any]]:
+    return [[notice.kind, notice.message, notice.names] for notice in notices]
+
+
+def _notices(records: Iterable[Sequence[Any]]) -> tuple[Notice, ...]:
+    return tuple(Notice(kind, message, tuple(names)) for kind, message, names in records)

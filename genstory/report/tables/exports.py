@@ -1,0 +1,177 @@
+"""The summary as CSV, Markdown, LaTeX or JSON. In each, a label stays text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from math import inf, isnan
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from genstory.errors import GenstoryError, listed, printable, suggestion
+from genstory.names import canonical
+from genstory.report.tables.elements import elements_of, is_per_row, quantities
+from genstory.report.tables.summary import summary, summary_of
+from genstory.report.tables.words import number
+from genstory.workflow.forward.values import text_labels
+
+if TYPE_CHECKING:
+    from genstory.fitted import Fitted
+
+PROB = 0.95
+
+_SPREADS = {"mle": "se", "map": "se", "mean": "sd", "lower": "sd", "upper": "sd"}
+_HEADINGS = {"lower": "2.5%", "upper": "97.5%"}
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+_LATEX = {c: "\\" + c for c in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "-": "{-}",
+}
+_MATHEMATICS = {
+    "−": "-",
+    "·": r"\cdot",
+    "×": r"\times",
+    "√": r"\surd",
+    "∞": r"\infty",
+    "≤": r"\leq",
+    "≥": r"\geq",
+    "²": "^2",
+    "³": "^3",
+} | {letter: "\\" + canonical(letter) for letter in _GREEK}
+
+
+def export(fitted: "Fitted", form: str) -> str:
+    if not isinstance(form, str) or form not in _FORMS:
+        fix = suggestion(str(form), _FORMS, f"Choose {listed(_FORMS, joint='or')}.")
+        raise GenstoryError(f"{form!r} is not a form of export.", fix=fix)
+    return _FORMS[form](fitted)
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """Numbers in full. Text is quoted, with ' before any that a spreadsheet would work out."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            text = printable(value)
+            return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text or None
+        return None if pd.isna(value) else value
+
+    stream = io.StringIO()
+    writer = csv.writer(stream, quoting=csv.QUOTE_STRINGS, lineterminator="\n")
+    writer.writerow(map(cell, table.columns))
+    writer.writerows(map(cell, row) for row in table.itertuples(index=False))
+    return stream.getvalue()
+
+
+def json_text(document: Any) -> str:
+    """Strict JSON: NaN is null, and the infinities are "Infinity" and "-Infinity"."""
+    return json.dumps(_strict(document), indent=2, allow_nan=False) + "\n"
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if value is None or isinstance(value, bool | str | Integral):
+        return value
+    if isinstance(value, Real):
+        return {inf: "Infinity", -inf: "-Infinity"}.get(value, None if value != value else value)  # type: ignore[call-overload]
+    if isinstance(value, dict):
+        return {str(key): _strict(own) for key, own in value.items()}
+    return [_strict(item) for item in value] if isinstance(value, list | tuple) else None
+
+
+def _json(fitted: "Fitted") -> str:
+    table, mle = summary(fitted, PROB), fitted.mle
+    return json_text(
+        {
+            "story": fitted.script.text,
+            "interval": {"prob": PROB, "kind": "equal-tailed"},
+            "summary": table.reset_index().to_dict("records"),
+            "log_likelihood": mle.log_likelihood,
+            "aic": mle.aic,
+            "bic": mle.bic,
+            "checks": [asdict(check) for check in fitted.checks],
+            "notices": [asdict(notice) for notice in fitted.notices],
+            "methods": fitted.methods,
+            "seed": fitted.settings.seed,
+            "versions": dict(fitted.versions),
+        }
+    )
+
+
+def _rounded(fitted: "Fitted", text: Callable[[str], str]) -> tuple[list[list[str]], list[bool]]:
+    """The heading and the rows as they are typeset, and which columns hold numbers."""
+    every = quantities(fitted.model)
+    shown = [quantity for quantity in every if not is_per_row(quantity)] or every
+    elements = [element for own in shown for element in elements_of(fitted.model, own)]
+    table = summary_of(fitted, elements, PROB).reset_index()
+    dull = [c for c in ("mle_status", "map_status", "exact") if table[c].isin(["ok", ""]).all()]
+    table = table.drop(columns=dull)
+
+    def cell(row: dict[str, Any], column: str) -> str:
+        value, labels = row[column], text_labels(fitted.model, row["parameter"].partition("[")[0])
+        if labels and column in (*_SPREADS, "sd"):  # a label has no mean
+            is_label = column in ("mle", "map") and not isnan(value)
+            value = str(labels[int(value)]) if is_label else ""
+        if isinstance(value, str) or isnan(value):
+            return text(printable(value)) if isinstance(value, str) else ""
+        fixed = {"r_hat": f"{value:.2f}", "ess": f"{value:.0f}"}
+        return fixed.get(column) or text(number(value, row.get(_SPREADS.get(column, ""), 0.0)))
+
+    rows = [[cell(row, column) for column in row] for row in table.to_dict("records")]
+    heading = [text(_HEADINGS.get(column, column)) for column in table]
+    return [heading, *rows], [table[column].dtype.kind == "f" for column in table]
+
+
+def _markdown(fitted: "Fitted") -> str:
+    (heading, *rows), is_number = _rounded(fitted, _markdown_text)
+    rule = ["---:" if right else ":---" for right in is_number]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (heading, rule, *rows))
+
+
+def _markdown_text(text: str) -> str:
+    entities = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"([\\`*\[\]|~$^@:]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", entities)
+
+
+def _latex(fitted: "Fitted") -> str:
+    (heading, *rows), is_number = _rounded(fitted, _latex_text)
+
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    signed = [
+        [
+            cell.replace("{-}", "$-$") if right else cell
+            for cell, right in zip(row, is_number, strict=True)
+        ]
+        for row in rows
+    ]
+    alignment = "".join("r" if right else "l" for right in is_number)
+    body = [r"\hline", line(heading), r"\hline", *map(line, signed), r"\hline"]
+    return "\n".join([rf"\begin{{tabular}}{{{alignment}}}", *body, r"\end{tabular}", ""])
+
+
+def _latex_text(text: str) -> str:
+    return "".join(f"${_MATHEMATICS[c]}$" if c in _MATHEMATICS else _LATEX.get(c, c) for c in text)
+
+
+_FORMS: dict[str, Callable[["Fitted"], str]] = {
+    "csv": lambda fitted: csv_text(summary(fitted, PROB).reset_index()),
+    "markdown": _markdown,
+    "latex": _latex,
+    "json": _json,
+}

@@ -1,0 +1,209 @@
+"""How a story was read: each line with its role, shape and support."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from genstory.algebra.axes import ROW, Array, Axes, Axis, arrange, size_of
+from genstory.algebra.expression import Expression
+from genstory.data.columns.table import Label
+from genstory.errors import Notice, counted, listed, printable
+from genstory.model.bound import BoundModel, Draw, Feed, Unknown
+from genstory.plan.density.sufficient_statistics import FEWEST_ROWS, fast_paths
+from genstory.report.tables.words import columns, element_label, number
+
+_WHEN_SAMPLING = "NUTS runs as machine code, in a whitened frame if the curvature can be trusted"
+_WIDEST = 56  # a longer line has its meaning underneath
+_KINDS = {
+    "simplex": "on the simplex",
+    "covariance": "among covariance matrices",
+    "correlation": "among correlation matrices",
+}
+
+
+@dataclass(frozen=True)
+class ReadLine:
+    name: str
+    role: str  # parameter, latent, observed, input or definition
+    text: str
+    meaning: str
+
+
+@dataclass(frozen=True, repr=False)
+class Reading:
+    """How a story is read with some data. Print it, or look through its `lines`.
+
+    >>> import genstory as gs
+    >>> reading = gs.Story("p ~ Beta(2, 2); x ~ Bernoulli(p)").explain({"x": list("HHTHT")})
+    >>> [line.meaning for line in reading.lines]
+    ['parameter in (0, 1)', 'observed, 5 rows; H is 1']
+    """
+
+    lines: tuple[ReadLine, ...]
+    notices: tuple[Notice, ...] = ()
+    fast_paths: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        notes = [f"Note: {notice}" for notice in self.notices]
+        notes += [f"Fast path: {path}" for path in self.fast_paths]
+        return "\n\n".join(filter(None, (lines_text(self.lines), "\n".join(map(printable, notes)))))
+
+    def _repr_html_(self) -> str:
+        from genstory.report.tables.templating import render
+
+        return render("reading", reading=self)
+
+
+def reading(model: BoundModel, fast: bool = True) -> Reading:
+    many = any(size_of(draw.axes) >= FEWEST_ROWS for draw in model.observed)
+    paths = (*fast_paths(model), *([_WHEN_SAMPLING] if many else [])) if fast else ()
+    return Reading(read_lines(model), model.notices, paths)
+
+
+def lines_text(lines: Sequence[ReadLine]) -> str:
+    rows: list[Sequence[str]] = []
+    for line in lines:
+        long = len(line.text) > _WIDEST
+        rows += [[line.text], ["    ", line.meaning]] if long else [[line.text, line.meaning]]
+    return "\n".join(columns(rows, (False, False), gap=4))
+
+
+def read_lines(model: BoundModel) -> tuple[ReadLine, ...]:
+    """Unknowns with no line, then the lines as they were written, then definitions and inputs."""
+    unknowns = {unknown.symbol: unknown for unknown in model.filled.unknowns}
+    written = sorted(model.filled.draws, key=lambda draw: draw.span.start)
+    lines = [
+        _observed(model, draw) if draw.is_observed else _drawn(model, unknowns[draw.symbol], draw)
+        for draw in written
+    ]
+    bare = (_drawn(model, u, None) for u in unknowns.values() if model.draw_of(u) is None)
+    return (*bare, *lines, *_definitions(model), *_inputs(model))
+
+
+def _drawn(model: BoundModel, unknown: Unknown, draw: Draw | None) -> ReadLine:
+    role = "latent" if unknown.is_latent else "parameter"
+    parts = [" ".join(filter(None, (role, _support(model, unknown)))), _shape(model, unknown.axes)]
+    notes = [", ".join(filter(None, parts))]
+    if unknown.labels and any(isinstance(label, str) for label in unknown.labels):
+        notes.append(listed(f"{label} is {k}" for k, label in enumerate(unknown.labels)))
+    if unknown.pins is not None:
+        notes.append(f"pinned: {listed(_pins(model, unknown, unknown.pins), 4)}")
+    if draw is None:
+        notes.append("no prior (flat)")
+    return ReadLine(unknown.name, role, draw.text if draw else unknown.name, "; ".join(notes))
+
+
+def _pins(model: BoundModel, unknown: Unknown, pins: Array) -> Iterator[str]:
+    values = arrange(pins, unknown.symbol.axes, unknown.axes)
+    for index in np.argwhere(~np.isnan(values)):
+        labels = (model.coordinate(axis)[k] for axis, k in zip(unknown.axes, index, strict=True))
+        yield f"{element_label(unknown.name, labels)} = {number(values[*index], digits=6)}"
+
+
+def _support(model: BoundModel, unknown: Unknown) -> str:
+    support = unknown.support
+    if support.kind in _KINDS:
+        return _KINDS[support.kind]
+    if unknown.labels:
+        return f"among {listed(unknown.labels, joint='or')}"
+    lower, upper = _bound(model, support.lower), _bound(model, support.upper)
+    if unknown.is_discrete:
+        ends = [f"from {lower}"] * (lower != "-∞") + [f"to {upper}"] * (upper != "∞")
+        return " ".join(["among the integers", *ends])
+    interval = "" if (lower, upper) == ("-∞", "∞") else f"in ({lower}, {upper})"
+    return f"{interval} in rising order".strip() if support.kind == "ordered" else interval
+
+
+def _bound(model: BoundModel, bound: Expression) -> str:
+    if not bound.is_constant:
+        names = listed(unknown.name for unknown in model.unknowns_in([bound]))
+        return names if bound.operation == "symbol" else f"a bound set by {names}"
+    values = np.unique(bound.detail)
+    if len(values) > 1:
+        return "each element's own bound"
+    return {inf: "∞", -inf: "-∞"}.get(values[0]) or number(values[0], digits=6)
+
+
+def _shape(model: BoundModel, axes: Axes) -> str:
+    own = [axis for axis in axes if axis.kind != ROW]
+    words = ["one a row"] if len(own) < len(axes) else []
+    if own:
+        sizes = " × ".join(f"{axis.size:,}" for axis in own)
+        noun = "value" if sizes == "1" else "values"
+        over = ") × (".join(filter(None, dict.fromkeys(_labels(model, axis) for axis in own)))
+        words = [" ".join(filter(None, (sizes, noun, "a row" * len(words), over and f"({over})")))]
+    return "".join(words)
+
+
+def _labels(model: BoundModel, axis: Axis) -> str:
+    labels = model.coordinate(axis)
+    return "" if labels == tuple(range(axis.size)) else _some(labels)
+
+
+def _some(labels: Sequence[Label]) -> str:
+    shown = labels if len(labels) <= 5 else (*labels[:2], "…", labels[-1])
+    return ", ".join(map(str, shown))
+
+
+def _extent(model: BoundModel, axes: Axes) -> str:
+    rows = [counted(axis.size, "row") for axis in axes if axis.kind == ROW]
+    entry = _shape(model, tuple(axis for axis in axes if axis.kind != ROW))
+    return " of ".join(filter(None, (*rows, entry))) or "one value"
+
+
+def _observed(model: BoundModel, draw: Draw) -> ReadLine:
+    feed = next(feed for feed in model.feeds if feed.symbol is draw.symbol)
+    notes = [f"observed, {_extent(model, feed.axes)}", *_coding(draw, feed), *_source(model, feed)]
+    flags = {"missing": draw.missing}
+    if draw.censoring:
+        flags |= {"left-censored": draw.censoring.left, "right-censored": draw.censoring.right}
+    for word, flag in flags.items():
+        if flag.is_constant and (count := np.count_nonzero(flag.array(feed.axes))):
+            notes.append(f"{count:,} {word}")
+    if draw.weight.is_constant and not draw.weight.equals(1):
+        weights = draw.weight.array(draw.axes)
+        if not np.isin(weights, (0, 1)).all():
+            notes.append(f"weights sum to {number(weights.sum(), digits=6)}")
+        elif not weights.all():
+            notes.append(f"{np.count_nonzero(weights):,} in the likelihood")
+    return ReadLine(draw.name, "observed", draw.text, "; ".join(notes))
+
+
+def _coding(draw: Draw, feed: Feed) -> Iterator[str]:
+    if not feed.labels:
+        return
+    if draw.law.family.name == "OrderedLogistic":
+        yield " < ".join(map(str, feed.labels))
+    elif draw.law.family.labelled:
+        yield f"labels {_some(feed.labels)}"
+    elif feed.labels != (0, 1):
+        yield f"{feed.labels[-1]} is 1"
+
+
+def _source(model: BoundModel, feed: Feed) -> Iterator[str]:
+    headers = model.headers.get(feed.column or "", ())
+    if headers and headers != (feed.column,):
+        yield f"from column{'s' * (len(headers) > 1)} {_some(headers)}"
+
+
+def _definitions(model: BoundModel) -> Iterator[ReadLine]:
+    for quantity in model.definitions:
+        sources = listed(unknown.name for unknown in model.unknowns_in([quantity.value]))
+        written = "definition" if quantity.text else f"follows from {sources}"
+        kind = written if sources else "definition from the data"
+        meaning = ", ".join(filter(None, (kind, _shape(model, quantity.axes))))
+        text = quantity.text or quantity.name
+        yield ReadLine(quantity.name, "definition", text, meaning)
+
+
+def _inputs(model: BoundModel) -> Iterator[ReadLine]:
+    drawn = {draw.name for draw in model.observed}
+    feeds = {f.column: f for f in model.feeds if f.column}
+    for name, feed in feeds.items():
+        if name not in drawn:
+            notes = [f"input, {_extent(model, feed.axes)}", *_source(model, feed)]
+            if feed.labels:
+                notes.append(f"{counted(len(feed.labels), 'label')} ({_some(feed.labels)})")
+            yield ReadLine(name, "input", name, "; ".join(notes))

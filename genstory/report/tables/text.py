@@ -1,0 +1,54 @@
+"""A fit and an estimate as plain text."""
+
+import textwrap
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from genstory.errors import printable
+from genstory.report.tables.reading import lines_text, read_lines
+from genstory.report.tables.sheets import Sheet, estimate_sheet, fit_sheet
+from genstory.report.tables.words import columns
+from genstory.results import Estimate
+
+if TYPE_CHECKING:
+    from genstory.fitted import Fitted
+
+_WIDTH = 100
+
+
+def fit_text(fitted: "Fitted") -> str:
+    """The reading, the table of the three answers, the checks and the notices."""
+    return _joined(
+        lines_text(read_lines(fitted.model)),
+        *_sheet_text(fit_sheet(fitted)),
+        _wrapped(map(str, fitted.checks)),
+        _notes(fitted.notices, fitted.methods),
+    )
+
+
+def estimate_text(estimate: Estimate) -> str:
+    sheet = _sheet_text(estimate_sheet(estimate))
+    return _joined(*sheet, _notes(estimate.notices, estimate.methods))
+
+
+def _sheet_text(sheet: Sheet) -> tuple[str, str]:
+    if not sheet.rows:
+        return "", _wrapped(sheet.key)
+    right = [place not in sheet.wordy for place in range(len(sheet.header))]
+    return "\n".join(columns([sheet.header, *sheet.rows], right)), _wrapped(sheet.key)
+
+
+def _notes(notices: Iterable[object], methods: Iterable[str]) -> str:
+    how = "; ".join(methods)
+    return _wrapped([*(f"Note: {x}" for x in notices), *[f"Method: {how}."] * bool(how)])
+
+
+def _wrapped(sentences: Iterable[str]) -> str:
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    return "\n".join(wrapper.fill(printable(sentence)) for sentence in sentences)
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))

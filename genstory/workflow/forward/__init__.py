@@ -1,0 +1,1 @@
+"""Run a model forward, given what is known."""

@@ -1,0 +1,152 @@
+"""Forward draws of one line, and of all the unknowns that are not per row."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import BATCH, STATE, Axes, Axis, ordered, shape_of, without
+from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
+from genstory.errors import GenstoryError, listed
+from genstory.library.families import sampling
+from genstory.library.families.family import Law
+from genstory.model.bound import BoundModel, Draw, Unknown
+from genstory.workflow.forward.values import Values, row_axis
+
+_MOST_ROUNDS = 2_000
+
+
+def needs(draw: Draw) -> list[Expression]:
+    """The symbols whose values a forward draw takes."""
+    back = [] if draw.inverse is None else symbols_in(draw.inverse)
+    return list(
+        dict.fromkeys((*symbols_in(*draw.inputs()), *(x for x in back if x is not draw.symbol)))
+    )
+
+
+def at_values(draw: Draw, values: Mapping[Expression, Expression]) -> Draw:
+    """The line with constants for all that it takes, its inverse included."""
+    change = {source: values[source] for source in needs(draw)}
+    others = {source: x for source, x in change.items() if source is not draw.symbol}
+    inverse = None if draw.inverse is None else op.substitute(draw.inverse, others)
+    return replace(draw.substituted(change), inverse=inverse)
+
+
+def recorded(draw: Draw, x: Expression) -> Expression:
+    """What the data would hold if the law gave x."""
+    if draw.censoring and draw.censoring.limits:
+        x = op.minimum(op.maximum(x, draw.censoring.limits[0]), draw.censoring.limits[1])
+    return x if draw.inverse is None else op.substitute(draw.inverse, {draw.symbol: x})
+
+
+def sample(
+    draw: Draw, lead: Axes, rng: np.random.Generator, evenly: Axis | None = None
+) -> Expression:
+    """Independent draws of a line whose inputs are constants, over `lead` as well as its axes.
+
+    Along `evenly`, a Normal's draws fall one in each equal slice of it, which steadies averages.
+    """
+    extra = (axis for x in draw.inputs() for axis in x.axes if axis.kind in (BATCH, STATE))
+    axes, law = ordered(lead, draw.axes, extra), draw.law
+    if evenly is None or law.family.name != "Normal" or draw.truncation:
+        return recorded(draw, sampling.draw(law, axes, rng, draw.truncation))
+    others = without(axes, (evenly,))
+    slices = np.broadcast_to(np.arange(evenly.size), shape_of((*others, evenly)))
+    shift = rng.uniform(1e-9, 1 - 1e-9, (*shape_of(others), 1))
+    scores = special.ndtri((rng.permuted(slices, axis=-1) + shift) / evenly.size)
+    spread = op.where(law.arguments["sigma"] >= 0, law.arguments["sigma"], np.nan)
+    return recorded(draw, law.arguments["mu"] + spread * constant(scores, (*others, evenly)))
+
+
+def seen_part(law: Law, x: Expression, gap: Expression) -> Law:
+    """A Normal in which the missing elements stand apart, each a standard Normal about x."""
+    first, second = pair = (law.event_axes[0], law.event_axes[0].twin())
+    seen = (1 - gap) * op.rename(1 - gap, {first: second})
+    cov = op.where(seen, law.arguments["cov"], op.identity(*pair))
+    return replace(law, arguments={"mu": op.where(gap, x, law.arguments["mu"]), "cov": cov})
+
+
+def conditioned(law: Law, free: Expression, x: Expression, gap: Expression) -> Expression:
+    """A draw or the mean of a Normal, moved to agree with the elements of x that are given."""
+    pair = (law.event_axes[0], law.event_axes[0].twin())
+    precision = op.inverse(seen_part(law, x, gap).arguments["cov"], pair)
+    pull = op.times_vector(precision, op.where(gap, 0, x - free), pair)
+    return free + op.times_vector(law.arguments["cov"], pull, pair)
+
+
+def has_prior(model: BoundModel, unknown: Unknown) -> bool:
+    draw = model.draw_of(unknown)
+    return draw is not None and draw.law.family.proper
+
+
+def tell_unknowns(
+    model: BoundModel,
+    known: Values,
+    gaps: Values,
+    batch: Axis,
+    rng: np.random.Generator,
+) -> Values:
+    """`known`, with a draw for each unknown that it lacks and each element that `gaps` marks.
+
+    An unknown that cannot be drawn, for want of a prior here or further up, is left out.
+    """
+    found, pending = dict(known), ONE
+    for _ in range(_MOST_ROUNDS):
+        tried = _tell_once(model, known, gaps, batch, rng)
+        for source, x in tried.items():
+            found[source] = op.where(pending, x, found.get(source, x))
+        broken = {u.name: _outside(u, found) for u in model.unknowns if u.symbol in tried}
+        pending = op.add_all(broken.values())
+        if not np.any(pending.detail):
+            return found
+    names = listed(name for name, outside in broken.items() if np.any(outside.detail))
+    fix = "Move the prior to where the constraint holds, or give values."
+    raise GenstoryError(f"draws of {names} almost never meet the story's constraints.", fix=fix)
+
+
+def _tell_once(
+    model: BoundModel, known: Values, gaps: Values, batch: Axis, rng: np.random.Generator
+) -> Values:
+    values, told = dict(known), {}
+    unknowns = {unknown.symbol: unknown for unknown in model.unknowns}
+    for draw in model.draws:
+        source = draw.symbol
+        settled = source in known and source not in gaps
+        if settled or row_axis(source.axes) or not draw.law.family.proper:
+            continue
+        if not all(x in values for x in needs(draw)):
+            continue
+        line = at_values(draw, values)
+        x = sample(line, (batch,), rng)
+        if source in unknowns:
+            x = _shaped(unknowns[source], line, x)
+        if source in known:
+            x = op.where(gaps[source], x, known[source])
+        values[source] = told[source] = x
+    return told
+
+
+def _shaped(unknown: Unknown, draw: Draw, x: Expression) -> Expression:
+    if unknown.pins is not None:
+        axes = unknown.symbol.axes
+        return op.where(constant(np.isnan(unknown.pins), axes), x, constant(unknown.pins, axes))
+    along = unknown.event_axes
+    if unknown.support.kind == "ordered" and not any(along[0] in y.axes for y in draw.inputs()):
+        # Exchangeable draws, sorted, are the same as those that happen to be in order.
+        return constant(np.sort(x.detail, x.axes.index(along[0])), x.axes)
+    return x
+
+
+def _outside(unknown: Unknown, values: Values) -> Expression:
+    """For each sample, whether the unknown breaks a constraint."""
+    x, support = values[unknown.symbol], unknown.support
+    ends = op.substitute_all([support.lower, support.upper], values)
+    broken = ZERO
+    if all(end.is_constant for end in ends):
+        broken = (x < ends[0]) + (x > ends[1])
+    if support.kind == "ordered":
+        (axis,) = unknown.event_axes
+        broken = broken + (x < op.take(x, {axis: op.maximum(op.positions(axis) - 1, 0)}))
+    return op.largest(broken, (axis for axis in broken.axes if axis.kind != BATCH))

@@ -1,0 +1,263 @@
+"""A model with values for what is known, and its lines cut down to a window of rows."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Array, Axis, ordered, without
+from genstory.algebra.expression import (
+    ONE,
+    ZERO,
+    Expression,
+    constant,
+    postorder,
+    symbol,
+    symbols_in,
+)
+from genstory.errors import DataError, GenstoryError, StoryError
+from genstory.model.bound import BoundModel, Draw
+from genstory.workflow.forward.values import Values, row_axis
+
+# For an operation, each argument from the result and the other argument.
+_UNDO: dict[str, tuple[Callable[..., Expression], ...]] = {
+    "add": (lambda y, other: y - other,) * 2,
+    "subtract": (lambda y, other: y + other, lambda y, other: other - y),
+    "multiply": (lambda y, other: y / other,) * 2,
+    "divide": (lambda y, other: y * other, lambda y, other: other / y),
+    "negative": (Expression.__neg__,),
+    "log": (op.exp,),
+    "log1p": (lambda y: op.exp(y) - 1,),
+    "exp": (op.log,),
+    "sqrt": (op.square,),
+}
+
+
+def is_lag(x: Expression) -> bool:
+    return x.operation == "take" and row_axis(x.detail) is not None
+
+
+def lagged_symbols(model: BoundModel) -> set[Expression]:
+    """The symbols whose earlier rows some line uses."""
+    formulas = [feed.formula for feed in model.feeds if feed.formula is not None]
+    roots = [*formulas, *(x for draw in model.draws for x in draw.inputs())]
+    lags = (x for x in postorder(roots) if is_lag(x))
+    return {source for source in symbols_in(*lags) if row_axis(source.axes)}
+
+
+def refuse_circular(draw: Draw) -> None:
+    """`x ~ Multinomial(sum(x), p)` says nothing about the total of a row that lacks x."""
+    if draw.symbol in postorder(draw.inputs(), stop=is_lag):
+        raise StoryError(
+            f"{draw.name} cannot be drawn for a row that lacks it: its line uses its own value.",
+            draw.span,
+            fix="Put the total in a column of its own, and use that.",
+        )
+
+
+def solved(formula: Expression, value: Expression, wanted: Collection[Expression]) -> Values:
+    """The wanted symbols in the formula at the present row, from its value, where one can tell."""
+    if formula in wanted:
+        return {formula: value}
+    if formula.operation == "stack":
+        parts = enumerate(formula.arguments)
+        found = (solved(x, op.take(value, {formula.detail: k}), wanted) for k, x in parts)
+        return {source: x for part in found for source, x in part.items()}
+    if formula.operation == "rename":
+        back = {new: old for old, new in formula.detail}
+        return solved(formula.arguments[0], op.rename(value, back), wanted)
+    holds = [any(y in wanted for y in postorder([x], stop=is_lag)) for x in formula.arguments]
+    if formula.operation not in _UNDO or sum(holds) != 1:
+        return {}
+    place = holds.index(True)
+    others = (x for k, x in enumerate(formula.arguments) if k != place)
+    undone = _UNDO[formula.operation][place](value, *others)
+    return solved(formula.arguments[place], undone, wanted)
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """`values` may hold stand-ins, where `gaps` is 1. Any value may run over `batch`."""
+
+    model: BoundModel
+    batch: Axis
+    values: Values
+    gaps: Values
+    first: Mapping[Axis, int] = field(default_factory=dict)  # the row that the user calls 1
+
+    def draws_on(self, axis: Axis) -> list[Draw]:
+        return [draw for draw in self.model.draws if axis in draw.symbol.axes]
+
+    @property
+    def row_axes(self) -> list[Axis]:
+        found = (row_axis(draw.symbol.axes) for draw in self.model.draws)
+        return list(dict.fromkeys(axis for axis in found if axis))
+
+    @cached_property
+    def aliases(self) -> Values:
+        """A drawn column of numbers may be an index too: its positions, from the numbers."""
+        drawn = {draw.symbol for draw in self.model.observed}
+        numbers = {f.column: f.symbol for f in self.model.feeds if f.symbol in drawn and f.column}
+        return {
+            feed.symbol: op.add_all(
+                place * op.equal(numbers[feed.column], label)
+                for place, label in enumerate(feed.labels)
+            )
+            for feed in self.model.feeds
+            if feed.column in numbers and feed.symbol not in drawn and feed.labels
+        }
+
+    def gap(self, source: Expression) -> Expression:
+        if source in self.aliases:
+            return op.add_all(map(self.gap, symbols_in(self.aliases[source])))
+        return self.gaps.get(source, ZERO if source in self.values else ONE)
+
+    def open_rows(self, source: Expression, axis: Axis) -> Array:
+        gap = self.gap(source)
+        return op.largest(gap, without(gap.axes, (axis,))).array((axis,)) > 0
+
+    def recovered(self, axis: Axis) -> Values:
+        """Lacking columns behind a drawn definition, such as x = [a, b], from what is drawn."""
+        drawn = {draw.symbol for draw in self.draws_on(axis)}
+        lacking = set(self.gaps) - drawn
+        found: Values = {}
+        for feed in self.model.feeds:
+            if feed.symbol in drawn and feed.formula is not None:
+                found |= solved(feed.formula, feed.symbol, lacking)
+        return found
+
+
+class Window:
+    """The lines on one row axis, over a few of its rows. Whatever has rows becomes a symbol."""
+
+    def __init__(self, scene: Scene, axis: Axis, size: int) -> None:
+        self.scene, self.whole, self.axis = scene, axis, Axis(ROW, " window", size)
+        self.origins: Values = {}
+        self._local: Values = {}
+        self._change: Values = {}
+        recovered = {source: self._localised(x) for source, x in scene.recovered(axis).items()}
+        self._change |= {
+            source: op.where(self.gap_symbol(source), x, self.local(source))
+            for source, x in recovered.items()
+        }
+        aliases = {x: self._localised(y) for x, y in scene.aliases.items() if axis in x.axes}
+        self._change |= aliases
+        self.recovered = {source: self._change[source] for source in (*recovered, *aliases)}
+        self.draws = {draw.symbol: self._line(draw) for draw in scene.draws_on(axis)}
+
+    def local(self, x: Expression) -> Expression:
+        if x not in self._local:
+            axes = ordered(without(x.axes, (self.whole,)), (self.axis,))
+            self._local[x] = symbol(f" local {len(self._local)}", axes)
+            self.origins[self._local[x]] = x
+        return self._local[x]
+
+    def gap_symbol(self, source: Expression) -> Expression:
+        gap = self.scene.gap(source)
+        return self.local(gap) if self.whole in gap.axes else gap
+
+    def _note(self, roots: list[Expression]) -> None:
+        for x in postorder(roots, stop=is_lag):
+            if self.whole in x.axes and (is_lag(x) or not x.arguments):
+                self._change.setdefault(x, self.local(x))
+
+    def _localised(self, x: Expression) -> Expression:
+        self._note([x])
+        return op.substitute(x, self._change)
+
+    def _line(self, draw: Draw) -> Draw:
+        cut = draw.censoring
+        flags = [cut.left, cut.right, cut.below, cut.above] if cut else []
+        self._note([*draw.inputs(), draw.symbol, draw.value, draw.log_jacobian, *flags])
+        return replace(
+            replace(draw, weight=ONE).substituted(self._change),
+            symbol=self.local(draw.symbol),
+            axes=ordered(without(draw.axes, (self.whole,)), (self.axis,)),
+            inverse=None if draw.inverse is None else self._localised(draw.inverse),
+            missing=ZERO,
+        )
+
+
+type History = dict[tuple[Expression, int], Expression]  # what was drawn for a symbol at a row
+
+
+class Reader(dict[Expression, Expression]):
+    """The values of a window's symbols at some rows, each read when it is first needed."""
+
+    def __init__(self, window: Window, rows: Array, history: History) -> None:
+        self.window, self.scene, self.rows, self.history = window, window.scene, rows, history
+        self.places = constant(rows, (window.axis,))
+        self.is_past_drawn = False
+
+    def __missing__(self, local: Expression) -> Expression:
+        origin = self.window.origins.get(local, local)
+        own = origin in self.window.draws or origin in self.window.recovered
+        self[local] = self.stored(origin) if own else self._at(origin, self.places)
+        return self[local]
+
+    def evaluate(self, x: Expression) -> Expression:
+        return op.substitute(x, {source: self[source] for source in symbols_in(x)})
+
+    def gap(self, source: Expression) -> Expression:
+        return _picked(self.scene.gap(source), self.places)
+
+    def stored(self, source: Expression) -> Expression:
+        return _picked(self.scene.values.get(source, ZERO), self.places)
+
+    def _at(self, root: Expression, places: Expression) -> Expression:
+        change = {}
+        for x in postorder([root], stop=is_lag):
+            if is_lag(x):
+                indexes = dict(
+                    zip(
+                        x.detail,
+                        map(partial(self._at, places=places), x.arguments[1:]),
+                        strict=True,
+                    )
+                )
+                earlier = indexes.pop(self.window.whole)
+                change[x] = op.take(self._at(x.arguments[0], earlier), indexes)
+            elif not x.arguments:
+                change[x] = _picked(x, places) if x.is_constant else self._leaf(x, places)
+        return op.substitute(root, change)
+
+    def _leaf(self, source: Expression, places: Expression) -> Expression:
+        scene, rows = self.scene, places.array((self.window.axis,)).astype(int)
+        if (source, rows[0]) in self.history and len(rows) == 1:
+            self.is_past_drawn = True
+            return self.history[source, rows[0]]
+        told = source in self.window.draws or source in self.window.recovered
+        if told and np.array_equal(rows, self.rows):  # the first row, which has no past
+            return _picked(scene.values.get(source, ZERO), places)
+        if source not in scene.values:
+            raise GenstoryError(
+                f"{source.detail} has no value, and this needs one.",
+                fix="Give it a proper prior, or a value; a fit's notices say why it has none.",
+            )
+        gap = _picked(scene.gap(source), places)
+        if np.any(gap.detail):
+            at = op.largest(gap, without(gap.axes, (self.window.axis,))).array((self.window.axis,))
+            raise self._lacking(source, int(rows[np.argmax(at)]))
+        return _picked(scene.values[source], places)
+
+    def _lacking(self, source: Expression, row: int) -> DataError:
+        feed = next((feed for feed in self.scene.model.feeds if feed.symbol is source), None)
+        name = feed.column if feed and feed.column else str(source.detail)
+        first = self.scene.first.get(self.window.whole, 0)
+        whole = self.scene.open_rows(source, self.window.whole)[first:].all()
+        if whole:
+            fix = f"Add a column {name} to the rows."
+            return DataError("the rows lack it, and the story needs it.", column=name, fix=fix)
+        return DataError(
+            "it has no value, and the story needs one.",
+            column=name,
+            row=row - first + 1 if row >= first else None,
+            fix="Fill the entry in, or leave the row out.",
+        )
+
+
+def _picked(x: Expression, places: Expression) -> Expression:
+    axis = row_axis(x.axes)
+    return x if axis is None else op.take(x, {axis: op.minimum(places, axis.size - 1)})

@@ -1,0 +1,343 @@
+"""Bind new rows to a fit: after its own rows, so that labels, groups and lags carry on."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+
+import numpy as np
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, Array, Axis, shape_of, without
+from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
+from genstory.binder.bind import bind
+from genstory.binder.resolve.columns import match_columns, read_column, unequal_lengths
+from genstory.binder.resolve.lines import lag_of
+from genstory.binder.resolve.script import Script
+from genstory.data.columns.table import Column
+from genstory.data.read import as_table
+from genstory.errors import DataError, Notice, counted, listed, suggestion
+from genstory.fitted import Fitted
+from genstory.model.bound import BoundModel, Unknown
+from genstory.syntax import tree
+from genstory.workflow.forward.ancestral import has_prior, tell_unknowns
+from genstory.workflow.forward.conditioned import Scene, lagged_symbols
+from genstory.workflow.forward.options import count_of
+from genstory.workflow.forward.values import Values, row_axis, table_of, used_columns
+
+
+@dataclass(frozen=True, eq=False)
+class Extended:
+    """The model of the fit's rows followed by `count` new ones."""
+
+    original: BoundModel
+    model: BoundModel
+    count: int
+    given: dict[str, Column]  # the new rows' own columns
+    gaps: Values
+    notices: tuple[Notice, ...]
+
+    def new_rows(self, axis: Axis) -> Array:
+        return np.arange(axis.size - self.count, axis.size)
+
+    def rows_to_tell(self, scene: Scene, axis: Axis) -> Array:
+        """The new rows, and before them any run of gaps on which their lags rest."""
+        start, past = axis.size - self.count, lagged_symbols(self.model)
+        gaps = [scene.open_rows(x, axis) for x in past if axis in x.axes]
+        while start > 1 and any(gap[start - 1] for gap in gaps):
+            start -= 1
+        return np.arange(start, axis.size)
+
+    def scene(self, fitted: Values, batch: Axis, rng: np.random.Generator) -> Scene:
+        """With the fit's values, and a fresh draw for each label that it has not seen."""
+        values, gaps, unseen = dict(self.model.rows), dict(self.gaps), {}
+        before = {unknown.name: unknown for unknown in self.original.unknowns}
+        for unknown in self.model.unknowns:
+            old, rows = before[unknown.name], row_axis(unknown.axes)
+            if old.symbol not in fitted:
+                continue
+            values[unknown.symbol], gap = self._carried(old, unknown, fitted[old.symbol])
+            if rows:
+                gaps[unknown.symbol] = op.positions(rows) >= rows.size - self.count
+            elif not gap.equals(0):
+                unseen[unknown.symbol] = gap
+        lacking = {u.symbol for u in self.model.unknowns} - set(values)
+        fresh = replace(
+            self.model, draws=tuple(d for d in self.model.draws if d.symbol not in lacking)
+        )
+        values = tell_unknowns(fresh, values, unseen, batch, rng) if unseen else values
+        axes = filter(None, (row_axis(draw.symbol.axes) for draw in self.model.draws))
+        return Scene(self.model, batch, values, gaps, {a: a.size - self.count for a in axes})
+
+    def _carried(self, old: Unknown, new: Unknown, x: Expression) -> tuple[Expression, Expression]:
+        places, gap = {}, ZERO
+        for before, after in zip(old.axes, new.axes, strict=True):
+            if before.kind == ROW:
+                continue
+            seen = {label: k for k, label in enumerate(self.original.coordinate(before))}
+            found = np.array([seen.get(label, -1) for label in self.model.coordinate(after)])
+            if before != after or np.any(found != np.arange(after.size)):
+                places[before] = constant(np.maximum(found, 0), (after,))
+                gap = op.maximum(gap, constant(found < 0, (after,)))
+        return op.where(gap, np.nan, op.take(x, places)), gap
+
+
+def extend(fitted: Fitted, new: object) -> Extended:
+    model, script = fitted.model, fitted.script
+    own = used_columns(model, fitted.table)
+    given, count, notices = _read(fitted, new)
+    drawn = {draw.name for draw in model.observed}
+    if all(column.is_scalar for column in own.values()):  # one row, written as numbers
+        own |= {n: replace(own[n], values=own[n].values[None]) for n in drawn & set(own)}
+    columns, lacking = {}, {}
+    rows = max((len(c.values) for c in own.values() if not c.is_scalar), default=1)
+    for name, column in own.items():
+        if column.is_scalar and (name not in given or given[name].is_scalar):
+            columns[name] = given.get(name, column)
+            continue
+        column = _spread(column, rows) if column.is_scalar else column
+        added = _spread(given[name], count) if name in given else _empty(column, count)
+        added = _like(added, column)
+        given |= {name: added} if name in given else {}
+        _refuse_new_classes(model, name, added)
+        columns[name], lacking[name] = _joined(column, added), added.missing
+    for name in [name for name in lacking if name not in drawn and lacking[name].any()]:
+        columns[name], lacking[name] = _stood_in(fitted, name, columns, lacking[name])
+    longer = bind(_by_rows(script, model), table_of(columns), statistics=model.statistics)
+    notices += _unseen(model, longer, given)
+    return Extended(model, longer, count, given, _gaps(longer, lacking), tuple(notices))
+
+
+def _read(fitted: Fitted, new: object) -> tuple[dict[str, Column], int, list[Notice]]:
+    if isinstance(new, Integral):
+        return {}, count_of("the number of rows", new), []
+    table, model = as_table(new), fitted.model
+    matches, notices = match_columns(list(model.headers), (), table)
+    given = {name: read_column(name, match, table, {}) for name, match in matches.items()}
+    notices += [*table.notices, *(x for column in given.values() for x in column.notices)]
+    used = {header for match in matches.values() for header in match.headers}
+    notices += [
+        Notice("ignored", f"The column {u.name} is ignored: in the fit it has no data.", (u.name,))
+        for u in model.unknowns
+        if u.name in table and u.name not in used
+    ]
+    long = [column for column in given.values() if not column.is_scalar]
+    for column in long[1:]:
+        if len(column.values) != len(long[0].values):
+            raise unequal_lengths(long[0], column, "they are both of the new rows")
+    if not given and table:
+        long = [table[next(iter(table))]]
+        message = f"The story uses none of the columns {listed(table)}."
+        notices.append(Notice("ignored", message))
+    count = len(np.atleast_1d(long[0].values)) if long else len(getattr(new, "index", "1"))
+    if not count:
+        raise DataError("there are no new rows.", fix="Pass at least one row.")
+    return given, count, notices
+
+
+def _spread(column: Column, count: int) -> Column:
+    return replace(column, values=np.repeat(column.values, count)) if column.is_scalar else column
+
+
+def _empty(like: Column, count: int) -> Column:
+    values = np.full((count, *like.entry_shape), np.nan if like.is_numeric else None)
+    return replace(like, values=values, row_numbers=None, source="")
+
+
+def _as_labels(column: Column) -> Array:
+    labels, codes = column.factorised
+    return np.array([*labels, None], dtype=object)[codes]
+
+
+def _like(added: Column, column: Column) -> Column:
+    """The new entries, in the shape and the type of the old."""
+    if column.entry_shape == (1,) and not added.entry_shape:
+        added = replace(added, values=added.values[:, None])
+    numbers = (added.element_labels, column.element_labels)
+    if added.entry_shape != column.entry_shape or (None not in numbers and len(set(numbers)) > 1):
+        sizes = [counted(int(np.prod(c.entry_shape)), "element") for c in (added, column)]
+        raise DataError(
+            f"an entry has {sizes[0]}, which do not match the {sizes[1]} of the fit.",
+            column=added.name,
+            source=added.source,
+            fix="Give the same elements as in the data that were fitted.",
+        )
+    if column.is_numeric and added.is_numeric:
+        return added
+    known = {str(label): label for label in column.labels}
+    labels, codes = added.factorised
+    spelled = [known.get(str(label), label) for label in labels]
+    if column.is_numeric and not any(isinstance(label, str) for label in spelled):
+        return replace(added, values=np.array([*spelled, np.nan], dtype=float)[codes])
+    return replace(added, values=np.array([*spelled, None], dtype=object)[codes])
+
+
+def _joined(column: Column, added: Column) -> Column:
+    same = column.is_numeric == added.is_numeric
+    values = np.concatenate([c.values if same else _as_labels(c) for c in (column, added)])
+    numbers = [
+        np.arange(1, len(c.values) + 1) if c.row_numbers is None else c.row_numbers
+        for c in (column, added)
+    ]
+    order = column.order and tuple(dict.fromkeys((*column.order, *added.factorised[0])))
+    return replace(
+        column,
+        values=values,
+        order=order,
+        spellings={**(added.spellings or {}), **(column.spellings or {})} or None,
+        source=added.source,
+        row_numbers=np.concatenate(numbers),
+        is_boolean=column.is_boolean and set(added.factorised[0]) <= {0, 1},
+    )
+
+
+def _refuse_new_classes(model: BoundModel, name: str, added: Column) -> None:
+    for draw in model.observed:
+        labels = next(feed.labels for feed in model.feeds if feed.symbol is draw.symbol)
+        labels = labels or ((0, 1) if draw.law.family.name == "Bernoulli" else None)
+        if draw.name == name and labels and draw.value is draw.symbol:
+            _refuse_others(added, labels, f"{{}} is not among the labels of {name} in the fit.")
+
+
+def _refuse_others(column: Column, labels: tuple[object, ...], message: str, fix: str = "") -> None:
+    found, codes = column.factorised
+    for code, label in enumerate(found):
+        if label not in labels:
+            at = np.argwhere(np.atleast_1d(codes) == code)[0]
+            close = suggestion(str(label), map(str, labels)) if isinstance(label, str) else ""
+            otherwise = fix or "Mend the entry, or fit again with the label in labels=."
+            raise column.fault(
+                list(at), message, listed(labels, 12), f"{close} {otherwise}".strip()
+            )
+
+
+def _stood_in(
+    fitted: Fitted, name: str, columns: dict[str, Column], gaps: Array
+) -> tuple[Column, Array]:
+    """Real entries in place of those that an input lacks, and which of them remain unknown."""
+    column, count = columns[name], len(gaps)
+    values, old = column.values.copy(), len(column.values) - count
+    if _is_time(fitted.script, name) and column.is_numeric and gaps.all() and old > 1:
+        values[old:] = values[old - 1] + (values[1] - values[0]) * np.arange(1, count + 1)
+        return replace(column, values=values), ~gaps
+    sources = np.full(count, np.argmax(~column.missing[:old].reshape(old, -1).any(axis=1)))
+    known = np.zeros(count, dtype=bool)
+    if groups := _groups_of(fitted.model, name):  # its value in a group is known from the fit
+        keys = list(zip(*(_as_labels(columns[group]) for group in groups), strict=True))
+        firsts = {key: k for k, key in enumerate(keys[:old]) if not column.missing[k].any()}
+        known = np.array([key in firsts for key in keys[old:]])
+        sources = np.array([firsts.get(key, sources[0]) for key in keys[old:]])
+        unknown = gaps.reshape(count, -1).any(axis=1) & ~known
+        if unknown.any() and not any(d.name == name for d in fitted.model.observed):
+            raise DataError(
+                f"a new {listed(groups)} needs its value, and the row has none.",
+                column=name,
+                row=int(unknown.argmax()) + 1,
+                fix=f"Give {name} in the new rows.",
+            )
+    values[old:] = np.where(gaps, values[sources], values[old:])
+    return replace(column, values=values), gaps & ~known.reshape(-1, *[1] * (gaps.ndim - 1))
+
+
+def _is_time(script: Script, name: str) -> bool:
+    indexed = (node for node in tree.walk(*script.statements) if isinstance(node, tree.Index))
+    lags = (lag_of(node.indexes[0]) for node in indexed)
+    return any(lag and lag[0] == name for lag in lags)
+
+
+def _groups_of(model: BoundModel, name: str) -> list[str]:
+    """The columns within whose labels the story takes this one to be constant."""
+    columns = {feed.symbol: feed.column for feed in model.feeds if feed.column}
+    for feed in model.feeds:
+        if feed.groups and feed.formula in columns and columns[feed.formula] == name:
+            codes = symbols_in(*(code for _, code in feed.groups))
+            return [columns[code] for code in codes if code in columns]
+    return []
+
+
+def _by_rows(script: Script, model: BoundModel) -> Script:
+    """`y[school] ~ …` stays a line about rows when a school comes a second time."""
+    by_row = {draw.name for draw in model.observed if row_axis(draw.axes)}
+
+    def plain(target: tree.Node) -> tree.Node:
+        match target:
+            case tree.Index(tree.Name(name) as base, (tree.Name(first), *rest)):
+                if name in by_row and first in model.headers and first in model.labels:
+                    return replace(target, indexes=tuple(rest)) if rest else base
+        return target
+
+    statements = tuple(
+        replace(line, targets=tuple(map(plain, line.targets)))
+        if isinstance(line, tree.DrawStatement)
+        else line
+        for line in script.statements
+    )
+    return replace(script, statements=statements)
+
+
+def _unseen(model: BoundModel, longer: BoundModel, given: dict[str, Column]) -> list[Notice]:
+    """Refuses the new labels that no line can draw, and names the others."""
+    before, notices = {unknown.name: unknown for unknown in model.unknowns}, {}
+    for unknown in longer.unknowns:
+        draw = longer.draw_of(unknown)
+        joint = (*unknown.event_axes, *(draw.law.event_axes if draw else ()))
+        for old, new in zip(before[unknown.name].axes, unknown.axes, strict=True):
+            seen, now = model.coordinate(old), longer.coordinate(new)
+            if new.kind == ROW or len(seen) == len(now):
+                continue
+            added = sorted(set(now) - set(seen), key=str)
+            if has_prior(longer, unknown) and new not in joint:
+                message = (
+                    f"Not seen in the fit: {new.name} {listed(added)}. "
+                    f"Each gets a fresh draw of {unknown.name}."
+                )
+                notices[message] = Notice("unseen", message, (unknown.name,))
+                continue
+            why = "is drawn for all its labels at once" if new in joint else "has no proper ~ line"
+            message = f"{{}} was not seen in the fit, and {unknown.name} {why}."
+            fix = "" if new in joint else f"Give {unknown.name} a prior to draw new labels from."
+            coded = {feed.column for feed in longer.feeds if feed.labels == now}
+            for name in [n for n in given if n in coded] or given:
+                if set(given[name].factorised[0]) & set(added):
+                    _refuse_others(given[name], seen, message, fix)
+            raise DataError(message.format(repr(added[0])), column=new.name, fix=fix)
+    _refuse_undrawn(model, longer, given)
+    return list(notices.values())
+
+
+def _refuse_undrawn(model: BoundModel, longer: BoundModel, given: dict[str, Column]) -> None:
+    """In (sex == "female"), a new label such as "F" would pass for the other sex."""
+    axes = {axis.name for unknown in longer.unknowns for axis in unknown.axes}
+    indexes = {
+        feed.column
+        for feed in longer.feeds
+        for name in axes
+        if feed.labels == longer.labels.get(name, ())
+    }
+    for feed in model.feeds:
+        if (
+            feed.labels
+            and feed.column in given
+            and feed.column not in indexes
+            and not given[feed.column].is_date
+        ):
+            _refuse_others(given[feed.column], feed.labels, "{} was not seen in the fit.")
+
+
+def _gaps(model: BoundModel, lacking: dict[str, Array]) -> Values:
+    gaps = {draw.symbol: draw.missing for draw in model.observed if np.any(draw.missing.detail)}
+    for feed in model.feeds:
+        if feed.column in lacking and feed.symbol not in gaps and lacking[feed.column].any():
+            mask, own = np.zeros(shape_of(feed.axes)), lacking[feed.column]
+            mask[len(mask) - len(own) :] = own
+            gaps[feed.symbol] = constant(mask, feed.axes)
+        elif feed.formula is not None and not feed.groups:
+            sources = symbols_in(feed.formula)
+            holes = {x: op.where(gaps.get(x, ZERO), np.nan, model.rows[x]) for x in sources}
+            spoiled = op.substitute(feed.formula, holes)
+            gap = constant(np.isnan(spoiled.array(feed.axes)), feed.axes)
+            if not np.any(gap.detail):  # a comparison hides a NaN
+                inner = (
+                    op.largest(gaps[x], without(x.axes, feed.axes)) for x in sources if x in gaps
+                )
+                gap = op.add_all(inner) > 0
+            gaps |= {feed.symbol: gap} if np.any(gap.detail) else {}
+    return gaps

@@ -1,0 +1,360 @@
+"""Fit data that do not fit in memory: one pass leaves a few weighted rows with the same likelihood.
+
+Where a log density is a polynomial in functions of a row's data, the sums of its monomials are
+sufficient. By Carathéodory's theorem, some of the rows themselves, at most one for each monomial,
+can be weighted to have those same sums.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import combinations_with_replacement
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import Array, Axis, without
+from genstory.algebra.expression import Expression, postorder
+from genstory.binder.bind import bind
+from genstory.binder.resolve.columns import match_columns
+from genstory.binder.resolve.script import Script, read_script
+from genstory.data.columns.table import ROW_WEIGHT, Table
+from genstory.data.read import as_table
+from genstory.errors import DataError, GenstoryError, Notice, counted, listed
+from genstory.fitted import Fitted
+from genstory.model.bound import BoundModel
+from genstory.model.density import unweighted_density
+from genstory.progress import progress
+from genstory.syntax import tree
+from genstory.syntax.printing import to_text
+from genstory.workflow.forward.conditioned import lagged_symbols
+from genstory.workflow.forward.values import own_functions, row_axis
+
+type Monomials = frozenset[frozenset[tuple[int, int]]]  # each a set of (data node, power)
+
+MOST_SUMS = 2_000
+_BLOCK = 20_000  # rows whose monomials are held at once
+_ONE: Monomials = frozenset([frozenset()])
+_LINEAR = {"add", "subtract", "negative", "sum", "stack", "rename", "cumulative"}
+_REMEDY = "Pass the rows in memory, with .compute() or pandas.read_parquet, or a sample of them."
+
+
+def is_reduced(fitted: Fitted) -> bool:
+    return any(notice.kind == "reduced" for notice in fitted.notices)
+
+
+def refuse_reduced(fitted: Fitted, what: str) -> None:
+    if is_reduced(fitted):
+        message = f"{what} needs the rows, and this fit kept only their sufficient statistics."
+        raise GenstoryError(message, fix=_REMEDY)
+
+
+def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> tuple[Script, Table]:
+    """The same story with weighted rows, and the rows to fit it to."""
+    parts = _partitions(script, data)
+    anchors = _anchors(script, parts)
+    reduce = partial(_reduced_partition, script, anchors)
+    if isinstance(data, str | os.PathLike):
+        kept, read = anchors[:0].assign(**{ROW_WEIGHT: 0.0}), 0
+        with progress("Reading", len(parts), shown) as advance:
+            for part in parts:
+                own, count = reduce(part())
+                kept, read = _reduced(script, anchors, pd.concat([kept, own])), read + count
+                advance(1)
+    else:
+        import dask
+
+        found = dask.compute(*(dask.delayed(reduce)(part.__self__) for part in parts))
+        kept = _reduced(script, anchors, pd.concat([own for own, _ in found]))
+        read = sum(count for _, count in found)
+    used = round(float(kept[ROW_WEIGHT].sum()))
+    message = (
+        f"{counted(used, 'row')} in {counted(len(parts), 'partition')} were reduced to "
+        f"{counted(len(kept), 'weighted row')} with the same sufficient statistics."
+    )
+    notices = [Notice("reduced", message)]
+    if read > used:
+        notices.append(
+            Notice(
+                "rows_left_out",
+                f"Left out: {counted(read - used, 'row')} of {read:,}, for lack of a value.",
+            )
+        )
+    table = as_table(kept.reset_index(drop=True))
+    model = bind(script, table)
+    makers = {name: partial(table.__getitem__, name) for name in table}
+    weighted = read_script(
+        _weighted_text(script, model),
+        script.constants,
+        script.labels,
+        own_functions(script),
+        script.families,
+    )
+    return weighted, Table(makers, notices)
+
+
+def _wanted(script: Script, headers: Sequence[str]) -> list[str]:
+    names = list(dict.fromkeys(name.name for name in tree.names_in(*script.statements)))
+    empty = as_table({header: [0.0] for header in headers})
+    if ROW_WEIGHT in names:
+        fix = "Give it another name in the story."
+        raise GenstoryError(f"{ROW_WEIGHT} is kept for the weights of the reduced rows.", fix=fix)
+    used = {
+        header for match in match_columns(names, (), empty)[0].values() for header in match.headers
+    }
+    return [header for header in headers if header in used] or list(headers)
+
+
+def _partitions(script: Script, data: Any) -> list[Any]:
+    """For each partition, a function that reads the columns which the story may use."""
+    if not isinstance(data, str | os.PathLike):
+        return [part.compute for part in data[_wanted(script, list(data.columns))].to_delayed()]
+    from pyarrow import ArrowException, dataset, unify_schemas
+
+    files = [
+        str(p) for p in sorted(Path(data).rglob("*")) if p.suffix in (".parquet", ".parq", ".pq")
+    ]
+    if not files:
+        raise DataError(
+            "this folder has no Parquet files.", source=str(data), fix="Name a file in it."
+        )
+    try:
+        whole = dataset.dataset(
+            files, format="parquet", partitioning="hive", partition_base_dir=str(data)
+        )
+        # The first file does not speak for all: another may have more columns, or wider types.
+        schemas = [whole.schema, *(file.physical_schema for file in whole.get_fragments())]
+        schema = unify_schemas(schemas, promote_options="permissive")
+        pieces = [piece for file in whole.get_fragments() for piece in file.split_by_row_group()]
+    except (ArrowException, OSError) as error:
+        fix = "Remove any damaged file, and give a column the same type in all."
+        raise DataError(f"cannot be read: {error}", source=str(data), fix=fix) from None
+    columns = _wanted(script, schema.names)
+    return [lambda own=own: own.to_table(schema, columns).to_pandas() for own in pieces]
+
+
+def _anchors(script: Script, parts: Sequence[Any]) -> pd.DataFrame:
+    """A few rows on which the story binds, to lend their labels to a partition that has too few."""
+    rows: list[pd.DataFrame] = []
+    fault: GenstoryError = DataError("there are no rows.", fix="Pass at least one.")
+    for part in parts:
+        own = part().dropna()
+        few = [name for name in own if own[name].nunique() <= 1000]
+        rows += [own[:2], *(own.drop_duplicates(name) for name in few)]
+        anchors = pd.concat(rows, ignore_index=True)
+        try:
+            _sums(bind(script, as_table(anchors), checked=False), len(anchors))
+        except GenstoryError as error:
+            fault = error
+            if error.fix == _REMEDY:
+                break
+        else:
+            return anchors
+    raise fault
+
+
+def _reduced_partition(
+    script: Script, anchors: pd.DataFrame, rows: pd.DataFrame
+) -> tuple[pd.DataFrame, int]:
+    try:
+        complete = _complete(script, anchors, rows)
+        return _reduced(script, anchors, complete.assign(**{ROW_WEIGHT: 1.0})), len(rows)
+    except DataError as error:
+        error.row = None  # it counts within the partition, which the user cannot follow
+        raise
+
+
+def _complete(script: Script, anchors: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    complete = rows.dropna()
+    if len(complete) < len(rows):
+        model = bind(script, as_table(pd.concat([rows, anchors], ignore_index=True)))
+        is_alone = len(model.observed) == 1 and len(model.observed[0].symbol.axes) == 1
+        lacking = [draw.name for draw in model.observed if np.any(draw.missing.detail)]
+        if lacking and not is_alone:
+            raise DataError(
+                "its missing values cannot be summed out in one pass.",
+                column=lacking[0],
+                fix=_REMEDY,
+            )
+        complete = rows.dropna(subset=[h for headers in model.headers.values() for h in headers])
+    return complete
+
+
+def _reduced(script: Script, anchors: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    if rows.empty:
+        return rows
+    every = pd.concat([rows.drop(columns=ROW_WEIGHT), anchors], ignore_index=True)
+    strata, atoms, monomials = _sums(bind(script, as_table(every)), len(every))
+    weights, kept = rows[ROW_WEIGHT].to_numpy(dtype=float, copy=True), []
+    order = np.argsort(strata[: len(rows)], kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+        own = members[:0]
+        for start in range(0, len(members), _BLOCK):
+            own = np.concatenate([own, members[start : start + _BLOCK]])
+            weights[own] = _recombined(
+                _features([x[own] for x in atoms], monomials, len(own)), weights[own]
+            )
+            own = own[weights[own] > 0]
+        kept.append(own)
+    places = np.sort(np.concatenate(kept))
+    return rows.iloc[places].assign(**{ROW_WEIGHT: weights[places]})
+
+
+def _refusal(why: str) -> GenstoryError:
+    return GenstoryError(f"the story does not reduce to sufficient statistics: {why}.", fix=_REMEDY)
+
+
+def _sums(model: BoundModel, count: int) -> tuple[Array, list[Array], Monomials]:
+    """Each row's combination of labels, the data in the densities, and the monomials in those."""
+    axes = {row_axis(draw.axes) for draw in model.observed}
+    obstacles = {
+        "it has lags": lagged_symbols(model),
+        f"{listed(model.statistics)} would take a pass of its own": model.statistics,
+        "it has a latent for each row": [u for u in model.unknowns if row_axis(u.axes)],
+        "its rows have weights already": [d for d in model.observed if not d.weight.equals(1)],
+        "not every observed line is about the rows": len(axes) > 1 or None in axes,
+    }
+    for why in (why for why, found in obstacles.items() if found):
+        raise _refusal(why)
+    (axis,) = filter(None, axes)
+    binary = {draw.symbol for draw in model.observed if draw.law.family.name == "Bernoulli"}
+    coded = [
+        f.symbol
+        for f in model.feeds
+        if f.symbol.axes == (axis,) and (f.labels or f.symbol in binary)
+    ]
+    strata = np.zeros(count, dtype=np.intp)
+    for source in coded:
+        strata = pd.factorize(strata * (count + 1) + pd.factorize(model.rows[source].detail)[0])[0]
+    atoms: list[Expression] = []
+    found: Monomials = _ONE
+    for draw in model.observed:
+        density = unweighted_density(draw.substituted(model.rows), model.ranges)
+        found |= _monomials(density, axis, strata, atoms, draw.name)
+    arrays = [x.array((axis, *without(x.axes, (axis,)))).reshape(count, -1) for x in atoms]
+    size = sum(np.prod([arrays[k].shape[1] ** power for k, power in own]) for own in found)
+    if size > MOST_SUMS:
+        raise _refusal(f"it needs more than {MOST_SUMS:,} sums")
+    return strata, arrays, found
+
+
+def _monomials(
+    root: Expression, axis: Axis, strata: Array, atoms: list[Expression], name: str
+) -> Monomials:
+    firsts = np.unique(strata, return_index=True)[1][strata]
+    found: dict[Expression, Monomials] = {}
+    for x in postorder([root], stop=lambda node: axis not in node.axes):
+        parts = [found.get(part, _ONE) for part in x.arguments]
+        if axis not in x.axes or (x.arguments and all(part == _ONE for part in parts)):
+            found[x] = _ONE
+        elif x.is_constant:
+            same = np.array_equal(x.detail, x.detail[..., firsts], equal_nan=True)
+            found[x] = _ONE if same else _ONE | {frozenset([(_place(x, atoms), 1)])}
+        elif (factor := _logged_factor(x, found)) is not None:  # an exposure, as in log(rate*days)
+            found[x] = _ONE | {frozenset([(_place(factor, atoms), 1)])}
+        elif x.operation in _LINEAR or (x.operation == "where" and parts[0] == _ONE):
+            found[x] = frozenset().union(*parts)
+        elif x.operation in ("take", "divide") and all(part == _ONE for part in parts[1:]):
+            found[x] = parts[0]
+        elif x.operation in ("multiply", "contract", "scale", "square"):
+            found[x] = frozenset(_product(one, two) for one in parts[0] for two in parts[-1])
+        else:
+            raise _refusal(f"the line for {name} mixes each row's numbers with the parameters")
+    return found[root]
+
+
+def _logged_factor(x: Expression, found: dict[Expression, Monomials]) -> Expression | None:
+    if x.operation != "log" or x.arguments[0].operation not in ("multiply", "divide"):
+        return None
+    data = [part for part in x.arguments[0].arguments if found.get(part, _ONE) != _ONE]
+    if len(data) != 1 or not data[0].is_constant:
+        return None
+    return op.where(data[0], op.log(abs(data[0])), 0)
+
+
+def _place(x: Expression, atoms: list[Expression]) -> int:
+    for place, known in enumerate(atoms):
+        if known.axes == x.axes and np.array_equal(known.detail, x.detail):
+            return place
+    atoms.append(x)
+    return len(atoms) - 1
+
+
+def _product(
+    one: frozenset[tuple[int, int]], two: frozenset[tuple[int, int]]
+) -> frozenset[tuple[int, int]]:
+    return frozenset((Counter(dict(one)) + Counter(dict(two))).items())
+
+
+def _features(atoms: Sequence[Array], monomials: Monomials, count: int) -> Array:
+    """Each divisor of a monomial is one too, so centring keeps their span, and the digits."""
+    centred = [x - x.mean(axis=0) for x in atoms]
+    columns = []
+    for monomial in sorted(map(sorted, monomials)):
+        own = np.ones((count, 1))
+        for place, power in monomial:
+            picks = np.array(
+                list(combinations_with_replacement(range(atoms[place].shape[1]), power))
+            )
+            own = (own[:, :, None] * centred[place][:, picks].prod(axis=-1)[:, None]).reshape(
+                count, -1
+            )
+        columns.append(own)
+    features = np.hstack(columns)
+    return np.asarray(features / np.maximum(np.abs(features).max(axis=0), 1e-300))
+
+
+def _recombined(features: Array, weights: Array) -> Array:
+    """Weights with the same sums of the features, at most one for each sum above zero.
+
+    Runs of rows are treated as one, so each round drops half of the rows.
+    """
+    weights, width = weights.copy(), features.shape[1]
+    while True:
+        alive = np.flatnonzero(weights > 0)
+        starts = np.unique(np.linspace(0, len(alive), 2 * width, endpoint=False).astype(int))
+        totals = np.add.reduceat(weights[alive], starts)
+        means = np.add.reduceat(features[alive] * weights[alive, None], starts) / totals[:, None]
+        factors = _eliminated(means, totals) / totals
+        weights[alive] *= np.repeat(factors, np.diff(starts, append=len(alive)))
+        if len(starts) == len(alive):
+            return weights
+
+
+def _eliminated(points: Array, weights: Array) -> Array:
+    """Moves along each direction that changes no sum, until a weight reaches zero."""
+    directions, weights = linalg.null_space(points.T, rcond=1e-14), weights.copy()
+    while directions.shape[1]:
+        along = directions[:, 0]
+        with np.errstate(all="ignore"):
+            room = np.where(np.abs(along) > 1e-13, weights / along, np.inf)
+        gone = int(np.argmin(np.abs(room)))
+        weights = np.maximum(weights - room[gone] * along, 0)
+        weights[gone] = 0
+        # A reflection leaves the other directions orthonormal, and clear of the row that is gone.
+        mirror = directions[gone].copy()
+        mirror[0] += np.copysign(np.linalg.norm(mirror), mirror[0])
+        directions = (directions - np.outer(directions @ mirror, 2 * mirror / (mirror @ mirror)))[
+            :, 1:
+        ]
+        directions[gone] = 0
+    return weights
+
+
+def _weighted_text(script: Script, model: BoundModel) -> str:
+    weight = tree.Call("weighted", (tree.Name(ROW_WEIGHT),))
+    starts, lines = {draw.span.start for draw in model.observed}, list[tree.Statement]()
+    for line in script.statements:
+        if not isinstance(line, tree.DrawStatement):
+            lines.append(line)
+            continue
+        for target in line.targets:
+            more = (weight,) if target.span.start in starts else ()
+            lines.append(replace(line, targets=(target,), modifiers=(*line.modifiers, *more)))
+    return "\n".join(map(to_text, lines))

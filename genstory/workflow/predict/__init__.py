@@ -1,0 +1,1 @@
+"""Predictions, scores and simulations for new rows."""

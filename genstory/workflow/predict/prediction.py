@@ -1,0 +1,296 @@
+"""Predictions for new rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from genstory.algebra.axes import BATCH, ROW, Array, Axes, Axis, shape_of, size_of, without
+from genstory.algebra.expression import Expression
+from genstory.data.columns.table import Label
+from genstory.errors import DataError, GenstoryError, Notice, counted, listed
+from genstory.figures import results as figures
+from genstory.fitted import Fitted
+from genstory.model.bound import BoundModel
+from genstory.model.labelling import labelled
+from genstory.progress import progress as progress_bar
+from genstory.results import HAS_A_VALUE
+from genstory.workflow.forward.conditioned import Scene, refuse_circular
+from genstory.workflow.forward.newrows import Extended, extend
+from genstory.workflow.forward.options import ANSWERS, count_of, one_of, tails_of
+from genstory.workflow.forward.record import Record
+from genstory.workflow.forward.rows import Request, Told, class_axis, tell
+from genstory.workflow.forward.values import (
+    batch_axis,
+    class_labels,
+    decoded,
+    element_names,
+    is_whole,
+    layout,
+    point_values,
+    posterior_of,
+    posterior_values,
+    sample_shape,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_KEPT_ELEMENTS = 10_000_000  # beyond this, draws are made again when asked for, and not held
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """One name that is predicted."""
+
+    name: str
+    symbol: Expression
+    inner: Axes  # of one row's value, in the story's order
+    labels: tuple[Label, ...] | None  # that its values are positions among
+    classes: tuple[Label, ...] | None
+    is_whole: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """One target at some of the new rows, over (sample, row, element)."""
+
+    target: Target
+    rows: Array
+    values: Array
+    means: Array | None
+    shares: Array | None  # with one more axis, of the classes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction(Record):
+    """The per-row variables that new rows lack, given the columns that they have.
+
+    >>> import genstory as gs
+    >>> fit = gs.Story("b ~ Normal(0, 1); y ~ Normal(b*x, 1)").fit({"x": [1, 2], "y": [2, 4]}, 1)
+    >>> fit.predict({"x": [4, 5]}, using="mle").summary().loc["y", "mean"].round(3).tolist()
+    [8.0, 10.0]
+    """
+
+    using: str
+    names: tuple[str, ...]
+    notices: tuple[Notice, ...]
+    _model: BoundModel
+    _shape: tuple[int, int, int]  # chains, draws and rows
+    _pieces: Callable[[], Iterator[Piece]]
+    _inputs: dict[str, Array] = field(default_factory=dict)
+
+    @cached_property
+    def draws(self) -> xr.Dataset:
+        """New values, over chain, draw and row."""
+        arrays: dict[Target, Array] = {}
+        chains, draws, count = self._shape
+        for piece in self._pieces():
+            shape = (chains * draws, count, piece.values.shape[2])
+            if piece.target not in arrays:
+                arrays[piece.target] = np.empty(shape)
+            arrays[piece.target][:, piece.rows] = piece.values
+        lead = (Axis(BATCH, "chain", chains), Axis(BATCH, "draw", draws), Axis(ROW, "row", count))
+        found = {}
+        for target, array in arrays.items():
+            axes = (*lead, *target.inner)
+            values = decoded(array.reshape(shape_of(axes)), target.labels, target.is_whole)
+            found[target.name] = labelled(self._model, values, axes)
+        return xr.Dataset(found)
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """For each name and row: the mean, and equal-tailed intervals for it and for a new value.
+
+        A class has its most probable label, and a column `p(label)` for each label.
+        """
+        tails, parts = tails_of(prob), dict[str, list[pd.DataFrame]]()
+        for piece in self._pieces():
+            names = element_names(self._model, piece.target.name, piece.target.inner)
+            columns = _summarised(piece, tails)
+            for place, name in enumerate(names):
+                own = {key: values[:, place] for key, values in columns.items()}
+                parts.setdefault(name, []).append(pd.DataFrame(own, index=piece.rows))
+        frames = {name: pd.concat(own).sort_index() for name, own in parts.items()}
+        table = pd.concat(frames, names=["name", "row"])
+        table.attrs["prob"] = prob
+        return table
+
+    def plot(self, name: str | None = None, x: str | None = None, prob: float = 0.95) -> "Figure":
+        """One name's means and intervals, or class probabilities, against a column or the row."""
+        table = self.summary(prob)
+        names = list(table.index.unique("name"))
+        name = one_of("name", names[-1] if name is None else name, names)
+        if x is None and len(self._inputs) == 1:
+            (x,) = self._inputs
+        along = None if x is None else self._inputs[one_of("x", x, self._inputs)]
+        own = table.loc[name].dropna(axis="columns", how="all")
+        return figures.prediction(own, name, x or "row", along, self.using, prob)
+
+    def _title(self) -> str:
+        source = {"mle": "the MLE", "map": "the MAP", "posterior": "the posterior"}[self.using]
+        return (
+            f"{listed(self.names)} for {counted(self._shape[2], 'new row')}, from {source}; "
+            "intervals are 95%, equal-tailed"
+        )
+
+
+def _summarised(piece: Piece, tails: tuple[float, float]) -> dict[str, Array]:
+    target, columns = piece.target, dict[str, Array]()
+    values, means = piece.values, piece.means
+    if piece.shares is not None and target.classes:
+        shares = piece.shares.mean(axis=0)
+        columns["class"] = np.array(target.classes, dtype=object)[shares.argmax(axis=-1)]
+        columns |= {f"p({label})": shares[..., k] for k, label in enumerate(target.classes)}
+        is_text = any(isinstance(label, str) for label in target.classes)
+        if is_text and len(target.classes) != 2:
+            return columns
+        numbers = np.arange(2.0) if is_text else np.array(target.classes, dtype=float)
+        values, means = numbers[values.astype(int)], piece.shares @ numbers
+    means = values if means is None else means
+    method = "inverted_cdf" if target.is_whole else "linear"
+    with np.errstate(invalid="ignore"):
+        low, median, high = np.quantile(values, (tails[0], 0.5, tails[1]), axis=0, method=method)  # type: ignore[call-overload]
+        mean_low, mean_high = np.quantile(means, tails, axis=0)
+        if means is values:  # a spread of values is no interval for their mean
+            mean_low = mean_high = np.where(low == high, low, np.nan)
+        mean = means.mean(axis=0)
+        spread = np.where(np.isfinite(mean), values.std(axis=0), np.abs(mean))
+    numeric = {"mean": mean, "mean_low": mean_low, "mean_high": mean_high, "sd": spread}
+    return numeric | {"median": median, "low": low, "high": high} | columns
+
+
+def scene_for(
+    fitted: Fitted, extended: Extended, using: str, size: int, rng: np.random.Generator
+) -> Scene:
+    batch = batch_axis(size)
+    if using == "posterior":
+        values = posterior_values(fitted.model, posterior_of(fitted), batch)
+    else:
+        estimate = fitted.mle if using == "mle" else fitted.map
+        values = point_values(fitted.model, {**estimate.point, **estimate.latents})
+    return extended.scene(values, batch, rng)
+
+
+def no_number(fitted: Fitted, using: str, name: str, row: int) -> GenstoryError:
+    """Why a row has no prediction."""
+    status = {} if using == "posterior" else getattr(fitted, using).status
+    if lacking := [f"{own} ({word})" for own, word in status.items() if word not in HAS_A_VALUE]:
+        return GenstoryError(
+            f"{name} cannot be predicted for row {row}: "
+            f"the {using.upper()} has no value for {listed(lacking)}.",
+            fix='Predict with using="posterior", or see the notices of the fit.',
+        )
+    return DataError(
+        "it cannot be predicted: under the fit, what the row gives is impossible, "
+        "or it puts an argument out of range.",
+        column=name,
+        row=row,
+        fix="Check the row. An MLE gives no chance to what it never saw; the posterior does.",
+    )
+
+
+def _targets(extended: Extended, scene: Scene) -> dict[Axis, list[Target]]:
+    model, found = extended.model, dict[Axis, list[Target]]()
+    for axis in scene.row_axes:
+        for draw in scene.draws_on(axis):
+            if scene.open_rows(draw.symbol, axis)[extended.new_rows(axis)].any():
+                refuse_circular(draw)
+                axes, labels = layout(model, draw.symbol)
+                target = Target(
+                    draw.name,
+                    draw.symbol,
+                    without(axes, (axis,)),
+                    labels,
+                    class_labels(model, draw),
+                    is_whole(draw),
+                )
+                found.setdefault(axis, []).append(target)
+        for source, x in scene.recovered(axis).items():  # y itself, where y[t] - y[t-1] is drawn
+            feed = next(feed for feed in model.feeds if feed.symbol is source)
+            if axis in found and feed.column and x.operation != "take":
+                inner = without(feed.axes, (axis,))
+                found[axis].append(Target(feed.column, source, inner, None, None))
+    if not found:
+        names = listed((draw.name for draw in model.observed), joint="or")
+        raise DataError(
+            "the new rows have every column that the story draws, so there is nothing to predict.",
+            fix=f"Leave out {names}; or use score to see how well they are predicted.",
+        )
+    return found
+
+
+def _piece(scene: Scene, axis: Axis, told: Told, target: Target) -> Piece:
+    first, source = scene.first[axis], target.symbol
+    new = told.rows >= first
+    lead = (scene.batch, told.axis, *target.inner)
+
+    def laid_out(x: Expression, *more: Axis) -> Array:
+        shape = (scene.batch.size, told.axis.size, size_of(target.inner), *shape_of(more))
+        return x.array((*lead, *more)).reshape(shape)[:, new]
+
+    if source in told.values:
+        values = laid_out(told.values[source])
+    else:  # these rows give it, though others do not
+        stored = scene.values[source].array((axis, *target.inner))[told.rows[new]]
+        values = np.broadcast_to(
+            stored.reshape(len(stored), -1), (scene.batch.size, len(stored), size_of(target.inner))
+        )
+    means = laid_out(told.means[source]) if source in told.means else None
+    shares = None
+    if source in told.probabilities and target.classes:
+        shares = laid_out(told.probabilities[source], class_axis(len(target.classes)))
+    elif target.classes:
+        shares = 1.0 * (values[..., None] == np.arange(len(target.classes)))
+    return Piece(target, told.rows[new] - first, values, means, shares)
+
+
+def predict(
+    fitted: Fitted,
+    new: object,
+    using: str = "posterior",
+    *,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> Prediction:
+    """`new` is a table or a number of rows. With no seed, the fit's own gives the same again."""
+    using = one_of("using", using, ANSWERS)
+    entropy = [fitted.settings.seed if seed is None else count_of("seed", seed, 0), 11]
+    extended, shape = extend(fitted, new), sample_shape(fitted)
+    scene = scene_for(fitted, extended, using, shape[0] * shape[1], np.random.default_rng(entropy))
+    targets = _targets(extended, scene)
+
+    def pieces() -> Iterator[Piece]:
+        rng = np.random.default_rng([*entropy, 1])
+        with progress_bar("Predicting", extended.count * len(targets), progress) as advance:
+            for axis, own in targets.items():
+                rows = extended.rows_to_tell(scene, axis)
+                for told in tell(scene, axis, rows, Request(summarise=True), rng):
+                    if told.rows[-1] >= scene.first[axis]:
+                        yield from (checked(_piece(scene, axis, told, target)) for target in own)
+                        advance(len(told.rows))
+
+    def checked(piece: Piece) -> Piece:
+        broken = np.isnan(piece.values).any(axis=(0, 2))
+        if broken.any():
+            raise no_number(fitted, using, piece.target.name, int(piece.rows[broken.argmax()]) + 1)
+        return piece
+
+    every = [target for own in targets.values() for target in own]
+    width = sum(size_of(target.inner) * (2 + len(target.classes or ())) for target in every)
+    source: Callable[[], Iterator[Piece]] = pieces
+    if scene.batch.size * extended.count * width <= _KEPT_ELEMENTS:
+        source = list(pieces()).__iter__
+    else:
+        next(pieces())  # so that a fault in the rows is raised here
+    inputs = {
+        name: column.values
+        for name, column in extended.given.items()
+        if column.is_numeric and column.values.ndim == 1 and not column.missing.any()
+    }
+    names = tuple(target.name for target in every)
+    size = (*shape, extended.count)
+    return Prediction(using, names, extended.notices, extended.model, size, source, inputs)

@@ -1,0 +1,223 @@
+"""Several fits of the same data in one table."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import log10, nan
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import special
+
+from genstory.algebra import operations as op
+from genstory.algebra.axes import Array
+from genstory.errors import DataError, GenstoryError, Notice, counted, listed
+from genstory.figures import results as figures
+from genstory.fitted import Fitted
+from genstory.model.bound import BoundModel, Draw
+from genstory.names import canonical
+from genstory.progress import progress as progress_bar
+from genstory.workflow.forward.groups import unweighted_likelihood, variable_name, weights_of
+from genstory.workflow.forward.partitions import is_reduced
+from genstory.workflow.forward.record import Record
+from genstory.workflow.forward.values import decoded, layout, row_axis, sample_shape
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Record):
+    """Fits side by side, the best by PSIS-LOO first.
+
+    >>> import genstory as gs
+    >>> data = {"x": [1, 1, 1, 0, 1, 1]}
+    >>> fits = {k: gs.Story(f"p ~ Beta({k}, {k}); x ~ Bernoulli(p)").fit(data, 1) for k in (1, 50)}
+    >>> gs.compare(fits).summary()["bayes_factor"].round(2).to_dict()
+    {'1': 1.0, '50': 0.69}
+    """
+
+    notices: tuple[Notice, ...]
+    _table: pd.DataFrame
+
+    def summary(self) -> pd.DataFrame:
+        """Differences are from the best `elpd_loo`, and Bayes factors from the best evidence."""
+        return self._table.copy()
+
+    def plot(self) -> "Figure":
+        """Each fit's distance from the best, with its standard error."""
+        return figures.comparison(self._table)
+
+    def _title(self) -> str:
+        return "Higher is better for elpd_loo and log_evidence, and lower for aic and bic"
+
+
+def _outcome(model: BoundModel, draw: Draw) -> tuple[Array, Array]:
+    """A line's values as the user gave them, and how often each counts."""
+    axes, labels = layout(model, draw.symbol)
+    counts = (op.substitute(draw.weight, model.rows) * (1 - draw.missing)).array(axes)
+    values = decoded(model.rows[draw.symbol].array(axes), labels)
+    return np.atleast_1d(np.where(counts > 0, values, 0)), np.atleast_1d(counts)
+
+
+def _scale(model: BoundModel, draw: Draw) -> Array:
+    """Which values get a probability, where the others get a density."""
+    axes, places = layout(model, draw.symbol)[0], draw.law.components
+    mass = op.add_all(
+        op.equal(draw.value, c.arguments["a"]) for c in places if c.family.name == "Point"
+    )
+    if draw.censoring:
+        mass = mass + draw.censoring.left + draw.censoring.right
+    mass = op.substitute(mass + float(draw.law.is_discrete), model.rows)
+    return np.atleast_1d(mass.array(axes) > 0 if mass.is_constant else False)
+
+
+def _refuse_unlike(fits: Mapping[str, Fitted]) -> None:
+    (first, base), *others = fits.items()
+    lines = {canonical(draw.name): draw for draw in base.model.observed}
+    for name, fitted in others:
+        own = {canonical(draw.name): draw for draw in fitted.model.observed}
+        if set(own) != set(lines):
+            raise DataError(
+                f"{first} is a story of {listed(lines)}, and {name} of {listed(own)}.",
+                fix="Compare stories that draw the same columns; x ~ ? makes x an input.",
+            )
+        for key, draw in own.items():
+            (values, counts), (theirs, their_counts) = (
+                _outcome(base.model, lines[key]),
+                _outcome(fitted.model, draw),
+            )
+            if counts.shape != their_counts.shape or np.any(counts != their_counts):
+                sizes = [f"{own.sum():,.10g}" for own in (their_counts, counts)]
+                raise DataError(
+                    f"{first} and {name} are fitted to different rows: "
+                    f"{sizes[0]} values and {sizes[1]}.",
+                    column=draw.name,
+                    fix="Fit both to the same rows. A missing input or a lag leaves rows out.",
+                )
+            if np.any(differs := values != theirs):
+                raise DataError(
+                    f"{first} and {name} are fitted to different data.",
+                    column=draw.name,
+                    row=int(np.argwhere(differs)[0, 0]) + 1,
+                    fix="Fit both to the same rows, in the same order.",
+                )
+            if np.any(
+                (_scale(base.model, lines[key]) != _scale(fitted.model, draw)) & (counts > 0)
+            ):
+                raise GenstoryError(
+                    f"one of {first} and {name} gives values of {draw.name} a probability, "
+                    "and the other a density, which cannot be compared.",
+                    fix="Compare counts with counts, and censor both stories alike.",
+                )
+
+
+def _by_row(fitted: Fitted) -> tuple[Array, Array]:
+    """The log likelihood of each row, over all its lines, and how many times the row counts."""
+    group = unweighted_likelihood(fitted, np.random.default_rng(fitted.settings.seed))
+    parts: dict[object, list[tuple[Array, Array]]] = {}
+    for draw in sorted(fitted.model.observed, key=lambda draw: canonical(draw.name)):
+        array, axes = group[variable_name(draw)]
+        weights, axis = weights_of(fitted.model, draw, axes), row_axis(axes)
+        shape = (axis.size if axis else weights.size, -1)
+        terms = (np.where(weights > 0, array, 0) * weights).reshape(len(array), *shape)
+        parts.setdefault(axis or draw, []).append(
+            (terms.sum(axis=-1), weights.reshape(shape).max(axis=-1))
+        )
+    totals = np.hstack([sum(terms for terms, _ in own) for own in parts.values()])
+    counts = np.hstack([np.max([weights for _, weights in own], axis=0) for own in parts.values()])
+    return totals[:, counts > 0] / counts[counts > 0], counts[counts > 0]
+
+
+def _loo(fitted: Fitted) -> tuple[Array, Array, dict[str, float]]:
+    from arviz_stats import loo
+
+    terms, counts = _by_row(fitted)
+    log_count = np.log(len(terms))
+    pointwise, shapes = log_count - special.logsumexp(-terms, axis=0), np.zeros(len(counts))
+    # Where many draws share the largest weight, as with a discrete parameter, there is no tail.
+    moving = (terms == terms.min(axis=0)).sum(axis=0) < min(len(terms) / 5, 3 * len(terms) ** 0.5)
+    if moving.any():
+        own = terms[:, moving].reshape(*sample_shape(fitted), -1)
+        groups = {
+            "posterior": xr.Dataset({"total": (("chain", "draw"), own.sum(axis=-1))}),
+            "log_likelihood": xr.Dataset({"rows": (("chain", "draw", "row"), own)}),
+        }
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of Pareto k, which becomes a notice
+            found = loo(xr.DataTree.from_dict(groups), pointwise=True, reff=_efficiency(own))
+        pointwise[moving], shapes[moving] = found.elpd_i.values, found.pareto_k.values
+    effective = float(counts @ (special.logsumexp(terms, axis=0) - log_count - pointwise))
+    limit = min(1 - 1 / log10(max(len(terms), 11)), 0.7)
+    summary = {
+        "elpd_loo": float(counts @ pointwise),
+        "se": _error(pointwise, counts),
+        "p_loo": effective,
+    }
+    return pointwise, counts, summary | {"high_k": int(np.sum(shapes > limit))}
+
+
+def _efficiency(terms: Array) -> float:
+    """Effective draws for each draw, which sets how long a tail ArviZ fits."""
+    from arviz_stats import ess
+
+    total = xr.DataArray(terms.sum(axis=-1), dims=("chain", "draw"))
+    return float(np.clip(np.nan_to_num(ess(total, method="mean", relative=True), nan=1), 0.01, 1))
+
+
+def _error(terms: Array, counts: Array) -> float:
+    return float(np.sqrt(counts @ (terms - np.average(terms, weights=counts)) ** 2))
+
+
+def _criteria(name: str, fitted: Fitted, notices: list[Notice]) -> dict[str, float]:
+    mle, evidence = fitted.mle, fitted.exact.log_evidence
+    if fitted.penalty or not np.isfinite(mle.log_likelihood):
+        why = "its MLE is penalised" if fitted.penalty else "its likelihood has no finite maximum"
+        notices.append(Notice("no_aic", f"{name} has no AIC or BIC: {why}."))
+        found = {"aic": nan, "bic": nan}
+    else:
+        found = {"aic": mle.aic, "bic": mle.bic}
+    return found | {"log_evidence": nan if evidence is None else evidence}
+
+
+def compare(fits: Mapping[str, Fitted], progress: bool | None = None) -> Comparison:
+    if len(fits) < 2:
+        raise GenstoryError(
+            "there are fewer than two fits.", fix='Write gs.compare({"a": fit, "b": other}).'
+        )
+    if reduced := [name for name, fitted in fits.items() if is_reduced(fitted)]:
+        fix = "Compare fit.mle.aic or fit.exact.log_evidence, or fit rows held in memory."
+        raise GenstoryError(
+            f"{reduced[0]} kept only sufficient statistics, and no rows to compare.", fix=fix
+        )
+    _refuse_unlike(fits)
+    rows, pointwise, notices = dict[str, dict[str, float]](), dict[str, Array](), list[Notice]()
+    with progress_bar("Comparing", len(fits), progress) as advance:
+        for name, fitted in fits.items():
+            own = dict.fromkeys(("elpd_loo", "se", "p_loo", "high_k"), nan)
+            try:
+                pointwise[name], counts, own = _loo(fitted)
+            except GenstoryError as error:
+                notices.append(Notice("no_loo", f"{name} has no PSIS-LOO: {error.message}"))
+            if own["high_k"] > 0:
+                count = counted(int(own["high_k"]), "row")
+                message = f"PSIS-LOO is not reliable for {name}: {count} with a high Pareto k."
+                notices.append(Notice("pareto_k", message))
+            if not all(check.passed for check in fitted.checks):
+                notices.append(Notice("checks", f"A check of {name} failed; see its own summary."))
+            rows[name] = own | _criteria(name, fitted, notices)
+            advance(1)
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("name")
+    table = table.sort_values("elpd_loo", ascending=False, kind="stable")
+    best = pointwise.get(table.index[0])
+    errors = {name: _error(own - best, counts) for name, own in pointwise.items()}
+    table.insert(2, "elpd_difference", table["elpd_loo"] - table["elpd_loo"].max())
+    table.insert(3, "difference_se", pd.Series(errors, dtype=float))
+    known = table["log_evidence"].dropna()
+    table["bayes_factor"] = np.exp(known - known.max()) if len(known) > 1 else nan
+    if 0 < len(known) < len(table):
+        lacking = listed(name for name in table.index if name not in known)
+        notices.append(Notice("no_evidence", f"The evidence of {lacking} has no closed form."))
+    return Comparison(tuple(notices), table)

@@ -1,0 +1,155 @@
+"""The compiled loops and the JAX functions against NumPy and SciPy."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import special
+
+import genstory as gs
+from genstory.algebra import operations as op
+from genstory.algebra.axes import LABEL, ROW, Axis
+from genstory.algebra.expression import apply, constant, symbol
+from genstory.algebra.kernels import ELEMENTWISE
+from genstory.backend.native import loops
+from genstory.backend.native.lowering import lowered
+from genstory.backend.native.machine import Listing, Machine
+from genstory.inference.posterior.whitening import Frame
+from genstory.model.density import total_density
+from genstory.plan.density.coordinates import coordinates_of
+from genstory.plan.density.objective import ExpressionObjective
+
+rng = np.random.default_rng(0)
+SPECIAL = [0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 5e-324, 1e308, 709.7, 709.8, -745.0, -746.0]
+SIZES = np.concatenate(
+    [np.logspace(-310, 308, 700), rng.uniform(0, 3, 700), np.arange(0, 760, 0.7)]
+)
+VALUES = np.concatenate([SIZES, -SIZES, SPECIAL])
+UNARY = {
+    "sigmoid": lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
+    "log_sigmoid": special.log_expit,
+    **{
+        name: ELEMENTWISE[name]
+        for name in "exp log log1p expm1 sqrt abs sign floor ceil tanh arctan gammaln "
+        "ndtr log_ndtr ndtri log_one_minus_exp barrier".split()
+    },
+}
+BINARY = "minimum maximum logaddexp scale power hypot less less_equal equal not_equal".split()
+
+
+def compiled(name, first, *rest):
+    """The operation's values, read from the machine's own array for them."""
+    axis = Axis(LABEL, "k", len(first))
+    x = symbol("x", (axis,))
+    result = apply(name, x, *(constant(other, (axis,)) for other in rest))
+    listing = Listing(x, op.largest(result, (axis,)) + op.total(x, (axis,)))
+    machine = Machine(listing, [])
+    machine(first)
+    return machine._arrays[lowered([result])[0]]
+
+
+@pytest.mark.parametrize("name", UNARY)
+def test_full_precision_in_the_tails_too(name):
+    with np.errstate(all="ignore"):
+        expected = UNARY[name](VALUES)
+    np.testing.assert_allclose(compiled(name, VALUES), expected, rtol=1e-15, atol=1e-323)
+
+
+@pytest.mark.parametrize("name", [*BINARY, "logical_and", "logical_or"])
+def test_pairs_of_awkward_numbers(name):
+    first, second = (x.ravel() for x in np.meshgrid(SPECIAL, SPECIAL))
+    with np.errstate(all="ignore"):
+        expected = ELEMENTWISE[name](first, second)
+    np.testing.assert_allclose(compiled(name, first, second), expected, rtol=1e-15, atol=1e-323)
+
+
+@pytest.mark.parametrize("shape", [(5,), (64,), (2056,), (3001,), (3000, 3), (2100, 24)])
+@pytest.mark.parametrize("centre", [0, 2, 50, 700, -700, np.inf, -np.inf, np.nan])
+def test_a_total_of_log_sigmoids_shares_its_logarithms_and_keeps_its_digits(shape, centre):
+    axes = (Axis(ROW, "row", shape[0]), *(Axis(LABEL, "k", size) for size in shape[1:]))
+    scores = centre + np.random.default_rng(1).normal(size=shape) * bool(centre)
+    x = symbol("x", (Axis(LABEL, "one", 1),))
+    shifted = constant(scores, axes) + op.total(x, x.axes)
+    listing = Listing(x, op.total(apply("log_sigmoid", shifted), axes))
+    assert "sum_of_log1p" in {node.operation for node in listing.nodes}
+    expected = math.fsum(special.log_expit(scores).ravel())
+    np.testing.assert_allclose(Machine(listing, [])(np.zeros(1))[0], expected, rtol=1e-14)
+
+
+def columns(rows):
+    real, g = rng.normal(size=rows), np.arange(rows) % 3
+    return {
+        "x": rng.normal(size=(rows, 17)),
+        "v": rng.normal(size=(rows, 3)),
+        "y": real,
+        "g": g,
+        "h": np.arange(rows) % 4,
+        "c": rng.permutation(g),
+        "t": np.exp(real),
+        "d": (real > 0.5) * 1,
+    }
+
+
+STORIES = [
+    "p ~ Dirichlet([1, 2]); y ~ Mixture(p, [Normal(w·x, s), Laplace(m[g, h], u)])",
+    "c ~ OrderedLogistic(w·x, cuts)",
+    "c ~ Categorical(softmax(W @ v))",
+    "d ~ Bernoulli(Phi(w·x))",
+    "v ~ MvNormal(m, S)",
+    "x ~ MvNormal(m, S)",
+    "L ~ Wishart(4, I); m ~ MvNormal(0, precision=L/4); v ~ MvNormal(m, precision=L)",
+    "t ~ Gamma(a, exp(w·v)) censored(right_if=d)",
+    "z[i] ~ Normal(m, s); y ~ StudentT(nu, z[i], 1)",
+    "z[t] ~ Normal(r * z[t-1], 1); y ~ Normal(z[t], s)",
+]
+
+
+def framed(text, rows):
+    data = {name: x for name, x in columns(rows).items() if name != "t" or "[t]" not in text}
+    model = gs.Story(text)._bind(data).filled
+    coordinates = coordinates_of(model.unknowns)
+    joint = op.add_all(total_density(draw, model.ranges) for draw in model.draws)
+    density = op.substitute(joint, coordinates.values) + coordinates.log_jacobian
+    objective, size = ExpressionObjective(coordinates, density), coordinates.size
+    centre, scale, white = rng.normal(0, 0.3, (3, size))
+    frame = Frame(centre, scale, np.array([size - 1, 0]), rng.normal(0, 0.3, (size, 2)))
+    value, gradient = objective.value_and_gradient(frame.points(white))
+    assert np.isfinite(value)
+    return frame.applied(objective), white, np.append(frame.slope(gradient), value)
+
+
+@pytest.mark.parametrize("rows", [13, 3000])
+@pytest.mark.parametrize("text", STORIES)
+def test_machine_equals_numpy(text, rows):
+    density, white, expected = framed(text, rows)
+    machine = Machine(Listing(*density), [])
+    machine(-white)  # nothing may be left over from another point
+    value, gradient = machine(white)
+    np.testing.assert_allclose(np.append(gradient, value), expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("text", STORIES)
+def test_jax_equals_numpy(text):
+    jax = pytest.importorskip("jax")
+    from genstory.backend.pymc.jaxed import jax_density
+
+    density, white, expected = framed(text, 13)
+    with jax.enable_x64(True):
+        value, gradient = jax.jit(jax.value_and_grad(jax_density(*density)))(white)
+    np.testing.assert_allclose(np.append(gradient, value), expected, rtol=1e-9, atol=1e-9)
+
+
+def test_new_data_compile_nothing():
+    Machine(Listing(*framed(STORIES[3], 300)[0]), [])
+    before = len(loops._ENGINES)
+    Machine(Listing(*framed(STORIES[3], 700)[0]), [])
+    assert len(loops._ENGINES) == before
+
+
+def test_a_gradient_that_is_not_finite_spoils_the_value():
+    axis = Axis(LABEL, "k", 2)
+    x = symbol("x", (axis,))
+    machine = Machine(Listing(x, op.total(op.sqrt(x), (axis,))), [])
+    assert machine(np.array([4.0, 1.0]))[0] == 3
+    assert np.isnan(machine(np.array([4.0, 0.0]))[0])

@@ -1,0 +1,294 @@
+"""What is drawn is held against formulas; how it looks is for the eye."""
+
+import io
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from arviz_plots import PlotCollection
+from matplotlib.text import Text
+from scipy import integrate, optimize, special, stats
+
+import genstory as gs
+from genstory.figures.colours import COLOURS
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def axes_of(plot):
+    return plot.get_viz("figure").axes
+
+
+def drawn(axes, label):
+    (line,) = (line for line in axes.lines if line.get_label().startswith(label))
+    return np.asarray(line.get_xdata(), float), np.asarray(line.get_ydata(), float)
+
+
+def words(plot):
+    figure = plot.get_viz("figure")
+    return " ".join(text.get_text() for text in figure.findobj(Text)).replace("\n", " ")
+
+
+def test_the_coins_curves(coin_fit):
+    (axes,) = axes_of(coin_fit.plot())
+    x, exact = drawn(axes, "exact")
+    np.testing.assert_allclose(exact, stats.beta(5, 4).pdf(x))
+    np.testing.assert_allclose(drawn(axes, "prior")[1], stats.beta(2, 2).pdf(x), atol=1e-12)
+    likelihood = drawn(axes, "likelihood")[1]
+    expected = x**3 * (1 - x) ** 2
+    np.testing.assert_allclose(likelihood / likelihood.max(), expected / expected.max(), atol=1e-9)
+    assert integrate.trapezoid(drawn(axes, "posterior")[1], x) == pytest.approx(1, abs=0.01)
+    assert drawn(axes, "MLE")[0] == pytest.approx([3 / 5])
+    assert drawn(axes, "MAP")[0] == pytest.approx([4 / 7])
+
+
+def test_the_likelihood_is_the_profile(line):
+    b, s = axes_of(line.fit.plot(names=["b", "s"]))
+    x, y, n = line.x - line.x.mean(), line.y - line.y.mean(), len(line.x)
+    least = y @ y - (x @ y) ** 2 / (x @ x)
+    formulas = {
+        b: lambda grid: -n / 2 * np.log(((y - grid[:, None] * x) ** 2).sum(axis=1)),
+        s: lambda grid: -n * np.log(grid) - least / (2 * grid**2),
+    }
+    for axes, formula in formulas.items():
+        grid, curve = drawn(axes, "likelihood")
+        expected = np.exp(formula(grid) - formula(grid).max())
+        np.testing.assert_allclose(np.nan_to_num(curve / np.nanmax(curve)), expected, atol=0.005)
+
+
+def test_a_groups_prior_has_its_parents_integrated_out(groups):
+    grid, curve = drawn(axes_of(groups.fit.plot(names="a[a/b]"))[0], "prior")
+    taus = stats.halfnorm(scale=2).ppf((np.arange(500) + 0.5) / 500)
+    expected = stats.norm.pdf(grid[:, None], 0, np.hypot(5, taus)).mean(axis=1)
+    # An average of 2,000 conditional densities, whose standard error is about 7%.
+    assert np.median(curve / expected) == pytest.approx(1, abs=0.25)
+
+
+def test_a_pinned_element_takes_no_panel_but_keeps_its_row_in_the_forest(fit_of):
+    data = {"h": list("xxyyzz"), "g": list("ababab"), "y": [1.0, 2, 3, 4, 5, 6]}
+    fit = fit_of('c["b", "x"] = 0; y ~ Normal(c[g, h], 1)', data).fit
+    panels = [axes.get_xlabel() for axes in axes_of(fit.plot()) if axes.get_xlabel()]
+    assert panels == ["c[a, x]", "c[a, y]", "c[a, z]", "c[b, y]", "c[b, z]"]
+    assert "c[b, x]" in words(fit.plot("forest"))
+    assert "every draw is 0" in words(fit.plot(names="c[b, x]"))
+
+
+def test_a_discrete_parameter_has_bars(fit_of):
+    fit = fit_of("n ~ DiscreteUniform(1, 12); y ~ Binomial(n, 0.5)", {"y": [3, 5]}).fit
+    (axes,) = axes_of(fit.plot())
+    n, prior = drawn(axes, "prior")
+    np.testing.assert_allclose(prior, 1 / 12)
+    mass = stats.binom.pmf(3, n, 0.5) * stats.binom.pmf(5, n, 0.5)
+    np.testing.assert_allclose(drawn(axes, "exact")[1], mass / mass.sum(), atol=1e-9)
+    assert sum(bar.get_height() for bar in axes.patches) == pytest.approx(1)
+
+
+def test_a_missing_answer_has_a_note_and_no_mark(separated, improper):
+    plot = separated.fit.plot()
+    assert "no MLE: diverges" in words(plot)
+    assert "MLE" not in [line.get_label() for line in axes_of(plot)[0].lines]
+    assert "posterior: improper" in words(improper.fit.plot())
+    assert "posterior improper" in words(improper.fit.plot("forest"))
+    assert "no MLE" in words(separated.fit.plot("curve"))
+
+
+def test_many_parameters_get_a_forest_with_every_one(wide):
+    columns = axes_of(wide.fit.plot())
+    labels = [tick.get_text() for axes in columns for tick in axes.get_yticklabels()]
+    assert labels == [f"w[{k}]" for k in range(200)]
+    marks = np.concatenate([drawn(axes, "MLE")[0] for axes in columns])
+    np.testing.assert_allclose(marks, np.linalg.lstsq(wide.x, wide.y)[0], atol=1e-6)
+    assert "12 of 200" in words(wide.fit.plot("trace"))
+
+
+def test_the_contours_are_the_likelihoods(line):
+    axes = axes_of(line.fit.plot("pairs", names=["a", "b"]))[2]
+    contours = next(own for own in axes.collections if hasattr(own, "levels"))
+    a, b = contours.get_paths()[-1].vertices.T
+    least = np.polyfit(line.x, line.y, 1, full=True)[1][0]
+    squares = ((line.y - a[:, None] - b[:, None] * line.x) ** 2).sum(axis=1)
+    np.testing.assert_allclose(np.exp(-(squares - least) / (2 * least / 30)), 0.5, atol=0.02)
+
+
+def test_the_fitted_line(line):
+    x, y = drawn(axes_of(line.fit.plot("curve"))[0], "MLE")
+    np.testing.assert_allclose(y, np.polyval(np.polyfit(line.x, line.y, 1), x), atol=1e-6)
+
+
+def test_a_transformed_outcome_is_drawn_as_its_own_mean(fit_of):
+    x = np.linspace(10, 20, 15)
+    y = np.exp(0.1 * x + np.sin(7 * x) / 2)
+    fit = fit_of("log(y) ~ Normal(a + b*standardize(x), 0.5)", {"x": x, "y": y}).fit
+    grid, curve = drawn(axes_of(fit.plot("curve"))[0], "MLE")
+    expected = np.exp(np.polyval(np.polyfit(x, np.log(y), 1), grid) + 0.5**2 / 2)
+    np.testing.assert_allclose(curve, expected, rtol=1e-5)
+
+
+def test_a_missing_value_is_not_drawn_as_data(fit_of):
+    data = {"x": [0.0, np.nan, 2.0, 3.0, 4.0], "y": [0.5, 9.0, np.nan, 2.5, 4.5]}
+    fit = fit_of("x ~ Normal(2, 2); y ~ Normal(b*x, 1)", data).fit
+    dots = axes_of(fit.plot("curve"))[0].collections[0].get_offsets()
+    assert dots.tolist() == [[0.0, 0.5], [3.0, 2.5], [4.0, 4.5]]
+
+
+@pytest.fixture(scope="module")
+def classes():
+    rng = np.random.default_rng(3)
+    y = rng.random(60) < 0.35
+    return {"x": rng.normal(size=(60, 2)) + y[:, None] * [1.5, 0.7], "y": np.where(y, "yes", "no")}
+
+
+def mle_boundary(fit):
+    contours = [
+        own for own in axes_of(fit.plot("boundary"))[0].collections if hasattr(own, "levels")
+    ]
+    return contours[-1].get_paths()[0].vertices
+
+
+def test_a_discriminative_boundary(fit_of, classes):
+    fit = fit_of("w, b ~ Normal(0, 1); y ~ Bernoulli(sigmoid(w·x + b))", classes).fit
+    x, y = np.c_[classes["x"], np.ones(60)], classes["y"] == "yes"
+    root = optimize.root(lambda w: (y - special.expit(x @ w)) @ x, np.zeros(3)).x
+    np.testing.assert_allclose(mle_boundary(fit) @ root[:2] + root[2], 0, atol=1e-4)
+    assert "calibration" in words(fit.plot("predictive"))
+
+
+def test_a_generative_boundary(fit_of, classes):
+    fit = fit_of("y ~ Bernoulli(p); x ~ Normal(mu[y], I)", classes).fit
+    points, x, y = mle_boundary(fit), classes["x"], classes["y"]
+    no, yes = (
+        np.mean(y == label) * stats.multivariate_normal(x[y == label].mean(axis=0)).pdf(points)
+        for label in ("no", "yes")
+    )
+    np.testing.assert_allclose(no, yes, rtol=1e-4)
+
+
+def test_shrinkage_starts_from_each_groups_own_mean(groups):
+    (axes,) = axes_of(groups.fit.plot("shrinkage"))
+    smallest_first = dict.fromkeys(groups.g)
+    expected = [groups.y[groups.g == label].mean() for label in smallest_first]
+    places, own = drawn(axes, "MLE")
+    np.testing.assert_allclose(own[np.argsort(places)], expected, atol=1e-6)
+
+
+def test_the_coins_posterior_as_tosses_arrive(coin_fit):
+    (axes,) = axes_of(coin_fit.plot("arrival"))
+    heads, tosses = np.cumsum([1, 1, 0, 1, 0]), np.arange(1, 6)
+    medians = stats.beta(2 + heads, 2 + tosses - heads).median()
+    np.testing.assert_allclose(drawn(axes, "posterior")[1], medians)
+    np.testing.assert_allclose(drawn(axes, "MLE")[1], heads / tosses, atol=1e-7)
+
+
+def test_arrival_without_a_closed_form(line):
+    counts, slopes = drawn(axes_of(line.fit.plot("arrival", names="b", steps=3))[0], "MLE")
+    expected = [np.polyfit(line.x[:n], line.y[:n], 1)[0] for n in counts.astype(int)]
+    np.testing.assert_allclose(slopes, expected, atol=1e-6)
+
+
+def test_the_predictive_check_of_labels(fit_of):
+    fit = fit_of("y ~ Categorical(p)", {"y": [10] * 60 + [20] * 10 + [50] * 30}).fit
+    (axes,) = axes_of(fit.plot("predictive"))
+    assert [tick.get_text() for tick in axes.get_xticklabels()] == ["10", "20", "50"]
+    assert [bar.get_height() for bar in axes.patches] == [60, 10, 30]
+    np.testing.assert_allclose(drawn(axes, "told")[1], [60, 10, 30], atol=3)
+
+
+def test_censored_rows_get_kaplan_meier(fit_of):
+    data = {"t": [1.0, 2.0, 3.0, 4.0], "alive": [0, 1, 0, 0]}
+    fit = fit_of("r ~ Gamma(2, 2); t ~ Exponential(r) censored(right_if=alive)", data).fit
+    survival = drawn(axes_of(fit.plot("predictive"))[0], "data")[1]
+    np.testing.assert_allclose(survival, [3 / 4, 3 / 4, 3 / 8, 0])
+
+
+@pytest.mark.parametrize(
+    "kind", ["comparison", "forest", "pairs", "trace", "rank", "shrinkage", "predictive"]
+)
+def test_awkward_labels_are_drawn_as_text(groups, kind):
+    names = ["a[$\\bad{$]", "a[\x1b[31m東京]", "a[a/b]"]
+    options = {"predictive": {}, "shrinkage": {}}.get(kind, {"names": names})
+    before = dict(plt.rcParams)
+    plot = groups.fit.plot(kind, **options)
+    assert isinstance(plot, PlotCollection)
+    plot.get_viz("figure").savefig(io.BytesIO(), dpi=40)  # a formula would raise, a lost glyph warn
+    assert "\x1b" not in words(plot)
+    assert kind == "predictive" or "\\$\\bad{\\$" in words(plot)
+    assert dict(plt.rcParams) == before
+
+
+def test_an_answer_has_one_colour(line):
+    for kind in ("comparison", "forest", "pairs", "curve"):
+        lines = [own for axes in axes_of(line.fit.plot(kind)) for own in axes.lines]
+        for answer in ("mle", "map", "posterior"):
+            found = {own.get_color() for own in lines if own.get_label().lower().startswith(answer)}
+            assert found == {COLOURS[answer]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "message"),
+    [
+        ("forrest", {}, "Did you mean forest"),
+        ("forest", {"colour": "red"}, "Its options are names and prob"),
+        ("forest", {"prob": 95}, "between 0 and 1"),
+        (None, {"names": "thetta"}, "Did you mean theta"),
+        (None, {"names": []}, "nothing to plot"),
+        ("pairs", {}, "two parameters"),
+        ("curve", {}, "depends on an input"),
+        ("boundary", {}, "two inputs"),
+        ("shrinkage", {}, "groups"),
+        ("predictive", {"y": "z"}, "not an outcome"),
+        ("arrival", {"steps": 0}, "whole number"),
+    ],
+)
+def test_a_plot_that_cannot_be_made_says_why(coin_fit, kind, options, message):
+    with pytest.raises(gs.GenstoryError, match=message):
+        coin_fit.plot(kind, **options)
+    assert plt.get_fignums() == []
+
+
+def test_the_score_and_the_sensitivity_are_drawn_as_they_are_tabled(coin_fit):
+    held_out = {"x": list("HHHT")}
+    loss = axes_of(coin_fit.plot("score", held_out=held_out))[0]
+    assert drawn(loss, "MLE")[1] == pytest.approx(-(3 * np.log(0.6) + np.log(0.4)) / 4)
+    (axes,) = axes_of(coin_fit.plot("sensitivity"))
+    wanted = coin_fit.sensitivity().loc["theta", ["prior", "likelihood"]]
+    assert [bar.get_width() for bar in axes.patches] == pytest.approx(list(wanted))
+    with pytest.raises(gs.GenstoryError, match="held_out="):
+        coin_fit.plot("score")
+
+
+def test_the_predictive_check_counts_weights(fit_of):
+    rows = {"k": [0, 1, 2], "n": [500, 300, 200]}
+    fit = fit_of("r ~ Gamma(1, 1); k ~ Poisson(r) weighted(n)", rows).fit
+    (axes,) = axes_of(fit.plot("predictive"))
+    assert [bar.get_height() for bar in axes.patches[:3]] == rows["n"]
+    # The median of 1,000 replicates, each with an sd near 20, has an sd under 1.
+    expected = 1000 * stats.nbinom(701, 1001 / 1002).pmf([0, 1, 2])
+    np.testing.assert_allclose(drawn(axes, "told")[1][:3], expected, atol=5)
+
+
+def test_calibration_pools_the_rows_that_tie(fit_of):
+    rows = {"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [30, 10, 5, 15]}
+    fit = fit_of("a, b ~ Normal(0, 3); y ~ Bernoulli(sigmoid(a + b*x)) weighted(n)", rows).fit
+    assert drawn(axes_of(fit.plot("predictive"))[0], "data")[1] == pytest.approx([1 / 4, 3 / 4])
+
+
+def test_the_predictive_check_of_one_value(fit_of):
+    fit = fit_of("p ~ Beta(2, 2); k ~ Binomial(20, p)", {"k": 14}).fit
+    (axes,) = axes_of(fit.plot("predictive"))
+    assert drawn(axes, "data")[0][0] == 14
+    places, shares = np.array([(b.get_center()[0], b.get_height()) for b in axes.patches]).T
+    # A share of 1,000 draws has an sd of at most 0.011.
+    np.testing.assert_allclose(shares, stats.betabinom(20, 16, 8).pmf(places), atol=0.05)
+
+
+def test_an_unknown_label_is_shown_by_name():
+    story = 'c ~ Categorical([0.5, 0.5]) once; x ~ Bernoulli(where(c == "fair", 0.5, 0.9))'
+    fit = gs.Story(story, labels={"c": ["fair", "bent"]}).fit({"x": [1, 1, 1]}, 1, draws=500)
+    assert [tick.get_text() for tick in axes_of(fit.plot())[0].get_xticklabels()] == [
+        "fair",
+        "bent",
+    ]
+    assert "posterior: bent 0.8" in str(fit)  # 0.854, and the sd of its estimate is 0.008
+    assert "| c | bent |" in fit.export("markdown")
+    # Mixed chains stay within 0.1 of the uniform (Kolmogorov: all but 1 time in 5,000).
+    assert all(np.abs(own.get_ydata()).max() < 0.1 for own in axes_of(fit.plot("rank"))[0].lines)
