@@ -68,7 +68,9 @@ def by_scipy(story, data, start):
     model = story._bind(data).filled
     symbols = {unknown.name: unknown.symbol for unknown in model.unknowns}
     line = model.observed[0]
-    residuals = Program([symbols[name] for name in start], [line.law.arguments["mu"] - line.value])
+    residuals = Program(
+        [symbols[name] for name in start], [line.distribution.arguments["mu"] - line.value]
+    )
     with warnings.catch_warnings(action="ignore"):
         found = least_squares(lambda b: residuals(*b)[0], list(start.values()))
     return dict(zip(start, found.x, strict=True))

@@ -4,22 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from genstory.errors import DataError, GenstoryError, Notice, StoryError
-from genstory.story import Story
+from genstory.story import Story, load
 
 if TYPE_CHECKING:
     from genstory.data.read import read_table
+    from genstory.estimate import Estimate
     from genstory.exact.result import Exact
-    from genstory.fit import Fit, load
+    from genstory.fit import Fit
     from genstory.gallery import example
     from genstory.library.custom import define_family
-    from genstory.results import Check, Estimate
+    from genstory.results import Check
     from genstory.studies import calibrate, compare, study
     from genstory.workflow.predict.prediction import Prediction
 
 # Imported on first use, so that `import genstory` stays instant.
 _HOMES = {
     "Check": "results",
-    "Estimate": "results",
+    "Estimate": "estimate",
     "Exact": "exact.result",
     "Fit": "fit",
     "Prediction": "workflow.predict.prediction",
@@ -27,7 +28,6 @@ _HOMES = {
     "compare": "studies",
     "define_family": "library.custom",
     "example": "gallery",
-    "load": "fit",
     "read_table": "data.read",
     "study": "studies",
 }

@@ -68,7 +68,7 @@ class _StoryEstimator(BaseEstimator):  # type: ignore[misc]
             given = {script.spelled(name): value for name, value in self.constants.items()}
             story._script = replace(script, constants={**script.constants, **given})
         data = self._columns(X, reset=True) | {self.target: y}
-        if not any(draw.name == self.target for draw in story._bind(data).observed):
+        if not any(variable.name == self.target for variable in story._bind(data).observed):
             fix = "Name the story's outcome in target=."
             raise GenstoryError(f"the story does not draw {self.target}.", fix=fix)
         options: dict[str, Any] = {

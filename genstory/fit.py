@@ -1,18 +1,19 @@
 """One call for the three answers, and everything that can be asked of the result."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Literal
 
 from genstory.binder.resolve.script import Script
 from genstory.data.columns.table import Table
 from genstory.errors import Notice
+from genstory.estimate import Estimate
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel
-from genstory.results import Check, Estimate
-from genstory.story import Story
+from genstory.results import Check
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,8 +38,9 @@ def run(
     start: Mapping[str, Any] | None,
     penalty: str | None,
     include: Sequence[str],
+    story_type: Callable[..., Any],
 ) -> "Fit":
-    """Every stage of a fit, in order."""
+    """Every stage of a fit, in order. `story_type` makes a story of a closed-form posterior."""
     from genstory.checks.run import run_checks
     from genstory.exact.sampling import draw_exact
     from genstory.exact.solve import solve
@@ -51,7 +53,7 @@ def run(
     mle = estimate(model, "mle", start, settings.fast)
     mode = estimate(model, "map", start, settings.fast)
     drawn = posterior(model, settings, draw_exact)
-    exact = solve(script, model, Story, table)
+    exact = solve(script, model, story_type, table)
     checks = run_checks(model, mle, mode, drawn.idata, exact)
     why = differences(model, mle, mode, drawn.idata)
     told = (*model.notices, *joint_notices(mle, mode), *drawn.notices, *why)
@@ -67,19 +69,10 @@ def run(
     return Fit(fitted)
 
 
-def load(path: Path, **options: Any) -> "Fit":
-    """A saved fit. Pass `functions=` or `families=` again if the story used its own.
-
-    >>> fit = load("coin.nc")  # doctest: +SKIP
-    """
-    from genstory.report.saved.saving import load_fit
-
-    return Fit(load_fit(path, Story, **options))
-
-
 class Fit:
     """The three answers side by side, with their checks. Made by `Story.fit` and `load`.
 
+    >>> from genstory import Story
     >>> fit = Story("p ~ Beta(2, 2); x ~ Bernoulli(p)").fit({"x": list("HHTHT")}, seed=1)
     >>> round(fit.mle["p"], 3), round(fit.map["p"], 3)
     (0.6, 0.571)
@@ -88,13 +81,13 @@ class Fit:
     def __init__(self, fitted: Fitted) -> None:
         self._fitted = fitted
 
-    @property
+    @cached_property
     def mle(self) -> Estimate:
-        return self._fitted.mle
+        return Estimate._from(self._fitted.mle)
 
-    @property
+    @cached_property
     def map(self) -> Estimate:
-        return self._fitted.map
+        return Estimate._from(self._fitted.map)
 
     @property
     def idata(self) -> "xr.DataTree":

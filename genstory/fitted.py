@@ -7,7 +7,7 @@ from genstory.binder.resolve.script import Script
 from genstory.data.columns.table import Table
 from genstory.errors import Notice
 from genstory.model.bound import BoundModel
-from genstory.results import Check, Estimate
+from genstory.results import Check, PointEstimate
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -23,8 +23,8 @@ class Fitted:
     model: BoundModel
     settings: "Settings"
     penalty: str | None
-    mle: Estimate
-    map: Estimate
+    mle: PointEstimate
+    map: PointEstimate
     idata: "xr.DataTree"  # its posterior lacks the names whose posterior is improper
     exact: "Exact"
     checks: tuple[Check, ...]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import log, nan
 from typing import TYPE_CHECKING, Literal
 
-from genstory.errors import GenstoryError, Notice
+from genstory.errors import Notice
 from genstory.names import Named
 
 if TYPE_CHECKING:
@@ -36,14 +36,8 @@ class Check:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate(Mapping[str, Number]):
-    """An MLE or a MAP: a mapping from each name to a float or a labelled array.
-
-    >>> import genstory as gs
-    >>> mle = gs.Story("x ~ Bernoulli(θ)").mle({"x": list("HHTHT")})
-    >>> round(mle["theta"], 6), round(mle.se["θ"], 3), mle.status["θ"]
-    (0.6, 0.219, 'ok')
-    """
+class PointEstimate(Mapping[str, Number]):
+    """An MLE or a MAP, as the later stages take it. Users get it as an `Estimate`."""
 
     kind: Literal["mle", "map"]
     point: Named[Number]
@@ -70,13 +64,7 @@ class Estimate(Mapping[str, Number]):
     @property
     def status(self) -> Named[str]:
         """For each name, the worst status among its elements."""
-        return Named(
-            (
-                name,
-                own if isinstance(own, str) else max(map(str, own.values.flat), key=STATUSES.index),
-            )
-            for name, own in self.element_status.items()
-        )
+        return Named((name, _worst(statuses)) for name, statuses in self.element_status.items())
 
     @property
     def aic(self) -> float:
@@ -87,34 +75,8 @@ class Estimate(Mapping[str, Number]):
         rows = log(self.observation_count) if self.observation_count > 0 else nan
         return rows * self.parameter_count - 2 * self.log_likelihood
 
-    def interval(self, name: str, prob: float = 0.95) -> tuple[Number, Number]:
-        """The profile interval, as (low, high): of the likelihood, or for a MAP of the posterior.
 
-        >>> import genstory as gs
-        >>> mle = gs.Story("y ~ Poisson(rate)").mle({"y": [1, 2]})
-        >>> [round(end, 3) for end in mle.interval("rate")]
-        [0.373, 3.89]
-        """
-        if not 0 < prob < 1:
-            raise GenstoryError(f"prob is {prob}, which is not between 0 and 1.", fix="Try 0.95.")
-        if name in self.latents:
-            raise GenstoryError(
-                f"{name} is latent, so it has no profile interval.",
-                fix="Use the posterior's interval, in fit.summary().",
-            )
-        self.point[name]  # raises, with the nearest name
-        if self._profile is None:
-            raise GenstoryError(
-                "this estimate no longer has its model.", fix="Fit the story again."
-            )
-        return self._profile(name, prob)
-
-    def __repr__(self) -> str:
-        from genstory.report.tables.text import estimate_text
-
-        return estimate_text(self)
-
-    def _repr_html_(self) -> str:
-        from genstory.report.page import estimate_html
-
-        return estimate_html(self)
+def _worst(statuses: "str | xr.DataArray") -> str:
+    if isinstance(statuses, str):
+        return statuses
+    return max(map(str, statuses.values.flat), key=STATUSES.index)

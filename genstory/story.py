@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from genstory.errors import GenstoryError
 
@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 
     from genstory.binder.resolve.script import Script
     from genstory.data.columns.table import Table
+    from genstory.estimate import Estimate
     from genstory.exact.result import Exact
     from genstory.fit import Fit
     from genstory.inference.posterior.run import Settings
     from genstory.library.families.family import Family
     from genstory.model.bound import BoundModel
     from genstory.report.tables.reading import Reading
-    from genstory.results import Estimate
     from genstory.workflow.studies.sweep import Sweep
 
 
@@ -126,9 +126,7 @@ class Story:
         0.5
         """
         model = self._bind(data, penalty)
-        from genstory.inference.point.estimate import estimate
-
-        return estimate(model, "mle", start, fast)
+        return _estimate(model, "mle", start, fast)
 
     def map(
         self, data: object, start: Mapping[str, Any] | None = None, *, fast: bool = True
@@ -139,9 +137,7 @@ class Story:
         0.4
         """
         model = self._bind(data)
-        from genstory.inference.point.estimate import estimate
-
-        return estimate(model, "map", start, fast)
+        return _estimate(model, "map", start, fast)
 
     def posterior(
         self,
@@ -210,7 +206,7 @@ class Story:
         from genstory.fit import run
 
         settings = _settings(draws, chains, seed, sampler, fast, progress)
-        return run(script, table, model, settings, start, penalty, include)
+        return run(script, table, model, settings, start, penalty, include, Story)
 
     def to_pymc(self, data: object) -> Any:
         """A plain `pm.Model`, with the story's names, dims and `pm.Data`.
@@ -268,6 +264,26 @@ class Story:
         from genstory.workflow.studies.sweep import sweep
 
         return sweep(self._script, data, name, values, **options)
+
+
+def load(path: str | os.PathLike[str], **options: Any) -> "Fit":
+    """A saved fit. Pass `functions=` or `families=` again if the story used its own.
+
+    >>> fit = load("coin.nc")  # doctest: +SKIP
+    """
+    from genstory.fit import Fit
+    from genstory.report.saved.saving import load_fit
+
+    return Fit(load_fit(path, Story, **options))
+
+
+def _estimate(
+    model: "BoundModel", kind: Literal["mle", "map"], start: Mapping[str, Any] | None, fast: bool
+) -> "Estimate":
+    from genstory.estimate import Estimate
+    from genstory.inference.point.estimate import estimate
+
+    return Estimate._from(estimate(model, kind, start, fast))
 
 
 def _settings(

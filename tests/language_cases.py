@@ -35,7 +35,7 @@ def bound(text, data=None, **options):
 def log_density(model, values, observed=True):
     """The sum over the observed lines, or over the others, with nothing integrated out."""
     model, point = model.filled, read_values(model, values, "values")
-    draws = (draw for draw in model.draws if draw.is_observed == observed)
+    draws = (draw for draw in model.variables if draw.is_observed == observed)
     return sum(float(substitute(total_density(d, model.ranges), point).array()) for d in draws)
 
 

@@ -150,7 +150,7 @@ def attempt(text: str, data: dict | None = None) -> bool:
         except GenstoryError as error:
             assert error.fix and str(error)
             return False
-        for draw in model.draws:
+        for draw in model.variables:
             density = total_density(draw, model.ranges)
             assert not density.axes
             gradients(density, [unknown.symbol for unknown in model.unknowns])

@@ -40,7 +40,7 @@ def at_a_point(made, seed=0):
 def assert_same_density(model, made):
     logp, values = at_a_point(made)
     change = {u.symbol: constant(values[u.name], u.axes) for u in model.unknowns}
-    densities = [total_density(draw, model.ranges) for draw in model.filled.draws]
+    densities = [total_density(draw, model.ranges) for draw in model.filled.variables]
     expected = float(op.substitute(op.add_all(densities), change).detail)
     assert np.isfinite(expected)
     np.testing.assert_allclose(logp, expected, rtol=1e-9)

@@ -1,112 +1,12 @@
-"""Exact derivatives, as expressions that can be differentiated again."""
+"""Exact derivatives by reverse mode, as expressions that can be differentiated again."""
 
 from collections.abc import Callable, Sequence
-from math import log as number_log
-from math import pi
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ordered, without
-from genstory.algebra.expression import ONE, ZERO, Expression, apply, dependents, postorder
-from genstory.algebra.operations import exp, gammaln, log, sigmoid, square, where
-
-type Rule = Callable[..., Expression]
-
-_LOG_ROOT_TWO_PI = 0.5 * number_log(2 * pi)
-FLAT = frozenset(
-    "sign floor ceil equal not_equal less less_equal logical_and logical_or barrier".split()
-)
-
-
-def _log_normal(x: Expression) -> Expression:
-    return -0.5 * square(x) - _LOG_ROOT_TWO_PI
-
-
-def _by_shape(position: int) -> Rule:
-    """Incomplete gamma and beta functions have no closed derivative in their shapes."""
-
-    def rule(g: Expression, out: Expression, *given: Expression) -> Expression:
-        shape = given[position]
-        step = 2e-3 * op.minimum(shape, op.sqrt(shape))
-
-        def moved(steps: int) -> Expression:
-            shifted = (*given[:position], shape + steps * step, *given[position + 1 :])
-            return apply(out.operation, *shifted)
-
-        return op.scale(g, (8 * (moved(1) - moved(-1)) - (moved(2) - moved(-2))) / (12 * step))
-
-    return rule
-
-
-def _gamma_hazard(out: Expression, a: Expression, x: Expression) -> Expression:
-    return exp(op.scale(a - 1, log(x)) - x - gammaln(a) - out)
-
-
-def _beta_hazard(out: Expression, a: Expression, b: Expression, x: Expression) -> Expression:
-    log_beta = gammaln(a) + gammaln(b) - gammaln(a + b)
-    return exp(op.scale(a - 1, log(x)) + op.scale(b - 1, log(1 - x)) - log_beta - out)
-
-
-def _over(g: Expression, x: Expression) -> Expression:
-    """g / x, and zero where g is, so that 0·log(0) has a slope."""
-    if g.is_constant:
-        return g / where(g, x, 1)
-    return op.scale(g, 1 / x) if g.operation in ("where", "scale") else g / x
-
-
-# For each argument: (adjoint, result, *arguments) to that argument's share of the adjoint.
-_ELEMENTWISE: dict[str, tuple[Rule | None, ...]] = {
-    "add": (lambda g, *_: g, lambda g, *_: g),
-    "subtract": (lambda g, *_: g, lambda g, *_: -g),
-    "multiply": (lambda g, out, a, b: g * b, lambda g, out, a, b: g * a),
-    "divide": (lambda g, out, a, b: g / b, lambda g, out, a, b: -(g * out) / b),
-    "negative": (lambda g, *_: -g,),
-    "power": (
-        lambda g, out, a, b: op.scale(g, op.scale(b, a ** (b - 1))),
-        lambda g, out, a, b: g * op.scale(out, log(a)),
-    ),
-    "square": (lambda g, out, x: (2 * g) * x,),
-    "sqrt": (lambda g, out, x: _over(0.5 * g, out),),
-    "exp": (lambda g, out, x: g * out,),
-    "expm1": (lambda g, out, x: g * exp(x),),
-    "log": (lambda g, out, x: _over(g, x),),
-    "log1p": (lambda g, out, x: _over(g, 1 + x),),
-    "abs": (lambda g, out, x: g * apply("sign", x),),
-    "sin": (lambda g, out, x: g * apply("cos", x),),
-    "cos": (lambda g, out, x: -g * apply("sin", x),),
-    "tan": (lambda g, out, x: g * (1 + square(out)),),
-    "arctan": (lambda g, out, x: g / (1 + square(x)),),
-    "tanh": (lambda g, out, x: g * (4 * sigmoid(2 * x) * sigmoid(-2 * x)),),
-    "hypot": (lambda g, out, a, b: g * (a / out), lambda g, out, a, b: g * (b / out)),
-    "minimum": (lambda g, out, a, b: where(a <= b, g, 0), lambda g, out, a, b: where(b < a, g, 0)),
-    "maximum": (lambda g, out, a, b: where(b <= a, g, 0), lambda g, out, a, b: where(a < b, g, 0)),
-    "logaddexp": (lambda g, out, a, b: g * exp(a - out), lambda g, out, a, b: g * exp(b - out)),
-    "where": (
-        None,
-        lambda g, out, test, *_: where(test, g, 0),
-        lambda g, out, test, *_: where(test, 0, g),
-    ),
-    "scale": (lambda g, out, w, x: op.scale(g, x), lambda g, out, w, x: op.scale(w, g)),
-    "sigmoid": (lambda g, out, x: g * (out * sigmoid(-x)),),
-    "log_sigmoid": (lambda g, out, x: g * sigmoid(-x),),
-    "log_one_minus_exp": (lambda g, out, x: -_over(g, apply("expm1", -x)),),
-    "gammaln": (lambda g, out, x: g * apply("digamma", x),),
-    "digamma": (lambda g, out, x: g * apply("polygamma", 1, x),),
-    "polygamma": (None, lambda g, out, order, x: g * apply("polygamma", order + 1, x)),
-    "ndtr": (lambda g, out, x: g * exp(_log_normal(x)),),
-    "log_ndtr": (lambda g, out, x: g * exp(_log_normal(x) - out),),
-    "ndtri": (lambda g, out, x: g * exp(-_log_normal(out)),),
-    "log_gamma_below": (_by_shape(0), lambda g, *given: op.scale(g, _gamma_hazard(*given))),
-    "log_gamma_above": (_by_shape(0), lambda g, *given: -op.scale(g, _gamma_hazard(*given))),
-    "log_beta_below": (
-        _by_shape(0),
-        _by_shape(1),
-        lambda g, *given: op.scale(g, _beta_hazard(*given)),
-    ),
-    "log_skew_normal_below": (
-        lambda g, out, z, a: 2 * g * exp(_log_normal(z) + op.log_ndtr(a * z) - out),
-        lambda g, out, z, a: -g * exp(-0.5 * square(z) * (1 + a * a) - out) / (pi * (1 + a * a)),
-    ),
-}
+from genstory.algebra.expression import ONE, ZERO, Expression, dependents, postorder
+from genstory.algebra.operation import ELEMENTWISE, STEP_FUNCTIONS, Op
+from genstory.algebra.operations import exp
 
 
 def gradients(result: Expression, by: Sequence[Expression]) -> list[Expression]:
@@ -114,7 +14,7 @@ def gradients(result: Expression, by: Sequence[Expression]) -> list[Expression]:
     moving = dependents([result], by)
     adjoints = {result: ONE}
     for current in reversed(list(postorder([result], stop=lambda x: x not in moving))):
-        if current not in adjoints or current not in moving or current.operation in FLAT:
+        if current not in adjoints or current not in moving or current.operation in STEP_FUNCTIONS:
             continue
         for position, argument in enumerate(current.arguments):
             share = _share(adjoints[current], current, position) if argument in moving else ZERO
@@ -124,9 +24,9 @@ def gradients(result: Expression, by: Sequence[Expression]) -> list[Expression]:
 
 
 def _share(g: Expression, out: Expression, position: int) -> Expression:
-    if out.operation not in _ELEMENTWISE:
-        return _STRUCTURAL[out.operation](g, out, position)
-    rule = _ELEMENTWISE[out.operation][position]
+    if out.operation not in ELEMENTWISE:
+        return _ALONG_AXES[out.operation](g, out, position)
+    rule = ELEMENTWISE[out.operation].derivative[position]
     if rule is None:
         return ZERO
     return op.total(rule(g, out, *out.arguments), without(out.axes, out.arguments[position].axes))
@@ -188,17 +88,17 @@ def _gram(g: Expression, out: Expression, position: int) -> Expression:
     return op.matrix_product(g + op.transpose(g, out.detail), out.arguments[0], out.detail)
 
 
-_STRUCTURAL: dict[str, Callable[[Expression, Expression, int], Expression]] = {
-    "sum": lambda g, out, _: g,
-    "logsumexp": lambda g, out, _: g * exp(out.arguments[0] - out),
-    "rename": lambda g, out, _: op.rename(g, {new: old for old, new in out.detail}),
-    "largest": _largest,
-    "contract": _contract,
-    "take": _take,
-    "scatter": _scatter,
-    "stack": _stack,
-    "cumulative": _cumulative,
-    "inverse": _inverse,
-    "cholesky": _cholesky,
-    "gram": _gram,
+_ALONG_AXES: dict[Op, Callable[[Expression, Expression, int], Expression]] = {
+    Op.SUM: lambda g, out, _: g,
+    Op.LOGSUMEXP: lambda g, out, _: g * exp(out.arguments[0] - out),
+    Op.RENAME: lambda g, out, _: op.rename(g, {new: old for old, new in out.detail}),
+    Op.LARGEST: _largest,
+    Op.CONTRACT: _contract,
+    Op.TAKE: _take,
+    Op.SCATTER: _scatter,
+    Op.STACK: _stack,
+    Op.CUMULATIVE: _cumulative,
+    Op.INVERSE: _inverse,
+    Op.CHOLESKY: _cholesky,
+    Op.GRAM: _gram,
 }

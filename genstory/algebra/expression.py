@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from genstory.algebra.axes import Array, Axes, Axis, arrange, ordered, refuse_huge
-from genstory.algebra.kernels import ELEMENTWISE, kernel
+from genstory.algebra.operation import ELEMENTWISE, Op, Symbolic, kernel
 
 type Operand = Expression | float
 
@@ -21,22 +21,26 @@ _UFUNC_NAMES = {"absolute": "abs", "true_divide": "divide", "expit": "sigmoid", 
 _MIRRORED = {"greater": "less", "greater_equal": "less_equal"}
 
 
-class Expression:
+class Expression(Symbolic):
     """An operation on arguments. `detail` is a constant's array, a symbol's name, or axes."""
 
     __slots__ = ("__weakref__", "arguments", "axes", "detail", "operation")
 
     def __init__(
-        self, operation: str, arguments: tuple["Expression", ...], detail: Any, axes: Axes
+        self, operation: Op, arguments: tuple["Expression", ...], detail: Any, axes: Axes
     ) -> None:
         self.operation = operation
         self.arguments = arguments
         self.detail = detail
         self.axes = axes
 
+    @staticmethod
+    def apply(operation: Op, *operands: Operand) -> "Expression":
+        return apply(operation, *operands)
+
     @property
     def is_constant(self) -> bool:
-        return self.operation == "constant"
+        return self.operation == Op.CONSTANT
 
     def equals(self, number: float) -> bool:
         """Whether this is that very number, with no axes."""
@@ -48,7 +52,7 @@ class Expression:
         return arrange(self.detail, self.axes, self.axes if axes is None else axes)
 
     def __repr__(self) -> str:
-        shown = self.detail if self.operation == "symbol" else self.operation
+        shown = self.detail if self.operation == Op.SYMBOL else self.operation
         return f"<{shown} over ({', '.join(axis.name for axis in self.axes)})>"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -65,61 +69,61 @@ class Expression:
         if name in _MIRRORED:
             name, inputs = _MIRRORED[name], inputs[::-1]
         known = method == "__call__" and name in ELEMENTWISE
-        return apply(name, *inputs) if known else NotImplemented
+        return apply(Op(name), *inputs) if known else NotImplemented
 
     def __array_function__(self, function: Any, types: Any, given: Any, keywords: Any) -> Any:
-        return apply("where", *given) if function is np.where else NotImplemented
+        return apply(Op.WHERE, *given) if function is np.where else NotImplemented
 
     def __add__(self, other: Operand) -> "Expression":
-        return apply("add", self, other)
+        return apply(Op.ADD, self, other)
 
     def __radd__(self, other: Operand) -> "Expression":
-        return apply("add", other, self)
+        return apply(Op.ADD, other, self)
 
     def __sub__(self, other: Operand) -> "Expression":
-        return apply("subtract", self, other)
+        return apply(Op.SUBTRACT, self, other)
 
     def __rsub__(self, other: Operand) -> "Expression":
-        return apply("subtract", other, self)
+        return apply(Op.SUBTRACT, other, self)
 
     def __mul__(self, other: Operand) -> "Expression":
-        return apply("multiply", self, other)
+        return apply(Op.MULTIPLY, self, other)
 
     def __rmul__(self, other: Operand) -> "Expression":
-        return apply("multiply", other, self)
+        return apply(Op.MULTIPLY, other, self)
 
     def __truediv__(self, other: Operand) -> "Expression":
-        return apply("divide", self, other)
+        return apply(Op.DIVIDE, self, other)
 
     def __rtruediv__(self, other: Operand) -> "Expression":
-        return apply("divide", other, self)
+        return apply(Op.DIVIDE, other, self)
 
     def __pow__(self, other: Operand) -> "Expression":
-        return apply("power", self, other)
+        return apply(Op.POWER, self, other)
 
     def __rpow__(self, other: Operand) -> "Expression":
-        return apply("power", other, self)
+        return apply(Op.POWER, other, self)
 
     def __neg__(self) -> "Expression":
-        return apply("negative", self)
+        return apply(Op.NEGATIVE, self)
 
     def __abs__(self) -> "Expression":
-        return apply("abs", self)
+        return apply(Op.ABS, self)
 
     def __lt__(self, other: Operand) -> "Expression":
-        return apply("less", self, other)
+        return apply(Op.LESS, self, other)
 
     def __le__(self, other: Operand) -> "Expression":
-        return apply("less_equal", self, other)
+        return apply(Op.LESS_EQUAL, self, other)
 
     def __gt__(self, other: Operand) -> "Expression":
-        return apply("less", other, self)
+        return apply(Op.LESS, other, self)
 
     def __ge__(self, other: Operand) -> "Expression":
-        return apply("less_equal", other, self)
+        return apply(Op.LESS_EQUAL, other, self)
 
 
-def node(operation: str, arguments: tuple[Expression, ...], detail: Any, axes: Axes) -> Expression:
+def node(operation: Op, arguments: tuple[Expression, ...], detail: Any, axes: Axes) -> Expression:
     """The one node with these parts; a constant, if all its arguments are."""
     if arguments and all(argument.is_constant for argument in arguments):
         refuse_huge(axes)
@@ -139,15 +143,15 @@ def constant(value: Any, axes: Sequence[Axis] = ()) -> Expression:
     """A number, or an array whose dimensions are the axes in the order given."""
     if not axes:
         number = np.float64(value)
-        return _interned((number.hex(),), Expression("constant", (), number, ()))
+        return _interned((number.hex(),), Expression(Op.CONSTANT, (), number, ()))
     layout = ordered(axes)
     array = np.ascontiguousarray(arrange(np.asarray(value, dtype=float), axes, layout)).view()
     array.flags.writeable = False
-    return Expression("constant", (), array, layout)
+    return Expression(Op.CONSTANT, (), array, layout)
 
 
 def symbol(name: str, axes: Iterable[Axis] = ()) -> Expression:
-    return node("symbol", (), name, ordered(axes))
+    return node(Op.SYMBOL, (), name, ordered(axes))
 
 
 def lift(value: Operand) -> Expression:
@@ -157,7 +161,7 @@ def lift(value: Operand) -> Expression:
 ZERO, ONE = constant(0.0), constant(1.0)
 
 
-def apply(operation: str, *operands: Operand) -> Expression:
+def apply(operation: Op, *operands: Operand) -> Expression:
     """An elementwise operation, simplified where that is exact or more accurate."""
     arguments = tuple(map(lift, operands))
     if operation in _SHORTCUTS and not all(argument.is_constant for argument in arguments):
@@ -167,25 +171,25 @@ def apply(operation: str, *operands: Operand) -> Expression:
     return node(operation, arguments, None, ordered(*(argument.axes for argument in arguments)))
 
 
-def _inside(x: Expression, operation: str) -> Expression | None:
+def _inside(x: Expression, operation: Op) -> Expression | None:
     return x.arguments[0] if x.operation == operation else None
 
 
 def _add(a: Expression, b: Expression) -> Expression | None:
-    if b.operation == "negative":
+    if b.operation == Op.NEGATIVE:
         return a - b.arguments[0]
     return b if a.equals(0) else a if b.equals(0) else None
 
 
 def _subtract(a: Expression, b: Expression) -> Expression | None:
-    if a.equals(1) and b.operation in ("sigmoid", "ndtr"):
+    if a.equals(1) and b.operation in (Op.SIGMOID, Op.NDTR):
         return apply(b.operation, -b.arguments[0])
-    if a.equals(1) and b.operation == "subtract" and b.arguments[0].equals(1):
+    if a.equals(1) and b.operation == Op.SUBTRACT and b.arguments[0].equals(1):
         return b.arguments[1]
-    if a.equals(1) and b.operation == "exp":
-        return -apply("expm1", b.arguments[0])
-    if a.equals(1) and b.operation == "negative" and b.arguments[0].operation == "expm1":
-        return apply("exp", b.arguments[0].arguments[0])
+    if a.equals(1) and b.operation == Op.EXP:
+        return -apply(Op.EXPM1, b.arguments[0])
+    if a.equals(1) and b.operation == Op.NEGATIVE and b.arguments[0].operation == Op.EXPM1:
+        return apply(Op.EXP, b.arguments[0].arguments[0])
     return -b if a.equals(0) else a if b.equals(0) else None
 
 
@@ -197,35 +201,35 @@ def _multiply(a: Expression, b: Expression) -> Expression | None:
             return second
         if first.equals(-1):
             return -second
-    return apply("square", a) if a is b else None
+    return apply(Op.SQUARE, a) if a is b else None
 
 
 def _divide(a: Expression, b: Expression) -> Expression | None:
-    if a.equals(1) and b.operation == "add":  # 1/(1 + exp(-x)), spelled out
+    if a.equals(1) and b.operation == Op.ADD:  # 1/(1 + exp(-x)), spelled out
         for one, rest in (b.arguments, b.arguments[::-1]):
-            if one.equals(1) and rest.operation == "exp":
-                return apply("sigmoid", -rest.arguments[0])
-    if a.operation == "exp" and b.operation == "add" and set(b.arguments) == {ONE, a}:
-        return apply("sigmoid", a.arguments[0])
+            if one.equals(1) and rest.operation == Op.EXP:
+                return apply(Op.SIGMOID, -rest.arguments[0])
+    if a.operation == Op.EXP and b.operation == Op.ADD and set(b.arguments) == {ONE, a}:
+        return apply(Op.SIGMOID, a.arguments[0])
     return a if b.equals(1) or a.equals(0) else -a if b.equals(-1) else None
 
 
 def _power(a: Expression, b: Expression) -> Expression | None:
-    for exponent, operation in ((2, "square"), (0.5, "sqrt")):
+    for exponent, operation in ((2, Op.SQUARE), (0.5, Op.SQRT)):
         if b.equals(exponent):
             return apply(operation, a)
-    if a.operation == "exp" and not b.is_constant:  # stays finite where the base underflows
-        return apply("exp", a.arguments[0] * b)
+    if a.operation == Op.EXP and not b.is_constant:  # stays finite where the base underflows
+        return apply(Op.EXP, a.arguments[0] * b)
     whole = b.is_constant and bool(np.all(np.floor(b.detail) == b.detail))
     if not whole and (parts := _without_zeros(a)):
-        at_zero = apply("where", b > 0, 0, apply("where", b < 0, np.inf, 1))
-        return apply("where", parts[0], at_zero, parts[1] ** b)
+        at_zero = apply(Op.WHERE, b > 0, 0, apply(Op.WHERE, b < 0, np.inf, 1))
+        return apply(Op.WHERE, parts[0], at_zero, parts[1] ** b)
     return ONE if b.equals(0) else a if b.equals(1) else 1 / a if b.equals(-1) else None
 
 
 def _sqrt(x: Expression) -> Expression | None:
     parts = _without_zeros(x)
-    return parts and apply("where", parts[0], 0, apply("sqrt", parts[1]))
+    return parts and apply(Op.WHERE, parts[0], 0, apply(Op.SQRT, parts[1]))
 
 
 def _without_zeros(x: Expression, depth: int = 3) -> tuple[Expression, Expression] | None:
@@ -234,9 +238,9 @@ def _without_zeros(x: Expression, depth: int = 3) -> tuple[Expression, Expressio
     A power has no finite slope at zero, but (dose/k)^b does not move with k at a dose of zero.
     """
     if x.is_constant:
-        zeros = apply("equal", x, 0)
+        zeros = apply(Op.EQUAL, x, 0)
         return (zeros, x + zeros) if zeros.detail.any() else None
-    for place in {"multiply": (0, 1), "divide": (0,)}.get(x.operation, ()) if depth else ():
+    for place in {Op.MULTIPLY: (0, 1), Op.DIVIDE: (0,)}.get(x.operation, ()) if depth else ():
         if parts := _without_zeros(x.arguments[place], depth - 1):
             others = (*x.arguments[:place], parts[1], *x.arguments[place + 1 :])
             return parts[0], apply(x.operation, *others)
@@ -244,23 +248,23 @@ def _without_zeros(x: Expression, depth: int = 3) -> tuple[Expression, Expressio
 
 
 def _log(x: Expression) -> Expression | None:
-    if x.operation in ("sigmoid", "ndtr"):
-        return apply(f"log_{x.operation}", x.arguments[0])
-    if x.operation == "sqrt":
-        return 0.5 * apply("log", x.arguments[0])
-    if x.operation == "subtract" and x.arguments[0].equals(1):
-        return apply("log1p", -x.arguments[1])
-    if x.operation == "multiply" and "exp" in (part.operation for part in x.arguments):
-        return apply("log", x.arguments[0]) + apply("log", x.arguments[1])
-    return _inside(x, "exp")
+    if x.operation in (Op.SIGMOID, Op.NDTR):
+        return apply(Op(f"log_{x.operation}"), x.arguments[0])
+    if x.operation == Op.SQRT:
+        return 0.5 * apply(Op.LOG, x.arguments[0])
+    if x.operation == Op.SUBTRACT and x.arguments[0].equals(1):
+        return apply(Op.LOG1P, -x.arguments[1])
+    if x.operation == Op.MULTIPLY and Op.EXP in (part.operation for part in x.arguments):
+        return apply(Op.LOG, x.arguments[0]) + apply(Op.LOG, x.arguments[1])
+    return _inside(x, Op.EXP)
 
 
 def _log1p(x: Expression) -> Expression | None:
-    share = _inside(x, "negative")
-    if share is not None and share.operation in ("sigmoid", "ndtr"):
-        return apply(f"log_{share.operation}", -share.arguments[0])
-    if share is not None and share.operation == "exp":
-        return apply("log_one_minus_exp", share.arguments[0])
+    share = _inside(x, Op.NEGATIVE)
+    if share is not None and share.operation in (Op.SIGMOID, Op.NDTR):
+        return apply(Op(f"log_{share.operation}"), -share.arguments[0])
+    if share is not None and share.operation == Op.EXP:
+        return apply(Op.LOG_ONE_MINUS_EXP, share.arguments[0])
     return None
 
 
@@ -276,21 +280,21 @@ def _where(condition: Expression, a: Expression, b: Expression) -> Expression | 
     return b if condition.is_constant and not np.any(condition.detail) else None
 
 
-_SHORTCUTS: dict[str, Callable[..., Expression | None]] = {
-    "add": _add,
-    "subtract": _subtract,
-    "multiply": _multiply,
-    "divide": _divide,
-    "power": _power,
-    "negative": lambda x: _inside(x, "negative"),
-    "square": lambda x: _inside(x, "sqrt"),
-    "minimum": lambda a, b: a if b.equals(np.inf) else b if a.equals(np.inf) else None,
-    "maximum": lambda a, b: a if b.equals(-np.inf) else b if a.equals(-np.inf) else None,
-    "sqrt": _sqrt,
-    "log": _log,
-    "log1p": _log1p,
-    "scale": _scale,
-    "where": _where,
+_SHORTCUTS: dict[Op, Callable[..., Expression | None]] = {
+    Op.ADD: _add,
+    Op.SUBTRACT: _subtract,
+    Op.MULTIPLY: _multiply,
+    Op.DIVIDE: _divide,
+    Op.POWER: _power,
+    Op.NEGATIVE: lambda x: _inside(x, Op.NEGATIVE),
+    Op.SQUARE: lambda x: _inside(x, Op.SQRT),
+    Op.MINIMUM: lambda a, b: a if b.equals(np.inf) else b if a.equals(np.inf) else None,
+    Op.MAXIMUM: lambda a, b: a if b.equals(-np.inf) else b if a.equals(-np.inf) else None,
+    Op.SQRT: _sqrt,
+    Op.LOG: _log,
+    Op.LOG1P: _log1p,
+    Op.SCALE: _scale,
+    Op.WHERE: _where,
 }
 
 
@@ -312,7 +316,7 @@ def postorder(
 
 
 def symbols_in(*roots: Expression) -> list[Expression]:
-    return [current for current in postorder(roots) if current.operation == "symbol"]
+    return [current for current in postorder(roots) if current.operation == Op.SYMBOL]
 
 
 def dependents(roots: Iterable[Expression], on: Iterable[Expression]) -> set[Expression]:

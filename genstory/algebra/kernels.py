@@ -1,4 +1,4 @@
-"""What each operation does to NumPy arrays.
+"""What the operations along axes do to NumPy arrays.
 
 A kernel is made once for a node, from its layout, and then called with its arguments' values.
 """
@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from genstory.algebra import special
 from genstory.algebra.axes import (
     Array,
     Axes,
@@ -25,59 +24,15 @@ from genstory.algebra.axes import (
 type Kernel = Callable[..., Any]
 
 
-def _truth(function: Kernel) -> Kernel:
-    return lambda left, right: function(left, right) * 1.0
-
-
-ELEMENTWISE: dict[str, Kernel] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "negative": operator.neg,
-    "power": np.power,
-    "square": lambda x: x * x,
-    **{
-        name: getattr(np, name)
-        for name in (
-            "sqrt exp expm1 log log1p abs sign floor ceil sin cos tan arctan tanh hypot "
-            "minimum maximum logaddexp where"
-        ).split()
-    },
-    **{
-        name: _truth(getattr(np, name))
-        for name in "equal not_equal less less_equal logical_and logical_or".split()
-    },
-    **{
-        name: special.from_scipy(name)
-        for name in ("gammaln", "digamma", "ndtr", "log_ndtr", "ndtri")
-    },
-    **{
-        name: getattr(special, name)
-        for name in (
-            "sigmoid log_sigmoid log_one_minus_exp scale barrier polygamma log_gamma_below "
-            "log_gamma_above log_beta_below log_skew_normal_below"
-        ).split()
-    },
-}
-
-
-def kernel(operation: str, detail: Any, given: Sequence[Axes], axes: Axes) -> Kernel:
-    """The function from the arguments' arrays, laid out as `given`, to one laid out as `axes`."""
-    if operation in ELEMENTWISE:
-        return _aligned(ELEMENTWISE[operation], given, axes)
-    return _STRUCTURAL[operation](detail, given, axes)
-
-
-def _aligned(function: Kernel, given: Sequence[Axes], axes: Axes) -> Kernel:
-    trailing = [own == axes[len(axes) - len(own) :] for own in given]
+def aligned(function: Kernel, given: Sequence[Axes], axes: Axes) -> Kernel:
+    trailing = [layout == axes[len(axes) - len(layout) :] for layout in given]
     if all(trailing):
         return function
-    shapes = [padded_shape(own, axes) for own in given]
+    shapes = [padded_shape(layout, axes) for layout in given]
     return lambda *arrays: function(*map(np.ndarray.reshape, map(np.asarray, arrays), shapes))
 
 
-def _reduction(function: Kernel) -> Callable[[Axes, Sequence[Axes], Axes], Kernel]:
+def reduction(function: Kernel) -> Callable[[Axes, Sequence[Axes], Axes], Kernel]:
     def make(over: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
         positions = tuple(given[0].index(axis) for axis in over)
         return lambda array: function(array, positions)
@@ -85,13 +40,13 @@ def _reduction(function: Kernel) -> Callable[[Axes, Sequence[Axes], Axes], Kerne
     return make
 
 
-def _logsumexp(array: Array, positions: tuple[int, ...]) -> Any:
+def logsumexp(array: Array, positions: tuple[int, ...]) -> Any:
     top = np.maximum.reduce(array, positions, keepdims=True)
     top = np.where(np.isfinite(top), top, 0.0)
     return np.log(np.add.reduce(np.exp(array - top), positions)) + top.squeeze(positions)
 
 
-def _contract(over: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
+def contract(over: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
     """A sum of products, as one matrix product."""
     left, right = given
     shared = tuple(axis for axis in axes if axis in left and axis in right)
@@ -119,7 +74,7 @@ def _grouped(axes: Axes, groups: Sequence[Axes]) -> Kernel:
     return lambda array: array.transpose(order).reshape(shape)
 
 
-def _rename(pairs: tuple[tuple[Axis, Axis], ...], given: Sequence[Axes], axes: Axes) -> Kernel:
+def rename(pairs: tuple[tuple[Axis, Axis], ...], given: Sequence[Axes], axes: Axes) -> Kernel:
     renamed = [dict(pairs).get(axis, axis) for axis in given[0]]
     order = [renamed.index(axis) for axis in axes]
     return lambda array: array.transpose(order)
@@ -137,8 +92,8 @@ def _positions(table: Axes, picked: Axes, indexes: Sequence[Axes], axes: Axes) -
         places = np.zeros(shape_of(axes), dtype=np.intp)
         for axis in without(table, picked):
             places += arrange(np.arange(axis.size) * strides[axis], (axis,), axes)
-        for axis, own, value in zip(picked, indexes, values, strict=True):
-            places += arrange(np.asarray(value).astype(np.intp) * strides[axis], own, axes)
+        for axis, layout, value in zip(picked, indexes, values, strict=True):
+            places += arrange(np.asarray(value).astype(np.intp) * strides[axis], layout, axes)
         if not any(isinstance(value, np.ndarray) and value.flags.writeable for value in values):
             last[:] = [(values, places)]
         return places
@@ -152,7 +107,7 @@ def _slice(table: Axes, picked: Axes) -> Kernel:
     return lambda indexes: tuple(slice(None) if k is None else int(indexes[k]) for k in places)
 
 
-def _take(picked: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
+def take(picked: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
     if not any(given[1:]):
         part = _slice(given[0], picked)
         return lambda table, *indexes: table[part(indexes)]
@@ -160,7 +115,7 @@ def _take(picked: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
     return lambda table, *indexes: table.take(find(*indexes))
 
 
-def _scatter(detail: tuple[Axes, Axes], given: Sequence[Axes], axes: Axes) -> Kernel:
+def scatter(detail: tuple[Axes, Axes], given: Sequence[Axes], axes: Axes) -> Kernel:
     picked, summed = detail
     kept = without(axes, picked)
     source = ordered(kept, summed)
@@ -180,9 +135,9 @@ def _scatter(detail: tuple[Axes, Axes], given: Sequence[Axes], axes: Axes) -> Ke
     return place if given[0] == kept and not summed and not any(given[1:]) else run
 
 
-def _stack(axis: Axis, given: Sequence[Axes], axes: Axes) -> Kernel:
+def stack(axis: Axis, given: Sequence[Axes], axes: Axes) -> Kernel:
     rest, place = without(axes, (axis,)), axes.index(axis)
-    shapes = [padded_shape(own, rest) for own in given]
+    shapes = [padded_shape(layout, rest) for layout in given]
 
     def run(*arrays: Any) -> Array:
         result = np.empty(shape_of(axes))
@@ -194,7 +149,7 @@ def _stack(axis: Axis, given: Sequence[Axes], axes: Axes) -> Kernel:
     return run
 
 
-def _cumulative(detail: tuple[Axis, bool], given: Sequence[Axes], axes: Axes) -> Kernel:
+def cumulative(detail: tuple[Axis, bool], given: Sequence[Axes], axes: Axes) -> Kernel:
     axis, backwards = detail
     place = axes.index(axis)
 
@@ -207,7 +162,7 @@ def _cumulative(detail: tuple[Axis, bool], given: Sequence[Axes], axes: Axes) ->
     return run
 
 
-def _matrix(function: Kernel) -> Callable[[Axes, Sequence[Axes], Axes], Kernel]:
+def of_matrices(function: Kernel) -> Callable[[Axes, Sequence[Axes], Axes], Kernel]:
     def make(pair: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
         last = (*without(axes, pair), *pair)
         back = [last.index(axis) for axis in axes]
@@ -223,19 +178,3 @@ def _or_nan(function: Kernel, matrices: Array) -> Array:
         if matrices.ndim == 2:
             return np.full(matrices.shape, np.nan)
         return np.stack([_or_nan(function, matrix) for matrix in matrices])
-
-
-_STRUCTURAL: dict[str, Callable[[Any, Sequence[Axes], Axes], Kernel]] = {
-    "sum": _reduction(np.add.reduce),
-    "largest": _reduction(np.maximum.reduce),
-    "logsumexp": _reduction(_logsumexp),
-    "contract": _contract,
-    "rename": _rename,
-    "take": _take,
-    "scatter": _scatter,
-    "stack": _stack,
-    "cumulative": _cumulative,
-    "inverse": _matrix(np.linalg.inv),
-    "cholesky": _matrix(np.linalg.cholesky),
-    "gram": _matrix(lambda factor: factor @ factor.swapaxes(-1, -2)),
-}

@@ -10,10 +10,9 @@ from scipy import sparse
 from genstory.algebra import operations as op
 from genstory.algebra.axes import STATE, Array, Axes, Axis, ordered, shape_of, size_of
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, dependents, postorder
+from genstory.algebra.operation import OPERATIONS, Op
 
 _FRESH = count()
-_LINEAR_IN_FIRST = {"negative", "divide", "sum", "take", "rename", "cumulative"}
-_LINEAR_IN_EITHER = {"multiply", "contract", "scale"}
 
 
 @dataclass(frozen=True)
@@ -95,13 +94,18 @@ def flat_positions(symbol: Expression) -> Expression:
 
 def _keeps_linearity(x: Expression, moving: Collection[Expression]) -> bool:
     depends = [argument in moving for argument in x.arguments]
-    if x.operation in _LINEAR_IN_FIRST:
-        return not any(depends[1:])
-    if x.operation in _LINEAR_IN_EITHER:
-        return not all(depends)
-    return x.operation in ("add", "subtract", "stack") or (
-        x.operation == "where" and not depends[0]
-    )
+    match _linear_in(x):
+        case "first":
+            return not any(depends[1:])
+        case "either":
+            return not all(depends)
+        case "branches":
+            return not depends[0]
+    return _linear_in(x) == "all"
+
+
+def _linear_in(x: Expression) -> str | None:
+    return OPERATIONS[x.operation].linear_in if x.arguments else None
 
 
 def affine_nodes(roots: Sequence[Expression], symbols: Collection[Expression]) -> set[Expression]:
@@ -144,21 +148,21 @@ def _merged(terms: list[Term]) -> list[Term]:
 def _through(x: Expression, place: int, term: Term) -> Term:
     """The term of an argument as a term of the node."""
     match x.operation:
-        case "take" | "rename":
+        case Op.TAKE | Op.RENAME:
             return term.map(lambda part: op.rebuild(x, (part, *x.arguments[1:])))
-        case "sum":
+        case Op.SUM:
             return term.summed_over(x.detail)
-        case "contract":
+        case Op.CONTRACT:
             return term.times(x.arguments[1 - place].__mul__).summed_over(x.detail)
-        case "cumulative":
+        case Op.CUMULATIVE:
             axis, backwards = x.detail
             source = axis.twin(op.SPARE_COPY)
             lag = op.positions(axis) - op.positions(source)
             reaches = lag <= 0 if backwards else lag >= 0
             moved = term.map(lambda part: op.rename(part, {axis: source}))
             return moved.times(reaches.__mul__).summed_over((source,))
-    cleared = {"add": (0, 1), "subtract": (0, 1), "where": (1, 2), "stack": range(len(x.arguments))}
-    others = [ZERO if k in cleared.get(x.operation, ()) else a for k, a in enumerate(x.arguments)]
+    kept = {"all": 0, "branches": 1}.get(_linear_in(x) or "", len(x.arguments))
+    others = [a if k < kept else ZERO for k, a in enumerate(x.arguments)]
     return term.times(lambda part: op.rebuild(x, (*others[:place], part, *others[place + 1 :])))
 
 
@@ -168,12 +172,12 @@ def linear_pieces(roots: Sequence[Expression], symbols: Collection[Expression]) 
     The roots depend on the symbols through these parts alone.
     """
     nodes = list(postorder(roots))
-    others = [x for x in nodes if x.operation == "symbol" and x not in symbols]
+    others = [x for x in nodes if x.operation == Op.SYMBOL and x not in symbols]
     foreign, linear = dependents(roots, others), affine_nodes(roots, symbols)
     plain = set(symbols)
     for current in nodes:
         if current in linear and current.arguments:
-            additive = current.operation in ("add", "subtract", "stack")
+            additive = _linear_in(current) == "all"
             if all(
                 part in plain if part in linear else additive or part not in foreign
                 for part in current.arguments

@@ -17,28 +17,28 @@ from genstory.algebra.expression import (
     node,
     postorder,
 )
-from genstory.algebra.kernels import ELEMENTWISE
+from genstory.algebra.operation import ELEMENTWISE, Op
 
 type Function = Callable[..., Expression]
 
 SPARE_COPY = 9  # the copy of an axis that a matrix product sums over
 
-exp: Function = partial(apply, "exp")
-log: Function = partial(apply, "log")
-log1p: Function = partial(apply, "log1p")
-sqrt: Function = partial(apply, "sqrt")
-square: Function = partial(apply, "square")
-sigmoid: Function = partial(apply, "sigmoid")
-log_sigmoid: Function = partial(apply, "log_sigmoid")
-log_ndtr: Function = partial(apply, "log_ndtr")
-log_one_minus_exp: Function = partial(apply, "log_one_minus_exp")
-gammaln: Function = partial(apply, "gammaln")
-minimum: Function = partial(apply, "minimum")
-maximum: Function = partial(apply, "maximum")
-where: Function = partial(apply, "where")
-equal: Function = partial(apply, "equal")
-scale: Function = partial(apply, "scale")
-barrier: Function = partial(apply, "barrier")
+exp: Function = partial(apply, Op.EXP)
+log: Function = partial(apply, Op.LOG)
+log1p: Function = partial(apply, Op.LOG1P)
+sqrt: Function = partial(apply, Op.SQRT)
+square: Function = partial(apply, Op.SQUARE)
+sigmoid: Function = partial(apply, Op.SIGMOID)
+log_sigmoid: Function = partial(apply, Op.LOG_SIGMOID)
+log_ndtr: Function = partial(apply, Op.LOG_NDTR)
+log_one_minus_exp: Function = partial(apply, Op.LOG_ONE_MINUS_EXP)
+gammaln: Function = partial(apply, Op.GAMMALN)
+minimum: Function = partial(apply, Op.MINIMUM)
+maximum: Function = partial(apply, Op.MAXIMUM)
+where: Function = partial(apply, Op.WHERE)
+equal: Function = partial(apply, Op.EQUAL)
+scale: Function = partial(apply, Op.SCALE)
+barrier: Function = partial(apply, Op.BARRIER)
 
 
 def add_all(terms: Iterable[Expression]) -> Expression:
@@ -63,30 +63,30 @@ def total(x: Expression, over: Iterable[Axis]) -> Expression:
         return total(x, without(axes, absent)) * size_of(absent)
     if not axes:
         return x
-    if x.operation == "negative":
+    if x.operation == Op.NEGATIVE:
         return -total(x.arguments[0], axes)
-    if x.operation == "multiply":
+    if x.operation == Op.MULTIPLY:
         return contract(x.arguments[0], x.arguments[1], axes)
-    if x.operation == "square":
+    if x.operation == Op.SQUARE:
         return contract(x.arguments[0], x.arguments[0], axes)
-    if x.operation == "divide" and not set(axes) & set(x.arguments[1].axes):
+    if x.operation == Op.DIVIDE and not set(axes) & set(x.arguments[1].axes):
         return total(x.arguments[0], axes) / x.arguments[1]
     cheaper = any(part.is_constant or without(axes, part.axes) for part in x.arguments)
-    if x.operation in ("add", "subtract") and cheaper and x.axes == axes:
+    if x.operation in (Op.ADD, Op.SUBTRACT) and cheaper and x.axes == axes:
         return _total_of_terms(x)
-    return node("sum", (x,), axes, without(x.axes, axes))
+    return node(Op.SUM, (x,), axes, without(x.axes, axes))
 
 
 def _total_of_terms(x: Expression) -> Expression:
     """Term by term, in a loop, since a sum may be thousands of terms long."""
-    steps: list[tuple[str, bool, Expression]] = []
-    while x.operation in ("add", "subtract"):
+    steps: list[tuple[Op, bool, Expression]] = []
+    while x.operation in (Op.ADD, Op.SUBTRACT):
         light = [part.is_constant or part.axes != x.axes for part in x.arguments]
         if light.count(True) != 1:
             break
         steps.append((x.operation, light[0], total(x.arguments[light[1]], x.axes)))
         x = x.arguments[light[0]]
-    splits = x.operation in ("add", "subtract") and all(light)
+    splits = x.operation in (Op.ADD, Op.SUBTRACT) and all(light)
     parts = [total(part, x.axes) for part in x.arguments] if splits else []
     result = apply(x.operation, *parts) if splits else total(x, x.axes)
     for operation, comes_first, term in reversed(steps):
@@ -104,28 +104,28 @@ def contract(left: Expression, right: Expression, over: Iterable[Axis]) -> Expre
         return contract(left, right, shared)
     if not shared:
         return left * right
-    return node("contract", (left, right), shared, without(ordered(left.axes, right.axes), shared))
+    return node(Op.CONTRACT, (left, right), shared, without(ordered(left.axes, right.axes), shared))
 
 
 def largest(x: Expression, over: Iterable[Axis]) -> Expression:
     axes = tuple(axis for axis in ordered(over) if axis in x.axes)
-    return node("largest", (x,), axes, without(x.axes, axes)) if axes else x
+    return node(Op.LARGEST, (x,), axes, without(x.axes, axes)) if axes else x
 
 
 def logsumexp(x: Expression, over: Iterable[Axis]) -> Expression:
     absent = without(ordered(over), x.axes)
     axes = without(ordered(over), absent)
-    reduced = node("logsumexp", (x,), axes, without(x.axes, axes)) if axes else x
+    reduced = node(Op.LOGSUMEXP, (x,), axes, without(x.axes, axes)) if axes else x
     return reduced + float(np.log(size_of(absent)))
 
 
 def cumulative(x: Expression, axis: Axis, backwards: bool = False) -> Expression:
-    return node("cumulative", (x,), (axis, backwards), ordered(x.axes, (axis,)))
+    return node(Op.CUMULATIVE, (x,), (axis, backwards), ordered(x.axes, (axis,)))
 
 
 def stack(axis: Axis, parts: Sequence[Operand]) -> Expression:
     lifted = tuple(map(lift, parts))
-    return node("stack", lifted, axis, ordered((axis,), *(part.axes for part in lifted)))
+    return node(Op.STACK, lifted, axis, ordered((axis,), *(part.axes for part in lifted)))
 
 
 def take(x: Expression, indexes: Mapping[Axis, Operand]) -> Expression:
@@ -133,21 +133,21 @@ def take(x: Expression, indexes: Mapping[Axis, Operand]) -> Expression:
     picked = {axis: lift(indexes[axis]) for axis in x.axes if axis in indexes}
     if not picked:
         return x
-    if x.operation == "stack" and x.detail in picked:
+    if x.operation == Op.STACK and x.detail in picked:
         index = picked[x.detail]
         if index.is_constant and not index.axes:
             return take(x.arguments[int(index.detail)], picked)
-    if x.operation == "exp":  # keeps log(exp(…)) exact through an index
+    if x.operation == Op.EXP:  # keeps log(exp(…)) exact through an index
         return exp(take(x.arguments[0], picked))
     axes = ordered(without(x.axes, picked), *(index.axes for index in picked.values()))
-    return node("take", (x, *picked.values()), tuple(picked), axes)
+    return node(Op.TAKE, (x, *picked.values()), tuple(picked), axes)
 
 
 def scatter(x: Expression, indexes: Mapping[Axis, Expression], over: Axes) -> Expression:
     """The sums of x over `over`, each element going to its position on the indexed axes."""
     source = ordered(x.axes, *(index.axes for index in indexes.values()))
     detail = (tuple(indexes), ordered(over))
-    return node("scatter", (x, *indexes.values()), detail, ordered(without(source, over), indexes))
+    return node(Op.SCATTER, (x, *indexes.values()), detail, ordered(without(source, over), indexes))
 
 
 def rename(x: Expression, names: Mapping[Axis, Axis]) -> Expression:
@@ -155,7 +155,7 @@ def rename(x: Expression, names: Mapping[Axis, Axis]) -> Expression:
     pairs = {old: names[old] for old in x.axes if names.get(old, old) != old}
     if not pairs:
         return x
-    if x.operation == "rename":
+    if x.operation == Op.RENAME:
         first = dict(x.detail)
         both = {
             old: pairs.get(first.get(old, old), first.get(old, old)) for old in x.arguments[0].axes
@@ -164,7 +164,7 @@ def rename(x: Expression, names: Mapping[Axis, Axis]) -> Expression:
     renamed = [pairs.get(axis, axis) for axis in x.axes]
     if len(set(renamed)) < len(renamed):
         return take(x, {old: positions(new) for old, new in pairs.items()})
-    return node("rename", (x,), tuple(pairs.items()), ordered(renamed))
+    return node(Op.RENAME, (x,), tuple(pairs.items()), ordered(renamed))
 
 
 def transpose(x: Expression, pair: Axes) -> Expression:
@@ -185,31 +185,31 @@ def times_vector(matrix: Expression, vector: Expression, pair: Axes) -> Expressi
     return contract(matrix, rename(vector, {pair[0]: pair[1]}), pair[1:])
 
 
-def _matrix_function(operation: str, x: Expression, pair: Axes) -> Expression:
-    if operation == "cholesky" and x.operation == "gram" and x.detail == pair:
+def _matrix_function(operation: Op, x: Expression, pair: Axes) -> Expression:
+    if operation == Op.CHOLESKY and x.operation == Op.GRAM and x.detail == pair:
         return x.arguments[0]  # still exact where the matrix is singular
     return node(operation, (x,), pair, ordered(x.axes, pair))
 
 
-inverse: Function = partial(_matrix_function, "inverse")
-cholesky: Function = partial(_matrix_function, "cholesky")
-gram: Function = partial(_matrix_function, "gram")
+inverse: Function = partial(_matrix_function, Op.INVERSE)
+cholesky: Function = partial(_matrix_function, Op.CHOLESKY)
+gram: Function = partial(_matrix_function, Op.GRAM)
 
-_REBUILDERS: dict[str, Callable[[Sequence[Expression], Any], Expression]] = {
-    "sum": lambda given, over: total(given[0], over),
-    "largest": lambda given, over: largest(given[0], over),
-    "logsumexp": lambda given, over: logsumexp(given[0], over),
-    "contract": lambda given, over: contract(given[0], given[1], over),
-    "rename": lambda given, pairs: rename(given[0], dict(pairs)),
-    "take": lambda given, picked: take(given[0], dict(zip(picked, given[1:], strict=True))),
-    "scatter": lambda given, detail: scatter(
+_REBUILDERS: dict[Op, Callable[[Sequence[Expression], Any], Expression]] = {
+    Op.SUM: lambda given, over: total(given[0], over),
+    Op.LARGEST: lambda given, over: largest(given[0], over),
+    Op.LOGSUMEXP: lambda given, over: logsumexp(given[0], over),
+    Op.CONTRACT: lambda given, over: contract(given[0], given[1], over),
+    Op.RENAME: lambda given, pairs: rename(given[0], dict(pairs)),
+    Op.TAKE: lambda given, picked: take(given[0], dict(zip(picked, given[1:], strict=True))),
+    Op.SCATTER: lambda given, detail: scatter(
         given[0], dict(zip(detail[0], given[1:], strict=True)), detail[1]
     ),
-    "stack": lambda given, axis: stack(axis, given),
-    "cumulative": lambda given, detail: cumulative(given[0], *detail),
-    "inverse": lambda given, pair: inverse(given[0], pair),
-    "cholesky": lambda given, pair: cholesky(given[0], pair),
-    "gram": lambda given, pair: gram(given[0], pair),
+    Op.STACK: lambda given, axis: stack(axis, given),
+    Op.CUMULATIVE: lambda given, detail: cumulative(given[0], *detail),
+    Op.INVERSE: lambda given, pair: inverse(given[0], pair),
+    Op.CHOLESKY: lambda given, pair: cholesky(given[0], pair),
+    Op.GRAM: lambda given, pair: gram(given[0], pair),
 }
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from genstory.algebra.axes import Array
 from genstory.algebra.expression import Expression, postorder
-from genstory.algebra.kernels import Kernel, kernel
+from genstory.algebra.kernels import Kernel
+from genstory.algebra.operation import Op, kernel
 
 
 class Program:
@@ -21,7 +22,7 @@ class Program:
         self._steps: list[tuple[Kernel, tuple[int, ...], int]] = []
         kept, spare = {*inputs, *outputs}, list[int]()
         for current in nodes:
-            assert current.operation != "symbol", f"{current} has no value"
+            assert current.operation != Op.SYMBOL, f"{current} has no value"
             # A slot is reused once its array is spent, which frees the array.
             spent = {x for x in current.arguments if last_use[x] is current and not x.is_constant}
             spare.extend(sorted(slots[argument] for argument in spent - kept))

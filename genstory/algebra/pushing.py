@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axis, ordered
 from genstory.algebra.expression import Expression, dependents, postorder
-from genstory.algebra.kernels import ELEMENTWISE
+from genstory.algebra.operation import ELEMENTWISE, Op
 
 type Renamings = dict[frozenset[tuple[Axis, Axis]], dict[Expression, Expression]]
 
@@ -53,7 +53,7 @@ def push_rename(
 
 def push_take(root: Expression, indexes: Mapping[Axis, Expression]) -> Expression:
     def at_leaf(leaf: Expression) -> Expression:
-        if leaf.operation == "take" and set(indexes) & set(leaf.axes):
+        if leaf.operation == Op.TAKE and set(indexes) & set(leaf.axes):
             table, *inner = leaf.arguments
             composed = [op.take(index, indexes) for index in inner]
             return push_take(table, {**indexes, **dict(zip(leaf.detail, composed, strict=True))})
@@ -72,10 +72,10 @@ def push_takes_to(root: Expression, sources: Collection[Expression]) -> Expressi
             done[current] = current
             continue
         arguments = [done[part] for part in current.arguments]
-        if current.operation == "take":
+        if current.operation == Op.TAKE:
             indexes = dict(zip(current.detail, arguments[1:], strict=True))
             done[current] = push_take(arguments[0], indexes)
-        elif current.operation == "rename":
+        elif current.operation == Op.RENAME:
             done[current] = push_rename(arguments[0], dict(current.detail))
         else:
             done[current] = op.rebuild(current, arguments)

@@ -9,7 +9,7 @@ from genstory.algebra.expression import ZERO, Expression, symbol
 from genstory.binder.lint.mistakes import refuse_mistakes
 from genstory.binder.lower.constraints import check_pins, read_constraints, read_pins, unpinned
 from genstory.binder.lower.lowering import Lowering
-from genstory.binder.lower.random_variables import read_draw
+from genstory.binder.lower.random_variables import read_random_variable
 from genstory.binder.lower.sequences import check_label_order, check_row_ranges, check_steps
 from genstory.binder.resolve.resolver import read_scope
 from genstory.binder.resolve.script import Script, check_calls
@@ -21,7 +21,7 @@ from genstory.binder.shapes.unification import Shapes
 from genstory.binder.validate import check_shares, validate
 from genstory.data.columns.table import Table
 from genstory.errors import Notice, StoryError, counted
-from genstory.model.bound import BoundModel, Draw, Quantity, Unknown
+from genstory.model.bound import BoundModel, Quantity, RandomVariable, Unknown
 from genstory.model.supports import with_supports
 from genstory.syntax import tree
 from genstory.syntax.parse import parse_expression
@@ -70,16 +70,18 @@ def _bind(
     check_steps(story)
     check_label_order(story)
     pins = read_pins(story)
-    draws = tuple(unpinned(read_draw(story, line), pins) for line in scope.draws.values())
+    draws = tuple(
+        unpinned(read_random_variable(story, line), pins) for line in scope.draws.values()
+    )
     constraints = read_constraints(story)
     definitions, total_cost = (*_definitions(story), *_variances(story)), _penalty(story, cost)
     model = BoundModel(
         tuple(_unknowns(story, pins)),
         draws,
         definitions,
-        tuple(story.feeds.made.values()),
+        tuple(story.data_inputs.made.values()),
         shapes.labels,
-        story.feeds.rows,
+        story.data_inputs.rows,
         story.statistics,
         {name: match.headers for name, match in scope.matches.items()},
         (*scope.notices, *rows.notices, *_missing(draws), *doubts(shapes)),
@@ -140,8 +142,12 @@ def _definitions(story: Lowering) -> Iterator[Quantity]:
 
 def _variances(story: Lowering) -> Iterator[Quantity]:
     """A variance written as sigma^2 is reported under that name too."""
-    laws = (part for law in story.ranks.laws.values() for part in (law, *law.components))
-    for square in dict.fromkeys(law.given.get("var") for law in laws):
+    distributions = (
+        part
+        for distribution in story.ranks.distributions.values()
+        for part in (distribution, *distribution.components)
+    )
+    for square in dict.fromkeys(distribution.given.get("var") for distribution in distributions):
         match square:
             case Binary("^", Name(name), Number(2)) if name in story.scope.places:
                 if name not in story.scope.draws:
@@ -159,9 +165,9 @@ def _penalty(story: Lowering, cost: Node | None) -> Expression:
     return value.expression
 
 
-def _missing(draws: tuple[Draw, ...]) -> Iterator[Notice]:
-    for draw in draws:
-        if count := int(np.sum(draw.missing.detail)):
-            how = "summed" if draw.law.is_discrete else "integrated"
-            message = f"Missing, and {how} out: {counted(count, 'value')} of {draw.name}."
-            yield Notice("missing", message, (draw.name,))
+def _missing(variables: tuple[RandomVariable, ...]) -> Iterator[Notice]:
+    for variable in variables:
+        if count := int(np.sum(variable.missing.detail)):
+            how = "summed" if variable.distribution.is_discrete else "integrated"
+            message = f"Missing, and {how} out: {counted(count, 'value')} of {variable.name}."
+            yield Notice("missing", message, (variable.name,))

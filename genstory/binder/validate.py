@@ -17,13 +17,14 @@ from genstory.algebra.expression import (
     postorder,
     symbols_in,
 )
+from genstory.algebra.operation import Op
 from genstory.algebra.ranges import value_range
 from genstory.data.columns.table import Column
 from genstory.errors import DataError, GenstoryError, StoryError
-from genstory.library.families.family import COUNT, NON_NEGATIVE, Domain, Law
-from genstory.model.bound import HIGHEST, LOWEST, BoundModel, Draw
+from genstory.library.families.family import COUNT, NON_NEGATIVE, Distribution, Domain
+from genstory.model.bound import HIGHEST, LOWEST, BoundModel, RandomVariable
 from genstory.model.probing import at_some_point
-from genstory.model.supports import all_laws
+from genstory.model.supports import all_distributions
 
 _TOLERANCE = 1e-6
 _KINDS = {
@@ -48,35 +49,37 @@ class _Rule:
 
 
 def validate(model: BoundModel, columns: Mapping[str, Column]) -> None:
-    for draw in model.draws:
-        if draw.is_observed and not np.any(op.substitute(draw.counted, model.rows).detail):
+    for variable in model.variables:
+        if variable.is_observed and not np.any(op.substitute(variable.counted, model.rows).detail):
             fix = "Check the weights, the lags and the missing values, or pass more rows."
-            raise StoryError(f"no row of {draw.name} is left to count.", draw.span, fix=fix)
-        for rule in _rules(model, draw):
-            _check(model, columns, draw, rule)
+            raise StoryError(f"no row of {variable.name} is left to count.", variable.span, fix=fix)
+        for rule in _rules(model, variable):
+            _check(model, columns, variable, rule)
 
 
 def check_shares(model: BoundModel) -> None:
     """Probabilities that are made of unknowns must sum to 1 whatever those are."""
     unknowns = {unknown.symbol: unknown for unknown in model.unknowns}
-    for draw in model.draws:
-        for law in all_laws(draw.law):
-            for argument in (a for a in law.family.arguments if a.domain.kind == "simplex"):
-                shares = op.substitute(law.arguments[argument.name], model.rows)
-                total = op.total(at_some_point(shares, unknowns), law.axes_of(argument))
+    for variable in model.variables:
+        for distribution in all_distributions(variable.distribution):
+            for argument in (
+                a for a in distribution.family.arguments if a.domain.kind == "simplex"
+            ):
+                shares = op.substitute(distribution.arguments[argument.name], model.rows)
+                total = op.total(at_some_point(shares, unknowns), distribution.axes_of(argument))
                 if np.any((abs(total - 1) > _TOLERANCE).detail):
                     raise StoryError(
-                        f"{argument.name} of {law.family.name} must sum to 1, and here need not.",
-                        draw.span,
+                        f"{argument.name} of {distribution.family.name} must sum to 1, and here need not.",
+                        variable.span,
                         fix="Write [p, 1 - p], softmax(…), or one name for the whole vector.",
                     )
 
 
-def _rules(model: BoundModel, draw: Draw) -> Iterator[_Rule]:
-    law = draw.law
-    if draw.is_observed:
-        yield _Rule(draw.weight, "a weight", NON_NEGATIVE, ZERO, HIGHEST)
-    for part in all_laws(law):
+def _rules(model: BoundModel, variable: RandomVariable) -> Iterator[_Rule]:
+    distribution = variable.distribution
+    if variable.is_observed:
+        yield _Rule(variable.weight, "a weight", NON_NEGATIVE, ZERO, HIGHEST)
+    for part in all_distributions(distribution):
         for argument in part.family.arguments:
             domain, event = argument.domain, part.axes_of(argument)
             what = f"{argument.name} of {part.family.name}"
@@ -88,66 +91,82 @@ def _rules(model: BoundModel, draw: Draw) -> Iterator[_Rule]:
                 part.bound(domain.upper),
                 event,
             )
-    for argument, given in draw.converted:
-        ends = law.bound(argument.domain.lower), law.bound(argument.domain.upper)
+    for argument, given in variable.converted:
+        ends = distribution.bound(argument.domain.lower), distribution.bound(argument.domain.upper)
         yield _Rule(given, f"{argument.name}=", argument.domain, *ends)
-    roots = [draw.value, *law.expressions()]
+    roots = [variable.value, *distribution.expressions()]
     moving = dependents(roots, [x for x in symbols_in(*roots) if x not in model.rows])
     for x in postorder(roots, stop=lambda node: node not in moving):
-        if x in moving and x.operation == "divide" and x.arguments[1] not in moving:
+        if x in moving and x.operation == Op.DIVIDE and x.arguments[1] not in moving:
             x = 1 / x.arguments[1]
-        if x not in moving and x.operation != "symbol":
+        if x not in moving and x.operation != Op.SYMBOL:
             fix = "Check for a log or a root of a negative number, or a division by zero."
-            yield _Rule(x, f"in the line for {draw.name}", Domain(), LOWEST, HIGHEST, fix=fix)
-    if draw.is_observed:
-        yield from _outcome_rules(draw, law)
+            yield _Rule(x, f"in the line for {variable.name}", Domain(), LOWEST, HIGHEST, fix=fix)
+    if variable.is_observed:
+        yield from _outcome_rules(variable, distribution)
 
 
-def _outcome_rules(draw: Draw, law: Law) -> Iterator[_Rule]:
-    domain = (COUNT if law.is_discrete else Domain()) if law.components else law.family.support
+def _outcome_rules(variable: RandomVariable, distribution: Distribution) -> Iterator[_Rule]:
+    domain = (
+        (COUNT if distribution.is_discrete else Domain())
+        if distribution.components
+        else distribution.family.support
+    )
     fix = "Mend the entry, or choose a family that allows it."
     yield _Rule(
-        draw.value, f"an outcome of {law.family.name}", domain, *law.bounds(), law.event_axes, fix
+        variable.value,
+        f"an outcome of {distribution.family.name}",
+        domain,
+        *distribution.bounds(),
+        distribution.event_axes,
+        fix,
     )
-    if draw.truncation:
+    if variable.truncation:
         yield _Rule(
-            draw.value,
+            variable.value,
             "a truncated outcome",
             Domain(),
-            *draw.truncation,
+            *variable.truncation,
             fix="Mend the entry, or widen the bounds.",
         )
-    if draw.censoring:
-        if draw.censoring.limits:
+    if variable.censoring:
+        if variable.censoring.limits:
             yield _Rule(
-                draw.value,
+                variable.value,
                 "a censored outcome",
                 Domain(),
-                *draw.censoring.limits,
+                *variable.censoring.limits,
                 fix="Record it as the bound.",
             )
-        both = draw.censoring.left * draw.censoring.right
+        both = variable.censoring.left * variable.censoring.right
         fix = "Censor each row on one side at most."
         yield _Rule(both, "a row's second censoring flag", Domain(), ZERO, ZERO, fix=fix)
-        for flag in (draw.censoring.left, draw.censoring.right):
+        for flag in (variable.censoring.left, variable.censoring.right):
             fix = "Write a comparison, such as right_if=status == 1."
             yield _Rule(
-                flag, "a censoring flag", Domain("integer"), law.bound(0.0), law.bound(1.0), fix=fix
+                flag,
+                "a censoring flag",
+                Domain("integer"),
+                distribution.bound(0.0),
+                distribution.bound(1.0),
+                fix=fix,
             )
-    if law.family.name == "Multinomial":
-        n = law.arguments["n"]
+    if distribution.family.is_multinomial:
+        n = distribution.arguments["n"]
         yield _Rule(
-            op.total(draw.value, law.event_axes),
+            op.total(variable.value, distribution.event_axes),
             "the total of the counts",
             COUNT,
             n,
             n,
-            fix=f"Write Multinomial(sum({draw.name}), p).",
+            fix=f"Write Multinomial(sum({variable.name}), p).",
         )
 
 
-def _check(model: BoundModel, columns: Mapping[str, Column], draw: Draw, rule: _Rule) -> None:
-    parts = [rule.subject, rule.lower, rule.upper, draw.counted]
+def _check(
+    model: BoundModel, columns: Mapping[str, Column], variable: RandomVariable, rule: _Rule
+) -> None:
+    parts = [rule.subject, rule.lower, rule.upper, variable.counted]
     x, lower, upper, counted = op.substitute_all(parts, model.rows)
     if not x.is_constant:
         return
@@ -157,7 +176,7 @@ def _check(model: BoundModel, columns: Mapping[str, Column], draw: Draw, rule: _
         return
     inside = (lower < x) * (x < upper) if rule.domain.open else (lower <= x) * (x <= upper)
     valid = inside * (abs(x) < inf) * _of_its_kind(x, rule)
-    faulty = op.equal(valid, 0) * apply("not_equal", counted, 0)
+    faulty = op.equal(valid, 0) * apply(Op.NOT_EQUAL, counted, 0)
     if not np.any(faulty.detail):
         return
     axes = ordered(faulty.axes, x.axes)
@@ -167,7 +186,7 @@ def _check(model: BoundModel, columns: Mapping[str, Column], draw: Draw, rule: _
     raise _error(
         model,
         columns,
-        draw,
+        variable,
         rule,
         dict(zip(by_rows, at, strict=True)),
         value,
@@ -189,7 +208,7 @@ def _plainly_valid(values: Array, lower: Expression, upper: Expression, domain: 
 def _of_its_kind(x: Expression, rule: _Rule) -> Expression | float:
     kind, event = rule.domain.kind, rule.event
     if kind == "integer":
-        return op.equal(apply("floor", x), x)
+        return op.equal(apply(Op.FLOOR, x), x)
     if kind == "simplex":
         return abs(op.total(x, event) - 1) < _TOLERANCE
     if kind == "ordered":
@@ -217,26 +236,28 @@ def _allowed(domain: Domain, low: float, high: float) -> str:
 def _error(
     model: BoundModel,
     columns: Mapping[str, Column],
-    draw: Draw,
+    variable: RandomVariable,
     rule: _Rule,
     at: Mapping[object, int],
     value: float,
     allowed: str,
 ) -> GenstoryError:
-    feeds = {feed.symbol: feed for feed in model.feeds}
-    sources = [feeds[x] for x in symbols_in(rule.subject) if x in feeds]
+    data_inputs = {data_input.symbol: data_input for data_input in model.data_inputs}
+    sources = [data_inputs[x] for x in symbols_in(rule.subject) if x in data_inputs]
     while sources and sources[0].formula is not None:
-        sources = [feeds[x] for x in symbols_in(sources[0].formula)]
+        sources = [data_inputs[x] for x in symbols_in(sources[0].formula)]
     shown = "an undefined value" if np.isnan(value) else f"{value:g}"
     what = rule.what if rule.what.startswith("in ") else f"as {rule.what}"
     if not sources:
         allowed += "; for no bound write Flat() or HalfFlat()" * (
             "of Uniform" in what and abs(value) == inf
         )
-        return StoryError(f"{shown} is not allowed {what}.", draw.span, fix=f"It takes {allowed}.")
-    feed = sources[0]
-    column, place = columns[str(feed.column)], [at.get(axis, 0) for axis in feed.axes]
-    direct = rule.subject is feed.symbol
+        return StoryError(
+            f"{shown} is not allowed {what}.", variable.span, fix=f"It takes {allowed}."
+        )
+    data_input = sources[0]
+    column, place = columns[str(data_input.column)], [at.get(axis, 0) for axis in data_input.axes]
+    direct = rule.subject is data_input.symbol
     message = (
         f"{{}} is not allowed {what}."
         if direct

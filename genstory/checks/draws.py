@@ -99,11 +99,13 @@ def fault(sample: Array, reference: Reference, tests: int) -> tuple[int, str] | 
     return int(k), "the {} is {}, not {}".format(what, *apart(found, wanted))
 
 
-def _frequency_fault(sample: Array, law: Any, tests: int) -> str | None:
+def _frequency_fault(sample: Array, distribution: Any, tests: int) -> str | None:
     """For one discrete element: the share of its likeliest values, and below two quantiles."""
-    values, chances = law.dist.xk, law.dist.pk
+    values, chances = distribution.dist.xk, distribution.dist.pk
     events = [(sample == values[k], chances[k], f"{values[k]:g}") for k in np.argsort(-chances)[:3]]
-    events += [(sample <= x, law.cdf(x), f"at most {x:g}") for x in law.ppf([0.1, 0.9])]
+    events += [
+        (sample <= x, distribution.cdf(x), f"at most {x:g}") for x in distribution.ppf([0.1, 0.9])
+    ]
     for happened, chance, words in events:
         size = effective_size(1.0 * happened[..., None])[0]
         if abs(happened.mean() - chance) > _allowance(abs(chance * (1 - chance)), 1, size, tests):
@@ -113,37 +115,41 @@ def _frequency_fault(sample: Array, law: Any, tests: int) -> str | None:
     return None
 
 
-def _table_verdict(drawn: Mapping[str, Any], laws: Mapping[str, Masses]) -> Check:
-    tests, faults = _TESTS * sum(own.laws.size for own in laws.values()), {}
-    for name, own in laws.items():
+def _table_verdict(drawn: Mapping[str, Any], distributions: Mapping[str, Masses]) -> Check:
+    tests, faults = _TESTS * sum(own.distributions.size for own in distributions.values()), {}
+    for name, own in distributions.items():
         sample = drawn[name].values.reshape(*drawn[name].shape[:2], -1)
-        for k, law in enumerate(own.laws.flat):
-            if found := _frequency_fault(sample[..., k], law, tests):
+        for k, distribution in enumerate(own.distributions.flat):
+            if found := _frequency_fault(sample[..., k], distribution, tests):
                 faults[name] = f"for {element_name(name, drawn[name], k)} {found}"
-    return _worded("draws", "the probability table", tuple(laws), faults)
+    return _worded("draws", "the probability table", tuple(distributions), faults)
 
 
-def _closed(law: Marginal) -> Iterator[Reference]:
-    has_law = law.elementwise()[1].ravel()
+def _closed(distribution: Marginal) -> Iterator[Reference]:
+    has_law = distribution.elementwise()[1].ravel()
     positions = spread_out(np.flatnonzero(has_law), MOST_ELEMENTS)
-    some = law.element(np.unravel_index(positions, law.shape) if law.shape else ())
+    some = distribution.element(
+        np.unravel_index(positions, distribution.shape) if distribution.shape else ()
+    )
     if len(positions) and some:
         frozen = some.frozen()
         yield Reference(positions, lambda q: frozen.ppf(q[:, None]))
-    if law.is_matrix and not has_law.all():  # off the diagonal, by the matrix's own sampler
+    if (
+        distribution.is_matrix and not has_law.all()
+    ):  # off the diagonal, by the matrix's own sampler
         rest = spread_out(np.flatnonzero(~has_law), MOST_ELEMENTS // 10)
-        drawn = np.column_stack([_off_diagonal(law, position) for position in rest])
+        drawn = np.column_stack([_off_diagonal(distribution, position) for position in rest])
         yield Reference(rest, lambda q: np.quantile(drawn, q, axis=0), size=_REFERENCE_DRAWS)
 
 
-def _off_diagonal(law: Marginal, position: int) -> Array:
+def _off_diagonal(distribution: Marginal, position: int) -> Array:
     """Draws of one entry, from the 2 × 2 matrix that holds it."""
-    *group, row, column = np.unravel_index(position, law.shape)
-    nu, scale = (x[tuple(group)] for x in law.arguments)
+    *group, row, column = np.unravel_index(position, distribution.shape)
+    nu, scale = (x[tuple(group)] for x in distribution.arguments)
     rng, count = np.random.default_rng(position), _REFERENCE_DRAWS
     a, b, c = scale[row, row], scale[row, column], scale[column, column]
     noise = rng.standard_normal(count) * np.sqrt(c - b * b / a)
-    if law.family == "Wishart":
+    if distribution.family == "Wishart":
         first = a * rng.chisquare(nu, count)
         return np.asarray(first * b / a + np.sqrt(first) * noise)
     nu = nu - len(scale) + 2
@@ -162,10 +168,20 @@ def _numerical(exact: Exact, name: str) -> Iterator[Reference]:
 
 def check_draws(idata: "xr.DataTree", exact: Exact) -> Iterator[Check]:
     drawn = posterior_of(idata)
-    laws = {name: law for name, law in exact._marginals.items() if name in drawn}
-    if tables := {name: law for name, law in laws.items() if isinstance(law, Masses)}:
+    distributions = {
+        name: distribution for name, distribution in exact._marginals.items() if name in drawn
+    }
+    if tables := {
+        name: distribution
+        for name, distribution in distributions.items()
+        if isinstance(distribution, Masses)
+    }:
         yield _table_verdict(drawn, tables)
-    closed = {name: list(_closed(law)) for name, law in laws.items() if isinstance(law, Marginal)}
+    closed = {
+        name: list(_closed(distribution))
+        for name, distribution in distributions.items()
+        if isinstance(distribution, Marginal)
+    }
     numerical = {name: list(_numerical(exact, name)) for name in exact.quadrature if name in drawn}
     every = [found for group in (closed, numerical) for own in group.values() for found in own]
     tests = _TESTS * sum(len(reference.positions) for reference in every)

@@ -8,7 +8,7 @@ import numpy as np
 from genstory.checks.words import apart, element_name
 from genstory.errors import listed
 from genstory.exact.result import Exact
-from genstory.results import Check, Estimate
+from genstory.results import Check, PointEstimate
 
 if TYPE_CHECKING:
     from genstory.exact.grid.quadrature import Integral
@@ -18,14 +18,14 @@ RELATIVE = 1e-6  # and as a share of the value
 SHORTFALL = 1e-4  # the log density by which a search from the grid may do better
 
 
-def check_modes(estimates: Sequence[Estimate], exact: Exact) -> Iterator[Check]:
+def check_modes(estimates: Sequence[PointEstimate], exact: Exact) -> Iterator[Check]:
     for estimate in estimates:
         yield from _against_closed_form(estimate, exact)
     for integral in exact._integrals:
         yield from _against_grid(estimates, integral, exact)
 
 
-def _against_closed_form(estimate: Estimate, exact: Exact) -> Iterator[Check]:
+def _against_closed_form(estimate: PointEstimate, exact: Exact) -> Iterator[Check]:
     closed, what = getattr(exact, estimate.kind), estimate.kind.upper()
     names = tuple(name for name in closed if name in estimate.point)
     numbers = np.abs(np.concatenate([[0.0], *(np.ravel(closed[name]) for name in names)]))
@@ -51,7 +51,7 @@ def _against_closed_form(estimate: Estimate, exact: Exact) -> Iterator[Check]:
 
 
 def _against_grid(
-    estimates: Sequence[Estimate], integral: "Integral", exact: Exact
+    estimates: Sequence[PointEstimate], integral: "Integral", exact: Exact
 ) -> Iterator[Check]:
     names, passed = tuple(unknown.name for unknown in integral.block.unknowns), []
     start = "A search from the quadrature grid finds"

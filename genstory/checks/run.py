@@ -7,14 +7,14 @@ from genstory.checks.draws import check_draws
 from genstory.checks.modes import check_modes
 from genstory.exact.result import Exact
 from genstory.model.bound import BoundModel
-from genstory.results import Check, Estimate
+from genstory.results import Check, PointEstimate
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
 def run_checks(
-    model: BoundModel, mle: Estimate, mode: Estimate, idata: "xr.DataTree", exact: Exact
+    model: BoundModel, mle: PointEstimate, mode: PointEstimate, idata: "xr.DataTree", exact: Exact
 ) -> tuple[Check, ...]:
     """A penalised MLE is not the closed form's, and an improper posterior has no draws."""
     estimates = [mle, mode] if model.penalty.equals(0) else [mode]

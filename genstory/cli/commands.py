@@ -152,7 +152,7 @@ def predict(
     """What new rows lack, given the columns that they have, as CSV."""
     one_standard_input(saved, new)
     rows = int(new) if new.isdecimal() and not os.path.exists(new) else inputs.table(new)
-    from genstory.fit import load
+    from genstory.story import load
 
     prediction = load(saved).predict(rows, using, seed=seed)
     table = prediction.summary(prob).reset_index()
@@ -209,7 +209,7 @@ def compare(
         raise GenstoryError("there are not two things to compare.", fix=fix)
     stories = {name: inputs.story(name) for name in names if names != files and not _is_saved(name)}
     table = inputs.table(files[-1]) if stories else None
-    from genstory.fit import load
+    from genstory.story import load
     from genstory.studies import compare as compared
 
     def fitted(name: str) -> "Fit":

@@ -30,7 +30,11 @@ def retold(
     if table and table.is_reduced:  # the next rows are real ones
         text = text.replace(f" weighted({ROW_WEIGHT})", "")
     # Fixed labels keep each number of a prior with its label, whatever the next data hold.
-    labels = {feed.column: feed.labels for feed in model.feeds if feed.column and feed.labels}
+    labels = {
+        data_input.column: data_input.labels
+        for data_input in model.data_inputs
+        if data_input.column and data_input.labels
+    }
     options: dict[str, Any] = {
         "constants": writer.constants,
         "labels": {**script.labels, **labels},

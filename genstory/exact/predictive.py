@@ -18,7 +18,7 @@ from genstory.exact.conjugate.matrices import Matrices, Means, vectors_of
 from genstory.exact.conjugate.normals import UNSEEN, Coefficients, student, variance_of
 from genstory.exact.conjugate.pairs import LIKELIHOODS
 from genstory.exact.conjugate.scalars import GammaPart
-from genstory.exact.forms.conditionals import Part
+from genstory.exact.forms.conditionals import ConditionalPosterior
 from genstory.exact.forms.layout import Layout, can_be_sliced, row_axis, some_rows
 from genstory.exact.forms.marginals import Batch, Marginal
 from genstory.exact.updating import (
@@ -30,7 +30,7 @@ from genstory.exact.updating import (
     with_rows,
 )
 from genstory.library.families.registry import find_family
-from genstory.model.bound import BoundModel, Draw
+from genstory.model.bound import BoundModel, RandomVariable
 from genstory.names import Named
 
 
@@ -136,16 +136,18 @@ _MIXTURES: dict[str, tuple[str, Callable[..., Any]]] = {
 }
 
 
-def _mixed(draw: Draw, parts: Sequence[Part], axes: Axes, row: Any) -> Any:
-    law, likelihood = draw.law, LIKELIHOODS[draw.law.family.name]
-    given, (family, make) = law.arguments, _MIXTURES[law.family.name]
+def _mixed(
+    variable: RandomVariable, parts: Sequence[ConditionalPosterior], axes: Axes, row: Any
+) -> Any:
+    distribution, likelihood = variable.distribution, LIKELIHOODS[variable.distribution.family.name]
+    given, (family, make) = distribution.arguments, _MIXTURES[distribution.family.name]
     assert likelihood.factors
-    if law.family.name == "NegativeBinomial":
+    if distribution.family.name == "NegativeBinomial":
         base = 1 / (1 + given["mu"] / given["alpha"])
-    elif law.axis:
-        base, axes = given["p"], axes if law.event_axes else (*axes, law.axis)
+    elif distribution.axis:
+        base, axes = given["p"], axes if distribution.event_axes else (*axes, distribution.axis)
     else:
-        factor = likelihood.factors(draw.value, **given)[0]
+        factor = likelihood.factors(variable.value, **given)[0]
         base = factor.base**factor.exponent
     found = next(filter(None, (part.law_of(base, axes) for part in parts)), None)
     if found is None or found.family != family:
@@ -154,11 +156,13 @@ def _mixed(draw: Draw, parts: Sequence[Part], axes: Axes, row: Any) -> Any:
     return make(*(x[row] for x in found.arguments), **known)
 
 
-def _normal(draw: Draw, parts: Sequence[Part], axes: Axes) -> Marginal | None:
+def _normal(
+    variable: RandomVariable, parts: Sequence[ConditionalPosterior], axes: Axes
+) -> Marginal | None:
     spreads = [part for part in parts if isinstance(part, GammaPart)]
-    noise = variance_of(draw, Layout(tuple(part.unknown for part in spreads)))
-    variance, mean = noise.coefficient, draw.law.arguments["mu"]
-    for axis in draw.law.event_axes:
+    noise = variance_of(variable, Layout(tuple(part.unknown for part in spreads)))
+    variance, mean = noise.coefficient, variable.distribution.arguments["mu"]
+    for axis in variable.distribution.event_axes:
         variance = op.diagonal(variance, (axis, axis.twin(axis.copy + 1)))
     owner = op.where(noise.power, noise.place, -1).array(axes).astype(int)
     if not symbols_in(mean):
@@ -169,9 +173,11 @@ def _normal(draw: Draw, parts: Sequence[Part], axes: Axes) -> Marginal | None:
     return student(spreads, found[0], found[1] + variance.array(axes), owner)
 
 
-def _vectors(draw: Draw, matrices: Matrices, means: Means | None, axes: Axes) -> Marginal:
+def _vectors(
+    variable: RandomVariable, matrices: Matrices, means: Means | None, axes: Axes
+) -> Marginal:
     found = vectors_of(
-        replace(draw, value=ZERO), matrices.unknown, means.unknown if means else None
+        replace(variable, value=ZERO), matrices.unknown, means.unknown if means else None
     )
     centre, multiple = -found.offset, found.multiple
     if means:
@@ -179,7 +185,7 @@ def _vectors(draw: Draw, matrices: Matrices, means: Means | None, axes: Axes) ->
         multiple = multiple + found.slope**2 / means.kappa[found.mean]
     nu = (matrices.nu - matrices.size + 1)[found.matrix, None]
     scale = np.sqrt(np.diagonal(matrices.psi, 0, -2, -1)[found.matrix] * multiple[:, None] / nu)
-    own = (*draw.axes, *draw.law.event_axes)
+    own = (*variable.axes, *variable.distribution.event_axes)
     given = (
         constant(x.reshape([axis.size for axis in own]), own).array(axes)
         for x in np.broadcast_arrays(nu, centre, scale)
@@ -187,27 +193,29 @@ def _vectors(draw: Draw, matrices: Matrices, means: Means | None, axes: Axes) ->
     return Marginal("StudentT", tuple(given))
 
 
-def _law(draw: Draw, parts: Sequence[Part], axes: Axes, row: Any) -> Any:
+def _distribution(
+    variable: RandomVariable, parts: Sequence[ConditionalPosterior], axes: Axes, row: Any
+) -> Any:
     """`row` indexes the rows that are wanted."""
-    if draw.law.family.name in _MIXTURES:
-        return _mixed(draw, parts, axes, row)
+    if variable.distribution.family.name in _MIXTURES:
+        return _mixed(variable, parts, axes, row)
     if isinstance(parts[0], Matrices):
         means = next((part for part in parts if isinstance(part, Means)), None)
-        found: Marginal | None = _vectors(draw, parts[0], means, axes)
+        found: Marginal | None = _vectors(variable, parts[0], means, axes)
     else:
-        found = _normal(draw, parts, axes)
+        found = _normal(variable, parts, axes)
     if found is None:
         return None
     *nu, centre, scale = (x[row] for x in found.arguments)
-    if draw.law.family.name != "LogNormal":
+    if variable.distribution.family.name != "LogNormal":
         return Marginal(found.family, (*nu, centre, scale)).frozen()
     if nu:
         return _LogStudent(a=0.0, name="log_t")(*nu, scale, scale=np.exp(centre))
     return stats.lognorm(scale, scale=np.exp(centre))
 
 
-def _needs(model: BoundModel, draw: Draw) -> set[str]:
-    return headers_behind(model, {*sources(model, *draw.inputs())})
+def _needs(model: BoundModel, variable: RandomVariable) -> set[str]:
+    return headers_behind(model, {*sources(model, *variable.inputs())})
 
 
 def _padded(
@@ -215,7 +223,7 @@ def _padded(
 ) -> dict[str, Column]:
     """The new rows with every column: outcomes left empty, and stand-ins for what is lacking."""
     count, seen = row_count(given), outcomes(model)
-    used = {header for draw in model.observed for header in _needs(model, draw)}
+    used = {header for variable in model.observed for header in _needs(model, variable)}
     rows = {}
     for header, column in old.items():
         entries = np.atleast_1d(column.values)
@@ -242,14 +250,14 @@ def _complete(column: Column, count: int) -> Column:
 def _unseen(model: BoundModel, count: int) -> BoundModel:
     """The model with no weight on its last rows, so that they only bring their labels."""
 
-    def lightened(draw: Draw) -> Draw:
-        rows = row_axis(draw)
-        if rows is None or not draw.is_observed:
-            return draw
+    def lightened(variable: RandomVariable) -> RandomVariable:
+        rows = row_axis(variable)
+        if rows is None or not variable.is_observed:
+            return variable
         earlier: Expression = op.positions(rows) < rows.size - count
-        return replace(draw, weight=draw.weight * earlier)
+        return replace(variable, weight=variable.weight * earlier)
 
-    return replace(model, draws=tuple(map(lightened, model.draws)))
+    return replace(model, variables=tuple(map(lightened, model.variables)))
 
 
 def predictive(script: Script, model: BoundModel, table: Table | None, new: object) -> Named[Any]:
@@ -257,26 +265,37 @@ def predictive(script: Script, model: BoundModel, table: Table | None, new: obje
     given = {} if new is None else matching(old, new)
     count = row_count(given)
     fixed = {header for header, column in old.items() if column.is_scalar} - outcomes(model)
-    wanted = [draw.name for draw in model.observed if _needs(model, draw) <= {*given, *fixed}]
+    wanted = [
+        variable.name for variable in model.observed if _needs(model, variable) <= {*given, *fixed}
+    ]
     longer = _unseen(with_rows(script, model, old, _padded(model, old, given))[1], count)
     row = 0 if all(column.is_scalar for column in given.values()) else slice(None)
-    laws: dict[str, Any] = {}
+    distributions: dict[str, Any] = {}
     for found in findings(longer):
-        for draw in found.block.observed if found.solution else ():
-            rows = row_axis(draw)
-            if found.solution and draw.name in wanted and rows and can_be_sliced(draw, rows):
-                last = some_rows(draw, rows, rows.size - count, count)
-                own = next(feed.axes for feed in longer.feeds if feed.symbol is draw.symbol)
+        for variable in found.block.observed if found.solution else ():
+            rows = row_axis(variable)
+            if (
+                found.solution
+                and variable.name in wanted
+                and rows
+                and can_be_sliced(variable, rows)
+            ):
+                last = some_rows(variable, rows, rows.size - count, count)
+                own = next(
+                    data_input.axes
+                    for data_input in longer.data_inputs
+                    if data_input.symbol is variable.symbol
+                )
                 axes = tuple(rows._replace(size=count) if a.kind == ROW else a for a in own)
-                assert ordered(axes) == ordered(last.axes, last.law.event_axes)
+                assert ordered(axes) == ordered(last.axes, last.distribution.event_axes)
                 with np.errstate(all="ignore"):
-                    law = _law(last, found.solution.parts, axes, row)
-                name = draw.name if draw.inverse is None else draw.text.split(" ~ ")[0]
-                laws |= {} if law is None else {name: law}
-    if not laws:
+                    distribution = _distribution(last, found.solution.parts, axes, row)
+                name = variable.name if variable.inverse is None else variable.text.split(" ~ ")[0]
+                distributions |= {} if distribution is None else {name: distribution}
+    if not distributions:
         needed = sorted(
-            {h for draw in model.observed for h in _needs(model, draw)} - {*given, *fixed}
+            {h for variable in model.observed for h in _needs(model, variable)} - {*given, *fixed}
         )
         fix = f"Pass new rows with {', '.join(needed)}." if needed else "Use fit.predict."
         raise GenstoryError("no line has a closed-form predictive for these rows.", fix=fix)
-    return Named(laws)
+    return Named(distributions)

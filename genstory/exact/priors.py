@@ -14,7 +14,7 @@ from genstory.errors import GenstoryError
 from genstory.exact.conjugate.matrices import Means
 from genstory.exact.conjugate.normals import Coefficients
 from genstory.exact.conjugate.squares import MOST_COUPLED
-from genstory.exact.forms.conditionals import Part
+from genstory.exact.forms.conditionals import ConditionalPosterior
 from genstory.exact.forms.marginals import Marginal
 from genstory.model.bound import BoundModel, Unknown
 from genstory.syntax import tree
@@ -41,7 +41,11 @@ class PriorWriter:
 
     def __init__(self, script: Script, model: BoundModel, headers: Sequence[str]) -> None:
         self.constants = dict(script.constants)
-        spans = {draw.span: draw.symbol for draw in model.draws if not draw.is_observed}
+        spans = {
+            variable.span: variable.symbol
+            for variable in model.variables
+            if not variable.is_observed
+        }
         self.targets = {
             spans[target.span]: target
             for statement in script.statements
@@ -52,9 +56,9 @@ class PriorWriter:
         self._taken = {*script.spellings, *script.spellings.values(), *self.constants, *headers}
         self._letters: dict[tuple[Axis, bool], str] = {}
 
-    def lines(self, part: Part) -> Iterator[str]:
-        laws = part.marginals()
-        for unknown in laws:
+    def lines(self, part: ConditionalPosterior) -> Iterator[str]:
+        distributions = part.marginals()
+        for unknown in distributions:
             if any(axis.kind == ROW for axis in unknown.axes):
                 raise refusal(unknown, "it belongs to these rows")
         if isinstance(part, Coefficients):
@@ -62,7 +66,10 @@ class PriorWriter:
         elif isinstance(part, Means):
             yield self._means(part)
         else:
-            yield from (self._simple(unknown, law) for unknown, law in laws.items())
+            yield from (
+                self._simple(unknown, distribution)
+                for unknown, distribution in distributions.items()
+            )
 
     def _fresh(self, names: Iterator[str]) -> str:
         name = next(name for name in names if name not in self._taken)
@@ -104,8 +111,8 @@ class PriorWriter:
         self.constants[name] = np.array(values)
         return name_text(name) + (f"[{', '.join(index)}]" if index else "")
 
-    def _simple(self, unknown: Unknown, law: Marginal) -> str:
-        family, arguments, name = law.family, law.arguments, self._name(unknown)
+    def _simple(self, unknown: Unknown, distribution: Marginal) -> str:
+        family, arguments, name = distribution.family, distribution.arguments, self._name(unknown)
         if family == "GeneralizedGamma":
             exponent = float(arguments[2].flat[0])
             if abs(exponent) != 2 or not isinstance(self._node(unknown), tree.Name):
@@ -187,12 +194,14 @@ class PriorWriter:
         if is_vector:
             cells = np.arange(size_of(unknown.axes)).reshape(shape)
             blocks = spread.toarray()[cells[..., None], cells[..., None, :]]
-            law = f"MvNormal({mean}, cov={self._array(unknown, 'covariance', blocks, index)}"
+            distribution = (
+                f"MvNormal({mean}, cov={self._array(unknown, 'covariance', blocks, index)}"
+            )
         else:
             variances = self._array(unknown, "variance", spread.diagonal().reshape(shape), index)
-            law = f"Normal({mean}, var={variances}"
+            distribution = f"Normal({mean}, var={variances}"
         once = " once" if slopes and not shape else ""
-        return f"{self._name(unknown, index)} ~ {law}{factor}){once}"
+        return f"{self._name(unknown, index)} ~ {distribution}{factor}){once}"
 
     def _term(self, unknown: Unknown, index: list[str], other: Unknown, slopes: Array) -> str:
         """The part of an unknown's mean that is linear in another."""

@@ -14,7 +14,7 @@ from genstory.binder.resolve.script import Script
 from genstory.data.columns.table import Table
 from genstory.errors import GenstoryError, printable
 from genstory.exact.conjugate.findings import Finding, findings, log_evidence
-from genstory.exact.forms.conditionals import Part, Solution
+from genstory.exact.forms.conditionals import ConditionalPosterior, Solution
 from genstory.exact.forms.derivation import Derivation, derivation
 from genstory.exact.forms.layout import Values
 from genstory.exact.forms.marginals import Marginal
@@ -68,7 +68,7 @@ class Exact(Mapping[str, Any]):
         return len(self._marginals)
 
     @property
-    def _parts(self) -> list[Part]:
+    def _parts(self) -> list[ConditionalPosterior]:
         return [part for found in self._findings if found.solution for part in found.solution.parts]
 
     @cached_property
@@ -93,34 +93,38 @@ class Exact(Mapping[str, Any]):
     @cached_property
     def _marginals(self) -> Named[Marginal | Masses]:
         if self._finite:
-            return Named((u.name, Masses(self._finite.laws(u))) for u in self._model.unknowns)
-        laws: dict[str, Marginal | None] = {}
+            return Named(
+                (u.name, Masses(self._finite.distributions(u))) for u in self._model.unknowns
+            )
+        distributions: dict[str, Marginal | None] = {}
         with np.errstate(all="ignore"):
             owners = {}
             for part in self._parts:
-                for unknown, law in part.marginals().items():
-                    laws[unknown.name], owners[unknown.symbol] = law, part
+                for unknown, distribution in part.marginals().items():
+                    distributions[unknown.name], owners[unknown.symbol] = distribution, part
             reported = self._model.filled.reported
-            for quantity in (q for q in reported if q.name not in laws):
+            for quantity in (q for q in reported if q.name not in distributions):
                 (owner, *others) = {owners.get(x) for x in symbols_in(quantity.value)} or {None}
                 if owner and not others:
-                    laws[quantity.name] = owner.law_of(quantity.value, quantity.axes)
-        return Named((q.name, found) for q in reported if (found := laws.get(q.name)))
+                    distributions[quantity.name] = owner.law_of(quantity.value, quantity.axes)
+        return Named((q.name, found) for q in reported if (found := distributions.get(q.name)))
 
     @property
     def labels(self) -> Named[str]:
         """Each posterior in a few words, such as "Beta(5, 4)"."""
-        return Named((name, str(law)) for name, law in self._marginals.items())
+        return Named((name, str(distribution)) for name, distribution in self._marginals.items())
 
     def _element(self, name: str, index: Index) -> Marginal | Masses | None:
         if name not in self:
             return None
-        law, place = self._marginals[name], index if isinstance(index, tuple) else (index,)
-        inside = all(-n <= k < n for k, n in zip(place, law.shape, strict=False))
-        if len(place) != len(law.shape) or not inside:
+        distribution, place = self._marginals[name], index if isinstance(index, tuple) else (index,)
+        inside = all(-n <= k < n for k, n in zip(place, distribution.shape, strict=False))
+        if len(place) != len(distribution.shape) or not inside:
             fix = "Give one position, from 0, for each axis."
-            raise GenstoryError(f"{name} has shape {law.shape}, and no element {place}.", fix=fix)
-        return law.element(place)
+            raise GenstoryError(
+                f"{name} has shape {distribution.shape}, and no element {place}.", fix=fix
+            )
+        return distribution.element(place)
 
     def label(self, name: str, index: Index = ()) -> str | None:
         """The posterior of the element at those positions, in a few words.
@@ -129,8 +133,8 @@ class Exact(Mapping[str, Any]):
         >>> gs.Story("y ~ Categorical(p)").exact({"y": list("abcc")}).label("p", 2)
         'Beta(3, 4)'
         """
-        law = self._element(name, index)
-        return None if law is None else str(law)
+        distribution = self._element(name, index)
+        return None if distribution is None else str(distribution)
 
     def marginal(self, name: str, index: Index = ()) -> Any:
         """The frozen distribution of the element at those positions; None if it has no closed form.
@@ -140,8 +144,8 @@ class Exact(Mapping[str, Any]):
         >>> round(float(exact.marginal("p", 2).mean()), 4)
         0.4286
         """
-        law = self._element(name, index)
-        return None if law is None else law.frozen()
+        distribution = self._element(name, index)
+        return None if distribution is None else distribution.frozen()
 
     def _reported(self, values: Values, batch: Axes = ()) -> dict[str, tuple[Expression, Axes]]:
         return {
@@ -193,7 +197,10 @@ class Exact(Mapping[str, Any]):
         """The update rules, with these data's numbers in them."""
         with np.errstate(all="ignore"):
             return tuple(
-                derivation({u.name: law for u, law in part.marginals().items()}, part.steps())
+                derivation(
+                    {u.name: distribution for u, distribution in part.marginals().items()},
+                    part.steps(),
+                )
                 for part in self._parts
             )
 
@@ -288,8 +295,8 @@ class Exact(Mapping[str, Any]):
         lines = [found.text for found in self.derivations]
         derived = {name for found in self.derivations for name in found.names}
         lines += [
-            printable(f"{name} | data ~ {law}")
-            for name, law in self._marginals.items()
+            printable(f"{name} | data ~ {distribution}")
+            for name, distribution in self._marginals.items()
             if name not in derived
         ]
         lines += [str(self.table)] if self._finite else []

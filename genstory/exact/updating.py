@@ -26,13 +26,15 @@ def used_columns(model: BoundModel, table: Table | None) -> dict[str, Column]:
 
 
 def headers_behind(model: BoundModel, symbols: set[object]) -> set[str]:
-    names = {feed.column for feed in model.feeds if feed.symbol in symbols}
+    names = {data_input.column for data_input in model.data_inputs if data_input.symbol in symbols}
     return {header for name in names if name for header in model.headers.get(name, ())}
 
 
 def outcomes(model: BoundModel) -> set[str]:
     """The headers of what is observed."""
-    return headers_behind(model, {*sources(model, *(draw.symbol for draw in model.observed))})
+    return headers_behind(
+        model, {*sources(model, *(variable.symbol for variable in model.observed))}
+    )
 
 
 def matching(old: Mapping[str, Column], data: object) -> dict[str, Column]:
@@ -121,8 +123,10 @@ def extended(
     new = matching(old, data)
     if table and table.is_reduced:
         new.setdefault(ROW_WEIGHT, Column(ROW_WEIGHT, np.ones(row_count(new))))
-    for draw in model.observed:  # lines that share no column may get their rows separately
-        own = headers_behind(model, {*sources(model, draw.symbol, draw.weight, *draw.inputs())})
+    for variable in model.observed:  # lines that share no column may get their rows separately
+        own = headers_behind(
+            model, {*sources(model, variable.symbol, variable.weight, *variable.inputs())}
+        )
         seen = outcomes(model)
         by_row = {header for header in own if header in seen or not old[header].is_scalar}
         if by_row & set(new) and (lacking := sorted(by_row - set(new))):

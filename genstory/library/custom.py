@@ -67,8 +67,9 @@ def define_family(
         tuple(Argument(key, _domain(value)) for key, value in arguments.items()),
         _domain(support),
         _formula(log_density, names, f"log_density of {name}"),
-        log_below=below,
-        log_above=below and (lambda x, **given: op.log_one_minus_exp(below(x, **given))),
+        log_cdf=below,
+        pymc=None,
+        log_sf=below and (lambda x, **given: op.log_one_minus_exp(below(x, **given))),
         sample=sample and (lambda rng, **given: sample(rng, *map(given.get, names))),
     )
 

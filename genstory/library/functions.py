@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from math import log
 from typing import Literal
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, size_of
-from genstory.algebra.expression import Expression, apply
+from genstory.algebra.expression import Expression
+from genstory.algebra.operation import ELEMENTWISE, Op, logit
 from genstory.library.families.discrete import softmax
 from genstory.names import canonical
 
@@ -25,7 +26,7 @@ class Function:
     kind: Literal["element", "vector", "rows"] = "element"
     arity: int | None = 1
     aliases: tuple[str, ...] = ()
-    inverse: str | None = None  # in story syntax, of `x`
+    inverse: str | None = None  # in story syntax, of `x`, if it is not one of these functions
 
 
 def _mean(x: Expression, rows: Axes, present: Expression) -> Expression:
@@ -37,29 +38,29 @@ def _sd(x: Expression, rows: Axes, present: Expression) -> Expression:
     return op.sqrt(squares / (op.total(present, rows) - 1))
 
 
-def _plain(name: str, inverse: str | None = None, *aliases: str) -> Function:
-    return Function(name, partial(apply, name), aliases=aliases, inverse=inverse)
+def _of(operation: Op, *aliases: str, name: str = "", inverse: str | None = None) -> Function:
+    return Function(name or str(operation), operation, aliases=aliases, inverse=inverse)
 
 
 FUNCTIONS = (
-    _plain("exp", "log(x)"),
-    _plain("log", "exp(x)", "ln"),
-    _plain("log1p", "expm1(x)"),
-    _plain("expm1", "log1p(x)"),
-    _plain("sqrt", "x^2"),
-    _plain("abs"),
-    _plain("sin"),
-    _plain("cos"),
-    _plain("tan"),
-    _plain("arctan", "tan(x)", "atan"),
-    _plain("tanh", "logit((x + 1)/2)/2"),
-    _plain("sigmoid", "logit(x)", "sigma", "logistic", "invlogit", "inv_logit", "ilogit", "expit"),
+    _of(Op.EXP),
+    _of(Op.LOG, "ln"),
+    _of(Op.LOG1P),
+    _of(Op.EXPM1),
+    _of(Op.SQRT, inverse="x^2"),
+    _of(Op.ABS),
+    _of(Op.SIN),
+    _of(Op.COS),
+    _of(Op.TAN),
+    _of(Op.ARCTAN, "atan"),
+    _of(Op.TANH, inverse="logit((x + 1)/2)/2"),
+    _of(Op.SIGMOID, "sigma", "logistic", "invlogit", "inv_logit", "ilogit", "expit"),
     Function("log2", lambda x: op.log(x) / log(2), inverse="2^x"),
     Function("log10", lambda x: op.log(x) / log(10), inverse="10^x"),
-    Function("logit", lambda x: op.log(x) - op.log(1 - x), inverse="sigmoid(x)"),
+    Function("logit", logit, inverse="sigmoid(x)"),
     Function("softplus", lambda x: -op.log_sigmoid(-x), inverse="log(expm1(x))"),
-    Function("Phi", partial(apply, "ndtr"), inverse="probit(x)"),
-    Function("probit", partial(apply, "ndtri"), inverse="Phi(x)"),
+    _of(Op.NDTR, name="Phi"),
+    _of(Op.NDTRI, name="probit"),
     Function("where", op.where, arity=3),
     Function("min", lambda *xs: reduce(op.minimum, xs), arity=None),
     Function("max", lambda *xs: reduce(op.maximum, xs), arity=None),
@@ -89,3 +90,14 @@ _BY_NAME = {name: f for f in FUNCTIONS for name in (f.name, *f.aliases)}
 
 def find_function(name: str) -> Function | None:
     return _BY_NAME.get(canonical(name))
+
+
+def inverse_of(function: Function) -> str | None:
+    """The function's inverse in story syntax, of `x`.
+
+    >>> inverse_of(find_function("Phi")), inverse_of(find_function("log2"))
+    ('probit(x)', '2^x')
+    """
+    rules = ELEMENTWISE[function.build].inverse if isinstance(function.build, Op) else ()
+    named = (f"{other.name}(x)" for other in FUNCTIONS if other.build in rules)
+    return next(named, function.inverse)

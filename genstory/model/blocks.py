@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from genstory.algebra.expression import ZERO, Expression
-from genstory.model.bound import BoundModel, Draw, Unknown
+from genstory.model.bound import BoundModel, RandomVariable, Unknown
 
 
 def connected[Item: Hashable](groups: Iterable[Iterable[Item]]) -> list[list[Item]]:
@@ -18,13 +18,13 @@ def connected[Item: Hashable](groups: Iterable[Iterable[Item]]) -> list[list[Ite
     return list({id(part): part for part in part_of.values()}.values())
 
 
-def involved(model: BoundModel, draw: Draw) -> tuple[Unknown, ...]:
-    return model.unknowns_in([draw.value, *draw.inputs()])
+def involved(model: BoundModel, variable: RandomVariable) -> tuple[Unknown, ...]:
+    return model.unknowns_in([variable.value, *variable.inputs()])
 
 
 def blocks(model: BoundModel) -> list[BoundModel]:
     """The independent blocks, without definitions. Draws with no unknown are in none."""
-    members = {draw: involved(model, draw) for draw in model.draws}
+    members = {variable: involved(model, variable) for variable in model.variables}
     penalised = model.unknowns_in([model.penalty])
     bounded = [(u, *model.unknowns_in([u.support.lower, u.support.upper])) for u in model.unknowns]
 
@@ -33,7 +33,9 @@ def blocks(model: BoundModel) -> list[BoundModel]:
         return replace(
             model,
             unknowns=tuple(unknown for unknown in model.unknowns if unknown in part),
-            draws=tuple(draw for draw in model.draws if set(members[draw]) & set(part)),
+            variables=tuple(
+                variable for variable in model.variables if set(members[variable]) & set(part)
+            ),
             definitions=(),
             penalty=penalty,
         )

@@ -8,10 +8,11 @@ from math import inf
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axes, Axis
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
-from genstory.algebra.ranges import Range, value_range
+from genstory.algebra.intervals import Range
+from genstory.algebra.ranges import value_range
 from genstory.data.columns.table import Label
 from genstory.errors import Notice, Span
-from genstory.library.families.family import RANKS, Argument, Kind, Law
+from genstory.library.families.family import RANKS, Argument, Distribution, Kind
 
 type Change = Mapping[Expression, Expression]
 
@@ -62,13 +63,13 @@ class Censoring:
 
 
 @dataclass(frozen=True, eq=False)
-class Draw:
+class RandomVariable:
     """One `~` line. Its density has one entry for each element over `axes`."""
 
     name: str
     symbol: Expression  # of the unknown, or of the data that are drawn
     value: Expression  # what follows the law: the symbol, or an invertible function of it
-    law: Law
+    distribution: Distribution
     axes: Axes
     is_observed: bool
     weight: Expression = ONE  # frequencies; zero for pinned elements and rows without their lags
@@ -84,14 +85,14 @@ class Draw:
     @property
     def counted(self) -> Expression:
         """How many times each element counts in the likelihood."""
-        return self.weight * (1 - op.largest(self.missing, self.law.event_axes))
+        return self.weight * (1 - op.largest(self.missing, self.distribution.event_axes))
 
     def inputs(self) -> list[Expression]:
         """All that the draw depends on."""
         limits = self.censoring.limits if self.censoring else None
-        return [*self.law.expressions(), *(self.truncation or ()), *(limits or ())]
+        return [*self.distribution.expressions(), *(self.truncation or ()), *(limits or ())]
 
-    def substituted(self, change: Change) -> "Draw":
+    def substituted(self, change: Change) -> "RandomVariable":
         """The draw with nodes replaced in everything but `symbol` and `inverse`."""
 
         def put(x: Expression) -> Expression:
@@ -106,7 +107,7 @@ class Draw:
         return replace(
             self,
             value=put(self.value),
-            law=self.law.map(put),
+            distribution=self.distribution.map(put),
             weight=put(self.weight),
             truncation=self.truncation and (put(self.truncation[0]), put(self.truncation[1])),
             censoring=censoring,
@@ -127,7 +128,7 @@ class Quantity:
 
 
 @dataclass(frozen=True, eq=False)
-class Feed:
+class DataInput:
     """Where a data symbol's values come from: a column, or other data symbols."""
 
     symbol: Expression
@@ -142,14 +143,14 @@ class Feed:
 class BoundModel:
     """A story bound to data. All but `rows` is the schema.
 
-    Draws are in forward order. Expressions hold symbols for unknowns and for data; `filled` has
+    Variables are in forward order. Expressions hold symbols for unknowns and for data; `filled` has
     the data put in.
     """
 
     unknowns: tuple[Unknown, ...]
-    draws: tuple[Draw, ...]
+    variables: tuple[RandomVariable, ...]
     definitions: tuple[Quantity, ...]
-    feeds: tuple[Feed, ...]
+    data_inputs: tuple[DataInput, ...]
     labels: Mapping[str, tuple[Label, ...]]  # by axis name
     rows: Change  # each data symbol's values
     statistics: Mapping[str, Expression] = field(default_factory=dict)  # mean(x) and its kin
@@ -172,7 +173,7 @@ class BoundModel:
         return replace(
             self,
             unknowns=tuple(map(supported, self.unknowns)),
-            draws=tuple(draw.substituted(change) for draw in self.draws),
+            variables=tuple(variable.substituted(change) for variable in self.variables),
             definitions=tuple(
                 replace(quantity, value=value)
                 for quantity, value in zip(self.definitions, values, strict=True)
@@ -189,15 +190,15 @@ class BoundModel:
         return tuple(unknown for unknown in self.unknowns if unknown.is_latent)
 
     @property
-    def observed(self) -> tuple[Draw, ...]:
-        return tuple(draw for draw in self.draws if draw.is_observed)
+    def observed(self) -> tuple[RandomVariable, ...]:
+        return tuple(variable for variable in self.variables if variable.is_observed)
 
-    def draw_of(self, unknown: Unknown) -> Draw | None:
-        return self._draws_by_symbol.get(unknown.symbol)
+    def variable_of(self, unknown: Unknown) -> RandomVariable | None:
+        return self._variables_by_symbol.get(unknown.symbol)
 
     @cached_property
-    def _draws_by_symbol(self) -> dict[Expression, Draw]:
-        return {draw.symbol: draw for draw in reversed(self.draws)}
+    def _variables_by_symbol(self) -> dict[Expression, RandomVariable]:
+        return {variable.symbol: variable for variable in reversed(self.variables)}
 
     def unknowns_in(self, expressions: Sequence[Expression]) -> tuple[Unknown, ...]:
         found = set(symbols_in(*expressions))

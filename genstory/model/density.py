@@ -5,36 +5,39 @@ from math import inf
 
 from genstory.algebra import operations as op
 from genstory.algebra.expression import Expression
-from genstory.algebra.ranges import Range, value_range
-from genstory.model.bound import Draw
+from genstory.algebra.intervals import Range
+from genstory.algebra.ranges import value_range
+from genstory.model.bound import RandomVariable
 
 
-def unweighted_density(draw: Draw, known: Mapping[Expression, Range]) -> Expression:
+def unweighted_density(variable: RandomVariable, known: Mapping[Expression, Range]) -> Expression:
     """The log density of each element, with every constant."""
-    law, censoring = draw.law, draw.censoring
-    density = law.log_density(draw.value, known) + draw.log_jacobian
-    if censoring and draw.truncation:
-        lower, upper = draw.truncation
-        start = censoring.above + 1 if law.is_discrete else censoring.above
-        density = op.where(censoring.left, law.log_between(lower, censoring.below), density)
-        density = op.where(censoring.right, law.log_between(start, upper), density)
+    distribution, censoring = variable.distribution, variable.censoring
+    density = distribution.log_density(variable.value, known) + variable.log_jacobian
+    if censoring and variable.truncation:
+        lower, upper = variable.truncation
+        start = censoring.above + 1 if distribution.is_discrete else censoring.above
+        density = op.where(
+            censoring.left, distribution.log_between(lower, censoring.below), density
+        )
+        density = op.where(censoring.right, distribution.log_between(start, upper), density)
     elif censoring:
-        density = op.where(censoring.left, law.log_below(censoring.below), density)
-        density = op.where(censoring.right, law.log_above(censoring.above), density)
-    if draw.truncation and law.family.proper:
-        density = density - law.log_between(*draw.truncation)
-    if draw.truncation and draw.is_observed:
-        lower, upper = draw.truncation
-        low, high = value_range(draw.value, known)
+        density = op.where(censoring.left, distribution.log_cdf(censoring.below), density)
+        density = op.where(censoring.right, distribution.log_sf(censoring.above), density)
+    if variable.truncation and distribution.family.proper:
+        density = density - distribution.log_between(*variable.truncation)
+    if variable.truncation and variable.is_observed:
+        lower, upper = variable.truncation
+        low, high = value_range(variable.value, known)
         if value_range(lower, known)[1] > low or value_range(upper, known)[0] < high:
-            density = op.where((lower <= draw.value) * (draw.value <= upper), density, -inf)
+            density = op.where((lower <= variable.value) * (variable.value <= upper), density, -inf)
     return density
 
 
-def pointwise_density(draw: Draw, known: Mapping[Expression, Range]) -> Expression:
+def pointwise_density(variable: RandomVariable, known: Mapping[Expression, Range]) -> Expression:
     """Each element's share of the log density. It may lack axes along which it is constant."""
-    return op.scale(draw.counted, unweighted_density(draw, known))
+    return op.scale(variable.counted, unweighted_density(variable, known))
 
 
-def total_density(draw: Draw, known: Mapping[Expression, Range]) -> Expression:
-    return op.total(pointwise_density(draw, known), draw.axes)
+def total_density(variable: RandomVariable, known: Mapping[Expression, Range]) -> Expression:
+    return op.total(pointwise_density(variable, known), variable.axes)

@@ -1,6 +1,7 @@
 """Constants to labelled arrays in the story's own order, and users' values back to constants."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -78,3 +79,9 @@ def _array(model: BoundModel, unknown: Unknown, value: Any, what: str) -> Array:
         raise GenstoryError(
             f"{what} for {unknown.name} does not fit it.", fix=f"Give {wanted}."
         ) from None
+
+
+def element_names(model: BoundModel, name: str, axes: Axes) -> list[str]:
+    """`w[age]`, `w[height]`, … in the order of a flattened array."""
+    cells = product(*(model.coordinate(axis) for axis in axes))
+    return [f"{name}[{', '.join(map(str, cell))}]" if axes else name for cell in cells]

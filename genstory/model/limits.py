@@ -9,8 +9,10 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import STATE, Axis, ordered, shape_of, size_of
 from genstory.algebra.expression import Expression, constant, postorder, symbols_in
+from genstory.algebra.intervals import Range
 from genstory.algebra.linear import affine, elements_of
-from genstory.algebra.ranges import Range, value_range
+from genstory.algebra.operation import Op
+from genstory.algebra.ranges import value_range
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ def _direct_limit(x: Expression, lower: Expression, upper: Expression) -> Limit 
     symbols = symbols_in(x)
     if len(symbols) != 1:
         return None
-    if x.operation == "multiply" and not (symbols[0].axes or lower.axes or upper.axes):
+    if x.operation == Op.MULTIPLY and not (symbols[0].axes or lower.axes or upper.axes):
         x = _at_extremes(x)
     form = affine(x, symbols)
     axes = ordered(x.axes, lower.axes, upper.axes)
@@ -73,11 +75,11 @@ def _passed_on(
     x: Expression, sign_only: bool, known: Mapping[Expression, Range]
 ) -> Collection[Expression]:
     """The parts of x that must keep the same bounds."""
-    if x.operation in ("take", "rename"):
+    if x.operation in (Op.TAKE, Op.RENAME):
         return x.arguments[:1]
-    if x.operation in ("where", "stack"):
-        return x.arguments[x.operation == "where" :]
-    if sign_only and x.operation in ("multiply", "divide"):
+    if x.operation in (Op.WHERE, Op.STACK):
+        return x.arguments[x.operation == Op.WHERE :]
+    if sign_only and x.operation in (Op.MULTIPLY, Op.DIVIDE):
         left, right = (value_range(part, known)[0] >= 0 for part in x.arguments)
         return x.arguments[1:] if left else x.arguments[:1] if right else ()
     return ()
@@ -96,11 +98,11 @@ def only_squared(
     squared, signed = set[Expression](), set[Expression]()
     for x in postorder(roots):
         for part in (part for part in x.arguments if part in carried):
-            scaled = x.operation == "multiply" and any(other.is_constant for other in x.arguments)
-            if scaled or (x.operation in ("take", "rename") and part is x.arguments[0]):
+            scaled = x.operation == Op.MULTIPLY and any(other.is_constant for other in x.arguments)
+            if scaled or (x.operation in (Op.TAKE, Op.RENAME) and part is x.arguments[0]):
                 carried[x] = carried[part]
             else:
-                (squared if x.operation == "square" else signed).add(carried[part])
+                (squared if x.operation == Op.SQUARE else signed).add(carried[part])
     signed |= {carried[root] for root in roots if root in carried}
     return [source for source in sources if source in squared and source not in signed]
 

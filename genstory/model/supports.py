@@ -8,11 +8,13 @@ import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, postorder, symbols_in
+from genstory.algebra.intervals import Range
 from genstory.algebra.linear import affine
-from genstory.algebra.ranges import Range, value_range
+from genstory.algebra.operation import Op
+from genstory.algebra.ranges import value_range
 from genstory.errors import Notice, Span, StoryError
-from genstory.library.families.family import RANKS, Kind, Law
-from genstory.model.bound import HIGHEST, LOWEST, BoundModel, Draw, Support, Unknown
+from genstory.library.families.family import RANKS, Distribution, Kind
+from genstory.model.bound import HIGHEST, LOWEST, BoundModel, RandomVariable, Support, Unknown
 from genstory.model.limits import Limit, implied_limits, only_squared, tighter
 from genstory.model.probing import covariance_limits
 
@@ -35,18 +37,28 @@ class Constraint:
     is_strict: bool = False
 
 
-def all_laws(law: Law) -> list[Law]:
-    return [law, *(inner for component in law.components for inner in all_laws(component))]
+def all_distributions(distribution: Distribution) -> list[Distribution]:
+    return [
+        distribution,
+        *(inner for component in distribution.components for inner in all_distributions(component)),
+    ]
 
 
-def _prior_support(draw: Draw | None) -> Support:
-    if draw is None:
+def _prior_support(variable: RandomVariable | None) -> Support:
+    if variable is None:
         return Support()
-    lower, upper = draw.law.bounds()
-    if draw.truncation:
-        lower, upper = tighter(lower, draw.truncation[0], 0), tighter(upper, draw.truncation[1], 1)
+    lower, upper = variable.distribution.bounds()
+    if variable.truncation:
+        lower, upper = (
+            tighter(lower, variable.truncation[0], 0),
+            tighter(upper, variable.truncation[1], 1),
+        )
     return Support(
-        "integer" if draw.law.is_discrete else draw.law.family.support.kind, lower, upper
+        "integer"
+        if variable.distribution.is_discrete
+        else variable.distribution.family.support.kind,
+        lower,
+        upper,
     )
 
 
@@ -55,15 +67,15 @@ def _whole_symbols(root: Expression) -> list[Expression]:
     found = [root]
     for x in found:
         parts: Sequence[Expression] = ()
-        if x.operation in ("take", "rename", "inverse"):
+        if x.operation in (Op.TAKE, Op.RENAME, Op.INVERSE):
             parts = x.arguments[:1]
-        elif x.operation == "where":
+        elif x.operation == Op.WHERE:
             parts = x.arguments[1:]
-        elif x.operation in ("multiply", "divide"):  # a number times a matrix
+        elif x.operation in (Op.MULTIPLY, Op.DIVIDE):  # a number times a matrix
             narrow, wide = sorted(x.arguments, key=lambda part: len(part.axes))
             parts = [wide] if len(wide.axes) > max(len(narrow.axes), 1) else ()
         found += [part for part in dict.fromkeys(parts) if part not in found]
-    return [x for x in found if x.operation == "symbol"]
+    return [x for x in found if x.operation == Op.SYMBOL]
 
 
 class _Cutter:
@@ -74,7 +86,7 @@ class _Cutter:
         self.known = dict[Expression, Range]()
         for unknown in model.unknowns:
             self.by_symbol[unknown.symbol] = unknown
-            self._set(unknown.symbol, _prior_support(model.draw_of(unknown)))
+            self._set(unknown.symbol, _prior_support(model.variable_of(unknown)))
 
     def _set(self, source: Expression, support: Support) -> None:
         self.supports[source] = support
@@ -100,39 +112,46 @@ class _Cutter:
 
     def require_kind(self, source: Expression, kind: Kind, span: Span) -> None:
         unknown, old = self.by_symbol[source], self.supports[source]
-        draw = self.model.draw_of(unknown)
+        variable = self.model.variable_of(unknown)
         if old.kind == kind or (kind, old.kind) == ("covariance", "correlation"):
             return
-        free = draw is None or not draw.law.family.proper or kind == "ordered"
+        free = variable is None or not variable.distribution.family.proper or kind == "ordered"
         if old.kind != "real" or not free or len(unknown.axes) < RANKS.get(kind, 0):
             fix = f"It must be {_NEEDS[kind]}."
             raise StoryError(f"{unknown.name} cannot be used in this way.", span, fix=fix)
         self._set(source, replace(old, kind=kind))
 
-    def use(self, draw: Draw) -> None:
-        for law in all_laws(draw.law):
-            for argument in law.family.arguments:
-                x, domain = law.arguments[argument.name], argument.domain
+    def use(self, variable: RandomVariable) -> None:
+        for distribution in all_distributions(variable.distribution):
+            for argument in distribution.family.arguments:
+                x, domain = distribution.arguments[argument.name], argument.domain
                 for source in _whole_symbols(x) if domain.kind != "real" else ():
-                    self.require_kind(source, domain.kind, draw.span)
-                self.require(x, law.bound(domain.lower), law.bound(domain.upper))
+                    self.require_kind(source, domain.kind, variable.span)
+                self.require(x, distribution.bound(domain.lower), distribution.bound(domain.upper))
                 if domain.kind == "covariance" and x.arguments and not _whole_symbols(x):
-                    for limit in covariance_limits(x, law.axes_of(argument), self.by_symbol):
+                    for limit in covariance_limits(
+                        x, distribution.axes_of(argument), self.by_symbol
+                    ):
                         self.cut(limit)
-            if law.family.name in ("Beta", "BetaBinomial"):
-                self._share_and_count(law.arguments["alpha"], law.arguments["beta"])
-        for argument, given in draw.converted:
-            ends = (draw.law.bound(end) for end in (argument.domain.lower, argument.domain.upper))
+            if distribution.family.name in ("Beta", "BetaBinomial"):
+                self._share_and_count(
+                    distribution.arguments["alpha"], distribution.arguments["beta"]
+                )
+        for argument, given in variable.converted:
+            ends = (
+                variable.distribution.bound(end)
+                for end in (argument.domain.lower, argument.domain.upper)
+            )
             self.require(given, *ends)
-        for x in postorder(draw.law.expressions()):
-            if x.operation in ("sqrt", "log"):
+        for x in postorder(variable.distribution.expressions()):
+            if x.operation in (Op.SQRT, Op.LOG):
                 self.require(x.arguments[0], ZERO, HIGHEST)
-            if x.operation == "multiply" and any(_is_identity(part) for part in x.arguments):
+            if x.operation == Op.MULTIPLY and any(_is_identity(part) for part in x.arguments):
                 self.require(x, ZERO, HIGHEST)
 
     def _share_and_count(self, alpha: Expression, beta: Expression) -> None:
         """In Beta(m*k, (1 - m)*k), m is a probability and k is positive."""
-        if alpha.operation == beta.operation == "multiply":
+        if alpha.operation == beta.operation == Op.MULTIPLY:
             for share, count in (alpha.arguments, alpha.arguments[::-1]):
                 if set(beta.arguments) == {1 - share, count}:
                     self.require(share, ZERO, ONE)
@@ -207,39 +226,49 @@ def with_supports(model: BoundModel, constraints: Sequence[Constraint]) -> Bound
     for constraint in constraints:
         cutter.constrain(constraint)
     constrained = dict(cutter.supports)
-    for draw in filled.draws * 2:  # one cut can make another use direct
-        cutter.use(draw)
-    roots = [x for draw in filled.draws for x in draw.inputs()]
-    for source in only_squared([u.symbol for u in model.unknowns if not model.draw_of(u)], roots):
+    for variable in filled.variables * 2:  # one cut can make another use direct
+        cutter.use(variable)
+    roots = [x for variable in filled.variables for x in variable.inputs()]
+    for source in only_squared(
+        [u.symbol for u in model.unknowns if not model.variable_of(u)], roots
+    ):
         cutter.cut(Limit(source, ZERO, HIGHEST))
     unknowns = tuple(replace(u, support=cutter.supports[u.symbol]) for u in model.unknowns)
-    draws, notices = list(model.draws), list[Notice]()
+    draws, notices = list(model.variables), list[Notice]()
     for unknown in unknowns:
-        prior, support = model.draw_of(unknown), unknown.support
+        prior, support = model.variable_of(unknown), unknown.support
         _refuse_empty(unknown, prior)
         if prior and _differs(support, priors[unknown.symbol]):
             draws[draws.index(prior)] = _truncated(prior, support)
-        if prior and prior.law.family.proper and _differs(support, constrained[unknown.symbol]):
+        if (
+            prior
+            and prior.distribution.family.proper
+            and _differs(support, constrained[unknown.symbol])
+        ):
             interval = interval_text(support)
             message = f"The prior of {unknown.name} is truncated to {interval}, as its use needs."
             notices.append(Notice("truncated_prior", message, (unknown.name,)))
-    return replace(model, unknowns=unknowns, draws=tuple(draws), notices=(*model.notices, *notices))
+    return replace(
+        model, unknowns=unknowns, variables=tuple(draws), notices=(*model.notices, *notices)
+    )
 
 
 def _differs(first: Support, second: Support) -> bool:
     return first.lower is not second.lower or first.upper is not second.upper
 
 
-def _truncated(prior: Draw, support: Support) -> Draw:
+def _truncated(prior: RandomVariable, support: Support) -> RandomVariable:
     # A bound that is another parameter cuts the joint prior, which changes only its constant.
-    if not prior.law.has_tails or not (support.lower.is_constant and support.upper.is_constant):
+    if not prior.distribution.has_tails or not (
+        support.lower.is_constant and support.upper.is_constant
+    ):
         return prior
     return replace(prior, truncation=(support.lower, support.upper))
 
 
-def _refuse_empty(unknown: Unknown, prior: Draw | None) -> None:
+def _refuse_empty(unknown: Unknown, prior: RandomVariable | None) -> None:
     room = unknown.support.upper - unknown.support.lower
-    if prior and prior.law.family.name == "Point":
+    if prior and prior.distribution.family.is_point_mass:
         fix = f"For a fixed value write {unknown.name} = …."
         raise StoryError(f"a lone Point leaves {unknown.name} nothing to fit.", prior.span, fix=fix)
     room = ZERO if unknown.support.lower is unknown.support.upper else room
@@ -256,7 +285,7 @@ def interval_text(support: Support) -> str:
     def end(x: Expression, side: int) -> str:
         names = [str(source.detail) for source in symbols_in(x)]
         if names:
-            return names[0] if x.operation == "symbol" else f"a bound from {names[0]}"
+            return names[0] if x.operation == Op.SYMBOL else f"a bound from {names[0]}"
         value = value_range(x)[side]
         return {inf: "∞", -inf: "-∞"}.get(value, f"{value:.6g}")
 
@@ -265,12 +294,12 @@ def interval_text(support: Support) -> str:
 
 def reach(model: BoundModel) -> Iterator[Limit]:
     """Bounds that the data set, as the largest value does for Uniform(0, theta). Takes `filled`."""
-    for draw in model.observed:
-        if draw.law.components or not draw.value.is_constant:
+    for variable in model.observed:
+        if variable.distribution.components or not variable.value.is_constant:
             continue
-        counted = draw.counted > 0
-        lower, upper = draw.law.bounds()
-        pairs = [(lower, upper), *([draw.truncation] if draw.truncation else [])]
+        counted = variable.counted > 0
+        lower, upper = variable.distribution.bounds()
+        pairs = [(lower, upper), *([variable.truncation] if variable.truncation else [])]
         for low, high in pairs:
-            yield from implied_limits(low, LOWEST, op.where(counted, draw.value, inf), {})
-            yield from implied_limits(high, op.where(counted, draw.value, -inf), HIGHEST, {})
+            yield from implied_limits(low, LOWEST, op.where(counted, variable.value, inf), {})
+            yield from implied_limits(high, op.where(counted, variable.value, -inf), HIGHEST, {})

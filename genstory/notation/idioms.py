@@ -171,7 +171,7 @@ def _indexed(base: Node, indexes: Sequence[Node]) -> Node:
 
 def _deepest_uses(lines: Sequence[Line]) -> dict[Node, int]:
     """The most indexes that each name has on any right side."""
-    sides = (ln.law if isinstance(ln, tree.DrawStatement) else ln.value for ln in lines)
+    sides = (ln.distribution if isinstance(ln, tree.DrawStatement) else ln.value for ln in lines)
     found: dict[Node, int] = {}
     for node in tree.walk(*filter(None, sides)):
         name, depth = (node.base, len(node.indexes)) if isinstance(node, Index) else (node, 0)

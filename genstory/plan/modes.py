@@ -69,8 +69,8 @@ def mode_plan(block: BoundModel, fast: bool = True) -> ModePlan:
     model = within_reach(block)
     coordinates = coordinates_of(model.parameters)
     own = {unknown.symbol for unknown in model.parameters}
-    priors = [draw for draw in model.draws if draw.symbol in own]
-    prior = op.add_all(total_density(draw, model.ranges) for draw in priors)
+    priors = [variable for variable in model.variables if variable.symbol in own]
+    prior = op.add_all(total_density(variable, model.ranges) for variable in priors)
     ends = [end for u in model.parameters for end in (u.support.lower, u.support.upper)]
     for unknown in model.unknowns_in([prior, model.penalty, *ends]):
         if unknown.is_latent:
@@ -115,7 +115,11 @@ def _in_one_form(
 ) -> tuple[ModePlan, Integration | None]:
     standard, coordinates = standardised(plan.model, departures), plan.coordinates
     model, latents = standard.model, {unknown.symbol for unknown in standard.model.latents}
-    lines = [draw for draw in model.draws if draw.is_observed or draw.symbol in latents]
+    lines = [
+        variable
+        for variable in model.variables
+        if variable.is_observed or variable.symbol in latents
+    ]
     factors, methods = factors_of(lines, model, latents, fast)
     summation = sum_out(model, [u for u in model.latents if u.is_discrete], factors)
     steps, names = summation.steps, [u.name for u in plan.model.latents if not u.is_discrete]
@@ -136,8 +140,10 @@ def _in_one_form(
     if integrated and fast and not steps and _is_closed(model, integrated):
         data, taken = factors_of(plan.model.observed, plan.model, (), fast)
         joint = op.substitute(op.add_all(factor.total for factor in data), standard.values)
-        laws = (total_density(draw, model.ranges) for draw in lines if not draw.is_observed)
-        closed = integrated.closed_form(joint + op.add_all(laws))
+        distributions = (
+            total_density(variable, model.ranges) for variable in lines if not variable.is_observed
+        )
+        closed = integrated.closed_form(joint + op.add_all(distributions))
         marginal = Marginal(lambda x: ExpressionObjective(coordinates, closed + x), modes)
         return replace(plan, likelihood=marginal, methods=(integrated.method, *taken)), integrated
     if integrated:

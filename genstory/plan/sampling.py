@@ -79,10 +79,12 @@ class _Posterior:
             followed = [x for x in followed if x is not source]
             evidence = evidence_of(effect, density, known, followed) if at else Evidence()
             chosen = centring(effect, evidence)
-            law = op.substitute(
+            distribution = op.substitute(
                 total_density(form.draw, {}), {form.unknown.symbol: chosen.standard}
             )
-            density = op.substitute(density, {source: chosen.value}) + law + chosen.log_jacobian
+            density = (
+                op.substitute(density, {source: chosen.value}) + distribution + chosen.log_jacobian
+            )
             slope = chosen.log_jacobian + _log_jacobian(effect, chosen.value)
             transforms[effect.unknown] = Transform(
                 effect.free, chosen.value, slope, chosen.inverse, ZERO
@@ -102,8 +104,8 @@ class _Posterior:
         return coordinates, op.substitute(density, values) + slopes
 
     def in_order(self, values: Values, batch: Axes) -> tuple[Values, tuple[Notice, ...]]:
-        laws = (self.model.draw_of(effect.unknown) for effect in self.effects)
-        own = op.add_all(total_density(draw, self.model.ranges) for draw in laws if draw)
+        distributions = (self.model.variable_of(effect.unknown) for effect in self.effects)
+        own = op.add_all(total_density(draw, self.model.ranges) for draw in distributions if draw)
         density = self.rest + self._series_law + own
         notices: tuple[Notice, ...] = ()
         for mixing in mixings(self.model):
@@ -139,7 +141,7 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
     series = None if discrete else lone_series(model, [effect.unknown for effect in effects])
     moved = [part.unknown for part in (series, *effects) if part]
     apart = {unknown.symbol for unknown in moved}
-    lines = [draw for draw in model.draws if draw.symbol not in apart]
+    lines = [variable for variable in model.variables if variable.symbol not in apart]
     factors, methods = factors_of(lines, model, {unknown.symbol for unknown in discrete}, fast)
     summation = sum_out(model, discrete, factors)
     steps, rest = summation.steps, op.add_all(factor.total for factor in summation.factors)

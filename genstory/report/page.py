@@ -15,7 +15,7 @@ from genstory.report.tables.reading import read_lines
 from genstory.report.tables.sheets import estimate_sheet, fit_sheet
 from genstory.report.tables.templating import render
 from genstory.report.tables.words import shortened
-from genstory.results import HAS_A_VALUE, Estimate
+from genstory.results import HAS_A_VALUE, PointEstimate
 
 if TYPE_CHECKING:
     from genstory.fitted import Fitted
@@ -46,7 +46,7 @@ def fit_html(fitted: "Fitted") -> str:
     return render("fit", fitted=fitted, lines=read_lines(fitted.model), sheet=fit_sheet(fitted))
 
 
-def estimate_html(estimate: Estimate) -> str:
+def estimate_html(estimate: PointEstimate) -> str:
     return render("estimate", estimate=estimate, sheet=estimate_sheet(estimate))
 
 
@@ -54,7 +54,7 @@ def write_report(fitted: "Fitted", path: str | os.PathLike[str]) -> None:
     """One file that needs no other, and no network."""
     from genstory.report.tables.mathml import mathml
 
-    outcomes = listed((draw.name for draw in fitted.model.observed), 4)
+    outcomes = listed((variable.name for variable in fitted.model.observed), 4)
     is_sound, verdict = _verdict(fitted)
     page = render(
         "report",

@@ -46,18 +46,18 @@ def shortened(text: str) -> str:
 
 def vertices(model: BoundModel) -> dict[str, Vertex]:
     """Each name with those that it directly depends on. A lag makes a name its own parent."""
-    feeds = {feed.symbol: feed for feed in model.feeds}
+    data_inputs = {data_input.symbol: data_input for data_input in model.data_inputs}
     defined = [q for q in model.definitions if q.value.arguments and model.unknowns_in([q.value])]
     named = {quantity.value: quantity.name for quantity in reversed(defined)}
-    named |= {x: feed.column for x, feed in feeds.items() if feed.column}
-    named |= {draw.symbol: draw.name for draw in model.draws}
+    named |= {x: data_input.column for x, data_input in data_inputs.items() if data_input.column}
+    named |= {variable.symbol: variable.name for variable in model.variables}
     named |= {unknown.symbol: unknown.name for unknown in model.unknowns}
 
     def parents(roots: Sequence[Expression]) -> Iterator[str]:
         for x in postorder(roots, stop=named.__contains__):
             if x in named:
                 yield named[x]
-            elif x in feeds and (formula := feeds[x].formula) is not None:
+            elif x in data_inputs and (formula := data_inputs[x].formula) is not None:
                 yield from parents([formula])
 
     def vertex(name: str, role: Role, axes: Axes, roots: Sequence[Expression]) -> Vertex:
@@ -66,22 +66,24 @@ def vertices(model: BoundModel) -> dict[str, Vertex]:
     found = {}
     for unknown in model.unknowns:
         role: Role = "latent" if unknown.is_latent else "parameter"
-        draw, rank = model.draw_of(unknown), len(unknown.axes) - len(unknown.event_axes)
-        axes, roots = (draw.axes, draw.inputs()) if draw else (unknown.axes[:rank], [])
+        variable, rank = model.variable_of(unknown), len(unknown.axes) - len(unknown.event_axes)
+        axes, roots = (variable.axes, variable.inputs()) if variable else (unknown.axes[:rank], [])
         found[unknown.name] = vertex(unknown.name, role, axes, roots)
     for quantity in defined:
         value = quantity.value
         roots = list(value.arguments) if named[value] == quantity.name else [value]
         found.setdefault(quantity.name, vertex(quantity.name, "defined", quantity.axes, roots))
-    for draw in model.observed:
-        censored = [draw.censoring.left, draw.censoring.right] if draw.censoring else []
-        marks = [x for x in postorder([draw.weight, *censored]) if x in feeds]
-        roots = [*draw.inputs(), *(x for x in marks if x is not draw.symbol)]
-        found[draw.name] = vertex(draw.name, "observed", draw.axes, roots)
+    for variable in model.observed:
+        censored = [variable.censoring.left, variable.censoring.right] if variable.censoring else []
+        marks = [x for x in postorder([variable.weight, *censored]) if x in data_inputs]
+        roots = [*variable.inputs(), *(x for x in marks if x is not variable.symbol)]
+        found[variable.name] = vertex(variable.name, "observed", variable.axes, roots)
     used = {parent for each in found.values() for parent in each.parents}
-    for feed in model.feeds:
-        if feed.column and feed.column in used:
-            found.setdefault(feed.column, vertex(feed.column, "input", feed.axes, []))
+    for data_input in model.data_inputs:
+        if data_input.column and data_input.column in used:
+            found.setdefault(
+                data_input.column, vertex(data_input.column, "input", data_input.axes, [])
+            )
     return found
 
 

@@ -68,9 +68,9 @@ def _statement(node: Node) -> str:
     match node:
         case tree.Range(index, first, last):
             return f"for {name_text(index)} in {_operand(first, _SUM)}..{_operand(last, _SUM)}"
-        case tree.DrawStatement(targets, law, modifiers, ranges):
+        case tree.DrawStatement(targets, distribution, modifiers, ranges):
             words = [modifier_text(modifier) for modifier in modifiers]
-            head = f"{_joined(targets)} ~ {'?' if law is None else to_text(law)}"
+            head = f"{_joined(targets)} ~ {'?' if distribution is None else to_text(distribution)}"
             return " ".join((head, *words, *map(to_text, ranges)))
         case tree.DefinitionStatement(target, value, ranges):
             return " ".join((f"{to_text(target)} = {to_text(value)}", *map(to_text, ranges)))

@@ -75,7 +75,7 @@ class Range(Node):
 @dataclass(frozen=True)
 class DrawStatement(Node):
     targets: tuple[Node, ...]
-    law: Call | None  # None is `~ ?`
+    distribution: Call | None  # None is `~ ?`
     modifiers: tuple[Call, ...] = ()
     ranges: tuple[Range, ...] = ()
 

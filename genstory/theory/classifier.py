@@ -8,10 +8,11 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, size_of
 from genstory.algebra.expression import ONE, Expression, postorder, symbols_in
 from genstory.algebra.linear import affine
+from genstory.algebra.operation import Op
 from genstory.binder.resolve.lines import Line
 from genstory.binder.resolve.script import Script, written_lines
 from genstory.errors import GenstoryError, listed
-from genstory.model.bound import BoundModel, Draw, Unknown
+from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 
@@ -20,7 +21,7 @@ from genstory.syntax.printing import to_text
 class Classifier:
     """The score is offset + design·weights, over the free elements of the unknowns."""
 
-    outcome: Draw
+    outcome: RandomVariable
     score: Expression
     unknowns: tuple[Unknown, ...]
     free: Array  # which of the unknowns' elements are not pinned
@@ -34,7 +35,7 @@ class Classifier:
 
 
 def read_classifier(model: BoundModel) -> Classifier:
-    found = [own for draw in model.observed if (own := _classifier(model, draw))]
+    found = [own for variable in model.observed if (own := _classifier(model, variable))]
     if len(found) != 1:
         names = listed(own.outcome.name for own in found)
         raise GenstoryError(
@@ -46,12 +47,14 @@ def read_classifier(model: BoundModel) -> Classifier:
     return found[0]
 
 
-def _classifier(model: BoundModel, draw: Draw) -> Classifier | None:
-    plain = draw.law.family.name == "Bernoulli" and not (draw.truncation or draw.censoring)
-    if not plain or [axis.kind for axis in draw.axes] != [ROW]:
+def _classifier(model: BoundModel, variable: RandomVariable) -> Classifier | None:
+    plain = variable.distribution.family.is_binary and not (
+        variable.truncation or variable.censoring
+    )
+    if not plain or [axis.kind for axis in variable.axes] != [ROW]:
         return None
-    chance = draw.law.arguments["p"]
-    if chance.operation not in ("sigmoid", "ndtr"):
+    chance = variable.distribution.arguments["p"]
+    if chance.operation not in (Op.SIGMOID, Op.NDTR):
         return None
     score = chance.arguments[0]
     unknowns = model.unknowns_in([score])
@@ -59,29 +62,31 @@ def _classifier(model: BoundModel, draw: Draw) -> Classifier | None:
     form = affine(op.substitute(score, model.rows), symbols)
     if not unknowns or form is None or not form.has_constant_design:
         return None
-    counted = op.substitute(draw.counted, model.rows)
+    counted = op.substitute(variable.counted, model.rows)
     for other in model.observed:  # a drawn feature's missing values are only stand-ins
         if other.symbol in symbols_in(score):
-            inner = [axis for axis in other.missing.axes if axis not in draw.axes]
+            inner = [axis for axis in other.missing.axes if axis not in variable.axes]
             counted = counted * (ONE - op.largest(other.missing, inner))
-    kept = counted.array(draw.axes) > 0
+    kept = counted.array(variable.axes) > 0
     pins = np.concatenate(
         [np.full(size_of(u.axes), np.nan) if u.pins is None else u.pins.ravel() for u in unknowns]
     )
-    free, design = np.isnan(pins), form.dense(draw.axes, symbols)[kept]
-    offset = form.offset.array(draw.axes)[kept] + design @ np.nan_to_num(pins)
-    labels = op.substitute(draw.value, model.rows).array(draw.axes)[kept] == 1
-    counts = counted.array(draw.axes)[kept]
+    free, design = np.isnan(pins), form.dense(variable.axes, symbols)[kept]
+    offset = form.offset.array(variable.axes)[kept] + design @ np.nan_to_num(pins)
+    labels = op.substitute(variable.value, model.rows).array(variable.axes)[kept] == 1
+    counts = counted.array(variable.axes)[kept]
     if not kept.any():
         raise GenstoryError("no row has both features and a label.", fix="Give complete rows.")
-    return Classifier(draw, score, unknowns, free, design[:, free], offset, labels, counts)
+    return Classifier(variable, score, unknowns, free, design[:, free], offset, labels, counts)
 
 
 def dependence(model: BoundModel, classifier: Classifier) -> str:
     """Why the rows are not independent draws from one source; empty if the story says they are."""
-    formulas = [feed.formula for feed in model.feeds if feed.formula is not None]
-    roots = [*formulas, *(x for draw in model.draws for x in draw.inputs())]
-    if any(x.operation == "take" and x.detail[-1].kind == ROW for x in postorder(roots)):
+    formulas = [
+        data_input.formula for data_input in model.data_inputs if data_input.formula is not None
+    ]
+    roots = [*formulas, *(x for variable in model.variables for x in variable.inputs())]
+    if any(x.operation == Op.TAKE and x.detail[-1].kind == ROW for x in postorder(roots)):
         return "each row depends on earlier rows, so they are not independent"
     if shared := [unknown.name for unknown in model.latents if unknown in classifier.unknowns]:
         return f"the score holds the random {listed(shared)}, which new rows need not share"
@@ -96,17 +101,23 @@ def features_from_data(script: Script, model: BoundModel, classifier: Classifier
         return f"{made} makes a feature from the data; write fixed numbers in its place"
     form = affine(classifier.score, [unknown.symbol for unknown in classifier.unknowns])
     indexes = symbols_in(*(term.position for term in form.terms)) if form else []
-    for feed in model.feeds:
-        if feed.symbol in indexes and feed.labels and feed.column not in script.labels:
-            return f"the labels of {feed.column} were taken from the data; fix them with labels="
+    for data_input in model.data_inputs:
+        if (
+            data_input.symbol in indexes
+            and data_input.labels
+            and data_input.column not in script.labels
+        ):
+            return (
+                f"the labels of {data_input.column} were taken from the data; fix them with labels="
+            )
     return ""
 
 
 def prior_fault(script: Script, model: BoundModel, classifier: Classifier) -> str:
     """Why the weights have no Gaussian prior that was fixed beforehand; empty if they have."""
     for unknown in classifier.unknowns:
-        prior = model.draw_of(unknown)
-        if prior is None or prior.law.family.name not in ("Normal", "MvNormal"):
+        prior = model.variable_of(unknown)
+        if prior is None or not prior.distribution.family.is_gaussian:
             return f"{unknown.name} has no Normal prior"
         bounds = model.ranges[unknown.symbol]
         if unknown.support.kind != "real" or np.isfinite(bounds).any() or prior.truncation:

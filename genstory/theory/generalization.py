@@ -159,9 +159,9 @@ def _weights(fitted: Fitted, classifier: Classifier, draws: Array | None) -> tup
 def _prior(model: BoundModel, classifier: Classifier) -> Gaussian:
     means, covariances = [], []
     for unknown in classifier.unknowns:
-        draw, axes = model.draw_of(unknown), unknown.symbol.axes
-        assert draw is not None
-        arguments, event = draw.law.arguments, draw.law.event_axes
+        variable, axes = model.variable_of(unknown), unknown.symbol.axes
+        assert variable is not None
+        arguments, event = variable.distribution.arguments, variable.distribution.event_axes
         means.append(arguments["mu"].array(axes).ravel())
         if not event:
             covariances.append(np.diag(arguments["sigma"].array(axes).ravel() ** 2))
@@ -180,7 +180,11 @@ def _prior(model: BoundModel, classifier: Classifier) -> Gaussian:
 def _rebound(fitted: Fitted, rows: object) -> BoundModel:
     """The story on other rows, with the fit's own labels, means and sds."""
     model = fitted.model
-    labels = {feed.column: feed.labels for feed in model.feeds if feed.column and feed.labels}
+    labels = {
+        data_input.column: data_input.labels
+        for data_input in model.data_inputs
+        if data_input.column and data_input.labels
+    }
     script = replace(fitted.script, labels={**labels, **fitted.script.labels})
     other = bind(script, as_table(rows), statistics=model.statistics)
     lacking = [name for name in model.headers if name not in other.headers]

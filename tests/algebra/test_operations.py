@@ -11,10 +11,10 @@ from scipy import special
 from genstory.algebra import derivative
 from genstory.algebra import operations as op
 from genstory.algebra.axes import BATCH, LABEL, ROW, Axis, ordered, shape_of
-from genstory.algebra.derivative import FLAT, gradients
+from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import apply, constant, postorder, symbol
-from genstory.algebra.kernels import ELEMENTWISE
 from genstory.algebra.linear import affine
+from genstory.algebra.operation import ALONG_AXES, ELEMENTWISE, STEP_FUNCTIONS
 from genstory.algebra.pushing import push_takes_to
 from genstory.algebra.ranges import value_range
 
@@ -96,7 +96,7 @@ def assert_two_derivatives(result):
 @pytest.mark.parametrize("name", ELEMENTWISE)
 def test_elementwise_derivatives(name):
     result = apply(name, *ARITIES.get(name, (a,)))
-    assert_two_derivatives(result if name in FLAT else op.square(result))
+    assert_two_derivatives(result if name in STEP_FUNCTIONS else op.square(result))
 
 
 @pytest.mark.parametrize("name", STRUCTURAL)
@@ -117,7 +117,7 @@ def test_one_more_axis_vectorises(name):
 
 def test_every_structural_operation_has_a_case():
     used = {x.operation for x in postorder(result for result, _ in STRUCTURAL.values())}
-    assert used >= set(derivative._STRUCTURAL)
+    assert used >= set(ALONG_AXES) == set(derivative._ALONG_AXES)
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_refused(words):
 def test_a_chain_that_reuses_its_links_stays_linear(step):
     links = (f"s{n + 1} = {step.format(f's{n}')}" for n in range(300))
     model = bound("\n".join(("y ~ Normal(0, sd=s300)", *links)))
-    assert len(list(postorder(model.draws[0].inputs()))) < 4 * 300
+    assert len(list(postorder(model.variables[0].inputs()))) < 4 * 300
     assert log_density(model, {"s0": 2}) == pytest.approx(stats.norm.logpdf(DATA["y"], 0, 2).sum())
 
 

@@ -35,7 +35,7 @@ def test_a_definition_is_reported_unless_it_is_per_row_or_only_data():
 
 def test_lines_may_come_in_any_order():
     model = bound("y ~ Normal(m, 1); m = a*x; x ~ Normal(a, 1); a ~ Normal(mean(y), 1)")
-    assert [draw.name for draw in model.draws] == ["a", "x", "y"]
+    assert [draw.name for draw in model.variables] == ["a", "x", "y"]
 
 
 @pytest.mark.parametrize(

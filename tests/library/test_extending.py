@@ -11,7 +11,7 @@ import genstory as gs
 from genstory.algebra.axes import ROW, Axis
 from genstory.algebra.expression import constant
 from genstory.library.custom import define_family
-from genstory.library.families.family import Law
+from genstory.library.families.family import Distribution
 from genstory.library.families.sampling import draw
 
 ELEMENTWISE = [
@@ -78,7 +78,7 @@ def test_a_family_of_ones_own_can_be_censored_and_drawn():
     expected = np.where(DATA["hit"], reference.logsf(wait), reference.logpdf(wait)).sum()
     assert log_density(model, {"k": 2}) == pytest.approx(expected)
     assert model.unknowns[0].support.lower.equals(0)
-    law, rows = Law(RAYLEIGH, {"s": constant(2)}), (Axis(ROW, "row", 2000),)
+    law, rows = Distribution(RAYLEIGH, {"s": constant(2)}), (Axis(ROW, "row", 2000),)
     values = draw(law, rows, np.random.default_rng(0)).array()
     assert stats.kstest(values, reference.cdf).pvalue > 1e-5  # the false-alarm rate
     with pytest.raises(gs.DataError, match="outcome of Rayleigh"):

@@ -1,7 +1,7 @@
 """Whole fits pass their checks: the numerical answers and the closed forms are found apart."""
 
 import pytest
-from exact.test_pairs import rows_for
+from exact.conjugate.test_pairs import rows_for
 
 import genstory as gs
 from genstory.exact.conjugate.pairs import PAIRS

@@ -2,25 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from math import inf, log
+from typing import cast
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Axis
 from genstory.algebra.expression import Expression, apply, node, postorder
-from genstory.algebra.kernels import ELEMENTWISE
+from genstory.algebra.operation import ELEMENTWISE, Op
 from genstory.algebra.pushing import own_axes
 from genstory.backend.native.loops import has_formula
 
 TILE = 1024  # rows worked through at a time, so that what is made from them stays in the cache
 _LONGEST_TRIANGLE, _LARGEST_MATRIX = 64, 16  # beyond these, NumPy is quicker
-_REDUCTIONS = ("sum", "sum_of_log1p", "contract", "largest")
+_REDUCTIONS = (Op.SUM, "sum_of_log1p", Op.CONTRACT, Op.LARGEST)
 
 
 def _raw(operation: str, x: Expression, *more: Expression) -> Expression:
-    return node(operation, (x, *more), None, x.axes)
+    """A node that is not simplified. Its operation may be one that only the loops know."""
+    return node(cast(Op, operation), (x, *more), None, x.axes)
 
 
 def _tail(x: Expression) -> Expression:
-    return _raw("exp_minus_abs", x.arguments[0] if x.operation == "negative" else x)
+    return _raw("exp_minus_abs", x.arguments[0] if x.operation == Op.NEGATIVE else x)
 
 
 def _sum(x: Expression) -> Expression:
@@ -29,7 +31,7 @@ def _sum(x: Expression) -> Expression:
     if terms.operation != "log_sigmoid_from" or x.axes:
         return x
     score, bend = terms.arguments
-    bends = node("sum_of_log1p", bend.arguments, x.detail, ())
+    bends = node(cast(Op, "sum_of_log1p"), bend.arguments, x.detail, ())
     return op.total(op.minimum(score, 0), x.detail) - bends
 
 
@@ -46,7 +48,7 @@ def _logaddexp(x: Expression) -> Expression:
 
 def _log_one_minus_exp(x: Expression) -> Expression:
     (a,) = x.arguments
-    return op.where(a > -log(2), _raw("log", -apply("expm1", a)), op.log1p(-op.exp(a)))
+    return op.where(a > -log(2), _raw("log", -apply(Op.EXPM1, a)), op.log1p(-op.exp(a)))
 
 
 def _cumulative(x: Expression) -> Expression:
@@ -90,18 +92,18 @@ def _inverse(x: Expression) -> Expression:
 
 
 _REWRITES: dict[str, Callable[[Expression], Expression]] = {
-    "sigmoid": lambda x: _raw("sigmoid_from", x.arguments[0], _tail(x.arguments[0])),
-    "log_sigmoid": lambda x: _raw(
+    Op.SIGMOID: lambda x: _raw("sigmoid_from", x.arguments[0], _tail(x.arguments[0])),
+    Op.LOG_SIGMOID: lambda x: _raw(
         "log_sigmoid_from", x.arguments[0], _raw("log1p_of_fraction", _tail(x.arguments[0]))
     ),
-    "sum": _sum,
-    "logsumexp": _logsumexp,
-    "logaddexp": _logaddexp,
-    "log_one_minus_exp": _log_one_minus_exp,
-    "cumulative": _cumulative,
-    "gram": _gram,
-    "cholesky": _cholesky,
-    "inverse": _inverse,
+    Op.SUM: _sum,
+    Op.LOGSUMEXP: _logsumexp,
+    Op.LOGADDEXP: _logaddexp,
+    Op.LOG_ONE_MINUS_EXP: _log_one_minus_exp,
+    Op.CUMULATIVE: _cumulative,
+    Op.GRAM: _gram,
+    Op.CHOLESKY: _cholesky,
+    Op.INVERSE: _inverse,
 }
 
 
@@ -117,14 +119,14 @@ def lowered(roots: Sequence[Expression]) -> list[Expression]:
 
 def has_loop(x: Expression) -> bool:
     """Whatever has none is worked out by NumPy, between the loops."""
-    if x.operation in ("take", "scatter"):
+    if x.operation in (Op.TAKE, Op.SCATTER):
         return all(index.is_constant for index in x.arguments[1:])
-    structural = x.operation in (*_REDUCTIONS, "rename", "stack")
+    structural = x.operation in (*_REDUCTIONS, Op.RENAME, Op.STACK)
     return structural or has_formula(x.operation)
 
 
 def is_slice(x: Expression) -> bool:
-    return x.operation == "take" and not any(index.axes for index in x.arguments[1:])
+    return x.operation == Op.TAKE and not any(index.axes for index in x.arguments[1:])
 
 
 def long_axis(nodes: Sequence[Expression]) -> Axis | None:
@@ -137,9 +139,9 @@ def _is_tiled(x: Expression, long: Axis | None) -> bool:
         return False
     if x.operation in ELEMENTWISE or x.operation in _REDUCTIONS:
         return True
-    if x.operation == "take" and not is_slice(x):
+    if x.operation == Op.TAKE and not is_slice(x):
         return long not in x.arguments[0].axes
-    return long not in (x.axes if x.operation == "scatter" else own_axes(x))
+    return long not in (x.axes if x.operation == Op.SCATTER else own_axes(x))
 
 
 def stages(nodes: Sequence[Expression], long: Axis | None) -> dict[Expression, int]:

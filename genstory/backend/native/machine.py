@@ -12,8 +12,8 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, Axis, ordered, shape_of, size_of, without
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import ZERO, Expression, constant, postorder
-from genstory.algebra.kernels import kernel
 from genstory.algebra.linear import flat_positions
+from genstory.algebra.operation import Op, kernel
 from genstory.backend.native import loops
 from genstory.backend.native.loops import BYTES, ROW_LENGTH, Loop
 from genstory.backend.native.lowering import TILE, has_loop, is_slice, long_axis, lowered, stages
@@ -76,7 +76,7 @@ class Listing:
         self.positions = {
             x: _positions(x)
             for x in self.nodes
-            if x.operation in ("take", "scatter") and has_loop(x) and not is_slice(x)
+            if x.operation in (Op.TAKE, Op.SCATTER) and has_loop(x) and not is_slice(x)
         }
         kept = {a for x in self.nodes for a in x.arguments if self.stage.get(a) != self.stage[x]}
         kept |= {self.value, self.gradient}
@@ -91,7 +91,7 @@ class Listing:
 
 def _positions(x: Expression) -> tuple[Array, Axes]:
     """The flat place in the table of each element that is taken or scattered."""
-    table, picked = (x.arguments[0], x.detail) if x.operation == "take" else (x, x.detail[0])
+    table, picked = (x.arguments[0], x.detail) if x.operation == Op.TAKE else (x, x.detail[0])
     found = op.take(flat_positions(table), dict(zip(picked, x.arguments[1:], strict=True)))
     return np.array(found.detail, dtype=np.int64), found.axes
 
@@ -171,26 +171,26 @@ class Machine:
         match x.operation:
             case summed if summed in _TERMS:
                 return [filled(ZERO), Step(_TERMS[summed], "add", every, (target, *given))]
-            case "largest":
+            case Op.LARGEST:
                 return [filled(_LOWEST), Step("copy", "maximum", every, (target, first))]
-            case "rename":
+            case Op.RENAME:
                 strides = {dict(x.detail).get(a, a): step for a, step in first.strides.items()}
                 renamed = Operand(first.address, strides, first.is_tile)
                 return [Step("copy", "set", x.axes, (target, renamed))]
-            case "stack":
+            case Op.STACK:
                 rest = without(x.axes, (x.detail,))
                 return [
                     Step("copy", "set", rest, (_sliced(target, {x.detail: place}), part))
                     for place, part in enumerate(given)
                 ]
-            case "take" if is_slice(x):
+            case Op.TAKE if is_slice(x):
                 pairs = zip(x.detail, x.arguments[1:], strict=True)
                 places = {axis: range(axis.size)[int(index.detail)] for axis, index in pairs}
                 return [Step("copy", "set", x.axes, (target, _sliced(first, places)))]
-            case "take":
+            case Op.TAKE:
                 operands = (target, Operand(first.address, {}), self._places(x))
                 return [Step("copy", "gather", x.axes, operands)]
-            case "scatter":
+            case Op.SCATTER:
                 source = ordered(without(x.axes, x.detail[0]), x.detail[1])
                 operands = (Operand(target.address, {}), first, self._places(x))
                 return [filled(ZERO), Step("copy", "scatter", source, operands)]

@@ -1,5 +1,6 @@
 """A draw as a PyMC distribution, wherever PyMC has one with the very same density."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
@@ -9,81 +10,92 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, without
 from genstory.algebra.expression import Expression
+from genstory.algebra.operation import Op
 from genstory.backend.pymc.calls import Code, call
 from genstory.backend.pymc.tensors import Tensors, is_whole
-from genstory.library.families.family import Law
-from genstory.library.families.registry import FAMILIES
-from genstory.model.bound import Draw
+from genstory.library.families.family import Distribution, Family
+from genstory.model.bound import RandomVariable
 
-# PyMC has no InverseWishart, and its LKJCorr is the density of a Cholesky factor.
-_ABSENT = ("InverseWishart", "LKJ")
-_NO_TAILS = ("HalfStudentT", "SkewNormal", "BetaBinomial", "Mixture", "Point")
-# For the others PyMC takes the upper tail as one minus the lower, which is lost far out.
-_SOUND_TAILS = ("Normal", "LogNormal", "Uniform")
 _LEAST_LOG_MASS = -12.0  # that any family's tails still give to ten digits
 
 
 @dataclass(frozen=True)
-class Distribution:
+class PyMCCall:
     name: str
     keywords: dict[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     def unnamed(self) -> Code:
         return call(f"pm.{self.name}.dist", **self.keywords)
 
     def variable(self, name: str, **options: Any) -> Code:
-        quiet = {"compute_p": False} if self.name == "OrderedLogistic" else {}
-        return call(f"pm.{self.name}", name, **self.keywords, **quiet, **options)
+        return call(f"pm.{self.name}", name, **self.keywords, **self.options, **options)
 
 
-def has_twin(law: Law) -> bool:
-    family = law.family
-    if family not in FAMILIES or family.name in _ABSENT:
+def has_twin(distribution: Distribution) -> bool:
+    record = distribution.family.pymc
+    if record is None:
         return False
-    if family.name == "Wishart":  # PyMC drops the fraction of nu
-        return law.arguments["nu"].is_constant and is_whole(law.arguments["nu"].detail)
-    if family.name == "Point":  # PyMC's is discrete
-        return law.arguments["a"].is_constant and is_whole(law.arguments["a"].detail)
-    places = [c.arguments["a"] for c in law.components if c.family.name == "Point"]
+    whole = (distribution.arguments[name] for name in record.whole)
+    if not all(x.is_constant and is_whole(x.detail) for x in whole):
+        return False
+    places = [c.arguments["a"] for c in distribution.components if c.family.is_point_mass]
     # PyMC would add a point's mass to a density.
-    if places and not (law.is_discrete and all(x.is_constant and not x.axes for x in places)):
+    if places and not (
+        distribution.is_discrete and all(x.is_constant and not x.axes for x in places)
+    ):
         return False
-    return all(map(has_twin, law.components))
+    return all(map(has_twin, distribution.components))
 
 
-def twin(tensors: Tensors, law: Law, batch: Axes) -> Distribution:
+def twin(tensors: Tensors, distribution: Distribution, batch: Axes) -> PyMCCall:
     """The law, with arguments that broadcast over the batch."""
-    name, keywords = law.family.name, dict[str, Any]()
-    for argument in law.family.arguments:
-        key, value = argument.name, law.arguments[argument.name]
-        event = (law.axis, law.axis.twin(law.axis.copy + 1))[: argument.rank] if law.axis else ()
-        if name in ("Bernoulli", "Binomial") and key == "p" and value.operation == "sigmoid":
+    family, keywords = distribution.family, dict[str, Any]()
+    assert family.pymc is not None
+    takes_logit = any(form.arguments[0].name == "logit_p" for form in family.forms)
+    for argument in family.arguments:
+        key = family.pymc.keywords.get(argument.name, argument.name)
+        value = distribution.arguments[argument.name]
+        event = (
+            (distribution.axis, distribution.axis.twin(distribution.axis.copy + 1))[: argument.rank]
+            if distribution.axis
+            else ()
+        )
+        if takes_logit and key == "p" and not argument.rank and value.operation == Op.SIGMOID:
             key, value = "logit_p", value.arguments[0]
         whole = argument.domain.kind == "integer"
         term = tensors.whole(value) if whole else tensors.term(value).number
         keywords[key] = term.filling((*batch, *event), event)
-    if law.components:
-        keywords["comp_dists"] = [twin(tensors, part, batch).unnamed() for part in law.components]
-    if name == "Point":
-        return Distribution("DiracDelta", {"c": call("np.int64", keywords["a"])})
-    return Distribution(name, keywords)
+    if distribution.components:
+        keywords["comp_dists"] = [
+            twin(tensors, part, batch).unnamed() for part in distribution.components
+        ]
+    if family.is_point_mass:  # PyMC's is discrete only if its place has an integer type
+        keywords["c"] = call("np.int64", keywords["c"])
+    return PyMCCall(family.pymc.name or family.name, keywords, family.pymc.options)
 
 
-def can_truncate(draw: Draw) -> bool:
+def _tails(family: Family) -> str | None:
+    return family.pymc.tails if family.pymc else None
+
+
+def can_truncate(variable: RandomVariable) -> bool:
     """Whether `pm.Truncated` gets the draw's normalising constant right."""
-    assert draw.truncation is not None
-    law, (lower, upper) = draw.law, draw.truncation
-    if law.family.name in _NO_TAILS or not law.family.proper:
+    assert variable.truncation is not None
+    distribution, (lower, upper) = variable.distribution, variable.truncation
+    if not _tails(distribution.family) or not distribution.family.proper:
         return False
     if any(x.axes and x.is_constant and np.isinf(x.detail).any() for x in (lower, upper)):
         return False  # its transform would add the infinite bounds to the values
-    if law.is_discrete and not all(x.is_constant and is_whole(_finite(x)) for x in (lower, upper)):
+    if distribution.is_discrete and not all(
+        x.is_constant and is_whole(_finite(x)) for x in (lower, upper)
+    ):
         return False
-    if law.family.name in _SOUND_TAILS or (
-        upper.equals(inf) and law.is_discrete and lower.equals(1)
+    if _tails(distribution.family) == "both" or (
+        upper.equals(inf) and distribution.is_discrete and lower.equals(1)
     ):
         return True
-    mass = law.log_between(lower, upper)
+    mass = distribution.log_between(lower, upper)
     return mass.is_constant and bool(np.all(mass.detail > _LEAST_LOG_MASS))
 
 
@@ -91,31 +103,34 @@ def _finite(x: Expression) -> Any:
     return np.where(np.isfinite(x.detail), x.detail, 0.5 if x.axes else 0.0)
 
 
-def can_censor(draw: Draw) -> bool:
+def can_censor(variable: RandomVariable) -> bool:
     """PyMC censors a count at P(Y ≥ c), where `right_if` means P(Y > c)."""
-    return draw.law.family.name in _SOUND_TAILS and not (draw.law.is_discrete or draw.truncation)
+    return _tails(variable.distribution.family) == "both" and not (
+        variable.distribution.is_discrete or variable.truncation
+    )
 
 
-def distribution(tensors: Tensors, draw: Draw, axes: Axes, truncate: bool) -> Distribution:
+def pymc_call(tensors: Tensors, variable: RandomVariable, axes: Axes, truncate: bool) -> PyMCCall:
     """The draw's distribution, for a value laid out over the axes."""
-    batch = without(axes, draw.law.event_axes)
-    found = twin(tensors, draw.law, batch)
+    batch = without(axes, variable.distribution.event_axes)
+    found = twin(tensors, variable.distribution, batch)
 
     def ends(lower: Expression, upper: Expression) -> dict[str, Any]:
         pairs = (("lower", lower, -inf), ("upper", upper, inf))
         return {key: tensors.term(x).over(batch) for key, x, loose in pairs if not x.equals(loose)}
 
-    if truncate and draw.truncation and found.name == "Normal":
-        found = Distribution("TruncatedNormal", found.keywords | ends(*draw.truncation))
-    elif truncate and draw.truncation:
-        found = Distribution("Truncated", {"dist": found.unnamed(), **ends(*draw.truncation)})
-    if censoring := draw.censoring:
+    record = variable.distribution.family.pymc
+    if truncate and variable.truncation and record and record.truncated:
+        found = PyMCCall(record.truncated, found.keywords | ends(*variable.truncation))
+    elif truncate and variable.truncation:
+        found = PyMCCall("Truncated", {"dist": found.unnamed(), **ends(*variable.truncation)})
+    if censoring := variable.censoring:
         # PyMC censors the values that lie on a bound.
-        lower = op.where(censoring.left, draw.value, -inf)
-        upper = op.where(censoring.right, draw.value, inf)
+        lower = op.where(censoring.left, variable.value, -inf)
+        upper = op.where(censoring.right, variable.value, inf)
         if censoring.limits:
             low, high = censoring.limits
-            lower = low if censoring.left is (draw.value <= low) else lower
-            upper = high if censoring.right is (draw.value >= high) else upper
-        found = Distribution("Censored", {"dist": found.unnamed(), **ends(lower, upper)})
+            lower = low if censoring.left is (variable.value <= low) else lower
+            upper = high if censoring.right is (variable.value >= high) else upper
+        found = PyMCCall("Censored", {"dist": found.unnamed(), **ends(lower, upper)})
     return found

@@ -12,8 +12,8 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, ordered, padded_shape, shape_of, size_of, without
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import Expression, postorder
-from genstory.algebra.kernels import kernel
 from genstory.algebra.linear import flat_positions
+from genstory.algebra.operation import Op, kernel
 
 
 def _truth(name: str) -> Callable[..., Any]:
@@ -30,21 +30,21 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     },
     **{x: _truth(x) for x in "equal not_equal less less_equal logical_and logical_or".split()},
     **{x: getattr(special, x) for x in ("gammaln", "digamma", "ndtr", "ndtri")},
-    "log_ndtr": lambda x: special.log_ndtr(x, series_order=10),
-    "sigmoid": jax.nn.sigmoid,
-    "log_sigmoid": jax.nn.log_sigmoid,
-    "log_one_minus_exp": lambda x: jnp.where(
+    Op.LOG_NDTR: lambda x: special.log_ndtr(x, series_order=10),
+    Op.SIGMOID: jax.nn.sigmoid,
+    Op.LOG_SIGMOID: jax.nn.log_sigmoid,
+    Op.LOG_ONE_MINUS_EXP: lambda x: jnp.where(
         x > -np.log(2), jnp.log(-jnp.expm1(x)), jnp.log1p(-jnp.exp(x))
     ),
-    "where": lambda test, a, b: jnp.where(test != 0, a, b),
-    "scale": lambda weight, x: jnp.where(weight == 0, 0.0, weight * x),
-    "barrier": lambda test: jnp.where(test != 0, 0.0, -np.inf),
+    Op.WHERE: lambda test, a, b: jnp.where(test != 0, a, b),
+    Op.SCALE: lambda weight, x: jnp.where(weight == 0, 0.0, weight * x),
+    Op.BARRIER: lambda test: jnp.where(test != 0, 0.0, -np.inf),
 }
-_REDUCTIONS = {"sum": jnp.sum, "largest": jnp.max, "logsumexp": special.logsumexp}
+_REDUCTIONS = {Op.SUM: jnp.sum, Op.LARGEST: jnp.max, Op.LOGSUMEXP: special.logsumexp}
 _MATRICES = {
-    "inverse": jnp.linalg.inv,
-    "cholesky": lambda x: jnp.linalg.cholesky(x, symmetrize_input=False),
-    "gram": lambda factor: factor @ factor.swapaxes(-1, -2),
+    Op.INVERSE: jnp.linalg.inv,
+    Op.CHOLESKY: lambda x: jnp.linalg.cholesky(x, symmetrize_input=False),
+    Op.GRAM: lambda factor: factor @ factor.swapaxes(-1, -2),
 }
 
 

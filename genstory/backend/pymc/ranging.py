@@ -10,9 +10,9 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, shape_of
 from genstory.algebra.expression import Expression, constant
 from genstory.backend.pymc.calls import Code, call, dotted, returning
-from genstory.backend.pymc.distributions import Distribution
+from genstory.backend.pymc.distributions import PyMCCall
 from genstory.backend.pymc.tensors import Tensors, Term
-from genstory.model.bound import HIGHEST, LOWEST, Draw, Support
+from genstory.model.bound import HIGHEST, LOWEST, RandomVariable, Support
 
 type Options = dict[str, Any]
 
@@ -22,32 +22,32 @@ _MATRIX_TRANSFORMS = {
 }
 
 
-def flat(tensors: Tensors, support: Support, axes: Axes) -> tuple[Distribution, Options]:
+def flat(tensors: Tensors, support: Support, axes: Axes) -> tuple[PyMCCall, Options]:
     """A variable with a log density of zero all over the support."""
     if support.kind in _MATRIX_TRANSFORMS:
         eye = Term(call("np.eye", axes[-1].size), axes[-2:]).filling(axes, axes)
         transform = call(_MATRIX_TRANSFORMS[support.kind], axes[-1].size)
-        return Distribution("Flat"), {"default_transform": transform, "initval": eye}
+        return PyMCCall("Flat"), {"default_transform": transform, "initval": eye}
     if support.kind == "simplex":
         even = call("np.full", shape_of(axes), 1 / axes[-1].size)
         options: Options = {"default_transform": dotted("transforms.simplex"), "initval": even}
-        return Distribution("Flat"), options
+        return PyMCCall("Flat"), options
     if support.kind == "integer":
         start = np.ceil(_middle(*_ends(support)).array(axes)).astype(int)
         options = {"dtype": "int64", "initval": tensors.array(start) if axes else int(start)}
-        return Distribution("CustomDist", {"logp": dotted("pt.zeros_like")}), options
+        return PyMCCall("CustomDist", {"logp": dotted("pt.zeros_like")}), options
     lower, upper = _ends(support)
     half = lower.equals(0) and upper.equals(inf)
     options = {} if half else _interval(tensors, support, axes)
-    return Distribution("HalfFlat" if half else "Flat"), options | _order(tensors, support, axes)
+    return PyMCCall("HalfFlat" if half else "Flat"), options | _order(tensors, support, axes)
 
 
 def kept_inside(
-    tensors: Tensors, support: Support, axes: Axes, prior: Draw, exact: bool
+    tensors: Tensors, support: Support, axes: Axes, prior: RandomVariable, exact: bool
 ) -> Options:
     """What a prior's own distribution does not see to."""
     options: Options = {}
-    if support.kind in ("real", "ordered") and (prior.law.components or not exact):
+    if support.kind in ("real", "ordered") and (prior.distribution.components or not exact):
         options = {"default_transform": None} | _interval(tensors, support, axes)
     return options | _order(tensors, support, axes, prior)
 
@@ -85,14 +85,20 @@ def _interval(tensors: Tensors, support: Support, axes: Axes) -> Options:
     }
 
 
-def _order(tensors: Tensors, support: Support, axes: Axes, prior: Draw | None = None) -> Options:
+def _order(
+    tensors: Tensors, support: Support, axes: Axes, prior: RandomVariable | None = None
+) -> Options:
     if support.kind != "ordered":
         return {}
     shares = np.arange(1, axes[-1].size + 1) / (axes[-1].size + 1)
     start = _middle(*_ends(support), constant(shares, axes[-1:]))
-    law = prior.law if prior and not prior.truncation else None
-    if law and law.family.scipy and all(x.is_constant and not x.axes for x in law.expressions()):
-        given = {name: x.detail for name, x in law.arguments.items()}
-        frozen = law.family.scipy(stats, **given) if law.axis is None else None
+    distribution = prior.distribution if prior and not prior.truncation else None
+    if (
+        distribution
+        and distribution.family.scipy
+        and all(x.is_constant and not x.axes for x in distribution.expressions())
+    ):
+        given = {name: x.detail for name, x in distribution.arguments.items()}
+        frozen = distribution.family.scipy(stats, **given) if distribution.axis is None else None
         start = constant(frozen.ppf(shares), axes[-1:]) if frozen else start
     return {"transform": dotted("transforms.ordered"), "initval": _values(tensors, start, axes)}

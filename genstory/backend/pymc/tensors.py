@@ -10,6 +10,7 @@ import numpy as np
 
 from genstory.algebra.axes import ROW, Array, Axes, Axis, shape_of, without
 from genstory.algebra.expression import Expression, postorder
+from genstory.algebra.operation import TRUTHS, Op
 from genstory.backend.pymc.calls import Code, Listing, binary, call, code, item, method
 
 type Kind = Literal["bool", "int", "float"]
@@ -18,23 +19,22 @@ _ALL = slice(None)
 _INLINE_SIZE = 12  # of an array that is written where it is used
 _INLINE_NODES = 25  # of a shared expression that is written out each time, and
 _LONGEST_NODES = 200  # of any other
-_SIGNS: dict[str, type[ast.operator | ast.cmpop]] = {
-    "add": ast.Add,
-    "subtract": ast.Sub,
-    "multiply": ast.Mult,
-    "divide": ast.Div,
-    "power": ast.Pow,
-    "less": ast.Lt,
-    "less_equal": ast.LtE,
+_SIGNS: dict[Op, type[ast.operator | ast.cmpop]] = {
+    Op.ADD: ast.Add,
+    Op.SUBTRACT: ast.Sub,
+    Op.MULTIPLY: ast.Mult,
+    Op.DIVIDE: ast.Div,
+    Op.POWER: ast.Pow,
+    Op.LESS: ast.Lt,
+    Op.LESS_EQUAL: ast.LtE,
 }
-_TRUTHS = ("equal", "not_equal", "less", "less_equal", "logical_and", "logical_or")
 _FUNCTIONS = {
-    "equal": "eq",
-    "not_equal": "neq",
-    "logical_and": "and_",
-    "logical_or": "or_",
-    "where": "switch",
-    "log_one_minus_exp": "log1mexp",
+    Op.EQUAL: "eq",
+    Op.NOT_EQUAL: "neq",
+    Op.LOGICAL_AND: "and_",
+    Op.LOGICAL_OR: "or_",
+    Op.WHERE: "switch",
+    Op.LOG_ONE_MINUS_EXP: "log1mexp",
 }
 
 
@@ -46,23 +46,23 @@ def _ndtr(x: Code) -> Code:
     return call("pm.math.invprobit", x)
 
 
-_SPELLED_OUT: dict[str, Callable[..., Code]] = {
-    "negative": _negative,
-    "square": lambda x: binary(ast.Pow, x, 2),
-    "hypot": lambda x, y: call(
+_SPELLED_OUT: dict[Op, Callable[..., Code]] = {
+    Op.NEGATIVE: _negative,
+    Op.SQUARE: lambda x: binary(ast.Pow, x, 2),
+    Op.HYPOT: lambda x, y: call(
         "pt.sqrt", binary(ast.Add, binary(ast.Pow, x, 2), binary(ast.Pow, y, 2))
     ),
-    "ndtr": _ndtr,
-    "ndtri": lambda x: call("pm.math.probit", x),
-    "log_ndtr": lambda x: call("pm.logcdf", call("pm.Normal.dist"), x, warn_rvs=False),
-    "log_sigmoid": lambda x: _negative(call("pt.softplus", _negative(x))),
-    "scale": lambda w, x: call("pt.switch", call("pt.eq", w, 0), 0.0, binary(ast.Mult, w, x)),
-    "barrier": lambda x: call("pt.switch", x, 0.0, -np.inf),
-    "polygamma": lambda order, x: call("pt.polygamma", call("pt.cast", order, "int64"), x),
-    "log_gamma_below": lambda *xs: call("pt.log", call("pt.gammainc", *xs)),
-    "log_gamma_above": lambda *xs: call("pt.log", call("pt.gammaincc", *xs)),
-    "log_beta_below": lambda *xs: call("pt.log", call("pt.betainc", *xs)),
-    "log_skew_normal_below": lambda z, alpha: call(
+    Op.NDTR: _ndtr,
+    Op.NDTRI: lambda x: call("pm.math.probit", x),
+    Op.LOG_NDTR: lambda x: call("pm.logcdf", call("pm.Normal.dist"), x, warn_rvs=False),
+    Op.LOG_SIGMOID: lambda x: _negative(call("pt.softplus", _negative(x))),
+    Op.SCALE: lambda w, x: call("pt.switch", call("pt.eq", w, 0), 0.0, binary(ast.Mult, w, x)),
+    Op.BARRIER: lambda x: call("pt.switch", x, 0.0, -np.inf),
+    Op.POLYGAMMA: lambda order, x: call("pt.polygamma", call("pt.cast", order, "int64"), x),
+    Op.LOG_GAMMA_BELOW: lambda *xs: call("pt.log", call("pt.gammainc", *xs)),
+    Op.LOG_GAMMA_ABOVE: lambda *xs: call("pt.log", call("pt.gammaincc", *xs)),
+    Op.LOG_BETA_BELOW: lambda *xs: call("pt.log", call("pt.betainc", *xs)),
+    Op.LOG_SKEW_NORMAL_BELOW: lambda z, alpha: call(
         "pt.log", binary(ast.Sub, _ndtr(z), binary(ast.Mult, 2, call("pt.owens_t", z, alpha)))
     ),
 }
@@ -135,7 +135,7 @@ class Tensors:
     def term(self, root: Expression) -> Term:
         for x in postorder([root], stop=self._is_leaf):
             if x not in self.terms:
-                made = None if x.operation == "symbol" else self._made(x)
+                made = None if x.operation == Op.SYMBOL else self._made(x)
                 found = self.declare(x, made) or (made and self._shortened(x, made))
                 assert found is not None
                 self.terms[x] = found
@@ -165,7 +165,7 @@ class Tensors:
         return self.listing.stored(name, values)
 
     def _is_leaf(self, x: Expression) -> bool:
-        return x in self.terms or x.operation == "take" or _softmax_of(x) is not None
+        return x in self.terms or x.operation == Op.TAKE or _softmax_of(x) is not None
 
     def _shortened(self, x: Expression, term: Term) -> Term:
         size = sum(isinstance(part, ast.expr) for part in ast.walk(term.code))
@@ -181,7 +181,7 @@ class Tensors:
         if x.is_constant:
             whole = is_whole(x.detail)
             return Term(code(int(x.detail) if whole else float(x.detail)), (), _KINDS[whole])
-        if x.operation == "take":
+        if x.operation == Op.TAKE:
             return self._take(x)
         if found := _softmax_of(x):
             scores = self.term(found[0])
@@ -226,25 +226,25 @@ def _run_of(index: Expression) -> slice | None:
 
 
 def _softmax_of(x: Expression) -> tuple[Expression, Axis] | None:
-    if x.operation != "exp" or x.arguments[0].operation != "subtract":
+    if x.operation != Op.EXP or x.arguments[0].operation != Op.SUBTRACT:
         return None
     scores, whole = x.arguments[0].arguments
-    fits = whole.operation == "logsumexp" and whole.arguments[0] is scores
+    fits = whole.operation == Op.LOGSUMEXP and whole.arguments[0] is scores
     return (scores, whole.detail[0]) if fits and len(whole.detail) == 1 else None
 
 
 def _elementwise(x: Expression, parts: list[Term]) -> Term:
     name, axes = x.operation, layout(parts)
-    if name in ("logical_and", "logical_or"):
+    if name in (Op.LOGICAL_AND, Op.LOGICAL_OR):
         parts = [p if p.kind == "bool" else Term(call("pt.neq", p.code, 0), p.axes) for p in parts]
     else:
-        conditions = name in ("where", "barrier")
+        conditions = name in (Op.WHERE, Op.BARRIER)
         parts = [*parts[:conditions], *(part.number for part in parts[conditions:])]
     given = [part.over(axes) for part in parts]
     literals = [part.is_constant and not part.axes for part in x.arguments]
-    if name == "where" and all(literals[1:]):  # or PyTensor would choose a narrow type
+    if name == Op.WHERE and all(literals[1:]):  # or PyTensor would choose a narrow type
         given[1] = call("np.float64", given[1])
-    if name == "power" and all(part.kind == "int" for part in parts):
+    if name == Op.POWER and all(part.kind == "int" for part in parts):
         given[0] = call("pt.cast", given[0], "float64")
     if name in _SIGNS:
         made = binary(_SIGNS[name], *given)
@@ -252,9 +252,9 @@ def _elementwise(x: Expression, parts: list[Term]) -> Term:
         made = _SPELLED_OUT[name](*given)
     else:
         made = call(f"pt.{_FUNCTIONS.get(name, name)}", *given)
-    closed = name in ("add", "subtract", "multiply", "negative", "minimum", "maximum")
+    closed = name in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.NEGATIVE, Op.MINIMUM, Op.MAXIMUM)
     whole = closed and all(part.kind == "int" for part in parts)
-    return Term(made, axes, "bool" if name in _TRUTHS else _KINDS[whole])
+    return Term(made, axes, "bool" if name in TRUTHS else _KINDS[whole])
 
 
 def _reduction(function: str) -> Callable[[Axes, Term], Term]:
@@ -314,16 +314,16 @@ def _scatter(detail: tuple[Axes, Axes], x: Term, *indexes: Term) -> Term:
     return Term(method(cells, "inc", x.filling(source, source)), (*picked, *kept))
 
 
-_STRUCTURAL: dict[str, Callable[..., Term]] = {
-    "sum": _reduction("pt.sum"),
-    "largest": _reduction("pt.max"),
-    "logsumexp": _reduction("pt.logsumexp"),
-    "contract": _contract,
-    "rename": lambda pairs, x: replace(x, axes=tuple(dict(pairs).get(a, a) for a in x.axes)),
-    "scatter": _scatter,
-    "stack": _stack,
-    "cumulative": _cumulative,
-    "inverse": _matrix(lambda x: call("pt.linalg.inv", x)),
-    "cholesky": _matrix(lambda x: call("pt.linalg.cholesky", x)),
-    "gram": _matrix(lambda x: binary(ast.MatMult, x, ast.Attribute(x, "mT"))),
+_STRUCTURAL: dict[Op, Callable[..., Term]] = {
+    Op.SUM: _reduction("pt.sum"),
+    Op.LARGEST: _reduction("pt.max"),
+    Op.LOGSUMEXP: _reduction("pt.logsumexp"),
+    Op.CONTRACT: _contract,
+    Op.RENAME: lambda pairs, x: replace(x, axes=tuple(dict(pairs).get(a, a) for a in x.axes)),
+    Op.SCATTER: _scatter,
+    Op.STACK: _stack,
+    Op.CUMULATIVE: _cumulative,
+    Op.INVERSE: _matrix(lambda x: call("pt.linalg.inv", x)),
+    Op.CHOLESKY: _matrix(lambda x: call("pt.linalg.cholesky", x)),
+    Op.GRAM: _matrix(lambda x: binary(ast.MatMult, x, ast.Attribute(x, "mT"))),
 }

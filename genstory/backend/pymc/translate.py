@@ -13,16 +13,23 @@ from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols
 from genstory.algebra.pushing import push_take
 from genstory.backend.pymc.calls import Code, Listing, Statement, binary, call, item, method
 from genstory.backend.pymc.distributions import (
-    Distribution,
+    PyMCCall,
     can_censor,
     can_truncate,
-    distribution,
     has_twin,
+    pymc_call,
 )
 from genstory.backend.pymc.ranging import flat, kept_inside
 from genstory.backend.pymc.tensors import Tensors, Term, is_whole
-from genstory.library.families.family import Law
-from genstory.model.bound import BoundModel, Censoring, Draw, Support, Unknown, dimension_name
+from genstory.library.families.family import Distribution
+from genstory.model.bound import (
+    BoundModel,
+    Censoring,
+    RandomVariable,
+    Support,
+    Unknown,
+    dimension_name,
+)
 from genstory.model.density import total_density
 
 _LARGEST_INT = 1000  # PyMC keeps integer data in 32 bits, where products of larger ones overflow
@@ -30,20 +37,20 @@ _LARGEST_INT = 1000  # PyMC keeps integer data in 32 bits, where products of lar
 
 def translate(model: BoundModel) -> Listing:
     writer = _Writer(model)
-    for feed in model.feeds:
-        if feed.symbol in writer.inputs and feed.symbol not in writer.drawn:
-            writer.tensors.term(feed.symbol)
+    for data_input in model.data_inputs:
+        if data_input.symbol in writer.inputs and data_input.symbol not in writer.drawn:
+            writer.tensors.term(data_input.symbol)
     series = _used_before_drawn(model)
     for unknown in model.unknowns:
-        if model.draw_of(unknown) is None or unknown.symbol in series:
+        if model.variable_of(unknown) is None or unknown.symbol in series:
             writer.unknown(unknown, None)
-    for draw in model.draws:
-        if draw.is_observed:
-            writer.observed(draw)
-        elif draw.symbol in series:
-            writer.formula(draw)
+    for variable in model.variables:
+        if variable.is_observed:
+            writer.observed(variable)
+        elif variable.symbol in series:
+            writer.formula(variable)
         else:
-            writer.unknown(writer.unknowns[draw.symbol], draw)
+            writer.unknown(writer.unknowns[variable.symbol], variable)
     for unknown in model.unknowns:
         writer.constrain(unknown)
     writer.report()
@@ -53,9 +60,9 @@ def translate(model: BoundModel) -> Listing:
 def _used_before_drawn(model: BoundModel) -> set[Expression]:
     """Series whose past their own line needs, or an earlier one: PyMC's graph has no loops."""
     used, found = set[Expression](), set[Expression]()
-    for draw in model.draws:
-        used.update(symbols_in(*draw.inputs()))
-        found |= used & {draw.symbol}
+    for variable in model.variables:
+        used.update(symbols_in(*variable.inputs()))
+        found |= used & {variable.symbol}
     return found
 
 
@@ -63,7 +70,7 @@ class _Writer:
     def __init__(self, model: BoundModel) -> None:
         self.model, self.listing = model, Listing()
         self.unknowns = {unknown.symbol: unknown for unknown in model.unknowns}
-        self.drawn = {draw.symbol: draw for draw in model.draws}
+        self.drawn = {variable.symbol: variable for variable in model.variables}
         named = [x.name for x in model.unknowns] + [x.name for x in model.observed]
         named += [x.name for x in model.definitions]
         self.names = {name: self.listing.fresh(name) for name in dict.fromkeys(named)}
@@ -71,7 +78,7 @@ class _Writer:
         self.labels = dict(model.labels)
         self.unreported = {q.name: q for q in model.definitions if q.is_reported}
         self.defined = {q.value: q for q in reversed(model.definitions) if q.value.arguments}
-        roots = [x for draw in model.draws for x in (*draw.inputs(), draw.weight)]
+        roots = [x for variable in model.variables for x in (*variable.inputs(), variable.weight)]
         self.inputs = set(symbols_in(*roots))
         self.tensors = Tensors(self.listing, roots, self.declare)
         spans = {x: (np.min(rows.detail), np.max(rows.detail)) for x, rows in model.rows.items()}
@@ -114,15 +121,20 @@ class _Writer:
                 self.deterministic(quantity.name, term, quantity.axes)
 
     def data(self, symbol: Expression) -> Term:
-        feed = next(feed for feed in self.model.feeds if feed.symbol is symbol)
-        values, draw = self.model.rows[symbol].array(feed.axes), self.drawn.get(symbol)
-        counts = bool(draw and draw.law.is_discrete) and np.abs(values).max() <= _LARGEST_INT
-        whole = feed.labels is not None or (counts and is_whole(values))
-        suffix = "_data" if draw else "_idx" if feed.labels is not None else ""
+        data_input = next(
+            data_input for data_input in self.model.data_inputs if data_input.symbol is symbol
+        )
+        values, variable = self.model.rows[symbol].array(data_input.axes), self.drawn.get(symbol)
+        counts = (
+            bool(variable and variable.distribution.is_discrete)
+            and np.abs(values).max() <= _LARGEST_INT
+        )
+        whole = data_input.labels is not None or (counts and is_whole(values))
+        suffix = "_data" if variable else "_idx" if data_input.labels is not None else ""
         name = self.listing.fresh(f"{symbol.detail}{suffix}")
         stored = self.listing.stored(name, values.astype(int if whole else float))
-        made = call("pm.Data", name, stored, **self.dims(feed.axes))
-        return Term(self.listing.assign(name, made), feed.axes, "int" if whole else "float")
+        made = call("pm.Data", name, stored, **self.dims(data_input.axes))
+        return Term(self.listing.assign(name, made), data_input.axes, "int" if whole else "float")
 
     def potential(self, name: str, code: Code, comment: str = "") -> None:
         made = call("pm.Potential", self.listing.fresh(name), code)
@@ -133,57 +145,84 @@ class _Writer:
             code = self.tensors.term(value).code
             self.potential(name, call("pt.as_tensor", code) if value.is_constant else code, comment)
 
-    def formula(self, draw: Draw) -> None:
+    def formula(self, variable: RandomVariable) -> None:
         """The whole density, written out."""
-        density = total_density(self.with_counts(draw), self.known)
-        self.add(f"{draw.name}_logp", density, f"PyMC has no exact match for {draw.text}")
+        density = total_density(self.with_counts(variable), self.known)
+        self.add(f"{variable.name}_logp", density, f"PyMC has no exact match for {variable.text}")
 
-    def with_counts(self, draw: Draw) -> Draw:
+    def with_counts(self, variable: RandomVariable) -> RandomVariable:
         """The draw with its numbers of trials as constants, since a tail may sum up to them."""
-        counts = [x for x in _whole_arguments(draw.law) if not self.model.unknowns_in([x])]
-        return draw.substituted({x: op.substitute(x, self.model.rows) for x in counts})
+        counts = [
+            x for x in _whole_arguments(variable.distribution) if not self.model.unknowns_in([x])
+        ]
+        return variable.substituted({x: op.substitute(x, self.model.rows) for x in counts})
 
-    def apart(self, draw: Draw, cut: Censoring) -> None:
+    def apart(self, variable: RandomVariable, cut: Censoring) -> None:
         """The exact values as observations, and the censored ones through their tails."""
         self.observed(
-            replace(draw, censoring=None, weight=draw.weight * (1 - cut.left - cut.right))
+            replace(variable, censoring=None, weight=variable.weight * (1 - cut.left - cut.right))
         )
-        law = self.with_counts(draw).law
-        tails = op.where(cut.left, self.tail(law, "log_below", cut.below), 0)
-        tails = op.where(cut.right, self.tail(law, "log_above", cut.above), tails)
+        distribution = self.with_counts(variable).distribution
+        tails = op.where(cut.left, self.tail(distribution, "log_cdf", cut.below), 0)
+        tails = op.where(cut.right, self.tail(distribution, "log_sf", cut.above), tails)
         note = "The censored values, for which pm.Censored would lose the tail or differ"
-        self.add(f"{draw.name}_censored", op.total(op.scale(draw.counted, tails), draw.axes), note)
+        self.add(
+            f"{variable.name}_censored",
+            op.total(op.scale(variable.counted, tails), variable.axes),
+            note,
+        )
 
-    def tail(self, law: Law, side: str, x: Expression) -> Expression:
+    def tail(self, distribution: Distribution, side: str, x: Expression) -> Expression:
         """The family's bare formula, where the data need none of the law's guards."""
-        lower, upper = law.bounds()
+        lower, upper = distribution.bounds()
         inside = op.substitute((lower < x) * (x < upper), self.model.rows)
-        bare = inside.is_constant and np.all(inside.detail) and not (law.axis or law.is_discrete)
+        bare = (
+            inside.is_constant
+            and np.all(inside.detail)
+            and not (distribution.axis or distribution.is_discrete)
+        )
         found: Expression = (
-            getattr(law.family, side)(x, **law.arguments) if bare else getattr(law, side)(x)
+            getattr(distribution.family, side)(x, **distribution.arguments)
+            if bare
+            else getattr(distribution, side)(x)
         )
         return found
 
-    def normalise(self, draw: Draw) -> None:
-        if draw.truncation and draw.law.family.proper:
-            mass = op.scale(draw.counted, self.with_counts(draw).law.log_between(*draw.truncation))
+    def normalise(self, variable: RandomVariable) -> None:
+        if variable.truncation and variable.distribution.family.proper:
+            mass = op.scale(
+                variable.counted,
+                self.with_counts(variable).distribution.log_between(*variable.truncation),
+            )
             note = "The truncation's constant, which pm.Truncated would lack or lose in the tail"
-            self.add(f"{draw.name}_truncation", -op.total(mass, draw.axes), note)
+            self.add(f"{variable.name}_truncation", -op.total(mass, variable.axes), note)
 
-    def unknown(self, unknown: Unknown, prior: Draw | None) -> None:
-        name, axes, support, draw = self.names[unknown.name], unknown.axes, unknown.support, prior
+    def unknown(self, unknown: Unknown, prior: RandomVariable | None) -> None:
+        name, axes, support, variable = (
+            self.names[unknown.name],
+            unknown.axes,
+            unknown.support,
+            prior,
+        )
         pins = None if unknown.pins is None else constant(unknown.pins, unknown.symbol.axes)
         if pins is not None:
             name = self.listing.fresh(f"{name}_free")
             places = self.subset(f"{name}_dim", np.isnan(pins.array(axes)), axes, LABEL)
-            axes, draw = next(iter(places.values()), ZERO).axes, draw and _part(draw, places)
+            axes, variable = (
+                next(iter(places.values()), ZERO).axes,
+                variable and _part(variable, places),
+            )
             support = Support("real", *(op.take(x, places) for x in (support.lower, support.upper)))
-        usable = bool(draw and draw.law.family.proper and has_twin(draw.law))
-        usable &= bool(draw and draw.weight.equals(1))  # a lag gives the first rows no weight
-        exact = bool(draw and usable and (not draw.truncation or can_truncate(draw)))
-        if draw and usable and (exact or not unknown.is_discrete):
-            found = distribution(self.tensors, draw, axes, exact)
-            options = kept_inside(self.tensors, support, axes, draw, exact)
+        usable = bool(
+            variable and variable.distribution.family.proper and has_twin(variable.distribution)
+        )
+        usable &= bool(
+            variable and variable.weight.equals(1)
+        )  # a lag gives the first rows no weight
+        exact = bool(variable and usable and (not variable.truncation or can_truncate(variable)))
+        if variable and usable and (exact or not unknown.is_discrete):
+            found = pymc_call(self.tensors, variable, axes, exact)
+            options = kept_inside(self.tensors, support, axes, variable, exact)
         else:
             usable, (found, options) = False, flat(self.tensors, support, axes)
         code = self.listing.assign(name, found.variable(name, **options, **self.dims(axes)))
@@ -200,13 +239,17 @@ class _Writer:
 
     def constrain(self, unknown: Unknown) -> None:
         """Bounds that no transform holds: those set by other unknowns, and those of a count."""
-        x, support, draw = unknown.symbol, unknown.support, self.model.filled.draw_of(unknown)
-        own = [*draw.law.bounds(), *(draw.truncation or ())] if draw else []
+        x, support, variable = (
+            unknown.symbol,
+            unknown.support,
+            self.model.filled.variable_of(unknown),
+        )
+        own = [*variable.distribution.bounds(), *(variable.truncation or ())] if variable else []
         ends = ((support.lower, support.lower <= x), (support.upper, x <= support.upper))
         for end, holds in ends:
             if end.is_constant and (not unknown.is_discrete or np.isinf(end.detail).all()):
                 continue
-            if end not in own or not (draw and draw.law.family.proper):
+            if end not in own or not (variable and variable.distribution.family.proper):
                 self.add(f"{unknown.name}_bound", op.total(op.barrier(holds), holds.axes))
 
     def subset(self, name: str, mask: Array, axes: Axes, kind: int) -> dict[Axis, Expression]:
@@ -222,110 +265,139 @@ class _Writer:
         indexes = (self.tensors.whole(place).code for place in places.values())
         return method(item(call("pt.as_tensor", into), *indexes), "set", values)
 
-    def observed(self, draw: Draw) -> None:
-        axes = next(feed.axes for feed in self.model.feeds if feed.symbol is draw.symbol)
-        filled = draw.substituted(self.model.rows)
-        exact = not draw.truncation or can_truncate(filled)
-        usable = has_twin(draw.law) and (not draw.censoring or can_censor(draw))
-        partial = op.largest(draw.missing, draw.law.event_axes) - draw.missing
-        if np.any(draw.missing.detail) and (draw.symbol in self.inputs or np.any(partial.detail)):
-            plain = draw.weight is ONE and draw.value is draw.symbol and not draw.censoring
-            if usable and exact and plain and draw.symbol not in symbols_in(*draw.inputs()):
-                self.imputed(draw, axes)
+    def observed(self, variable: RandomVariable) -> None:
+        axes = next(
+            data_input.axes
+            for data_input in self.model.data_inputs
+            if data_input.symbol is variable.symbol
+        )
+        filled = variable.substituted(self.model.rows)
+        exact = not variable.truncation or can_truncate(filled)
+        usable = has_twin(variable.distribution) and (
+            not variable.censoring or can_censor(variable)
+        )
+        partial = op.largest(variable.missing, variable.distribution.event_axes) - variable.missing
+        if np.any(variable.missing.detail) and (
+            variable.symbol in self.inputs or np.any(partial.detail)
+        ):
+            plain = (
+                variable.weight is ONE
+                and variable.value is variable.symbol
+                and not variable.censoring
+            )
+            if usable and exact and plain and variable.symbol not in symbols_in(*variable.inputs()):
+                self.imputed(variable, axes)
             else:
-                self.completed(draw, filled, axes)
+                self.completed(variable, filled, axes)
             return
-        if draw.censoring and not usable and not draw.truncation and has_twin(draw.law):
-            self.apart(draw, draw.censoring)
+        if (
+            variable.censoring
+            and not usable
+            and not variable.truncation
+            and has_twin(variable.distribution)
+        ):
+            self.apart(variable, variable.censoring)
             return
-        moving = draw.truncation and self.model.unknowns_in(draw.truncation)
+        moving = variable.truncation and self.model.unknowns_in(variable.truncation)
         counted = filled.counted
         if not usable or (moving and not exact) or not np.any(counted.detail):
-            self.formula(draw)
+            self.formula(variable)
             return
-        part = draw
+        part = variable
         if not np.all(counted.detail):
             cut = tuple(axis for axis in axes if axis in counted.axes)
-            places = self.subset(f"{draw.name}_row", counted.array(cut) > 0, cut, ROW)
-            part, axes = _part(draw, places), (*places[cut[0]].axes, *without(axes, cut))
+            places = self.subset(f"{variable.name}_row", counted.array(cut) > 0, cut, ROW)
+            part, axes = _part(variable, places), (*places[cut[0]].axes, *without(axes, cut))
         value = self.tensors.term(part.value).number.filling(axes, axes)
-        found = distribution(self.tensors, part, axes, exact)
+        found = pymc_call(self.tensors, part, axes, exact)
         if np.isin(counted.detail, (0, 1)).all():
-            self.observe(draw, found, value, axes, part is draw)
+            self.observe(variable, found, value, axes, part is variable)
         else:
-            batch = without(axes, draw.law.event_axes)
+            batch = without(axes, variable.distribution.event_axes)
             weights = self.tensors.term(part.weight).number.over(batch)
             weighted = binary(ast.Mult, weights, call("pm.logp", found.unnamed(), value))
-            self.potential(f"{draw.name}_weighted", weighted)
+            self.potential(f"{variable.name}_weighted", weighted)
         if not exact:
-            self.normalise(draw)
-        on_bound = draw.censoring.left + draw.censoring.right if draw.censoring else ZERO
-        jacobian = op.scale(draw.counted, op.where(on_bound, 0, draw.log_jacobian))
-        note = f"So that the likelihood is that of {draw.name} itself"
-        self.add(f"{draw.name}_jacobian", op.total(jacobian, draw.axes), note)
+            self.normalise(variable)
+        on_bound = (
+            variable.censoring.left + variable.censoring.right if variable.censoring else ZERO
+        )
+        jacobian = op.scale(variable.counted, op.where(on_bound, 0, variable.log_jacobian))
+        note = f"So that the likelihood is that of {variable.name} itself"
+        self.add(f"{variable.name}_jacobian", op.total(jacobian, variable.axes), note)
 
     def observe(
-        self, draw: Draw, found: Distribution, value: Code, axes: Axes, whole: bool
+        self, variable: RandomVariable, found: PyMCCall, value: Code, axes: Axes, whole: bool
     ) -> None:
-        name = self.names[draw.name]
-        if draw.value is not draw.symbol:
-            prefix = "log" if draw.value is op.log(draw.symbol) else "transformed"
+        name = self.names[variable.name]
+        if variable.value is not variable.symbol:
+            prefix = "log" if variable.value is op.log(variable.symbol) else "transformed"
             name, whole = self.listing.fresh(f"{prefix}_{name}"), False
         code = self.listing.assign(name, found.variable(name, observed=value, **self.dims(axes)))
         if whole:  # later lines take the variable, so that PyMC can tell the story forward
-            kind: Any = "int" if draw.law.is_discrete else "float"
-            self.tensors.terms[draw.symbol] = Term(code, axes, kind)
+            kind: Any = "int" if variable.distribution.is_discrete else "float"
+            self.tensors.terms[variable.symbol] = Term(code, axes, kind)
 
-    def imputed(self, draw: Draw, axes: Axes) -> None:
+    def imputed(self, variable: RandomVariable, axes: Axes) -> None:
         """PyMC makes a variable of the values that are NaN."""
-        values = op.where(draw.missing, np.nan, self.model.rows[draw.symbol]).array(axes)
-        stored = self.listing.stored(self.listing.fresh(f"{draw.name}_data"), values)
-        self.observe(draw, distribution(self.tensors, draw, axes, True), stored, axes, True)
+        values = op.where(variable.missing, np.nan, self.model.rows[variable.symbol]).array(axes)
+        stored = self.listing.stored(self.listing.fresh(f"{variable.name}_data"), values)
+        self.observe(variable, pymc_call(self.tensors, variable, axes, True), stored, axes, True)
 
-    def completed(self, draw: Draw, filled: Draw, axes: Axes) -> None:
+    def completed(self, variable: RandomVariable, filled: RandomVariable, axes: Axes) -> None:
         """Missing values as a flat variable, where PyMC cannot impute them by itself."""
-        name, mask = self.listing.fresh(f"{draw.name}_unobserved"), draw.missing.array(axes) > 0
+        name, mask = (
+            self.listing.fresh(f"{variable.name}_unobserved"),
+            variable.missing.array(axes) > 0,
+        )
         places = self.subset(f"{name}_dim", mask, axes, LABEL)
         along = places[axes[0]].axes
-        ends = [op.take(x, places) for x in filled.law.bounds()]
+        ends = [op.take(x, places) for x in filled.distribution.bounds()]
         lower, upper = (
             x if x.is_constant else constant(s * inf) for x, s in zip(ends, (-1, 1), strict=True)
         )
-        support = Support("integer" if draw.law.is_discrete else "real", lower, upper)
-        inside = draw.value is draw.symbol
+        support = Support("integer" if variable.distribution.is_discrete else "real", lower, upper)
+        inside = variable.value is variable.symbol
         found, options = flat(self.tensors, support if inside else Support(support.kind), along)
-        options["initval"] = self.tensors.array(self.model.rows[draw.symbol].array(axes)[mask])
+        options["initval"] = self.tensors.array(self.model.rows[variable.symbol].array(axes)[mask])
         free = self.listing.assign(name, found.variable(name, **options, **self.dims(along)))
-        data = self.tensors.term(draw.symbol)
+        data = self.tensors.term(variable.symbol)
         whole = self.inserted(data.code, places, free)
-        made = call("pm.Deterministic", self.names[draw.name], whole, **self.dims(axes))
-        self.tensors.terms[draw.symbol] = replace(data, code=self.listing.assign(draw.name, made))
-        self.formula(replace(draw, missing=ZERO))
+        made = call("pm.Deterministic", self.names[variable.name], whole, **self.dims(axes))
+        self.tensors.terms[variable.symbol] = replace(
+            data, code=self.listing.assign(variable.name, made)
+        )
+        self.formula(replace(variable, missing=ZERO))
 
 
-def _whole_arguments(law: Law) -> list[Expression]:
-    own = [law.arguments[a.name] for a in law.family.arguments if a.domain.kind == "integer"]
-    return [*own, *(x for part in law.components for x in _whole_arguments(part))]
+def _whole_arguments(distribution: Distribution) -> list[Expression]:
+    own = [
+        distribution.arguments[a.name]
+        for a in distribution.family.arguments
+        if a.domain.kind == "integer"
+    ]
+    return [*own, *(x for part in distribution.components for x in _whole_arguments(part))]
 
 
-def _part(draw: Draw, places: dict[Axis, Expression]) -> Draw:
+def _part(variable: RandomVariable, places: dict[Axis, Expression]) -> RandomVariable:
     """The draw of some elements only."""
-    lagged = draw.symbol in symbols_in(*draw.inputs())
+    lagged = variable.symbol in symbols_in(*variable.inputs())
 
     def pick(x: Expression) -> Expression:
         return push_take(x, places) if lagged else op.take(x, places)
 
-    censoring = draw.censoring
+    censoring = variable.censoring
     if censoring:
         left, right, below, above = map(
             pick, (censoring.left, censoring.right, censoring.below, censoring.above)
         )
         censoring = Censoring(left, right, below, above)
     return replace(
-        draw,
-        value=pick(draw.value),
-        law=draw.law.map(pick),
-        weight=pick(draw.weight),
-        truncation=draw.truncation and (pick(draw.truncation[0]), pick(draw.truncation[1])),
+        variable,
+        value=pick(variable.value),
+        distribution=variable.distribution.map(pick),
+        weight=pick(variable.weight),
+        truncation=variable.truncation
+        and (pick(variable.truncation[0]), pick(variable.truncation[1])),
         censoring=censoring,
     )

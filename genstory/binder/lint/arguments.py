@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from genstory.binder.resolve.calls import Written, keyword_of
+from genstory.binder.resolve.calls import DistributionCall, keyword_of
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.errors import StoryError
@@ -17,50 +17,54 @@ _TELLING = ("shape", "scale", "rate", "mean", "mu", "df", "p")
 _INVERSE_LINKS = {"logit": "sigmoid", "probit": "Phi"}
 
 
-def refuse_doubtful_arguments(scope: Scope, law: Written) -> None:
-    for component in law.components:
+def refuse_doubtful_arguments(scope: Scope, distribution: DistributionCall) -> None:
+    for component in distribution.components:
         refuse_doubtful_arguments(scope, component)
-    for argument in law.arguments:
-        node = law.given[argument.name]
-        if argument.name in law.positional and argument.role != "location" and is_reference(node):
-            _refuse_wrong_place(scope, law, argument)
+    for argument in distribution.arguments:
+        node = distribution.given[argument.name]
+        if (
+            argument.name in distribution.positional
+            and argument.role != "location"
+            and is_reference(node)
+        ):
+            _refuse_wrong_place(scope, distribution, argument)
         if argument.domain == UNIT:
             _refuse_link(scope, scope.behind(node))
         else:
             _refuse_loose_comparison(scope, node)
 
 
-def _refuse_wrong_place(scope: Scope, law: Written, argument: Argument) -> None:
+def _refuse_wrong_place(scope: Scope, distribution: DistributionCall, argument: Argument) -> None:
     """In `Gamma(shape, scale)` the second argument would be the rate."""
-    family, node = law.family, law.given[argument.name]
+    family, node = distribution.family, distribution.given[argument.name]
     is_share = family.name == "NegativeBinomial" and scope.family_of(base_name(node)) == "Beta"
     word = "p" if is_share else canonical(base_name(node))
-    repeated = list(law.given.values()).count(node) > 1
+    repeated = list(distribution.given.values()).count(node) > 1
     if word not in _TELLING or repeated or keyword_of(word, [argument]):
         return
     text = to_text(node)
-    if other := _usage_with(law, word, text):
+    if other := _usage_with(distribution, word, text):
         other = f"or else {other}"
     elif word == "rate" and argument.role == "scale":
         other = f"or 1/{text} for a rate"
     else:
         return
     raise StoryError(
-        f"{text} stands where {family.name} takes its {law.shown(argument)}.",
+        f"{text} stands where {family.name} takes its {distribution.shown(argument)}.",
         node.span,
-        fix=f"Write {to_text(law.with_keywords())} if that is meant, {other}.",
+        fix=f"Write {to_text(distribution.with_keywords())} if that is meant, {other}.",
     )
 
 
-def _usage_with(law: Written, keyword: str, text: str) -> str | None:
+def _usage_with(distribution: DistributionCall, keyword: str, text: str) -> str | None:
     """A call of the family in which the text is given by that keyword."""
-    for form in (None, *law.family.forms):
-        other = replace(law, form=form)
+    for form in (None, *distribution.family.forms):
+        other = replace(distribution, form=form)
         if taker := keyword_of(keyword, other.arguments):
             given = (
                 f"{other.shown(a)}={text if a.name == taker else '…'}" for a in other.arguments
             )
-            return f"{law.family.name}({', '.join(given)})"
+            return f"{distribution.family.name}({', '.join(given)})"
     return None
 
 

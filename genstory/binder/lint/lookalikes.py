@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 
-from genstory.binder.resolve.calls import Written
+from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.scope import Scope, values_in
 from genstory.errors import StoryError
 from genstory.library.families.family import SIMPLEX, UNIT
@@ -111,18 +111,18 @@ def _as_number(scope: Scope, name: str, parent: Node | None) -> str | None:
     in_arithmetic = canonical(name) in _TAKEN_FOR and isinstance(parent, Binary | Unary | Call)
     if not in_arithmetic and module not in ("np", "numpy", "math"):
         return None
-    laws = (line.law for line in scope.draws.values() if line.law)
-    probability = any(Name(name) in _probabilities(law) for law in laws)
+    distributions = (line.distribution for line in scope.draws.values() if line.distribution)
+    probability = any(Name(name) in _probabilities(distribution) for distribution in distributions)
     return None if probability else _TAKEN_FOR.get(canonical(last), f"Write {last}")
 
 
-def _probabilities(law: Written) -> Iterator[Node]:
-    for argument in law.arguments:
-        node = law.given[argument.name]
+def _probabilities(distribution: DistributionCall) -> Iterator[Node]:
+    for argument in distribution.arguments:
+        node = distribution.given[argument.name]
         for part in node.elements if isinstance(node, tree.Vector) else (node,):
             if argument.domain in (UNIT, SIMPLEX):
                 yield part.base if isinstance(part, Index) else part
-    for component in law.components:
+    for component in distribution.components:
         yield from _probabilities(component)
 
 

@@ -1,6 +1,6 @@
 """Read the constraints and the pins."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,22 +9,18 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, shape_of
 from genstory.algebra.expression import Expression, constant, symbols_in
 from genstory.algebra.linear import affine, elements_of
+from genstory.algebra.operation import Op, inverted
 from genstory.algebra.ranges import value_range
 from genstory.binder.lower.lowering import Lowering
 from genstory.binder.lower.values import combined
 from genstory.errors import StoryError
-from genstory.model.bound import BoundModel, Draw
+from genstory.model.bound import BoundModel, RandomVariable
 from genstory.model.supports import Constraint
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Node, Unary
 
-_UNDOING: dict[str, Callable[[Expression], Expression]] = {
-    "sqrt": lambda x: x * abs(x),
-    "exp": op.log,
-    "log": op.exp,
-    "sigmoid": lambda x: op.log(x / (1 - x)),
-}
+_INCREASING = (Op.SQRT, Op.EXP, Op.LOG, Op.SIGMOID)
 
 
 def read_constraints(story: Lowering) -> list[Constraint]:
@@ -53,7 +49,7 @@ def _constraints(story: Lowering, node: Node) -> Iterator[Constraint]:
             pair = [context.number(side), context.number(large)]
             if pair[0].expression.equals(-np.inf) or pair[1].expression.equals(np.inf):
                 continue
-            filled = [replace(v, expression=story.feeds.value(v.expression)) for v in pair]
+            filled = [replace(v, expression=story.data_inputs.value(v.expression)) for v in pair]
             excess = combined(_excess, filled).expression
             plain = op.rename(excess, {axis: axis.twin(0) for axis in excess.axes if axis.copy > 1})
             yield Constraint(plain, node.span, is_strict=len(node.operator) == 1)
@@ -63,9 +59,11 @@ def _excess(small: Expression, large: Expression) -> Expression:
     """large − small, with rising functions undone: a bound on sigma is one on sigma^2."""
     while True:
         inner, bound = (small, large) if large.is_constant else (large, small)
-        if not bound.is_constant or inner.operation not in _UNDOING:
+        if not bound.is_constant or inner.operation not in _INCREASING:
             return large - small
-        undone = _UNDOING[inner.operation](bound)
+        undone = inverted(inner.operation, bound)
+        if inner.operation == Op.SQRT:  # a negative bound on a root stays below every square
+            undone = undone * Op.SIGN(bound)
         if not np.isfinite(undone.detail).all():
             return large - small
         small, large = (inner.arguments[0], undone)[:: 1 if large.is_constant else -1]
@@ -106,10 +104,10 @@ def read_pins(story: Lowering) -> dict[Expression, Array]:
 def _pin(story: Lowering, statement: tree.DefinitionStatement) -> tuple[Expression, Array, Array]:
     pair = Binary("-", statement.target, statement.value, span=statement.span)
     lowered = (story.context(None).number(node) for node in (statement.target, pair))
-    target, gap = (story.feeds.value(value.expression) for value in lowered)
+    target, gap = (story.data_inputs.value(value.expression) for value in lowered)
     form = None if story.scope.unknowns_in(statement.value) else affine(gap, symbols_in(gap))
     found = elements_of(form, gap.axes) if form else None
-    picks = target.operation in ("take", "rename") and gap.axes == target.axes
+    picks = target.operation in (Op.TAKE, Op.RENAME) and gap.axes == target.axes
     if form and found and picks and all(axis.kind != ROW for axis in gap.axes):
         values = 0.0 - form.offset.array(gap.axes).ravel()
         if np.all(found[2] == 1) and np.isfinite(values).all():
@@ -126,8 +124,8 @@ def check_pins(story: Lowering, model: BoundModel) -> None:
     for unknown in model.unknowns:
         if unknown.pins is None:
             continue
-        draw, span = model.draw_of(unknown), story.scope.span_of(unknown.name)
-        if unknown.support.kind != "real" or (draw and draw.law.event_axes):
+        variable, span = model.variable_of(unknown), story.scope.span_of(unknown.name)
+        if unknown.support.kind != "real" or (variable and variable.distribution.event_axes):
             fix = "Pin a parameter whose elements are continuous and drawn one by one."
             raise StoryError(f"the elements of {unknown.name} cannot be pinned.", span, fix=fix)
         low, high = value_range(unknown.support.lower)[0], value_range(unknown.support.upper)[1]
@@ -136,9 +134,9 @@ def check_pins(story: Lowering, model: BoundModel) -> None:
             raise StoryError(f"{unknown.name} is pinned outside its support.", span, fix=fix)
 
 
-def unpinned(draw: Draw, pins: Mapping[Expression, Array]) -> Draw:
+def unpinned(variable: RandomVariable, pins: Mapping[Expression, Array]) -> RandomVariable:
     """A prior has no say about a pinned element."""
-    if draw.symbol not in pins:
-        return draw
-    free = constant(np.isnan(pins[draw.symbol]), draw.symbol.axes)
-    return replace(draw, weight=draw.weight * free)
+    if variable.symbol not in pins:
+        return variable
+    free = constant(np.isnan(pins[variable.symbol]), variable.symbol.axes)
+    return replace(variable, weight=variable.weight * free)

@@ -10,15 +10,15 @@ from genstory.algebra.expression import ZERO, Expression, constant, symbol, symb
 from genstory.binder.resolve.columns import not_numeric
 from genstory.data.columns.table import Column, Label
 from genstory.errors import DataError, listed
-from genstory.model.bound import Feed
+from genstory.model.bound import DataInput
 
 
-class Feeds:
+class DataInputs:
     def __init__(
         self, columns: Mapping[str, Column], labels: Mapping[str, tuple[Label, ...]]
     ) -> None:
         self.columns, self.labels = columns, labels
-        self.made: dict[Expression, Feed] = {}
+        self.made: dict[Expression, DataInput] = {}
         self.rows: dict[Expression, Expression] = {}
         self.missing: dict[Expression, Expression] = {}
         self._keys: dict[object, Expression] = {}
@@ -76,16 +76,16 @@ class Feeds:
                 raise DataError(
                     "it has no values.", column=column.name, source=column.source, fix=fix
                 )
-            feed = Feed(self._symbol(name, axes), axes, name, labels)
-            self._keys[name, labels] = self._add(feed, values, column.missing)
+            data_input = DataInput(self._symbol(name, axes), axes, name, labels)
+            self._keys[name, labels] = self._add(data_input, values, column.missing)
         return self._keys[name, labels]
 
     def derived(self, name: str, formula: Expression, axes: Axes) -> Expression:
         """A symbol of its own for a definition that is drawn."""
         if name not in self._keys:
-            feed = Feed(self._symbol(name, axes), axes, formula=formula)
+            data_input = DataInput(self._symbol(name, axes), axes, formula=formula)
             missing = self.gaps(formula).array(axes).astype(bool)
-            self._keys[name] = self._add(feed, self.value(formula).array(axes), missing)
+            self._keys[name] = self._add(data_input, self.value(formula).array(axes), missing)
         return self._keys[name]
 
     def within(
@@ -102,13 +102,13 @@ class Feeds:
         values = self.rows[source].array((rows, *inner))
         table = np.zeros((size_of(group_axes), *shape_of(inner)))
         table[cells[::-1]] = values[::-1]
-        feed, group = self.made[source], listed(axis.name for axis in group_axes)
+        data_input, group = self.made[source], listed(axis.name for axis in group_axes)
         varies, empty = (
             np.argwhere(table[cells] != values),
             np.setdiff1d(np.arange(len(table)), cells),
         )
-        name = feed.column or str(source.detail)
-        if len(varies) and feed.column:
+        name = data_input.column or str(source.detail)
+        if len(varies) and data_input.column:
             fix = f"Use it in a line about rows, or give each {group} one value."
             raise self.columns[name].fault(
                 varies[0],
@@ -120,11 +120,11 @@ class Feeds:
             fix = f"Give each {group} a row and one value."
             raise DataError(f"it has no one value for each {group}.", column=name, fix=fix)
         axes = (*group_axes, *inner)
-        made = Feed(
+        made = DataInput(
             self._symbol(f"{name}_by_{group_axes[0].name}", axes),
             axes,
             None,
-            feed.labels,
+            data_input.labels,
             source,
             tuple(groups),
         )
@@ -137,11 +137,11 @@ class Feeds:
             name += "_"
         return symbol(name, ordered(axes))
 
-    def _add(self, feed: Feed, values: Array, missing: Array) -> Expression:
+    def _add(self, data_input: DataInput, values: Array, missing: Array) -> Expression:
         gaps = bool(missing.any())
         if gaps:  # any real entry will do as a stand-in
             values = np.where(missing, values[~missing].flat[0], values)
-        self.made[feed.symbol] = feed
-        self.rows[feed.symbol] = constant(values, feed.axes)
-        self.missing[feed.symbol] = constant(missing, feed.axes) if gaps else ZERO
-        return feed.symbol
+        self.made[data_input.symbol] = data_input
+        self.rows[data_input.symbol] = constant(values, data_input.axes)
+        self.missing[data_input.symbol] = constant(missing, data_input.axes) if gaps else ZERO
+        return data_input.symbol

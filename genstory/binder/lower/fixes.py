@@ -1,7 +1,7 @@
 """How to rewrite a line whose two sides do not have the same axes."""
 
 from genstory.binder.lower.lowering import Lowering
-from genstory.binder.resolve.calls import Written
+from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.lines import Line
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.targets import base_name, is_reference
@@ -29,7 +29,7 @@ def _remedy_for(story: Lowering, line: Line, node: Node) -> str | None:
     if not is_reference(node):
         return None
     own = scope.draws.get(base_name(node)) or scope.definitions.get(base_name(node))
-    if own and own.law and own.law.family.rank == 1:
+    if own and own.distribution and own.distribution.family.rank == 1:
         if listed := _listed_with(scope, own):
             return f"The names in a list are drawn apart. For one joint draw write {listed} ~ …."
         if own.indexes and isinstance(node, Index):
@@ -58,11 +58,11 @@ def _listed_with(scope: Scope, line: Line) -> str | None:
 
 
 def bare_vector_remedy(
-    scope: Scope, name: str, law: Written, unknown: Node, vectors: list[Node]
+    scope: Scope, name: str, distribution: DistributionCall, unknown: Node, vectors: list[Node]
 ) -> str:
     """For a vector under a family of one number, with nothing to say what varies."""
     if not is_reference(unknown):
-        fix = f"Write {name}[j] ~ {to_text(law.call)}, and put [j] on each name that varies with j."
+        fix = f"Write {name}[j] ~ {to_text(distribution.call)}, and put [j] on each name that varies with j."
     else:
         base, indexes = base_name(unknown), unknown.indexes if isinstance(unknown, Index) else ()
         if base not in scope.draws and base not in scope.definitions:  # its [i] meant the element
@@ -71,10 +71,10 @@ def bare_vector_remedy(
         def with_indexes(*given: Node) -> str:
             put = Index(Name(base), given) if given else Name(base)
             changes = {unknown: put} | {one: Index(one, (Name("j"),)) for one in vectors}
-            return to_text(tree.rewrite(law.call, lambda node: changes.get(node, node)))
+            return to_text(tree.rewrite(distribution.call, lambda node: changes.get(node, node)))
 
         fix = (
             f"Write {name}[j] ~ {with_indexes(*indexes, Name('j'))} for one each, "
             f"or {name}[j] ~ {with_indexes(*indexes)} for one in all."
         )
-    return fix + " For a covariance matrix write MvNormal." * (law.family.name == "Normal")
+    return fix + " For a covariance matrix write MvNormal." * (distribution.family.name == "Normal")

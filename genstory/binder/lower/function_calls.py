@@ -86,8 +86,8 @@ def _over_rows(context: "Context", call: Call, name: str) -> Value:
     def statistic(kind: str) -> Value:
         key = f"{kind}({to_text(inner)})"
         if key not in story.statistics:
-            present = op.equal(story.feeds.gaps(by_row.expression) + by_row.absent, 0)
-            found = OF_A_COLUMN[kind](story.feeds.value(by_row.expression), rows, present)
+            present = op.equal(story.data_inputs.gaps(by_row.expression) + by_row.absent, 0)
+            found = OF_A_COLUMN[kind](story.data_inputs.value(by_row.expression), rows, present)
             story.statistics[key] = op.rename(found, plain)
         own = op.rename(story.statistics[key], {new: old for old, new in plain.items()})
         return Value(own, by_row.shape)

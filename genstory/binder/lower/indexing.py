@@ -48,7 +48,7 @@ def within(story: "Lowering", value: Value, groups: Groups) -> Value:
         (axis, position(story.context(None), Name(name), axis).expression)
         for (name, _), axis in zip(groups, plain, strict=True)
     ]
-    source = story.feeds.within(value.expression, codes, rows[0])
+    source = story.data_inputs.within(value.expression, codes, rows[0])
     names = dict(zip(plain, (axis for _, axis in groups), strict=True))
     return replace(value, expression=op.rename(source, names), absent=ZERO)
 
@@ -110,12 +110,14 @@ def _check_within(story: "Lowering", value: Value, index: Node) -> None:
     if axis is None or len(groups.factorised[0]) != axis.size:
         return
     for source in symbols_in(value.expression):
-        if source in story.feeds.made and (source is value.expression or _is_plain(story, source)):
+        if source in story.data_inputs.made and (
+            source is value.expression or _is_plain(story, source)
+        ):
             within(story, Value(source), ((index.name, axis),))
 
 
 def _is_plain(story: "Lowering", source: Expression) -> bool:
-    return story.feeds.made[source].column is not None and len(source.axes) == 1
+    return story.data_inputs.made[source].column is not None and len(source.axes) == 1
 
 
 def _at_row(value: Value, node: Index, index: Node, place: int) -> Value:
@@ -133,11 +135,11 @@ def _at_row(value: Value, node: Index, index: Node, place: int) -> Value:
 
 
 def _as_spelled(context: "Context", value: Value) -> Value:
-    feed = context.story.feeds.made.get(value.expression)
-    if feed is None or feed.column is None or feed.labels:
+    data_input = context.story.data_inputs.made.get(value.expression)
+    if data_input is None or data_input.column is None or data_input.labels:
         return value
-    column = context.story.rows.columns[feed.column]
-    return context.name(Name(feed.column), column.labels) if column.spellings else value
+    column = context.story.rows.columns[data_input.column]
+    return context.name(Name(data_input.column), column.labels) if column.spellings else value
 
 
 def compared_labels(context: "Context", node: Binary) -> list[Value] | None:

@@ -9,9 +9,10 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Axes, Axis, refuse_huge, without
 from genstory.algebra.expression import ZERO, Expression, apply, constant, symbol
+from genstory.algebra.operation import Op
 from genstory.algebra.pushing import Renamings
 from genstory.binder.lower.codings import binary_labels
-from genstory.binder.lower.data_inputs import Feeds
+from genstory.binder.lower.data_inputs import DataInputs
 from genstory.binder.lower.function_calls import applied
 from genstory.binder.lower.indexing import compared_labels, indexed, looked_up, within
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Groups, Value, absent_from, combined, dot
@@ -30,20 +31,20 @@ from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Unary, Vector
 
 _OPERATORS: dict[str, Callable[..., Expression]] = {
-    "+": partial(apply, "add"),
-    "-": partial(apply, "subtract"),
-    "*": partial(apply, "multiply"),
-    "·": partial(apply, "multiply"),
-    "/": partial(apply, "divide"),
-    "^": partial(apply, "power"),
+    "+": partial(apply, Op.ADD),
+    "-": partial(apply, Op.SUBTRACT),
+    "*": partial(apply, Op.MULTIPLY),
+    "·": partial(apply, Op.MULTIPLY),
+    "/": partial(apply, Op.DIVIDE),
+    "^": partial(apply, Op.POWER),
     "==": op.equal,
-    "!=": partial(apply, "not_equal"),
+    "!=": partial(apply, Op.NOT_EQUAL),
     "<": Expression.__lt__,
     "<=": Expression.__le__,
     ">": Expression.__gt__,
     ">=": Expression.__ge__,
-    "and": partial(apply, "logical_and"),
-    "or": partial(apply, "logical_or"),
+    "and": partial(apply, Op.LOGICAL_AND),
+    "or": partial(apply, Op.LOGICAL_OR),
 }
 
 
@@ -56,7 +57,7 @@ class Lowering:
 
     def __init__(self, shapes: Shapes, rows: Rows, statistics: Mapping[str, Expression]) -> None:
         self.scope, self.ranks, self.shapes, self.rows = shapes.scope, shapes.ranks, shapes, rows
-        self.feeds = Feeds(rows.columns, shapes.labels)
+        self.data_inputs = DataInputs(rows.columns, shapes.labels)
         self.statistics = dict(statistics)
         self._defined: dict[tuple[str, Groups], Value] = {}
         self._contexts: dict[tuple[Line | None, Groups], Context] = {}
@@ -79,14 +80,20 @@ class Lowering:
 
     def labels_of(self, name: str) -> tuple[Label, ...] | None:
         """The labels of a name whose values are coded."""
-        law, column = self.ranks.laws.get(name), self.rows.columns.get(name)
+        distribution, column = self.ranks.distributions.get(name), self.rows.columns.get(name)
         axis, line = self.shapes.value_axis(name), self.scope.draws.get(name)
-        if law and law.family.labelled and axis:
+        if distribution and distribution.family.labelled and axis:
             return self.shapes.labels[axis.name]
-        if column and law and law.family.name == "Bernoulli" and line and not line.transform:
+        if (
+            column
+            and distribution
+            and distribution.family.is_binary
+            and line
+            and not line.transform
+        ):
             labels = binary_labels(column, name in self.scope.script.labels)
             return None if labels == (0, 1) else labels
-        if law:  # every other family draws numbers
+        if distribution:  # every other family draws numbers
             return None
         return column.labels if column and not column.is_numeric else None
 
@@ -137,13 +144,19 @@ class Lowering:
         axes, shape = self.axes_of(name), self.shapes.axes_of(name)
         if name in self.scope.definitions:
             defined = self.context(None).numeric(self.definition(name, ()), Name(name))
-            return replace(defined, expression=self.feeds.derived(name, defined.expression, axes))
+            return replace(
+                defined, expression=self.data_inputs.derived(name, defined.expression, axes)
+            )
         source = (
-            self.feeds.numbers(name, axes)
+            self.data_inputs.numbers(name, axes)
             if labels is None
-            else self.feeds.codes(name, axes, labels)
+            else self.data_inputs.codes(name, axes, labels)
         )
-        absent = ZERO if name in self.scope.draws else op.largest(self.feeds.missing[source], shape)
+        absent = (
+            ZERO
+            if name in self.scope.draws
+            else op.largest(self.data_inputs.missing[source], shape)
+        )
         return Value(source, shape, labels, absent, name)
 
 
@@ -161,12 +174,12 @@ class Context:
         return self.numeric(self.value(node), node)
 
     def numeric(self, value: Value, node: Node) -> Value:
-        labels, law = value.labels, self.story.ranks.laws.get(value.column or "")
+        labels, distribution = value.labels, self.story.ranks.distributions.get(value.column or "")
         if labels is None:
             return value
         if not any(isinstance(label, str) for label in labels):
             return replace(value, expression=looked_up(labels, value.expression), labels=None)
-        if law and law.family.name == "Bernoulli":
+        if distribution and distribution.family.is_binary:
             return replace(value, labels=None)
         if value.column:
             raise not_numeric(self.story.rows.columns[value.column])

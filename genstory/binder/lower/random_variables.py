@@ -1,4 +1,4 @@
-"""A `~` line to a Draw."""
+"""A `~` line to a random variable."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,14 +14,14 @@ from genstory.binder.lint.arguments import refuse_doubtful_arguments
 from genstory.binder.lower.fixes import bare_vector_remedy, vector_remedy
 from genstory.binder.lower.lowering import Lowering
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Value
-from genstory.binder.resolve.calls import Written
+from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.lines import Line
 from genstory.binder.resolve.spread import refuse_doubtful_spread
 from genstory.binder.resolve.targets import is_reference
 from genstory.errors import DataError, StoryError
-from genstory.library.families.family import Argument, Law, pair_of
-from genstory.model.bound import HIGHEST, LOWEST, Censoring, Draw
-from genstory.model.supports import all_laws
+from genstory.library.families.family import Argument, Distribution, pair_of
+from genstory.model.bound import HIGHEST, LOWEST, Censoring, RandomVariable
+from genstory.model.supports import all_distributions
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Call, Keyword, Node
@@ -30,7 +30,7 @@ from genstory.syntax.tree import Call, Keyword, Node
 class _DrawReader:
     def __init__(self, story: Lowering, line: Line) -> None:
         self.story, self.line, self.context = story, line, story.context(line)
-        self.written = story.ranks.laws[line.name]
+        self.written = story.ranks.distributions[line.name]
         self.is_observed = story.scope.is_observed(line.name)
         target = self.context.value(line.reference)
         if not symbols_in(target.expression):
@@ -38,7 +38,9 @@ class _DrawReader:
             raise StoryError(f"{line.name} is a fixed number.", line.target.span, fix=fix)
         self.symbol = symbols_in(target.expression)[0]
         self.axes = (
-            story.feeds.made[self.symbol].axes if self.is_observed else story.axes_of(line.name)
+            story.data_inputs.made[self.symbol].axes
+            if self.is_observed
+            else story.axes_of(line.name)
         )
         own = tuple(axis for axis in self.axes if axis.kind != ROW)
         runs = [story.index_axis(line, index.name) for index in story.scope.own_indexes(line)]
@@ -81,7 +83,7 @@ class _DrawReader:
         )
         raise StoryError(message, node.span, fix=fix)
 
-    def law(self, written: Written) -> Law:
+    def distribution(self, written: DistributionCall) -> Distribution:
         family = written.family
         outer = self.shape[: len(self.shape) - family.rank]
         axis = self.story.shapes.node_axis(written.call) if family.has_axis else None
@@ -112,7 +114,9 @@ class _DrawReader:
             }
             given = kept | dict(written.form.convert(**given, **extra))
         arguments = {argument.name: given[argument.name] for argument in family.arguments}
-        return Law(family, arguments, axis, tuple(map(self.law, written.components)))
+        return Distribution(
+            family, arguments, axis, tuple(map(self.distribution, written.components))
+        )
 
     def modifier(self, name: str) -> dict[str, Expression]:
         given = self.line.modifiers.get(name, {})
@@ -150,36 +154,36 @@ class _DrawReader:
         raise StoryError(message, line.target.span, fix=fix)
 
 
-def read_draw(story: Lowering, line: Line) -> Draw:
+def read_random_variable(story: Lowering, line: Line) -> RandomVariable:
     reader = _DrawReader(story, line)
     refuse_doubtful_spread(story.scope, reader.written)
     refuse_doubtful_arguments(story.scope, reader.written)
     reader.refuse_bare_vector()
-    law = reader.law(reader.written)
+    distribution = reader.distribution(reader.written)
     value, inverse = reader.drawn_value()
     truncated, censored, weighted = map(reader.modifier, ("truncated", "censored", "weighted"))
-    _refuse_misplaced_modifiers(reader, law)
-    _refuse_misfit(reader, law)
+    _refuse_misplaced_modifiers(reader, distribution)
+    _refuse_misfit(reader, distribution)
     log_jacobian = ZERO
     if inverse is not None and _undoes(story, inverse, value, reader.symbol):
         log_jacobian = (
-            ZERO if law.is_discrete else op.log(abs(gradients(value, [reader.symbol])[0]))
+            ZERO if distribution.is_discrete else op.log(abs(gradients(value, [reader.symbol])[0]))
         )
     else:
         inverse = None
     present = op.equal(reader.absent, 0) if not reader.absent.equals(0) else ONE
-    return Draw(
+    return RandomVariable(
         line.name,
         reader.symbol,
         value,
-        law,
-        ordered(without(reader.axes, law.event_axes)),
+        distribution,
+        ordered(without(reader.axes, distribution.event_axes)),
         reader.is_observed,
         weighted.get("weights", ONE) * present,
-        story.feeds.missing.get(reader.symbol, ZERO),
+        story.data_inputs.missing.get(reader.symbol, ZERO),
         (truncated.get("lower", LOWEST), truncated.get("upper", HIGHEST)) if truncated else None,
-        _censoring(censored, value, law) if censored else None,
-        op.total(log_jacobian, law.event_axes),
+        _censoring(censored, value, distribution) if censored else None,
+        op.total(log_jacobian, distribution.event_axes),
         inverse,
         _reading(line, reader.written),
         line.target.span,
@@ -189,19 +193,21 @@ def read_draw(story: Lowering, line: Line) -> Draw:
 
 def _undoes(story: Lowering, inverse: Expression, value: Expression, data: Expression) -> bool:
     """A square is invertible only on data that are never negative."""
-    back = story.feeds.value(op.substitute(inverse, {data: value}))
-    return not bool(np.any((back * story.feeds.value(data)).detail < -1e-12))
+    back = story.data_inputs.value(op.substitute(inverse, {data: value}))
+    return not bool(np.any((back * story.data_inputs.value(data)).detail < -1e-12))
 
 
-def _censoring(given: Mapping[str, Expression], value: Expression, law: Law) -> Censoring:
+def _censoring(
+    given: Mapping[str, Expression], value: Expression, distribution: Distribution
+) -> Censoring:
     lower, upper = given.get("lower", LOWEST), given.get("upper", HIGHEST)
     at_lower, at_upper = (
         (value <= lower if "lower" in given else ZERO),
         (value >= upper if "upper" in given else ZERO),
     )
     left_if, right_if = given.get("left_if", ZERO), given.get("right_if", ZERO)
-    below = op.where(left_if, law.just_below(value), value)
-    above = op.where(right_if, value, law.just_below(value))
+    below = op.where(left_if, distribution.just_below(value), value)
+    above = op.where(right_if, value, distribution.just_below(value))
     limits = (lower, upper) if "lower" in given or "upper" in given else None
     return Censoring(
         at_lower * (1 - left_if) + left_if,
@@ -212,7 +218,7 @@ def _censoring(given: Mapping[str, Expression], value: Expression, law: Law) -> 
     )
 
 
-def _refuse_misplaced_modifiers(reader: _DrawReader, law: Law) -> None:
+def _refuse_misplaced_modifiers(reader: _DrawReader, distribution: Distribution) -> None:
     line, scope = reader.line, reader.story.scope
     for name, given in line.modifiers.items():
         nodes = list(given.values())
@@ -221,47 +227,53 @@ def _refuse_misplaced_modifiers(reader: _DrawReader, law: Law) -> None:
         ):
             fix = "Use it on an observed line, with columns or numbers as its arguments."
             raise StoryError(f"{name} describes the data alone.", nodes[0].span, fix=fix)
-        if name in ("truncated", "censored") and not law.has_tails and law.family.proper:
-            fix = f"Only a family of one number, not of labels or vectors, can be {name}."
-            raise StoryError(f"{law.family.name} cannot be {name}.", nodes[0].span, fix=fix)
-        trials = (
-            part.arguments["n"] for part in all_laws(law) if part.family.name == "BetaBinomial"
-        )
-        if name in ("truncated", "censored") and any(
-            not reader.story.feeds.value(n).is_constant for n in trials
+        if (
+            name in ("truncated", "censored")
+            and not distribution.has_tails
+            and distribution.family.proper
         ):
-            fix = "Give n as a number or a column."
+            fix = f"Only a family of one number, not of labels or vectors, can be {name}."
             raise StoryError(
-                f"a BetaBinomial with unknown n cannot be {name}.", nodes[0].span, fix=fix
+                f"{distribution.family.name} cannot be {name}.", nodes[0].span, fix=fix
             )
+        for part in all_distributions(distribution) if name in ("truncated", "censored") else ():
+            most = part.family.tails_sum_to
+            if most and not reader.story.data_inputs.value(part.arguments[most]).is_constant:
+                raise StoryError(
+                    f"a {part.family.name} with unknown {most} cannot be {name}.",
+                    nodes[0].span,
+                    fix=f"Give {most} as a number or a column.",
+                )
 
 
-def _refuse_misfit(reader: _DrawReader, law: Law) -> None:
+def _refuse_misfit(reader: _DrawReader, distribution: Distribution) -> None:
     line, scope = reader.line, reader.story.scope
     computed = line.transform or line.name in scope.definitions
-    labels = reader.story.labels_of(line.name) if law.family.labelled and computed else None
+    labels = (
+        reader.story.labels_of(line.name) if distribution.family.labelled and computed else None
+    )
     if labels and (line.transform or labels != tuple(range(len(labels)))):
         raise StoryError(
-            f"{law.family.name} draws a column's own labels, not a function of them.",
+            f"{distribution.family.name} draws a column's own labels, not a function of them.",
             line.target.span,
             fix="Put the column itself on the left: its labels need no shift.",
         )
-    if reader.is_observed and not law.family.proper:
+    if reader.is_observed and not distribution.family.proper:
         fix = f"To condition on it write {line.name} ~ ?; if it is a parameter, add once."
         raise StoryError(
-            f"{line.name} has data, and {law.family.name} is no likelihood.",
+            f"{line.name} has data, and {distribution.family.name} is no likelihood.",
             line.target.span,
             fix=fix,
         )
-    kinds = {part.is_discrete for part in law.components if part.family.name != "Point"}
-    if len(kinds) > 1 or len({part.family.rank for part in law.components}) > 1:
+    kinds = {part.is_discrete for part in distribution.components if not part.family.is_point_mass}
+    if len(kinds) > 1 or len({part.family.rank for part in distribution.components}) > 1:
         fix = "Mix counts with counts and densities with densities; Point(a) goes with either."
         raise StoryError(
             "these components are not on one scale.", reader.written.call.span, fix=fix
         )
 
 
-def _reading(line: Line, written: Written) -> str:
+def _reading(line: Line, written: DistributionCall) -> str:
     target = line.transform or line.target
     modifiers = tuple(
         Call(name, (), tuple(Keyword(*pair) for pair in given.items()))

@@ -28,12 +28,14 @@ def check_steps(story: Lowering) -> None:
 
 
 def check_label_order(story: Lowering) -> None:
-    for name, law in story.ranks.laws.items():
+    for name, distribution in story.ranks.distributions.items():
         outcome = story.rows.columns.get(name)
         unordered = outcome and not (outcome.is_numeric or outcome.order)
-        if law.family.name == "OrderedLogistic" and outcome and unordered:
+        if distribution.family.is_ordinal and outcome and unordered:
             fix = f'Give them from lowest to highest: labels={{"{name}": {list(outcome.labels)}}}.'
-            raise StoryError(f"the labels of {name} have no known order.", law.call.span, fix=fix)
+            raise StoryError(
+                f"the labels of {name} have no known order.", distribution.call.span, fix=fix
+            )
 
 
 def check_row_ranges(story: Lowering) -> None:

@@ -24,14 +24,14 @@ _PLAIN_WORDS = ("shape", "rate", "minimum", "scale", "loc")
 
 
 @dataclass(frozen=True, eq=False)
-class Written:
+class DistributionCall:
     """A distribution as it was written."""
 
     call: Call
     family: Family
     given: Mapping[str, Node]  # by the names of `arguments`
     form: Form | None = None
-    components: tuple["Written", ...] = ()
+    components: tuple["DistributionCall", ...] = ()
     positional: frozenset[str] = field(default_factory=frozenset)
     isotropic: bool = False  # a multiple of I, which is independent Normals about a vector mean
 
@@ -69,7 +69,7 @@ def _arguments(family: Family, form: Form | None) -> tuple[Argument, ...]:
     return (*(a for a in family.arguments if a.name not in form.replaces), *form.arguments)
 
 
-def read_law(call: Call, extra: Sequence[Family] = ()) -> Written:
+def read_distribution(call: Call, extra: Sequence[Family] = ()) -> DistributionCall:
     own = {family_key(name): f for f in extra for name in (f.name, *f.aliases)}
     family = own.get(family_key(call.name)) or find_family(call.name)
     if family is None:
@@ -94,7 +94,7 @@ def read_law(call: Call, extra: Sequence[Family] = ()) -> Written:
         given = _match(call, _arguments(family, form), len(form.arguments) if form else 0)
         if given is not None:
             positional = frozenset(list(given)[: len(call.arguments)])
-            return Written(call, family, given, form, positional=positional)
+            return DistributionCall(call, family, given, form, positional=positional)
     raise _mismatch(call, family)
 
 
@@ -146,7 +146,7 @@ def _spelled(argument: Argument, form: Form | None) -> str:
     return f"{argument.name}=…" if form and argument in form.arguments else argument.name
 
 
-def _mixture(call: Call, extra: Sequence[Family]) -> Written:
+def _mixture(call: Call, extra: Sequence[Family]) -> DistributionCall:
     given = _match(call, (*MIXTURE.arguments, Argument("components", aliases=("comp_dists",))), 0)
     parts = given and given["components"]
     calls = (
@@ -158,7 +158,7 @@ def _mixture(call: Call, extra: Sequence[Family]) -> Written:
             call.span,
             fix="Write Mixture(w, [Normal(m1, s1), Normal(m2, s2)]).",
         )
-    components = tuple(read_law(part, extra) for part in calls)
+    components = tuple(read_distribution(part, extra) for part in calls)
     for component in components:
         if component.family.labelled or not component.family.proper or component.family.rank > 1:
             raise StoryError(
@@ -166,10 +166,10 @@ def _mixture(call: Call, extra: Sequence[Family]) -> Written:
                 component.call.span,
                 fix="Draw a class, z ~ Categorical(w), and index the parameters by it.",
             )
-        if any(inner.family.name == "Point" for inner in component.components):
+        if any(inner.family.is_point_mass for inner in component.components):
             fix = "List the Point among the outer Mixture's components."
             raise StoryError("a Point cannot be in an inner Mixture.", component.call.span, fix=fix)
-    return Written(call, MIXTURE, {"w": given["w"]}, components=components)
+    return DistributionCall(call, MIXTURE, {"w": given["w"]}, components=components)
 
 
 def read_modifiers(calls: Sequence[Call]) -> dict[str, dict[str, Node]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
-from genstory.binder.resolve.calls import Written
+from genstory.binder.resolve.calls import DistributionCall
 from genstory.errors import StoryError
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number
@@ -20,7 +20,7 @@ class Line:
     indexes: tuple[Name, ...] = ()
     ranges: tuple[tree.Range, ...] = ()
     value: Node | None = None  # of a definition
-    law: Written | None = None  # of a draw
+    distribution: DistributionCall | None = None  # of a draw
     modifiers: Mapping[str, Mapping[str, Node]] = field(default_factory=dict)
     transform: Node | None = None  # the invertible function of the data that is drawn
     inverse: Node | None = None  # the data, where the name stands for the transform's value
@@ -38,7 +38,7 @@ class Line:
         modified = (node for given in self.modifiers.values() for node in given.values())
         return [
             *([self.value] if self.value else []),
-            *(self.law.nodes() if self.law else []),
+            *(self.distribution.nodes() if self.distribution else []),
             *modified,
         ]
 
@@ -68,8 +68,8 @@ def _parents(line: Line, is_constant: Callable[[Call], bool]) -> Iterator[str]:
     """The names that must be told first: not the past, nor what only describes the data."""
     records = (line.modifiers.get(name, {}).values() for name in ("censored", "weighted"))
     skipped = {id(node) for nodes in records for node in nodes}
-    if line.law and line.law.family.name == "Multinomial":
-        n = line.law.given["n"]
+    if line.distribution and line.distribution.family.is_multinomial:
+        n = line.distribution.given["n"]
         if isinstance(n, Call) and n.name == "sum" and Name(line.name) in tree.names_in(n):
             skipped.add(id(n))
     pending = line.nodes()

@@ -50,7 +50,7 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
         script,
         columns,
         matches,
-        {name: drawn[name] for name in order if name in drawn and drawn[name].law},
+        {name: drawn[name] for name in order if name in drawn and drawn[name].distribution},
         definitions,
         tuple(order),
         tuple(extras),
@@ -97,8 +97,10 @@ def _seekers(script: Script, lines: Sequence[Line], extras: Sequence[Node]) -> l
 
 def _priors(script: Script, lines: Sequence[Line]) -> set[str]:
     fixed = {*BUILT_IN, "I", *script.constants}
-    laws = (line for line in lines if line.law)
-    known = {ln.name for ln in laws if all(n.name in fixed for n in values_in(*ln.nodes()))}
+    distributions = (line for line in lines if line.distribution)
+    known = {
+        ln.name for ln in distributions if all(n.name in fixed for n in values_in(*ln.nodes()))
+    }
     return known | fixed
 
 
@@ -156,7 +158,7 @@ def _check_draw(line: Line, definition: Line | None, data: set[str]) -> None:
             line.target.span,
             fix="Keep one of the two lines, or check the column's name.",
         )
-    if line.law is None and line.name not in data and definition is None:
+    if line.distribution is None and line.name not in data and definition is None:
         raise StoryError(
             f"{line.name} ~ ? conditions on {line.name}, but the data have no such column.",
             line.target.span,

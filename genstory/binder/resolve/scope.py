@@ -103,7 +103,7 @@ class Scope:
 
     def family_of(self, name: str) -> str | None:
         line = self.draws.get(name)
-        return line.law.family.name if line and line.law else None
+        return line.distribution.family.name if line and line.distribution else None
 
     def is_class(self, name: str) -> bool:
         return self.family_of(name) in ("Bernoulli", "Categorical")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from genstory.binder.resolve.calls import read_law, read_modifiers
+from genstory.binder.resolve.calls import read_distribution, read_modifiers
 from genstory.binder.resolve.lines import Line, ordered_definitions, ordered_names, refuse_repeats
 from genstory.binder.resolve.options import (
     read_constants,
@@ -184,9 +184,18 @@ def written_lines(script: Script) -> list[Line]:
 def _draw_line(script: Script, statement: tree.DrawStatement, target: Node) -> Line:
     # A copy, so that `a, b ~` share no axis by accident.
     own = script.normalised(replace(statement, targets=()))
-    law = None if own.law is None else read_law(own.law, script.families)
+    distribution = (
+        None if own.distribution is None else read_distribution(own.distribution, script.families)
+    )
     name, indexes = _named(target)
-    return Line(name, target, indexes, own.ranges, law=law, modifiers=read_modifiers(own.modifiers))
+    return Line(
+        name,
+        target,
+        indexes,
+        own.ranges,
+        distribution=distribution,
+        modifiers=read_modifiers(own.modifiers),
+    )
 
 
 def is_literal(node: Node) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from genstory.binder.resolve.calls import Written
+from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.errors import StoryError
@@ -47,63 +47,76 @@ def _multiple_of_identity(scope: Scope, node: Node, rank: Callable[[Node], int])
     return None
 
 
-def settle(scope: Scope, law: Written, target_rank: int, rank: Callable[[Node], int]) -> Written:
+def settle(
+    scope: Scope, distribution: DistributionCall, target_rank: int, rank: Callable[[Node], int]
+) -> DistributionCall:
     """The law with its spread's meaning said outright."""
-    if law.components:
-        parts = [settle(scope, part, target_rank, rank) for part in law.components]
-        return replace(law, components=tuple(map(_joint, parts) if target_rank else parts))
-    if law.family not in (NORMAL, MV_NORMAL):
-        return law
-    keyword = law.arguments[1].name
-    mean, spread = law.given["mu"], law.given[keyword]
-    if keyword == "sigma" and keyword not in law.positional:
-        return law
+    if distribution.components:
+        parts = [settle(scope, part, target_rank, rank) for part in distribution.components]
+        return replace(distribution, components=tuple(map(_joint, parts) if target_rank else parts))
+    if distribution.family not in (NORMAL, MV_NORMAL):
+        return distribution
+    keyword = distribution.arguments[1].name
+    mean, spread = distribution.given["mu"], distribution.given[keyword]
+    if keyword == "sigma" and keyword not in distribution.positional:
+        return distribution
     meaning = "precision" if keyword == "precision" else "var"
     named = is_reference(spread) and canonical(base_name(spread)).startswith("Sigma")
     lineless = is_reference(spread) and not scope.has_meaning(base_name(spread))
     factor = _multiple_of_identity(scope, spread, rank)
     if (
         factor is None
-        and law.family is MV_NORMAL
+        and distribution.family is MV_NORMAL
         and (isinstance(spread, Number) or is_square(spread))
     ):
         factor = None if rank(spread) else spread
     if factor is not None:
-        return Written(
-            law.call, NORMAL, {"mu": mean, meaning: factor}, _form(NORMAL, meaning), isotropic=True
+        return DistributionCall(
+            distribution.call,
+            NORMAL,
+            {"mu": mean, meaning: factor},
+            _form(NORMAL, meaning),
+            isotropic=True,
         )
-    if law.family is MV_NORMAL:
-        return law
+    if distribution.family is MV_NORMAL:
+        return distribution
     if rank(spread) == 2 or (named and lineless and target_rank == 1):
         meaning = "cov" if meaning == "var" else meaning
-        return Written(
-            law.call, MV_NORMAL, {"mu": mean, meaning: spread}, _form(MV_NORMAL, meaning)
+        return DistributionCall(
+            distribution.call, MV_NORMAL, {"mu": mean, meaning: spread}, _form(MV_NORMAL, meaning)
         )
-    if keyword == "sigma" and (is_square(spread) or canonical(law.call.name).casefold() == "n"):
-        return Written(law.call, NORMAL, {"mu": mean, "var": spread}, _form(NORMAL, "var"))
-    return law
+    if keyword == "sigma" and (
+        is_square(spread) or canonical(distribution.call.name).casefold() == "n"
+    ):
+        return DistributionCall(
+            distribution.call, NORMAL, {"mu": mean, "var": spread}, _form(NORMAL, "var")
+        )
+    return distribution
 
 
-def _joint(law: Written) -> Written:
+def _joint(distribution: DistributionCall) -> DistributionCall:
     """A component draws its whole vector, so its elements cannot be drawn one by one."""
-    if not law.isotropic:
-        return law
-    meaning = "cov" if "var" in law.given else "precision"
-    factor, span = law.given[law.arguments[1].name], law.call.span
-    given = {"mu": law.given["mu"], meaning: Binary("*", factor, Name("I", span=span), span=span)}
-    return Written(law.call, MV_NORMAL, given, _form(MV_NORMAL, meaning))
+    if not distribution.isotropic:
+        return distribution
+    meaning = "cov" if "var" in distribution.given else "precision"
+    factor, span = distribution.given[distribution.arguments[1].name], distribution.call.span
+    given = {
+        "mu": distribution.given["mu"],
+        meaning: Binary("*", factor, Name("I", span=span), span=span),
+    }
+    return DistributionCall(distribution.call, MV_NORMAL, given, _form(MV_NORMAL, meaning))
 
 
-def refuse_doubtful_spread(scope: Scope, law: Written) -> None:
-    for component in law.components:
+def refuse_doubtful_spread(scope: Scope, distribution: DistributionCall) -> None:
+    for component in distribution.components:
         refuse_doubtful_spread(scope, component)
-    family = law.family
+    family = distribution.family
     if family in (NORMAL, MV_NORMAL):
-        _refuse_sized_identity(scope, law.given[law.arguments[1].name])
-    for argument in law.arguments:
-        if argument.role != "scale" or argument.name not in law.positional:
+        _refuse_sized_identity(scope, distribution.given[distribution.arguments[1].name])
+    for argument in distribution.arguments:
+        if argument.role != "scale" or argument.name not in distribution.positional:
             continue
-        node = law.given[argument.name]
+        node = distribution.given[argument.name]
         text = to_text(node)
         if family.takes_variance and _is_precision(scope, node):
             like, other = "a precision", f"precision={text} if it is one, var={text}"

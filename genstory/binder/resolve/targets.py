@@ -6,6 +6,7 @@ from dataclasses import replace
 from genstory.binder.resolve.lines import Line, lag_of
 from genstory.binder.resolve.script import Script
 from genstory.errors import StoryError
+from genstory.library.functions import inverse_of
 from genstory.syntax import tree
 from genstory.syntax.parse import parse_expression
 from genstory.syntax.printing import to_text
@@ -48,8 +49,8 @@ def _inverted(script: Script, function: Node, subject: Node, value: Node) -> Nod
     while function is not subject:
         others: dict[str, Node] = {}
         match function:
-            case Call(_, (inner,), ()) if script.function(function).inverse:
-                formula = str(script.function(function).inverse)
+            case Call(_, (inner,), ()) if inverse := inverse_of(script.function(function)):
+                formula = inverse
             case Call("center" | "centre" | "standardize" | "standardise", (inner,), ()):
                 scaled = script.function(function).name == "standardize"
                 formula = "x*sd(other) + mean(other)" if scaled else "x + mean(other)"

@@ -114,11 +114,11 @@ def _refuse_one_weight(ranks: Ranks, sides: list[Node], outside: list[Node]) -> 
         if is_reference(factor) and base_name(factor) in scope.places and factor not in outside:
             indexes = (*factor.indexes, Name("j")) if isinstance(factor, Index) else (Name("j"),)
             each = to_text(Index(Name(base_name(factor)), indexes))
-            law = "…" if base_name(factor) in scope.draws else "Flat()"
+            distribution = "…" if base_name(factor) in scope.draws else "Flat()"
             raise StoryError(
                 f"{to_text(factor)} may be one number, or one for each element.",
                 factor.span,
-                fix=f"Write {each} ~ {law} for one each. For one in all, take it out of the "
+                fix=f"Write {each} ~ {distribution} for one each. For one in all, take it out of the "
                 f"sum: {to_text(factor)}*(…·…).",
             )
 

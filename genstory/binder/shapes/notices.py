@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from genstory.binder.lint.lookalikes import subscripted
-from genstory.binder.resolve.calls import Written
+from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.binder.shapes.ranks import Ranks
@@ -27,7 +27,7 @@ def doubts(shapes: Shapes) -> Iterator[Notice]:
     yield from dict.fromkeys(_factors_drawn_once(ranks))
     yield from _without_effect(scope)
     for name in scope.draws:
-        yield from _doubtful_spread(scope, name, ranks.laws[name])
+        yield from _doubtful_spread(scope, name, ranks.distributions[name])
     yield from _not_columns(ranks)
     for name, column in subscripted(scope):
         indexed = f"{name.partition('_')[0]}[{column}]"
@@ -93,22 +93,20 @@ def _counted_from_zero(shapes: Shapes) -> Iterator[Notice]:
             yield Notice("numbered_from_zero", message, (name,))
 
 
-def _doubtful_spread(scope: Scope, name: str, law: Written) -> Iterator[Notice]:
-    if law.family.name not in ("Normal", "MvNormal") or law.isotropic or law.call.keywords:
+def _doubtful_spread(scope: Scope, name: str, distribution: DistributionCall) -> Iterator[Notice]:
+    if not distribution.family.is_gaussian or distribution.isotropic or distribution.call.keywords:
         return
-    spread = law.call.arguments[1]
+    spread = distribution.call.arguments[1]
     text, word = to_text(spread), canonical(base_name(spread)) if is_reference(spread) else ""
-    if "cov" in law.given:
+    if "cov" in distribution.given:
         if word and scope.family_of(base_name(spread)) == "Wishart":
             message = (
                 f"{text} is read as a covariance. If it is a precision, write precision={text}."
             )
             yield Notice("spread", message, tuple(scope.unknowns_in(spread)))
-    elif "var" in law.given:
+    elif "var" in distribution.given:
         if word in ("sigma", "sd"):
-            message = (
-                f"In {law.call.name}(…), {text} is read as a variance. Otherwise write sd={text}."
-            )
+            message = f"In {distribution.call.name}(…), {text} is read as a variance. Otherwise write sd={text}."
             yield Notice("spread", message, tuple(scope.unknowns_in(spread)))
     elif advice := _other_spread(scope, name, spread):
         message = f"{text} is read as a standard deviation. If it is {advice}."

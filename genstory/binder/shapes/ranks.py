@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from genstory.binder.resolve.calls import Written
+from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.lines import Line
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.spread import is_square, settle
@@ -22,7 +22,7 @@ class Ranks:
         self.of = dict.fromkeys((*scope.unknowns, *scope.definitions), 0)
         self.of |= {name: len(column.entry_shape) for name, column in scope.columns.items()}
         self.of |= {name: _constant_rank(value) for name, value in scope.script.constants.items()}
-        self.laws: dict[str, Written] = {}
+        self.distributions: dict[str, DistributionCall] = {}
         self._asked = dict.fromkeys(scope.definitions, 0)
         self._known: dict[int, tuple[Node, int]] = {}  # until a rank next changes
         self._changes = 0
@@ -107,8 +107,12 @@ class Ranks:
         left, right = self.rank(node.left), self.rank(node.right)
         narrow = node.right if left else node.left
         if node.operator in ("+", "-") and (left == 0) != (right == 0):
-            law = self._law_of(narrow)
-            is_said = law and not law.isotropic and self.scope.draws[base_name(narrow)].indexes
+            distribution = self._distribution_of(narrow)
+            is_said = (
+                distribution
+                and not distribution.isotropic
+                and self.scope.draws[base_name(narrow)].indexes
+            )
             self.demand(narrow, 0 if is_said else self._rank_in_sum(narrow, node, max(left, right)))
         if node.operator != "·":
             return max(left, right)
@@ -116,8 +120,8 @@ class Ranks:
             self.demand(self._nearest_factor(node) if right else narrow, 1)
         elif not left and self.scope.sources_in(node) <= self.scope.places.keys():
             for side in (node.left, node.right):  # W·z, with z ~ Normal(0, I)
-                law = self._law_of(side)
-                self.demand(side, int(bool(law and law.isotropic)))
+                distribution = self._distribution_of(side)
+                self.demand(side, int(bool(distribution and distribution.isotropic)))
         left, right = left or self.rank(node.left), right or self.rank(node.right)
         return left + right - 2 if left and right else max(left, right)
 
@@ -132,12 +136,12 @@ class Ranks:
 
     def is_scale(self, node: Node) -> bool:
         """Whether the node is a name whose own line keeps it from being negative."""
-        law = self._law_of(node)
-        support = law and law.family.support
+        distribution = self._distribution_of(node)
+        support = distribution and distribution.family.support
         return bool(support and support.lower == 0 and support.kind != "simplex")
 
-    def _law_of(self, node: Node) -> Written | None:
-        return self.laws.get(base_name(node)) if is_reference(node) else None
+    def _distribution_of(self, node: Node) -> DistributionCall | None:
+        return self.distributions.get(base_name(node)) if is_reference(node) else None
 
     def _nearest_factor(self, dot: Binary) -> Node:
         """In k*w·x, with no brackets, it is w that meets x."""
@@ -208,9 +212,11 @@ class Ranks:
             self.demand(line.value, max(self._asked[line.name] - named, 0))
             self._raise(self.of, line.name, named + self.rank(line.value))
             return
-        assert line.law is not None
-        law = self.laws[line.name] = settle(self.scope, line.law, self.event_rank(line), self.rank)
-        self._law(law, line)
+        assert line.distribution is not None
+        distribution = self.distributions[line.name] = settle(
+            self.scope, line.distribution, self.event_rank(line), self.rank
+        )
+        self._distribution(distribution, line)
         for given in line.modifiers.values():
             for node in given.values():
                 self.rank(node)
@@ -218,21 +224,21 @@ class Ranks:
     def _consumes_indexes(self, node: Node) -> bool:
         return isinstance(node, Call) and self.scope.script.function(node).name == "softmax"
 
-    def _law(self, law: Written, line: Line) -> None:
+    def _distribution(self, distribution: DistributionCall, line: Line) -> None:
         target = line.reference
-        self.demand(target, law.family.rank)
-        for argument in law.arguments:
-            node = law.given[argument.name]
+        self.demand(target, distribution.family.rank)
+        for argument in distribution.arguments:
+            node = distribution.given[argument.name]
             runs_over_index = set(self.scope.open_indexes(node)) & set(
                 self.scope.free_indexes(line)
             )
             self.demand(node, 0 if runs_over_index else argument.rank)
             spare = self.rank(node) - argument.rank
-            self.demand(target, law.family.rank + spare if spare > 0 else 0)
-        if law.isotropic:
-            self.demand(law.given["mu"], min(self.event_rank(line), 1))
-        for component in law.components:
-            self._law(component, line)
+            self.demand(target, distribution.family.rank + spare if spare > 0 else 0)
+        if distribution.isotropic:
+            self.demand(distribution.given["mu"], min(self.event_rank(line), 1))
+        for component in distribution.components:
+            self._distribution(component, line)
 
     def _extra(self, node: Node) -> None:
         match node:

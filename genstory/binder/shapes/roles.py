@@ -79,7 +79,11 @@ def _refuse_open_questions(scope: Scope, per_row: set[str], ranks: Mapping[str, 
         said = name in per_row or line.indexes or "once" in line.modifiers
         if said or name not in scope.places:
             continue
-        if line.law and line.law.family.name == "Multinomial" and line.law.given["n"] == Number(1):
+        if (
+            line.distribution
+            and line.distribution.family.is_multinomial
+            and line.distribution.given["n"] == Number(1)
+        ):
             raise StoryError(
                 f"{name} may be drawn once, or be each row's class.",
                 line.target.span,
@@ -135,7 +139,12 @@ def _draws_vector(scope: Scope, line: Line) -> bool:
     nodes = list(tree.walk(*line.nodes()))
     shaped = any(isinstance(node, tree.Vector) or scope.is_identity(node) for node in nodes)
     matrix = any(canonical(name.name).startswith("Sigma") for name in tree.names_in(*line.nodes()))
-    return bool(scope.own_indexes(line) or (line.law and line.law.family.rank) or shaped or matrix)
+    return bool(
+        scope.own_indexes(line)
+        or (line.distribution and line.distribution.family.rank)
+        or shaped
+        or matrix
+    )
 
 
 def _refuse_dangling(scope: Scope, per_row: set[str]) -> None:

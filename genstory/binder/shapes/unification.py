@@ -7,7 +7,7 @@ import numpy as np
 
 from genstory.algebra.axes import LABEL, Axes, Axis
 from genstory.binder.lint.mistakes import column_offer
-from genstory.binder.resolve.calls import Written
+from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.lines import Line
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.script import is_literal, without_indexes
@@ -71,9 +71,9 @@ class Shapes:
 
     def whole_numbers(self, name: str) -> tuple[Label, ...]:
         """The values of an index that is not coded: a DiscreteUniform's range, else 0 and 1."""
-        law = self.ranks.laws.get(name)
-        if law and law.family.name == "DiscreteUniform":
-            return self._span_of_numbers(law.given["lower"], law.given["upper"])
+        distribution = self.ranks.distributions.get(name)
+        if distribution and distribution.family.name == "DiscreteUniform":
+            return self._span_of_numbers(distribution.given["lower"], distribution.given["upper"])
         return (0, 1)
 
     def matched_in_order(self) -> list[tuple[Dimension, tuple[Label, ...]]]:
@@ -126,12 +126,15 @@ class Shapes:
     def _values_of(self, name: str, span: Span) -> Dimension:
         if name not in self._values:
             found = self._values[name] = self._new(span, name, _BY_COLUMN, name)
-            law, given = self.ranks.laws.get(name), self.scope.script.labels.get(name)
+            distribution, given = (
+                self.ranks.distributions.get(name),
+                self.scope.script.labels.get(name),
+            )
             if name in self.columns:
                 found.columns, found.fixed = [self.columns[name]], self.columns[name].order
             elif given is not None:
                 found.fixed = tuple(map(as_label, given))
-            elif not (law and law.family.labelled):
+            elif not (distribution and distribution.family.labelled):
                 found.fixed = self.whole_numbers(name)
         return self._values[name]
 
@@ -248,9 +251,11 @@ class Shapes:
             dimension.root.is_grouping = True
 
     def _has_labels(self, name: str) -> bool:
-        law = self.ranks.laws.get(name)
+        distribution = self.ranks.distributions.get(name)
         classes = ("Bernoulli", "Categorical", "OrderedLogistic", "DiscreteUniform")
-        return name in self.columns or (law is not None and law.family.name in classes)
+        return name in self.columns or (
+            distribution is not None and distribution.family.name in classes
+        )
 
     def _is_condition(self, node: Node) -> bool:
         node = self.scope.behind(node) if isinstance(node, Name) else node
@@ -263,9 +268,9 @@ class Shapes:
             return
         own = self._index(line, Name(loop.index, span=loop.span))
         own.root.fixed = self._span_of_numbers(loop.first, loop.last)
-        law = self.ranks.laws.get(line.name) if line.law else None
-        if not used and law and law.family.has_axis:
-            join(self._own(law.call, to_text(law.call)), own, loop.span)
+        distribution = self.ranks.distributions.get(line.name) if line.distribution else None
+        if not used and distribution and distribution.family.has_axis:
+            join(self._own(distribution.call, to_text(distribution.call)), own, loop.span)
         elif not used:
             fix = f"Index something by it, as in {line.name}[{loop.index}], or drop the range."
             raise StoryError(f"this line does not use {loop.index}.", loop.span, fix=fix)
@@ -285,12 +290,12 @@ class Shapes:
         if isinstance(line.target, Vector) and line.name in self.scope.unknowns:
             target[-1].root.size = len(line.target.elements)
             target[-1].root.texts = element_texts(line.target.elements, line)
-        self._law(self.ranks.laws[line.name], line, target)
+        self._distribution(self.ranks.distributions[line.name], line, target)
         for node in (node for given in line.modifiers.values() for node in given.values()):
             self._common([target, self._shape(node, line)], node.span)
 
-    def _law(self, law: Written, line: Line, target: Shape) -> None:
-        family, span = law.family, law.call.span
+    def _distribution(self, distribution: DistributionCall, line: Line, target: Shape) -> None:
+        family, span = distribution.family, distribution.call.span
         outer = target[: len(target) - family.rank]
         if len(target) < family.rank:
             raise StoryError(
@@ -299,10 +304,10 @@ class Shapes:
                 span,
                 fix=f"Gather the columns, {line.name} = [first, second], or pass a list of lists.",
             )
-        own = self._own(law.call, to_text(law.call)) if family.has_axis else None
+        own = self._own(distribution.call, to_text(distribution.call)) if family.has_axis else None
         events = list(target[len(outer) :])
-        for argument in law.arguments:
-            node = law.given[argument.name]
+        for argument in distribution.arguments:
+            node = distribution.given[argument.name]
             shape = self._shape(node, line)
             shape = shape or (self._over_index(node, line) if argument.rank == 1 else ())
             split = max(len(shape) - argument.rank, 0)
@@ -311,16 +316,16 @@ class Shapes:
         for dimension in events if own else ():
             assert own is not None
             join(dimension, own, span)
-        if own and law.components:
+        if own and distribution.components:
             size = self._new(span, "the list of components", _BY_PARAMETER + 1, "component")
-            size.size = len(law.components)
+            size.size = len(distribution.components)
             join(own, size, span)
-        elif own and family.name == "OrderedLogistic":
+        elif own and family.is_ordinal:
             self._cutpoints.append((own, self._values_of(line.name, span)))
         elif own and family.labelled:
             join(own, self._values_of(line.name, span), span)
-        for component in law.components:
-            self._law(component, line, target)
+        for component in distribution.components:
+            self._distribution(component, line, target)
 
     def _extra(self, node: Node) -> None:
         match node:

@@ -20,7 +20,7 @@ from genstory.exact.conjugate.match import (
 from genstory.exact.forms.conditionals import Solution
 from genstory.exact.forms.layout import NoClosedForm, Values
 from genstory.model.blocks import blocks
-from genstory.model.bound import BoundModel, Draw
+from genstory.model.bound import BoundModel, RandomVariable
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +36,16 @@ class Finding:
 def sources(model: BoundModel, *roots: Expression) -> set[Expression]:
     """The symbols in the expressions, and those of the data that they are made from."""
     found = set(symbols_in(*roots))
-    made = [feed for feed in model.feeds if feed.symbol in found and feed.formula is not None]
+    made = [
+        data_input
+        for data_input in model.data_inputs
+        if data_input.symbol in found and data_input.formula is not None
+    ]
     parts = [
-        x for feed in made for x in (feed.formula, *dict(feed.groups).values()) if x is not None
+        x
+        for data_input in made
+        for x in (data_input.formula, *dict(data_input.groups).values())
+        if x is not None
     ]
     return found | (sources(model, *parts) if parts else set())
 
@@ -46,18 +53,24 @@ def sources(model: BoundModel, *roots: Expression) -> set[Expression]:
 def entangled(model: BoundModel) -> dict[str, str]:
     """The draws that a missing value ties to another, each with the name that is missing."""
     ties: dict[str, str] = {}
-    for gappy in (draw for draw in model.observed if np.any(draw.missing.detail)):
+    for gappy in (variable for variable in model.observed if np.any(variable.missing.detail)):
         own = sources(model, gappy.symbol)
-        users = [draw for draw in model.draws if own & sources(model, *draw.inputs(), draw.weight)]
+        users = [
+            variable
+            for variable in model.variables
+            if own & sources(model, *variable.inputs(), variable.weight)
+        ]
         if users or is_partly_missing(gappy):
-            ties |= {draw.name: gappy.name for draw in (gappy, *users)}
+            ties |= {variable.name: gappy.name for variable in (gappy, *users)}
     return ties
 
 
 def findings(model: BoundModel) -> Iterator[Finding]:
     ties = entangled(model)
     for block in blocks(replace(model.filled, penalty=ZERO)):
-        missing = next((ties[draw.name] for draw in block.draws if draw.name in ties), None)
+        missing = next(
+            (ties[variable.name] for variable in block.variables if variable.name in ties), None
+        )
         if missing:
             reason = f"the missing values of {missing} must be summed or integrated out"
             yield Finding(block, reason=reason, has_plain_density=False)
@@ -66,8 +79,8 @@ def findings(model: BoundModel) -> Iterator[Finding]:
 
 
 def _finding(block: BoundModel) -> Finding:
-    priors = [block.draw_of(unknown) for unknown in block.parameters]
-    likelihood = tuple(draw for draw in block.draws if draw not in priors)
+    priors = [block.variable_of(unknown) for unknown in block.parameters]
+    likelihood = tuple(variable for variable in block.variables if variable not in priors)
     found = Finding(block)
     try:
         parts = parts_of(block)
@@ -75,10 +88,10 @@ def _finding(block: BoundModel) -> Finding:
         found = replace(found, solution=solution_of(block, parts))
     except NoClosedForm as why:
         found = replace(found, reason=str(why), has_plain_density=not isinstance(why, Improper))
-    if len(likelihood) == len(block.draws):
+    if len(likelihood) == len(block.variables):
         return replace(found, mle=found.map)
     mle: Values = {}
-    for inner in blocks(replace(block, draws=likelihood)):
+    for inner in blocks(replace(block, variables=likelihood)):
         with suppress(NoClosedForm):
             mle |= modes_of(inner, parts_of(inner)) if inner.observed else {}
     return replace(found, mle=mle)
@@ -88,8 +101,8 @@ def log_flat_priors(block: BoundModel) -> float | None:
     """What normalises the flat priors, if their supports are bounded."""
     total = 0.0
     for unknown in block.unknowns:
-        prior, support = block.draw_of(unknown), unknown.support
-        if prior and prior.law.family.proper:
+        prior, support = block.variable_of(unknown), unknown.support
+        if prior and prior.distribution.family.proper:
             continue
         if support.kind == "simplex":
             total += size_of(unknown.axes[:-1]) * lgamma(unknown.axes[-1].size)
@@ -108,6 +121,8 @@ def log_evidence(model: BoundModel, found: tuple[Finding, ...]) -> float | None:
         total += finding.solution.log_integral + flat
     if entangled(model):
         return None
-    solved = {draw.name for finding in found for draw in finding.block.draws}
-    rest: list[Draw] = [draw for draw in model.filled.draws if draw.name not in solved]
+    solved = {variable.name for finding in found for variable in finding.block.variables}
+    rest: list[RandomVariable] = [
+        variable for variable in model.filled.variables if variable.name not in solved
+    ]
     return total + float(log_joint(model.filled, rest, {}, Axis(BATCH, "probe", 1))[0])

@@ -10,14 +10,14 @@ from genstory.algebra.axes import BATCH, Array, Axis
 from genstory.algebra.expression import Expression, constant, lift, symbols_in
 from genstory.errors import listed
 from genstory.exact.conjugate.matrices import fit_matrices
-from genstory.exact.conjugate.natural_parameters import Tally, likelihood_of
+from genstory.exact.conjugate.natural_parameters import NaturalParameters, likelihood_of
 from genstory.exact.conjugate.normals import fit_normals
 from genstory.exact.conjugate.pairs import LIKELIHOODS
 from genstory.exact.conjugate.scalars import OneUnknown
-from genstory.exact.forms.conditionals import Part, Solution
+from genstory.exact.forms.conditionals import ConditionalPosterior, Solution
 from genstory.exact.forms.layout import Layout, NoClosedForm, Values, everywhere, row_slices
 from genstory.library.families.registry import find_family
-from genstory.model.bound import BoundModel, Draw, Unknown
+from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.model.density import total_density
 
 _FLAT = ("Flat", "HalfFlat", "Uniform")
@@ -29,61 +29,74 @@ class Improper(NoClosedForm):
     """There is no posterior at all."""
 
 
-def parts_of(block: BoundModel) -> tuple[Part, ...]:
+def parts_of(block: BoundModel) -> tuple[ConditionalPosterior, ...]:
     """The family of prior × likelihood, as if no support were cut."""
     for unknown in block.unknowns:
         _refuse_unknown(unknown)
-    for draw in block.draws:
-        _refuse_draw(draw)
-    draws = [draw for draw in block.draws if not _is_flat(draw)]
+    for variable in block.variables:
+        _refuse_draw(variable)
+    variables = [variable for variable in block.variables if not _is_flat(variable)]
     matrices = [u for u in block.unknowns if u.support.kind == "covariance"]
     others = [u for u in block.unknowns if u not in matrices]
     with np.errstate(all="ignore"):
         if not matrices:
-            return _scalar_parts(block, draws)
+            return _scalar_parts(block, variables)
         if len(matrices) > 1 or len(others) > 1 or any(u.pins is not None for u in others):
             names = listed(unknown.name for unknown in block.unknowns)
             raise NoClosedForm(f"{names} are more than one matrix and its means")
-        return tuple(fit_matrices(draws, matrices[0], others[0] if others else None))
+        return tuple(fit_matrices(variables, matrices[0], others[0] if others else None))
 
 
-def _scalar_parts(block: BoundModel, draws: Sequence[Draw]) -> tuple[Part, ...]:
-    normals = [draw for draw in draws if _is_normal(draw)]
-    rest = [draw for draw in draws if draw not in normals]
-    located = block.unknowns_in([x for d in normals for x in (d.value, d.law.arguments["mu"])])
-    tally = Tally(Layout(tuple(u for u in block.unknowns if u not in located)))
-    for draw in draws:
-        _refuse_second_use(block, draw, located)
-    for draw in reversed(rest):  # the data first, whose reason says more
-        tally.add(draw)
+def _scalar_parts(
+    block: BoundModel, variables: Sequence[RandomVariable]
+) -> tuple[ConditionalPosterior, ...]:
+    normals = [variable for variable in variables if _is_normal(variable)]
+    rest = [variable for variable in variables if variable not in normals]
+    located = block.unknowns_in(
+        [x for d in normals for x in (d.value, d.distribution.arguments["mu"])]
+    )
+    tally = NaturalParameters(Layout(tuple(u for u in block.unknowns if u not in located)))
+    for variable in variables:
+        _refuse_second_use(block, variable, located)
+    for variable in reversed(rest):  # the data first, whose reason says more
+        tally.add(variable)
     for unknown in block.unknowns:
         if unknown.pins is not None and unknown not in located:
             raise NoClosedForm(f"{unknown.name} has pinned elements")
         if unknown.support.kind != "real" and unknown in located:
             raise NoClosedForm(f"{unknown.name} is a {unknown.support.kind} and in a Normal's mean")
     coefficients = fit_normals(normals, Layout(located), tally) if normals else None
-    words = [_words(block, draw) for draw in draws if draw.is_observed]
-    parts: list[Part] = [tally.part(unknown, words) for unknown in tally.layout.unknowns]
+    words = [_words(block, variable) for variable in variables if variable.is_observed]
+    parts: list[ConditionalPosterior] = [
+        tally.part(unknown, words) for unknown in tally.layout.unknowns
+    ]
     return (*parts, *([coefficients.given(parts)] if coefficients and located else []))
 
 
-def _words(block: BoundModel, draw: Draw) -> tuple[str, str]:
+def _words(block: BoundModel, variable: RandomVariable) -> tuple[str, str]:
     """What the update rule calls the two sums: a coin has heads and tails."""
-    labels = next((feed.labels for feed in block.feeds if feed.symbol is draw.symbol), None)
-    if draw.law.family.name != "Bernoulli" or labels is None:
-        return LIKELIHOODS[draw.law.family.name].words
+    labels = next(
+        (
+            data_input.labels
+            for data_input in block.data_inputs
+            if data_input.symbol is variable.symbol
+        ),
+        None,
+    )
+    if not variable.distribution.family.is_binary or labels is None:
+        return LIKELIHOODS[variable.distribution.family.name].words
     is_coin = str(labels[1]).casefold() in ("h", "head", "heads")
     return ("heads", "tails") if is_coin else (f"× {labels[1]}", f"× {labels[0]}")
 
 
-def _is_flat(draw: Draw) -> bool:
-    known = not symbols_in(*draw.inputs())
-    return not draw.is_observed and draw.law.family.name in _FLAT and known
+def _is_flat(variable: RandomVariable) -> bool:
+    known = not symbols_in(*variable.inputs())
+    return not variable.is_observed and variable.distribution.family.name in _FLAT and known
 
 
-def _is_normal(draw: Draw) -> bool:
-    found = LIKELIHOODS.get(draw.law.family.name)
-    is_prior = draw.law.family.name == "LogNormal" and not draw.is_observed
+def _is_normal(variable: RandomVariable) -> bool:
+    found = LIKELIHOODS.get(variable.distribution.family.name)
+    is_prior = variable.distribution.family.name == "LogNormal" and not variable.is_observed
     return found is not None and found.factors is None and not is_prior
 
 
@@ -96,44 +109,50 @@ def _refuse_unknown(unknown: Unknown) -> None:
         raise NoClosedForm(f"{unknown.name} is bounded by another unknown")
 
 
-def _refuse_draw(draw: Draw) -> None:
-    family = draw.law.family
+def _refuse_draw(variable: RandomVariable) -> None:
+    family = variable.distribution.family
     if find_family(family.name) is not family:
-        raise NoClosedForm(f"{draw.name} is drawn from a family of your own")
-    if draw.truncation and (draw.is_observed or symbols_in(*draw.inputs())):
-        raise NoClosedForm(f"{draw.name} is truncated")
-    if not draw.is_observed:
+        raise NoClosedForm(f"{variable.name} is drawn from a family of your own")
+    if variable.truncation and (variable.is_observed or symbols_in(*variable.inputs())):
+        raise NoClosedForm(f"{variable.name} is truncated")
+    if not variable.is_observed:
         return
-    found, cut = likelihood_of(draw), draw.censoring
+    found, cut = likelihood_of(variable), variable.censoring
     if cut and not (found.survives and everywhere(op.equal(cut.left, 0))):
-        raise NoClosedForm(f"{draw.name} is censored")
-    if not draw.value.is_constant:
-        raise NoClosedForm(f"what is drawn for {draw.name} has an unknown in it")
-    if is_partly_missing(draw):
-        raise NoClosedForm(f"some vectors of {draw.name} are partly missing")
+        raise NoClosedForm(f"{variable.name} is censored")
+    if not variable.value.is_constant:
+        raise NoClosedForm(f"what is drawn for {variable.name} has an unknown in it")
+    if is_partly_missing(variable):
+        raise NoClosedForm(f"some vectors of {variable.name} are partly missing")
 
 
-def is_partly_missing(draw: Draw) -> bool:
-    return not everywhere(op.equal(draw.missing, op.largest(draw.missing, draw.law.event_axes)))
+def is_partly_missing(variable: RandomVariable) -> bool:
+    return not everywhere(
+        op.equal(variable.missing, op.largest(variable.missing, variable.distribution.event_axes))
+    )
 
 
-def _refuse_second_use(block: BoundModel, draw: Draw, located: Sequence[Unknown]) -> None:
+def _refuse_second_use(
+    block: BoundModel, variable: RandomVariable, located: Sequence[Unknown]
+) -> None:
     """What is in a Normal's mean may be nowhere else."""
-    family, arguments = draw.law.family.name, draw.law.arguments
-    used = [x for name, x in arguments.items() if name != "mu"] if _is_normal(draw) else None
-    for unknown in block.unknowns_in(used or [draw.value, *draw.inputs()]):
+    family, arguments = variable.distribution.family.name, variable.distribution.arguments
+    used = [x for name, x in arguments.items() if name != "mu"] if _is_normal(variable) else None
+    for unknown in block.unknowns_in(used or [variable.value, *variable.inputs()]):
         if unknown not in located:
             continue
         if used:
-            raise NoClosedForm(f"{unknown.name} is in a mean and also in the spread of {draw.name}")
-        if draw.symbol is unknown.symbol:
+            raise NoClosedForm(
+                f"{unknown.name} is in a mean and also in the spread of {variable.name}"
+            )
+        if variable.symbol is unknown.symbol:
             raise NoClosedForm(f"the {family} prior of {unknown.name} is not conjugate to a mean")
         raise NoClosedForm(
-            f"{unknown.name} is in the {family} of {draw.name}, to which a Normal is not conjugate"
+            f"{unknown.name} is in the {family} of {variable.name}, to which a Normal is not conjugate"
         )
 
 
-def modes_of(block: BoundModel, parts: Sequence[Part]) -> Values:
+def modes_of(block: BoundModel, parts: Sequence[ConditionalPosterior]) -> Values:
     """The joint mode of the parameters, where the supports leave it in place."""
     if any(isinstance(part, OneUnknown) and part.unknown.is_latent for part in parts):
         return {}
@@ -153,7 +172,7 @@ def modes_of(block: BoundModel, parts: Sequence[Part]) -> Values:
     return {unknown.symbol: modes[unknown.symbol] for unknown in block.parameters}
 
 
-def solution_of(block: BoundModel, parts: Sequence[Part]) -> Solution:
+def solution_of(block: BoundModel, parts: Sequence[ConditionalPosterior]) -> Solution:
     """The posterior, if the family holds on the story's own support and can be normalised."""
     names = listed(unknown.name for unknown in block.unknowns)
     if any(_is_cut(block, part) for part in parts):
@@ -165,17 +184,19 @@ def solution_of(block: BoundModel, parts: Sequence[Part]) -> Solution:
         return replace(solution, log_integral=_log_integral(block, solution))
 
 
-def _is_cut(block: BoundModel, part: Part) -> bool:
+def _is_cut(block: BoundModel, part: ConditionalPosterior) -> bool:
     lower, upper = map(lift, part.bounds())
     with np.errstate(all="ignore"):
         own = [u.support for u in block.unknowns if u.symbol in part.mode()]
     return not all(everywhere((s.lower <= lower) * (s.upper >= upper)) for s in own)
 
 
-def log_joint(block: BoundModel, draws: Sequence[Draw], points: Values, axis: Axis) -> Array:
+def log_joint(
+    block: BoundModel, variables: Sequence[RandomVariable], points: Values, axis: Axis
+) -> Array:
     """The story's own log density of the draws, at points along the axis."""
     found = np.zeros(axis.size)
-    for draw in draws:
+    for draw in variables:
         for rows in row_slices(draw):
             found += op.substitute(total_density(rows, block.ranges), points).array((axis,))
     return found
@@ -191,7 +212,7 @@ def _log_integral(block: BoundModel, solution: Solution) -> float:
         x: constant([point[x].array(x.axes) for point in points], (axis, *x.axes))
         for x in points[0]
     }
-    joint = log_joint(block, block.draws, stacked, axis)
+    joint = log_joint(block, block.variables, stacked, axis)
     ratios = joint - [solution.log_density(point) for point in points]
     gap = np.ptp(ratios) - 1e-10 * abs(joint[0])
     if not gap <= _AGREEMENT + _rounding(*points):

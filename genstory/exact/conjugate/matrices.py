@@ -10,14 +10,15 @@ from scipy.special import multigammaln
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, shape_of, size_of
 from genstory.algebra.expression import ONE, Expression, constant, symbols_in
+from genstory.algebra.operation import Op
 from genstory.exact.conjugate.monomials import line
 from genstory.exact.conjugate.natural_parameters import names_in
-from genstory.exact.forms.conditionals import Part
+from genstory.exact.forms.conditionals import ConditionalPosterior
 from genstory.exact.forms.derivation import Step, added
 from genstory.exact.forms.layout import Layout, NoClosedForm, Values, row_slices, whole
 from genstory.exact.forms.marginals import Marginal, marginal
 from genstory.library.families.formulas import LOG_ROOT_TWO_PI, LOG_TWO
-from genstory.model.bound import Draw, Unknown
+from genstory.model.bound import RandomVariable, Unknown
 
 
 class Vectors(NamedTuple):
@@ -57,41 +58,41 @@ def _whole_events(
 
 def _peeled(x: Expression, event: Axes) -> tuple[Expression, Expression, bool]:
     """x as a number times the rest, or times the inverse of the rest."""
-    if x.operation == "inverse":
+    if x.operation == Op.INVERSE:
         rest, multiple, inverted = _peeled(x.arguments[0], event)
         return rest, 1 / multiple, not inverted
-    if x.operation in ("multiply", "divide"):
+    if x.operation in (Op.MULTIPLY, Op.DIVIDE):
         left, right = x.arguments
-        if left.is_constant and x.operation == "multiply":
+        if left.is_constant and x.operation == Op.MULTIPLY:
             left, right = right, left
         if right.is_constant and not set(right.axes) & set(event):
             rest, multiple, inverted = _peeled(left, event)
-            return rest, multiple * (right if x.operation == "multiply" else 1 / right), inverted
+            return rest, multiple * (right if x.operation == Op.MULTIPLY else 1 / right), inverted
     return x, ONE, False
 
 
-def vectors_of(draw: Draw, matrix: Unknown, mean: Unknown | None) -> Vectors:
-    law, axes = draw.law, draw.axes
-    if law.family.name != "MvNormal" or law.axis is None:
+def vectors_of(variable: RandomVariable, matrix: Unknown, mean: Unknown | None) -> Vectors:
+    distribution, axes = variable.distribution, variable.axes
+    if distribution.family.name != "MvNormal" or distribution.axis is None:
         raise NoClosedForm(
-            f"the {law.family.name} of {draw.name} is not conjugate to {matrix.name}"
+            f"the {distribution.family.name} of {variable.name} is not conjugate to {matrix.name}"
         )
-    pair = (law.axis, law.axis.twin(law.axis.copy + 1))
-    rest, multiple, inverted = _peeled(law.arguments["cov"], pair)
+    pair = (distribution.axis, distribution.axis.twin(distribution.axis.copy + 1))
+    rest, multiple, inverted = _peeled(distribution.arguments["cov"], pair)
     spread = line(rest, Layout((matrix,)))
     used = None
     if spread and not np.any(spread.offset.detail):
         used = _whole_events(spread.slope, spread.place, matrix, axes, pair)
     if used is None or not np.all(used[0] > 0):
-        raise NoClosedForm(f"the covariance of {draw.name} is not a multiple of {matrix.name}")
-    error = line(draw.value - law.arguments["mu"], Layout((mean,) if mean else ()))
+        raise NoClosedForm(f"the covariance of {variable.name} is not a multiple of {matrix.name}")
+    error = line(variable.value - distribution.arguments["mu"], Layout((mean,) if mean else ()))
     centre: tuple[Array, Array] | None = np.zeros(size_of(axes)), np.zeros(size_of(axes), np.intp)
     if error and mean and not error.slope.equals(0):
         centre = _whole_events(error.slope, error.place, mean, axes, pair[:1])
     if error is None or centre is None:
-        names = names_in(law.arguments["mu"])
-        raise NoClosedForm(f"the mean of {draw.name} is not a whole vector of {names}")
-    offset = error.offset.array((*axes, law.axis)).reshape(-1, law.axis.size)
+        names = names_in(distribution.arguments["mu"])
+        raise NoClosedForm(f"the mean of {variable.name} is not a whole vector of {names}")
+    offset = error.offset.array((*axes, distribution.axis)).reshape(-1, distribution.axis.size)
     multiples = multiple.array(axes).ravel() * used[0] ** (-1 if inverted else 1)
     return Vectors(offset, *centre, multiples, used[1], inverted)
 
@@ -100,21 +101,27 @@ def _grouped(groups: Array, amounts: Array, count: int) -> Array:
     return np.stack([np.bincount(groups, column, count) for column in amounts.T], axis=-1)
 
 
-def fit_matrices(draws: Sequence[Draw], matrix: Unknown, mean: Unknown | None) -> list[Part]:
+def fit_matrices(
+    variables: Sequence[RandomVariable], matrix: Unknown, mean: Unknown | None
+) -> list[ConditionalPosterior]:
     size, groups = matrix.axes[-1].size, size_of(matrix.axes[:-2])
-    prior = next((draw for draw in draws if draw.symbol is matrix.symbol), None)
+    prior = next((variable for variable in variables if variable.symbol is matrix.symbol), None)
     count = size_of(mean.axes[:-1]) if mean else 1
 
-    def rows() -> Iterator[tuple[Draw, Array, Vectors]]:
-        for draw in draws:
-            for some in row_slices(draw, size) if draw is not prior else ():
-                yield draw, some.counted.array(some.axes).ravel(), vectors_of(some, matrix, mean)
+    def rows() -> Iterator[tuple[RandomVariable, Array, Vectors]]:
+        for variable in variables:
+            for some in row_slices(variable, size) if variable is not prior else ():
+                yield (
+                    variable,
+                    some.counted.array(some.axes).ravel(),
+                    vectors_of(some, matrix, mean),
+                )
 
     kappa, moment, seen = np.zeros((2, count)), np.zeros((count, size)), np.zeros(groups)
     owners, inversions = np.full(count, -1), set()
-    for draw, weight, found in rows():
+    for variable, weight, found in rows():
         pull = weight * found.slope / found.multiple
-        kappa[int(draw.is_observed)] += np.bincount(found.mean, pull * found.slope, count)
+        kappa[int(variable.is_observed)] += np.bincount(found.mean, pull * found.slope, count)
         moment -= _grouped(found.mean, pull[:, None] * found.offset, count)
         seen += np.bincount(found.matrix, weight, groups)
         inversions.add(found.is_inverted)
@@ -136,10 +143,12 @@ def fit_matrices(draws: Sequence[Draw], matrix: Unknown, mean: Unknown | None) -
     return [part, *([Means(mean, part, centre, kappa, owners)] if mean else [])]
 
 
-def _start(prior: Draw | None, matrix: Unknown, inversions: set[bool]) -> tuple[bool, Array, Array]:
+def _start(
+    prior: RandomVariable | None, matrix: Unknown, inversions: set[bool]
+) -> tuple[bool, Array, Array]:
     """Whether the matrix is a precision, and ν and Ψ of its covariance's InverseWishart prior."""
     size, groups = matrix.axes[-1].size, size_of(matrix.axes[:-2])
-    family = prior.law.family.name if prior else None
+    family = prior.distribution.family.name if prior else None
     inversions = inversions | ({family == "Wishart"} if prior else set())
     known = family in (None, "Wishart", "InverseWishart")
     if len(inversions) != 1 or not known or (prior and symbols_in(*prior.inputs())):
@@ -151,14 +160,14 @@ def _start(prior: Draw | None, matrix: Unknown, inversions: set[bool]) -> tuple[
     if prior is None:
         flat = (size + 1.0) * (1 if inverted else -1)
         return inverted, np.full(groups, flat), np.zeros((groups, size, size))
-    given = prior.law.arguments
+    given = prior.distribution.arguments
     psi = op.inverse(given["V"], matrix.axes[-2:]) if inverted else given["Psi"]
     nu = given["nu"].array(matrix.axes[:-2]).ravel()
     return inverted, nu, psi.array(matrix.axes).reshape(groups, size, size)
 
 
 @dataclass(frozen=True, eq=False)
-class Matrices(Part):
+class Matrices(ConditionalPosterior):
     """Each covariance is InverseWishart(ν, Ψ). Arrays have one entry for each matrix."""
 
     unknown: Unknown
@@ -244,7 +253,7 @@ class Matrices(Part):
 
 
 @dataclass(frozen=True, eq=False)
-class Means(Part):
+class Means(ConditionalPosterior):
     """Each vector is Normal(centre, its owner's covariance / κ)."""
 
     unknown: Unknown

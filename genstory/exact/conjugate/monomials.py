@@ -9,6 +9,7 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, shape_of
 from genstory.algebra.expression import ONE, ZERO, Expression, apply, constant, postorder
 from genstory.algebra.linear import affine, affine_nodes
+from genstory.algebra.operation import Op
 from genstory.exact.forms.layout import Layout, everywhere
 
 _ROUNDING = 1e-13
@@ -32,7 +33,7 @@ class Monomial(NamedTuple):
 
     @property
     def moves(self) -> Expression:
-        return apply("logical_or", self.power, self.complement)
+        return apply(Op.LOGICAL_OR, self.power, self.complement)
 
     def raised(self, k: Expression | float) -> "Monomial":
         return Monomial(self.coefficient**k, self.place, self.power * k, self.complement * k)
@@ -122,7 +123,7 @@ def _one_plus_odds(x: Expression, a: Monomial, b: Monomial) -> Monomial | None:
 
 def _rearranged(x: Expression, *parts: Monomial) -> Monomial | None:
     """An operation that only picks among values: its other arguments must be known."""
-    picked = {"where": (1, 2), "stack": range(len(parts))}.get(x.operation, (0,))
+    picked = {Op.WHERE: (1, 2), Op.STACK: range(len(parts))}.get(x.operation, (0,))
     if not all(k in picked or given.is_constant for k, given in enumerate(x.arguments)):
         return None
 
@@ -148,12 +149,12 @@ def _inverse(x: Expression, inner: Monomial) -> Monomial | None:
 
 
 _RULES: dict[str, Callable[..., Monomial | None]] = {
-    "multiply": lambda x, a, b: _product(a, b),
-    "divide": lambda x, a, b: _product(a, b.raised(-1)),
-    "sqrt": lambda x, a: a.raised(0.5),
-    "square": lambda x, a: a.raised(2),
-    "power": lambda x, a, b: a.raised(b.coefficient) if x.arguments[1].is_constant else None,
-    "add": lambda x, a, b: _one_plus_odds(x, a, b) or _either(a, b),
-    "inverse": _inverse,
+    Op.MULTIPLY: lambda x, a, b: _product(a, b),
+    Op.DIVIDE: lambda x, a, b: _product(a, b.raised(-1)),
+    Op.SQRT: lambda x, a: a.raised(0.5),
+    Op.SQUARE: lambda x, a: a.raised(2),
+    Op.POWER: lambda x, a, b: a.raised(b.coefficient) if x.arguments[1].is_constant else None,
+    Op.ADD: lambda x, a, b: _one_plus_odds(x, a, b) or _either(a, b),
+    Op.INVERSE: _inverse,
     **dict.fromkeys(("take", "rename", "stack", "where"), _rearranged),
 }

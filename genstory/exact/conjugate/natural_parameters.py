@@ -18,7 +18,7 @@ from genstory.exact.conjugate.scalars import (
     ParetoPart,
 )
 from genstory.exact.forms.layout import Layout, NoClosedForm, everywhere, row_slices, whole
-from genstory.model.bound import Draw, Unknown
+from genstory.model.bound import RandomVariable, Unknown
 
 PRIOR, DATA = 0, 1
 _PLAIN_WORDS = ("from the data", "from the data")
@@ -28,16 +28,16 @@ def names_in(*expressions: Expression) -> str:
     return listed(str(x.detail) for x in symbols_in(*expressions))
 
 
-def likelihood_of(draw: Draw) -> Likelihood:
+def likelihood_of(variable: RandomVariable) -> Likelihood:
     """The table's record for a draw whose arguments hold unknowns, if only its own do."""
-    family, arguments = draw.law.family.name, draw.law.arguments
+    family, arguments = variable.distribution.family.name, variable.distribution.arguments
     found = LIKELIHOODS.get(family)
     if found is None:
-        raise NoClosedForm(f"{draw.name} is drawn from {family}, which has no conjugate prior")
+        raise NoClosedForm(f"{variable.name} is drawn from {family}, which has no conjugate prior")
     for name, x in arguments.items():
         if not x.is_constant and name not in found.arguments:
             raise NoClosedForm(
-                f"the argument {name} of {draw.name}'s {family} depends on {names_in(x)}, "
+                f"the argument {name} of {variable.name}'s {family} depends on {names_in(x)}, "
                 "and has no conjugate prior"
             )
     return found
@@ -48,33 +48,38 @@ class Impossible(NoClosedForm):
         super().__init__(f"no value that the story allows makes the data of {name} possible")
 
 
-def refuse_degenerate(draw: Draw, coefficient: Expression, power: Expression) -> None:
+def refuse_degenerate(variable: RandomVariable, coefficient: Expression, power: Expression) -> None:
     """A factor of zero or infinity, which the sums would pass over as a constant."""
     is_plain = (coefficient > 0) * (coefficient < np.inf)
     if not everywhere(is_plain) and not everywhere(is_plain + op.equal(power, 0)):
-        raise Impossible(draw.name)
+        raise Impossible(variable.name)
 
 
-def factors_of(draw: Draw) -> list[Factor]:
-    law = draw.law
-    given = {**law.arguments, **({"axis": law.axis} if law.family.has_axis else {})}
-    if not draw.is_observed:
-        if symbols_in(*law.expressions()):
+def factors_of(variable: RandomVariable) -> list[Factor]:
+    distribution = variable.distribution
+    given = {
+        **distribution.arguments,
+        **({"axis": distribution.axis} if distribution.family.has_axis else {}),
+    }
+    if not variable.is_observed:
+        if symbols_in(*distribution.expressions()):
             raise NoClosedForm(
-                f"the distribution of {draw.name} has the unknown {names_in(*law.expressions())}"
+                f"the distribution of {variable.name} has the unknown {names_in(*distribution.expressions())}"
             )
-        if law.family.name not in PRIORS:
-            raise NoClosedForm(f"the {law.family.name} prior of {draw.name} is not conjugate")
-        return PRIORS[law.family.name](draw.value, **given)
-    found, cut = likelihood_of(draw), draw.censoring
+        if distribution.family.name not in PRIORS:
+            raise NoClosedForm(
+                f"the {distribution.family.name} prior of {variable.name} is not conjugate"
+            )
+        return PRIORS[distribution.family.name](variable.value, **given)
+    found, cut = likelihood_of(variable), variable.censoring
     assert found.factors
     if cut is None:
-        return found.factors(draw.value, **given)
-    (factor,) = found.factors(op.where(cut.right, cut.above, draw.value), **given)
+        return found.factors(variable.value, **given)
+    (factor,) = found.factors(op.where(cut.right, cut.above, variable.value), **given)
     return [factor._replace(power=(1 - cut.right) * factor.power)]
 
 
-class Tally:
+class NaturalParameters:
     """For each element θ: θ^power × (1 − θ)^complement × exp(−rate × θ^exponent), from a floor.
 
     Each array has a row for the priors and a row for the data.
@@ -89,27 +94,27 @@ class Tally:
         # What integrating out the latent and the other coefficients adds to the power.
         self.latent_volume, self.volume = np.zeros((2, layout.size))
 
-    def add(self, draw: Draw) -> None:
-        for rows in row_slices(draw):
+    def add(self, variable: RandomVariable) -> None:
+        for rows in row_slices(variable):
             for number, factor in enumerate(factors_of(rows)):
                 self._add_factor(rows, factor, is_first=number == 0)
 
-    def _add_factor(self, draw: Draw, factor: Factor, is_first: bool) -> None:
-        found, side = monomial(factor.base, self.layout), int(draw.is_observed)
+    def _add_factor(self, variable: RandomVariable, factor: Factor, is_first: bool) -> None:
+        found, side = monomial(factor.base, self.layout), int(variable.is_observed)
         has_rate = not lift(factor.rate).equals(0)
         if found is None or not self._fits(found.complement, found.coefficient, factor, has_rate):
             raise NoClosedForm(
-                f"the {draw.law.family.name} of {draw.name} depends on {names_in(factor.base)} "
+                f"the {variable.distribution.family.name} of {variable.name} depends on {names_in(factor.base)} "
                 "through a function that is not conjugate"
             )
-        axes, weight = ordered(draw.axes, draw.law.event_axes), draw.counted
+        axes, weight = ordered(variable.axes, variable.distribution.event_axes), variable.counted
         power = weight * factor.power
-        refuse_degenerate(draw, found.coefficient, power)
+        refuse_degenerate(variable, found.coefficient, power)
         self.power[side] += self.layout.sums(found.place, power * found.power, axes)
         self.complement[side] += self.layout.sums(found.place, power * found.complement, axes)
-        if is_first and draw.is_observed and not has_rate:
+        if is_first and variable.is_observed and not has_rate:
             # A NegativeBinomial's first factor is the odds of a failure.
-            plain = -1 if draw.law.family.name == "NegativeBinomial" else 1
+            plain = -1 if variable.distribution.family.name == "NegativeBinomial" else 1
             self.is_plain &= everywhere(op.equal(found.power, plain))
         if has_rate:
             self.agree(found.power * factor.exponent)
@@ -117,11 +122,11 @@ class Tally:
             self.rate[side] += self.layout.sums(found.place, rate, axes)
         if factor.floor is not None:
             if not everywhere(found.power >= 0):
-                raise NoClosedForm(f"the upper end of {draw.name} falls as its unknown rises")
+                raise NoClosedForm(f"the upper end of {variable.name} falls as its unknown rises")
             if not everywhere(
                 found.moves + op.equal(weight, 0) + (factor.floor <= found.coefficient)
             ):
-                raise Impossible(draw.name)
+                raise Impossible(variable.name)
             least = (factor.floor / found.coefficient) ** (1 / found.power)
             self._raise_floor(found.place, op.where(weight * found.moves, least, 0), axes)
 

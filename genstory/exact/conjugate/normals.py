@@ -15,57 +15,70 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axes, ordered, shape_of, size_of
 from genstory.algebra.expression import Expression, constant, postorder, symbols_in
 from genstory.algebra.linear import affine
+from genstory.algebra.operation import Op
 from genstory.errors import listed
 from genstory.exact.conjugate.monomials import Monomial, compact, monomial, scaled_matrix
-from genstory.exact.conjugate.natural_parameters import DATA, Tally, names_in, refuse_degenerate
+from genstory.exact.conjugate.natural_parameters import (
+    DATA,
+    NaturalParameters,
+    names_in,
+    refuse_degenerate,
+)
 from genstory.exact.conjugate.scalars import GammaPart
 from genstory.exact.conjugate.squares import MOST_COUPLED, Rows, Squares, least_squares
-from genstory.exact.forms.conditionals import Part
+from genstory.exact.forms.conditionals import ConditionalPosterior
 from genstory.exact.forms.derivation import Step, added
 from genstory.exact.forms.layout import Layout, NoClosedForm, Values, everywhere, row_slices, whole
 from genstory.exact.forms.marginals import PINNED, Marginal, marginal, shown
 from genstory.library.families.formulas import LOG_ROOT_TWO_PI
-from genstory.model.bound import Draw, Unknown
+from genstory.model.bound import RandomVariable, Unknown
 
 _MOST_DENSE = 64  # coefficients, beyond which a design with indexes is kept sparse
 UNSEEN = -2
 
 
-def variance_of(draw: Draw, spreads: Layout) -> Monomial:
+def variance_of(variable: RandomVariable, spreads: Layout) -> Monomial:
     """The variance, or the covariance matrix, as a constant times a power of one unknown."""
-    law = draw.law
-    spread = law.arguments["cov" if law.event_axes else "sigma"]
+    distribution = variable.distribution
+    spread = distribution.arguments["cov" if distribution.event_axes else "sigma"]
     found = monomial(spread, spreads)
-    if found and law.axis and law.event_axes:
-        found = scaled_matrix(found, (law.axis, law.axis.twin(law.axis.copy + 1)))
+    if found and distribution.axis and distribution.event_axes:
+        found = scaled_matrix(
+            found, (distribution.axis, distribution.axis.twin(distribution.axis.copy + 1))
+        )
     elif found:
         found = found.raised(2) if everywhere(found.coefficient >= 0) else None
     if found is None or not compact(found.complement).equals(0):
         raise NoClosedForm(
-            f"the variance of {draw.name} is not a multiple of one power of {names_in(spread)}"
+            f"the variance of {variable.name} is not a multiple of one power of {names_in(spread)}"
         )
     return found
 
 
-def _equations(draw: Draw, layout: Layout, variance: Monomial, is_sparse: bool) -> Rows:
-    law, axes = draw.law, ordered(draw.axes, draw.law.event_axes)
-    if law.family.name == "LogNormal" and not draw.is_observed:
-        raise NoClosedForm(f"the LogNormal prior of {draw.name} is not conjugate")
-    value = op.log(draw.value) if law.family.name == "LogNormal" else draw.value
-    error, weight = law.arguments["mu"] - value, op.sqrt(draw.counted)
-    if law.axis and law.event_axes:
-        pair = (law.axis, law.axis.twin(law.axis.copy + 1))
-        error = error + constant(np.zeros(law.axis.size), pair[:1])
+def _equations(
+    variable: RandomVariable, layout: Layout, variance: Monomial, is_sparse: bool
+) -> Rows:
+    distribution, axes = (
+        variable.distribution,
+        ordered(variable.axes, variable.distribution.event_axes),
+    )
+    if distribution.family.name == "LogNormal" and not variable.is_observed:
+        raise NoClosedForm(f"the LogNormal prior of {variable.name} is not conjugate")
+    value = op.log(variable.value) if distribution.family.name == "LogNormal" else variable.value
+    error, weight = distribution.arguments["mu"] - value, op.sqrt(variable.counted)
+    if distribution.axis and distribution.event_axes:
+        pair = (distribution.axis, distribution.axis.twin(distribution.axis.copy + 1))
+        error = error + constant(np.zeros(distribution.axis.size), pair[:1])
         error = op.times_vector(
             op.inverse(op.cholesky(variance.coefficient, pair), pair), error, pair
         )
     else:
-        refuse_degenerate(draw, variance.coefficient, draw.counted)
+        refuse_degenerate(variable, variance.coefficient, variable.counted)
         weight = op.scale(weight, 1 / op.sqrt(variance.coefficient))
     form = affine(error * weight, layout.symbols)
     if form is None or not form.has_constant_design:
-        mean = law.arguments["mu"]
-        raise NoClosedForm(f"the mean of {draw.name} is not linear in {names_in(mean)}")
+        mean = distribution.arguments["mu"]
+        raise NoClosedForm(f"the mean of {variable.name} is not linear in {names_in(mean)}")
     design = (form.design if is_sparse else form.dense)(axes, layout.symbols)
     owner = compact(op.where(variance.power, variance.place, -1))
     target = -form.offset.array(axes).ravel()
@@ -81,14 +94,14 @@ def _pins(layout: Layout) -> Array:
     return np.concatenate([np.zeros(0), *parts])
 
 
-def _is_sparse(draws: Sequence[Draw], layout: Layout) -> bool:
-    means = [draw.law.arguments["mu"] for draw in draws]
+def _is_sparse(variables: Sequence[RandomVariable], layout: Layout) -> bool:
+    means = [variable.distribution.arguments["mu"] for variable in variables]
     indexed = any(
-        (x.operation == "take" and any(axis.kind == ROW for axis in x.axes))
-        or (x.operation == "symbol" and any(axis.kind == ROW for axis in x.axes))
+        (x.operation == Op.TAKE and any(axis.kind == ROW for axis in x.axes))
+        or (x.operation == Op.SYMBOL and any(axis.kind == ROW for axis in x.axes))
         for x in postorder(means)
     )
-    summed = any(x.operation in ("contract", "sum") for x in postorder(means))
+    summed = any(x.operation in (Op.CONTRACT, Op.SUM) for x in postorder(means))
     return layout.size > (MOST_COUPLED if summed and not indexed else _MOST_DENSE)
 
 
@@ -108,9 +121,11 @@ def _claim(owners: Array, rows: Rows, names: str) -> None:
         )
 
 
-def fit_normals(draws: Sequence[Draw], layout: Layout, tally: Tally) -> "Coefficients":
+def fit_normals(
+    variables: Sequence[RandomVariable], layout: Layout, tally: NaturalParameters
+) -> "Coefficients":
     """Solve for the coefficients, and add to the tally what is left for the spreads."""
-    spreads, pins, is_sparse = tally.layout, _pins(layout), _is_sparse(draws, layout)
+    spreads, pins, is_sparse = tally.layout, _pins(layout), _is_sparse(variables, layout)
     free, names = np.isnan(pins), listed(u.name for u in spreads.unknowns)
     owners = np.full(int(free.sum()), UNSEEN)
     shares = np.zeros((2, 2, len(owners)))  # of the priors and the data: diag(XᵀX) and Xᵀy
@@ -118,8 +133,8 @@ def fit_normals(draws: Sequence[Draw], layout: Layout, tally: Tally) -> "Coeffic
 
     def rows() -> Iterator[Rows]:
         is_first = next(passes)
-        for draw in draws:
-            for some in row_slices(draw, 4 if is_sparse else max(layout.size // 2, 1)):
+        for variable in variables:
+            for some in row_slices(variable, 4 if is_sparse else max(layout.size // 2, 1)):
                 variance = variance_of(some, spreads)
                 design, target, owner = _equations(some, layout, variance, is_sparse)
                 if not free.all():
@@ -129,7 +144,7 @@ def fit_normals(draws: Sequence[Draw], layout: Layout, tally: Tally) -> "Coeffic
                     _count(tally, some, variance)
                     if len(owners) == 1:
                         column = design[:, 0]
-                        shares[int(draw.is_observed), :, 0] += column @ column, column @ target
+                        shares[int(variable.is_observed), :, 0] += column @ column, column @ target
                 yield Rows(design, target, owner)
 
     squares = least_squares(rows, owners, spreads.size, is_sparse)
@@ -141,9 +156,12 @@ def fit_normals(draws: Sequence[Draw], layout: Layout, tally: Tally) -> "Coeffic
     return Coefficients(layout, pins, squares, np.maximum(owners, -1), shares)
 
 
-def _count(tally: Tally, draw: Draw, variance: Monomial) -> None:
+def _count(tally: NaturalParameters, variable: RandomVariable, variance: Monomial) -> None:
     tally.agree(-variance.power)
-    amount, axes = -0.5 * variance.power * draw.counted, ordered(draw.axes, draw.law.event_axes)
+    amount, axes = (
+        -0.5 * variance.power * variable.counted,
+        ordered(variable.axes, variable.distribution.event_axes),
+    )
     tally.power[DATA] += tally.layout.sums(variance.place, amount, axes)
 
 
@@ -160,7 +178,7 @@ def student(spreads: Sequence[GammaPart], mean: Array, variance: Array, owner: A
 
 
 @dataclass(frozen=True, eq=False)
-class Coefficients(Part):
+class Coefficients(ConditionalPosterior):
     """Normal given the spreads. Arrays are over the coefficients that are not pinned."""
 
     layout: Layout
@@ -170,7 +188,7 @@ class Coefficients(Part):
     shares: Array
     spreads: tuple[GammaPart, ...] = ()
 
-    def given(self, spreads: Sequence[Part]) -> "Coefficients":
+    def given(self, spreads: Sequence[ConditionalPosterior]) -> "Coefficients":
         return replace(self, spreads=tuple(p for p in spreads if isinstance(p, GammaPart)))
 
     @cached_property
@@ -194,8 +212,10 @@ class Coefficients(Part):
         return not self.squares.in_ridge.any()
 
     def marginals(self) -> dict[Unknown, Marginal]:
-        laws = {u: self.law_of(u.symbol, u.axes) for u in self.layout.unknowns}
-        return {unknown: law for unknown, law in laws.items() if law}
+        distributions = {u: self.law_of(u.symbol, u.axes) for u in self.layout.unknowns}
+        return {
+            unknown: distribution for unknown, distribution in distributions.items() if distribution
+        }
 
     def draw(self, batch: Axes, rng: np.random.Generator, given: Values) -> Values:
         white = rng.standard_normal((len(self.owners), size_of(batch)))
@@ -234,7 +254,7 @@ class Coefficients(Part):
         return centre, variance, owner
 
     def law_of(self, x: Expression, axes: Axes) -> Marginal | None:
-        if x.operation == "exp":
+        if x.operation == Op.EXP:
             inner = self.law_of(x.arguments[0], axes)
             return (
                 replace(inner, family="LogNormal") if inner and inner.family == "Normal" else None

@@ -9,7 +9,7 @@ from scipy.special import betaln, gammaln
 from genstory.algebra.axes import Array, Axes, shape_of
 from genstory.algebra.expression import Expression, constant
 from genstory.exact.conjugate.monomials import compact, monomial
-from genstory.exact.forms.conditionals import Part
+from genstory.exact.forms.conditionals import ConditionalPosterior
 from genstory.exact.forms.derivation import Step, added
 from genstory.exact.forms.layout import Layout, Values, whole
 from genstory.exact.forms.marginals import Marginal, gamma_power, marginal, shown
@@ -19,7 +19,7 @@ type Split = tuple[Array, Array]  # the prior's share and the data's
 
 
 @dataclass(frozen=True, eq=False)
-class OneUnknown(Part):
+class OneUnknown(ConditionalPosterior):
     """Arrays are in the story's order of axes."""
 
     unknown: Unknown
@@ -36,10 +36,10 @@ class OneUnknown(Part):
         return np.asarray(self.second[0] + self.second[1])
 
     @abstractmethod
-    def law(self) -> Marginal: ...
+    def distribution(self) -> Marginal: ...
 
     def marginals(self) -> dict[Unknown, Marginal]:
-        return {self.unknown: self.law()}
+        return {self.unknown: self.distribution()}
 
     def is_proper(self) -> bool:
         return bool(np.all(self.a > 0) and np.all(self.b > 0))
@@ -71,7 +71,7 @@ class OneUnknown(Part):
 
 
 class BetaPart(OneUnknown):
-    def law(self) -> Marginal:
+    def distribution(self) -> Marginal:
         return marginal("Beta", self.a, self.b)
 
     def bounds(self) -> tuple[float, float]:
@@ -107,7 +107,7 @@ class BetaPart(OneUnknown):
 
 
 class DirichletPart(OneUnknown):
-    def law(self) -> Marginal:
+    def distribution(self) -> Marginal:
         return Marginal("Dirichlet", (self.a,))
 
     def bounds(self) -> tuple[float, float]:
@@ -152,7 +152,7 @@ class GammaPart(OneUnknown):
     exponent: float
     slope: Array  # the power of θ in the joint density of the parameters, which sets the mode
 
-    def law(self) -> Marginal:
+    def distribution(self) -> Marginal:
         return gamma_power(self.a, self.b, self.exponent)
 
     def bounds(self) -> tuple[float, float]:
@@ -196,7 +196,7 @@ class ParetoPart(OneUnknown):
     def b(self) -> Array:
         return np.asarray(np.maximum(*self.second))
 
-    def law(self) -> Marginal:
+    def distribution(self) -> Marginal:
         return marginal("Pareto", self.a, self.b)
 
     def bounds(self) -> tuple[Expression, float]:

@@ -50,13 +50,13 @@ def _decomposed(factor: Array, is_gram: bool) -> tuple[Array, Array, float, Arra
 
 
 def _by_qr(rows: Iterator[Rows], size: int) -> tuple[Array, Any, Any, float, Array]:
-    triangle = np.zeros((size + 1, size + 1))
+    qr_factor = np.zeros((size + 1, size + 1))
     for design, target, _ in rows:
-        triangle = np.linalg.qr(np.vstack([triangle, np.column_stack([design, target])]), "r")
-    factor = triangle[:size, :size]
+        qr_factor = np.linalg.qr(np.vstack([qr_factor, np.column_stack([design, target])]), "r")
+    factor = qr_factor[:size, :size]
     found = _decomposed(factor, is_gram=False)
     root = found[0]
-    return (root @ ((factor @ root).T @ triangle[:size, size]), *found)
+    return (root @ ((factor @ root).T @ qr_factor[:size, size]), *found)
 
 
 def _by_components(rows: Iterator[Rows], size: int) -> tuple[Array, Any, Any, float, Array]:

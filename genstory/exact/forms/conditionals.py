@@ -13,7 +13,7 @@ from genstory.exact.forms.marginals import Marginal
 from genstory.model.bound import Unknown
 
 
-class Part(ABC):
+class ConditionalPosterior(ABC):
     """The posterior of some unknowns, given those of the parts before it."""
 
     @abstractmethod
@@ -53,7 +53,7 @@ class Part(ABC):
 class Solution:
     """The joint posterior of a block."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[ConditionalPosterior, ...]
     log_integral: float = np.nan  # of prior × likelihood
 
     def draw(self, batch: Axes, rng: np.random.Generator) -> Values:

@@ -66,10 +66,13 @@ def _mathematics(text: str) -> str:
     return "".join(_SYMBOLS.get(c, c) for c in text)
 
 
-def derivation(laws: dict[str, Marginal], steps: Iterable[Step]) -> Derivation:
-    text = [f"{printable(name)} | data ~ {law}" for name, law in laws.items()]
+def derivation(distributions: dict[str, Marginal], steps: Iterable[Step]) -> Derivation:
+    text = [
+        f"{printable(name)} | data ~ {distribution}" for name, distribution in distributions.items()
+    ]
     latex = [
-        rf"{_words(name)} \mid \text{{data}} &\sim {_words(str(law))}" for name, law in laws.items()
+        rf"{_words(name)} \mid \text{{data}} &\sim {_words(str(distribution))}"
+        for name, distribution in distributions.items()
     ]
     for symbol, formula, words, result in steps:
         gap = f" {words}" if words else ""
@@ -77,4 +80,6 @@ def derivation(laws: dict[str, Marginal], steps: Iterable[Step]) -> Derivation:
         right = f"{_mathematics(formula)}{gap and _words(gap)} = {_mathematics(shown(result))}"
         latex.append(f"{_mathematics(symbol)} &= {right}")
     body = " \\\\\n".join(latex)
-    return Derivation(tuple(laws), "\n".join(text), f"\\begin{{aligned}}\n{body}\n\\end{{aligned}}")
+    return Derivation(
+        tuple(distributions), "\n".join(text), f"\\begin{{aligned}}\n{body}\n\\end{{aligned}}"
+    )

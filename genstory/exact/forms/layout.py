@@ -9,8 +9,9 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axes, Axis, shape_of, size_of, without
 from genstory.algebra.expression import Expression, constant, postorder
+from genstory.algebra.operation import Op
 from genstory.algebra.pushing import own_axes
-from genstory.model.bound import Draw, Unknown
+from genstory.model.bound import RandomVariable, Unknown
 
 type Values = dict[Expression, Expression]
 
@@ -75,35 +76,44 @@ def everywhere(test: Expression) -> bool:
     return bool(np.all(test.detail))
 
 
-def row_axis(draw: Draw) -> Axis | None:
-    return next((axis for axis in draw.axes if axis.kind == ROW), None)
+def row_axis(variable: RandomVariable) -> Axis | None:
+    return next((axis for axis in variable.axes if axis.kind == ROW), None)
 
 
-def row_slices(draw: Draw, width: int = 1) -> Iterator[Draw]:
+def row_slices(variable: RandomVariable, width: int = 1) -> Iterator[RandomVariable]:
     """The draw a few rows at a time. `width` is the room that each element will take."""
-    rows, room = row_axis(draw), size_of((*draw.axes, *draw.law.event_axes)) * width
-    if rows is None or room <= SLICE or not can_be_sliced(draw, rows):
-        yield draw
+    rows, room = (
+        row_axis(variable),
+        size_of((*variable.axes, *variable.distribution.event_axes)) * width,
+    )
+    if rows is None or room <= SLICE or not can_be_sliced(variable, rows):
+        yield variable
         return
     step = max(SLICE * rows.size // room, 8 * width)
     for start in range(0, rows.size, step):
-        yield some_rows(draw, rows, start, min(step, rows.size - start))
+        yield some_rows(variable, rows, start, min(step, rows.size - start))
 
 
-def _nodes(draw: Draw) -> Iterator[Expression]:
-    cut = draw.censoring
-    roots = [draw.value, draw.weight, draw.missing, draw.log_jacobian, *draw.inputs()]
+def _nodes(variable: RandomVariable) -> Iterator[Expression]:
+    cut = variable.censoring
+    roots = [
+        variable.value,
+        variable.weight,
+        variable.missing,
+        variable.log_jacobian,
+        *variable.inputs(),
+    ]
     return postorder(roots + ([cut.left, cut.right, cut.below, cut.above] if cut else []))
 
 
-def can_be_sliced(draw: Draw, rows: Axis) -> bool:
+def can_be_sliced(variable: RandomVariable, rows: Axis) -> bool:
     """Whether no unknown runs over the rows, and nothing that holds one works along them."""
     return not any(
-        rows in (x.axes if x.operation == "symbol" else own_axes(x)) for x in _nodes(draw)
+        rows in (x.axes if x.operation == Op.SYMBOL else own_axes(x)) for x in _nodes(variable)
     )
 
 
-def some_rows(draw: Draw, rows: Axis, start: int, count: int) -> Draw:
+def some_rows(variable: RandomVariable, rows: Axis, start: int, count: int) -> RandomVariable:
     def shortened(axes: Axes) -> Axes:
         return tuple(rows._replace(size=count) if axis == rows else axis for axis in axes)
 
@@ -111,6 +121,6 @@ def some_rows(draw: Draw, rows: Axis, start: int, count: int) -> Draw:
         index = (*[slice(None)] * x.axes.index(rows), slice(start, start + count))
         return constant(x.detail[index], shortened(x.axes))
 
-    change = {x: cut(x) for x in _nodes(draw) if x.is_constant and rows in x.axes}
-    missing = change.get(draw.missing, draw.missing)
-    return replace(draw.substituted(change), axes=shortened(draw.axes), missing=missing)
+    change = {x: cut(x) for x in _nodes(variable) if x.is_constant and rows in x.axes}
+    missing = change.get(variable.missing, variable.missing)
+    return replace(variable.substituted(change), axes=shortened(variable.axes), missing=missing)

@@ -20,10 +20,10 @@ class Batch(tuple[Any, ...]):
         return np.sqrt(self.var())
 
     def mean(self) -> Array:
-        return np.array([law.mean() for law in self])
+        return np.array([distribution.mean() for distribution in self])
 
     def var(self) -> Array:
-        return np.array([law.var() for law in self])
+        return np.array([distribution.var() for distribution in self])
 
 
 @cache

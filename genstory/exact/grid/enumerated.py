@@ -15,19 +15,19 @@ if TYPE_CHECKING:
 class Masses:
     """A frozen discrete distribution for each element of a name."""
 
-    laws: Array
+    distributions: Array
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self.laws.shape)
+        return tuple(self.distributions.shape)
 
     def element(self, index: Any) -> "Masses":
-        return Masses(self.laws[(*index, ...)])
+        return Masses(self.distributions[(*index, ...)])
 
     def frozen(self) -> Any:
         if not self.shape:
-            return self.laws.item()
-        return Batch(self.element((k,)).frozen() for k in range(len(self.laws)))
+            return self.distributions.item()
+        return Batch(self.element((k,)).frozen() for k in range(len(self.distributions)))
 
     def __str__(self) -> str:
         return "a probability table"

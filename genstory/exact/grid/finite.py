@@ -52,12 +52,12 @@ class Finite:
     mle: Values
     map: Values
 
-    def laws(self, unknown: Unknown) -> Array:
+    def distributions(self, unknown: Unknown) -> Array:
         """Each element's frozen law, over values as draws hold them: text is its position."""
         own = (element for element in self.elements if element.unknown.symbol is unknown.symbol)
         masses = ((e.numbers, self.table.marginal(e.name).values) for e in own)
-        laws = (stats.rv_discrete(values=pair)() for pair in masses)
-        return np.fromiter(laws, dtype=object).reshape(shape_of(unknown.axes))
+        distributions = (stats.rv_discrete(values=pair)() for pair in masses)
+        return np.fromiter(distributions, dtype=object).reshape(shape_of(unknown.axes))
 
     def draw(self, batch: Axes, rng: np.random.Generator) -> Values:
         chances = self.table.values.ravel()
@@ -73,7 +73,10 @@ def finite_posterior(model: BoundModel) -> Finite | None:
     shape = tuple(len(element.codes) for element in elements)
     if not 0 < prod(shape) <= MOST_STATES:
         return None
-    densities = [(draw.is_observed, total_density(draw, model.ranges)) for draw in model.draws]
+    densities = [
+        (variable.is_observed, total_density(variable, model.ranges))
+        for variable in model.variables
+    ]
     prior = op.add_all(x for is_observed, x in densities if not is_observed)
     likelihood = op.add_all(x for is_observed, x in densities if is_observed)
     room = op.add_all(map(_barrier, model.unknowns))
@@ -86,8 +89,8 @@ def finite_posterior(model: BoundModel) -> Finite | None:
         return None
     weights = special.softmax(joint).reshape(shape)
     table = Table(weights, {element.name: element.labels for element in elements})
-    priors = map(model.draw_of, model.unknowns)
-    proper = all(draw and draw.law.family.proper for draw in priors)
+    priors = map(model.variable_of, model.unknowns)
+    proper = all(variable and variable.distribution.family.proper for variable in priors)
     # A constraint between unknowns cuts the prior, so its mass need not be 1.
     evidence = float(special.logsumexp(joint) - special.logsumexp(logs[0])) if proper else None
     mle, mode = ({} if model.latents else _best(x, elements) for x in (logs[1], joint))

@@ -100,7 +100,7 @@ class Integral:
     def shortfall(self, kind: Kind, point: Array) -> float:
         """How far the objective at a point is below the best that is found from the grid."""
         with np.errstate(all="ignore"):
-            best = self.surface.climb(kind, self.starts[kind], self.frame)[1]
+            best = self.surface.maximize(kind, self.starts[kind], self.frame)[1]
             likelihood, prior = self.surface.terms(point[None])[:, 0]
         return float(best - likelihood - (prior if kind == "map" else 0))
 
@@ -108,7 +108,9 @@ class Integral:
 def integrate(block: BoundModel) -> Integral | None:
     """None unless the block is small and the grid is seen to hold all of it finely enough."""
     size = sum(size_of(unknown.axes) for unknown in block.unknowns)
-    rows = sum(size_of((*draw.axes, *draw.law.event_axes)) for draw in block.draws)
+    rows = sum(
+        size_of((*variable.axes, *variable.distribution.event_axes)) for variable in block.variables
+    )
     plain = all(
         u.support.kind == "real"
         and u.pins is None

@@ -28,7 +28,9 @@ class Surface:
         self.lower = self.layout.flat({x: s.lower for x, s in supports.items()})
         self.upper = self.layout.flat({x: s.upper for x, s in supports.items()})
         totals = [
-            op.add_all(total_density(d, block.ranges) for d in block.draws if d.is_observed == seen)
+            op.add_all(
+                total_density(d, block.ranges) for d in block.variables if d.is_observed == seen
+            )
             for seen in (True, False)
         ]
         self._programs = {}
@@ -73,7 +75,7 @@ class Surface:
         density = likelihood + prior + np.reshape(sum(slopes), free.shape[:-1])
         return {"mle": likelihood, "map": likelihood + prior, "density": density}
 
-    def climb(self, kind: str, start: Array, frame: Array) -> tuple[Array, float]:
+    def maximize(self, kind: str, start: Array, frame: Array) -> tuple[Array, float]:
         """A nearby maximum and its height. The frame's columns are steps of a fitting size."""
         size = len(start)
         found = optimize.minimize(
@@ -108,7 +110,7 @@ def peaks(surface: Surface, nodes: int) -> list[Peak]:
     found: list[Peak] = []
     for start in scan[is_summit][np.argsort(-heights[is_summit])][:_MOST_CLIMBS]:
         stride = np.diag(np.hypot(1, start)) * min(steps[1] - steps[0], 0.3)
-        centre, height = surface.climb("density", start, stride)
+        centre, height = surface.maximize("density", start, stride)
         if any(height < old.height - NEGLIGIBLE or old.distance(centre) < 1 for old in found):
             continue
         if peak := _measured(surface, centre):
@@ -133,7 +135,7 @@ def _measured(surface: Surface, centre: Array) -> Peak | None:
         ladder = 2.0 ** np.arange(-8, 24)
         if size == 2:
             frame = frame @ _uncorrelated(surface, centre, frame, top)
-        centre, top = surface.climb("density", centre, frame)
+        centre, top = surface.maximize("density", centre, frame)
     covariance = frame @ frame.T
     usable = np.all(np.isfinite(covariance)) and np.linalg.det(covariance) > 0
     return Peak(centre, frame, top) if usable else None

@@ -6,7 +6,7 @@ import numpy as np
 
 from genstory.algebra.axes import Array
 from genstory.inference.diagnosis.singular import off_a_singular_matrix
-from genstory.inference.optimize.newton import FAR, Summit, noise
+from genstory.inference.optimize.newton import FAR, NewtonResult, noise
 from genstory.plan.density.objective import Objective
 
 _OUTWARDS = (1.0, 3.0, 8.0, 18.0, 36.0, 54.0, 72.0, 90.0, 108.0)
@@ -16,9 +16,9 @@ AT_ROUNDING = 0.05  # a fit whose log density moves this much by rounding is exa
 
 
 @dataclass(frozen=True, eq=False)
-class Move:
+class ActiveSet:
     point: Array
-    held: dict[int, int]  # coordinates now at a limit, each with its side
+    active: dict[int, int]  # coordinates now at a limit, each with its side
     unbounded: bool = False
 
 
@@ -28,7 +28,7 @@ def moved(point: Array, place: int, by: float) -> Array:
     return result
 
 
-def exact_fit(objective: Objective, point: Array, free: Array) -> Move | None:
+def exact_fit(objective: Objective, point: Array, free: Array) -> ActiveSet | None:
     """A spread that has shrunk to the size of rounding errors is zero."""
     for place in free:
         widened = (moved(point, place, by) for by in np.arange(4.0, 120.0, 4.0))
@@ -36,28 +36,30 @@ def exact_fit(objective: Objective, point: Array, free: Array) -> Move | None:
         if wider is not None and _is_steep(objective, wider, place, -1):
             roomy = moved(wider, place, 12.0)  # where the rest is well enough conditioned to solve
             held = roomy if _is_steep(objective, roomy, place, -1) else wider
-            return Move(held, {int(place): -1}, unbounded=True)
+            return ActiveSet(held, {int(place): -1}, unbounded=True)
     return None
 
 
-def funnel(summit: Summit, origin: Array, free: Array) -> Move | None:
+def funnel(summit: NewtonResult, origin: Array, free: Array) -> ActiveSet | None:
     """A spread that is still falling, with what it governs, after a very long way."""
     fallen = [int(place) for place in free if summit.point[place] < origin[place] - FAR]
-    if not fallen or summit.gain < 1e-3:
+    if not fallen or summit.decrement < 1e-3:
         return None
     point = summit.point.copy()
     point[fallen] = origin[fallen] - 14.0
-    return Move(point, dict.fromkeys(fallen, -1), unbounded=True)
+    return ActiveSet(point, dict.fromkeys(fallen, -1), unbounded=True)
 
 
 def is_unbounded_at_an_edge(objective: Objective, point: Array) -> bool:
     """Whether, past a valley, the objective rises for ever along some coordinate."""
-    curved = np.flatnonzero(objective.coordinates.is_curved)[:20]
+    curved = np.flatnonzero(objective.coordinates.is_transformed)[:20]
     ends = ((moved(point, place, 60.0 * side), place, side) for place in curved for side in (-1, 1))
     return any(np.isfinite(objective.value(end[0])) and _is_steep(objective, *end) for end in ends)
 
 
-def next_move(objective: Objective, point: Array, free: Array, tolerance: float) -> Move | None:
+def next_move(
+    objective: Objective, point: Array, free: Array, tolerance: float
+) -> ActiveSet | None:
     """Hold the coordinates that lose nothing at a limit, or leave a plateau for higher ground."""
     value, gradient = objective.value_and_gradient(point)
     curvature = np.diag(objective.curvature(point, np.eye(point.size)[:, free]))
@@ -85,7 +87,7 @@ def next_move(objective: Objective, point: Array, free: Array, tolerance: float)
         elif objective.value(best) > value + tolerance:
             point = best
         value = objective.value(point)
-    return None if point is start and not held else Move(point, held, unbounded)
+    return None if point is start and not held else ActiveSet(point, held, unbounded)
 
 
 def _limit(objective: Objective, point: Array, place: int, side: int, least: float) -> Array | None:
@@ -143,7 +145,7 @@ def idle(objective: Objective, point: Array, free: Array, tolerance: float) -> l
 
 def released(
     objective: Objective, point: Array, held: dict[int, int], tolerance: float
-) -> Move | None:
+) -> ActiveSet | None:
     """A better point inside, for a coordinate held before the others had settled."""
     value = objective.value(point)
     for place, side in held.items():
@@ -152,6 +154,6 @@ def released(
             key=objective.value,
         )
         if objective.value(best) > value + tolerance:
-            return Move(best, {place: 0})
+            return ActiveSet(best, {place: 0})
     higher = off_a_singular_matrix(objective, point, held, tolerance)
-    return None if higher is None else Move(higher, dict.fromkeys(held, 0))
+    return None if higher is None else ActiveSet(higher, dict.fromkeys(held, 0))

@@ -11,12 +11,12 @@ from typing import Literal
 import numpy as np
 
 from genstory.algebra.axes import Array
-from genstory.inference.optimize.newton import Quadratic, Summit, climb
+from genstory.inference.optimize.newton import NewtonResult, Quadratic, maximize
 from genstory.inference.optimize.search_basis import restricted
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import Objective
 
-type Settle = Callable[[Array], Summit]  # maximises over the other directions
+type Settle = Callable[[Array], NewtonResult]  # maximises over the other directions
 
 _MOST_PROBES = 40
 _LEAST_DROP = 1e-3  # one standard error away, where a parabola drops by a half
@@ -31,7 +31,7 @@ class Walk:
 def suspects(objective: Objective, point: Array, local: Quadratic, tolerance: float) -> list[int]:
     value, weak = objective.value(point), max(1e-8, 1e3 * objective.precision)
     steps = local.directions / np.sqrt(np.maximum(local.curvatures, weak))
-    scales = np.where(objective.coordinates.is_curved, 1.0, 1 + np.abs(point))
+    scales = np.where(objective.coordinates.is_transformed, 1.0, 1 + np.abs(point))
     sizes = (np.abs(steps) / scales[:, None]).max(axis=0, initial=0.0)
     widest = set(np.argsort(-sizes)[:_MOST_PROBES])
 
@@ -66,8 +66,8 @@ def walk(
     natural = _natural_sizes(objective, point, direction, curvature, others, tolerance)
     step = 0.25 * direction / np.max(np.abs(direction) / natural)
 
-    def settle(start: Array) -> Summit:
-        return climb(objective, start, others, 40, 1e-2 * tolerance)
+    def settle(start: Array) -> NewtonResult:
+        return maximize(objective, start, others, 40, 1e-2 * tolerance)
 
     is_flat = curvature < max(1e-12, 1e2 * objective.precision)
     for share in (1.0, 1e-3) if is_flat else (1.0,):  # a ridge may be short, as between medians
@@ -81,7 +81,7 @@ def walk(
         return Walk("flat top")
     found = _by_scaling(objective, point, step / natural, others, tolerance)
     found = found or _by_striding(
-        objective, Summit(point, value, 0, point), sides, settle, tolerance
+        objective, NewtonResult(point, value, 0, point), sides, settle, tolerance
     )
     return Walk("ridge", level) if found.outcome == "ridge" else found
 
@@ -95,7 +95,7 @@ def _natural_sizes(
     tolerance: float,
 ) -> Array:
     """For each coordinate, a change that would be a large one."""
-    curved = objective.coordinates.is_curved
+    curved = objective.coordinates.is_transformed
     least = np.minimum(np.linalg.norm(others, axis=1), np.abs(direction))
     reach = float(np.max(np.abs(point[~curved]), initial=0.0))
     if (
@@ -125,16 +125,36 @@ def _falls_as_a_power(
 
 
 def _by_striding(
-    objective: Objective, here: Summit, sides: list[Summit], settle: Settle, tolerance: float
+    objective: Objective,
+    here: NewtonResult,
+    sides: list[NewtonResult],
+    settle: Settle,
+    tolerance: float,
 ) -> Walk:
     """Go on from each side in strides that double, until the objective falls."""
     roads = [[here, side] for side in sides]
-    for road in roads:
-        while len(road) < 9 and road[-1].value >= road[-2].value - tolerance:
-            road.append(settle(road[-1].point + 2 * (road[-1].point - road[-2].point)))
-    endless = [road for road in roads if road[-1].value >= road[-2].value - tolerance]
-    top = max((stop for road in roads for stop in road), key=lambda stop: stop.value)
-    level = max((stop.value for road in endless for stop in road), default=here.value)
+    for divergent_path in roads:
+        while (
+            len(divergent_path) < 9
+            and divergent_path[-1].value >= divergent_path[-2].value - tolerance
+        ):
+            divergent_path.append(
+                settle(
+                    divergent_path[-1].point
+                    + 2 * (divergent_path[-1].point - divergent_path[-2].point)
+                )
+            )
+    endless = [
+        divergent_path
+        for divergent_path in roads
+        if divergent_path[-1].value >= divergent_path[-2].value - tolerance
+    ]
+    top = max(
+        (stop for divergent_path in roads for stop in divergent_path), key=lambda stop: stop.value
+    )
+    level = max(
+        (stop.value for divergent_path in endless for stop in divergent_path), default=here.value
+    )
     if top.value > level + tolerance:
         return Walk("higher", (top.point,))
     last = [stop.point for stop in endless[0][-3:]] if len(endless) == 1 else []
@@ -142,10 +162,10 @@ def _by_striding(
     return Walk("runaway", tuple(last)) if is_away else Walk("ridge")
 
 
-def leaves_every_bound(objective: Objective, road: list[Array]) -> bool:
+def leaves_every_bound(objective: Objective, divergent_path: list[Array]) -> bool:
     """Whether some parameter, on the story's own scale, grows by steps that do not shrink."""
     coordinates = objective.coordinates
-    stages = [values_at(coordinates, p).values() for p in road]
+    stages = [values_at(coordinates, p).values() for p in divergent_path]
     first, second, third = (np.concatenate([np.ravel(abs(x).detail) for x in s]) for s in stages)
     with np.errstate(invalid="ignore"):
         growing = (third > 1.05 * second) & (third - second >= 0.9 * (second - first))
@@ -158,10 +178,10 @@ def _by_scaling(
     """Scale one coordinate up and down, which follows a bent ridge that straight steps leave."""
     whole, value = np.eye(point.size), objective.value(point)
     shares = np.nan_to_num(np.abs(shares))
-    straight = ~objective.coordinates.is_curved & (point != 0)
+    straight = ~objective.coordinates.is_transformed & (point != 0)
     involved = np.flatnonzero((shares > 1e-3 * shares.max()) & straight)
 
-    def slide(start: Array, place: int, factor: float, steps: int) -> list[Summit]:
+    def slide(start: Array, place: int, factor: float, steps: int) -> list[NewtonResult]:
         """The summits on the way; none, if the objective falls before it has risen."""
         frame, way = restricted(np.hstack([others, whole[:, involved]]), whole[[place]]), [start]
         summits = []
@@ -171,7 +191,7 @@ def _by_scaling(
                 np.where(whole[moving].any(axis=0), factor * here, here)
                 for moving in ([place], involved)
             )
-            summits.append(climb(objective, max(starts, key=objective.value), frame, 40, 1e-12))
+            summits.append(maximize(objective, max(starts, key=objective.value), frame, 40, 1e-12))
             way.append(summits[-1].point)
             if summits[-1].value < value - tolerance:
                 return summits if max(s.value for s in summits) > value + tolerance else []
@@ -208,9 +228,9 @@ def along_the_ray(
         )
         return coordinates.point_of(dict(zip(coordinates.values, values, strict=True)))
 
-    road = tuple(scaled(factor) for factor in (4.0, 16.0, 64.0))
-    free = all(objective.value(further) >= least for further in road)
-    return road if free and -np.inf < objective.value(scaled(1e-4)) < least else ()
+    divergent_path = tuple(scaled(factor) for factor in (4.0, 16.0, 64.0))
+    free = all(objective.value(further) >= least for further in divergent_path)
+    return divergent_path if free and -np.inf < objective.value(scaled(1e-4)) < least else ()
 
 
 def _peak_or_higher(

@@ -18,9 +18,9 @@ from genstory.inference.diagnosis.identifiability import (
 )
 from genstory.inference.diagnosis.separation import Separation, find_separation
 from genstory.inference.optimize.barrier import Walls, find_walls
-from genstory.inference.optimize.newton import Quadratic, Summit, climb, noise, quadratic
+from genstory.inference.optimize.newton import NewtonResult, Quadratic, maximize, noise, quadratic
 from genstory.inference.optimize.nonsmooth import Kinks, find_kinks, settle_kinks
-from genstory.inference.optimize.search_basis import Frame, design_frame, restricted
+from genstory.inference.optimize.search_basis import SearchBasis, design_frame, restricted
 from genstory.plan.density.objective import Derivatives, Objective
 from genstory.plan.modes import ModePlan
 
@@ -39,7 +39,7 @@ class Problem:
         return self.plan.objective(self.term)
 
     @cached_property
-    def frame(self) -> Frame:
+    def frame(self) -> SearchBasis:
         return design_frame(self.plan, self.term)
 
     @cached_property
@@ -56,39 +56,39 @@ class Problem:
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class Diagnosis:
     point: Array
     value: float
-    spread: Array  # columns whose outer products sum to the covariance
-    open: Array  # columns along which the objective does not fall
-    loose: Array  # for each coordinate, whether it lies in a ridge
+    covariance_factor: Array  # columns whose outer products sum to the covariance
+    flat_directions: Array  # columns along which the objective does not fall
+    unidentified: Array  # for each coordinate, whether it lies in a ridge
     kinked: Array  # for each coordinate, whether a kink or a wall holds it in some way
     errorless: Array  # for each coordinate, whether the curvature gives it no standard error
-    held: dict[int, int] = field(default_factory=dict)  # coordinates at a limit, with the side
-    road: tuple[Array, ...] = ()  # three points ever further on the way to infinity
+    active: dict[int, int] = field(default_factory=dict)  # coordinates at a limit, with the side
+    divergent_path: tuple[Array, ...] = ()  # three points ever further on the way to infinity
     separated_rows: int = 0
     is_unbounded: bool = False
-    rival: Summit | None = None  # another peak that is as high, or nearly
+    rival: NewtonResult | None = None  # another peak that is as high, or nearly
     is_unbounded_elsewhere: bool = False
     has_failed: bool = False
 
     @property
     def is_interior(self) -> bool:
-        return not (self.held or self.open.size or self.kinked.any())
+        return not (self.active or self.flat_directions.size or self.kinked.any())
 
     @property
     def limit(self) -> Array:
         point = self.point.copy()
-        point[list(self.held)] = np.inf * np.array(list(self.held.values()))
+        point[list(self.active)] = np.inf * np.array(list(self.active.values()))
         return point
 
 
-def failure(point: Array, value: float = -np.inf) -> Verdict:
+def failure(point: Array, value: float = -np.inf) -> Diagnosis:
     none, nobody = np.zeros((point.size, 0)), np.zeros(point.size, dtype=bool)
-    return Verdict(point, value, none, none, nobody, nobody, ~nobody, has_failed=True)
+    return Diagnosis(point, value, none, none, nobody, nobody, ~nobody, has_failed=True)
 
 
-def verify(problem: Problem, start: Array, origin: Array) -> Verdict:
+def verify(problem: Problem, start: Array, origin: Array) -> Diagnosis:
     """`origin` is where the climb to `start` began."""
     verdict = _polished(problem, start, origin, problem.frame.directions)
     if verdict.has_failed and problem.walls and np.isfinite(problem.objective.value(start)):
@@ -96,7 +96,7 @@ def verify(problem: Problem, start: Array, origin: Array) -> Verdict:
     return verdict
 
 
-def _against_walls(problem: Problem, walls: Walls, origin: Array) -> Verdict:
+def _against_walls(problem: Problem, walls: Walls, origin: Array) -> Diagnosis:
     """A plain climb stops at the first wall that it meets, wherever the maximum is."""
     frame = problem.frame.directions
     end = walls.approach(origin, frame)
@@ -112,21 +112,21 @@ def _against_walls(problem: Problem, walls: Walls, origin: Array) -> Verdict:
         found,
         point=point,
         value=problem.objective.value(point),
-        spread=np.where(walled[:, None], 0.0, found.spread),
+        covariance_factor=np.where(walled[:, None], 0.0, found.covariance_factor),
         kinked=found.kinked | walled,
     )
 
 
-def _polished(problem: Problem, start: Array, origin: Array, directions: Array) -> Verdict:
+def _polished(problem: Problem, start: Array, origin: Array, directions: Array) -> Diagnosis:
     """Climb, hold what does best at a kink or an edge, and climb again, until nothing changes."""
     objective, point, held, unbounded = problem.objective, start, dict[int, int](), False
-    whole, curved = np.eye(start.size), np.flatnonzero(objective.coordinates.is_curved)
+    whole, curved = np.eye(start.size), np.flatnonzero(objective.coordinates.is_transformed)
     for _ in range(_ROUNDS):
         frame, normals = restricted(directions, whole[list(held)]), whole[:0]
         if problem.kinks:
             point, normals = settle_kinks(problem.kinks, objective, point, frame)
             frame = restricted(frame, normals)
-        summit = climb(objective, point, frame)
+        summit = maximize(objective, point, frame)
         if not np.isfinite(summit.value):
             break
         point, tolerance = summit.point, max(1e-10, 10 * noise(objective, summit.point))
@@ -141,42 +141,53 @@ def _polished(problem: Problem, start: Array, origin: Array, directions: Array) 
         move = move or (None if unbounded else edges.released(objective, point, held, tolerance))
         if move:
             point, unbounded = move.point, unbounded or move.unbounded
-            held = {place: side for place, side in (held | move.held).items() if side}
+            held = {place: side for place, side in (held | move.active).items() if side}
             continue
-        if unbounded and summit.gain < 1e-3:
+        if unbounded and summit.decrement < 1e-3:
             return _at_a_pole(problem, point, frame, held)
         idle = whole[edges.idle(objective, point, free, tolerance) if held else []]
         found = _interior(problem, point, restricted(frame, idle), tolerance)
-        if isinstance(found, Verdict):
-            opened, loose = np.hstack([found.open, idle.T]), found.loose | idle.any(axis=0)
-            found = replace(found, held=held, kinked=normals.any(axis=0), open=opened, loose=loose)
+        if isinstance(found, Diagnosis):
+            opened, loose = (
+                np.hstack([found.flat_directions, idle.T]),
+                found.unidentified | idle.any(axis=0),
+            )
+            found = replace(
+                found,
+                active=held,
+                kinked=normals.any(axis=0),
+                flat_directions=opened,
+                unidentified=loose,
+            )
             return replace(found, is_unbounded=unbounded, errorless=found.errorless | unbounded)
         point = found
     return failure(point, objective.value(point))
 
 
-def _at_a_pole(problem: Problem, point: Array, frame: Array, held: dict[int, int]) -> Verdict:
+def _at_a_pole(problem: Problem, point: Array, frame: Array, held: dict[int, int]) -> Diagnosis:
     """What shrinks as the edge is neared is zero at it, be it a value or a standard error."""
     point = _without_shares_poles(problem, point, frame, list(held))
     nearer = point.copy()
     nearer[list(held)] += 2.0 * np.array(list(held.values()))
-    nearer = climb(problem.objective, nearer, frame, 20).point
-    vanishing = (np.abs(nearer) < 0.1 * np.abs(point)) & ~problem.objective.coordinates.is_curved
+    nearer = maximize(problem.objective, nearer, frame, 20).point
+    vanishing = (
+        np.abs(nearer) < 0.1 * np.abs(point)
+    ) & ~problem.objective.coordinates.is_transformed
     (spread, level), (narrower, _) = (
         _spread(problem.objective, at, frame) for at in (point, nearer)
     )
     errors, nearer_errors = (np.linalg.norm(x, axis=1) for x in (spread, narrower))
     steady = np.isclose(errors, nearer_errors, rtol=1e-3, atol=0.0)
     opened = np.hstack([problem.frame.null, level])
-    return Verdict(
+    return Diagnosis(
         np.where(vanishing, 0.0, point),
         np.inf,
         spread * steady[:, None],
         opened,
-        loose=opened.any(axis=1),
+        unidentified=opened.any(axis=1),
         kinked=vanishing,
         errorless=~steady,
-        held=held,
+        active=held,
         is_unbounded=True,
     )
 
@@ -205,25 +216,32 @@ def _without_shares_poles(problem: Problem, point: Array, frame: Array, held: li
         powers = np.linalg.lstsq(np.round(rates).T, slopes, rcond=None)[0]
         term = term - op.contract(constant(powers.reshape(shape_of(axes)), axes), logs, axes)
     return (
-        point if term is problem.term else climb(problem.plan.objective(term), point, frame).point
+        point
+        if term is problem.term
+        else maximize(problem.plan.objective(term), point, frame).point
     )
 
 
-def _past_rounding(problem: Problem, origin: Array, end: Array) -> Verdict:
+def _past_rounding(problem: Problem, origin: Array, end: Array) -> Diagnosis:
     """The objective rose until only rounding stopped it: at a finite point, or towards infinity."""
-    objective, road = problem.objective, [origin]
+    objective, divergent_path = problem.objective, [origin]
     for _ in range(100):
-        further = climb(objective, road[-1], problem.frame.directions, 1).point
+        further = maximize(objective, divergent_path[-1], problem.frame.directions, 1).point
         if noise(objective, further) > 1e-4:
             break
-        road.append(further)
+        divergent_path.append(further)
     verdict = replace(failure(end, np.inf), has_failed=False, is_unbounded=True)
-    if len(road) < 3 or not leaves_every_bound(objective, road[-3:]):
+    if len(divergent_path) < 3 or not leaves_every_bound(objective, divergent_path[-3:]):
         return replace(verdict, kinked=np.ones(end.size, dtype=bool))
-    step = road[-1] - road[-2]
-    sizes = np.where(objective.coordinates.is_curved, 1, np.abs(road[-1]))
+    step = divergent_path[-1] - divergent_path[-2]
+    sizes = np.where(objective.coordinates.is_transformed, 1, np.abs(divergent_path[-1]))
     step = np.where(np.abs(step) > 1e-2 * sizes, step, 0)
-    return replace(verdict, point=road[-1], road=tuple(road[-3:]), open=step[:, None])
+    return replace(
+        verdict,
+        point=divergent_path[-1],
+        divergent_path=tuple(divergent_path[-3:]),
+        flat_directions=step[:, None],
+    )
 
 
 @dataclass(eq=False)
@@ -232,7 +250,7 @@ class _Openings:
 
     columns: Array
     loose: Array
-    road: tuple[Array, ...] = ()
+    divergent_path: tuple[Array, ...] = ()
     on_ridges: list[Array] = field(default_factory=list)
 
     def add(self, direction: Array, found: Walk, point: Array) -> None:
@@ -240,21 +258,25 @@ class _Openings:
             self.loose = self.loose | direction.any(axis=1)
             self.on_ridges += found.points
         else:  # two roads through one coordinate are the same road, found twice
-            new = ~self.columns.any(axis=1) | (not self.road)
-            pairs = zip(self.road or (point,) * 3, found.points, strict=True)
-            self.road = tuple(np.where(new, further, before) for before, further in pairs)
+            new = ~self.columns.any(axis=1) | (not self.divergent_path)
+            pairs = zip(self.divergent_path or (point,) * 3, found.points, strict=True)
+            self.divergent_path = tuple(np.where(new, further, before) for before, further in pairs)
         self.columns = np.hstack([self.columns, direction])
 
     def add_bends(self, point: Array, errors: Array) -> None:
         """A ridge or a road that bends moves coordinates which its tangent here does not."""
         others = (errors > 0) & ~self.columns.any(axis=1)
         bent = np.any([np.abs(own - point) > 0.02 * errors for own in self.on_ridges], axis=0)
-        driven = np.abs(self.road[2] - self.road[1]) > errors if self.road else False
+        driven = (
+            np.abs(self.divergent_path[2] - self.divergent_path[1]) > errors
+            if self.divergent_path
+            else False
+        )
         self.loose = self.loose | (others & bent)
         self.columns = np.hstack([self.columns, np.eye(point.size)[:, others & (bent | driven)]])
 
 
-def _interior(problem: Problem, point: Array, frame: Array, tolerance: float) -> Verdict | Array:
+def _interior(problem: Problem, point: Array, frame: Array, tolerance: float) -> Diagnosis | Array:
     """The verdict on the directions that are left; or a higher point, to start again from."""
     objective, null = problem.objective, problem.frame.null
     value, gradient = objective.value_and_gradient(point)
@@ -269,9 +291,9 @@ def _interior(problem: Problem, point: Array, frame: Array, tolerance: float) ->
         frame = restricted(frame, shares.T @ np.linalg.pinv(problem.frame.directions, rcond=0.0))
         local = quadratic(objective, point, gradient, frame) or local
         weak = suspects(objective, point, local, tolerance)
-        road = tuple(point + 10.0**power * separation.direction for power in (4, 6, 8))
+        divergent_path = tuple(point + 10.0**power * separation.direction for power in (4, 6, 8))
         columns = np.hstack([null, separation.undetermined])
-        opened = _Openings(columns, opened.loose | separation.loose, road)
+        opened = _Openings(columns, opened.loose | separation.loose, divergent_path)
     firm, flat_topped = np.ones(len(local.curvatures), dtype=bool), np.zeros(point.size, dtype=bool)
     for index in weak:
         found = walk(objective, point, local, index, 10 * tolerance)
@@ -291,11 +313,13 @@ def _interior(problem: Problem, point: Array, frame: Array, tolerance: float) ->
         opened = _Openings(opened.columns, null.any(axis=1), ray) if ray else opened
     own = Quadratic(local.directions[:, firm], local.curvatures[firm], local.slopes[firm])
     gain = 0.5 * float(own.slopes @ own.step(0.0, 1e-300))
-    if np.any(own.curvatures <= 0) or (gain > max(1e-8, 10 * tolerance) and not opened.road):
+    if np.any(own.curvatures <= 0) or (
+        gain > max(1e-8, 10 * tolerance) and not opened.divergent_path
+    ):
         return failure(point, value)
     spread = own.directions / np.sqrt(own.curvatures)
     opened.add_bends(point, np.linalg.norm(spread, axis=1))
-    return Verdict(
+    return Diagnosis(
         point,
         value,
         spread,
@@ -303,7 +327,7 @@ def _interior(problem: Problem, point: Array, frame: Array, tolerance: float) ->
         opened.loose,
         kinked=np.zeros(point.size, dtype=bool),
         errorless=flat_topped,
-        road=opened.road,
+        divergent_path=opened.divergent_path,
         separated_rows=separation.rows if separation else 0,
     )
 

@@ -10,8 +10,9 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, ordered, size_of
 from genstory.algebra.expression import ONE, Expression, symbols_in
 from genstory.algebra.linear import affine
+from genstory.algebra.operation import Op
 from genstory.inference.optimize.search_basis import places_of, straight_symbols, whitening
-from genstory.model.bound import Draw
+from genstory.model.bound import RandomVariable
 from genstory.plan.modes import ModePlan
 
 _TOLERANCE = 1e-7
@@ -35,22 +36,24 @@ class _Score:
     counted: Expression
 
 
-def _score(draw: Draw) -> tuple[str, _Score] | None:
-    law, y = draw.law, draw.value
-    name, p = law.family.name, law.arguments.get("p")
-    if draw.truncation or draw.censoring or not y.is_constant:
+def _score(variable: RandomVariable) -> tuple[str, _Score] | None:
+    distribution, y = variable.distribution, variable.value
+    name, p = distribution.family.name, distribution.arguments.get("p")
+    if variable.truncation or variable.censoring or not y.is_constant:
         return None
-    if name in ("Bernoulli", "Binomial") and p is not None and p.operation in ("sigmoid", "ndtr"):
-        n = law.arguments.get("n", ONE)
+    if name in ("Bernoulli", "Binomial") and p is not None and p.operation in (Op.SIGMOID, Op.NDTR):
+        n = distribution.arguments.get("n", ONE)
         side = op.equal(y, n) - op.equal(y, 0)
-        return ("p", _Score(p.arguments[0], side, draw.counted * n)) if n.is_constant else None
+        return ("p", _Score(p.arguments[0], side, variable.counted * n)) if n.is_constant else None
     if name in ("Poisson", "NegativeBinomial"):
-        return "mu", _Score(op.log(law.arguments["mu"]), -op.equal(y, 0), draw.counted)
-    if name == "Categorical" and p is not None and law.axis and p.operation == "exp":
+        return "mu", _Score(op.log(distribution.arguments["mu"]), -op.equal(y, 0), variable.counted)
+    if name == "Categorical" and p is not None and distribution.axis and p.operation == Op.EXP:
         logs = p.arguments[0]
-        if logs.operation == "subtract" and logs.arguments[1].operation == "logsumexp":
-            lead = op.take(logs.arguments[0], {law.axis: y}) - logs.arguments[0]
-            return "p", _Score(lead, ONE, draw.counted * (1 - op.equal(y, op.positions(law.axis))))
+        if logs.operation == Op.SUBTRACT and logs.arguments[1].operation == Op.LOGSUMEXP:
+            lead = op.take(logs.arguments[0], {distribution.axis: y}) - logs.arguments[0]
+            return "p", _Score(
+                lead, ONE, variable.counted * (1 - op.equal(y, op.positions(distribution.axis)))
+            )
     return None
 
 
@@ -58,16 +61,18 @@ def _scores(plan: ModePlan, term: Expression) -> tuple[list[_Score], list[Expres
     """The linear predictors, and the free symbols that matter through them alone."""
     values, straight = plan.coordinates.values, straight_symbols(plan.coordinates)
     scores, others = [], [term]
-    for draw in plan.model.draws:
-        if draw.is_observed or draw.symbol not in values:
-            found = _score(draw) if draw.is_observed else None
+    for variable in plan.model.variables:
+        if variable.is_observed or variable.symbol not in values:
+            found = _score(variable) if variable.is_observed else None
             value = found and op.substitute(found[1].value, values)
             form = None if value is None else affine(value, straight)
             linear = found if form and form.has_constant_design else None
             if linear and value is not None:
                 scores.append(_Score(value, linear[1].side, linear[1].counted))
             rest = [
-                x for x in draw.inputs() if not linear or x is not draw.law.arguments[linear[0]]
+                x
+                for x in variable.inputs()
+                if not linear or x is not variable.distribution.arguments[linear[0]]
             ]
             others += op.substitute_all(rest, values)
     elsewhere, used = symbols_in(*others), symbols_in(*(score.value for score in scores))

@@ -100,7 +100,7 @@ class _Explorer:
     """Seeded random moves of the parameters that are not linear."""
 
     def __init__(self, coordinates: Coordinates, mean: Expression, residuals: Residuals) -> None:
-        self._is_logged, self._residuals = coordinates.is_curved, residuals
+        self._is_logged, self._residuals = coordinates.is_transformed, residuals
         self._places, self._rng = residuals.nonlinear, np.random.default_rng(0)
         arrays = (x.detail for x in postorder([mean]) if x.is_constant and x.axes)
         spans = ((float(array.min()), float(array.max())) for array in arrays)

@@ -7,16 +7,16 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
-from scipy import special
 from scipy.sparse.linalg import lsqr
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axes, ordered, shape_of, size_of
 from genstory.algebra.expression import ONE, Expression, constant, symbol, symbols_in
 from genstory.algebra.linear import affine
+from genstory.algebra.operation import Op, inverted
 from genstory.algebra.pushing import push_take
 from genstory.inference.optimize.search_basis import whitening
-from genstory.library.families.family import Law, pair_of
+from genstory.library.families.family import Distribution, pair_of
 from genstory.model.bound import BoundModel
 from genstory.plan.density.matching import values_at
 from genstory.plan.modes import ModePlan, Values
@@ -24,16 +24,9 @@ from genstory.plan.modes import ModePlan, Values
 type Chooser = Callable[[Array, int], Array]  # from usable rows and a count of unknowns, some rows
 
 _MOST_ROWS = 4_000  # a start needs no more
-_UNDONE: dict[str, Callable[[Array], Array]] = {
-    "exp": np.log,
-    "sigmoid": special.logit,
-    "ndtr": special.ndtri,
-    "sqrt": np.square,
-    "square": np.sqrt,
-    "negative": np.negative,
-}
+_LINKS = (Op.EXP, Op.SIGMOID, Op.NDTR, Op.SQRT, Op.SQUARE, Op.NEGATIVE)
 # Of an operation that picks a value, the arguments from which it picks.
-_ALTERNATIVES = {"take": slice(1), "where": slice(1, None), "stack": slice(None)}
+_ALTERNATIVES = {Op.TAKE: slice(1), Op.WHERE: slice(1, None), Op.STACK: slice(None)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +45,7 @@ class Guess:
 
 def guess(model: BoundModel, given: Values, level: bool = False) -> Guess:
     """`level` aims at the data's mean, which keeps an identity link in range."""
-    return _Aimer(model, dict(given), level=level).run()
+    return MomentMatcher(model, dict(given), level=level).run()
 
 
 def from_few_rows(model: BoundModel, rng: np.random.Generator) -> Values:
@@ -61,11 +54,11 @@ def from_few_rows(model: BoundModel, rng: np.random.Generator) -> Values:
     def choose(rows: Array, width: int) -> Array:
         return rng.choice(rows, min(len(rows), 2 * width - 1), replace=False)
 
-    return _Aimer(model, {}, choose=choose).run().values
+    return MomentMatcher(model, {}, choose=choose).run().values
 
 
 @dataclass(eq=False)
-class _Aimer:
+class MomentMatcher:
     """Gathers values by aiming each argument of each observed line at the data, in turn."""
 
     model: BoundModel
@@ -79,33 +72,39 @@ class _Aimer:
         return dict(_latent_centres(self.model))
 
     def run(self) -> Guess:
-        for draw in (draw for draw in self.model.observed if draw.value.is_constant):
-            for law in draw.law.components or (draw.law,):
-                sample = _sampled(ordered(draw.axes, law.event_axes), draw.counted)
-                self._line(law.map(sample), sample(draw.value))
+        for variable in (
+            variable for variable in self.model.observed if variable.value.is_constant
+        ):
+            for distribution in variable.distribution.components or (variable.distribution,):
+                sample = _sampled(ordered(variable.axes, distribution.event_axes), variable.counted)
+                self._line(distribution.map(sample), sample(variable.value))
         return Guess(self.values, tuple(self.curves))
 
-    def _line(self, law: Law, data: Expression) -> None:
+    def _line(self, distribution: Distribution, data: Expression) -> None:
         """The location comes first, as the spread is guessed from what it leaves."""
-        targets = law.family.guess
+        targets = distribution.family.guess
         if targets is None:
             return
-        axes = ordered(data.axes, *(x.axes for x in law.expressions() if not law.family.rank))
+        axes = ordered(
+            data.axes, *(x.axes for x in distribution.expressions() if not distribution.family.rank)
+        )
         values, wanted = data.array(axes), signature(targets).parameters
         width = float(np.std(values)) or float(np.max(np.abs(values))) or 1.0
         known = {
-            k: x.array(axes) for k, x in law.arguments.items() if k in wanted and x.is_constant
+            k: x.array(axes)
+            for k, x in distribution.arguments.items()
+            if k in wanted and x.is_constant
         }
-        for argument in sorted(law.family.arguments, key=lambda a: a.role != "location"):
-            x = law.arguments[argument.name]
+        for argument in sorted(distribution.family.arguments, key=lambda a: a.role != "location"):
+            x = distribution.arguments[argument.name]
             with np.errstate(all="ignore"):
                 target = targets(values, width, **known).get(argument.name)
             if target is not None:
                 left = self._aim(x, constant(target, axes if np.ndim(target) else ()))
                 fitted = argument.role == "location" and np.array_equal(target, values)
                 width = max(left, 1e-8 * width) if fitted and left is not None else width
-            elif argument.domain.kind == "covariance" and law.axis:
-                self._aim(x, _variances(data) * op.identity(*pair_of(law.axis)))
+            elif argument.domain.kind == "covariance" and distribution.axis:
+                self._aim(x, _variances(data) * op.identity(*pair_of(distribution.axis)))
 
     def _aim(self, x: Expression, target: Expression) -> float | None:
         """Set the unset parameters in x so that it is near the target; returns the rms left."""
@@ -115,10 +114,17 @@ class _Aimer:
         # Latents sit at their centres, and their spreads share what that leaves.
         left = self._aim(op.substitute(x, centres), target)
         size = constant(0.7 * (left or 1.0))
-        for law in (draw.law for draw in self.model.draws if draw.symbol in centres):
-            spread = law.arguments.get("sigma", law.arguments.get("cov"))
+        for distribution in (
+            variable.distribution for variable in self.model.variables if variable.symbol in centres
+        ):
+            spread = distribution.arguments.get("sigma", distribution.arguments.get("cov"))
             if spread is not None:
-                self._aim(spread, size**2 * op.identity(*pair_of(law.axis)) if law.axis else size)
+                self._aim(
+                    spread,
+                    size**2 * op.identity(*pair_of(distribution.axis))
+                    if distribution.axis
+                    else size,
+                )
         return left
 
     def _solve(self, x: Expression, target: Expression) -> float | None:
@@ -147,7 +153,7 @@ class _Aimer:
         if x.operation in _ALTERNATIVES and self.model.latents:
             for part in x.arguments[_ALTERNATIVES[x.operation]]:
                 self._aim(part, constant(np.nanmean(target.detail)))
-        elif x.operation == "add" and not x.axes and x.arguments[0].operation != "symbol":
+        elif x.operation == Op.ADD and not x.axes and x.arguments[0].operation != Op.SYMBOL:
             for part in x.arguments:
                 self._aim(part, target / 2)
         elif set(symbols_in(x)) <= {unknown.symbol for unknown in self.model.parameters}:
@@ -157,10 +163,13 @@ class _Aimer:
 def _latent_centres(model: BoundModel) -> Iterator[tuple[Expression, Expression]]:
     """A typical value of each continuous latent; a series is held at one free level."""
     for latent in model.latents:
-        draw, x = model.draw_of(latent), latent.symbol
-        if draw is None or latent.is_discrete:
+        variable, x = model.variable_of(latent), latent.symbol
+        if variable is None or latent.is_discrete:
             continue
-        centre, family = draw.law.arguments.get("mu"), draw.law.family.name
+        centre, family = (
+            variable.distribution.arguments.get("mu"),
+            variable.distribution.family.name,
+        )
         if centre is not None and x in symbols_in(centre):
             yield x, symbol(f"{latent.name} (level)", ())
         elif centre is not None:
@@ -200,13 +209,13 @@ def _peeled(x: Expression, target: Expression) -> tuple[Expression, Expression]:
 def _undone(x: Expression, target: Expression) -> tuple[Expression, Expression] | None:
     """The moving argument of x, and what it must be for x to meet the target."""
     first, last = x.arguments[0], x.arguments[-1]
-    if x.operation in _UNDONE and (x.operation != "exp" or np.all(target.detail > 0)):
+    if x.operation in _LINKS and (x.operation != Op.EXP or np.all(target.detail > 0)):
         with np.errstate(all="ignore"):
-            return first, constant(_UNDONE[x.operation](target.detail), target.axes)
-    for exposure, rate in ((first, last), (last, first)) if x.operation == "multiply" else ():
-        if exposure.is_constant and rate.operation == "exp":
+            return first, constant(inverted(x.operation, target.detail), target.axes)
+    for exposure, rate in ((first, last), (last, first)) if x.operation == Op.MULTIPLY else ():
+        if exposure.is_constant and rate.operation == Op.EXP:
             return rate, target / exposure
-    if x.operation == "divide" and first.is_constant and not first.axes:
+    if x.operation == Op.DIVIDE and first.is_constant and not first.axes:
         return None if np.any(target.detail <= 0) else (last, first / target)
     return None
 
@@ -226,10 +235,14 @@ def _least_squares(design: Any, wanted: Array) -> Array:
 
 def _prior_centres(model: BoundModel) -> Iterator[tuple[Expression, Expression]]:
     for unknown in model.parameters:
-        draw = model.draw_of(unknown)
-        located = [a for a in draw.law.family.arguments if a.role == "location"] if draw else []
-        if draw and located and draw.law.family.support.lower == -np.inf:
-            centre = draw.law.arguments[located[0].name]
+        variable = model.variable_of(unknown)
+        located = (
+            [a for a in variable.distribution.family.arguments if a.role == "location"]
+            if variable
+            else []
+        )
+        if variable and located and variable.distribution.family.support.lower == -np.inf:
+            centre = variable.distribution.arguments[located[0].name]
             if centre.is_constant:
                 yield unknown.symbol, centre
 

@@ -7,6 +7,7 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
 from genstory.algebra.expression import Expression, postorder
+from genstory.algebra.operation import Op
 from genstory.plan.density.coordinates import Coordinates
 
 _MOST_TUNINGS = 2_000
@@ -22,7 +23,7 @@ class Wave:
         return np.ravel(op.substitute(self._phase, self._coordinates.at(point)).detail)
 
     def _scaled(self, point: Array, place: int, factor: float) -> Array:
-        result, is_logged = point.copy(), self._coordinates.is_curved[place]
+        result, is_logged = point.copy(), self._coordinates.is_transformed[place]
         result[place] = point[place] + np.log(factor) if is_logged else point[place] * factor
         return result
 
@@ -42,7 +43,9 @@ class Wave:
             offsets = self._phases(self._scaled(point, place, 2.0)) - self._phases(point)
             turns = offsets.mean() / (2 * np.pi)
             if np.ptp(offsets) < 1e-6 * abs(turns) < np.inf:
-                whole = np.trunc(turns) if self._coordinates.is_curved[place] else np.round(turns)
+                whole = (
+                    np.trunc(turns) if self._coordinates.is_transformed[place] else np.round(turns)
+                )
                 return self._scaled(point, place, 1 - whole / turns)
         return point
 
@@ -70,6 +73,6 @@ class Wave:
 
 
 def waves_in(coordinates: Coordinates, mean: Expression, places: Array) -> list[Wave]:
-    nodes = (x for x in postorder([mean]) if x.operation in ("sin", "cos") and x.axes)
+    nodes = (x for x in postorder([mean]) if x.operation in (Op.SIN, Op.COS) and x.axes)
     phases = dict.fromkeys(x.arguments[0] for x in nodes)
     return [Wave(coordinates, phase, places) for phase in phases]

@@ -11,10 +11,11 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
 from genstory.algebra.expression import ZERO, Expression, postorder
+from genstory.algebra.operation import Op
 from genstory.algebra.ranges import value_range
-from genstory.inference.optimize.newton import climb, rounding
-from genstory.inference.optimize.slacks import Gaps
-from genstory.model.bound import Draw
+from genstory.inference.optimize.newton import maximize, rounding
+from genstory.inference.optimize.slacks import Slacks
+from genstory.model.bound import RandomVariable
 from genstory.plan.density.objective import ExpressionObjective
 from genstory.plan.modes import ModePlan
 
@@ -39,8 +40,8 @@ class Walls:
     room: tuple[Expression, ...]  # what must not be negative
 
     @cached_property
-    def gaps(self) -> Gaps:
-        return Gaps(self.plan.coordinates, self.room)
+    def gaps(self) -> Slacks:
+        return Slacks(self.plan.coordinates, self.room)
 
     def _shares(self, point: Array) -> list[Expression]:
         """Each gap, in units of its typical size at this point."""
@@ -56,7 +57,7 @@ class Walls:
                 break
             lack = (op.total(op.square(op.minimum(x - margin, 0)), x.axes) for x in shares)
             clearance = ExpressionObjective(self.plan.coordinates, -op.add_all(lack) / margin**2)
-            point = climb(clearance, point, frame, 30, 1e-6).point
+            point = maximize(clearance, point, frame, 30, 1e-6).point
         return point
 
     def _barrier(self, point: Array) -> Expression:
@@ -68,7 +69,7 @@ class Walls:
         barrier, path = self._barrier(point), []
         for strength in _STRENGTHS:
             objective = self.plan.objective(self.term + strength * barrier)
-            point = climb(objective, point, frame, 100, 1e-3 * strength).point
+            point = maximize(objective, point, frame, 100, 1e-3 * strength).point
             path.append(self.gaps.at(point))
         touched = np.flatnonzero(path[-1] < _CLOSED_IN * path[-5])
         return Approach(point, _STRENGTHS[-1] * barrier, touched)
@@ -80,7 +81,7 @@ class Walls:
             return point
         start = self.entered(point, frame)
         objective = self.plan.objective(self.term + _STRENGTHS[0] * self._barrier(start))
-        found = climb(objective, start, frame, 100, 1e-6)
+        found = maximize(objective, start, frame, 100, 1e-6)
         return found.point if np.isfinite(found.value) else point
 
     def onto(self, point: Array, touched: Array, frame: Array) -> Array:
@@ -90,25 +91,36 @@ class Walls:
         return exact if objective.value(exact) >= value - rounding(value) else point
 
 
-def _limits(draw: Draw) -> list[tuple[Expression, Expression]]:
+def _limits(variable: RandomVariable) -> list[tuple[Expression, Expression]]:
     """Pairs of which the first may not exceed the second."""
-    law = draw.law
-    pairs = [(ZERO, x.arguments[0]) for x in postorder(law.expressions()) if x.operation == "sqrt"]
-    for own in law.components or (law,):
+    distribution = variable.distribution
+    pairs = [
+        (ZERO, x.arguments[0])
+        for x in postorder(distribution.expressions())
+        if x.operation == Op.SQRT
+    ]
+    for own in distribution.components or (distribution,):
         for argument in own.family.arguments:
             x, domain = own.arguments[argument.name], argument.domain
             if domain.kind == "real":
                 pairs += [(own.bound(domain.lower), x), (x, own.bound(domain.upper))]
-    if not law.components and draw.counted.is_constant and np.all(draw.counted.detail):
-        for lower, upper in (law.bounds(), *([draw.truncation] if draw.truncation else [])):
-            pairs += [(lower, draw.value), (draw.value, upper)]
+    if (
+        not distribution.components
+        and variable.counted.is_constant
+        and np.all(variable.counted.detail)
+    ):
+        for lower, upper in (
+            distribution.bounds(),
+            *([variable.truncation] if variable.truncation else []),
+        ):
+            pairs += [(lower, variable.value), (variable.value, upper)]
     return pairs
 
 
 def find_walls(plan: ModePlan, term: Expression) -> Walls | None:
     """The limits that the parameters' own supports do not keep to."""
     model, room = plan.model, []
-    for low, high in (pair for draw in model.observed for pair in _limits(draw)):
+    for low, high in (pair for variable in model.observed for pair in _limits(variable)):
         is_open = low.equals(-np.inf) or high.equals(np.inf)
         is_kept = is_open or value_range(low, model.ranges)[1] <= value_range(high, model.ranges)[0]
         used = () if is_kept else model.unknowns_in([low, high])

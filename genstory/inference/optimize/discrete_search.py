@@ -8,6 +8,7 @@ import numpy as np
 
 from genstory.algebra.axes import Array, shape_of, size_of
 from genstory.algebra.expression import constant, postorder
+from genstory.algebra.operation import Op
 from genstory.algebra.ranges import value_range
 from genstory.model.bound import BoundModel, Unknown
 from genstory.plan.density.coordinates import within_reach
@@ -26,10 +27,10 @@ _TIE = 1e-7
 
 def _thresholds(block: BoundModel, unknown: Unknown) -> Array | None:
     """For a number that is only compared with data: both ends of each stretch between them."""
-    roots = [x for draw in block.draws for x in draw.inputs()]
+    roots = [x for variable in block.variables for x in variable.inputs()]
     uses = [x for x in postorder([*roots, block.penalty]) if unknown.symbol in x.arguments]
     compared = all(
-        x.operation in ("less", "less_equal") and any(p.is_constant for p in x.arguments)
+        x.operation in (Op.LESS, Op.LESS_EQUAL) and any(p.is_constant for p in x.arguments)
         for x in uses
     )
     if unknown.axes or not uses or not compared or unknown.symbol in roots:

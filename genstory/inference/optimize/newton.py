@@ -25,10 +25,10 @@ class Quadratic:
 
 
 @dataclass(frozen=True, eq=False)
-class Summit:
+class NewtonResult:
     point: Array
     value: float
-    gain: float  # what one more Newton step is expected to add
+    decrement: float  # what one more Newton step is expected to add
     start: Array
 
 
@@ -70,17 +70,17 @@ def noise(objective: Objective, point: Array) -> float:
 
 
 @np.errstate(all="ignore")
-def climb(
+def maximize(
     objective: Objective, start: Array, frame: Array, steps: int = 200, enough: float = 1e-19
-) -> Summit:
+) -> NewtonResult:
     """The best point found by moving along the frame's columns. Nothing is verified."""
     point, damping, gain = start, 0.0, np.inf
     value, gradient = objective.value_and_gradient(point)
-    floor, curved = 10 * objective.precision, objective.coordinates.is_curved
+    floor, curved = 10 * objective.precision, objective.coordinates.is_transformed
     for _ in range(steps if frame.size else 0):
         local = quadratic(objective, point, gradient, frame) if np.isfinite(value) else None
         if local is None:
-            return Summit(point, value, np.inf, start)
+            return NewtonResult(point, value, np.inf, start)
         # Along a direction with no curvature, a slope at the level of rounding means nothing.
         real = (np.abs(local.curvatures) > 1e2 * floor) | (np.abs(local.slopes) > 1e-9)
         local = Quadratic(local.directions, local.curvatures, np.where(real, local.slopes, 0.0))
@@ -99,14 +99,14 @@ def climb(
         (point, damping), value, gradient = found, reached, slopes
         if np.max(np.abs(point - start)[curved], initial=0.0) > FAR:
             break
-    return Summit(point, value, gain if frame.size else 0.0, start)
+    return NewtonResult(point, value, gain if frame.size else 0.0, start)
 
 
 def _search(
     objective: Objective, point: Array, least: float, local: Quadratic, damping: float, gain: float
 ) -> tuple[Array, float] | None:
     """A point above `least`, and the damping to try next."""
-    curved, floor = objective.coordinates.is_curved, 10 * objective.precision
+    curved, floor = objective.coordinates.is_transformed, 10 * objective.precision
     for attempt in range(24):
         step = local.directions @ local.step(damping, floor)
         longest = float(np.max(np.abs(step[curved]), initial=0.0))

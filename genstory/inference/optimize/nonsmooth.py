@@ -12,21 +12,22 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import Expression, apply, constant, postorder
-from genstory.inference.optimize.newton import climb, rounding
+from genstory.algebra.operation import Op
+from genstory.inference.optimize.newton import maximize, rounding
 from genstory.inference.optimize.search_basis import restricted
-from genstory.inference.optimize.slacks import Gaps
+from genstory.inference.optimize.slacks import Slacks
 from genstory.plan.density.objective import Objective
 from genstory.plan.modes import ModePlan
 
 _WIDTHS = 10.0 ** -np.arange(15)
 _NARROW_ENOUGH = 1e-6
-_NORMS = ("abs", "sqrt")
+_NORMS = (Op.ABS, Op.SQRT)
 # Each kind of kink rounded off, from a width and its arguments.
 _SMOOTH: dict[str, Callable[..., Expression]] = {
-    "abs": lambda width, x: apply("hypot", x, width),
-    "sqrt": lambda width, squares: op.sqrt(squares + op.square(width)),
-    "maximum": lambda width, a, b: 0.5 * (a + b + apply("hypot", a - b, width)),
-    "minimum": lambda width, a, b: 0.5 * (a + b - apply("hypot", a - b, width)),
+    Op.ABS: lambda width, x: apply(Op.HYPOT, x, width),
+    Op.SQRT: lambda width, squares: op.sqrt(squares + op.square(width)),
+    Op.MAXIMUM: lambda width, a, b: 0.5 * (a + b + apply(Op.HYPOT, a - b, width)),
+    Op.MINIMUM: lambda width, a, b: 0.5 * (a + b - apply(Op.HYPOT, a - b, width)),
 }
 
 
@@ -69,21 +70,23 @@ def _roots(plan: ModePlan, term: Expression) -> list[Expression]:
 
 def _squared_parts(x: Expression) -> list[Expression]:
     """What x is a sum of the squares of; nothing, if it is anything else."""
-    if x.operation == "square" or (x.operation == "contract" and len(set(x.arguments)) == 1):
+    if x.operation == Op.SQUARE or (x.operation == Op.CONTRACT and len(set(x.arguments)) == 1):
         return [x.arguments[0]]
-    parts = [_squared_parts(part) for part in x.arguments] if x.operation in ("add", "sum") else []
+    parts = (
+        [_squared_parts(part) for part in x.arguments] if x.operation in (Op.ADD, Op.SUM) else []
+    )
     return [inner for part in parts for inner in part] if all(parts) else []
 
 
 def _gaps(x: Expression) -> list[Expression]:
-    if x.operation == "sqrt":
+    if x.operation == Op.SQRT:
         return _squared_parts(x.arguments[0])
-    return [x.arguments[0] if x.operation == "abs" else x.arguments[0] - x.arguments[1]]
+    return [x.arguments[0] if x.operation == Op.ABS else x.arguments[0] - x.arguments[1]]
 
 
 def _size(x: Expression) -> Expression:
     """The distance from the kink, up to its sign."""
-    return x if x.operation == "sqrt" else _gaps(x)[0]
+    return x if x.operation == Op.SQRT else _gaps(x)[0]
 
 
 def _unit(x: Expression, pull: Expression, size: Expression) -> Expression:
@@ -92,7 +95,7 @@ def _unit(x: Expression, pull: Expression, size: Expression) -> Expression:
 
 
 def find_kinks(plan: ModePlan, term: Expression) -> Kinks | None:
-    inputs = [x for draw in plan.model.draws for x in draw.law.expressions()]
+    inputs = [x for variable in plan.model.variables for x in variable.distribution.expressions()]
     # The families' own formulas use min and max only to guard a branch that is not taken.
     written = set(
         postorder(op.substitute_all([*inputs, plan.model.penalty], plan.coordinates.values))
@@ -101,9 +104,9 @@ def find_kinks(plan: ModePlan, term: Expression) -> Kinks | None:
     nodes = tuple(
         x
         for x in postorder(_roots(plan, term))
-        if x.operation == "abs"
-        or (x.operation in ("minimum", "maximum") and x in written)
-        or (x.operation == "sqrt" and x in written and x in penalised and _gaps(x))
+        if x.operation == Op.ABS
+        or (x.operation in (Op.MINIMUM, Op.MAXIMUM) and x in written)
+        or (x.operation == Op.SQRT and x in written and x in penalised and _gaps(x))
     )
     return Kinks(plan, term, nodes) if nodes else None
 
@@ -112,7 +115,7 @@ def settle_kinks(
     kinks: Kinks, objective: Objective, point: Array, frame: Array
 ) -> tuple[Array, Array]:
     """The maximum, and one row for each kink that holds there: its gap's gradient."""
-    gaps = Gaps(kinks.plan.coordinates, kinks.gaps)
+    gaps = Slacks(kinks.plan.coordinates, kinks.gaps)
     rounded, held = kinks.rounded(point), np.full(1, -1)
     before: Array | None = None
     for width in _WIDTHS[0 if all(x.operation in _NORMS for x in kinks.nodes) else 1 :]:
@@ -120,7 +123,7 @@ def settle_kinks(
         # Near a kink the path is straight in the width, so its next point can be foreseen.
         ahead = point if before is None else point + 0.1 * (point - before)
         before, start = point, max((point, ahead), key=smooth.value)
-        point = climb(smooth, start, frame, 60, 1e-6 * width).point
+        point = maximize(smooth, start, frame, 60, 1e-6 * width).point
         now, earlier = np.abs(gaps.at(point)), np.abs(gaps.at(before))
         last, held = held, np.flatnonzero((now <= 0.4 * earlier) | (now < 1e-13 * now.max()))
         if width > _NARROW_ENOUGH or (not np.array_equal(last, held) and width > 1e-9):
@@ -129,7 +132,7 @@ def settle_kinks(
         for _ in range(3):
             exact = gaps.closed(exact, held, frame)
             along = restricted(frame, gaps.normals(exact, held, frame))
-            exact = climb(objective, exact, along, 30).point
+            exact = maximize(objective, exact, along, 30).point
         value = objective.value(point)
         if objective.value(exact) >= value - 10 * rounding(value):
             return exact, gaps.normals(exact, held, frame)

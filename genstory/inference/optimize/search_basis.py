@@ -9,23 +9,25 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, size_of
 from genstory.algebra.expression import Expression, symbols_in
 from genstory.algebra.linear import affine, linear_pieces
+from genstory.numerics.linalg import qr_factor
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.modes import ModePlan
 
 RANK_TOLERANCE = 1e-13
 _LARGEST_DESIGN = 60_000_000  # entries; wider symbols, such as group effects, keep their own axes
-_CHUNK = 8192  # rows of a design that fit in the cache
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class SearchBasis:
     directions: Array  # columns; a coordinate on a log or logit scale has one to itself
     null: Array  # columns along which no linear predictor changes at all
 
 
 def straight_symbols(coordinates: Coordinates) -> list[Expression]:
     pairs = zip(coordinates.symbols, coordinates.slices, strict=True)
-    return [x for x, part in pairs if size_of(x.axes) and not coordinates.is_curved[part].any()]
+    return [
+        x for x, part in pairs if size_of(x.axes) and not coordinates.is_transformed[part].any()
+    ]
 
 
 def places_of(coordinates: Coordinates, symbols: Sequence[Expression]) -> Array:
@@ -34,33 +36,26 @@ def places_of(coordinates: Coordinates, symbols: Sequence[Expression]) -> Array:
     return np.array([k for part in parts for k in range(part.start, part.stop)], dtype=np.intp)
 
 
-def design_frame(plan: ModePlan, term: Expression) -> Frame:
+def design_frame(plan: ModePlan, term: Expression) -> SearchBasis:
     """Whitens the linear predictors' design, which is better conditioned than any Hessian."""
     coordinates = plan.coordinates
     roots = [term, *([plan.likelihood] if isinstance(plan.likelihood, Expression) else [])]
     if len(roots) == 1:
-        draws = [d for d in plan.model.draws if d.is_observed or d.symbol not in coordinates.values]
+        draws = [
+            d for d in plan.model.variables if d.is_observed or d.symbol not in coordinates.values
+        ]
         roots += op.substitute_all([x for d in draws for x in d.inputs()], coordinates.values)
     symbols = [x for x in straight_symbols(coordinates) if x in symbols_in(*roots)]
     rows = sum(size_of(piece.axes) for piece in linear_pieces(roots, symbols))
     symbols = [x for x in symbols if size_of(x.axes) * rows <= _LARGEST_DESIGN]
     places, whole = places_of(coordinates, symbols), np.eye(coordinates.size)
     if len(places) < 2:
-        return Frame(whole, whole[:, :0])
+        return SearchBasis(whole, whole[:, :0])
     forms = ((piece, affine(piece, symbols)) for piece in linear_pieces(roots, symbols))
-    designs = [triangle(form.dense(piece.axes, symbols)) for piece, form in forms if form]
+    designs = [qr_factor(form.dense(piece.axes, symbols)) for piece, form in forms if form]
     spanning, null = whitening(np.vstack(designs))
     others = np.delete(whole, places, axis=1)
-    return Frame(np.hstack([whole[:, places] @ spanning, others]), whole[:, places] @ null)
-
-
-def triangle(design: Array) -> Array:
-    """R of the design's QR factors, which has the same cross-products."""
-    step = max(_CHUNK, 4 * design.shape[1])
-    if len(design) <= design.shape[1]:
-        return design
-    parts = [np.linalg.qr(design[k : k + step], mode="r") for k in range(0, len(design), step)]
-    return parts[0] if len(parts) == 1 else triangle(np.vstack(parts))
+    return SearchBasis(np.hstack([whole[:, places] @ spanning, others]), whole[:, places] @ null)
 
 
 def whitening(design: Array) -> tuple[Array, Array]:
@@ -68,7 +63,7 @@ def whitening(design: Array) -> tuple[Array, Array]:
     design = np.nan_to_num(design, posinf=0.0, neginf=0.0)
     norms = np.linalg.norm(design, axis=0)
     norms = np.where(norms > 0, norms, 1.0)
-    _, sizes, right = np.linalg.svd(triangle(design / norms))
+    _, sizes, right = np.linalg.svd(qr_factor(design / norms))
     rank = int(np.sum(sizes > RANK_TOLERANCE * sizes.max(initial=0.0)))
     null = np.where(np.abs(right[rank:]) > 1e-7, right[rank:], 0.0)
     return (right[:rank] / norms).T / sizes[:rank], (null / norms).T
@@ -82,7 +77,7 @@ def restricted(frame: Array, normals: Array) -> Array:
     touched = crossing.any(axis=0)
     lengths = np.linalg.norm(crossing, axis=1, keepdims=True)
     _, sizes, right = np.linalg.svd(
-        triangle(crossing[:, touched] / np.where(lengths, lengths, 1.0))
+        qr_factor(crossing[:, touched] / np.where(lengths, lengths, 1.0))
     )
     kept = frame[:, touched] @ right[int(np.sum(sizes > 1e-10)) :].T
     kept[np.abs(kept) < 1e-12 * np.linalg.norm(frame, axis=1, keepdims=True)] = 0.0

@@ -11,7 +11,7 @@ from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.objective import Derivatives
 
 
-class Gaps:
+class Slacks:
     """The elements of all the expressions, numbered in turn."""
 
     def __init__(self, coordinates: Coordinates, expressions: Sequence[Expression]) -> None:

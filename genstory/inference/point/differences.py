@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from genstory.errors import Notice, listed
-from genstory.inference.point.explanations import element_names
 from genstory.model.bound import BoundModel
-from genstory.results import Estimate
+from genstory.model.labelling import element_names
+from genstory.results import PointEstimate
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -28,13 +28,13 @@ class _Gap(NamedTuple):
 
 
 def differences(
-    model: BoundModel, mle: Estimate, mode: Estimate, idata: "xr.DataTree"
+    model: BoundModel, mle: PointEstimate, mode: PointEstimate, idata: "xr.DataTree"
 ) -> Iterator[Notice]:
     drawn = idata["posterior"].data_vars if "posterior" in idata.children else {}
     parameters = {unknown.name for unknown in model.parameters if not unknown.is_discrete}
     pulls, skews = list[_Gap](), list[_Gap]()
     for quantity in (q for q in model.reported if q.name in parameters):
-        name, labels = quantity.name, element_names(model, quantity)
+        name, labels = quantity.name, element_names(model, quantity.name, quantity.axes)
         pulls += _gaps(name, labels, mode[name], mle[name], mle.se[name], 1.0)
         draws = drawn[name].values.reshape(-1, len(labels)) if name in drawn else np.zeros(0)
         if len(draws) >= _LEAST_DRAWS:

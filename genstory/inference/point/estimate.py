@@ -9,18 +9,18 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, shape_of, size_of, without
 from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
 from genstory.errors import Notice, listed
-from genstory.inference.point.explanations import element_names, status_notices
+from genstory.inference.point.explanations import status_notices
 from genstory.inference.point.likelihood import fixed_part
 from genstory.inference.point.profile import profiler
 from genstory.inference.point.regularisation import regularisation
 from genstory.inference.point.solution import Kind, Solution, relevant_blocks, solve_block
 from genstory.inference.point.statuses import Elements, Joint
 from genstory.model.bound import BoundModel, Quantity, Unknown
-from genstory.model.labelling import labelled, read_values
+from genstory.model.labelling import element_names, labelled, read_values
 from genstory.names import Named
 from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Marginal
-from genstory.results import STATUSES, Estimate
+from genstory.results import STATUSES, PointEstimate
 
 
 def estimate(
@@ -31,7 +31,7 @@ def estimate(
     *,
     through_pymc: bool = True,
     errors: bool = True,
-) -> Estimate:
+) -> PointEstimate:
     """Loops over many data sets may skip `pm.find_MAP` and the standard errors."""
     given, model = read_values(bound, start or {}, "start"), with_missing_latents(bound)
     filled = model.filled
@@ -68,7 +68,7 @@ def estimate(
     def named(part: Callable[[Elements], Array]) -> Named[Any]:
         return Named((q.name, _shaped(filled, q, part(own))) for q, own in found.items())
 
-    return Estimate(
+    return PointEstimate(
         kind,
         named(lambda own: own.values),
         named(lambda own: own.errors),
@@ -112,16 +112,20 @@ def _parameter_count(solution: Solution) -> int:
     """The free numbers in the likelihood, less those that a ridge or a lasso takes away."""
     verdict, model = solution.verdict, solution.problem.plan.model
     coordinates = solution.problem.plan.coordinates
-    draws = (
-        d for d in model.draws if d.is_observed or d.symbol in {u.symbol for u in model.latents}
+    variables = (
+        d for d in model.variables if d.is_observed or d.symbol in {u.symbol for u in model.latents}
     )
-    used = model.unknowns_in([x for draw in draws for x in draw.inputs()])
+    used = model.unknowns_in([x for variable in variables for x in variable.inputs()])
     sizes = (
         size_of(free.axes)
         for u, free in zip(coordinates.unknowns, coordinates.symbols, strict=True)
         if u in used
     )
-    ridges = solution.problem.frame.null.shape[1] if verdict.road else verdict.open.shape[1]
+    ridges = (
+        solution.problem.frame.null.shape[1]
+        if verdict.divergent_path
+        else verdict.flat_directions.shape[1]
+    )
     zeros = int(np.sum(verdict.kinked & (verdict.point == 0)))
     return int(sum(sizes) + sum(size_of(x.axes) for x in solution.steps) - ridges - zeros)
 
@@ -129,17 +133,21 @@ def _parameter_count(solution: Solution) -> int:
 def _rows(model: BoundModel) -> float:
     """The number of rows that count, over all samples."""
     by_sample: dict[object, float] = {}
-    for draw in model.observed:
-        rows = tuple(axis for axis in draw.axes if axis.kind == ROW) or draw.axes
-        count = float(op.total(op.largest(draw.counted, without(draw.axes, rows)), rows).detail)
-        by_sample[rows or draw] = max(by_sample.get(rows or draw, 0.0), count)
+    for variable in model.observed:
+        rows = tuple(axis for axis in variable.axes if axis.kind == ROW) or variable.axes
+        count = float(
+            op.total(op.largest(variable.counted, without(variable.axes, rows)), rows).detail
+        )
+        by_sample[rows or variable] = max(by_sample.get(rows or variable, 0.0), count)
     return sum(by_sample.values())
 
 
 def _covariance(model: BoundModel, found: Mapping[Quantity, Elements]) -> Any:
     import pandas as pd
 
-    names = [name for quantity in found for name in element_names(model, quantity)]
+    names = [
+        name for quantity in found for name in element_names(model, quantity.name, quantity.axes)
+    ]
     width = max((own.spread.shape[1] for own in found.values()), default=1)
     spread = np.vstack(
         [

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from genstory.inference.point import statuses as status
 from genstory.inference.point.solution import Kind, Solution
 from genstory.inference.point.statuses import Elements
 from genstory.model.bound import BoundModel, Quantity
-from genstory.results import STATUSES, Estimate
+from genstory.model.labelling import element_names
+from genstory.results import STATUSES, PointEstimate
 
 _MESSAGES = {
     status.BOUNDARY: "The {answer} of {names} is on an edge, at a kink or on a discrete value"
@@ -47,11 +47,6 @@ _EQUAL_PEAK = (
 )
 
 
-def element_names(model: BoundModel, quantity: Quantity) -> list[str]:
-    labels = product(*(model.coordinate(axis) for axis in quantity.axes))
-    return [f"{quantity.name}[{', '.join(map(str, at))}]" if at else quantity.name for at in labels]
-
-
 def status_notices(
     model: BoundModel, kind: Kind, found: Mapping[Quantity, Elements], solutions: Sequence[Solution]
 ) -> Iterator[Notice]:
@@ -68,7 +63,9 @@ def status_notices(
         names = [
             n
             for q, mask in hit.items()
-            for n in ([q.name] if mask.all() else np.array(element_names(model, q))[mask])
+            for n in (
+                [q.name] if mask.all() else np.array(element_names(model, q.name, q.axes))[mask]
+            )
         ]
         values = np.concatenate([found[quantity].values[mask] for quantity, mask in hit.items()])
         without_bound = unbounded & set(symbols_in(*(q.value for q in hit)))
@@ -107,14 +104,17 @@ def _about_the_peak(kind: Kind, solution: Solution) -> Iterator[Notice]:
     if names := owners(verdict.errorless):
         yield Notice("flat_top", _FLAT_TOP.format(answer=kind.upper(), names=listed(names)), names)
     if verdict.rival and plan.starts is None:  # a mixture's own notice says as much
-        errors, drop = np.linalg.norm(verdict.spread, axis=1), verdict.value - verdict.rival.value
+        errors, drop = (
+            np.linalg.norm(verdict.covariance_factor, axis=1),
+            verdict.value - verdict.rival.value,
+        )
         names = owners(np.abs(verdict.rival.point - verdict.point) > 0.05 * errors)
         message = _LOWER_PEAK if drop > 1e-3 else _EQUAL_PEAK
         text = message.format(answer=kind.upper(), names=listed(names), drop=drop)
         yield Notice("several_peaks", text, names)
 
 
-def joint_notices(mle: Estimate, mode: Estimate) -> list[Notice]:
+def joint_notices(mle: PointEstimate, mode: PointEstimate) -> list[Notice]:
     """The notices of both answers, with one in place of each pair that says the same of each."""
     twins = {replace(own, message=own.message.replace("MLE", "MAP", 1)): own for own in mle.notices}
     shared = {twins[own] for own in mode.notices if own in twins}

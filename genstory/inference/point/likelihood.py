@@ -19,8 +19,8 @@ from genstory.plan.modes import Intractable, mode_plan
 
 def fixed_part(model: BoundModel) -> float:
     """The log density of a filled model's observed lines that have no unknown."""
-    fixed = (draw for draw in model.observed if not involved(model, draw))
-    return sum(float(total_density(draw, {}).detail) for draw in fixed)
+    fixed = (variable for variable in model.observed if not involved(model, variable))
+    return sum(float(total_density(variable, {}).detail) for variable in fixed)
 
 
 def log_likelihood(model: BoundModel, values: Mapping[str, Any]) -> float:

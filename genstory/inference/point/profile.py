@@ -11,8 +11,8 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, shape_of
 from genstory.algebra.expression import ZERO, Expression, symbols_in
 from genstory.algebra.program import Program
-from genstory.inference.diagnosis.maximum import Problem, Verdict
-from genstory.inference.optimize.newton import climb
+from genstory.inference.diagnosis.maximum import Diagnosis, Problem
+from genstory.inference.optimize.newton import maximize
 from genstory.inference.optimize.search_basis import restricted
 from genstory.inference.point.search import maximise
 from genstory.inference.point.solution import Kind, problem_of, relevant_blocks, solve_block
@@ -60,7 +60,7 @@ class _Profiler:
 
     def _candidates(
         self, value: Expression, margin: float
-    ) -> Iterator[tuple[Problem, Verdict, float, Expression]]:
+    ) -> Iterator[tuple[Problem, Diagnosis, float, Expression]]:
         """One smooth problem for each state of the discrete parameters within the margin."""
         used = set(symbols_in(value))
         parts = [
@@ -72,10 +72,10 @@ class _Profiler:
         if not used <= {unknown.symbol for unknown in unknowns}:
             return
         draws, penalty = (
-            tuple(d for part in parts for d in part.draws),
+            tuple(d for part in parts for d in part.variables),
             op.add_all([ZERO, *(p.penalty for p in parts)]),
         )
-        block = replace(parts[0], unknowns=unknowns, draws=draws, penalty=penalty)
+        block = replace(parts[0], unknowns=unknowns, variables=draws, penalty=penalty)
         try:
             best = solve_block(block, self.kind, self.given, self.fast, through_pymc=False)
         except Intractable:
@@ -96,7 +96,7 @@ class _Profiler:
 
 @np.errstate(all="ignore")
 def _ends(
-    problem: Problem, verdict: Verdict, element: Expression, least: float
+    problem: Problem, verdict: Diagnosis, element: Expression, least: float
 ) -> tuple[float, float]:
     coordinates = problem.plan.coordinates
     if element.is_constant:
@@ -104,7 +104,7 @@ def _ends(
     program = Program(coordinates.symbols, [element])
     inner = np.where(np.isinf(verdict.limit), np.clip(verdict.point, -3.0, 3.0), verdict.point)
     slopes = ExpressionObjective(coordinates, element).value_and_gradient(inner)[1]
-    unit = float(np.linalg.norm(slopes @ verdict.spread))
+    unit = float(np.linalg.norm(slopes @ verdict.covariance_factor))
     (places,) = slopes.nonzero()
     if len(places) == 1:
         path = _along(problem, verdict, places[0], unit / abs(slopes[places[0]]))
@@ -121,30 +121,30 @@ def _ends(
 def _summit(problem: Problem, term: Expression | None, start: Array, frame: Array) -> Array:
     own = problem if term is None else Problem(problem.plan, problem.term + term)
     if own.kinks is None:
-        summit = climb(own.objective, start, frame, 100, 1e-12)
-        is_stuck = own.walls and not summit.gain < 1e-9
+        summit = maximize(own.objective, start, frame, 100, 1e-12)
+        is_stuck = own.walls and not summit.decrement < 1e-9
         return own.walls.approach(start, frame).point if own.walls and is_stuck else summit.point
     rounded = own.kinks.rounded(start)
     for width in 10.0 ** -np.arange(1, 8):
-        start = climb(rounded(width), start, frame, 40, 1e-12).point
+        start = maximize(rounded(width), start, frame, 40, 1e-12).point
     return start
 
 
 def _inside(
-    problem: Problem, verdict: Verdict, point: Array, skip: int | None = None
+    problem: Problem, verdict: Diagnosis, point: Array, skip: int | None = None
 ) -> list[Array]:
     """Starts: the point, and the same with coordinates held at an edge let back in."""
-    held = [place for place in verdict.held if place != skip]
+    held = [place for place in verdict.active if place != skip]
     inner = point.copy()
     inner[held] = np.clip(point[held], -3.0, 3.0)
     return [point, inner] if held else [point]
 
 
-def _along(problem: Problem, verdict: Verdict, place: int, unit: float) -> Path:
+def _along(problem: Problem, verdict: Diagnosis, place: int, unit: float) -> Path:
     """Move one coordinate, and maximise over the others."""
     whole = np.hstack([problem.frame.directions, problem.frame.null])
     frame = restricted(whole, np.eye(verdict.point.size)[[place]])
-    moves = verdict.spread @ verdict.spread[place]
+    moves = verdict.covariance_factor @ verdict.covariance_factor[place]
     lean = moves / moves[place] if moves[place] > 0 else np.eye(verdict.point.size)[place]
     size = unit if unit > 0 and np.isfinite(unit) else max(0.05 * abs(verdict.point[place]), 1e-3)
 
@@ -163,7 +163,7 @@ def _along(problem: Problem, verdict: Verdict, place: int, unit: float) -> Path:
 
 
 def _pulled(
-    problem: Problem, verdict: Verdict, element: Expression, inner: Array, unit: float
+    problem: Problem, verdict: Diagnosis, element: Expression, inner: Array, unit: float
 ) -> Path:
     """Pull the element towards a value by a stiff spring: each rest is a point of the profile."""
     centre = op.substitute(element, problem.plan.coordinates.at(verdict.point))
@@ -182,14 +182,14 @@ def _pulled(
     return path
 
 
-def _crossing(problem: Problem, verdict: Verdict, path: Path, side: int, least: float) -> Array:
+def _crossing(problem: Problem, verdict: Diagnosis, path: Path, side: int, least: float) -> Array:
     """The point of the profile, on one side, at which the objective has fallen to `least`."""
     inside, near, distance = 0.0, verdict.point, float(side)
     for _ in range(_DOUBLINGS):
         point = path(distance, near)
         if problem.objective.value(point) < least:
             break
-        if np.any(np.abs(point - verdict.point)[problem.plan.coordinates.is_curved] > 200):
+        if np.any(np.abs(point - verdict.point)[problem.plan.coordinates.is_transformed] > 200):
             return path(side * np.inf, point)
         inside, near, distance = distance, point, 2 * distance
     else:

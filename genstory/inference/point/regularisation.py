@@ -1,6 +1,6 @@
 """Name the penalty that a prior on regression weights amounts to."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -8,14 +8,10 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array
 from genstory.algebra.expression import Expression
 from genstory.algebra.linear import affine
+from genstory.algebra.operation import Op
 from genstory.errors import Notice
-from genstory.model.bound import BoundModel, Draw
+from genstory.model.bound import BoundModel, RandomVariable
 
-# For each prior: its scale's keyword, the penalty's name and form, and the strength from the scale.
-_PENALTIES: dict[str, tuple[str, str, str, Callable[[float], float]]] = {
-    "Normal": ("sigma", "ridge", "sum({}^2)", lambda scale: 0.5 / scale**2),
-    "Laplace": ("b", "lasso", "sum(abs({}))", lambda scale: 1 / scale),
-}
 _FELT = 0.1  # a shift, in standard errors
 
 
@@ -24,17 +20,20 @@ def regularisation(
 ) -> Iterator[Notice]:
     """Takes the filled model, and the MAP of its parameters with their standard errors."""
     for unknown in model.parameters:
-        prior = model.draw_of(unknown)
-        if prior is None or prior.law.family.name not in _PENALTIES or prior.truncation:
+        prior = model.variable_of(unknown)
+        if prior is None or prior.truncation or not (kind := prior.distribution.family.penalty):
             continue
-        keyword, name, form, strength = _PENALTIES[prior.law.family.name]
-        scale = prior.law.arguments[keyword]
-        lines = [draw for draw in model.observed if _is_weight(unknown.symbol, draw)]
-        if not (lines and prior.law.arguments["mu"].equals(0) and scale.is_constant) or scale.axes:
+        name = kind.name
+        scale = prior.distribution.arguments[prior.distribution.family.argument_with("scale") or ""]
+        lines = [variable for variable in model.observed if _is_weight(unknown.symbol, variable)]
+        if (
+            not (lines and prior.distribution.arguments["mu"].equals(0) and scale.is_constant)
+            or scale.axes
+        ):
             continue
-        size = strength(float(scale.detail))
+        size = kind.strength(float(scale.detail))
         if unknown.axes or _is_felt(name, size, values[unknown.symbol], errors[unknown.symbol]):
-            penalty = f"{size:.4g}*{form.format(unknown.name)}"
+            penalty = f"{size:.4g}*{kind.form.format(unknown.name)}"
             peer = _in_scikit_learn(name, size, lines[0], values)
             message = (
                 f"The prior on {unknown.name} acts in the MAP as a {name} penalty, {penalty}{peer}."
@@ -49,10 +48,12 @@ def _is_felt(name: str, size: float, weight: Expression, error: Array) -> bool:
     return not shift < _FELT * unit
 
 
-def _is_weight(source: Expression, draw: Draw) -> bool:
+def _is_weight(source: Expression, variable: RandomVariable) -> bool:
     """Whether the parameter multiplies a column in the line's linear predictor."""
-    for x in draw.law.expressions():
-        form = affine(x.arguments[0] if x.operation in ("sigmoid", "exp", "ndtr") else x, [source])
+    for x in variable.distribution.expressions():
+        form = affine(
+            x.arguments[0] if x.operation in (Op.SIGMOID, Op.EXP, Op.NDTR) else x, [source]
+        )
         for term in form.terms if form and form.has_constant_design else ():
             if any(axis.kind == ROW for axis in term.coefficient.axes):
                 return True
@@ -60,12 +61,16 @@ def _is_weight(source: Expression, draw: Draw) -> bool:
 
 
 def _in_scikit_learn(
-    name: str, size: float, line: Draw, values: Mapping[Expression, Expression]
+    name: str, size: float, line: RandomVariable, values: Mapping[Expression, Expression]
 ) -> str:
-    law = line.law
-    if law.family.name == "Bernoulli" and law.arguments["p"].operation == "sigmoid":
+    distribution = line.distribution
+    if distribution.family.is_binary and distribution.arguments["p"].operation == Op.SIGMOID:
         return f" (scikit-learn's C={(0.5 if name == 'ridge' else 1) / size:.4g})"
-    noise = op.substitute(law.arguments["sigma"], values) if law.family.name == "Normal" else None
+    noise = (
+        op.substitute(distribution.arguments["sigma"], values)
+        if distribution.family.name == "Normal"
+        else None
+    )
     if noise is None or not noise.is_constant or noise.axes or not np.isfinite(noise.detail):
         return ""
     rows = float(op.total(line.counted, line.axes).detail)

@@ -9,11 +9,12 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, size_of
 from genstory.algebra.expression import Expression, symbols_in
 from genstory.algebra.linear import affine
+from genstory.algebra.operation import Op
 from genstory.inference.diagnosis.boundary import is_unbounded_at_an_edge
-from genstory.inference.diagnosis.maximum import Problem, Verdict, failure, verify
+from genstory.inference.diagnosis.maximum import Diagnosis, Problem, failure, verify
 from genstory.inference.initial.curves import curve_starts
 from genstory.inference.initial.starts import from_few_rows, guess, point_from
-from genstory.inference.optimize.newton import FAR, Summit, climb, noise, quadratic
+from genstory.inference.optimize.newton import FAR, NewtonResult, maximize, noise, quadratic
 from genstory.model.bound import BoundModel
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import ExpressionObjective, Objective
@@ -22,28 +23,26 @@ from genstory.plan.modes import Marginal, ModePlan, Values
 _STARTS = 12
 _ROUGH = 1e-5
 _RIVAL_WITHIN = 10.0  # nats; a peak that is lower still is no answer that anyone expects
-_LINKS = ("exp", "sigmoid", "ndtr", "sqrt", "square", "negative")
-# With linear predictors these have one peak in practice; heavy tails and mixtures can have many.
-_MANY_PEAKS = ("Cauchy", "StudentT", "MvStudentT", "SkewNormal", "Mixture")
+_LINKS = (Op.EXP, Op.SIGMOID, Op.NDTR, Op.SQRT, Op.SQUARE, Op.NEGATIVE)
 
 
 def has_one_peak(model: BoundModel) -> bool:
     if any(latent.is_discrete for latent in model.latents):
         return False
-    families = (draw.law.family.name for draw in model.observed)
-    arguments = (x for draw in model.draws for x in draw.law.expressions())
-    plain = not any(name in _MANY_PEAKS for name in families) and all(map(_is_linked, arguments))
-    return plain and not any(draw.truncation for draw in model.observed)
+    families = (variable.distribution.family for variable in model.observed)
+    arguments = (x for variable in model.variables for x in variable.distribution.expressions())
+    plain = all(family.one_peak for family in families) and all(map(_is_linked, arguments))
+    return plain and not any(variable.truncation for variable in model.observed)
 
 
 def _is_linked(x: Expression) -> bool:
     """Whether x is a monotone function of something linear."""
     while affine(x, symbols_in(x)) is None:
         moving = [part for part in x.arguments if not part.is_constant]
-        softmax = x.operation == "subtract" and x.arguments[1].operation == "logsumexp"
-        scaled = x.operation in ("multiply", "divide") and len(moving) == 1 and not moving[0].axes
-        exposed = x.operation == "multiply" and len(moving) == 1 and moving[0].operation == "exp"
-        linked = x.operation in _LINKS and (x.operation != "square" or not x.axes)
+        softmax = x.operation == Op.SUBTRACT and x.arguments[1].operation == Op.LOGSUMEXP
+        scaled = x.operation in (Op.MULTIPLY, Op.DIVIDE) and len(moving) == 1 and not moving[0].axes
+        exposed = x.operation == Op.MULTIPLY and len(moving) == 1 and moving[0].operation == Op.EXP
+        linked = x.operation in _LINKS and (x.operation != Op.SQUARE or not x.axes)
         if not (softmax or scaled or exposed or linked):
             return False
         x = moving[0]
@@ -72,7 +71,7 @@ def _first_starts(plan: ModePlan, given: Values) -> list[Array]:
 
 
 def _more_starts(plan: ModePlan, first: Array, count: int) -> Iterator[Array]:
-    rng, curved = np.random.default_rng(1), plan.coordinates.is_curved
+    rng, curved = np.random.default_rng(1), plan.coordinates.is_transformed
     for attempt in range(count):
         if attempt % 3 < 2 and not plan.starts:
             point = point_from(plan, from_few_rows(plan.model, rng))
@@ -84,7 +83,7 @@ def _more_starts(plan: ModePlan, first: Array, count: int) -> Iterator[Array]:
 
 
 def _affordable_starts(plan: ModePlan, has_others: bool) -> int:
-    rows = max((size_of(draw.axes) for draw in plan.model.draws), default=1)
+    rows = max((size_of(variable.axes) for variable in plan.model.variables), default=1)
     if isinstance(plan.likelihood, Marginal) or rows * (1 + plan.coordinates.size // 10) > 200_000:
         return 2
     return _STARTS // 3 if has_others else _STARTS
@@ -104,7 +103,7 @@ def _feasible(problem: Problem, first: Array) -> Array:
             jump = rng.normal(size=first.size)
             jump = np.abs(jump) if rng.random() < 0.5 else jump
             centre = first if rng.random() < 0.5 else 0.0
-            yield centre + jump * np.where(plan.coordinates.is_curved, 3.0, size)
+            yield centre + jump * np.where(plan.coordinates.is_transformed, 3.0, size)
 
     def is_usable(point: Array) -> bool:
         value, gradient = objective.value_and_gradient(point)
@@ -115,7 +114,7 @@ def _feasible(problem: Problem, first: Array) -> Array:
 
 def rough_summits(
     problem: Problem, given: Values, many: bool, enough: float = _ROUGH
-) -> list[Summit]:
+) -> list[NewtonResult]:
     """Where climbs from each start end, best first; among equals, the earliest start."""
     plan = problem.plan
     points = _first_starts(plan, given)
@@ -125,7 +124,7 @@ def rough_summits(
     if many:
         points += _more_starts(plan, points[0], _affordable_starts(plan, len(points) > 1))
     objective = problem.kinks.rounded(points[0])(1e-1) if problem.kinks else problem.objective
-    summits = [climb(objective, point, problem.frame.directions, 80, enough) for point in points]
+    summits = [maximize(objective, point, problem.frame.directions, 80, enough) for point in points]
     summits = [summit for summit in summits if np.isfinite(summit.value)] or summits[:1]
     best = max(summits, key=lambda summit: summit.value)
     level = best.value - 10 * max(_ROUGH, noise(objective, best.point) if len(summits) > 1 else 0.0)
@@ -133,17 +132,17 @@ def rough_summits(
 
 
 @np.errstate(all="ignore")
-def maximise(problem: Problem, given: Values, through_pymc: bool = False) -> Verdict:
+def maximise(problem: Problem, given: Values, through_pymc: bool = False) -> Diagnosis:
     """The verdict on the best interior maximum; failing that, on the best point of any kind."""
     if not problem.plan.coordinates.size:
         value = problem.objective.value(np.zeros(0))
         return replace(failure(np.zeros(0), value), has_failed=not np.isfinite(value))
-    rejected = list[Verdict]()
+    rejected = list[Diagnosis]()
     # A story that should have one peak gets more starts only if the first finds none.
     for many in (False, True) if has_one_peak(problem.plan.model) else (True,):
         summits = rough_summits(problem, given, many)
         for summit in summits:
-            if rejected and summit.gain > _ROUGH:
+            if rejected and summit.decrement > _ROUGH:
                 continue
             point, frame = summit.point, problem.frame.directions
             point = _by_pymc(problem.objective, point, frame) if through_pymc else point
@@ -157,30 +156,36 @@ def maximise(problem: Problem, given: Values, through_pymc: bool = False) -> Ver
 
 
 def _in_context(
-    problem: Problem, verdict: Verdict, rejected: list[Verdict], summits: list[Summit]
-) -> Verdict:
+    problem: Problem, verdict: Diagnosis, rejected: list[Diagnosis], summits: list[NewtonResult]
+) -> Diagnosis:
     """The verdict, given what the other starts found."""
     unbounded = any(other.is_unbounded for other in rejected)
-    margin = 0.05 if verdict.road else 1e-3  # far along a road, terms cancel and leave noise
+    margin = (
+        0.05 if verdict.divergent_path else 1e-3
+    )  # far along a road, terms cancel and leave noise
     higher = [other for other in rejected if other.value > verdict.value + margin]
     if higher and not unbounded and problem.plan.collapse is None:
         return higher[0]  # a maximum that some other point beats is not the answer
-    unbounded = unbounded or (not verdict.road and _has_a_pole(problem, verdict.point))
+    unbounded = unbounded or (not verdict.divergent_path and _has_a_pole(problem, verdict.point))
     rival = next((own for own in summits if _is_a_rival(problem, verdict, own)), None)
     return replace(verdict, is_unbounded_elsewhere=unbounded, rival=rival)
 
 
-def _is_a_rival(problem: Problem, verdict: Verdict, summit: Summit) -> bool:
+def _is_a_rival(problem: Problem, verdict: Diagnosis, summit: NewtonResult) -> bool:
     """Whether a summit is another true peak, high enough to be a likely answer."""
     objective, drop = problem.objective, verdict.value - summit.value
-    if summit.gain > _ROUGH or drop > _RIVAL_WITHIN or (verdict.open.size and drop < 0.5):
+    if (
+        summit.decrement > _ROUGH
+        or drop > _RIVAL_WITHIN
+        or (verdict.flat_directions.size and drop < 0.5)
+    ):
         return False
     between = (verdict.point + share * (summit.point - verdict.point) for share in (0.2, 0.5, 0.8))
     if min(map(objective.value, between)) > summit.value - 1e-2:
         return False
     gradient = objective.value_and_gradient(summit.point)[1]
     local = quadratic(objective, summit.point, gradient, problem.frame.directions)
-    curved = np.eye(gradient.size)[:, objective.coordinates.is_curved]
+    curved = np.eye(gradient.size)[:, objective.coordinates.is_transformed]
     on_a_plateau = np.any(np.diag(objective.curvature(summit.point, curved)) <= 0.05)
     return bool(local and np.all(local.curvatures > 1e-10) and not on_a_plateau)
 
@@ -199,11 +204,13 @@ def _has_a_funnel(problem: Problem, point: Array) -> bool:
     model, coordinates = problem.plan.model, problem.plan.coordinates
     values, used = values_at(coordinates, point), set(symbols_in(problem.term))
     for unknown, free in zip(coordinates.unknowns, coordinates.symbols, strict=True):
-        prior = model.draw_of(unknown)
-        if prior is None or free not in used or "mu" not in prior.law.arguments:
+        prior = model.variable_of(unknown)
+        if prior is None or free not in used or "mu" not in prior.distribution.arguments:
             continue
-        if any(not x.is_constant for name, x in prior.law.arguments.items() if name != "mu"):
-            centre = op.substitute(prior.law.arguments["mu"], values)
+        if any(
+            not x.is_constant for name, x in prior.distribution.arguments.items() if name != "mu"
+        ):
+            centre = op.substitute(prior.distribution.arguments["mu"], values)
             neck = coordinates.point_of({**values, unknown.symbol: centre})
             if np.isfinite(neck).all() and is_unbounded_at_an_edge(problem.objective, neck):
                 return True
@@ -219,7 +226,7 @@ def _by_pymc(objective: Objective, start: Array, frame: Array) -> Array:
     if local is None or not frame.size:
         return start
     white = local.directions / np.sqrt(np.maximum(np.abs(local.curvatures), 1e-8))
-    longest = np.abs(white[objective.coordinates.is_curved]).max(axis=0, initial=0.0)
+    longest = np.abs(white[objective.coordinates.is_transformed]).max(axis=0, initial=0.0)
     white = white / np.maximum(longest, 1.0)
 
     def density(step: Array) -> tuple[float, Array]:
@@ -227,5 +234,5 @@ def _by_pymc(objective: Objective, start: Array, frame: Array) -> Array:
         return height - value, slopes @ white
 
     found = start + white @ find_map(density, white.shape[1])
-    near = np.all(np.abs(found - start)[objective.coordinates.is_curved] < FAR)
+    near = np.all(np.abs(found - start)[objective.coordinates.is_transformed] < FAR)
     return found if near and objective.value(found) >= value else start

@@ -10,7 +10,7 @@ from genstory.algebra.axes import Array
 from genstory.algebra.expression import ZERO, Expression, constant
 from genstory.algebra.ranges import value_range
 from genstory.errors import DataError, Notice
-from genstory.inference.diagnosis.maximum import Problem, Verdict
+from genstory.inference.diagnosis.maximum import Diagnosis, Problem
 from genstory.inference.optimize.discrete_search import RISING, StateSearch
 from genstory.inference.point.search import maximise, rough_summits
 from genstory.model.blocks import blocks
@@ -23,7 +23,7 @@ type Kind = Literal["mle", "map"]
 @dataclass(frozen=True, eq=False)
 class Solution:
     problem: Problem
-    verdict: Verdict
+    verdict: Diagnosis
     unbounded_elsewhere: Notice | None
     steps: Values  # the parameters that move in steps
     step_statuses: dict[Expression, Array]
@@ -37,9 +37,11 @@ class Solution:
 def relevant_part(model: BoundModel, kind: Kind) -> BoundModel:
     """The filled model without what is not in this answer's objective."""
     latents = {latent.symbol for latent in model.latents}
-    draws = tuple(d for d in model.draws if kind == "map" or d.is_observed or d.symbol in latents)
+    variables = tuple(
+        d for d in model.variables if kind == "map" or d.is_observed or d.symbol in latents
+    )
     penalty = model.penalty if kind == "mle" else ZERO
-    proper = (draw for draw in draws if draw.law.family.proper)
+    proper = (variable for variable in variables if variable.distribution.family.proper)
     used = model.unknowns_in([penalty, *(x for d in proper for x in (d.value, *d.inputs()))])
 
     def freed(unknown: Unknown) -> Unknown:
@@ -53,8 +55,10 @@ def relevant_part(model: BoundModel, kind: Kind) -> BoundModel:
         return replace(unknown, support=Support(unknown.support.kind, *ends))
 
     kept = {unknown.symbol for unknown in used}
-    draws = tuple(draw for draw in draws if draw.is_observed or draw.symbol in kept)
-    return replace(model, unknowns=tuple(map(freed, used)), draws=draws, penalty=penalty)
+    variables = tuple(
+        variable for variable in variables if variable.is_observed or variable.symbol in kept
+    )
+    return replace(model, unknowns=tuple(map(freed, used)), variables=variables, penalty=penalty)
 
 
 def relevant_blocks(model: BoundModel, kind: Kind) -> list[BoundModel]:
@@ -93,9 +97,17 @@ def solve_block(
         rising = np.equal(codes, RISING)
         nearer = (tuple(np.where(rising, np.array(state) // by, state)) for by in (4, 2))
         problems = (problem_of(block, search.values(own), kind, fast) for own in nearer)
-        road = (*(maximise(own, given).point for own in problems), verdict.point)
-        step = np.where(np.abs(road[2] - road[1]) > 1e-3, road[2] - road[1], 0.0)
-        verdict = replace(verdict, road=road, open=np.column_stack([verdict.open, step]))
+        divergent_path = (*(maximise(own, given).point for own in problems), verdict.point)
+        step = np.where(
+            np.abs(divergent_path[2] - divergent_path[1]) > 1e-3,
+            divergent_path[2] - divergent_path[1],
+            0.0,
+        )
+        verdict = replace(
+            verdict,
+            divergent_path=divergent_path,
+            flat_directions=np.column_stack([verdict.flat_directions, step]),
+        )
     return Solution(
         problem,
         verdict,
@@ -106,7 +118,7 @@ def solve_block(
     )
 
 
-def _elsewhere(plan: ModePlan, kind: Kind, verdict: Verdict) -> Notice | None:
+def _elsewhere(plan: ModePlan, kind: Kind, verdict: Diagnosis) -> Notice | None:
     """The notice that a maximum is only a local one."""
     if verdict.is_unbounded or verdict.has_failed:
         return None

@@ -9,7 +9,7 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, arrange, shape_of, size_of
 from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
-from genstory.inference.diagnosis.maximum import Verdict
+from genstory.inference.diagnosis.maximum import Diagnosis
 from genstory.inference.optimize.discrete_search import FALLING, ON_A_STEP, RISING, TIED
 from genstory.inference.point.solution import Solution
 from genstory.model.bound import BoundModel, Quantity, Unknown
@@ -55,22 +55,22 @@ class Joint:
         return {x: value for solution in self.solutions for x, value in solution.steps.items()}
 
     @cached_property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Diagnosis:
         """Of all the blocks' coordinates at once. A block with no road stays at its point."""
         parts = [solution.verdict for solution in self.solutions]
         starts = np.cumsum([0, *(own.point.size for own in parts)]).tolist()
         pairs = zip(parts, starts, strict=False)
-        stages = zip(*(own.road or (own.point,) * 3 for own in parts), strict=True)
-        return Verdict(
+        stages = zip(*(own.divergent_path or (own.point,) * 3 for own in parts), strict=True)
+        return Diagnosis(
             _joined(own.point for own in parts),
             sum(own.value for own in parts),
-            _along_a_diagonal([own.spread for own in parts]),
-            _along_a_diagonal([own.open for own in parts]),
-            loose=_joined(own.loose for own in parts) > 0,
+            _along_a_diagonal([own.covariance_factor for own in parts]),
+            _along_a_diagonal([own.flat_directions for own in parts]),
+            unidentified=_joined(own.unidentified for own in parts) > 0,
             kinked=_joined(own.kinked for own in parts) > 0,
             errorless=_joined(own.errorless for own in parts) > 0,
-            held={start + k: side for own, start in pairs for k, side in own.held.items()},
-            road=tuple(map(_joined, stages)),
+            active={start + k: side for own, start in pairs for k, side in own.active.items()},
+            divergent_path=tuple(map(_joined, stages)),
         )
 
     def _at(self, x: Expression, axes: Axes, point: Array) -> Array:
@@ -110,7 +110,11 @@ class Joint:
         if owner and owner.support.kind == "correlation":
             ones = op.identity(*owner.event_axes).array(axes).ravel() > 0
             values[ones], statuses[ones], slopes[ones] = 1.0, OK, 0.0
-        spread = slopes @ self.verdict.spread if self.verdict.spread.size else np.zeros((count, 1))
+        spread = (
+            slopes @ self.verdict.covariance_factor
+            if self.verdict.covariance_factor.size
+            else np.zeros((count, 1))
+        )
         has_error = (statuses == OK) | ((statuses == LOCAL) & spread.any(axis=1))
         has_error &= errors & ~_touches(slopes, self.verdict.errorless)
         values = np.where(statuses == NOT_UNIQUE, np.nan, values + 0.0)  # adding turns -0 into 0
@@ -124,16 +128,16 @@ class Joint:
         values = self._on_edges(x, axes, owner, here)
         has_moved = ~np.isclose(values, here, rtol=1e-9, atol=1e-300)
         on_edge = _as_a_whole(owner, values, _touches(slopes, np.isinf(verdict.limit)) | has_moved)
-        opened = _moves(slopes, verdict.open)
-        slides = _moves(slopes, verdict.spread) & (owner is not None)  # along its kink
+        opened = _moves(slopes, verdict.flat_directions)
+        slides = _moves(slopes, verdict.covariance_factor) & (owner is not None)  # along its kink
         pinned = _touches(slopes, verdict.kinked) & ~opened & ~slides
         # A plain parameter on an edge that is another, open parameter is as open as that one.
         is_plain = owner is not None and owner.support.kind == "real"
         fixed = on_edge & (values == 0) if is_plain else on_edge
         statuses = np.select([opened & ~fixed, on_edge | pinned], [NOT_UNIQUE, BOUNDARY], OK)
-        driven = opened & ~_touches(slopes, verdict.loose) & ~on_edge
+        driven = opened & ~_touches(slopes, verdict.unidentified) & ~on_edge
         if driven.any():
-            ends = _limit_along([self._at(x, axes, stage) for stage in verdict.road])
+            ends = _limit_along([self._at(x, axes, stage) for stage in verdict.divergent_path])
             steady = np.isclose(ends, here, rtol=1e-5, atol=0.0)
             values = np.where(driven & ~steady, ends, values)
             statuses = np.where(driven, np.where(np.isnan(ends), NOT_UNIQUE, BOUNDARY), statuses)
@@ -143,7 +147,7 @@ class Joint:
         """With the held coordinates at infinity; or as near as gives a number."""
         limit = self.verdict.limit
         if owner and owner.support.kind == "covariance":  # its factor's other entries may vanish
-            errors = np.linalg.norm(self.verdict.spread, axis=1)
+            errors = np.linalg.norm(self.verdict.covariance_factor, axis=1)
             limit = np.where(np.abs(limit) < 1e-6 * errors, 0.0, limit)
         near = self._at(x, axes, np.nan_to_num(limit, posinf=300.0, neginf=-300.0))
         values = self._at(x, axes, limit)

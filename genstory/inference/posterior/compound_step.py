@@ -15,8 +15,10 @@ from genstory.plan.modes import Intractable
 def suits(block: BoundModel) -> bool:
     """Whether the plain model means the same as this filled block, and Gibbs steps could help."""
     # A weight stands for rows that each have latents of their own, which the plain model lacks.
-    unweighted = all(np.isin(draw.weight.detail, (0, 1)).all() for draw in block.observed)
-    drawn = all(block.draw_of(unknown) for unknown in block.latents)  # not so for missing values
+    unweighted = all(np.isin(variable.weight.detail, (0, 1)).all() for variable in block.observed)
+    drawn = all(
+        block.variable_of(unknown) for unknown in block.latents
+    )  # not so for missing values
     return unweighted and drawn and any(unknown.is_discrete for unknown in block.unknowns)
 
 
@@ -26,11 +28,11 @@ def stepwise(
     """`block` is one of the filled `model`'s."""
     from genstory.backend.pymc.compound import sample_plain
 
-    own = {part.symbol for parts in (block.unknowns, block.draws) for part in parts}
+    own = {part.symbol for parts in (block.unknowns, block.variables) for part in parts}
     unknowns = tuple(unknown for unknown in model.unknowns if unknown.symbol in own)
-    draws = tuple(draw for draw in model.draws if draw.symbol in own)
+    variables = tuple(variable for variable in model.variables if variable.symbol in own)
     chains, length = shape_of(batch)
-    alone = replace(model, unknowns=unknowns, draws=draws, definitions=())
+    alone = replace(model, unknowns=unknowns, variables=variables, definitions=())
     trace = sample_plain(alone, length, chains, seed, shown)
     posterior, statistics = trace["posterior"], trace["sample_stats"]
     if posterior.sizes["chain"] * posterior.sizes["draw"] < chains * length:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from genstory.algebra.axes import Array
-from genstory.inference.posterior.whitening import Frame
+from genstory.inference.posterior.whitening import Preconditioner
 from genstory.plan.density.objective import ExpressionObjective
 from genstory.progress import Advance
 
@@ -52,7 +52,7 @@ class Chains:
 @dataclass(frozen=True, eq=False)
 class Job:
     objective: ExpressionObjective
-    frame: Frame
+    frame: Preconditioner
     starts: Sequence[Array]  # white, one for each chain
     seeds: Sequence[int]
     draws: int

@@ -9,9 +9,9 @@ from genstory.algebra.axes import Array
 from genstory.algebra.expression import ZERO, constant
 from genstory.errors import Notice, listed
 from genstory.inference.diagnosis.boundary import moved
-from genstory.inference.diagnosis.maximum import Problem, Verdict
+from genstory.inference.diagnosis.maximum import Diagnosis, Problem
 from genstory.inference.optimize.discrete_search import stepping
-from genstory.inference.optimize.newton import climb
+from genstory.inference.optimize.newton import maximize
 from genstory.inference.optimize.search_basis import restricted
 from genstory.inference.point.search import has_one_peak, maximise, rough_summits
 from genstory.inference.point.solution import problem_of
@@ -59,9 +59,9 @@ def _survey(block: BoundModel, fast: bool) -> _Survey:
 
 
 def _has_no_prior(block: BoundModel, unknown: Unknown) -> bool:
-    prior, (low, high) = block.draw_of(unknown), block.ranges[unknown.symbol]
+    prior, (low, high) = block.variable_of(unknown), block.ranges[unknown.symbol]
     bounded = (np.isfinite(low) and np.isfinite(high)) or unknown.support.kind == "correlation"
-    return not bounded and (prior is None or not prior.law.family.proper)
+    return not bounded and (prior is None or not prior.distribution.family.proper)
 
 
 def _improper(names: list[str], why: str) -> Notice:
@@ -103,7 +103,9 @@ def _look(block: BoundModel, fast: bool) -> _Survey:
     return _with_findings(survey, problem, verdict, flat) if verdict else survey
 
 
-def _with_findings(survey: _Survey, problem: Problem, verdict: Verdict, flat: set[str]) -> _Survey:
+def _with_findings(
+    survey: _Survey, problem: Problem, verdict: Diagnosis, flat: set[str]
+) -> _Survey:
     """`flat` names the parameters that have no prior."""
     coordinates = problem.plan.coordinates
     pairs = zip(coordinates.unknowns, coordinates.slices, strict=True)
@@ -111,7 +113,7 @@ def _with_findings(survey: _Survey, problem: Problem, verdict: Verdict, flat: se
     escaping = _escaping(problem, verdict)
     if names := list(dict.fromkeys(name for k, name in owners.items() if escaping[k])):
         return replace(survey, improper=_improper(names, "has no finite, unique peak"))
-    curved = [] if verdict.has_failed else [k for k in owners if coordinates.is_curved[k]][:20]
+    curved = [] if verdict.has_failed else [k for k in owners if coordinates.is_transformed[k]][:20]
     matrices = {u.name for u in coordinates.unknowns if u.support.kind == "covariance"}
     steps = {name: _MATRIX_TAIL if name in matrices else _TAIL for name in flat}
     tails = ((owners[k], _level_tail(problem, verdict.point, k, steps[owners[k]])) for k in curved)
@@ -121,10 +123,12 @@ def _with_findings(survey: _Survey, problem: Problem, verdict: Verdict, flat: se
     return replace(survey, remote=_remote(list(depths))) if depths else survey
 
 
-def _escaping(problem: Problem, verdict: Verdict) -> Array:
+def _escaping(problem: Problem, verdict: Diagnosis) -> Array:
     """For each coordinate, whether it can go to infinity at no cost."""
-    opened, value = verdict.open, problem.objective.value
-    if (problem.kinks or problem.walls) and not verdict.road:  # between two, a ridge has ends
+    opened, value = verdict.flat_directions, problem.objective.value
+    if (
+        problem.kinks or problem.walls
+    ) and not verdict.divergent_path:  # between two, a ridge has ends
         far = [max(value(verdict.point + t * way) for t in (1e6, -1e6)) for way in opened.T]
         opened = opened[:, np.array(far) > verdict.value - 1]
     return np.asarray(opened.any(axis=1) | np.isinf(verdict.limit))
@@ -138,7 +142,7 @@ def _level_tail(
     frame = restricted(problem.frame.directions, np.eye(point.size)[[place]])
     heights = []
     for by in (0.0, *steps):
-        summit = climb(objective, moved(point, place, by), frame, 30, 1e-6)
+        summit = maximize(objective, moved(point, place, by), frame, 30, 1e-6)
         if not np.isfinite(summit.value):
             return None
         sign, volume = np.linalg.slogdet(objective.curvature(summit.point, frame))

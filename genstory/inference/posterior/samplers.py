@@ -10,7 +10,7 @@ from scipy.special import chdtri
 
 from genstory.algebra.axes import Array, Axes, shape_of
 from genstory.errors import Notice, counted, listed
-from genstory.inference.optimize.newton import climb
+from genstory.inference.optimize.newton import maximize
 from genstory.inference.posterior import whitening
 from genstory.inference.posterior.nuts import Chains, Job, Tuning
 from genstory.plan.density.objective import ExpressionObjective
@@ -62,7 +62,7 @@ def nuts(
     objective, names = ExpressionObjective(plan.coordinates, plan.density), _names(plan)
     count, draws = shape_of(batch)
 
-    def attempt(frame: whitening.Frame, tuning: Tuning, label: str) -> Chains:
+    def attempt(frame: whitening.Preconditioner, tuning: Tuning, label: str) -> Chains:
         found = (whitening.dispersed(objective, frame, rng) for _ in range(count))
         starts = [start for start in found if start is not None]
         if len(starts) < count:
@@ -133,10 +133,14 @@ def laplace(plan: SamplingPlan, batch: Axes, rng: np.random.Generator) -> Drawn:
     if size > MOST_LAPLACE:
         limit = f"the Normal approximation takes at most {MOST_LAPLACE:,} numbers"
         raise Intractable(f"{limit}, and there are {size:,}. {fix}")
-    top = climb(objective, plan.start, np.eye(size))
+    top = maximize(objective, plan.start, np.eye(size))
     curvature = objective.curvature(top.point, np.eye(size))
     root = whitening.inverse_root(curvature)
-    if root is None or top.gain > 1e-4 or np.linalg.eigvalsh(root.T @ curvature @ root)[0] < 0.5:
+    if (
+        root is None
+        or top.decrement > 1e-4
+        or np.linalg.eigvalsh(root.T @ curvature @ root)[0] < 0.5
+    ):
         raise Intractable(f"it has no smooth peak, and so no Normal approximation. {fix}")
     white = rng.standard_normal((*shape_of(batch), size))
     points = top.point + white @ root.T

@@ -70,25 +70,25 @@ def responsibility_groups(
 
 def data_groups(model: BoundModel) -> dict[str, xr.Dataset]:
     """Outcomes and inputs. Labels are positions among those in the `labels` attribute."""
-    drawn = {draw.symbol: draw for draw in model.observed}
+    drawn = {variable.symbol: variable for variable in model.observed}
     groups: dict[str, dict[str, xr.DataArray]] = {"observed_data": {}, "constant_data": {}}
-    for feed in model.feeds:
-        draw = drawn.get(feed.symbol)
-        name = draw.name if draw else feed.column
-        if name is None or feed.symbol not in model.rows:
+    for data_input in model.data_inputs:
+        variable = drawn.get(data_input.symbol)
+        name = variable.name if variable else data_input.column
+        if name is None or data_input.symbol not in model.rows:
             continue
-        array = model.rows[feed.symbol].array(feed.axes)
-        if draw and draw.missing.detail.any():
-            array = np.where(draw.missing.array(feed.axes), np.nan, array)
-        elif feed.labels is not None or (draw and draw.law.is_discrete):
+        array = model.rows[data_input.symbol].array(data_input.axes)
+        if variable and variable.missing.detail.any():
+            array = np.where(variable.missing.array(data_input.axes), np.nan, array)
+        elif data_input.labels is not None or (variable and variable.distribution.is_discrete):
             array = array.astype(np.int64)
-        labels = feed.labels
+        labels = data_input.labels
         if labels is not None and array.dtype.kind == "i" and not _has_text(labels):
             array, labels = np.asarray(labels)[array], None
-        column = labelled(model, array, feed.axes)
+        column = labelled(model, array, data_input.axes)
         if labels is not None:
             column.attrs["labels"] = [str(label) for label in labels]
-        groups["observed_data" if draw else "constant_data"].setdefault(name, column)
+        groups["observed_data" if variable else "constant_data"].setdefault(name, column)
     return {group: _dataset(columns) for group, columns in groups.items() if columns}
 
 

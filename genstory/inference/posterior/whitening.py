@@ -7,7 +7,7 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import BATCH, LABEL, STATE, Array, Axis, arrange
 from genstory.algebra.expression import Expression, constant, symbol
-from genstory.inference.optimize.newton import climb
+from genstory.inference.optimize.newton import maximize
 from genstory.plan.density.objective import Derivatives, ExpressionObjective
 
 MOST_DENSE = 200  # coordinates; beyond them a dense frame costs more than the density
@@ -17,7 +17,7 @@ _PROBES, _MOST_SCALES = 12, 12
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Preconditioner:
     """point = centre + scale × white + columns @ white[dense].
 
     With every coordinate dense it is a full matrix, with none a diagonal, and otherwise an arrow.
@@ -63,8 +63,8 @@ class Frame:
         return ("sampled in a frame whitened by the curvature",) if self.dense.size else ()
 
 
-def dense_frame(centre: Array, root: Array) -> Frame:
-    return Frame(centre, np.zeros(centre.size), np.arange(centre.size), root)
+def dense_frame(centre: Array, root: Array) -> Preconditioner:
+    return Preconditioner(centre, np.zeros(centre.size), np.arange(centre.size), root)
 
 
 def inverse_root(curvature: Array) -> Array | None:
@@ -77,7 +77,7 @@ def inverse_root(curvature: Array) -> Array | None:
     return np.asarray((vectors / np.sqrt(np.abs(values) + 1e-15)) @ vectors.T / size[:, None])
 
 
-def choose_frame(objective: ExpressionObjective, start: Array, whiten: bool) -> Frame:
+def choose_frame(objective: ExpressionObjective, start: Array, whiten: bool) -> Preconditioner:
     """The frame that fits best where it is tried; a diagonal one if none fits."""
     with np.errstate(all="ignore"):
         start = _out_of_spikes(objective, start)
@@ -98,7 +98,7 @@ def _out_of_spikes(objective: ExpressionObjective, point: Array) -> Array:
     def mass(at: Array) -> float:
         return objective.value(at) + float(np.log(_sketch(objective, at)[0].scale).sum())
 
-    for place in np.flatnonzero(objective.coordinates.is_curved)[:_MOST_SCALES]:
+    for place in np.flatnonzero(objective.coordinates.is_transformed)[:_MOST_SCALES]:
         unit = np.eye(1, point.size, place)[0]
         # No coordinate's spread grows faster than the scale does.
         if not objective.value(point + 6 * unit) > objective.value(point) - 6 * (point.size - 1):
@@ -110,7 +110,7 @@ def _out_of_spikes(objective: ExpressionObjective, point: Array) -> Array:
     return point
 
 
-def _has_ridge(frame: Frame) -> bool:
+def _has_ridge(frame: Preconditioner) -> bool:
     """Whether the correlations are so strong that no diagonal frame could do as well."""
     if frame.dense.size < frame.centre.size or frame.misfit > 10 * USABLE:
         return False
@@ -118,13 +118,15 @@ def _has_ridge(frame: Frame) -> bool:
     return bool(np.linalg.cond(frame.columns / spreads) > 100)
 
 
-def _diagonal(objective: ExpressionObjective, centre: Array, curvatures: Array) -> Frame:
+def _diagonal(objective: ExpressionObjective, centre: Array, curvatures: Array) -> Preconditioner:
     scale = 1 / np.sqrt(np.abs(curvatures))
     scale = np.where(np.isfinite(scale) & (scale > 0), scale, 1.0)
-    return Frame(centre, np.where(objective.coordinates.is_curved, np.minimum(scale, 1.0), scale))
+    return Preconditioner(
+        centre, np.where(objective.coordinates.is_transformed, np.minimum(scale, 1.0), scale)
+    )
 
 
-def _tried(objective: ExpressionObjective, frame: Frame) -> Frame:
+def _tried(objective: ExpressionObjective, frame: Preconditioner) -> Preconditioner:
     probes = np.random.default_rng(0).standard_normal((_PROBES, frame.centre.size))
     errors = []
     for white in probes:
@@ -134,7 +136,9 @@ def _tried(objective: ExpressionObjective, frame: Frame) -> Frame:
     return replace(frame, misfit=float(np.sort(errors)[2 * _PROBES // 3]))
 
 
-def _small(objective: ExpressionObjective, start: Array, whiten: bool) -> tuple[Frame, list[Frame]]:
+def _small(
+    objective: ExpressionObjective, start: Array, whiten: bool
+) -> tuple[Preconditioner, list[Preconditioner]]:
     identity = np.eye(start.size)
     curvature = objective.curvature(start, identity)
     diagonal, frames = _diagonal(objective, start, np.diag(curvature)), []
@@ -143,14 +147,14 @@ def _small(objective: ExpressionObjective, start: Array, whiten: bool) -> tuple[
     if (root := inverse_root(curvature)) is not None:
         frames.append(_tried(objective, dense_frame(start, root)))
     if not frames or frames[0].misfit > TRUSTED / 10:
-        top = climb(objective, start, identity, steps=25, enough=1e-3).point
+        top = maximize(objective, start, identity, steps=25, enough=1e-3).point
         root = inverse_root(objective.curvature(top, identity))
         if root is not None and _out_of_spikes(objective, top) is top:
             frames.append(_tried(objective, dense_frame(top, root)))
     return diagonal, frames
 
 
-def _sketch(objective: ExpressionObjective, start: Array) -> tuple[Frame, Array, Array]:
+def _sketch(objective: ExpressionObjective, start: Array) -> tuple[Preconditioner, Array, Array]:
     """A diagonal frame, the short unknowns' coordinates, and their rows of the curvature.
 
     The long unknowns, such as random effects, are taken to meet only through the short.
@@ -171,7 +175,9 @@ def _sketch(objective: ExpressionObjective, start: Array) -> tuple[Frame, Array,
     return diagonal, dense, products[:count]
 
 
-def _large(objective: ExpressionObjective, start: Array, whiten: bool) -> tuple[Frame, list[Frame]]:
+def _large(
+    objective: ExpressionObjective, start: Array, whiten: bool
+) -> tuple[Preconditioner, list[Preconditioner]]:
     diagonal, dense, products = _sketch(objective, start)
     count = dense.size
     if not whiten:
@@ -181,7 +187,7 @@ def _large(objective: ExpressionObjective, start: Array, whiten: bool) -> tuple[
     shifts = -products.T * scale[:, None] ** 2
     shifts[dense] = np.eye(count)
     if count and (root := inverse_root(products @ shifts)) is not None:
-        frames.append(_tried(objective, Frame(start, scale, dense, shifts @ root)))
+        frames.append(_tried(objective, Preconditioner(start, scale, dense, shifts @ root)))
         # Among thousands of coordinates the misfit hardly sees the few that an arrow mends.
         frames = frames[1:] if frames[1].misfit < frames[0].misfit + TRUSTED else frames
     return diagonal, frames
@@ -198,7 +204,7 @@ def _curvature_times(objective: ExpressionObjective, point: Array, directions: A
     return -Derivatives(coordinates, objective.gradient).pull_back(point, weights)
 
 
-def learned_frame(points: Array, whiten: bool, otherwise: Frame) -> Frame:
+def learned_frame(points: Array, whiten: bool, otherwise: Preconditioner) -> Preconditioner:
     """The frame of earlier draws over (chain, draw), from their spread within the chains."""
     size, centre = points.shape[-1], points.mean(axis=(0, 1))
     spread = (points - points.mean(axis=1, keepdims=True)).reshape(-1, size)
@@ -210,11 +216,11 @@ def learned_frame(points: Array, whiten: bool, otherwise: Frame) -> Frame:
         values, vectors = np.linalg.eigh(unit.T @ unit / len(unit))
         root = (vectors * np.sqrt(np.maximum(values, 1e-14))) @ vectors.T
         return dense_frame(centre, scale[:, None] * root)
-    return Frame(centre, scale)
+    return Preconditioner(centre, scale)
 
 
 def dispersed(
-    objective: ExpressionObjective, frame: Frame, rng: np.random.Generator
+    objective: ExpressionObjective, frame: Preconditioner, rng: np.random.Generator
 ) -> Array | None:
     """A white start wider than the posterior, drawn in until the density there is not absurd.
 

@@ -7,6 +7,7 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import STATE, Axis
 from genstory.algebra.expression import Expression, apply, lift
+from genstory.algebra.operation import Op
 from genstory.algebra.operations import gammaln, log, log_one_minus_exp, log_sigmoid, sigmoid
 from genstory.algebra.ranges import value_range
 from genstory.library.families import samplers
@@ -21,11 +22,12 @@ from genstory.library.families.family import (
     Domain,
     Family,
     Form,
+    PyMCTwin,
     log_of,
 )
 from genstory.library.families.formulas import log_choose, log_rising_excess, times_log
 
-TRIALS = Argument("n", COUNT, ("trials", "size"))
+TRIALS = Argument("n", COUNT, ("trials", "size"), "trials")
 PROBABILITIES = Argument("p", SIMPLEX, ("probs", "pi", "theta"), rank=1)
 _P = Argument("p", UNIT, ("prob", "probability", "theta"))
 _LOGIT = Form(
@@ -47,8 +49,8 @@ SCORES = Form(
 
 
 def _bernoulli(x: Expression, p: Expression) -> Expression:
-    if p.operation in ("sigmoid", "ndtr"):
-        return apply(f"log_{p.operation}", (2 * x - 1) * p.arguments[0])
+    if p.operation in (Op.SIGMOID, Op.NDTR):
+        return apply(Op(f"log_{p.operation}"), (2 * x - 1) * p.arguments[0])
     return times_log(x, p) + times_log(1 - x, 1 - p)
 
 
@@ -60,10 +62,14 @@ def _beta_binomial(x: Expression, n: Expression, alpha: Expression, beta: Expres
     return log_choose(n, x) + x * log(alpha / both) + (n - x) * log(beta / both) + excess
 
 
+def _counts_to(most: Expression) -> Expression:
+    return op.positions(Axis(STATE, "count", int(value_range(most)[1]) + 1))
+
+
 def _beta_binomial_below(
     x: Expression, n: Expression, alpha: Expression, beta: Expression
 ) -> Expression:
-    counts = op.positions(Axis(STATE, "count", int(value_range(n)[1]) + 1))
+    counts = _counts_to(n)
     masses = _beta_binomial(op.minimum(counts, n), n, alpha, beta)
     return op.logsumexp(masses + op.barrier(counts <= x), counts.axes)
 
@@ -104,6 +110,9 @@ BERNOULLI = Family(
     aliases=("Bern", "Ber"),
     forms=(_LOGIT,),
     guess=lambda values, width: {"p": 0.25 + 0.5 * values},
+    mean=lambda p, **_: p,
+    is_binary=True,
+    regular_as="likelihood",
 )
 CATEGORICAL = Family(
     "Categorical",
@@ -115,6 +124,7 @@ CATEGORICAL = Family(
     forms=(SCORES,),
     sample=samplers.choose,
     labelled=True,
+    regular_as="likelihood",
 )
 ORDERED_LOGISTIC = Family(
     "OrderedLogistic",
@@ -130,87 +140,92 @@ ORDERED_LOGISTIC = Family(
     aliases=("OrderedLogit",),
     sample=samplers.ordered_logistic,
     labelled=True,
+    regular_as="likelihood",
+    pymc=PyMCTwin(options={"compute_p": False}),
 )
 
-FAMILIES = (
-    BERNOULLI,
-    CATEGORICAL,
-    ORDERED_LOGISTIC,
-    Family(
-        "Binomial",
-        (TRIALS, _P),
-        Domain("integer", 0.0, "n"),
-        lambda x, n, p: log_choose(n, x) + times_log(x, p) + times_log(n - x, 1 - p),
-        lambda stats, n, p: stats.binom(n, p),
-        lambda x, n, p: apply("log_beta_below", n - x, x + 1, 1 - p),
-        lambda x, n, p: apply("log_beta_below", x + 1, n - x, p),
-        aliases=("Bin", "Binom"),
-        forms=(_LOGIT,),
-        guess=lambda values, width, n=None: {
-            "p": (values + 0.5) / ((2 * values.max() if n is None else n) + 1)
-        },
-    ),
-    Family(
-        "BetaBinomial",
-        (TRIALS, Argument("alpha", POSITIVE, ("a",)), Argument("beta", POSITIVE, ("b",))),
-        Domain("integer", 0.0, "n"),
-        _beta_binomial,
-        lambda stats, n, alpha, beta: stats.betabinom(np.asarray(n, dtype=int), alpha, beta),
-        _beta_binomial_below,
-        lambda x, n, alpha, beta: _beta_binomial_below(n - x - 1, n, beta, alpha),
-    ),
-    Family(
-        "Poisson",
-        (Argument("mu", NON_NEGATIVE, ("rate", "lam", "lambda", "mean")),),
-        COUNT,
-        lambda x, mu: times_log(x, mu) - mu - gammaln(x + 1),
-        lambda stats, mu: stats.poisson(mu),
-        lambda x, mu: apply("log_gamma_above", x + 1, mu),
-        lambda x, mu: apply("log_gamma_below", x + 1, mu),
-        aliases=("Pois", "Poi"),
-        sample=samplers.poisson,
-        guess=lambda values, width: {"mu": values + 0.5},
-    ),
-    Family(
-        "NegativeBinomial",
-        (Argument("mu", NON_NEGATIVE, ("mean",)), Argument("alpha", POSITIVE, ("phi",))),
-        COUNT,
-        _negative_binomial,
-        lambda stats, mu, alpha: stats.nbinom(alpha, alpha / (alpha + mu)),
-        lambda x, mu, alpha: apply("log_beta_below", alpha, x + 1, alpha / (alpha + mu)),
-        lambda x, mu, alpha: apply("log_beta_below", x + 1, alpha, mu / (alpha + mu)),
-        aliases=("NegBinomial", "NegBinom", "NegBin", "NB"),
-        sample=lambda rng, mu, alpha: samplers.poisson(rng, rng.gamma(alpha, mu / alpha)),
-        forms=(
-            Form(
-                (Argument("n", POSITIVE, ("r",)), Argument("p", UNIT)),
-                ("mu", "alpha"),
-                lambda n, p: {"mu": n * (1 - p) / p, "alpha": n},
-            ),
+BINOMIAL = Family(
+    "Binomial",
+    (TRIALS, _P),
+    Domain("integer", 0.0, "n"),
+    lambda x, n, p: log_choose(n, x) + times_log(x, p) + times_log(n - x, 1 - p),
+    lambda stats, n, p: stats.binom(n, p),
+    lambda x, n, p: apply(Op.LOG_BETA_BELOW, n - x, x + 1, 1 - p),
+    lambda x, n, p: apply(Op.LOG_BETA_BELOW, x + 1, n - x, p),
+    aliases=("Bin", "Binom"),
+    forms=(_LOGIT,),
+    guess=lambda values, width, n=None: {
+        "p": (values + 0.5) / ((2 * values.max() if n is None else n) + 1)
+    },
+    mean=lambda n, p, **_: n * p,
+    regular_as="likelihood",
+)
+BETA_BINOMIAL = Family(
+    "BetaBinomial",
+    (TRIALS, Argument("alpha", POSITIVE, ("a",)), Argument("beta", POSITIVE, ("b",))),
+    Domain("integer", 0.0, "n"),
+    _beta_binomial,
+    lambda stats, n, alpha, beta: stats.betabinom(np.asarray(n, dtype=int), alpha, beta),
+    _beta_binomial_below,
+    lambda x, n, alpha, beta: _beta_binomial_below(n - x - 1, n, beta, alpha),
+    tails_sum_to="n",
+    pymc=PyMCTwin(tails=None),
+)
+POISSON = Family(
+    "Poisson",
+    (Argument("mu", NON_NEGATIVE, ("rate", "lam", "lambda", "mean")),),
+    COUNT,
+    lambda x, mu: times_log(x, mu) - mu - gammaln(x + 1),
+    lambda stats, mu: stats.poisson(mu),
+    lambda x, mu: apply(Op.LOG_GAMMA_ABOVE, x + 1, mu),
+    lambda x, mu: apply(Op.LOG_GAMMA_BELOW, x + 1, mu),
+    aliases=("Pois", "Poi"),
+    sample=samplers.poisson,
+    guess=lambda values, width: {"mu": values + 0.5},
+    mean=lambda mu, **_: mu,
+    regular_as="likelihood",
+)
+NEGATIVE_BINOMIAL = Family(
+    "NegativeBinomial",
+    (Argument("mu", NON_NEGATIVE, ("mean",)), Argument("alpha", POSITIVE, ("phi",))),
+    COUNT,
+    _negative_binomial,
+    lambda stats, mu, alpha: stats.nbinom(alpha, alpha / (alpha + mu)),
+    lambda x, mu, alpha: apply(Op.LOG_BETA_BELOW, alpha, x + 1, alpha / (alpha + mu)),
+    lambda x, mu, alpha: apply(Op.LOG_BETA_BELOW, x + 1, alpha, mu / (alpha + mu)),
+    aliases=("NegBinomial", "NegBinom", "NegBin", "NB"),
+    sample=lambda rng, mu, alpha: samplers.poisson(rng, rng.gamma(alpha, mu / alpha)),
+    forms=(
+        Form(
+            (Argument("n", POSITIVE, ("r",)), Argument("p", UNIT)),
+            ("mu", "alpha"),
+            lambda n, p: {"mu": n * (1 - p) / p, "alpha": n},
         ),
-        guess=lambda values, width: {"mu": values + 0.5, "alpha": 2.0},
     ),
-    Family(
-        "Geometric",
-        (_P,),
-        Domain("integer", 1.0, inf),
-        lambda x, p: log(p) + times_log(x - 1, 1 - p),
-        lambda stats, p: stats.geom(p),
-        lambda x, p: log_one_minus_exp(times_log(x, 1 - p)),
-        lambda x, p: times_log(x, 1 - p),
-        aliases=("Geom",),
-        guess=lambda values, width: {"p": 1 / (values + 0.5)},
+    guess=lambda values, width: {"mu": values + 0.5, "alpha": 2.0},
+    mean=lambda mu, **_: mu,
+)
+GEOMETRIC = Family(
+    "Geometric",
+    (_P,),
+    Domain("integer", 1.0, inf),
+    lambda x, p: log(p) + times_log(x - 1, 1 - p),
+    lambda stats, p: stats.geom(p),
+    lambda x, p: log_one_minus_exp(times_log(x, 1 - p)),
+    lambda x, p: times_log(x, 1 - p),
+    aliases=("Geom",),
+    guess=lambda values, width: {"p": 1 / (values + 0.5)},
+    regular_as="likelihood",
+)
+DISCRETE_UNIFORM = Family(
+    "DiscreteUniform",
+    (
+        Argument("lower", Domain("integer", -inf, "upper"), ("low", "min", "a")),
+        Argument("upper", Domain("integer", "lower", inf), ("high", "max", "b")),
     ),
-    Family(
-        "DiscreteUniform",
-        (
-            Argument("lower", Domain("integer", -inf, "upper"), ("low", "min", "a")),
-            Argument("upper", Domain("integer", "lower", inf), ("high", "max", "b")),
-        ),
-        Domain("integer", "lower", "upper"),
-        lambda x, lower, upper: -log(upper - lower + 1),
-        lambda stats, lower, upper: stats.randint(lower, upper + 1),
-        lambda x, lower, upper: log((x - lower + 1) / (upper - lower + 1)),
-        lambda x, lower, upper: log((upper - x) / (upper - lower + 1)),
-    ),
+    Domain("integer", "lower", "upper"),
+    lambda x, lower, upper: -log(upper - lower + 1),
+    lambda stats, lower, upper: stats.randint(lower, upper + 1),
+    lambda x, lower, upper: log((x - lower + 1) / (upper - lower + 1)),
+    lambda x, lower, upper: log((upper - x) / (upper - lower + 1)),
 )

@@ -10,7 +10,9 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, Axis
 from genstory.algebra.expression import ZERO, Expression, apply, constant
-from genstory.algebra.ranges import Range, value_range
+from genstory.algebra.intervals import Range
+from genstory.algebra.operation import Op
+from genstory.algebra.ranges import value_range
 
 type Kind = Literal["real", "integer", "simplex", "ordered", "covariance", "correlation"]
 type Bound = float | str | Callable[..., Expression]
@@ -43,7 +45,7 @@ class Argument:
     name: str
     domain: Domain = REAL
     aliases: tuple[str, ...] = ()
-    role: Literal["location", "scale", "shape"] = "shape"
+    role: Literal["location", "scale", "shape", "trials"] = "shape"
     rank: int = 0  # 1 for a vector, 2 for a matrix
 
 
@@ -56,11 +58,38 @@ class Form:
     convert: Callable[..., Mapping[str, Expression]]  # from all that was given, by keyword
 
 
+@dataclass(frozen=True)
+class Penalty:
+    """What a zero-mean prior on weights amounts to in the MAP."""
+
+    name: str
+    form: str  # in story syntax, with {} for the weights
+    strength: Callable[[float], float]  # from the prior's scale
+
+
+@dataclass(frozen=True)
+class PyMCTwin:
+    """PyMC's distribution with the very same density, and how it differs in its use.
+
+    `tails` says which of its log CDFs keep their digits far out. PyMC takes most upper tails as
+    one minus the lower.
+    """
+
+    name: str = ""  # if it is not the family's
+    keywords: Mapping[str, str] = field(default_factory=dict)  # those that are not the family's
+    tails: Literal["lower", "both"] | None = "lower"
+    whole: tuple[str, ...] = ()  # arguments that must be fixed whole numbers: PyMC drops fractions
+    truncated: str = ""  # a distribution of its own for the truncated form
+    options: Mapping[str, Any] = field(default_factory=dict)  # of a named variable
+
+
 @dataclass(frozen=True, eq=False)
 class Family:
     """A distribution. Its formulas take the value, then the arguments by keyword.
 
     Where an argument or the value is a vector or a matrix, `log_density` also takes `axis`.
+    `regular_as` is "likelihood" where the log density is smooth, on a fixed support, with one
+    peak on the usual links' scales; and "prior" where that holds only with fixed arguments.
     """
 
     name: str
@@ -68,8 +97,8 @@ class Family:
     support: Domain
     log_density: Formula
     scipy: Callable[..., Any] | None = None  # (scipy.stats, **arrays) to the frozen distribution
-    log_below: Formula | None = None  # log P(X ≤ x)
-    log_above: Formula | None = None  # log P(X > x)
+    log_cdf: Formula | None = None  # log P(X ≤ x)
+    log_sf: Formula | None = None  # log P(X > x)
     aliases: tuple[str, ...] = ()
     forms: tuple[Form, ...] = ()
     rank: int = 0  # of the value
@@ -77,6 +106,44 @@ class Family:
     proper: bool = True
     guess: Callable[..., Mapping[str, Any]] | None = None  # (values, spread) to rough arguments
     sample: Callable[..., Any] | None = None  # (rng, **arrays), where `scipy` cannot draw many
+    mean: Formula | None = None  # SciPy's otherwise; a symmetric family's centre, if it has none
+    from_moments: Callable[..., Mapping[str, Any]] | None = None  # where `guess` ignores the spread
+    tails_sum_to: str | None = None  # the argument up to which the tails add masses, so a fixed one
+    is_point_mass: bool = False
+    is_binary: bool = False
+    is_gaussian: bool = False
+    has_cusp: bool = False  # whether the density has no derivative at its location
+    one_peak: bool = True  # of the likelihood, in practice, with linear predictors
+    regular_as: Literal["likelihood", "prior"] | None = None
+    penalty: Penalty | None = None
+    pymc: PyMCTwin | None = PyMCTwin()
+
+    def argument_with(self, role: str) -> str | None:
+        """The name of the argument that is the location, or the scale."""
+        return next((argument.name for argument in self.arguments if argument.role == role), None)
+
+    @property
+    def is_ordinal(self) -> bool:
+        return any(argument.domain.kind == "ordered" for argument in self.arguments)
+
+    @property
+    def is_categorical(self) -> bool:
+        """Whether a value is one of two or more classes, which have no order."""
+        return self.is_binary or (self.labelled and not self.is_ordinal)
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether a value counts the outcomes of `n` trials."""
+        return any(argument.role == "trials" for argument in self.arguments)
+
+    @property
+    def is_multinomial(self) -> bool:
+        return self.has_trials and self.rank == 1
+
+    @property
+    def is_elliptical(self) -> bool:
+        """Whether a value is a vector, with a location and a matrix for its spread."""
+        return self.rank == 1 and any(argument.rank == 2 for argument in self.arguments)
 
     @property
     def has_axis(self) -> bool:
@@ -92,7 +159,7 @@ class Family:
 
 
 @dataclass(frozen=True, eq=False)
-class Law:
+class Distribution:
     """A family with expressions for its arguments.
 
     `axis` is what vector arguments run over; a matrix runs over it and its twin.
@@ -101,7 +168,7 @@ class Law:
     family: Family
     arguments: Mapping[str, Expression] = field(default_factory=dict)
     axis: Axis | None = None
-    components: tuple["Law", ...] = ()  # of a mixture
+    components: tuple["Distribution", ...] = ()  # of a mixture
 
     @property
     def event_axes(self) -> Axes:
@@ -117,16 +184,18 @@ class Law:
     @property
     def is_discrete(self) -> bool:
         if self.components:
-            return all(c.is_discrete or c.family.name == "Point" for c in self.components)
+            return all(c.is_discrete or c.family.is_point_mass for c in self.components)
         return self.family.is_discrete
 
     def expressions(self) -> list[Expression]:
         inner = (part for component in self.components for part in component.expressions())
         return [*self.arguments.values(), *inner]
 
-    def map(self, change: Callable[[Expression], Expression]) -> "Law":
+    def map(self, change: Callable[[Expression], Expression]) -> "Distribution":
         arguments = {name: change(value) for name, value in self.arguments.items()}
-        return Law(self.family, arguments, self.axis, tuple(c.map(change) for c in self.components))
+        return Distribution(
+            self.family, arguments, self.axis, tuple(c.map(change) for c in self.components)
+        )
 
     def bounds(self) -> tuple[Expression, Expression]:
         """The least and the greatest value."""
@@ -156,31 +225,31 @@ class Law:
             density = op.where(inside, density, -inf)
         return density + self.guards(known)
 
-    def log_below(self, x: Expression) -> Expression:
+    def log_cdf(self, x: Expression) -> Expression:
         """log P(X ≤ x)."""
-        return self._tail(x, "log_below", -inf, 0.0)
+        return self._tail(x, "log_cdf", -inf, 0.0)
 
-    def log_above(self, x: Expression) -> Expression:
+    def log_sf(self, x: Expression) -> Expression:
         """log P(X > x)."""
-        return self._tail(x, "log_above", 0.0, -inf)
+        return self._tail(x, "log_sf", 0.0, -inf)
 
     def log_between(self, lower: Expression, upper: Expression) -> Expression:
         """log P(lower ≤ X ≤ upper), from whichever tail keeps the digits."""
         start = self.just_below(lower)
         if upper.equals(inf):
-            return self.log_above(start)
+            return self.log_sf(start)
         if lower.equals(-inf):
-            return self.log_below(upper)
-        high = self.log_below(start) > -0.7
-        whole = op.where(high, self.log_above(start), self.log_below(upper))
-        cut = op.where(high, self.log_above(upper), self.log_below(start))
+            return self.log_cdf(upper)
+        high = self.log_cdf(start) > -0.7
+        whole = op.where(high, self.log_sf(start), self.log_cdf(upper))
+        cut = op.where(high, self.log_sf(upper), self.log_cdf(start))
         return whole + op.log_one_minus_exp(op.maximum(cut - whole, -745.0))
 
     def just_below(self, x: Expression) -> Expression:
         """The point b for which P(X ≤ b) is P(X < x)."""
         if self.is_discrete:
-            return apply("ceil", x) - 1
-        if not any(component.family.name == "Point" for component in self.components):
+            return apply(Op.CEIL, x) - 1
+        if not any(component.family.is_point_mass for component in self.components):
             return x
         return x - (op.minimum(abs(x), 1e300) * 4e-16 + 1e-300)  # steps over a point mass at x
 
@@ -188,7 +257,7 @@ class Law:
     def has_tails(self) -> bool:
         if self.components:
             return all(component.has_tails for component in self.components)
-        return self.family.log_below is not None
+        return self.family.log_cdf is not None
 
     def _keywords(self) -> dict[str, Any]:
         return {**self.arguments, **({"axis": self.axis} if self.family.has_axis else {})}
@@ -197,8 +266,8 @@ class Law:
         if self.components:
             return self._mixed([c._tail(x, side, before, beyond) for c in self.components])
         lower, upper = self.bounds()
-        whole = apply("floor", x) if self.is_discrete else x
-        on_mass = self.is_discrete or self.family.name == "Point"
+        whole = apply(Op.FLOOR, x) if self.is_discrete else x
+        on_mass = self.is_discrete or self.family.is_point_mass
         early, late = (whole < lower if on_mass else whole <= lower), whole >= upper
         # A harmless stand-in outside the support keeps the gradient free of NaN.
         middle = lower if self.is_discrete else self.interior()
@@ -215,11 +284,11 @@ class Law:
         self, x: Expression, known: Mapping[Expression, Range]
     ) -> list[Expression]:
         """Each component's log density. A continuous one has none at a point mass's place."""
-        places = (c.arguments["a"] for c in self.components if c.family.name == "Point")
+        places = (c.arguments["a"] for c in self.components if c.family.is_point_mass)
         on_point = op.add_all(op.equal(x, place) for place in places)
         return [
             component.log_density(x, known)
-            if component.is_discrete or component.family.name == "Point"
+            if component.is_discrete or component.family.is_point_mass
             else op.where(
                 on_point,
                 -inf,
@@ -240,7 +309,7 @@ class Law:
         for argument in self.family.arguments:
             value, domain = self.arguments[argument.name], argument.domain
             valid = _tests(value, self.bound(domain.lower), self.bound(domain.upper), known)
-            if valid is not None and not (domain.kind == "simplex" and value.operation == "exp"):
+            if valid is not None and not (domain.kind == "simplex" and value.operation == Op.EXP):
                 guard = guard + op.barrier(-op.largest(-valid, self.axes_of(argument)))
         return guard
 
@@ -263,6 +332,6 @@ def _tests(
 
 def log_of(probabilities: Expression, axis: Axis) -> Expression:
     """The logs of a vector, taken inside a literal one so that each stays exact."""
-    if probabilities.operation == "stack" and probabilities.detail == axis:
+    if probabilities.operation == Op.STACK and probabilities.detail == axis:
         return op.stack(axis, [op.log(part) for part in probabilities.arguments])
     return op.log(probabilities)

@@ -4,6 +4,7 @@ from math import log, pi
 
 from genstory.algebra import operations as op
 from genstory.algebra.expression import Expression, Operand, apply, lift
+from genstory.algebra.operation import Op
 
 LOG_TWO = log(2)
 LOG_PI = log(pi)
@@ -52,8 +53,8 @@ def student(x: Expression, nu: Operand, mu: Operand, sigma: Expression) -> Expre
 def student_outside(z: Expression, nu: Operand) -> Expression:
     """log P(|T| > |z|)."""
     square = op.maximum(op.square(z), 1e-30)
-    near = op.log_one_minus_exp(apply("log_beta_below", 0.5, nu / 2, square / (nu + square)))
-    far = apply("log_beta_below", nu / 2, 0.5, nu / (nu + op.maximum(square, 1.0)))
+    near = op.log_one_minus_exp(apply(Op.LOG_BETA_BELOW, 0.5, nu / 2, square / (nu + square)))
+    far = apply(Op.LOG_BETA_BELOW, nu / 2, 0.5, nu / (nu + op.maximum(square, 1.0)))
     return op.where(square < 1, op.maximum(near, -700.0), far)
 
 

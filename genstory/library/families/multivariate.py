@@ -1,5 +1,7 @@
 """The families of a vector or a matrix."""
 
+from math import nan
+
 import numpy as np
 
 from genstory.algebra import operations as op
@@ -19,6 +21,7 @@ from genstory.library.families.family import (
     Domain,
     Family,
     Form,
+    PyMCTwin,
     log_of,
     pair_of,
 )
@@ -127,73 +130,90 @@ MV_NORMAL = Family(
     rank=1,
     guess=lambda values, width: {"mu": values},
     sample=samplers.normal,
+    mean=lambda mu, **_: mu,
+    is_gaussian=True,
+    regular_as="likelihood",
 )
 MIXTURE = Family(
-    "Mixture", (Argument("w", SIMPLEX, ("weights", "p"), rank=1),), REAL, lambda x, **_: ZERO
+    "Mixture",
+    (Argument("w", SIMPLEX, ("weights", "p"), rank=1),),
+    REAL,
+    lambda x, **_: ZERO,
+    one_peak=False,
+    pymc=PyMCTwin(tails=None),
 )
 
-FAMILIES = (
-    MV_NORMAL,
-    MIXTURE,
-    Family(
-        "MvStudentT",
-        (NU, _MEAN, _matrix("scale", "Sigma", "cov")),
-        REAL,
-        _student,
-        lambda stats, nu, mu, scale: stats.multivariate_t(mu, scale, df=nu),
-        aliases=("MultivariateStudentT", "MultivariateT", "MVT"),
-        forms=_matrix_forms("scale"),
-        rank=1,
-        guess=lambda values, width: {"nu": 5.0, "mu": values},
-        sample=samplers.student,
-    ),
-    Family(
-        "Dirichlet",
-        (Argument("a", POSITIVE, ("alpha", "concentration"), rank=1),),
-        SIMPLEX,
-        _dirichlet,
-        lambda stats, a: stats.dirichlet(a),
-        aliases=("Dir",),
-        sample=samplers.dirichlet,
-        rank=1,
-    ),
-    Family(
-        "Multinomial",
-        (TRIALS, PROBABILITIES),
-        COUNT,
-        _multinomial,
-        lambda stats, n, p: stats.multinomial(int(n), np.asarray(p)),
-        aliases=("Mult", "Multinom"),
-        forms=(SCORES,),
-        sample=samplers.multinomial,
-        rank=1,
-    ),
-    Family(
-        "Wishart",
-        (_DEGREES, _matrix("V", "scale")),
-        COVARIANCE,
-        _wishart,
-        lambda stats, nu, V: stats.wishart(float(nu), V),
-        sample=samplers.wishart,
-        rank=2,
-    ),
-    Family(
-        "InverseWishart",
-        (_DEGREES, _matrix("Psi", "scale")),
-        COVARIANCE,
-        _inverse_wishart,
-        lambda stats, nu, Psi: stats.invwishart(float(nu), Psi),
-        aliases=("InvWishart", "IW"),
-        sample=samplers.inverse_wishart,
-        rank=2,
-    ),
-    Family(
-        "LKJ",
-        (Argument("eta", POSITIVE),),
-        Domain("correlation"),
-        _lkj,
-        aliases=("LKJCorr",),
-        sample=samplers.lkj,
-        rank=2,
-    ),
+MV_STUDENT_T = Family(
+    "MvStudentT",
+    (NU, _MEAN, _matrix("scale", "Sigma", "cov")),
+    REAL,
+    _student,
+    lambda stats, nu, mu, scale: stats.multivariate_t(mu, scale, df=nu),
+    aliases=("MultivariateStudentT", "MultivariateT", "MVT"),
+    forms=_matrix_forms("scale"),
+    rank=1,
+    guess=lambda values, width: {"nu": 5.0, "mu": values},
+    sample=samplers.student,
+    mean=lambda mu, **_: mu,
+    one_peak=False,
+)
+DIRICHLET = Family(
+    "Dirichlet",
+    (Argument("a", POSITIVE, ("alpha", "concentration"), rank=1),),
+    SIMPLEX,
+    _dirichlet,
+    lambda stats, a: stats.dirichlet(a),
+    aliases=("Dir",),
+    sample=samplers.dirichlet,
+    rank=1,
+    mean=lambda a, axis: a / op.total(a, (axis,)),
+    regular_as="likelihood",
+)
+MULTINOMIAL = Family(
+    "Multinomial",
+    (TRIALS, PROBABILITIES),
+    COUNT,
+    _multinomial,
+    lambda stats, n, p: stats.multinomial(int(n), np.asarray(p)),
+    aliases=("Mult", "Multinom"),
+    forms=(SCORES,),
+    sample=samplers.multinomial,
+    rank=1,
+    mean=lambda n, p, **_: n * p,
+    regular_as="likelihood",
+)
+WISHART = Family(
+    "Wishart",
+    (_DEGREES, _matrix("V", "scale")),
+    COVARIANCE,
+    _wishart,
+    lambda stats, nu, V: stats.wishart(float(nu), V),
+    sample=samplers.wishart,
+    rank=2,
+    mean=lambda nu, V, **_: nu * V,
+    pymc=PyMCTwin(whole=("nu",)),
+)
+# PyMC has no InverseWishart, and its LKJCorr is the density of a Cholesky factor.
+INVERSE_WISHART = Family(
+    "InverseWishart",
+    (_DEGREES, _matrix("Psi", "scale")),
+    COVARIANCE,
+    _inverse_wishart,
+    lambda stats, nu, Psi: stats.invwishart(float(nu), Psi),
+    aliases=("InvWishart", "IW"),
+    sample=samplers.inverse_wishart,
+    rank=2,
+    mean=lambda nu, Psi, axis: op.where(nu > axis.size + 1, Psi / (nu - axis.size - 1), nan),
+    pymc=None,
+)
+LKJ = Family(
+    "LKJ",
+    (Argument("eta", POSITIVE),),
+    Domain("correlation"),
+    _lkj,
+    aliases=("LKJCorr",),
+    sample=samplers.lkj,
+    rank=2,
+    mean=lambda eta, axis: op.identity(axis, axis.twin()),
+    pymc=None,
 )

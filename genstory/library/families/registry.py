@@ -4,7 +4,12 @@ from genstory.library.families import continuous, discrete, multivariate
 from genstory.library.families.family import Family
 from genstory.names import canonical
 
-FAMILIES: tuple[Family, ...] = (*continuous.FAMILIES, *discrete.FAMILIES, *multivariate.FAMILIES)
+FAMILIES: tuple[Family, ...] = tuple(
+    record
+    for module in (continuous, discrete, multivariate)
+    for record in vars(module).values()
+    if isinstance(record, Family)
+)
 
 
 def family_key(name: str) -> str:

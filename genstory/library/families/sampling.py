@@ -10,7 +10,7 @@ from genstory.algebra.axes import ROW, Array, Axes, Axis, shape_of, size_of, wit
 from genstory.algebra.expression import Expression, constant, symbol
 from genstory.algebra.program import Program
 from genstory.errors import GenstoryError
-from genstory.library.families.family import Law
+from genstory.library.families.family import Distribution
 from genstory.library.families.samplers import choose
 
 type Bounds = tuple[Expression, Expression]
@@ -19,19 +19,22 @@ _REJECTION_ROUNDS = 4
 
 
 def draw(
-    law: Law, axes: Axes, rng: np.random.Generator, truncation: Bounds | None = None
+    distribution: Distribution,
+    axes: Axes,
+    rng: np.random.Generator,
+    truncation: Bounds | None = None,
 ) -> Expression:
     """One independent draw for each element over `axes`, as a constant over them and the event's.
 
     Labels come as their positions. An element whose arguments are out of range is NaN.
 
-    >>> from genstory.library.families import find_family
+    >>> from genstory.library.families.registry import find_family
     >>> law = Law(find_family("Poisson"), {"mu": constant(2.0)})
     >>> far = (constant(300.0), constant(300.5))
     >>> draw(law, (Axis(ROW, "row", 2),), np.random.default_rng(1), far).array().tolist()
     [300.0, 300.0]
     """
-    axes = without(axes, law.event_axes)
+    axes = without(axes, distribution.event_axes)
     line = Axis(ROW, "element to draw", size_of(axes))
 
     def in_line(x: Expression) -> Expression:
@@ -42,79 +45,89 @@ def draw(
 
     with np.errstate(all="ignore"):
         if truncation is None:
-            values = _plain(law.map(in_line), line, rng)
+            values = _plain(distribution.map(in_line), line, rng)
         else:
             lower, upper = (in_line(end).array((line,)) for end in truncation)
-            values = _truncated(law.map(in_line), line, rng, lower, upper)
-    full = (*axes, *law.event_axes)
+            values = _truncated(distribution.map(in_line), line, rng, lower, upper)
+    full = (*axes, *distribution.event_axes)
     return constant(values.reshape(shape_of(full)), full)
 
 
-def _part(law: Law, line: Axis, chosen: Array) -> tuple[Law, Axis]:
+def _part(distribution: Distribution, line: Axis, chosen: Array) -> tuple[Distribution, Axis]:
     """The law of the chosen elements alone."""
     shorter = line._replace(size=int(chosen.sum()))
     places = constant(np.flatnonzero(chosen), (shorter,))
-    return law.map(lambda x: op.take(x, {line: places})), shorter
+    return distribution.map(lambda x: op.take(x, {line: places})), shorter
 
 
-def _plain(law: Law, line: Axis, rng: np.random.Generator) -> Array:
-    family = law.family
-    if not (law.components or family.sample or family.scipy or family.log_below):
+def _plain(distribution: Distribution, line: Axis, rng: np.random.Generator) -> Array:
+    family = distribution.family
+    if not (distribution.components or family.sample or family.scipy or family.log_cdf):
         fix = "Give it a proper distribution, or a value."
         fix = "Give the family a sample= or a log_cdf=." if family.proper else fix
         raise GenstoryError(f"nothing can be drawn from {family.name}.", fix=fix)
-    values = np.full((line.size, *shape_of(law.event_axes)), np.nan)
-    valid = law.guards({}).array((line,)) == 0
-    for x in law.arguments.values():
+    values = np.full((line.size, *shape_of(distribution.event_axes)), np.nan)
+    valid = distribution.guards({}).array((line,)) == 0
+    for x in distribution.arguments.values():
         valid = valid & (op.largest(abs(x), without(x.axes, (line,))).array((line,)) < inf)
     for argument in family.arguments:
         if argument.domain.kind == "integer":
-            valid = valid & (law.arguments[argument.name].array((line,)) % 1 == 0)
+            valid = valid & (distribution.arguments[argument.name].array((line,)) % 1 == 0)
     if not valid.any():
         return values
     if not valid.all():
-        values[valid] = _plain(*_part(law, line, valid), rng)
+        values[valid] = _plain(*_part(distribution, line, valid), rng)
         return values
     arrays = {
-        argument.name: law.arguments[argument.name].array((line, *law.axes_of(argument)))
+        argument.name: distribution.arguments[argument.name].array(
+            (line, *distribution.axes_of(argument))
+        )
         for argument in family.arguments
     }
-    if law.components:
+    if distribution.components:
         classes = choose(rng, arrays["w"])
-        for number, component in enumerate(law.components):
+        for number, component in enumerate(distribution.components):
             values[classes == number] = _plain(*_part(component, line, classes == number), rng)
     elif family.sample is not None:
-        size = {"size": law.axis.size} if law.axis and family.rank else {}
+        size = {"size": distribution.axis.size} if distribution.axis and family.rank else {}
         values[:] = family.sample(rng, **arrays, **size)
     elif family.scipy is not None:
         values[:] = family.scipy(stats, **arrays).rvs(size=line.size, random_state=rng)
     else:
-        values = _inverted(law, line, rng, *(end.array((line,)) for end in law.bounds()))
+        values = _inverted(
+            distribution, line, rng, *(end.array((line,)) for end in distribution.bounds())
+        )
     return values
 
 
-def _truncated(law: Law, line: Axis, rng: np.random.Generator, lower: Array, upper: Array) -> Array:
+def _truncated(
+    distribution: Distribution, line: Axis, rng: np.random.Generator, lower: Array, upper: Array
+) -> Array:
     """By rejection where that is quick, and otherwise by inverting the tails."""
-    if law.is_discrete:
+    if distribution.is_discrete:
         lower, upper = np.ceil(lower), np.floor(upper)
-    if not law.family.proper:
-        lower = np.maximum(lower, law.bounds()[0].array((line,)))
+    if not distribution.family.proper:
+        lower = np.maximum(lower, distribution.bounds()[0].array((line,)))
         if np.all(upper - lower < inf):
             return rng.uniform(lower, upper)
     values, pending = np.full(line.size, np.nan), np.ones(line.size, dtype=bool)
     for _ in range(_REJECTION_ROUNDS):
-        values[pending] = _plain(*_part(law, line, pending), rng)
+        values[pending] = _plain(*_part(distribution, line, pending), rng)
         pending = (values < lower) | (values > upper)
         if not pending.any():
             return values
-    values[pending] = _inverted(*_part(law, line, pending), rng, lower[pending], upper[pending])
+    values[pending] = _inverted(
+        *_part(distribution, line, pending), rng, lower[pending], upper[pending]
+    )
     return values
 
 
-def _inverted(law: Law, line: Axis, rng: np.random.Generator, lower: Array, upper: Array) -> Array:
+def _inverted(
+    distribution: Distribution, line: Axis, rng: np.random.Generator, lower: Array, upper: Array
+) -> Array:
     """The least x with P(lower ≤ X ≤ x) past a random share of the mass between the bounds."""
     x, start = symbol("drawn value", (line,)), constant(lower, (line,))
-    mass = Program([x], [law.log_between(start, x)])
+    mass = Program([x], [distribution.log_between(start, x)])
     goal = mass(upper)[0] + np.log1p(-rng.random(line.size))
     # Bisecting the floats' bit patterns finds any scale, and any point mass, in 64 steps.
     low, high = _rank(lower) - 1, _rank(upper)

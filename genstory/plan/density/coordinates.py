@@ -53,9 +53,9 @@ class Coordinates:
         return op.add_all(transform.log_jacobian for transform in self.transforms)
 
     @cached_property
-    def is_curved(self) -> Array:
+    def is_transformed(self) -> Array:
         """For each coordinate, whether it is on a log or logit scale."""
-        return self.joined([t.is_curved for t in self.transforms]).astype(bool)
+        return self.joined([t.is_transformed for t in self.transforms]).astype(bool)
 
     @cached_property
     def _shapes(self) -> list[tuple[int, ...]]:

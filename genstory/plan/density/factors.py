@@ -8,9 +8,9 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, Axis, ordered, without
 from genstory.algebra.expression import ONE, Expression, dependents, postorder
-from genstory.algebra.kernels import ELEMENTWISE
+from genstory.algebra.operation import ELEMENTWISE, Op
 from genstory.algebra.pushing import own_axes, push_takes_to
-from genstory.model.bound import BoundModel, Draw
+from genstory.model.bound import BoundModel, RandomVariable
 from genstory.model.density import pointwise_density, unweighted_density
 
 type Values = Mapping[Expression, Expression]  # from symbols to constants
@@ -44,40 +44,40 @@ class Factor:
         return replace(self, density=op.substitute(self.density, change))
 
 
-def has_frequencies(draw: Draw) -> bool:
-    return draw.weight.is_constant and not np.isin(draw.weight.detail, (0, 1)).all()
+def has_frequencies(variable: RandomVariable) -> bool:
+    return variable.weight.is_constant and not np.isin(variable.weight.detail, (0, 1)).all()
 
 
-def factor_of(draw: Draw, model: BoundModel) -> Factor:
-    if has_frequencies(draw):
-        density = op.scale(draw.counted > 0, unweighted_density(draw, model.ranges))
-        return Factor(density, draw.axes, draw.weight)
-    density = pointwise_density(draw, model.ranges)
-    return Factor(density, draw.axes, ONE if draw.is_observed else None)
+def factor_of(variable: RandomVariable, model: BoundModel) -> Factor:
+    if has_frequencies(variable):
+        density = op.scale(variable.counted > 0, unweighted_density(variable, model.ranges))
+        return Factor(density, variable.axes, variable.weight)
+    density = pointwise_density(variable, model.ranges)
+    return Factor(density, variable.axes, ONE if variable.is_observed else None)
 
 
 def factors_in(total: Expression, weight: Expression = ONE) -> list[Factor]:
     """A number that was made by summing, taken apart again."""
     parts = total.arguments
     match total.operation:
-        case "add":
+        case Op.ADD:
             return [*factors_in(parts[0], weight), *factors_in(parts[1], weight)]
-        case "subtract":
+        case Op.SUBTRACT:
             return [*factors_in(parts[0], weight), *factors_in(parts[1], -weight)]
-        case "negative":
+        case Op.NEGATIVE:
             return factors_in(parts[0], -weight)
-        case "multiply" if parts[1].is_constant:
+        case Op.MULTIPLY if parts[1].is_constant:
             return factors_in(parts[0], weight * parts[1])
-        case "sum":
+        case Op.SUM:
             return [Factor(weight * parts[0], total.detail)]
-        case "contract":
+        case Op.CONTRACT:
             return [Factor(weight * parts[0] * parts[1], total.detail)]
     return [] if total.equals(0) else [Factor(weight * total, ())]
 
 
 def source_of(x: Expression) -> Expression:
     """What is left of an expression without the fixed indexes and renamings around it."""
-    while x.operation in ("take", "rename") and all(i.is_constant for i in x.arguments[1:]):
+    while x.operation in (Op.TAKE, Op.RENAME) and all(i.is_constant for i in x.arguments[1:]):
         x = x.arguments[0]
     return x
 
@@ -101,7 +101,7 @@ def localised(factor: Factor, sources: Collection[Expression]) -> tuple[Factor, 
     moving, mixed = dependents([density], found), set[Axis]()
     for x in postorder([density], stop=lambda x: x not in moving or x in found):
         is_structural = x in moving and x not in found and x.operation not in ELEMENTWISE
-        if is_structural and (x.operation != "take" or x.arguments[0] in moving):
+        if is_structural and (x.operation != Op.TAKE or x.arguments[0] in moving):
             mixed |= own_axes(x)
     lost = ordered(mixed.intersection(factor.axes))
     if factor.repeats is not None and set(lost) & set(factor.repeats.axes):

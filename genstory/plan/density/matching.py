@@ -1,31 +1,27 @@
 """Rough coordinates at which some expressions take wanted values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, sparse, special
+from scipy import optimize, sparse
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, arrange, shape_of, size_of
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
 from genstory.algebra.linear import affine
+from genstory.algebra.operation import Op, inverted
 from genstory.algebra.program import Program
 from genstory.plan.density.coordinates import Coordinates
 
 type Equations = tuple[sparse.csr_array, Array]
 
 _MOST_CURVED = 60  # coordinates that are matched by iteration
-_LINKS: dict[str, Callable[[Array], Array]] = {
-    "exp": np.log,
-    "sigmoid": special.logit,
-    "ndtr": special.ndtri,
-    "sqrt": np.square,
-}
+_LINKS = (Op.EXP, Op.SIGMOID, Op.NDTR, Op.SQRT)
 
 
 @dataclass(frozen=True, eq=False)
-class Wish:
+class MatchTarget:
     """The expression, laid flat over the axes, should be `wanted` at `rows`."""
 
     expression: Expression
@@ -48,7 +44,7 @@ def mask_of(coordinates: Coordinates, symbols: set[Expression]) -> Array:
     return coordinates.joined(chosen).astype(bool)
 
 
-def matched(coordinates: Coordinates, wishes: Sequence[Wish], rest: Array) -> Array:
+def matched(coordinates: Coordinates, wishes: Sequence[MatchTarget], rest: Array) -> Array:
     """By least squares: at once where that is linear, then by iteration for the other unknowns."""
     symbols = list(coordinates.values)
     systems = {wish: _equations(wish, symbols) for wish in wishes}
@@ -66,11 +62,11 @@ def matched(coordinates: Coordinates, wishes: Sequence[Wish], rest: Array) -> Ar
     )
 
 
-def _equations(wish: Wish, symbols: Sequence[Expression]) -> Equations | None:
+def _equations(wish: MatchTarget, symbols: Sequence[Expression]) -> Equations | None:
     x, wanted = wish.expression, wish.wanted
     with np.errstate(all="ignore"):
         while x.operation in _LINKS:
-            x, wanted = x.arguments[0], _LINKS[x.operation](wanted)
+            x, wanted = x.arguments[0], inverted(x.operation, wanted)
     form = affine(x, symbols)
     if not (form and form.terms and form.has_constant_design and np.isfinite(wanted).all()):
         return None
@@ -95,7 +91,7 @@ def _solved(
 
 
 def _iterated(
-    coordinates: Coordinates, wishes: Sequence[Wish], point: Array, moving: Array
+    coordinates: Coordinates, wishes: Sequence[MatchTarget], point: Array, moving: Array
 ) -> Array:
     outputs = op.substitute_all([wish.expression for wish in wishes], coordinates.values)
     program, moved = Program(coordinates.symbols, outputs), point.copy()
@@ -108,6 +104,6 @@ def _iterated(
         return np.asarray(np.nan_to_num(np.concatenate(found), nan=1e3).clip(-1e100, 1e100))
 
     with np.errstate(all="ignore"):
-        start = np.where(coordinates.is_curved | (point > 0), point, 1.0)[moving]
+        start = np.where(coordinates.is_transformed | (point > 0), point, 1.0)[moving]
         moved[moving] = optimize.least_squares(misses, start, max_nfev=40, gtol=None).x
     return moved

@@ -8,21 +8,13 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import STATE, Array, Axes, Axis, shape_of, size_of, without
 from genstory.algebra.expression import Expression, constant, postorder, symbol
 from genstory.algebra.linear import affine
+from genstory.algebra.operation import Op
+from genstory.numerics.linalg import qr_factor
 from genstory.plan.density.groups import Groups, groups_of
 
-_BLOCK = 2048  # rows factored at a time, in the cache
 _MOST_COLUMNS, _MOST_GROUP_COLUMNS = 1000, 8
 # Below this share of the outcome, residuals are mostly rounding, which a rotation would change.
 _EXACT_FIT = 1e-10
-
-
-def triangle(columns: Array) -> Array:
-    """A short R with RᵀR = CᵀC. That of stacked triangles is that of all their rows."""
-    step = max(_BLOCK, 4 * columns.shape[1])
-    while len(columns) > step:
-        starts = range(0, len(columns), step)
-        columns = np.vstack([np.linalg.qr(columns[at : at + step], mode="r") for at in starts])
-    return np.linalg.qr(columns, mode="r")
 
 
 def reduced_squares(
@@ -34,7 +26,7 @@ def reduced_squares(
     """
     if residual.axes != (row,) or set(weight.axes) - {row} or (weight.detail < 0).any():
         return None
-    takes = (x for x in postorder([residual]) if x.operation == "take")
+    takes = (x for x in postorder([residual]) if x.operation == Op.TAKE)
     indexes = [i for x in takes for i in x.arguments[1:] if i.is_constant and row in i.axes]
     groups = groups_of(list(dict.fromkeys(indexes)), row, row.size // 3)
     if groups is None:
@@ -60,7 +52,7 @@ def reduced_squares(
         return None
     outcome = np.linalg.norm(columns[:, -1])
     between = _project_out(columns, local, groups)
-    within = triangle(columns[:, local:])
+    within = qr_factor(columns[:, local:])
     if not abs(within[-1, -1]) > _EXACT_FIT * outcome:
         return None
     values = [groups.value(x) for x in parts]

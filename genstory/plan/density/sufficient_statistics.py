@@ -10,13 +10,15 @@ from threadpoolctl import threadpool_limits
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, STATE, Axis, without
 from genstory.algebra.expression import ONE, Expression, apply, constant, postorder
+from genstory.algebra.intervals import Range
+from genstory.algebra.operation import Op
 from genstory.algebra.pushing import own_axes
-from genstory.algebra.ranges import Range
 from genstory.errors import counted
-from genstory.model.bound import BoundModel, Draw
+from genstory.model.bound import BoundModel, RandomVariable
 from genstory.model.density import total_density, unweighted_density
+from genstory.numerics.linalg import qr_factor
 from genstory.plan.density.groups import Groups, groups_of, row_constants
-from genstory.plan.density.squares import reduced_squares, triangle
+from genstory.plan.density.squares import reduced_squares
 
 type Shorter = tuple[Expression, str] | None
 
@@ -24,58 +26,65 @@ FEWEST_ROWS = 100  # below this the plain sum is as quick
 _THREADED_FROM = 500  # rows from which BLAS might use threads, and so round by their number
 
 # The MLE, the MAP and the posterior of a fit share one pass over the rows.
-_REMEMBERED: "WeakKeyDictionary[Draw, dict[object, Shorter]]" = WeakKeyDictionary()
+_REMEMBERED: "WeakKeyDictionary[RandomVariable, dict[object, Shorter]]" = WeakKeyDictionary()
 
 
-def summed_density(draw: Draw, model: BoundModel, fast: bool) -> tuple[Expression, tuple[str, ...]]:
+def summed_density(
+    variable: RandomVariable, model: BoundModel, fast: bool
+) -> tuple[Expression, tuple[str, ...]]:
     """Equal to `total_density`, in the unknowns' own symbols; and the fast paths, in words."""
-    found = _remembered(draw, model) if fast else None
-    return (found[0], (found[1],)) if found else (total_density(draw, model.ranges), ())
+    found = _remembered(variable, model) if fast else None
+    return (found[0], (found[1],)) if found else (total_density(variable, model.ranges), ())
 
 
 def fast_paths(model: BoundModel) -> tuple[str, ...]:
     """How the rows of each observed line are reduced, in words."""
     filled = model.filled
-    return tuple(found[1] for draw in filled.observed if (found := _remembered(draw, filled)))
+    return tuple(
+        found[1] for variable in filled.observed if (found := _remembered(variable, filled))
+    )
 
 
-def _remembered(draw: Draw, model: BoundModel) -> Shorter:
-    rows = [axis for axis in draw.axes if axis.kind == ROW]
-    if not draw.is_observed or len(rows) != 1 or rows[0].size < FEWEST_ROWS:
+def _remembered(variable: RandomVariable, model: BoundModel) -> Shorter:
+    rows = [axis for axis in variable.axes if axis.kind == ROW]
+    if not variable.is_observed or len(rows) != 1 or rows[0].size < FEWEST_ROWS:
         return None
-    used = model.unknowns_in([draw.value, *draw.inputs()])
+    used = model.unknowns_in([variable.value, *variable.inputs()])
     key = tuple((unknown.symbol, model.ranges[unknown.symbol]) for unknown in used)
-    known = _REMEMBERED.setdefault(draw, {})
+    known = _REMEMBERED.setdefault(variable, {})
     if key not in known:
         with threadpool_limits(1) if rows[0].size > _THREADED_FROM else nullcontext():
-            found = _shorter(draw, rows[0], model.ranges)
-        known[key] = found and (found[0], f"{draw.name}: {counted(rows[0].size, 'row')} {found[1]}")
+            found = _shorter(variable, rows[0], model.ranges)
+        known[key] = found and (
+            found[0],
+            f"{variable.name}: {counted(rows[0].size, 'row')} {found[1]}",
+        )
     return known[key]
 
 
-def _shorter(draw: Draw, row: Axis, ranges: Mapping[Expression, Range]) -> Shorter:
-    density, weight = unweighted_density(draw, ranges), draw.counted
+def _shorter(variable: RandomVariable, row: Axis, ranges: Mapping[Expression, Range]) -> Shorter:
+    density, weight = unweighted_density(variable, ranges), variable.counted
     if density.is_constant or not weight.is_constant or not _rows_stand_alone(density, row):
         return None
     found = (
-        _quadratic(draw, row, ranges)
+        _quadratic(variable, row, ranges)
         or _statistics(density, weight, groups_of([], row, 1))
-        or _statistics(density, weight, _by_arguments(draw, row))
+        or _statistics(density, weight, _by_arguments(variable, row))
         or _repeated(density, weight, row)
     )
-    return found and (op.total(found[0], without(draw.axes, (row,))), found[1])
+    return found and (op.total(found[0], without(variable.axes, (row,))), found[1])
 
 
 def _rows_stand_alone(density: Expression, row: Axis) -> bool:
     """No unknown for each row, and nothing that reaches from one row to another."""
     return not any(
-        row in x.axes if x.operation == "symbol" else row in own_axes(x)
+        row in x.axes if x.operation == Op.SYMBOL else row in own_axes(x)
         for x in postorder([density])
     )
 
 
-def _by_arguments(draw: Draw, row: Axis) -> Groups | None:
-    columns = row_constants([x for x in draw.inputs() if not x.is_constant], row)
+def _by_arguments(variable: RandomVariable, row: Axis) -> Groups | None:
+    columns = row_constants([x for x in variable.inputs() if not x.is_constant], row)
     return groups_of(columns, row, row.size // 3) if columns else None
 
 
@@ -104,13 +113,13 @@ def _statistics(density: Expression, weight: Expression, groups: Groups | None) 
             return None
         seen.add(x)
         first, last = x.arguments[0], x.arguments[-1]
-        if x.operation in ("add", "subtract", "negative"):
+        if x.operation in (Op.ADD, Op.SUBTRACT, Op.NEGATIVE):
             parts = [total(part, weight) for part in x.arguments]
             usable = [part for part in parts if part is not None]
             return apply(x.operation, *usable) if len(usable) == len(parts) else None
-        if x.operation in ("multiply", "scale", "divide"):
+        if x.operation in (Op.MULTIPLY, Op.SCALE, Op.DIVIDE):
             return product(x, first, last, weight)
-        if x.operation == "square":
+        if x.operation == Op.SQUARE:
             centred = _centred_squares(first, weight, groups)
             if centred is not None or count > 1:
                 return centred
@@ -120,9 +129,9 @@ def _statistics(density: Expression, weight: Expression, groups: Groups | None) 
         return None
 
     def product(x: Expression, a: Expression, b: Expression, w: Expression) -> Expression | None:
-        for factor, rest in ((b, a),) if x.operation == "divide" else ((a, b), (b, a)):
+        for factor, rest in ((b, a),) if x.operation == Op.DIVIDE else ((a, b), (b, a)):
             if factor.is_constant and groups.row in factor.axes:
-                moved = op.scale(w, 1 / factor if x.operation == "divide" else factor)
+                moved = op.scale(w, 1 / factor if x.operation == Op.DIVIDE else factor)
                 return total(rest, moved) if np.isfinite(moved.detail).all() else None
             if groups.holds(factor):
                 inner, outer = total(rest, w), groups.value(factor)
@@ -141,7 +150,7 @@ def _statistics(density: Expression, weight: Expression, groups: Groups | None) 
 
 def _centred_squares(x: Expression, weight: Expression, groups: Groups) -> Expression | None:
     """Σ w (y − m)² as W (ȳ − m)² + Σ w (y − ȳ)², which cancels nothing."""
-    if x.operation != "subtract" or (weight.detail < 0).any():
+    if x.operation != Op.SUBTRACT or (weight.detail < 0).any():
         return None
     data, place = x.arguments
     if not (data.is_constant and groups.holds(place) and np.isfinite(data.detail).all()):
@@ -154,25 +163,33 @@ def _centred_squares(x: Expression, weight: Expression, groups: Groups) -> Expre
     return mass * op.square(origin - groups.value(place) + mean) + scatter
 
 
-def _quadratic(draw: Draw, row: Axis, ranges: Mapping[Expression, Range]) -> Shorter:
+def _quadratic(variable: RandomVariable, row: Axis, ranges: Mapping[Expression, Range]) -> Shorter:
     """An MvNormal's log density is quadratic: any rows with the same moments have the same sum."""
-    law, weight = draw.law, draw.counted
-    if law.family.name != "MvNormal" or law.axis is None or draw.truncation or draw.censoring:
+    distribution, weight = variable.distribution, variable.counted
+    if (
+        distribution.family.name != "MvNormal"
+        or distribution.axis is None
+        or variable.truncation
+        or variable.censoring
+    ):
         return None
-    fixed = draw.value.is_constant and draw.log_jacobian.is_constant
-    if not fixed or set(draw.axes) - {row, law.axis} or set(weight.axes) - {row}:
+    fixed = variable.value.is_constant and variable.log_jacobian.is_constant
+    if not fixed or set(variable.axes) - {row, distribution.axis} or set(weight.axes) - {row}:
         return None
-    if any(row in x.axes for x in law.expressions()) or 4 * law.axis.size > row.size:
+    if (
+        any(row in x.axes for x in distribution.expressions())
+        or 4 * distribution.axis.size > row.size
+    ):
         return None
-    data, weights = draw.value.array((row, law.axis)), weight.array((row,))
+    data, weights = variable.value.array((row, distribution.axis)), weight.array((row,))
     if not (np.isfinite(data).all() and (mass := float(weights.sum())) > 0):
         return None
     mean = data[0] + weights @ (data - data[0]) / mass
-    steps = triangle((data - mean) * np.sqrt(weights * law.axis.size / mass)[:, None])
+    steps = qr_factor((data - mean) * np.sqrt(weights * distribution.axis.size / mass)[:, None])
     if (np.abs(mean) > 1e4 * np.abs(steps).max(axis=0)).any():  # mean + step would lose digits
         return None
     axis = Axis(STATE, " moment", 2 * len(steps))
-    points = constant(mean + np.vstack([steps, -steps]), (axis, law.axis))
-    total = op.total(law.log_density(points, ranges), (axis,)) * (mass / axis.size)
-    jacobian = op.total(op.scale(weight, draw.log_jacobian), (row,))
+    points = constant(mean + np.vstack([steps, -steps]), (axis, distribution.axis))
+    total = op.total(distribution.log_density(points, ranges), (axis,)) * (mass / axis.size)
+    jacobian = op.total(op.scale(weight, variable.log_jacobian), (row,))
     return total + jacobian, "reduced to their mean and covariance"

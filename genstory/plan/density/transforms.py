@@ -12,6 +12,7 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import LABEL, Axes, Axis, ordered, shape_of, without
 from genstory.algebra.expression import ONE, ZERO, Expression, apply, constant, symbol
+from genstory.algebra.operation import Op
 from genstory.model.bound import Unknown
 
 
@@ -21,7 +22,7 @@ class Transform:
     value: Expression  # the unknown, from `free` and from any unknowns in its bounds
     log_jacobian: Expression
     inverse: Expression  # `free`, from the unknown's own symbol
-    is_curved: Expression  # a constant: whether a coordinate is on a log or logit scale
+    is_transformed: Expression  # a constant: whether a coordinate is on a log or logit scale
 
 
 def _free(unknown: Unknown, axes: Axes) -> Expression:
@@ -99,7 +100,7 @@ def _rising(unknown: Unknown) -> Transform:
         room = op.cumulative(op.log_sigmoid(-u), axis)
         slope = op.log(upper - lower) + room + op.log_sigmoid(u)
         last = _before(x, axis, lower)
-        value = lower - (upper - lower) * apply("expm1", room)
+        value = lower - (upper - lower) * apply(Op.EXPM1, room)
         return Transform(
             u, value, op.total(slope, x.axes), _logit((x - last) / (upper - last)), ONE
         )
@@ -151,7 +152,7 @@ def _correlation(unknown: Unknown) -> Transform:
     under = column < row
     shrink = op.where(under, op.log_sigmoid(2 * u) + op.log_sigmoid(-2 * u) + np.log(4.0), 0)
     left = op.exp(0.5 * op.cumulative(_before(shrink, pair[1]), pair[1]))
-    factor = left * op.where(under, apply("tanh", u), op.equal(row, column))
+    factor = left * op.where(under, apply(Op.TANH, u), op.equal(row, column))
     slope = 0.5 * (pair[0].size - column) * shrink
     own = op.cholesky(x, pair)
     partial = own / op.sqrt(op.cumulative(op.square(own), pair[1], backwards=True))

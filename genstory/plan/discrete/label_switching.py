@@ -77,7 +77,8 @@ def _exchange(unknowns: Sequence[Unknown], mixing: Mixing) -> Exchange | None:
     }
     used = [
         _touched(
-            [*(x for line in mixing.lines for x in line.laws[k].expressions()), weight], places
+            [*(x for line in mixing.lines for x in line.distributions[k].expressions()), weight],
+            places,
         )
         for k, weight in enumerate(mixing.weights)
     ]

@@ -9,8 +9,8 @@ from genstory.algebra.axes import ROW, Axis, size_of, without
 from genstory.algebra.expression import Expression, constant, symbol, symbols_in
 from genstory.algebra.linear import flat_positions
 from genstory.algebra.pushing import push_takes_to
-from genstory.library.families.family import Law
-from genstory.model.bound import BoundModel, Draw, Unknown
+from genstory.library.families.family import Distribution
+from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.plan.density.factors import references
 
 
@@ -18,8 +18,8 @@ from genstory.plan.density.factors import references
 class Branching:
     """A line, and its law in each component."""
 
-    draw: Draw
-    laws: tuple[Law, ...]
+    draw: RandomVariable
+    distributions: tuple[Distribution, ...]
     units: Expression  # the unit to which each element of the line belongs
 
 
@@ -34,36 +34,51 @@ class Mixing:
     axis: Axis | None  # over the components
 
 
-def _weights(law: Law, name: str) -> tuple[Expression, ...]:
-    p = law.arguments[name]
-    if law.axis is None:
+def _weights(distribution: Distribution, name: str) -> tuple[Expression, ...]:
+    p = distribution.arguments[name]
+    if distribution.axis is None:
         return (1 - p, p)
-    return tuple(op.take(p, {law.axis: k}) for k in range(law.axis.size))
+    return tuple(op.take(p, {distribution.axis: k}) for k in range(distribution.axis.size))
 
 
-def _of_class(model: BoundModel, unknown: Unknown, own: Draw) -> Mixing:
-    source, weights, lines = unknown.symbol, _weights(own.law, "p"), []
-    for draw in model.draws:
-        if draw is own or source not in symbols_in(*draw.inputs()):
+def _of_class(model: BoundModel, unknown: Unknown, own: RandomVariable) -> Mixing:
+    source, weights, lines = unknown.symbol, _weights(own.distribution, "p"), []
+    for variable in model.variables:
+        if variable is own or source not in symbols_in(*variable.inputs()):
             continue
-        found = [r for x in draw.inputs() for r in references(push_takes_to(x, [source]), [source])]
+        found = [
+            r for x in variable.inputs() for r in references(push_takes_to(x, [source]), [source])
+        ]
         units = op.substitute(found[0], {source: flat_positions(source)})
-        if not without(units.axes, draw.axes):
+        if not without(units.axes, variable.axes):
             cases = ({source: constant(k)} for k in range(len(weights)))
-            laws = (draw.law.map(partial(op.substitute, replacements=case)) for case in cases)
-            lines.append(Branching(draw, tuple(laws), units))
-    return Mixing(unknown.name, size_of(source.axes), weights, tuple(lines), own.law.axis)
+            distributions = (
+                variable.distribution.map(partial(op.substitute, replacements=case))
+                for case in cases
+            )
+            lines.append(Branching(variable, tuple(distributions), units))
+    return Mixing(unknown.name, size_of(source.axes), weights, tuple(lines), own.distribution.axis)
 
 
-def _of_line(draw: Draw) -> Mixing:
-    axes = [axis for axis in draw.axes if axis.kind == ROW] or list(draw.axes)
-    line = Branching(draw, draw.law.components, flat_positions(symbol("unit", axes)))
-    return Mixing(draw.name, size_of(axes), _weights(draw.law, "w"), (line,), draw.law.axis)
+def _of_line(variable: RandomVariable) -> Mixing:
+    axes = [axis for axis in variable.axes if axis.kind == ROW] or list(variable.axes)
+    line = Branching(
+        variable, variable.distribution.components, flat_positions(symbol("unit", axes))
+    )
+    return Mixing(
+        variable.name,
+        size_of(axes),
+        _weights(variable.distribution, "w"),
+        (line,),
+        variable.distribution.axis,
+    )
 
 
 def mixings(model: BoundModel) -> Iterator[Mixing]:
     for unknown in model.latents:
-        own = model.draw_of(unknown)
-        if own and own.law.family.name in ("Bernoulli", "Categorical"):
+        own = model.variable_of(unknown)
+        if own and own.distribution.family.is_categorical:
             yield _of_class(model, unknown, own)
-    yield from (_of_line(draw) for draw in model.observed if draw.law.components)
+    yield from (
+        _of_line(variable) for variable in model.observed if variable.distribution.components
+    )

@@ -9,42 +9,32 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, ordered, shape_of, size_of
 from genstory.algebra.expression import ZERO, Expression
 from genstory.errors import Notice
-from genstory.library.families.family import POSITIVE, Law
+from genstory.library.families.family import POSITIVE, Distribution
 from genstory.model.bound import BoundModel
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.factors import Values
-from genstory.plan.density.matching import Wish, matched, values_at
+from genstory.plan.density.matching import MatchTarget, matched, values_at
 from genstory.plan.discrete.mixtures import Branching, Mixing
 
 _CLUSTERINGS, _RANDOM_SPLITS = 5, 3
 
 
-def _beta(mean: Array, width: Array) -> dict[str, Array]:
-    count = np.maximum(mean * (1 - mean) / width**2 - 1, 0.5)
-    return {"alpha": mean * count, "beta": (1 - mean) * count}
-
-
-# Arguments from a mean and a width, where a family's own guess does not follow the width.
-_MOMENTS: dict[str, Callable[[Array, Array], Mapping[str, Array]]] = {
-    "Gamma": lambda mean, width: {"alpha": (mean / width) ** 2, "beta": mean / width**2},
-    "LogNormal": lambda mean, width: {"mu": np.log(mean), "sigma": width / mean},
-    "Weibull": lambda mean, width: {"alpha": 1.2 * mean / width, "beta": mean},
-    "Beta": _beta,
-}
-
-
-def _targets(law: Law, values: Array, width: Array, trials: Array | None) -> Mapping[str, Any]:
+def _targets(
+    distribution: Distribution, values: Array, width: Array, trials: Array | None
+) -> Mapping[str, Any]:
     """Rough arguments for the values of one component, over (element, *event)."""
-    family = law.family
-    if family.name in _MOMENTS:
-        return _MOMENTS[family.name](values.mean(axis=0), width)
-    if family.name in ("MvNormal", "MvStudentT"):
+    family = distribution.family
+    if family.from_moments:
+        return family.from_moments(values.mean(axis=0), width)
+    if family.is_elliptical:
         spread = family.arguments[-1].name
         return {"mu": values, spread: np.diag(np.square(width)), "nu": 5.0}
-    if family.name in ("Categorical", "Multinomial") and law.axis:
-        counts = values if family.rank else np.eye(law.axis.size)[values.astype(np.intp)]
-        return {"p": (counts + 0.2 / law.axis.size) / (counts.sum(axis=1, keepdims=True) + 0.2)}
-    if family.name == "Bernoulli":
+    if family.name in ("Categorical", "Multinomial") and distribution.axis:
+        counts = values if family.rank else np.eye(distribution.axis.size)[values.astype(np.intp)]
+        return {
+            "p": (counts + 0.2 / distribution.axis.size) / (counts.sum(axis=1, keepdims=True) + 0.2)
+        }
+    if family.is_binary:
         return {"p": 0.1 + 0.8 * values}
     extra = {} if trials is None or family.name != "Binomial" else {"n": trials}
     return family.guess(values, width, **extra) if family.guess else {}
@@ -62,12 +52,16 @@ class Splitter:
         """The units' mean values, standardised, over (unit, feature)."""
         columns = [np.zeros(self.mixing.units)][: not self.lines]
         for line in self.lines:
-            draw = line.draw
-            shared = ordered(line.units.axes, [a for a in draw.axes if a == draw.axes[-1]])
-            rest = [a for a in ordered(draw.axes, draw.law.event_axes) if a not in shared]
+            variable = line.draw
+            shared = ordered(line.units.axes, [a for a in variable.axes if a == variable.axes[-1]])
+            rest = [
+                a
+                for a in ordered(variable.axes, variable.distribution.event_axes)
+                if a not in shared
+            ]
             units = line.units.array(shared).astype(np.intp).ravel()
             counts = np.maximum(np.bincount(units, minlength=self.mixing.units), 1)
-            for values in draw.value.array((*rest, *shared)).reshape(size_of(rest), -1):
+            for values in variable.value.array((*rest, *shared)).reshape(size_of(rest), -1):
                 columns.append(np.bincount(units, values, self.mixing.units) / counts)
         table = np.column_stack(columns)
         return np.asarray((table - table.mean(axis=0)) / np.maximum(table.std(axis=0), 1e-300))
@@ -79,49 +73,57 @@ class Splitter:
         for _ in range(2):  # widths come from the residuals the second time
             wishes = list(self._weights(split))
             for line in self.lines:
-                for k in range(len(line.laws)):
+                for k in range(len(line.distributions)):
                     share = narrow[1] if k == narrow[0] else None
                     wishes += self._arguments(line, k, split, share, fitted)
             point = matched(self.coordinates, wishes, point)
             fitted = values_at(self.coordinates, point)
         return point
 
-    def _weights(self, split: Array) -> Iterator[Wish]:
+    def _weights(self, split: Array) -> Iterator[MatchTarget]:
         counts = np.bincount(split, minlength=len(self.mixing.weights)) + 0.5
         for weight, count in zip(self.mixing.weights, counts, strict=True):
             rows, x = np.arange(size_of(weight.axes)), op.substitute(weight, self.others)
-            yield Wish(x, weight.axes, rows, np.full(len(rows), count / counts.sum()))
+            yield MatchTarget(x, weight.axes, rows, np.full(len(rows), count / counts.sum()))
 
     def _arguments(
         self, line: Branching, k: int, split: Array, share: float | None, fitted: Values | None
-    ) -> Iterator[Wish]:
-        draw, law = line.draw, line.laws[k]
-        axes, event = draw.axes, law.event_axes
+    ) -> Iterator[MatchTarget]:
+        variable, distribution = line.draw, line.distributions[k]
+        axes, event = variable.axes, distribution.event_axes
 
         def flat(x: Expression, inner: Axes = ()) -> Array:
             return x.array((*axes, *inner)).reshape(-1, *shape_of(inner))
 
-        counted, data = flat(draw.counted) > 0, flat(draw.value, event)
+        counted, data = flat(variable.counted) > 0, flat(variable.value, event)
         own = counted & (split[flat(line.units).astype(np.intp)] == k)
         if not own.any():
             return
         offsets, whole = data[own] - data[own].mean(axis=0), data[counted].std(axis=0)
-        place = next((a.name for a in law.family.arguments if a.role == "location"), None)
-        if fitted and place and law.family.name not in _MOMENTS:
-            centre = op.substitute(law.arguments[place], {**fitted, **self.others})
+        place = next((a.name for a in distribution.family.arguments if a.role == "location"), None)
+        if fitted and place and not distribution.family.from_moments:
+            centre = op.substitute(distribution.arguments[place], {**fitted, **self.others})
             offsets = (data - flat(centre, event))[own]
         width = np.maximum(np.sqrt(np.mean(offsets**2, axis=0)), 0.05 * whole + 1e-12)
-        count = law.arguments.get("n")
+        count = distribution.arguments.get("n")
         trials = flat(count)[own] if count is not None and count.is_constant else None
         with np.errstate(all="ignore"):
-            targets = _targets(law, data[own], width if share is None else share * whole, trials)
-        for argument in law.family.arguments:
+            targets = _targets(
+                distribution, data[own], width if share is None else share * whole, trials
+            )
+        for argument in distribution.family.arguments:
             if argument.name in targets:
-                inner = (law.axis, law.axis.twin())[: argument.rank] if law.axis else ()
-                x = op.substitute(law.arguments[argument.name], self.others)
+                inner = (
+                    (distribution.axis, distribution.axis.twin())[: argument.rank]
+                    if distribution.axis
+                    else ()
+                )
+                x = op.substitute(distribution.arguments[argument.name], self.others)
                 rows = np.flatnonzero(np.repeat(own, size_of(inner)))
                 wanted = np.broadcast_to(targets[argument.name], (own.sum(), *shape_of(inner)))
-                yield Wish(x, (*axes, *inner), rows, wanted.ravel(), argument.domain == POSITIVE)
+                yield MatchTarget(
+                    x, (*axes, *inner), rows, wanted.ravel(), argument.domain == POSITIVE
+                )
 
 
 def _by_rank(scores: Array, count: int) -> Array:
@@ -179,7 +181,7 @@ def collapse_notice(
     """Puts one component on one data point, narrows it, and sees whether the objective soars."""
     for splitter in splitters:
         features, count = splitter.features(), len(splitter.mixing.weights)
-        if all(line.draw.law.is_discrete for line in splitter.lines):
+        if all(line.draw.distribution.is_discrete for line in splitter.lines):
             continue
         ranks, rest = np.argsort(features[:, 0]), np.zeros(splitter.coordinates.size)
         for k in range(count):

@@ -29,17 +29,21 @@ def is_windowed(model: BoundModel, unknown: Unknown) -> bool:
 
 def _prior_reach(model: BoundModel, unknown: Unknown) -> float:
     """The far quantile of a prior that has no unknown in it; else zero."""
-    draw = model.draw_of(unknown)
-    if draw is None or not draw.law.has_tails or model.unknowns_in(draw.inputs()):
+    variable = model.variable_of(unknown)
+    if (
+        variable is None
+        or not variable.distribution.has_tails
+        or model.unknowns_in(variable.inputs())
+    ):
         return 0.0
     for end in np.unique(np.geomspace(8, _WIDEST_WINDOW, 36).round()):
-        if value_range(draw.law.log_above(constant(end)))[1] < np.log(_TAIL):
+        if value_range(variable.distribution.log_sf(constant(end)))[1] < np.log(_TAIL):
             return float(end)
     return _WIDEST_WINDOW
 
 
 def _largest_count(model: BoundModel) -> float:
-    counts = (d.value for d in model.observed if d.law.is_discrete and d.value.is_constant)
+    counts = (d.value for d in model.observed if d.distribution.is_discrete and d.value.is_constant)
     return max((value_range(count)[1] for count in counts), default=0.0)
 
 

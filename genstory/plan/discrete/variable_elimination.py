@@ -138,9 +138,11 @@ def _admissible(model: BoundModel, unknown: Unknown, states: Array) -> Factor:
     if unknown.pins is not None:
         loose = constant(np.isnan(unknown.pins), x.axes)
         allowed = op.where(loose, allowed, op.equal(x, float(states[0])))
-    draw, density = model.draw_of(unknown), op.barrier(allowed)
-    if draw and unknown.pins is None:  # a chain's first row has no law: all states are as likely
-        density = density - op.equal(draw.weight, 0) * log(len(states))
+    variable, density = model.variable_of(unknown), op.barrier(allowed)
+    if (
+        variable and unknown.pins is None
+    ):  # a chain's first row has no law: all states are as likely
+        density = density - op.equal(variable.weight, 0) * log(len(states))
     return Factor(density, x.axes)
 
 

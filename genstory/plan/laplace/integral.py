@@ -270,8 +270,8 @@ class MarginalObjective:
         if not moved.any():
             return np.zeros(len(point))
         with np.errstate(all="ignore"):
-            scales = np.where(self.coordinates.is_curved, 1.0, 1 + np.abs(point))
-            longest = 3e-4 / np.max(np.abs(direction) * self.coordinates.is_curved)
+            scales = np.where(self.coordinates.is_transformed, 1.0, 1 + np.abs(point))
+            longest = 3e-4 / np.max(np.abs(direction) * self.coordinates.is_transformed)
             step = min(1e-4 / np.max(np.abs(direction) / scales), longest)
             for _ in range(4):
                 ahead, behind = (

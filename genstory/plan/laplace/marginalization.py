@@ -8,9 +8,10 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, size_of
 from genstory.algebra.expression import ONE, Expression, constant, dependents, postorder, symbols_in
+from genstory.algebra.operation import Op
 from genstory.errors import Notice, listed
-from genstory.model.bound import BoundModel, Draw, Unknown
-from genstory.model.supports import all_laws
+from genstory.model.bound import BoundModel, RandomVariable, Unknown
+from genstory.model.supports import all_distributions
 from genstory.plan.density.coordinates import Coordinates, coordinates_of
 from genstory.plan.density.factors import Factor, Intractable, Values, factors_in, has_frequencies
 from genstory.plan.discrete.variable_elimination import with_pins
@@ -50,7 +51,7 @@ def standardised(model: BoundModel, departures: bool = False) -> Standardised:
         model = replace(
             model,
             unknowns=tuple(form.unknown if u is unknown else u for u in model.unknowns),
-            draws=tuple(form.draw if d.symbol is source else d for d in model.draws),
+            variables=tuple(form.draw if d.symbol is source else d for d in model.variables),
         ).substituted(change)
         values = {x: op.substitute(value, change) for x, value in values.items()}
     return Standardised(model, values)
@@ -58,12 +59,12 @@ def standardised(model: BoundModel, departures: bool = False) -> Standardised:
 
 def refuse_repeated_rows(model: BoundModel) -> None:
     """Each row that a frequency stands for has a continuous latent of its own."""
-    for draw in filter(has_frequencies, model.observed):
-        for unknown in model.unknowns_in([draw.value, *draw.inputs()]):
+    for variable in filter(has_frequencies, model.observed):
+        for unknown in model.unknowns_in([variable.value, *variable.inputs()]):
             per_row = any(axis.kind == ROW for axis in unknown.axes)
             if per_row and unknown.is_latent and not unknown.is_discrete:
                 raise Intractable(
-                    f"{draw.name} is weighted, and each of the rows that a weight stands for has "
+                    f"{variable.name} is weighted, and each of the rows that a weight stands for has "
                     f"its own {unknown.name}. Repeat the rows in the data, in place of weighted(…)."
                 )
 
@@ -80,12 +81,14 @@ def _row_copies(
         return None
     alike = all(not np.any((weight - weights[0]).detail) for weight in weights)
     per_row = all(u.pins is None and set(weights[0].axes) <= set(u.axes) for u in latents)
-    laws = (model.draw_of(unknown) for unknown in latents)
-    lagged = any(law is None or law.weight is not ONE for law in laws)
+    distributions = (model.variable_of(unknown) for unknown in latents)
+    lagged = any(
+        distribution is None or distribution.weight is not ONE for distribution in distributions
+    )
     if (
         lagged
         or not (alike and per_row)
-        or any(d.weight.axes and not has_frequencies(d) for d in model.draws)
+        or any(d.weight.axes and not has_frequencies(d) for d in model.variables)
     ):
         refuse_repeated_rows(model)
         return None
@@ -98,24 +101,30 @@ def _row_copies(
 def refuse_kinks(model: BoundModel) -> None:
     """Both methods expand the density around a mode, so it must be smooth in the latents."""
     for unknown in (u for u in model.latents if not u.is_discrete):
-        for draw in model.draws:
-            if _is_kinked(draw, unknown.symbol):
+        for variable in model.variables:
+            if _is_kinked(variable, unknown.symbol):
                 raise Intractable(
-                    f"the line for {draw.name} has a kink or a jump in {unknown.name}, so neither "
+                    f"the line for {variable.name} has a kink or a jump in {unknown.name}, so neither "
                     "quadrature nor Laplace's method can integrate it out."
                 )
 
 
-def _is_kinked(draw: Draw, source: Expression) -> bool:
-    laws = all_laws(draw.law)
-    moving = dependents([draw.value, *draw.inputs()], [source])
-    edges = [*(end for law in laws for end in law.bounds()), *(draw.truncation or ())]
+def _is_kinked(variable: RandomVariable, source: Expression) -> bool:
+    distributions = all_distributions(variable.distribution)
+    moving = dependents([variable.value, *variable.inputs()], [source])
+    edges = [
+        *(end for distribution in distributions for end in distribution.bounds()),
+        *(variable.truncation or ()),
+    ]
     peaks = [
-        x for law in laws if law.family.name == "Laplace" for x in (draw.value, law.arguments["mu"])
+        x
+        for distribution in distributions
+        if distribution.family.has_cusp
+        for x in (variable.value, distribution.arguments["mu"])
     ]
     if any(x.operation in _KINKS for x in moving) or moving.intersection(peaks):
         return True
-    return draw.is_observed and source in symbols_in(*edges)
+    return variable.is_observed and source in symbols_in(*edges)
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,8 +217,12 @@ def integration(
     joint = Joint(coordinates, pieces, size, copies)
     if copies is not None and np.any(joint.copies[joint.groups] != copies):
         refuse_repeated_rows(model)
-    families = {law.family.name for draw in model.draws for law in all_laws(draw.law)}
-    summed = any(x.operation == "logsumexp" for x in postorder(p.density for p in pieces))
+    families = {
+        distribution.family.name
+        for variable in model.variables
+        for distribution in all_distributions(variable.distribution)
+    }
+    summed = any(x.operation == Op.LOGSUMEXP for x in postorder(p.density for p in pieces))
     rule, how = _method(model, latents, joint)
     integral = Integral(
         joint, rule, _starts(latents, inner, places, size), not (summed or families & _HEAVY)
@@ -226,12 +239,12 @@ def _product_notices(model: BoundModel, joint: Joint, names: tuple[str, ...]) ->
     swells the factor, and so lies far from the bulk of the integral."""
     if joint.is_quadratic or np.bincount(joint.groups).max() <= _SMALL_GROUP:
         return ()
-    roots = [x for draw in model.observed for x in draw.inputs()]
+    roots = [x for variable in model.observed for x in variable.inputs()]
     moving = dependents(roots, [u.symbol for u in model.latents if not u.is_discrete])
     if not any(
-        x.operation in ("multiply", "divide", "contract")
+        x.operation in (Op.MULTIPLY, Op.DIVIDE, Op.CONTRACT)
         and moving.issuperset(x.arguments)
-        and any(part.operation != "exp" for part in x.arguments)
+        and any(part.operation != Op.EXP for part in x.arguments)
         for x in moving
     ):
         return ()
@@ -262,8 +275,10 @@ def _method(model: BoundModel, latents: Sequence[Unknown], joint: Joint) -> tupl
     if joint.count < joint.size:
         return None, "by Laplace's method, an approximation"
     few = max(size_of(piece.axes) for piece in joint.pieces) <= _FEW_ELEMENTS
-    draws = [model.draw_of(unknown) for unknown in latents]
-    if not all(draw and draw.law.family.name == "Normal" for draw in draws):
+    variables = [model.variable_of(unknown) for unknown in latents]
+    if not all(
+        variable and variable.distribution.family.name == "Normal" for variable in variables
+    ):
         rule = sinh_rule(161 if few else 81, 2000.0)
     else:
         rule = sinh_rule(45, 30.0) if few else hermite_rule(25)

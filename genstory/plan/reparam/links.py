@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from genstory.algebra import operations as op
 from genstory.algebra.expression import ONE, ZERO, Expression, apply
+from genstory.algebra.operation import Op
 from genstory.library.families.family import POSITIVE, REAL, Argument, Family
 from genstory.library.families.formulas import LOG_ROOT_TWO_PI
 
@@ -63,7 +64,7 @@ def beta_scale(alpha: Expression, beta: Expression) -> Expression:
 
 def _log_gamma(x: Expression, alpha: Expression) -> Expression:
     ones = [ONE] * 3
-    fall = _fall(x, x * gamma_scale(alpha), lambda v: alpha * (apply("expm1", v) - v), *ones)
+    fall = _fall(x, x * gamma_scale(alpha), lambda v: alpha * (apply(Op.EXPM1, v) - v), *ones)
     return -fall - (_stirling_error(alpha) + LOG_ROOT_TWO_PI)
 
 
@@ -73,7 +74,7 @@ def _logit_beta(x: Expression, alpha: Expression, beta: Expression) -> Expressio
 
     def exact(v: Expression) -> Expression:
         share, down = op.where(v < 0, p, q), op.where(v < 0, v, -v)  # by symmetry; no overflow
-        return both * (op.log1p(share * apply("expm1", down)) - share * down)
+        return both * (op.log1p(share * apply(Op.EXPM1, down)) - share * down)
 
     ratios = (q - p, 1 - 6 * p * q, (q - p) * (1 - 12 * p * q))
     errors = _stirling_error(both) - _stirling_error(alpha) - _stirling_error(beta)
@@ -81,5 +82,5 @@ def _logit_beta(x: Expression, alpha: Expression, beta: Expression) -> Expressio
 
 
 _ALPHA, _BETA = Argument("alpha", POSITIVE), Argument("beta", POSITIVE)
-STANDARD_GAMMA = Family("standard Gamma", (_ALPHA,), REAL, _log_gamma)
-STANDARD_BETA = Family("standard Beta", (_ALPHA, _BETA), REAL, _logit_beta)
+STANDARD_GAMMA = Family("standard Gamma", (_ALPHA,), REAL, _log_gamma, pymc=None)
+STANDARD_BETA = Family("standard Beta", (_ALPHA, _BETA), REAL, _logit_beta, pymc=None)

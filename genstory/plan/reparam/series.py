@@ -15,8 +15,8 @@ from genstory.algebra.axes import Array, Axis
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import ONE, ZERO, Expression, symbol, symbols_in
 from genstory.library.families.continuous import NORMAL
-from genstory.library.families.family import Law
-from genstory.model.bound import BoundModel, Draw, Unknown
+from genstory.library.families.family import Distribution
+from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.factors import references
 from genstory.plan.density.objective import Objective
@@ -28,7 +28,7 @@ class Series:
     """x[t] ~ Normal(drift + slope*x[t-1], spread), with a first value that is flat."""
 
     unknown: Unknown
-    draw: Draw
+    draw: RandomVariable
     rows: Axis
     drift: Expression
     slope: Expression
@@ -36,20 +36,29 @@ class Series:
 
 
 def series_of(model: BoundModel, unknown: Unknown) -> Series | None:
-    draw, x = model.draw_of(unknown), unknown.symbol
+    variable, x = model.variable_of(unknown), unknown.symbol
     is_plain = unknown.pins is None and model.ranges[x] == (-np.inf, np.inf) and len(x.axes) == 1
-    if draw is None or draw.law.family is not NORMAL or draw.value is not x or not is_plain:
+    if (
+        variable is None
+        or variable.distribution.family is not NORMAL
+        or variable.value is not x
+        or not is_plain
+    ):
         return None
-    (rows,), mean, spread = x.axes, draw.law.arguments["mu"], draw.law.arguments["sigma"]
+    (rows,), mean, spread = (
+        x.axes,
+        variable.distribution.arguments["mu"],
+        variable.distribution.arguments["sigma"],
+    )
     step, lags, before = op.positions(rows), references(mean, [x]), symbol("before", x.axes)
-    if len(lags) != 1 or np.any((draw.weight - (step > 0)).detail):
+    if len(lags) != 1 or np.any((variable.weight - (step > 0)).detail):
         return None
     line = op.substitute(mean, {lags[0]: before})
     slope, drift = gradients(line, [before])[0], op.substitute(line, {before: ZERO})
     is_last = not np.any((op.substitute(lags[0], {x: step}) - op.maximum(step - 1, 0)).detail)
     if not is_last or {before, x} & set(symbols_in(slope, spread)):
         return None
-    return Series(unknown, draw, rows, drift, slope, spread)
+    return Series(unknown, variable, rows, drift, slope, spread)
 
 
 def departures_form(model: BoundModel, unknown: Unknown) -> Standard | None:
@@ -63,8 +72,10 @@ def departures_form(model: BoundModel, unknown: Unknown) -> Standard | None:
     source = symbol(f"{unknown.name} (departures)", x.axes)
     path = slope**step * op.take(source, {rows: 0})
     path = path + drift * op.cumulative((step > 0) * slope**earlier, rows)
-    law = Law(NORMAL, {"mu": slope * ((step > 1) * op.take(source, {rows: earlier})), "sigma": ONE})
-    own = replace(draw, symbol=source, value=source, law=law)
+    distribution = Distribution(
+        NORMAL, {"mu": slope * ((step > 1) * op.take(source, {rows: earlier})), "sigma": ONE}
+    )
+    own = replace(draw, symbol=source, value=source, distribution=distribution)
     return Standard(
         replace(unknown, name=source.detail, symbol=source), own, path, series.spread * (step > 0)
     )

@@ -29,9 +29,11 @@ _BEFORE, _AFTER = -1, 1
 def lone_series(model: BoundModel, effects: Collection[Unknown]) -> Series | None:
     """The model's series, if it has just one, and no bound or effect rests on it."""
     found = [series for unknown in model.latents if (series := series_of(model, unknown))]
-    laws = [x for draw in map(model.draw_of, effects) if draw for x in draw.inputs()]
+    distributions = [
+        x for variable in map(model.variable_of, effects) if variable for x in variable.inputs()
+    ]
     ends = [end for u in model.unknowns for end in (u.support.lower, u.support.upper)]
-    if len(found) != 1 or found[0].unknown in model.unknowns_in([*laws, *ends]):
+    if len(found) != 1 or found[0].unknown in model.unknowns_in([*distributions, *ends]):
         return None
     return found[0] if found[0].rows.size <= _LONGEST and not found[0].draw.truncation else None
 

@@ -73,13 +73,13 @@ def _counts(rows: int, steps: int, closed: bool) -> Array:
 
 def first_rows(model: BoundModel, count: int) -> BoundModel:
     """The same schema, with the later rows given no weight."""
-    draws = (
-        replace(draw, weight=draw.weight * (op.positions(axis) < count))
-        if draw.is_observed and (axis := row_axis(draw.axes))
-        else draw
-        for draw in model.draws
+    variables = (
+        replace(variable, weight=variable.weight * (op.positions(axis) < count))
+        if variable.is_observed and (axis := row_axis(variable.axes))
+        else variable
+        for variable in model.variables
     )
-    return replace(model, draws=tuple(draws))
+    return replace(model, variables=tuple(variables))
 
 
 def _stage(

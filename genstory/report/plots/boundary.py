@@ -14,7 +14,7 @@ from genstory.algebra.expression import Expression, constant, symbols_in
 from genstory.errors import GenstoryError
 from genstory.figures.colours import COLOURS, LINES, TITLES
 from genstory.fitted import Fitted
-from genstory.model.bound import BoundModel, Draw, Feed
+from genstory.model.bound import BoundModel, DataInput, RandomVariable
 from genstory.model.density import unweighted_density
 from genstory.report.plots.canvas import finished, line_style, literal, panels
 from genstory.report.plots.curve import scatter
@@ -37,11 +37,11 @@ _CLASSES = (
 
 def boundary(fitted: Fitted, x: Sequence[str] | None = None, y: str | None = None) -> Any:
     model = fitted.model
-    draw, labels, rows = _outcome(model, y)
-    lines, terms = _terms(model, draw, rows)
+    variable, labels, rows = _outcome(model, y)
+    lines, terms = _terms(model, variable, rows)
     kept = np.all([data.complete_rows(model, line) for line in lines], axis=0)
     found = data.inputs_in(model, terms, rows, kept)
-    inputs = [own for own in found if own.feed.symbol is not draw.symbol]
+    inputs = [own for own in found if own.data_input.symbol is not variable.symbol]
     pair = _plane(inputs, x)
     plane = (Axis(BATCH, "down", _GRID), Axis(BATCH, "across", _GRID))
     grids = [_padded(own.values) for own in pair]
@@ -49,10 +49,10 @@ def boundary(fitted: Fitted, x: Sequence[str] | None = None, y: str | None = Non
         own: constant(g, (axis,)) for own, g, axis in zip(pair, grids, plane[::-1], strict=True)
     }
     classes = Axis(STATE, "class", len(labels))
-    change = data.placed(model, inputs, given) | {draw.symbol: op.positions(classes)}
+    change = data.placed(model, inputs, given) | {variable.symbol: op.positions(classes)}
     joint = op.substitute(op.add_all(terms), change)
-    collection, (axes,) = panels([draw.name], "outcome", figsize=(6.8, 5.8))
-    codes = model.rows[draw.symbol].array((rows,))[kept]
+    collection, (axes,) = panels([variable.name], "outcome", figsize=(6.8, 5.8))
+    codes = model.rows[variable.symbol].array((rows,))[kept]
     for place, (label, (marker, colour)) in enumerate(zip(labels, cycle(_CLASSES))):
         own = codes == place
         style: dict[str, Any] = {
@@ -62,49 +62,59 @@ def boundary(fitted: Fitted, x: Sequence[str] | None = None, y: str | None = Non
             "linewidths": 0.7,
             "alpha": 0.85,
         }
-        title = literal(f" {draw.name} = {label}")
+        title = literal(f" {variable.name} = {label}")
         scatter(axes, pair[0].values[own], pair[1].values[own], label=title, **style)
     notes = _boundaries(axes, fitted, joint, (classes, *plane), grids)
     axes.set(xlabel=literal(pair[0].label), ylabel=literal(pair[1].label))
     return finished(collection, *notes, data.held_note(inputs, pair))
 
 
-def _outcome(model: BoundModel, name: str | None) -> tuple[Draw, Sequence[object], Axis]:
-    for draw in data.outcomes(model, name):
-        rows, labels = row_axis(draw.axes), data.feed_of(model, draw.symbol).labels
-        binary = draw.law.family.name == "Bernoulli"
-        if rows and draw.symbol.axes == (rows,) and (binary or draw.law.family.labelled):
-            return draw, labels or (0, 1), rows
+def _outcome(model: BoundModel, name: str | None) -> tuple[RandomVariable, Sequence[object], Axis]:
+    for variable in data.outcomes(model, name):
+        rows, labels = row_axis(variable.axes), data.feed_of(model, variable.symbol).labels
+        binary = variable.distribution.family.is_binary
+        if (
+            rows
+            and variable.symbol.axes == (rows,)
+            and (binary or variable.distribution.family.labelled)
+        ):
+            return variable, labels or (0, 1), rows
     raise GenstoryError(
         "a decision boundary needs an outcome that is a label.", fix='Use kind="curve".'
     )
 
 
-def _terms(model: BoundModel, outcome: Draw, rows: Axis) -> tuple[list[Draw], list[Expression]]:
+def _terms(
+    model: BoundModel, outcome: RandomVariable, rows: Axis
+) -> tuple[list[RandomVariable], list[Expression]]:
     """One row's log densities that change with its label: its own, and its features' given it."""
-    draws = [d for d in model.observed if d is outcome or outcome.symbol in symbols_in(*d.inputs())]
+    variables = [
+        d for d in model.observed if d is outcome or outcome.symbol in symbols_in(*d.inputs())
+    ]
     # The label may be coded once as an outcome and again as an index.
     own = data.feed_of(model, outcome.symbol)
     twins = {
         f.symbol: _recoded(own, f)
-        for f in model.feeds
+        for f in model.data_inputs
         if f.column == own.column and f is not own and own.column
     }
-    draws += [
-        d for d in model.observed if d not in draws and set(twins) & set(symbols_in(*d.inputs()))
+    variables += [
+        d
+        for d in model.observed
+        if d not in variables and set(twins) & set(symbols_in(*d.inputs()))
     ]
     densities = (
         op.total(unweighted_density(replace(d, censoring=None), {}), without(d.axes, (rows,)))
-        for d in draws
+        for d in variables
     )
     terms = [op.substitute(data.expanded(model, x, [outcome.symbol]), twins) for x in densities]
     if data.ties_rows(model, terms):
         fix = 'Use kind="curve", which shows each row\'s fitted value.'
         raise GenstoryError(f"{outcome.name} depends on more than its own row's inputs.", fix=fix)
-    return draws, terms
+    return variables, terms
 
 
-def _recoded(own: Feed, other: Feed) -> Expression:
+def _recoded(own: DataInput, other: DataInput) -> Expression:
     labels = own.labels or (0, 1)
     codes = [other.labels.index(x) if other.labels and x in other.labels else x for x in labels]
     axis = Axis(STATE, "label", len(labels))
@@ -112,7 +122,7 @@ def _recoded(own: Feed, other: Feed) -> Expression:
 
 
 def _plane(inputs: Sequence[Input], names: Sequence[str] | None) -> list[Input]:
-    numeric = [own for own in inputs if own.feed.labels is None and len(own.levels) > 1]
+    numeric = [own for own in inputs if own.data_input.labels is None and len(own.levels) > 1]
     if names is None:
         pair = sorted(numeric, key=lambda own: own.is_factor)[:2]
     else:

@@ -35,7 +35,9 @@ def comparison(fitted: Fitted, names: Names = None, likelihood: bool | None = No
     elements, note = first_few(default_elements(fitted, names), names, MOST_PANELS)
     if likelihood is None:
         model = fitted.model
-        rows = sum(size_of(draw.axes) for draw in model.observed) * (20 if model.latents else 1)
+        rows = sum(size_of(variable.axes) for variable in model.observed) * (
+            20 if model.latents else 1
+        )
         unknown = sum(size_of(unknown.axes) for unknown in model.parameters)
         likelihood = rows * len(elements) <= _MOST_WORK and unknown <= 250
         note += (

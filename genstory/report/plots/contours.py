@@ -30,7 +30,7 @@ def add_contours(axes: Any, fitted: Fitted, pair: Sequence[Element]) -> list[str
     if len(unknowns) < 2 or any(u.support.kind not in ("real", "ordered") for u in unknowns):
         return ["Contours are drawn only for two continuous parameters that can move freely."]
     held = typical_values(fitted) | estimate_values(model, fitted.mle)
-    rows = sum(size_of(draw.axes) for draw in model.observed)
+    rows = sum(size_of(variable.axes) for variable in model.observed)
     count = 15 if model.latents else 21 if rows > 20_000 else 61
     grids = [np.linspace(low, high, count) for low, high in (axes.get_xlim(), axes.get_ylim())]
     along = Axis(BATCH, "grid", count)
@@ -39,8 +39,12 @@ def add_contours(axes: Any, fitted: Fitted, pair: Sequence[Element]) -> list[str
     ]
     likelihood = np.array([_likelihood(densities, values, unknowns, along) for values in lines])
     symbols = {unknown.symbol for unknown in unknowns}
-    own = [draw for draw in model.draws if not draw.is_observed and draw.symbol in symbols]
-    total = op.add_all(total_density(draw, {}) for draw in own)
+    own = [
+        variable
+        for variable in model.variables
+        if not variable.is_observed and variable.symbol in symbols
+    ]
+    total = op.add_all(total_density(variable, {}) for variable in own)
     prior = np.array([_along(total, values, along) for values in lines])
     notes = []
     if _varies(likelihood):
@@ -84,9 +88,11 @@ def _likelihood(
     parts: dict[BoundModel | None, None] = {densities.block_of(u.symbol): None for u in unknowns}
     total = np.zeros(along.size)
     for block in filter(None, parts):
-        if not block.latents and all(draw.missing.equals(0) for draw in block.observed):
-            used = (draw for draw in block.observed if involved(block, draw))
-            total += _along(op.add_all(total_density(draw, {}) for draw in used), values, along)
+        if not block.latents and all(variable.missing.equals(0) for variable in block.observed):
+            used = (variable for variable in block.observed if involved(block, variable))
+            total += _along(
+                op.add_all(total_density(variable, {}) for variable in used), values, along
+            )
         elif surface := densities.surface(block):
             objective = surface.objective
             for place in range(along.size):

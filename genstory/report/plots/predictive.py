@@ -15,7 +15,7 @@ from genstory.algebra.expression import Expression, constant, postorder
 from genstory.errors import GenstoryError
 from genstory.figures.colours import COLOURS
 from genstory.fitted import Fitted
-from genstory.model.bound import BoundModel, Draw
+from genstory.model.bound import BoundModel, RandomVariable
 from genstory.report.plots.canvas import (
     MOST_PANELS,
     figure_of,
@@ -58,52 +58,65 @@ def predictive(fitted: Fitted, y: str | None = None, prob: float = 0.95) -> Any:
     return finished(_suited(model, draw, picks, columns, prob), *notes)
 
 
-def _suited(model: BoundModel, draw: Draw, picks: Array, columns: Columns, prob: float) -> Any:
-    if draw.censoring and draw.censoring.limits is None:
-        return _survival(model, draw, picks, columns)
-    if _is_classifier(model, draw, picks):
-        return _calibration(model, draw, *columns[draw.name], prob)
-    if draw.law.family.name == "Bernoulli" or draw.law.family.labelled:
-        return _frequencies(model, draw, columns, prob)
+def _suited(
+    model: BoundModel, variable: RandomVariable, picks: Array, columns: Columns, prob: float
+) -> Any:
+    if variable.censoring and variable.censoring.limits is None:
+        return _survival(model, variable, picks, columns)
+    if _is_classifier(model, variable, picks):
+        return _calibration(model, variable, *columns[variable.name], prob)
+    if variable.distribution.family.is_binary or variable.distribution.family.labelled:
+        return _frequencies(model, variable, columns, prob)
     if len(picks) == 1:
-        return _single(draw, columns)
-    if _varies_by_row(draw) and len(set(picks)) == len(picks) <= _FEW_ROWS:
-        return _row_by_row(model, draw, picks, columns, prob)
-    if draw.law.is_discrete and max(np.ptp(own) for own, _ in columns.values()) < _MOST_BARS:
-        return _frequencies(model, draw, columns, prob)
+        return _single(variable, columns)
+    if _varies_by_row(variable) and len(set(picks)) == len(picks) <= _FEW_ROWS:
+        return _row_by_row(model, variable, picks, columns, prob)
+    if (
+        variable.distribution.is_discrete
+        and max(np.ptp(own) for own, _ in columns.values()) < _MOST_BARS
+    ):
+        return _frequencies(model, variable, columns, prob)
     return _distributions(columns)
 
 
-def _varies_by_row(draw: Draw) -> bool:
-    return any(axis.kind == ROW for x in draw.law.expressions() for axis in x.axes)
+def _varies_by_row(variable: RandomVariable) -> bool:
+    return any(axis.kind == ROW for x in variable.distribution.expressions() for axis in x.axes)
 
 
-def _is_classifier(model: BoundModel, draw: Draw, picks: Array) -> bool:
+def _is_classifier(model: BoundModel, variable: RandomVariable, picks: Array) -> bool:
     """Whether it is one 0 or 1 a row, with inputs, and enough of both for a calibration curve."""
-    if draw.law.family.name != "Bernoulli" or len(draw.symbol.axes) != 1 or len(picks) < 30:
+    if (
+        not variable.distribution.family.is_binary
+        or len(variable.symbol.axes) != 1
+        or len(picks) < 30
+    ):
         return False
-    return _varies_by_row(draw) and bool(np.ptp(model.rows[draw.symbol].detail[picks]))
+    return _varies_by_row(variable) and bool(np.ptp(model.rows[variable.symbol].detail[picks]))
 
 
-def _observations(model: BoundModel, draw: Draw) -> tuple[Array, bool]:
+def _observations(model: BoundModel, variable: RandomVariable) -> tuple[Array, bool]:
     """The row of each observation, so a weighted row many times; and whether that is a share."""
-    rows = row_axis(draw.axes)
+    rows = row_axis(variable.axes)
     if rows is None:
         return np.zeros(1, dtype=int), False
-    weights = data.row_weights(model, draw)
+    weights = data.row_weights(model, variable)
     if not weights.any():
         fix = 'Use kind="comparison".'
-        raise GenstoryError(f"no row has the whole of {draw.name}.", fix=fix)
+        raise GenstoryError(f"no row has the whole of {variable.name}.", fix=fix)
     total = max(round(weights.sum()), np.count_nonzero(weights))
     count = min(total, _MOST_OBSERVATIONS)
     places = (np.arange(count) + 0.5) * weights.sum() / count
     return np.searchsorted(weights.cumsum(), places), bool(count < total)
 
 
-def _columns(fitted: Fitted, draw: Draw, picks: Array) -> tuple[Columns, int]:
+def _columns(fitted: Fitted, variable: RandomVariable, picks: Array) -> tuple[Columns, int]:
     """The first elements of the outcome, over the observations; and how many there are."""
-    model, rows, along = fitted.model, row_axis(draw.axes), Axis(ROW, " observation", len(picks))
-    inner = tuple(axis for axis in data.feed_of(model, draw.symbol).axes if axis != rows)
+    model, rows, along = (
+        fitted.model,
+        row_axis(variable.axes),
+        Axis(ROW, " observation", len(picks)),
+    )
+    inner = tuple(axis for axis in data.feed_of(model, variable.symbol).axes if axis != rows)
 
     def picked(x: Expression) -> Expression:
         return op.take(x, {rows: constant(picks, (along,))}) if rows else x
@@ -111,7 +124,7 @@ def _columns(fitted: Fitted, draw: Draw, picks: Array) -> tuple[Columns, int]:
     size = size_of(inner) * max(along.size, rows.size if rows else 1)
     scene = fitted_scene(with_fewer_draws(fitted, min(max(_MOST_NUMBERS // size, _CURVES), 1000)))
     rng = np.random.default_rng(fitted.settings.seed)
-    line = at_values(draw, needed(completed(scene, rng), needs(draw)))
+    line = at_values(variable, needed(completed(scene, rng), needs(variable)))
     roots = [*line.inputs(), *([] if line.inverse is None else [line.inverse])]
     change = {x: picked(x) for x in postorder(roots) if x.is_constant}
     line = replace(
@@ -120,24 +133,24 @@ def _columns(fitted: Fitted, draw: Draw, picks: Array) -> tuple[Columns, int]:
         inverse=None if line.inverse is None else op.substitute(line.inverse, change),
     )
     # A calibration curve takes the chances themselves: shares of draws would blur it.
-    exact = _is_classifier(model, draw, picks)
+    exact = _is_classifier(model, variable, picks)
     told = expectation(line) if exact else sample(line, (scene.batch, along), rng)
     replicated = told.array((scene.batch, *inner, along))
-    observed = picked(model.rows[draw.symbol]).array((*inner, along))
+    observed = picked(model.rows[variable.symbol]).array((*inner, along))
     columns = {}
     for index in list(np.ndindex(shape_of(inner)))[:MOST_PANELS]:
         labels = (model.coordinate(axis)[k] for axis, k in zip(inner, index, strict=True))
-        columns[element_label(draw.name, labels)] = (observed[index], replicated[:, *index])
+        columns[element_label(variable.name, labels)] = (observed[index], replicated[:, *index])
     return columns, size_of(inner)
 
 
-def _single(draw: Draw, columns: Columns) -> Any:
+def _single(variable: RandomVariable, columns: Columns) -> Any:
     collection, axes = panels(list(columns), "outcome")
     for own, (title, ((observed,), replicated)) in zip(axes, columns.items(), strict=True):
         values = replicated[:, 0]
         low, high = np.nanquantile(values, [0.005, 0.995], method="nearest")
         edges = np.histogram_bin_edges([low, high], 30)
-        if draw.law.is_discrete:
+        if variable.distribution.is_discrete:
             step = (high - low) // _MOST_BARS + 1
             edges = np.arange(low - 0.5, high + step, step)
             own.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -149,8 +162,10 @@ def _single(draw: Draw, columns: Columns) -> Any:
     return collection
 
 
-def _row_by_row(model: BoundModel, draw: Draw, picks: Array, columns: Columns, prob: float) -> Any:
-    name, ticks = _row_names(model, draw, picks)
+def _row_by_row(
+    model: BoundModel, variable: RandomVariable, picks: Array, columns: Columns, prob: float
+) -> Any:
+    name, ticks = _row_names(model, variable, picks)
     collection, axes = panels(list(columns), "outcome")
     for own, (title, (observed, replicated)) in zip(axes, columns.items(), strict=True):
         _intervals(own, picks, replicated, prob)
@@ -161,13 +176,17 @@ def _row_by_row(model: BoundModel, draw: Draw, picks: Array, columns: Columns, p
     return collection
 
 
-def _row_names(model: BoundModel, draw: Draw, picks: Array) -> tuple[str, list[str]]:
+def _row_names(model: BoundModel, variable: RandomVariable, picks: Array) -> tuple[str, list[str]]:
     """A column whose labels tell the rows apart, or else their numbers."""
-    for feed in model.feeds:
-        if feed.column and feed.labels and feed.axes == (row_axis(draw.axes),):
-            codes = model.rows[feed.symbol].detail[picks].astype(int)
+    for data_input in model.data_inputs:
+        if (
+            data_input.column
+            and data_input.labels
+            and data_input.axes == (row_axis(variable.axes),)
+        ):
+            codes = model.rows[data_input.symbol].detail[picks].astype(int)
             if len(set(codes)) == len(picks):
-                return feed.column, [literal(feed.labels[code], 16) for code in codes]
+                return data_input.column, [literal(data_input.labels[code], 16) for code in codes]
     return "row", [str(row) for row in picks]
 
 
@@ -223,7 +242,7 @@ def _distributions(columns: Columns) -> Any:
 
 
 def _calibration(
-    model: BoundModel, draw: Draw, observed: Array, chances: Array, prob: float
+    model: BoundModel, variable: RandomVariable, observed: Array, chances: Array, prob: float
 ) -> Any:
     """Isotonic regression on the predicted chance. ArviZ's own does not pool rows that tie."""
     levels, places, counts = np.unique(
@@ -237,20 +256,22 @@ def _calibration(
     rng = np.random.default_rng(0)
     replicates = [calibrated(rng.random(len(own)) < own) for own in chances]
     lower, upper = np.quantile(replicates, tails_of(prob), axis=0)
-    collection, (axes,) = panels([draw.name], "outcome", figsize=(6.8, 5))
+    collection, (axes,) = panels([variable.name], "outcome", figsize=(6.8, 5))
     band = f"{_REPLICATED}: {percent(prob)} band"
     colour = COLOURS["posterior"]
     axes.fill_between(levels, lower, upper, color=colour, alpha=0.2, linewidth=0, label=band)
     axes.plot(levels, levels, color="#808080", linestyle="--", label="perfect calibration")
     dots = {"marker": "o"} if len(levels) <= _FEW_ROWS else {}
     axes.plot(levels, calibrated(observed), color="#000000", label="data", **dots)
-    event = literal(f"{draw.name} = {(data.feed_of(model, draw.symbol).labels or (1,))[-1]}")
+    event = literal(
+        f"{variable.name} = {(data.feed_of(model, variable.symbol).labels or (1,))[-1]}"
+    )
     axes.set(xlabel=f"predicted probability of {event}", ylabel=f"share of rows with {event}")
     return collection
 
 
-def _frequencies(model: BoundModel, draw: Draw, columns: Columns, prob: float) -> Any:
-    labels = data.feed_of(model, draw.symbol).labels
+def _frequencies(model: BoundModel, variable: RandomVariable, columns: Columns, prob: float) -> Any:
+    labels = data.feed_of(model, variable.symbol).labels
     collection, axes = panels(list(columns), "outcome")
     for own, (title, (observed, replicated)) in zip(axes, columns.items(), strict=True):
         low, high = np.nanquantile(replicated, [0.002, 0.998])
@@ -270,17 +291,17 @@ def _frequencies(model: BoundModel, draw: Draw, columns: Columns, prob: float) -
     return collection
 
 
-def _survival(model: BoundModel, draw: Draw, picks: Array, columns: Columns) -> Any:
+def _survival(model: BoundModel, variable: RandomVariable, picks: Array, columns: Columns) -> Any:
     """Kaplan–Meier curves, since some rows hold only a bound."""
-    rows = row_axis(draw.axes) or Axis(ROW, "row", 1)
-    censoring = draw.substituted(model.rows).censoring
+    rows = row_axis(variable.axes) or Axis(ROW, "row", 1)
+    censoring = variable.substituted(model.rows).censoring
     assert censoring is not None
     flags = (op.largest(x, without(x.axes, (rows,))) for x in (censoring.left, censoring.right))
     left, right = (flag.array((rows,))[picks] > 0 for flag in flags)
     if left.any() and right.any():
         fix = 'Use kind="curve" or kind="comparison".'
         raise GenstoryError(
-            f"{draw.name} is censored on both sides, so it has no Kaplan–Meier curve.", fix=fix
+            f"{variable.name} is censored on both sides, so it has no Kaplan–Meier curve.", fix=fix
         )
     sign = -1 if left.any() else 1
     collection, axes = panels(list(columns), "outcome")

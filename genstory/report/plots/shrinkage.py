@@ -16,7 +16,7 @@ from genstory.report.plots.canvas import Names, finished, literal, panels, point
 from genstory.report.plots.data.values import typical_values
 from genstory.report.tables.elements import all_draws, chosen
 from genstory.report.tables.words import percent
-from genstory.results import Estimate
+from genstory.results import PointEstimate
 from genstory.workflow.forward.options import tails_of
 
 _MOST_LABELS = 60
@@ -29,7 +29,7 @@ def shrinkage(fitted: Fitted, names: Names = None, prob: float = 0.95) -> Any:
     size = max(quantity.axes[0].size for quantity in shown)
     figsize = (min(max(7, 0.2 * size), 13), 1 + 3.6 * len(shown))
     collection, axes = panels([quantity.name for quantity in shown], across=1, figsize=figsize)
-    alone: dict[Unknown, Estimate] = {}
+    alone: dict[Unknown, PointEstimate] = {}
     notes = ["A group's own MLE has no prior, and holds everything else at its posterior mean."]
     for quantity, own in zip(shown, axes, strict=True):
         (unknown,) = fitted.model.unknowns_in([quantity.value])
@@ -63,7 +63,7 @@ def _grouped(fitted: Fitted, names: Names) -> list[Quantity]:
 
 
 def _is_indexed(model: BoundModel, axis: Axis) -> bool:
-    return any(feed.labels == model.coordinate(axis) for feed in model.feeds)
+    return any(data_input.labels == model.coordinate(axis) for data_input in model.data_inputs)
 
 
 def _is_grouped(model: BoundModel, quantity: Quantity) -> bool:
@@ -71,20 +71,26 @@ def _is_grouped(model: BoundModel, quantity: Quantity) -> bool:
     if len(quantity.axes) != 1 or len(sources) != 1 or quantity.axes[0].size > _MOST_GROUPS:
         return False
     (unknown,) = sources
-    draw = model.draw_of(unknown)
+    variable = model.variable_of(unknown)
     used = any(unknown in model.unknowns_in(other.inputs()) for other in model.observed)
-    plain = unknown.support.kind == "real" and draw is not None and draw.law.family.proper
-    series = draw is not None and unknown in model.unknowns_in(draw.inputs())
+    plain = (
+        unknown.support.kind == "real"
+        and variable is not None
+        and variable.distribution.family.proper
+    )
+    series = variable is not None and unknown in model.unknowns_in(variable.inputs())
     return plain and used and not series and (unknown.is_latent or quantity.axes[0].kind == LABEL)
 
 
-def _unpooled(fitted: Fitted, unknown: Unknown, shown: list[Quantity]) -> Estimate:
+def _unpooled(fitted: Fitted, unknown: Unknown, shown: list[Quantity]) -> PointEstimate:
     model = fitted.model.filled
     held = {s: x for s, x in typical_values(fitted).items() if s is not unknown.symbol}
     fixed = model.substituted(held)
     (own,) = (other for other in fixed.unknowns if other.symbol is unknown.symbol)
-    draws = tuple(draw for draw in fixed.observed if own in fixed.unknowns_in(draw.inputs()))
-    if len(fixed.unknowns_in([x for draw in draws for x in draw.inputs()])) > 1:
+    variables = tuple(
+        variable for variable in fixed.observed if own in fixed.unknowns_in(variable.inputs())
+    )
+    if len(fixed.unknowns_in([x for variable in variables for x in variable.inputs()])) > 1:
         fix = 'Use kind="forest".'
         raise GenstoryError(
             f"{unknown.name} shares its rows with unknowns that have no mean.", fix=fix
@@ -93,7 +99,7 @@ def _unpooled(fitted: Fitted, unknown: Unknown, shown: list[Quantity]) -> Estima
     alone = replace(
         fixed,
         unknowns=(replace(own, is_latent=False),),
-        draws=draws,
+        variables=variables,
         definitions=tuple(quantity for quantity in fixed.definitions if quantity.name in names),
         penalty=ZERO,
     )
@@ -101,7 +107,7 @@ def _unpooled(fitted: Fitted, unknown: Unknown, shown: list[Quantity]) -> Estima
 
 
 def _panel(
-    axes: Any, fitted: Fitted, quantity: Quantity, alone: Estimate, prob: float
+    axes: Any, fitted: Fitted, quantity: Quantity, alone: PointEstimate, prob: float
 ) -> list[str]:
     (axis,) = quantity.axes
     draws = np.asarray(all_draws(fitted, quantity.name)).reshape(-1, axis.size)

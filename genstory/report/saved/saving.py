@@ -29,7 +29,7 @@ from genstory.model.bound import BoundModel
 from genstory.model.labelling import read_values
 from genstory.names import Named, canonical
 from genstory.report.saved.netcdf import packed, unpacked
-from genstory.results import Check, Estimate
+from genstory.results import Check, PointEstimate
 from genstory.workflow.forward.values import own_functions
 
 type Record = dict[str, Any]
@@ -145,7 +145,7 @@ def _check_options(record: Record, source: str, options: Record) -> None:
             )
 
 
-def _check_own_code(model: BoundModel, estimates: Sequence[Estimate], source: str) -> None:
+def _check_own_code(model: BoundModel, estimates: Sequence[PointEstimate], source: str) -> None:
     """The functions that were passed must give the likelihood that was saved."""
     for estimate in estimates:
         values = _interior(model, estimate)
@@ -165,7 +165,7 @@ def _schema(model: BoundModel) -> Record:
     def extent(axis: Axis) -> object:
         return axis.size if axis.kind == ROW else list(model.coordinate(axis))
 
-    codings = {feed.symbol: feed.labels for feed in model.feeds}
+    codings = {data_input.symbol: data_input.labels for data_input in model.data_inputs}
     schema: Record = {
         unknown.name: {
             "role": "latent" if unknown.is_latent else "parameter",
@@ -175,12 +175,12 @@ def _schema(model: BoundModel) -> Record:
         for unknown in model.unknowns
         if not unknown.is_hidden
     }
-    for draw in model.observed:
-        schema[draw.name] = {
+    for variable in model.observed:
+        schema[variable.name] = {
             "role": "observed",
-            "family": draw.law.family.name,
-            "axes": [axis.size for axis in draw.symbol.axes if axis.kind == ROW],
-            "values": list(codings.get(draw.symbol) or ()),
+            "family": variable.distribution.family.name,
+            "axes": [axis.size for axis in variable.symbol.axes if axis.kind == ROW],
+            "values": list(codings.get(variable.symbol) or ()),
         }
     return schema
 
@@ -214,22 +214,22 @@ def _column(name: str, record: Record) -> Column:
     return Column(name, values, **listings, **{key: record[key] for key in kept})
 
 
-def _estimate_record(estimate: Estimate) -> Record:
+def _estimate_record(estimate: PointEstimate) -> Record:
     record = {key: getattr(estimate, key) for key in (*_BY_NAME, *_TOTALS, "methods")}
     return {**record, "notices": _notice_records(estimate.notices)}
 
 
-def _estimate(record: Record, kind: Any, model: BoundModel, fast: bool) -> Estimate:
+def _estimate(record: Record, kind: Any, model: BoundModel, fast: bool) -> PointEstimate:
     parts: Record = {key: Named(record[key]) for key in _BY_NAME}
     parts |= {key: record[key] for key in _TOTALS}
     notices = _notices(record["notices"])
-    estimate = Estimate(kind, **parts, methods=tuple(record["methods"]), notices=notices)
+    estimate = PointEstimate(kind, **parts, methods=tuple(record["methods"]), notices=notices)
     # The search for a profile starts from the saved maximum, which may have needed start=.
     start = read_values(model, _interior(model, estimate), "the saved estimate")
     return replace(estimate, _profile=profiler(model, kind, fast, start))
 
 
-def _interior(model: BoundModel, estimate: Estimate) -> Mapping[str, Any]:
+def _interior(model: BoundModel, estimate: PointEstimate) -> Mapping[str, Any]:
     names = (unknown.name for unknown in model.parameters if not unknown.is_discrete)
     status = estimate.status
     return {n: np.asarray(estimate[n]) for n in names if status.get(n) in ("ok", "local")}

@@ -12,7 +12,7 @@ from genstory.errors import GenstoryError, listed, suggestion
 from genstory.model.bound import BoundModel, Quantity
 from genstory.names import canonical
 from genstory.report.tables.words import element_label
-from genstory.results import Estimate
+from genstory.results import PointEstimate
 
 if TYPE_CHECKING:
     from genstory.fitted import Fitted
@@ -76,7 +76,7 @@ def _squeezed(label: str) -> str:
     return canonical(label).replace(", ", ",").replace('"', "").replace("'", "")
 
 
-def estimated(estimate: Estimate, element: Element) -> tuple[float, float, str]:
+def estimated(estimate: PointEstimate, element: Element) -> tuple[float, float, str]:
     """The value, its standard error and its status. A latent's value is its conditional mode."""
     name = element.name
 

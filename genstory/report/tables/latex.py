@@ -40,7 +40,7 @@ _ENCLOSING = {"sqrt": r"\sqrt{{{}}}", "abs": r"\left|{}\right|"}
 def story_latex(script: Script) -> str:
     r"""One aligned display.
 
-    >>> from genstory.model.script import read_script
+    >>> from genstory.binder.resolve.script import read_script
     >>> print(story_latex(read_script("x ~ Bernoulli(theta)")))
     $$\begin{aligned}
     x &\sim \operatorname{Bernoulli}\left(\theta\right)
@@ -168,5 +168,5 @@ def _statement(node: tree.Statement) -> str:
     ]
     if isinstance(node, tree.DefinitionStatement):
         return " \\quad ".join([f"{_latex(node.target)} &= {_latex(node.value)}", *ranges])
-    head = f"{_joined(node.targets)} &\\sim {_latex(node.law) if node.law else '{?}'}"
+    head = f"{_joined(node.targets)} &\\sim {_latex(node.distribution) if node.distribution else '{?}'}"
     return " \\quad ".join([head, *map(_latex, node.modifiers), *ranges])

@@ -8,9 +8,10 @@ import numpy as np
 
 from genstory.algebra.axes import ROW, Array, Axes, Axis, arrange, size_of
 from genstory.algebra.expression import Expression
+from genstory.algebra.operation import Op
 from genstory.data.columns.table import Label
 from genstory.errors import Notice, counted, listed, printable
-from genstory.model.bound import BoundModel, Draw, Feed, Unknown
+from genstory.model.bound import BoundModel, DataInput, RandomVariable, Unknown
 from genstory.plan.density.sufficient_statistics import FEWEST_ROWS, fast_paths
 from genstory.report.tables.words import columns, element_label, number
 
@@ -57,7 +58,7 @@ class Reading:
 
 
 def reading(model: BoundModel, fast: bool = True) -> Reading:
-    many = any(size_of(draw.axes) >= FEWEST_ROWS for draw in model.observed)
+    many = any(size_of(variable.axes) >= FEWEST_ROWS for variable in model.observed)
     paths = (*fast_paths(model), *([_WHEN_SAMPLING] if many else [])) if fast else ()
     return Reading(read_lines(model), model.notices, paths)
 
@@ -73,16 +74,18 @@ def lines_text(lines: Sequence[ReadLine]) -> str:
 def read_lines(model: BoundModel) -> tuple[ReadLine, ...]:
     """Unknowns with no line, then the lines as they were written, then definitions and inputs."""
     unknowns = {unknown.symbol: unknown for unknown in model.filled.unknowns}
-    written = sorted(model.filled.draws, key=lambda draw: draw.span.start)
+    written = sorted(model.filled.variables, key=lambda variable: variable.span.start)
     lines = [
-        _observed(model, draw) if draw.is_observed else _drawn(model, unknowns[draw.symbol], draw)
-        for draw in written
+        _observed(model, variable)
+        if variable.is_observed
+        else _drawn(model, unknowns[variable.symbol], variable)
+        for variable in written
     ]
-    bare = (_drawn(model, u, None) for u in unknowns.values() if model.draw_of(u) is None)
+    bare = (_drawn(model, u, None) for u in unknowns.values() if model.variable_of(u) is None)
     return (*bare, *lines, *_definitions(model), *_inputs(model))
 
 
-def _drawn(model: BoundModel, unknown: Unknown, draw: Draw | None) -> ReadLine:
+def _drawn(model: BoundModel, unknown: Unknown, variable: RandomVariable | None) -> ReadLine:
     role = "latent" if unknown.is_latent else "parameter"
     parts = [" ".join(filter(None, (role, _support(model, unknown)))), _shape(model, unknown.axes)]
     notes = [", ".join(filter(None, parts))]
@@ -90,9 +93,11 @@ def _drawn(model: BoundModel, unknown: Unknown, draw: Draw | None) -> ReadLine:
         notes.append(listed(f"{label} is {k}" for k, label in enumerate(unknown.labels)))
     if unknown.pins is not None:
         notes.append(f"pinned: {listed(_pins(model, unknown, unknown.pins), 4)}")
-    if draw is None:
+    if variable is None:
         notes.append("no prior (flat)")
-    return ReadLine(unknown.name, role, draw.text if draw else unknown.name, "; ".join(notes))
+    return ReadLine(
+        unknown.name, role, variable.text if variable else unknown.name, "; ".join(notes)
+    )
 
 
 def _pins(model: BoundModel, unknown: Unknown, pins: Array) -> Iterator[str]:
@@ -119,7 +124,7 @@ def _support(model: BoundModel, unknown: Unknown) -> str:
 def _bound(model: BoundModel, bound: Expression) -> str:
     if not bound.is_constant:
         names = listed(unknown.name for unknown in model.unknowns_in([bound]))
-        return names if bound.operation == "symbol" else f"a bound set by {names}"
+        return names if bound.operation == Op.SYMBOL else f"a bound set by {names}"
     values = np.unique(bound.detail)
     if len(values) > 1:
         return "each element's own bound"
@@ -153,38 +158,47 @@ def _extent(model: BoundModel, axes: Axes) -> str:
     return " of ".join(filter(None, (*rows, entry))) or "one value"
 
 
-def _observed(model: BoundModel, draw: Draw) -> ReadLine:
-    feed = next(feed for feed in model.feeds if feed.symbol is draw.symbol)
-    notes = [f"observed, {_extent(model, feed.axes)}", *_coding(draw, feed), *_source(model, feed)]
-    flags = {"missing": draw.missing}
-    if draw.censoring:
-        flags |= {"left-censored": draw.censoring.left, "right-censored": draw.censoring.right}
+def _observed(model: BoundModel, variable: RandomVariable) -> ReadLine:
+    data_input = next(
+        data_input for data_input in model.data_inputs if data_input.symbol is variable.symbol
+    )
+    notes = [
+        f"observed, {_extent(model, data_input.axes)}",
+        *_coding(variable, data_input),
+        *_source(model, data_input),
+    ]
+    flags = {"missing": variable.missing}
+    if variable.censoring:
+        flags |= {
+            "left-censored": variable.censoring.left,
+            "right-censored": variable.censoring.right,
+        }
     for word, flag in flags.items():
-        if flag.is_constant and (count := np.count_nonzero(flag.array(feed.axes))):
+        if flag.is_constant and (count := np.count_nonzero(flag.array(data_input.axes))):
             notes.append(f"{count:,} {word}")
-    if draw.weight.is_constant and not draw.weight.equals(1):
-        weights = draw.weight.array(draw.axes)
+    if variable.weight.is_constant and not variable.weight.equals(1):
+        weights = variable.weight.array(variable.axes)
         if not np.isin(weights, (0, 1)).all():
             notes.append(f"weights sum to {number(weights.sum(), digits=6)}")
         elif not weights.all():
             notes.append(f"{np.count_nonzero(weights):,} in the likelihood")
-    return ReadLine(draw.name, "observed", draw.text, "; ".join(notes))
+    return ReadLine(variable.name, "observed", variable.text, "; ".join(notes))
 
 
-def _coding(draw: Draw, feed: Feed) -> Iterator[str]:
-    if not feed.labels:
+def _coding(variable: RandomVariable, data_input: DataInput) -> Iterator[str]:
+    if not data_input.labels:
         return
-    if draw.law.family.name == "OrderedLogistic":
-        yield " < ".join(map(str, feed.labels))
-    elif draw.law.family.labelled:
-        yield f"labels {_some(feed.labels)}"
-    elif feed.labels != (0, 1):
-        yield f"{feed.labels[-1]} is 1"
+    if variable.distribution.family.is_ordinal:
+        yield " < ".join(map(str, data_input.labels))
+    elif variable.distribution.family.labelled:
+        yield f"labels {_some(data_input.labels)}"
+    elif data_input.labels != (0, 1):
+        yield f"{data_input.labels[-1]} is 1"
 
 
-def _source(model: BoundModel, feed: Feed) -> Iterator[str]:
-    headers = model.headers.get(feed.column or "", ())
-    if headers and headers != (feed.column,):
+def _source(model: BoundModel, data_input: DataInput) -> Iterator[str]:
+    headers = model.headers.get(data_input.column or "", ())
+    if headers and headers != (data_input.column,):
         yield f"from column{'s' * (len(headers) > 1)} {_some(headers)}"
 
 
@@ -199,11 +213,13 @@ def _definitions(model: BoundModel) -> Iterator[ReadLine]:
 
 
 def _inputs(model: BoundModel) -> Iterator[ReadLine]:
-    drawn = {draw.name for draw in model.observed}
-    feeds = {f.column: f for f in model.feeds if f.column}
-    for name, feed in feeds.items():
+    drawn = {variable.name for variable in model.observed}
+    data_inputs = {f.column: f for f in model.data_inputs if f.column}
+    for name, data_input in data_inputs.items():
         if name not in drawn:
-            notes = [f"input, {_extent(model, feed.axes)}", *_source(model, feed)]
-            if feed.labels:
-                notes.append(f"{counted(len(feed.labels), 'label')} ({_some(feed.labels)})")
+            notes = [f"input, {_extent(model, data_input.axes)}", *_source(model, data_input)]
+            if data_input.labels:
+                notes.append(
+                    f"{counted(len(data_input.labels), 'label')} ({_some(data_input.labels)})"
+                )
             yield ReadLine(name, "input", name, "; ".join(notes))

@@ -21,7 +21,7 @@ from genstory.report.tables.elements import (
 )
 from genstory.report.tables.summary import summary_of
 from genstory.report.tables.words import element_label, number, percent
-from genstory.results import HAS_A_VALUE, Estimate
+from genstory.results import HAS_A_VALUE, PointEstimate
 from genstory.workflow.forward.values import text_labels
 
 if TYPE_CHECKING:
@@ -164,7 +164,7 @@ def _explained(statuses: set[str]) -> list[str]:
     return [f"{status.replace('_', ' ')}: {STATUS_WORDS[status]}." for status in used]
 
 
-def estimate_sheet(estimate: Estimate) -> Sheet:
+def estimate_sheet(estimate: PointEstimate) -> Sheet:
     rows: list[tuple[str, ...]] = []
     for name, values in estimate.point.items():
         for part in _abridged(name, np.shape(values), MOST_ELEMENTS, f"in [{name!r}]"):
@@ -179,7 +179,7 @@ def estimate_sheet(estimate: Estimate) -> Sheet:
     return Sheet(header, tuple(rows), frozenset({0, 3}), (*_explained(used), *_scores(estimate)))
 
 
-def _estimate_row(estimate: Estimate, name: str, index: Sequence[int]) -> tuple[str, ...]:
+def _estimate_row(estimate: PointEstimate, name: str, index: Sequence[int]) -> tuple[str, ...]:
     values: Any = estimate.point[name]
     pairs = zip(getattr(values, "dims", ()), index, strict=True)
     label = element_label(name, (values[dimension].values[k] for dimension, k in pairs))
@@ -188,7 +188,7 @@ def _estimate_row(estimate: Estimate, name: str, index: Sequence[int]) -> tuple[
     return (label, number(shown, se, digits=4), number(se), status.replace("_", " "))
 
 
-def _scores(estimate: Estimate) -> list[str]:
+def _scores(estimate: PointEstimate) -> list[str]:
     scores = {"log likelihood": estimate.log_likelihood}
     if estimate.kind == "mle":
         scores |= {"AIC": estimate.aic, "BIC": estimate.bic}

@@ -8,7 +8,7 @@ from genstory.errors import printable
 from genstory.report.tables.reading import lines_text, read_lines
 from genstory.report.tables.sheets import Sheet, estimate_sheet, fit_sheet
 from genstory.report.tables.words import columns
-from genstory.results import Estimate
+from genstory.results import PointEstimate
 
 if TYPE_CHECKING:
     from genstory.fitted import Fitted
@@ -26,7 +26,7 @@ def fit_text(fitted: "Fitted") -> str:
     )
 
 
-def estimate_text(estimate: Estimate) -> str:
+def estimate_text(estimate: PointEstimate) -> str:
     sheet = _sheet_text(estimate_sheet(estimate))
     return _joined(*sheet, _notes(estimate.notices, estimate.methods))
 

@@ -11,74 +11,82 @@ from genstory.algebra.axes import BATCH, STATE, Axes, Axis, ordered, shape_of, w
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
 from genstory.errors import GenstoryError, listed
 from genstory.library.families import sampling
-from genstory.library.families.family import Law
-from genstory.model.bound import BoundModel, Draw, Unknown
+from genstory.library.families.family import Distribution
+from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.workflow.forward.values import Values, row_axis
 
 _MOST_ROUNDS = 2_000
 
 
-def needs(draw: Draw) -> list[Expression]:
+def needs(variable: RandomVariable) -> list[Expression]:
     """The symbols whose values a forward draw takes."""
-    back = [] if draw.inverse is None else symbols_in(draw.inverse)
+    back = [] if variable.inverse is None else symbols_in(variable.inverse)
     return list(
-        dict.fromkeys((*symbols_in(*draw.inputs()), *(x for x in back if x is not draw.symbol)))
+        dict.fromkeys(
+            (*symbols_in(*variable.inputs()), *(x for x in back if x is not variable.symbol))
+        )
     )
 
 
-def at_values(draw: Draw, values: Mapping[Expression, Expression]) -> Draw:
+def at_values(variable: RandomVariable, values: Mapping[Expression, Expression]) -> RandomVariable:
     """The line with constants for all that it takes, its inverse included."""
-    change = {source: values[source] for source in needs(draw)}
-    others = {source: x for source, x in change.items() if source is not draw.symbol}
-    inverse = None if draw.inverse is None else op.substitute(draw.inverse, others)
-    return replace(draw.substituted(change), inverse=inverse)
+    change = {source: values[source] for source in needs(variable)}
+    others = {source: x for source, x in change.items() if source is not variable.symbol}
+    inverse = None if variable.inverse is None else op.substitute(variable.inverse, others)
+    return replace(variable.substituted(change), inverse=inverse)
 
 
-def recorded(draw: Draw, x: Expression) -> Expression:
+def recorded(variable: RandomVariable, x: Expression) -> Expression:
     """What the data would hold if the law gave x."""
-    if draw.censoring and draw.censoring.limits:
-        x = op.minimum(op.maximum(x, draw.censoring.limits[0]), draw.censoring.limits[1])
-    return x if draw.inverse is None else op.substitute(draw.inverse, {draw.symbol: x})
+    if variable.censoring and variable.censoring.limits:
+        x = op.minimum(op.maximum(x, variable.censoring.limits[0]), variable.censoring.limits[1])
+    return x if variable.inverse is None else op.substitute(variable.inverse, {variable.symbol: x})
 
 
 def sample(
-    draw: Draw, lead: Axes, rng: np.random.Generator, evenly: Axis | None = None
+    variable: RandomVariable, lead: Axes, rng: np.random.Generator, evenly: Axis | None = None
 ) -> Expression:
     """Independent draws of a line whose inputs are constants, over `lead` as well as its axes.
 
     Along `evenly`, a Normal's draws fall one in each equal slice of it, which steadies averages.
     """
-    extra = (axis for x in draw.inputs() for axis in x.axes if axis.kind in (BATCH, STATE))
-    axes, law = ordered(lead, draw.axes, extra), draw.law
-    if evenly is None or law.family.name != "Normal" or draw.truncation:
-        return recorded(draw, sampling.draw(law, axes, rng, draw.truncation))
+    extra = (axis for x in variable.inputs() for axis in x.axes if axis.kind in (BATCH, STATE))
+    axes, distribution = ordered(lead, variable.axes, extra), variable.distribution
+    if evenly is None or distribution.family.name != "Normal" or variable.truncation:
+        return recorded(variable, sampling.draw(distribution, axes, rng, variable.truncation))
     others = without(axes, (evenly,))
     slices = np.broadcast_to(np.arange(evenly.size), shape_of((*others, evenly)))
     shift = rng.uniform(1e-9, 1 - 1e-9, (*shape_of(others), 1))
     scores = special.ndtri((rng.permuted(slices, axis=-1) + shift) / evenly.size)
-    spread = op.where(law.arguments["sigma"] >= 0, law.arguments["sigma"], np.nan)
-    return recorded(draw, law.arguments["mu"] + spread * constant(scores, (*others, evenly)))
+    spread = op.where(distribution.arguments["sigma"] >= 0, distribution.arguments["sigma"], np.nan)
+    return recorded(
+        variable, distribution.arguments["mu"] + spread * constant(scores, (*others, evenly))
+    )
 
 
-def seen_part(law: Law, x: Expression, gap: Expression) -> Law:
+def seen_part(distribution: Distribution, x: Expression, gap: Expression) -> Distribution:
     """A Normal in which the missing elements stand apart, each a standard Normal about x."""
-    first, second = pair = (law.event_axes[0], law.event_axes[0].twin())
+    first, second = pair = (distribution.event_axes[0], distribution.event_axes[0].twin())
     seen = (1 - gap) * op.rename(1 - gap, {first: second})
-    cov = op.where(seen, law.arguments["cov"], op.identity(*pair))
-    return replace(law, arguments={"mu": op.where(gap, x, law.arguments["mu"]), "cov": cov})
+    cov = op.where(seen, distribution.arguments["cov"], op.identity(*pair))
+    return replace(
+        distribution, arguments={"mu": op.where(gap, x, distribution.arguments["mu"]), "cov": cov}
+    )
 
 
-def conditioned(law: Law, free: Expression, x: Expression, gap: Expression) -> Expression:
+def conditioned(
+    distribution: Distribution, free: Expression, x: Expression, gap: Expression
+) -> Expression:
     """A draw or the mean of a Normal, moved to agree with the elements of x that are given."""
-    pair = (law.event_axes[0], law.event_axes[0].twin())
-    precision = op.inverse(seen_part(law, x, gap).arguments["cov"], pair)
+    pair = (distribution.event_axes[0], distribution.event_axes[0].twin())
+    precision = op.inverse(seen_part(distribution, x, gap).arguments["cov"], pair)
     pull = op.times_vector(precision, op.where(gap, 0, x - free), pair)
-    return free + op.times_vector(law.arguments["cov"], pull, pair)
+    return free + op.times_vector(distribution.arguments["cov"], pull, pair)
 
 
 def has_prior(model: BoundModel, unknown: Unknown) -> bool:
-    draw = model.draw_of(unknown)
-    return draw is not None and draw.law.family.proper
+    variable = model.variable_of(unknown)
+    return variable is not None and variable.distribution.family.proper
 
 
 def tell_unknowns(
@@ -111,14 +119,14 @@ def _tell_once(
 ) -> Values:
     values, told = dict(known), {}
     unknowns = {unknown.symbol: unknown for unknown in model.unknowns}
-    for draw in model.draws:
-        source = draw.symbol
+    for variable in model.variables:
+        source = variable.symbol
         settled = source in known and source not in gaps
-        if settled or row_axis(source.axes) or not draw.law.family.proper:
+        if settled or row_axis(source.axes) or not variable.distribution.family.proper:
             continue
-        if not all(x in values for x in needs(draw)):
+        if not all(x in values for x in needs(variable)):
             continue
-        line = at_values(draw, values)
+        line = at_values(variable, values)
         x = sample(line, (batch,), rng)
         if source in unknowns:
             x = _shaped(unknowns[source], line, x)
@@ -128,12 +136,12 @@ def _tell_once(
     return told
 
 
-def _shaped(unknown: Unknown, draw: Draw, x: Expression) -> Expression:
+def _shaped(unknown: Unknown, variable: RandomVariable, x: Expression) -> Expression:
     if unknown.pins is not None:
         axes = unknown.symbol.axes
         return op.where(constant(np.isnan(unknown.pins), axes), x, constant(unknown.pins, axes))
     along = unknown.event_axes
-    if unknown.support.kind == "ordered" and not any(along[0] in y.axes for y in draw.inputs()):
+    if unknown.support.kind == "ordered" and not any(along[0] in y.axes for y in variable.inputs()):
         # Exchangeable draws, sorted, are the same as those that happen to be in order.
         return constant(np.sort(x.detail, x.axes.index(along[0])), x.axes)
     return x

@@ -1,6 +1,6 @@
 """A model with values for what is known, and its lines cut down to a window of rows."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -17,42 +17,35 @@ from genstory.algebra.expression import (
     symbol,
     symbols_in,
 )
+from genstory.algebra.operation import Op, inverted
 from genstory.errors import DataError, GenstoryError, StoryError
-from genstory.model.bound import BoundModel, Draw
+from genstory.model.bound import BoundModel, RandomVariable
 from genstory.workflow.forward.values import Values, row_axis
 
-# For an operation, each argument from the result and the other argument.
-_UNDO: dict[str, tuple[Callable[..., Expression], ...]] = {
-    "add": (lambda y, other: y - other,) * 2,
-    "subtract": (lambda y, other: y + other, lambda y, other: other - y),
-    "multiply": (lambda y, other: y / other,) * 2,
-    "divide": (lambda y, other: y * other, lambda y, other: other / y),
-    "negative": (Expression.__neg__,),
-    "log": (op.exp,),
-    "log1p": (lambda y: op.exp(y) - 1,),
-    "exp": (op.log,),
-    "sqrt": (op.square,),
-}
+_SOLVABLE = {Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.NEGATIVE}
+_SOLVABLE |= {Op.LOG, Op.LOG1P, Op.EXP, Op.SQRT}
 
 
 def is_lag(x: Expression) -> bool:
-    return x.operation == "take" and row_axis(x.detail) is not None
+    return x.operation == Op.TAKE and row_axis(x.detail) is not None
 
 
 def lagged_symbols(model: BoundModel) -> set[Expression]:
     """The symbols whose earlier rows some line uses."""
-    formulas = [feed.formula for feed in model.feeds if feed.formula is not None]
-    roots = [*formulas, *(x for draw in model.draws for x in draw.inputs())]
+    formulas = [
+        data_input.formula for data_input in model.data_inputs if data_input.formula is not None
+    ]
+    roots = [*formulas, *(x for variable in model.variables for x in variable.inputs())]
     lags = (x for x in postorder(roots) if is_lag(x))
     return {source for source in symbols_in(*lags) if row_axis(source.axes)}
 
 
-def refuse_circular(draw: Draw) -> None:
+def refuse_circular(variable: RandomVariable) -> None:
     """`x ~ Multinomial(sum(x), p)` says nothing about the total of a row that lacks x."""
-    if draw.symbol in postorder(draw.inputs(), stop=is_lag):
+    if variable.symbol in postorder(variable.inputs(), stop=is_lag):
         raise StoryError(
-            f"{draw.name} cannot be drawn for a row that lacks it: its line uses its own value.",
-            draw.span,
+            f"{variable.name} cannot be drawn for a row that lacks it: its line uses its own value.",
+            variable.span,
             fix="Put the total in a column of its own, and use that.",
         )
 
@@ -61,24 +54,24 @@ def solved(formula: Expression, value: Expression, wanted: Collection[Expression
     """The wanted symbols in the formula at the present row, from its value, where one can tell."""
     if formula in wanted:
         return {formula: value}
-    if formula.operation == "stack":
+    if formula.operation == Op.STACK:
         parts = enumerate(formula.arguments)
         found = (solved(x, op.take(value, {formula.detail: k}), wanted) for k, x in parts)
         return {source: x for part in found for source, x in part.items()}
-    if formula.operation == "rename":
+    if formula.operation == Op.RENAME:
         back = {new: old for old, new in formula.detail}
         return solved(formula.arguments[0], op.rename(value, back), wanted)
     holds = [any(y in wanted for y in postorder([x], stop=is_lag)) for x in formula.arguments]
-    if formula.operation not in _UNDO or sum(holds) != 1:
+    if formula.operation not in _SOLVABLE or sum(holds) != 1:
         return {}
     place = holds.index(True)
     others = (x for k, x in enumerate(formula.arguments) if k != place)
-    undone = _UNDO[formula.operation][place](value, *others)
+    undone = inverted(formula.operation, value, *others, position=place)
     return solved(formula.arguments[place], undone, wanted)
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class ConditionedModel:
     """`values` may hold stand-ins, where `gaps` is 1. Any value may run over `batch`."""
 
     model: BoundModel
@@ -87,26 +80,28 @@ class Scene:
     gaps: Values
     first: Mapping[Axis, int] = field(default_factory=dict)  # the row that the user calls 1
 
-    def draws_on(self, axis: Axis) -> list[Draw]:
-        return [draw for draw in self.model.draws if axis in draw.symbol.axes]
+    def draws_on(self, axis: Axis) -> list[RandomVariable]:
+        return [variable for variable in self.model.variables if axis in variable.symbol.axes]
 
     @property
     def row_axes(self) -> list[Axis]:
-        found = (row_axis(draw.symbol.axes) for draw in self.model.draws)
+        found = (row_axis(variable.symbol.axes) for variable in self.model.variables)
         return list(dict.fromkeys(axis for axis in found if axis))
 
     @cached_property
     def aliases(self) -> Values:
         """A drawn column of numbers may be an index too: its positions, from the numbers."""
-        drawn = {draw.symbol for draw in self.model.observed}
-        numbers = {f.column: f.symbol for f in self.model.feeds if f.symbol in drawn and f.column}
+        drawn = {variable.symbol for variable in self.model.observed}
+        numbers = {
+            f.column: f.symbol for f in self.model.data_inputs if f.symbol in drawn and f.column
+        }
         return {
-            feed.symbol: op.add_all(
-                place * op.equal(numbers[feed.column], label)
-                for place, label in enumerate(feed.labels)
+            data_input.symbol: op.add_all(
+                place * op.equal(numbers[data_input.column], label)
+                for place, label in enumerate(data_input.labels)
             )
-            for feed in self.model.feeds
-            if feed.column in numbers and feed.symbol not in drawn and feed.labels
+            for data_input in self.model.data_inputs
+            if data_input.column in numbers and data_input.symbol not in drawn and data_input.labels
         }
 
     def gap(self, source: Expression) -> Expression:
@@ -120,19 +115,19 @@ class Scene:
 
     def recovered(self, axis: Axis) -> Values:
         """Lacking columns behind a drawn definition, such as x = [a, b], from what is drawn."""
-        drawn = {draw.symbol for draw in self.draws_on(axis)}
+        drawn = {variable.symbol for variable in self.draws_on(axis)}
         lacking = set(self.gaps) - drawn
         found: Values = {}
-        for feed in self.model.feeds:
-            if feed.symbol in drawn and feed.formula is not None:
-                found |= solved(feed.formula, feed.symbol, lacking)
+        for data_input in self.model.data_inputs:
+            if data_input.symbol in drawn and data_input.formula is not None:
+                found |= solved(data_input.formula, data_input.symbol, lacking)
         return found
 
 
 class Window:
     """The lines on one row axis, over a few of its rows. Whatever has rows becomes a symbol."""
 
-    def __init__(self, scene: Scene, axis: Axis, size: int) -> None:
+    def __init__(self, scene: ConditionedModel, axis: Axis, size: int) -> None:
         self.scene, self.whole, self.axis = scene, axis, Axis(ROW, " window", size)
         self.origins: Values = {}
         self._local: Values = {}
@@ -145,7 +140,7 @@ class Window:
         aliases = {x: self._localised(y) for x, y in scene.aliases.items() if axis in x.axes}
         self._change |= aliases
         self.recovered = {source: self._change[source] for source in (*recovered, *aliases)}
-        self.draws = {draw.symbol: self._line(draw) for draw in scene.draws_on(axis)}
+        self.draws = {variable.symbol: self._line(variable) for variable in scene.draws_on(axis)}
 
     def local(self, x: Expression) -> Expression:
         if x not in self._local:
@@ -167,15 +162,17 @@ class Window:
         self._note([x])
         return op.substitute(x, self._change)
 
-    def _line(self, draw: Draw) -> Draw:
-        cut = draw.censoring
+    def _line(self, variable: RandomVariable) -> RandomVariable:
+        cut = variable.censoring
         flags = [cut.left, cut.right, cut.below, cut.above] if cut else []
-        self._note([*draw.inputs(), draw.symbol, draw.value, draw.log_jacobian, *flags])
+        self._note(
+            [*variable.inputs(), variable.symbol, variable.value, variable.log_jacobian, *flags]
+        )
         return replace(
-            replace(draw, weight=ONE).substituted(self._change),
-            symbol=self.local(draw.symbol),
-            axes=ordered(without(draw.axes, (self.whole,)), (self.axis,)),
-            inverse=None if draw.inverse is None else self._localised(draw.inverse),
+            replace(variable, weight=ONE).substituted(self._change),
+            symbol=self.local(variable.symbol),
+            axes=ordered(without(variable.axes, (self.whole,)), (self.axis,)),
+            inverse=None if variable.inverse is None else self._localised(variable.inverse),
             missing=ZERO,
         )
 
@@ -243,8 +240,15 @@ class Reader(dict[Expression, Expression]):
         return _picked(scene.values[source], places)
 
     def _lacking(self, source: Expression, row: int) -> DataError:
-        feed = next((feed for feed in self.scene.model.feeds if feed.symbol is source), None)
-        name = feed.column if feed and feed.column else str(source.detail)
+        data_input = next(
+            (
+                data_input
+                for data_input in self.scene.model.data_inputs
+                if data_input.symbol is source
+            ),
+            None,
+        )
+        name = data_input.column if data_input and data_input.column else str(source.detail)
         first = self.scene.first.get(self.window.whole, 0)
         whole = self.scene.open_rows(source, self.window.whole)[first:].all()
         if whole:

@@ -12,15 +12,15 @@ from genstory.algebra.expression import ONE, Expression, constant, symbols_in
 from genstory.data.columns.table import Label
 from genstory.errors import GenstoryError, listed
 from genstory.fitted import Fitted
-from genstory.model.bound import BoundModel, Draw
+from genstory.model.bound import BoundModel, RandomVariable
 from genstory.model.density import unweighted_density
 from genstory.model.labelling import labelled
 from genstory.progress import progress
 from genstory.workflow.forward.ancestral import at_values, needs, sample, tell_unknowns
-from genstory.workflow.forward.conditioned import Scene, lagged_symbols, solved
+from genstory.workflow.forward.conditioned import ConditionedModel, lagged_symbols, solved
 from genstory.workflow.forward.options import some_of
 from genstory.workflow.forward.partitions import refuse_reduced
-from genstory.workflow.forward.rows import ELEMENTS, Request, gathered, tell
+from genstory.workflow.forward.rows import ELEMENTS, Request, gathered, sample_forward
 from genstory.workflow.forward.values import (
     Values,
     batch_axis,
@@ -55,14 +55,14 @@ def with_groups(fitted: Fitted, include: Sequence[str]) -> xr.DataTree:
     return tree
 
 
-def variable_name(draw: Draw) -> str:
-    return draw.name.replace("/", "∕")  # a DataTree takes a slash for a path
+def variable_name(variable: RandomVariable) -> str:
+    return variable.name.replace("/", "∕")  # a DataTree takes a slash for a path
 
 
-def _numbers(codes: Array, labels: tuple[Label, ...] | None, draw: Draw) -> Array:
+def _numbers(codes: Array, labels: tuple[Label, ...] | None, variable: RandomVariable) -> Array:
     """ArviZ needs numbers, so text labels stay as their positions."""
     texts = any(isinstance(label, str | bool) for label in labels or ())
-    return decoded(codes, None if texts else labels, is_whole(draw))
+    return decoded(codes, None if texts else labels, is_whole(variable))
 
 
 def _dataset(model: BoundModel, group: Group, shape: tuple[int, int]) -> xr.Dataset:
@@ -75,23 +75,29 @@ def _dataset(model: BoundModel, group: Group, shape: tuple[int, int]) -> xr.Data
     )
 
 
-def fitted_scene(fitted: Fitted) -> Scene:
+def fitted_scene(fitted: Fitted) -> ConditionedModel:
     """The fit's own rows, with the posterior's draws."""
     model, batch = fitted.model, batch_axis(int(np.prod(sample_shape(fitted))))
     values = {**model.rows, **posterior_values(model, posterior_of(fitted), batch)}
-    gaps = {draw.symbol: draw.missing for draw in model.observed if np.any(draw.missing.detail)}
-    return Scene(model, batch, values, gaps)
+    gaps = {
+        variable.symbol: variable.missing
+        for variable in model.observed
+        if np.any(variable.missing.detail)
+    }
+    return ConditionedModel(model, batch, values, gaps)
 
 
-def completed(scene: Scene, rng: np.random.Generator, shown: bool | None = False) -> Values:
+def completed(
+    scene: ConditionedModel, rng: np.random.Generator, shown: bool | None = False
+) -> Values:
     """The scene's values, with draws for all that its rows lack."""
     values = dict(scene.values)
     for axis in scene.row_axes:
-        sources = [draw.symbol for draw in scene.draws_on(axis)]
+        sources = [variable.symbol for variable in scene.draws_on(axis)]
         rows = np.flatnonzero(np.any([scene.open_rows(x, axis) for x in sources], axis=0))
         arrays: dict[Expression, Array] = {}
         with progress("Simulating", rows.size, shown) as advance:
-            for told in tell(scene, axis, rows, Request(), rng) if rows.size else ():
+            for told in sample_forward(scene, axis, rows, Request(), rng) if rows.size else ():
                 for source, x in told.values.items():
                     lead = (scene.batch, *without(source.axes, (axis,)))
                     if source not in arrays:
@@ -102,9 +108,11 @@ def completed(scene: Scene, rng: np.random.Generator, shown: bool | None = False
     return values
 
 
-def _prior_scene(fitted: Fitted, rng: np.random.Generator) -> Scene:
+def _prior_scene(fitted: Fitted, rng: np.random.Generator) -> ConditionedModel:
     model, batch = fitted.model, batch_axis(int(np.prod(sample_shape(fitted))))
-    return Scene(model, batch, tell_unknowns(model, dict(model.rows), {}, batch, rng), {})
+    return ConditionedModel(
+        model, batch, tell_unknowns(model, dict(model.rows), {}, batch, rng), {}
+    )
 
 
 def _prior(fitted: Fitted, rng: np.random.Generator) -> Group:
@@ -127,27 +135,28 @@ def _prior_predictive(fitted: Fitted, rng: np.random.Generator) -> Group:
         raise GenstoryError(f"{listed(flat)} cannot be drawn from a prior.", fix=fix)
     # Rows that the fit conditions on, for want of their lags, start the series here too.
     gaps = {}
-    for draw in model.observed:
-        weight = op.substitute(draw.weight, model.rows)
-        gaps[draw.symbol] = (weight > 0) if lagged_symbols(model) else ONE
-    for feed in model.feeds:
-        if feed.symbol in gaps and feed.formula is not None and not feed.groups:
-            behind = solved(feed.formula, feed.symbol, symbols_in(feed.formula))
-            gaps = dict.fromkeys(behind, gaps[feed.symbol]) | gaps
+    for variable in model.observed:
+        weight = op.substitute(variable.weight, model.rows)
+        gaps[variable.symbol] = (weight > 0) if lagged_symbols(model) else ONE
+    for data_input in model.data_inputs:
+        if data_input.symbol in gaps and data_input.formula is not None and not data_input.groups:
+            behind = solved(data_input.formula, data_input.symbol, symbols_in(data_input.formula))
+            gaps = dict.fromkeys(behind, gaps[data_input.symbol]) | gaps
     once = {x: gap for x, gap in gaps.items() if not row_axis(x.axes)}
     values = tell_unknowns(model, scene.values, once, scene.batch, rng)
     values = completed(
-        Scene(model, scene.batch, values, {x: gaps[x] for x in gaps if x not in once}), rng
+        ConditionedModel(model, scene.batch, values, {x: gaps[x] for x in gaps if x not in once}),
+        rng,
     )
     return _outcomes(model, values, scene.batch)
 
 
 def _outcomes(model: BoundModel, values: Mapping[Expression, Expression], batch: Axis) -> Group:
     group = {}
-    for draw in model.observed:
-        axes, labels = layout(model, draw.symbol)
-        group[variable_name(draw)] = (
-            _numbers(values[draw.symbol].array((batch, *axes)), labels, draw),
+    for variable in model.observed:
+        axes, labels = layout(model, variable.symbol)
+        group[variable_name(variable)] = (
+            _numbers(values[variable.symbol].array((batch, *axes)), labels, variable),
             axes,
         )
     return group
@@ -178,76 +187,83 @@ def _posterior_predictive(fitted: Fitted, rng: np.random.Generator) -> Group:
     """Each line afresh, given the observed values of its parents, as its log likelihood is."""
     scene = fitted_scene(fitted)
     values, drawn = completed(scene, rng), {}
-    for draw in fitted.model.observed:
+    for variable in fitted.model.observed:
 
-        def make(own: Values, batch: Axis, draw: Draw = draw) -> Expression:
-            return sample(at_values(draw, own), (batch,), rng)
+        def make(own: Values, batch: Axis, variable: RandomVariable = variable) -> Expression:
+            return sample(at_values(variable, own), (batch,), rng)
 
-        array = _in_slices(needed(values, needs(draw)), scene.batch, draw.symbol.axes, make)
-        drawn[draw.symbol] = constant(array, (scene.batch, *draw.symbol.axes))
+        array = _in_slices(needed(values, needs(variable)), scene.batch, variable.symbol.axes, make)
+        drawn[variable.symbol] = constant(array, (scene.batch, *variable.symbol.axes))
     return _outcomes(fitted.model, drawn, scene.batch)
 
 
-def _density(scene: Scene, draw: Draw, axes: Axes) -> Array:
+def _density(scene: ConditionedModel, variable: RandomVariable, axes: Axes) -> Array:
     density = op.where(
-        op.largest(draw.missing, draw.law.event_axes), 0, unweighted_density(draw, {})
+        op.largest(variable.missing, variable.distribution.event_axes),
+        0,
+        unweighted_density(variable, {}),
     )
     values = needed(scene.values, symbols_in(density))
     return _in_slices(values, scene.batch, axes, lambda own, _: op.substitute(density, own))
 
 
-def _plate(model: BoundModel, draw: Draw) -> Axes:
-    return without(layout(model, draw.symbol)[0], draw.law.event_axes)
+def _plate(model: BoundModel, variable: RandomVariable) -> Axes:
+    return without(layout(model, variable.symbol)[0], variable.distribution.event_axes)
 
 
 def unweighted_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
     """The log density of one copy of each observation, with a row's classes and gaps summed out."""
     scene, model = fitted_scene(fitted), fitted.model
     past = lagged_symbols(model)
-    for draw in model.observed:
-        if draw.symbol in past and np.any(draw.missing.detail):
+    for variable in model.observed:
+        if variable.symbol in past and np.any(variable.missing.detail):
             raise GenstoryError(
-                f"the series {draw.name} has gaps, so its log likelihood does not split by row.",
+                f"the series {variable.name} has gaps, so its log likelihood does not split by row.",
                 fix="Compare by AIC or BIC, or score held-out rows.",
             )
-    classes = {d.symbol for d in model.draws if not d.is_observed and class_labels(model, d)}
+    classes = {d.symbol for d in model.variables if not d.is_observed and class_labels(model, d)}
     summed = {x for x in classes - past if len(x.axes) == 1 and row_axis(x.axes)}
     scene = replace(scene, values={x: y for x, y in scene.values.items() if x not in summed})
     group: Group = {}
     before: dict[Axis, tuple[list[Expression], Array | float]] = {}
-    for draw in model.observed:
-        axis, split = row_axis(draw.axes), draw.law.event_axes and draw.symbol in scene.gaps
-        if axis is None or not (split or any(np.any(scene.gap(x).detail) for x in needs(draw))):
-            group[variable_name(draw)] = (
-                _density(scene, draw, _plate(model, draw)),
-                _plate(model, draw),
+    for variable in model.observed:
+        axis, split = (
+            row_axis(variable.axes),
+            variable.distribution.event_axes and variable.symbol in scene.gaps,
+        )
+        if axis is None or not (split or any(np.any(scene.gap(x).detail) for x in needs(variable))):
+            group[variable_name(variable)] = (
+                _density(scene, variable, _plate(model, variable)),
+                _plate(model, variable),
             )
             continue
         # By the chain rule, a line's share is what it adds to the joint density of those before.
         lines, earlier = before.get(axis, ([], 0.0))
-        rows, request = np.arange(axis.size), Request(weighed=[*lines, draw.symbol])
-        parts = [(told, told.log_evidence) for told in tell(scene, axis, rows, request, rng)]
+        rows, request = np.arange(axis.size), Request(weighed=[*lines, variable.symbol])
+        parts = [
+            (told, told.log_evidence) for told in sample_forward(scene, axis, rows, request, rng)
+        ]
         joint = gathered(parts, rows, (scene.batch,))
-        group[variable_name(draw)], before[axis] = (
+        group[variable_name(variable)], before[axis] = (
             (joint - earlier, (axis,)),
-            ([*lines, draw.symbol], joint),
+            ([*lines, variable.symbol], joint),
         )
     return group
 
 
-def weights_of(model: BoundModel, draw: Draw, axes: Axes) -> Array:
+def weights_of(model: BoundModel, variable: RandomVariable, axes: Axes) -> Array:
     """How many times each entry of a line's log likelihood counts."""
-    weight = op.substitute(draw.weight, model.rows)
-    weight = weight * op.largest(1 - draw.missing, without(draw.symbol.axes, axes))
+    weight = op.substitute(variable.weight, model.rows)
+    weight = weight * op.largest(1 - variable.missing, without(variable.symbol.axes, axes))
     return op.largest(weight, without(weight.axes, axes)).array(axes)
 
 
 def log_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
     group = unweighted_likelihood(fitted, rng)
-    for draw in fitted.model.observed:
-        array, axes = group[variable_name(draw)]
-        weights = weights_of(fitted.model, draw, axes)
-        group[variable_name(draw)] = np.where(weights > 0, array, 0.0) * weights, axes
+    for variable in fitted.model.observed:
+        array, axes = group[variable_name(variable)]
+        weights = weights_of(fitted.model, variable, axes)
+        group[variable_name(variable)] = np.where(weights > 0, array, 0.0) * weights, axes
     return group
 
 
@@ -255,12 +271,16 @@ def log_prior(fitted: Fitted, rng: np.random.Generator) -> Group:
     """Of the priors at the top, which hold no unknown: those that power scaling should move."""
     scene, group = fitted_scene(fitted), {}
     for unknown in fitted.model.parameters:
-        draw = fitted.model.draw_of(unknown)
-        if draw and unknown.symbol in scene.values and not fitted.model.unknowns_in(draw.inputs()):
-            axes = _plate(fitted.model, draw)
-            weights = weights_of(fitted.model, draw, axes)
-            group[variable_name(draw)] = (
-                np.where(weights > 0, _density(scene, draw, axes), 0.0),
+        variable = fitted.model.variable_of(unknown)
+        if (
+            variable
+            and unknown.symbol in scene.values
+            and not fitted.model.unknowns_in(variable.inputs())
+        ):
+            axes = _plate(fitted.model, variable)
+            weights = weights_of(fitted.model, variable, axes)
+            group[variable_name(variable)] = (
+                np.where(weights > 0, _density(scene, variable, axes), 0.0),
                 axes,
             )
     return group

@@ -10,8 +10,8 @@ from scipy import special, stats
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ordered
 from genstory.algebra.expression import ZERO, Expression, constant
-from genstory.library.families.family import Law
-from genstory.model.bound import HIGHEST, LOWEST, Draw
+from genstory.library.families.family import Distribution
+from genstory.model.bound import HIGHEST, LOWEST, RandomVariable
 from genstory.workflow.forward.ancestral import recorded
 
 type Function = Callable[[Expression], Expression]
@@ -22,85 +22,79 @@ _SHELL, _FARTHEST = 8, 32  # in standard Normal scores
 _NEGLIGIBLE = 1e-9
 _MOST_COUNTS = 20_000
 
-# A symmetric family's centre stands for its mean even where the tails are too heavy for one.
-_MEANS: dict[str, Callable[..., Expression]] = {
-    **dict.fromkeys(
-        "Normal StudentT MvNormal MvStudentT Laplace Logistic Poisson NegativeBinomial".split(),
-        lambda mu, **_: mu,
-    ),
-    "Cauchy": lambda alpha, **_: alpha,
-    "Point": lambda a, **_: a,
-    "Bernoulli": lambda p, **_: p,
-    "Binomial": lambda n, p, **_: n * p,
-    "Multinomial": lambda n, p, **_: n * p,
-    "Dirichlet": lambda a, axis: a / op.total(a, (axis,)),
-    "Wishart": lambda nu, V, **_: nu * V,
-    "InverseWishart": lambda nu, Psi, axis: op.where(
-        nu > axis.size + 1, Psi / (nu - axis.size - 1), nan
-    ),
-    "LKJ": lambda eta, axis: op.identity(axis, axis.twin()),
-}
 
-
-def expectation(draw: Draw) -> Expression:
+def expectation(variable: RandomVariable) -> Expression:
     """Infinite where a tail makes it so, and NaN where there is none or no way to it."""
-    law = draw.law
-    limits = draw.censoring.limits if draw.censoring else None
-    if draw.inverse is None and not (limits or draw.truncation):
-        return _plain(law)
-    if law.event_axes:
+    distribution = variable.distribution
+    limits = variable.censoring.limits if variable.censoring else None
+    if variable.inverse is None and not (limits or variable.truncation):
+        return _plain(distribution)
+    if distribution.event_axes:
         return constant(nan)
-    lower, upper = draw.truncation or (LOWEST, HIGHEST)
+    lower, upper = variable.truncation or (LOWEST, HIGHEST)
     kinks = [op.minimum(op.maximum(end, lower), upper) for end in limits or ()]
-    total, mass = _integral(law, [lower, *kinks, upper], lambda x: recorded(draw, x))
-    return op.where(_has_a_pole(draw, lower, upper), nan, total / mass)
+    total, mass = _integral(distribution, [lower, *kinks, upper], lambda x: recorded(variable, x))
+    return op.where(_has_a_pole(variable, lower, upper), nan, total / mass)
 
 
-def _has_a_pole(draw: Draw, lower: Expression, upper: Expression) -> Expression:
+def _has_a_pole(variable: RandomVariable, lower: Expression, upper: Expression) -> Expression:
     """Whether the law reaches both sides of a zero that is infinite in the data, as 1/y's is."""
     with np.errstate(all="ignore"):
-        at_zero = recorded(draw, ZERO)
-    if np.isfinite(at_zero.detail).all() or draw.law.is_discrete:
+        at_zero = recorded(variable, ZERO)
+    if np.isfinite(at_zero.detail).all() or variable.distribution.is_discrete:
         return ZERO
-    sides = (op.exp(tail(ZERO)) for tail in (draw.law.log_below, draw.law.log_above))
+    sides = (
+        op.exp(tail(ZERO)) for tail in (variable.distribution.log_cdf, variable.distribution.log_sf)
+    )
     return (
         op.equal(abs(at_zero), inf) * (lower < 0) * (upper > 0) * (op.minimum(*sides) > _NEGLIGIBLE)
     )
 
 
-def _components(law: Law) -> list[tuple[Expression, Law]]:
-    assert law.axis is not None
-    weights = law.arguments["w"]
-    return [(op.take(weights, {law.axis: k}), part) for k, part in enumerate(law.components)]
+def _components(distribution: Distribution) -> list[tuple[Expression, Distribution]]:
+    assert distribution.axis is not None
+    weights = distribution.arguments["w"]
+    return [
+        (op.take(weights, {distribution.axis: k}), part)
+        for k, part in enumerate(distribution.components)
+    ]
 
 
-def _plain(law: Law) -> Expression:
-    if law.components:
-        return op.add_all(op.scale(weight, _plain(part)) for weight, part in _components(law))
-    if law.family.name in _MEANS:
-        return _MEANS[law.family.name](**law.arguments, axis=law.axis)
-    if law.family.scipy is None or law.family.has_axis:
+def _plain(distribution: Distribution) -> Expression:
+    if distribution.components:
+        return op.add_all(
+            op.scale(weight, _plain(part)) for weight, part in _components(distribution)
+        )
+    if distribution.family.mean:
+        return distribution.family.mean(**distribution.arguments, axis=distribution.axis)
+    if distribution.family.scipy is None or distribution.family.has_axis:
         return constant(nan)
-    axes = ordered(*(x.axes for x in law.arguments.values()))
-    arrays = {name: x.array(axes) for name, x in law.arguments.items()}
+    axes = ordered(*(x.axes for x in distribution.arguments.values()))
+    arrays = {name: x.array(axes) for name, x in distribution.arguments.items()}
     with np.errstate(all="ignore"):
-        return constant(law.family.scipy(stats, **arrays).mean(), axes)
+        return constant(distribution.family.scipy(stats, **arrays).mean(), axes)
 
 
-def _integral(law: Law, ends: list[Expression], f: Function) -> tuple[Expression, Expression]:
+def _integral(
+    distribution: Distribution, ends: list[Expression], f: Function
+) -> tuple[Expression, Expression]:
     """The integrals of f and of 1 from the first end to the last; f is smooth between ends."""
-    if law.components:
-        parts = [(weight, _integral(part, ends, f)) for weight, part in _components(law)]
+    if distribution.components:
+        parts = [(weight, _integral(part, ends, f)) for weight, part in _components(distribution)]
         total, mass = (op.add_all(op.scale(w, pair[k]) for w, pair in parts) for k in (0, 1))
         return total, mass
-    if law.family.name == "Point":
-        place = law.arguments["a"]
+    if distribution.family.is_point_mass:
+        place = distribution.arguments["a"]
         inside = (ends[0] <= place) * (place <= ends[-1])
         return op.scale(inside, f(place)), inside
-    if law.family.scipy is None or law.family.has_axis:
+    if distribution.family.scipy is None or distribution.family.has_axis:
         return constant(nan), constant(nan)
     with np.errstate(all="ignore"):
-        return _summed(_counts(law, ends), f) if law.is_discrete else _outwards(law, ends, f)
+        return (
+            _summed(_counts(distribution, ends), f)
+            if distribution.is_discrete
+            else _outwards(distribution, ends, f)
+        )
 
 
 def _summed(points: Points, f: Function) -> tuple[Expression, Expression]:
@@ -110,31 +104,38 @@ def _summed(points: Points, f: Function) -> tuple[Expression, Expression]:
     return total, mass
 
 
-def _outwards(law: Law, ends: list[Expression], f: Function) -> tuple[Expression, Expression]:
+def _outwards(
+    distribution: Distribution, ends: list[Expression], f: Function
+) -> tuple[Expression, Expression]:
     """The bulk, and then the tails for as long as they add to it: for ever, if it is infinite."""
-    total, mass = _summed(_quantiles(law, ends, 0, _SHELL, _NODES), f)
+    total, mass = _summed(_quantiles(distribution, ends, 0, _SHELL, _NODES), f)
     for near in range(_SHELL, _FARTHEST + 1, _SHELL):
-        probe = _summed(_quantiles(law, ends, near, near + 1, 1), f)[0]
+        probe = _summed(_quantiles(distribution, ends, near, near + 1, 1), f)[0]
         matters = abs(probe) > _NEGLIGIBLE * abs(total)
         if near == _FARTHEST or not np.any(matters.detail):
             break
-        total = total + _summed(_quantiles(law, ends, near, near + _SHELL, _NODES), f)[0]
+        total = total + _summed(_quantiles(distribution, ends, near, near + _SHELL, _NODES), f)[0]
     return op.where(matters, probe * inf, total), mass
 
 
-def _counts(law: Law, ends: list[Expression]) -> Points:
-    assert law.family.scipy is not None
-    axes = ordered(*(x.axes for x in (*law.arguments.values(), *ends)))
-    frozen = law.family.scipy(stats, **{name: x.array(axes) for name, x in law.arguments.items()})
-    first = np.maximum(np.ceil(ends[0].array(axes)), law.bounds()[0].array(axes))
+def _counts(distribution: Distribution, ends: list[Expression]) -> Points:
+    assert distribution.family.scipy is not None
+    axes = ordered(*(x.axes for x in (*distribution.arguments.values(), *ends)))
+    frozen = distribution.family.scipy(
+        stats, **{name: x.array(axes) for name, x in distribution.arguments.items()}
+    )
+    first = np.maximum(np.ceil(ends[0].array(axes)), distribution.bounds()[0].array(axes))
     first = np.maximum(
         first, np.minimum(frozen.mean() - 12 * frozen.std(), ends[-1].array(axes) - 50)
     )
-    start, left = constant(np.floor(first), axes), op.exp(law.log_between(ends[0], ends[-1]))
+    start, left = (
+        constant(np.floor(first), axes),
+        op.exp(distribution.log_between(ends[0], ends[-1])),
+    )
     enough = 1e-10 * left
     for step in range(_MOST_COUNTS):
         x = start + step
-        weight = op.where(x <= ends[-1], op.exp(law.log_density(x, {})), 0)
+        weight = op.where(x <= ends[-1], op.exp(distribution.log_density(x, {})), 0)
         yield x, weight
         left = left - weight
         if not np.any((left > enough).detail):
@@ -142,14 +143,20 @@ def _counts(law: Law, ends: list[Expression]) -> Points:
     yield constant(nan), left > enough
 
 
-def _quantiles(law: Law, ends: list[Expression], near: float, far: float, count: int) -> Points:
+def _quantiles(
+    distribution: Distribution, ends: list[Expression], near: float, far: float, count: int
+) -> Points:
     """Gauss–Legendre nodes on the scale of Normal scores, from near to far on both sides."""
-    assert law.family.scipy is not None
-    axes = ordered(*(x.axes for x in (*law.arguments.values(), *ends)))
-    frozen = law.family.scipy(stats, **{name: x.array(axes) for name, x in law.arguments.items()})
+    assert distribution.family.scipy is not None
+    axes = ordered(*(x.axes for x in (*distribution.arguments.values(), *ends)))
+    frozen = distribution.family.scipy(
+        stats, **{name: x.array(axes) for name, x in distribution.arguments.items()}
+    )
     scores = []
     for end in ends:
-        below, above = (tail(end).array(axes) for tail in (law.log_below, law.log_above))
+        below, above = (
+            tail(end).array(axes) for tail in (distribution.log_cdf, distribution.log_sf)
+        )
         scores.append(np.where(below < above, special.ndtri_exp(below), -special.ndtri_exp(above)))
     least, most = np.minimum(scores[-1], 0), np.maximum(scores[0], 0)
     shells = [(least - far, least - near), (most + near, most + far)]
@@ -157,8 +164,10 @@ def _quantiles(law: Law, ends: list[Expression], near: float, far: float, count:
         for low, high in pairwise(np.clip(score, *shell) for score in scores):
             for node, weight in zip(*np.polynomial.legendre.leggauss(count), strict=True):
                 z = (low + high + node * (high - low)) / 2
-                if law.family.name == "Normal":
-                    x = law.arguments["mu"] + law.arguments["sigma"] * constant(z, axes)
+                if distribution.family.name == "Normal":
+                    x = distribution.arguments["mu"] + distribution.arguments["sigma"] * constant(
+                        z, axes
+                    )
                 else:
                     tail = special.ndtr(-np.abs(z))
                     x = constant(np.where(z < 0, frozen.ppf(tail), frozen.isf(tail)), axes)

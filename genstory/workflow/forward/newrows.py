@@ -19,7 +19,7 @@ from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel, Unknown
 from genstory.syntax import tree
 from genstory.workflow.forward.ancestral import has_prior, tell_unknowns
-from genstory.workflow.forward.conditioned import Scene, lagged_symbols
+from genstory.workflow.forward.conditioned import ConditionedModel, lagged_symbols
 from genstory.workflow.forward.options import count_of
 from genstory.workflow.forward.values import Values, row_axis, table_of, used_columns
 
@@ -38,7 +38,7 @@ class Extended:
     def new_rows(self, axis: Axis) -> Array:
         return np.arange(axis.size - self.count, axis.size)
 
-    def rows_to_tell(self, scene: Scene, axis: Axis) -> Array:
+    def rows_to_tell(self, scene: ConditionedModel, axis: Axis) -> Array:
         """The new rows, and before them any run of gaps on which their lags rest."""
         start, past = axis.size - self.count, lagged_symbols(self.model)
         gaps = [scene.open_rows(x, axis) for x in past if axis in x.axes]
@@ -46,7 +46,7 @@ class Extended:
             start -= 1
         return np.arange(start, axis.size)
 
-    def scene(self, fitted: Values, batch: Axis, rng: np.random.Generator) -> Scene:
+    def scene(self, fitted: Values, batch: Axis, rng: np.random.Generator) -> ConditionedModel:
         """With the fit's values, and a fresh draw for each label that it has not seen."""
         values, gaps, unseen = dict(self.model.rows), dict(self.gaps), {}
         before = {unknown.name: unknown for unknown in self.original.unknowns}
@@ -61,11 +61,13 @@ class Extended:
                 unseen[unknown.symbol] = gap
         lacking = {u.symbol for u in self.model.unknowns} - set(values)
         fresh = replace(
-            self.model, draws=tuple(d for d in self.model.draws if d.symbol not in lacking)
+            self.model, variables=tuple(d for d in self.model.variables if d.symbol not in lacking)
         )
         values = tell_unknowns(fresh, values, unseen, batch, rng) if unseen else values
-        axes = filter(None, (row_axis(draw.symbol.axes) for draw in self.model.draws))
-        return Scene(self.model, batch, values, gaps, {a: a.size - self.count for a in axes})
+        axes = filter(None, (row_axis(variable.symbol.axes) for variable in self.model.variables))
+        return ConditionedModel(
+            self.model, batch, values, gaps, {a: a.size - self.count for a in axes}
+        )
 
     def _carried(self, old: Unknown, new: Unknown, x: Expression) -> tuple[Expression, Expression]:
         places, gap = {}, ZERO
@@ -84,7 +86,7 @@ def extend(fitted: Fitted, new: object) -> Extended:
     model, script = fitted.model, fitted.script
     own = used_columns(model, fitted.table)
     given, count, notices = _read(fitted, new)
-    drawn = {draw.name for draw in model.observed}
+    drawn = {variable.name for variable in model.observed}
     if all(column.is_scalar for column in own.values()):  # one row, written as numbers
         own |= {n: replace(own[n], values=own[n].values[None]) for n in drawn & set(own)}
     columns, lacking = {}, {}
@@ -190,10 +192,14 @@ def _joined(column: Column, added: Column) -> Column:
 
 
 def _refuse_new_classes(model: BoundModel, name: str, added: Column) -> None:
-    for draw in model.observed:
-        labels = next(feed.labels for feed in model.feeds if feed.symbol is draw.symbol)
-        labels = labels or ((0, 1) if draw.law.family.name == "Bernoulli" else None)
-        if draw.name == name and labels and draw.value is draw.symbol:
+    for variable in model.observed:
+        labels = next(
+            data_input.labels
+            for data_input in model.data_inputs
+            if data_input.symbol is variable.symbol
+        )
+        labels = labels or ((0, 1) if variable.distribution.family.is_binary else None)
+        if variable.name == name and labels and variable.value is variable.symbol:
             _refuse_others(added, labels, f"{{}} is not among the labels of {name} in the fit.")
 
 
@@ -245,17 +251,25 @@ def _is_time(script: Script, name: str) -> bool:
 
 def _groups_of(model: BoundModel, name: str) -> list[str]:
     """The columns within whose labels the story takes this one to be constant."""
-    columns = {feed.symbol: feed.column for feed in model.feeds if feed.column}
-    for feed in model.feeds:
-        if feed.groups and feed.formula in columns and columns[feed.formula] == name:
-            codes = symbols_in(*(code for _, code in feed.groups))
+    columns = {
+        data_input.symbol: data_input.column
+        for data_input in model.data_inputs
+        if data_input.column
+    }
+    for data_input in model.data_inputs:
+        if (
+            data_input.groups
+            and data_input.formula in columns
+            and columns[data_input.formula] == name
+        ):
+            codes = symbols_in(*(code for _, code in data_input.groups))
             return [columns[code] for code in codes if code in columns]
     return []
 
 
 def _by_rows(script: Script, model: BoundModel) -> Script:
     """`y[school] ~ …` stays a line about rows when a school comes a second time."""
-    by_row = {draw.name for draw in model.observed if row_axis(draw.axes)}
+    by_row = {variable.name for variable in model.observed if row_axis(variable.axes)}
 
     def plain(target: tree.Node) -> tree.Node:
         match target:
@@ -277,8 +291,8 @@ def _unseen(model: BoundModel, longer: BoundModel, given: dict[str, Column]) -> 
     """Refuses the new labels that no line can draw, and names the others."""
     before, notices = {unknown.name: unknown for unknown in model.unknowns}, {}
     for unknown in longer.unknowns:
-        draw = longer.draw_of(unknown)
-        joint = (*unknown.event_axes, *(draw.law.event_axes if draw else ()))
+        variable = longer.variable_of(unknown)
+        joint = (*unknown.event_axes, *(variable.distribution.event_axes if variable else ()))
         for old, new in zip(before[unknown.name].axes, unknown.axes, strict=True):
             seen, now = model.coordinate(old), longer.coordinate(new)
             if new.kind == ROW or len(seen) == len(now):
@@ -294,7 +308,9 @@ def _unseen(model: BoundModel, longer: BoundModel, given: dict[str, Column]) -> 
             why = "is drawn for all its labels at once" if new in joint else "has no proper ~ line"
             message = f"{{}} was not seen in the fit, and {unknown.name} {why}."
             fix = "" if new in joint else f"Give {unknown.name} a prior to draw new labels from."
-            coded = {feed.column for feed in longer.feeds if feed.labels == now}
+            coded = {
+                data_input.column for data_input in longer.data_inputs if data_input.labels == now
+            }
             for name in [n for n in given if n in coded] or given:
                 if set(given[name].factorised[0]) & set(added):
                     _refuse_others(given[name], seen, message, fix)
@@ -307,37 +323,49 @@ def _refuse_undrawn(model: BoundModel, longer: BoundModel, given: dict[str, Colu
     """In (sex == "female"), a new label such as "F" would pass for the other sex."""
     axes = {axis.name for unknown in longer.unknowns for axis in unknown.axes}
     indexes = {
-        feed.column
-        for feed in longer.feeds
+        data_input.column
+        for data_input in longer.data_inputs
         for name in axes
-        if feed.labels == longer.labels.get(name, ())
+        if data_input.labels == longer.labels.get(name, ())
     }
-    for feed in model.feeds:
+    for data_input in model.data_inputs:
         if (
-            feed.labels
-            and feed.column in given
-            and feed.column not in indexes
-            and not given[feed.column].is_date
+            data_input.labels
+            and data_input.column in given
+            and data_input.column not in indexes
+            and not given[data_input.column].is_date
         ):
-            _refuse_others(given[feed.column], feed.labels, "{} was not seen in the fit.")
+            _refuse_others(
+                given[data_input.column], data_input.labels, "{} was not seen in the fit."
+            )
 
 
 def _gaps(model: BoundModel, lacking: dict[str, Array]) -> Values:
-    gaps = {draw.symbol: draw.missing for draw in model.observed if np.any(draw.missing.detail)}
-    for feed in model.feeds:
-        if feed.column in lacking and feed.symbol not in gaps and lacking[feed.column].any():
-            mask, own = np.zeros(shape_of(feed.axes)), lacking[feed.column]
+    gaps = {
+        variable.symbol: variable.missing
+        for variable in model.observed
+        if np.any(variable.missing.detail)
+    }
+    for data_input in model.data_inputs:
+        if (
+            data_input.column in lacking
+            and data_input.symbol not in gaps
+            and lacking[data_input.column].any()
+        ):
+            mask, own = np.zeros(shape_of(data_input.axes)), lacking[data_input.column]
             mask[len(mask) - len(own) :] = own
-            gaps[feed.symbol] = constant(mask, feed.axes)
-        elif feed.formula is not None and not feed.groups:
-            sources = symbols_in(feed.formula)
+            gaps[data_input.symbol] = constant(mask, data_input.axes)
+        elif data_input.formula is not None and not data_input.groups:
+            sources = symbols_in(data_input.formula)
             holes = {x: op.where(gaps.get(x, ZERO), np.nan, model.rows[x]) for x in sources}
-            spoiled = op.substitute(feed.formula, holes)
-            gap = constant(np.isnan(spoiled.array(feed.axes)), feed.axes)
+            spoiled = op.substitute(data_input.formula, holes)
+            gap = constant(np.isnan(spoiled.array(data_input.axes)), data_input.axes)
             if not np.any(gap.detail):  # a comparison hides a NaN
                 inner = (
-                    op.largest(gaps[x], without(x.axes, feed.axes)) for x in sources if x in gaps
+                    op.largest(gaps[x], without(x.axes, data_input.axes))
+                    for x in sources
+                    if x in gaps
                 )
                 gap = op.add_all(inner) > 0
-            gaps |= {feed.symbol: gap} if np.any(gap.detail) else {}
+            gaps |= {data_input.symbol: gap} if np.any(gap.detail) else {}
     return gaps

@@ -21,6 +21,7 @@ from scipy import linalg
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axis, without
 from genstory.algebra.expression import Expression, postorder
+from genstory.algebra.operation import Op
 from genstory.binder.bind import bind
 from genstory.binder.resolve.columns import match_columns
 from genstory.binder.resolve.script import Script, read_script
@@ -41,7 +42,7 @@ type Monomials = frozenset[frozenset[tuple[int, int]]]  # each a set of (data no
 MOST_SUMS = 2_000
 _BLOCK = 20_000  # rows whose monomials are held at once
 _ONE: Monomials = frozenset([frozenset()])
-_LINEAR = {"add", "subtract", "negative", "sum", "stack", "rename", "cumulative"}
+_LINEAR = {Op.ADD, Op.SUBTRACT, Op.NEGATIVE, Op.SUM, Op.STACK, Op.RENAME, Op.CUMULATIVE}
 _REMEDY = "Pass the rows in memory, with .compute() or pandas.read_parquet, or a sample of them."
 
 
@@ -175,7 +176,7 @@ def _complete(script: Script, anchors: pd.DataFrame, rows: pd.DataFrame) -> pd.D
     if len(complete) < len(rows):
         model = bind(script, as_table(pd.concat([rows, anchors], ignore_index=True)))
         is_alone = len(model.observed) == 1 and len(model.observed[0].symbol.axes) == 1
-        lacking = [draw.name for draw in model.observed if np.any(draw.missing.detail)]
+        lacking = [variable.name for variable in model.observed if np.any(variable.missing.detail)]
         if lacking and not is_alone:
             raise DataError(
                 "its missing values cannot be summed out in one pass.",
@@ -212,7 +213,7 @@ def _refusal(why: str) -> GenstoryError:
 
 def _sums(model: BoundModel, count: int) -> tuple[Array, list[Array], Monomials]:
     """Each row's combination of labels, the data in the densities, and the monomials in those."""
-    axes = {row_axis(draw.axes) for draw in model.observed}
+    axes = {row_axis(variable.axes) for variable in model.observed}
     obstacles = {
         "it has lags": lagged_symbols(model),
         f"{listed(model.statistics)} would take a pass of its own": model.statistics,
@@ -223,10 +224,12 @@ def _sums(model: BoundModel, count: int) -> tuple[Array, list[Array], Monomials]
     for why in (why for why, found in obstacles.items() if found):
         raise _refusal(why)
     (axis,) = filter(None, axes)
-    binary = {draw.symbol for draw in model.observed if draw.law.family.name == "Bernoulli"}
+    binary = {
+        variable.symbol for variable in model.observed if variable.distribution.family.is_binary
+    }
     coded = [
         f.symbol
-        for f in model.feeds
+        for f in model.data_inputs
         if f.symbol.axes == (axis,) and (f.labels or f.symbol in binary)
     ]
     strata = np.zeros(count, dtype=np.intp)
@@ -234,9 +237,9 @@ def _sums(model: BoundModel, count: int) -> tuple[Array, list[Array], Monomials]
         strata = pd.factorize(strata * (count + 1) + pd.factorize(model.rows[source].detail)[0])[0]
     atoms: list[Expression] = []
     found: Monomials = _ONE
-    for draw in model.observed:
-        density = unweighted_density(draw.substituted(model.rows), model.ranges)
-        found |= _monomials(density, axis, strata, atoms, draw.name)
+    for variable in model.observed:
+        density = unweighted_density(variable.substituted(model.rows), model.ranges)
+        found |= _monomials(density, axis, strata, atoms, variable.name)
     arrays = [x.array((axis, *without(x.axes, (axis,)))).reshape(count, -1) for x in atoms]
     size = sum(np.prod([arrays[k].shape[1] ** power for k, power in own]) for own in found)
     if size > MOST_SUMS:
@@ -258,11 +261,11 @@ def _monomials(
             found[x] = _ONE if same else _ONE | {frozenset([(_place(x, atoms), 1)])}
         elif (factor := _logged_factor(x, found)) is not None:  # an exposure, as in log(rate*days)
             found[x] = _ONE | {frozenset([(_place(factor, atoms), 1)])}
-        elif x.operation in _LINEAR or (x.operation == "where" and parts[0] == _ONE):
+        elif x.operation in _LINEAR or (x.operation == Op.WHERE and parts[0] == _ONE):
             found[x] = frozenset().union(*parts)
-        elif x.operation in ("take", "divide") and all(part == _ONE for part in parts[1:]):
+        elif x.operation in (Op.TAKE, Op.DIVIDE) and all(part == _ONE for part in parts[1:]):
             found[x] = parts[0]
-        elif x.operation in ("multiply", "contract", "scale", "square"):
+        elif x.operation in (Op.MULTIPLY, Op.CONTRACT, Op.SCALE, Op.SQUARE):
             found[x] = frozenset(_product(one, two) for one in parts[0] for two in parts[-1])
         else:
             raise _refusal(f"the line for {name} mixes each row's numbers with the parameters")
@@ -270,7 +273,7 @@ def _monomials(
 
 
 def _logged_factor(x: Expression, found: dict[Expression, Monomials]) -> Expression | None:
-    if x.operation != "log" or x.arguments[0].operation not in ("multiply", "divide"):
+    if x.operation != Op.LOG or x.arguments[0].operation not in (Op.MULTIPLY, Op.DIVIDE):
         return None
     data = [part for part in x.arguments[0].arguments if found.get(part, _ONE) != _ONE]
     if len(data) != 1 or not data[0].is_constant:
@@ -349,7 +352,7 @@ def _eliminated(points: Array, weights: Array) -> Array:
 
 def _weighted_text(script: Script, model: BoundModel) -> str:
     weight = tree.Call("weighted", (tree.Name(ROW_WEIGHT),))
-    starts, lines = {draw.span.start for draw in model.observed}, list[tree.Statement]()
+    starts, lines = {variable.span.start for variable in model.observed}, list[tree.Statement]()
     for line in script.statements:
         if not isinstance(line, tree.DrawStatement):
             lines.append(line)

@@ -25,10 +25,16 @@ from genstory.algebra.axes import (
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, postorder
 from genstory.errors import DataError, GenstoryError, listed
 from genstory.library.families.formulas import LOG_ROOT_TWO_PI
-from genstory.model.bound import Draw
+from genstory.model.bound import RandomVariable
 from genstory.model.density import unweighted_density
 from genstory.workflow.forward.ancestral import at_values, conditioned, needs, sample, seen_part
-from genstory.workflow.forward.conditioned import History, Reader, Scene, Window, lagged_symbols
+from genstory.workflow.forward.conditioned import (
+    ConditionedModel,
+    History,
+    Reader,
+    Window,
+    lagged_symbols,
+)
 from genstory.workflow.forward.means import expectation
 from genstory.workflow.forward.values import Values, class_labels
 
@@ -61,8 +67,8 @@ def class_axis(size: int) -> Axis:
     return Axis(LABEL, " class", size)
 
 
-def tell(
-    scene: Scene, axis: Axis, rows: Array, request: Request, rng: np.random.Generator
+def sample_forward(
+    scene: ConditionedModel, axis: Axis, rows: Array, request: Request, rng: np.random.Generator
 ) -> Iterator[Told]:
     """The rows in windows of bounded size. Those of one window lack the same things."""
     windows: dict[int, Window] = {}
@@ -96,9 +102,9 @@ def tell(
         yield from told(rows[kinds == kind], 0)
 
 
-def _state(scene: Scene, draw: Draw, axis: Axis) -> Array:
+def _state(scene: ConditionedModel, variable: RandomVariable, axis: Axis) -> Array:
     """For each row: 0 if the draw is given, 1 if in part, 2 if not at all."""
-    gap = scene.gap(draw.symbol)
+    gap = scene.gap(variable.symbol)
     inner = without(gap.axes, (axis,))
     return (op.largest(gap, inner) - op.largest(-gap, inner)).array((axis,))
 
@@ -143,8 +149,10 @@ class _Teller:
         return bool(self.parents[source]) if weighed is None else source in weighed
 
     def _classes(self, source: Expression) -> int:
-        draw = next(draw for draw in self.scene.model.draws if draw.symbol is source)
-        return len(class_labels(self.scene.model, draw) or ())
+        variable = next(
+            variable for variable in self.scene.model.variables if variable.symbol is source
+        )
+        return len(class_labels(self.scene.model, variable) or ())
 
     def _states(self) -> dict[Expression, Axis]:
         used = {parent for x in self.open for parent in self.parents[x]}
@@ -221,22 +229,22 @@ class _Teller:
         return self._completed(source, line, x, gap)
 
     def _completed(
-        self, source: Expression, line: Draw, x: Expression, gap: Expression
+        self, source: Expression, line: RandomVariable, x: Expression, gap: Expression
     ) -> Expression:
         given = self.reader.stored(source)
         if self._is_split(source):
-            x = conditioned(line.law, x, given, gap)
+            x = conditioned(line.distribution, x, given, gap)
         return op.where(gap, x, given)
 
     def _is_split(self, source: Expression) -> bool:
         """Whether some joint value is given in part."""
         line, gap = self.window.draws[source], self.gaps[source]
-        event = line.law.event_axes
+        event = line.distribution.event_axes
         if not np.any((op.largest(gap, event) + op.largest(-gap, event)).detail):
             return False
-        if line.law.family.name != "MvNormal" or line.inverse is not None:
+        if line.distribution.family.name != "MvNormal" or line.inverse is not None:
             raise DataError(
-                f"a row has only part of it, and {line.law.family.name} draws it whole.",
+                f"a row has only part of it, and {line.distribution.family.name} draws it whole.",
                 column=line.name,
                 fix="Give all of its elements or none.",
             )
@@ -246,11 +254,11 @@ class _Teller:
         line, gap = self.window.draws[source], self.gaps[source]
         inner = without(line.axes, (self.window.axis,))
         if self._is_split(source):
-            line = replace(line, law=seen_part(line.law, line.symbol, gap))
-            spare = op.total(gap, line.law.event_axes) * LOG_ROOT_TWO_PI
+            line = replace(line, distribution=seen_part(line.distribution, line.symbol, gap))
+            spare = op.total(gap, line.distribution.event_axes) * LOG_ROOT_TWO_PI
             return op.total(self.reader.evaluate(unweighted_density(line, {})) + spare, inner)
         density = self.reader.evaluate(unweighted_density(line, {}))
-        return op.total(op.where(op.largest(gap, line.law.event_axes), 0, density), inner)
+        return op.total(op.where(op.largest(gap, line.distribution.event_axes), 0, density), inner)
 
     def _is_enough(self, weight: Expression) -> bool:
         shares = op.total(weight, without(self.hidden, self.particles))

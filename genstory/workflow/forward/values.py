@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from genstory.binder.resolve.script import Script
 from genstory.data.columns.table import Column, Label, Table
 from genstory.errors import GenstoryError
 from genstory.fitted import Fitted
-from genstory.model.bound import BoundModel, Draw, Unknown, dimension_name
+from genstory.model.bound import BoundModel, RandomVariable, Unknown, dimension_name
 
 type Values = dict[Expression, Expression]
 
@@ -106,15 +105,15 @@ def _joined(model: BoundModel, unknown: Unknown, arrays: Mapping[str, Array], le
 
 def layout(model: BoundModel, source: Expression) -> tuple[Axes, tuple[Label, ...] | None]:
     """A symbol's axes in the story's order, and the labels that its values are positions among."""
-    owners = (*model.unknowns, *model.feeds)
+    owners = (*model.unknowns, *model.data_inputs)
     return next((o.axes, o.labels) for o in owners if o.symbol is source)  # type: ignore[attr-defined]
 
 
-def class_labels(model: BoundModel, draw: Draw) -> tuple[Label, ...] | None:
+def class_labels(model: BoundModel, variable: RandomVariable) -> tuple[Label, ...] | None:
     """The labels of a draw that picks a class."""
-    if draw.law.family.name == "Bernoulli" and draw.value is draw.symbol:
-        return layout(model, draw.symbol)[1] or (0, 1)
-    return layout(model, draw.symbol)[1] if draw.law.family.labelled else None
+    if variable.distribution.family.is_binary and variable.value is variable.symbol:
+        return layout(model, variable.symbol)[1] or (0, 1)
+    return layout(model, variable.symbol)[1] if variable.distribution.family.labelled else None
 
 
 def text_labels(model: BoundModel, name: str) -> tuple[Label, ...] | None:
@@ -134,14 +133,8 @@ def decoded(codes: Array, labels: tuple[Label, ...] | None, is_whole: bool = Fal
     return np.asarray(found if known.all() else np.where(known, found, None if texts else np.nan))
 
 
-def is_whole(draw: Draw) -> bool:
-    return draw.law.is_discrete and draw.value is draw.symbol
-
-
-def element_names(model: BoundModel, name: str, axes: Axes) -> list[str]:
-    """`w[age]`, `w[height]`, … in the order of a flattened array."""
-    cells = product(*(model.coordinate(axis) for axis in axes))
-    return [f"{name}[{', '.join(map(str, cell))}]" if axes else name for cell in cells]
+def is_whole(variable: RandomVariable) -> bool:
+    return variable.distribution.is_discrete and variable.value is variable.symbol
 
 
 def own_functions(script: Script) -> dict[str, Any]:

@@ -11,24 +11,24 @@ import xarray as xr
 
 from genstory.algebra.axes import BATCH, ROW, Array, Axes, Axis, shape_of, size_of, without
 from genstory.algebra.expression import Expression
+from genstory.algebra.operation import Op
 from genstory.data.columns.table import Label
 from genstory.errors import DataError, GenstoryError, Notice, counted, listed
 from genstory.figures import results as figures
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel
-from genstory.model.labelling import labelled
+from genstory.model.labelling import element_names, labelled
 from genstory.progress import progress as progress_bar
 from genstory.results import HAS_A_VALUE
-from genstory.workflow.forward.conditioned import Scene, refuse_circular
+from genstory.workflow.forward.conditioned import ConditionedModel, refuse_circular
 from genstory.workflow.forward.newrows import Extended, extend
 from genstory.workflow.forward.options import ANSWERS, count_of, one_of, tails_of
 from genstory.workflow.forward.record import Record
-from genstory.workflow.forward.rows import Request, Told, class_axis, tell
+from genstory.workflow.forward.rows import Request, Told, class_axis, sample_forward
 from genstory.workflow.forward.values import (
     batch_axis,
     class_labels,
     decoded,
-    element_names,
     is_whole,
     layout,
     point_values,
@@ -165,7 +165,7 @@ def _summarised(piece: Piece, tails: tuple[float, float]) -> dict[str, Array]:
 
 def scene_for(
     fitted: Fitted, extended: Extended, using: str, size: int, rng: np.random.Generator
-) -> Scene:
+) -> ConditionedModel:
     batch = batch_axis(size)
     if using == "posterior":
         values = posterior_values(fitted.model, posterior_of(fitted), batch)
@@ -193,29 +193,31 @@ def no_number(fitted: Fitted, using: str, name: str, row: int) -> GenstoryError:
     )
 
 
-def _targets(extended: Extended, scene: Scene) -> dict[Axis, list[Target]]:
+def _targets(extended: Extended, scene: ConditionedModel) -> dict[Axis, list[Target]]:
     model, found = extended.model, dict[Axis, list[Target]]()
     for axis in scene.row_axes:
-        for draw in scene.draws_on(axis):
-            if scene.open_rows(draw.symbol, axis)[extended.new_rows(axis)].any():
-                refuse_circular(draw)
-                axes, labels = layout(model, draw.symbol)
+        for variable in scene.draws_on(axis):
+            if scene.open_rows(variable.symbol, axis)[extended.new_rows(axis)].any():
+                refuse_circular(variable)
+                axes, labels = layout(model, variable.symbol)
                 target = Target(
-                    draw.name,
-                    draw.symbol,
+                    variable.name,
+                    variable.symbol,
                     without(axes, (axis,)),
                     labels,
-                    class_labels(model, draw),
-                    is_whole(draw),
+                    class_labels(model, variable),
+                    is_whole(variable),
                 )
                 found.setdefault(axis, []).append(target)
         for source, x in scene.recovered(axis).items():  # y itself, where y[t] - y[t-1] is drawn
-            feed = next(feed for feed in model.feeds if feed.symbol is source)
-            if axis in found and feed.column and x.operation != "take":
-                inner = without(feed.axes, (axis,))
-                found[axis].append(Target(feed.column, source, inner, None, None))
+            data_input = next(
+                data_input for data_input in model.data_inputs if data_input.symbol is source
+            )
+            if axis in found and data_input.column and x.operation != Op.TAKE:
+                inner = without(data_input.axes, (axis,))
+                found[axis].append(Target(data_input.column, source, inner, None, None))
     if not found:
-        names = listed((draw.name for draw in model.observed), joint="or")
+        names = listed((variable.name for variable in model.observed), joint="or")
         raise DataError(
             "the new rows have every column that the story draws, so there is nothing to predict.",
             fix=f"Leave out {names}; or use score to see how well they are predicted.",
@@ -223,7 +225,7 @@ def _targets(extended: Extended, scene: Scene) -> dict[Axis, list[Target]]:
     return found
 
 
-def _piece(scene: Scene, axis: Axis, told: Told, target: Target) -> Piece:
+def _piece(scene: ConditionedModel, axis: Axis, told: Told, target: Target) -> Piece:
     first, source = scene.first[axis], target.symbol
     new = told.rows >= first
     lead = (scene.batch, told.axis, *target.inner)
@@ -268,7 +270,7 @@ def predict(
         with progress_bar("Predicting", extended.count * len(targets), progress) as advance:
             for axis, own in targets.items():
                 rows = extended.rows_to_tell(scene, axis)
-                for told in tell(scene, axis, rows, Request(summarise=True), rng):
+                for told in sample_forward(scene, axis, rows, Request(summarise=True), rng):
                     if told.rows[-1] >= scene.first[axis]:
                         yield from (checked(_piece(scene, axis, told, target)) for target in own)
                         advance(len(told.rows))

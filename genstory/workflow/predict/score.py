@@ -10,27 +10,29 @@ from genstory.algebra.axes import Array, Axis, without
 from genstory.algebra.expression import Expression, constant
 from genstory.errors import DataError, GenstoryError
 from genstory.fitted import Fitted
-from genstory.model.bound import BoundModel, Draw
+from genstory.model.bound import BoundModel, RandomVariable
 from genstory.progress import Advance
 from genstory.progress import progress as progress_bar
 from genstory.workflow.forward.ancestral import needs
-from genstory.workflow.forward.conditioned import Scene
+from genstory.workflow.forward.conditioned import ConditionedModel
 from genstory.workflow.forward.newrows import extend
 from genstory.workflow.forward.options import ANSWERS, count_of, one_of
-from genstory.workflow.forward.rows import Request, Told, class_axis, tell
+from genstory.workflow.forward.rows import Request, Told, class_axis, sample_forward
 from genstory.workflow.forward.values import class_labels, row_axis, sample_shape
 from genstory.workflow.predict.prediction import no_number, scene_for
 
 
-def default_target(model: BoundModel) -> Draw:
+def default_target(model: BoundModel) -> RandomVariable:
     """The class on which every other observed line rests, if there is one; else the last line."""
-    lines = [draw for draw in model.observed if row_axis(draw.axes)] or list(model.observed)
-    for draw in lines:
-        below = {draw.symbol}
-        for other in model.draws:
+    lines = [variable for variable in model.observed if row_axis(variable.axes)] or list(
+        model.observed
+    )
+    for variable in lines:
+        below = {variable.symbol}
+        for other in model.variables:
             below |= {other.symbol} if below & set(needs(other)) else set()
-        if class_labels(model, draw) and all(line.symbol in below for line in lines):
-            return draw
+        if class_labels(model, variable) and all(line.symbol in below for line in lines):
+            return variable
     return lines[-1]
 
 
@@ -47,10 +49,12 @@ def score(
     An answer that has no number has NaN, and the reason in a column `note`.
     """
     extended = extend(fitted, held_out)
-    lines = {draw.name: draw for draw in extended.model.observed if row_axis(draw.axes)}
+    lines = {
+        variable.name: variable for variable in extended.model.observed if row_axis(variable.axes)
+    }
     name = default_target(extended.model).name if target is None else fitted.script.spelled(target)
-    draw = lines[one_of("target", name, lines)]
-    axis = row_axis(draw.axes)
+    variable = lines[one_of("target", name, lines)]
+    axis = row_axis(variable.axes)
     assert axis is not None
     entropy = [fitted.settings.seed if seed is None else count_of("seed", seed, 0), 12]
     size, found = int(np.prod(sample_shape(fitted))), dict[str, dict[str, float | str]]()
@@ -60,14 +64,16 @@ def score(
             try:
                 scene = scene_for(fitted, extended, using, size, rng)
                 rows = extended.rows_to_tell(scene, axis)
-                losses, errors, weights = _row_scores(scene, axis, rows, draw, rng, advance)
+                losses, errors, weights = _row_scores(scene, axis, rows, variable, rng, advance)
             except DataError:
                 raise
             except GenstoryError as error:
                 found[using] = {"log_loss": nan, "note": error.message}
                 continue
-            found[using] = _averages(losses, errors, weights, bool(class_labels(scene.model, draw)))
-            if _has_bounds(scene, axis, draw) and "rmse" in found[using]:
+            found[using] = _averages(
+                losses, errors, weights, bool(class_labels(scene.model, variable))
+            )
+            if _has_bounds(scene, axis, variable) and "rmse" in found[using]:
                 found[using] |= {"rmse": nan, "note": "a censored row has no value to be near."}
             if (broken := np.isnan(losses) & (weights > 0)).any():
                 found[using]["note"] = no_number(
@@ -79,11 +85,11 @@ def score(
     return table.rename_axis(index="using", columns=name)
 
 
-def _has_bounds(scene: Scene, axis: Axis, draw: Draw) -> bool:
+def _has_bounds(scene: ConditionedModel, axis: Axis, variable: RandomVariable) -> bool:
     """Whether some new row holds only a bound on a value that is predicted uncensored."""
-    if not draw.censoring or draw.censoring.limits:
+    if not variable.censoring or variable.censoring.limits:
         return False
-    flags = op.substitute(draw.censoring.left + draw.censoring.right, scene.values)
+    flags = op.substitute(variable.censoring.left + variable.censoring.right, scene.values)
     by_row = op.largest(flags, without(flags.axes, (axis,))).array((axis,))
     return bool(by_row[scene.first[axis] :].any())
 
@@ -97,14 +103,19 @@ def _averages(
 
 
 def _row_scores(
-    scene: Scene, axis: Axis, rows: Array, draw: Draw, rng: np.random.Generator, advance: Advance
+    scene: ConditionedModel,
+    axis: Axis,
+    rows: Array,
+    variable: RandomVariable,
+    rng: np.random.Generator,
+    advance: Advance,
 ) -> tuple[Array, Array, Array]:
     """Each new row's log loss, its error, and its weight."""
-    source, first = draw.symbol, scene.first[axis]
-    weights = _weights(scene, axis, draw)
+    source, first = variable.symbol, scene.first[axis]
+    weights = _weights(scene, axis, variable)
     if not weights[first:].any():
         fix = "Give the held-out rows their outcome, or name another with target=."
-        raise DataError("the held-out rows have no value of it.", column=draw.name, fix=fix)
+        raise DataError("the held-out rows have no value of it.", column=variable.name, fix=fix)
     below = {source}
     for other in scene.draws_on(axis):  # lines that share an unseen cause with it count too
         open_causes = [x for x in needs(other) if x in below or _is_lacking(scene, x, axis)]
@@ -112,10 +123,10 @@ def _row_scores(
     others = [x for x in below if x is not source]
     losses, errors = np.full(axis.size, nan), np.full(axis.size, nan)
     hidden = Request(summarise=True, weighed=others, hidden=[source])
-    for told in tell(scene, axis, rows, hidden, rng):
+    for told in sample_forward(scene, axis, rows, hidden, rng):
         seen = op.take(scene.values[source], {axis: constant(told.rows, (told.axis,))})
-        errors[told.rows] = _errors(scene, draw, told, seen)
-        for part in tell(scene, axis, told.rows, Request(weighed=below), rng):
+        errors[told.rows] = _errors(scene, variable, told, seen)
+        for part in sample_forward(scene, axis, told.rows, Request(weighed=below), rng):
             before = op.take(
                 told.log_evidence,
                 {told.axis: constant(np.searchsorted(told.rows, part.rows), (part.axis,))},
@@ -127,30 +138,34 @@ def _row_scores(
     return losses[first:], errors[first:], weights[first:]
 
 
-def _is_lacking(scene: Scene, source: Expression, axis: Axis) -> bool:
-    drawn = any(draw.symbol is source for draw in scene.draws_on(axis))
+def _is_lacking(scene: ConditionedModel, source: Expression, axis: Axis) -> bool:
+    drawn = any(variable.symbol is source for variable in scene.draws_on(axis))
     return drawn and bool(scene.open_rows(source, axis)[scene.first[axis] :].any())
 
 
-def _weights(scene: Scene, axis: Axis, draw: Draw) -> Array:
+def _weights(scene: ConditionedModel, axis: Axis, variable: RandomVariable) -> Array:
     """Frequencies where the rows give them, and none for a row that lacks the target."""
-    ones = {x: op.where(scene.gaps[x], 1, scene.values[x]) for x in scene.gaps if x is draw.weight}
-    weight = op.substitute(draw.weight, scene.values | ones)
+    ones = {
+        x: op.where(scene.gaps[x], 1, scene.values[x]) for x in scene.gaps if x is variable.weight
+    }
+    weight = op.substitute(variable.weight, scene.values | ones)
     by_row = op.largest(weight, without(weight.axes, (axis,))).array((axis,))
-    return np.asarray(by_row * ~scene.open_rows(draw.symbol, axis))
+    return np.asarray(by_row * ~scene.open_rows(variable.symbol, axis))
 
 
-def _errors(scene: Scene, draw: Draw, told: Told, seen: Expression) -> Array:
+def _errors(
+    scene: ConditionedModel, variable: RandomVariable, told: Told, seen: Expression
+) -> Array:
     """The share of wrong labels, or the mean squared error."""
     inner = without(seen.axes, (told.axis,))
     axes = (told.axis, *inner)
-    if classes := class_labels(scene.model, draw):
-        shares = op.total(told.probabilities[draw.symbol], (scene.batch,))
+    if classes := class_labels(scene.model, variable):
+        shares = op.total(told.probabilities[variable.symbol], (scene.batch,))
         array = shares.array((*axes, class_axis(len(classes))))
         wrong = np.where(
             np.isnan(array).any(axis=-1), nan, array.argmax(axis=-1) != seen.array(axes)
         )
     else:
-        mean = op.total(told.means[draw.symbol], (scene.batch,)) / scene.batch.size
+        mean = op.total(told.means[variable.symbol], (scene.batch,)) / scene.batch.size
         wrong = op.square(mean - seen).array(axes)
     return np.asarray(wrong.reshape(told.axis.size, -1).mean(axis=1))

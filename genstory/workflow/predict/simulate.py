@@ -22,7 +22,12 @@ from genstory.model.labelling import read_values
 from genstory.names import canonical
 from genstory.syntax import tree
 from genstory.workflow.forward.ancestral import has_prior, needs, tell_unknowns
-from genstory.workflow.forward.conditioned import Scene, lagged_symbols, refuse_circular, solved
+from genstory.workflow.forward.conditioned import (
+    ConditionedModel,
+    lagged_symbols,
+    refuse_circular,
+    solved,
+)
 from genstory.workflow.forward.groups import completed
 from genstory.workflow.forward.options import count_of, seed_of
 from genstory.workflow.forward.values import (
@@ -49,7 +54,9 @@ class Simulator:
     drawn: dict[str, Array]  # for each column that is drawn, the rows at which it is
     known: Values
 
-    def tell(self, size: int, rng: np.random.Generator, shown: bool | None = False) -> Values:
+    def sample_forward(
+        self, size: int, rng: np.random.Generator, shown: bool | None = False
+    ) -> Values:
         """A constant for every symbol, over a batch of that many whole data sets."""
         model, batch = self.model, batch_axis(size)
         gaps = self.gaps()
@@ -58,18 +65,18 @@ class Simulator:
             values[source] = op.where(gaps[source], 0, values[source])
         once = {x: gap for x, gap in gaps.items() if not row_axis(x.axes)}
         values = tell_unknowns(model, values, once, batch, rng)
-        for feed in model.feeds:
-            if feed.symbol in once and feed.formula is not None:
-                codes = {axis: op.substitute(code, values) for axis, code in feed.groups}
-                values[feed.formula] = op.take(values[feed.symbol], codes)
-                gaps.pop(feed.formula, None)
+        for data_input in model.data_inputs:
+            if data_input.symbol in once and data_input.formula is not None:
+                codes = {axis: op.substitute(code, values) for axis, code in data_input.groups}
+                values[data_input.formula] = op.take(values[data_input.symbol], codes)
+                gaps.pop(data_input.formula, None)
         by_row = {x: gap for x, gap in gaps.items() if x not in once}
-        values = completed(Scene(model, batch, values, by_row), rng, shown)
-        for draw in model.draws:
-            if not np.isfinite(values[draw.symbol].detail).all():
+        values = completed(ConditionedModel(model, batch, values, by_row), rng, shown)
+        for variable in model.variables:
+            if not np.isfinite(values[variable.symbol].detail).all():
                 raise StoryError(
-                    f"{draw.name} cannot be drawn: an argument of its line is out of range.",
-                    draw.span,
+                    f"{variable.name} cannot be drawn: an argument of its line is out of range.",
+                    variable.span,
                     fix="Check the values and the priors. A series starts from 0 unless data= "
                     "gives its first rows.",
                 )
@@ -77,37 +84,41 @@ class Simulator:
 
     def gaps(self) -> Values:
         gaps: Values = {}
-        for feed in self.model.feeds:
-            if feed.column in self.drawn:
-                gaps[feed.symbol] = constant(self.drawn[feed.column], feed.axes[:1])
-            elif feed.formula is not None and (behind := set(symbols_in(feed.formula)) & set(gaps)):
+        for data_input in self.model.data_inputs:
+            if data_input.column in self.drawn:
+                gaps[data_input.symbol] = constant(
+                    self.drawn[data_input.column], data_input.axes[:1]
+                )
+            elif data_input.formula is not None and (
+                behind := set(symbols_in(data_input.formula)) & set(gaps)
+            ):
                 own = op.add_all(gaps[x] for x in behind) > 0
-                gaps[feed.symbol] = ONE if feed.groups else own
+                gaps[data_input.symbol] = ONE if data_input.groups else own
         return gaps
 
     def drawn_columns(self, values: Values, size: int, place: int) -> dict[str, Column]:
         """One data set of the batch."""
         columns, batch = dict(self.columns), batch_axis(size)
-        for feed in self.model.feeds:
-            if feed.column in self.drawn and (
-                feed.symbol in self._sources or feed.column not in self._told
+        for data_input in self.model.data_inputs:
+            if data_input.column in self.drawn and (
+                data_input.symbol in self._sources or data_input.column not in self._told
             ):
-                codes = values[feed.symbol].array((batch, *feed.axes))[place]
-                array = decoded(codes, feed.labels)
+                codes = values[data_input.symbol].array((batch, *data_input.axes))[place]
+                array = decoded(codes, data_input.labels)
                 array = array if array.dtype == object else array.astype(float)
-                columns[feed.column] = replace(columns[feed.column], values=array)
+                columns[data_input.column] = replace(columns[data_input.column], values=array)
         return columns
 
     @property
     def _sources(self) -> set[Expression]:
-        return {draw.symbol for draw in self.model.observed}
+        return {variable.symbol for variable in self.model.observed}
 
     @property
     def _told(self) -> set[str]:
-        return {draw.name for draw in self.model.observed if row_axis(draw.axes)}
+        return {variable.name for variable in self.model.observed if row_axis(variable.axes)}
 
     def frame(self, columns: Mapping[str, Column]) -> pd.DataFrame:
-        whole = {draw.name for draw in self.model.observed if is_whole(draw)}
+        whole = {variable.name for variable in self.model.observed if is_whole(variable)}
         whole |= set(columns) - set(self.drawn)
         parts = [_flattened(name, c, name in whole) for name, c in columns.items()]
         return pd.DataFrame({key: values for part in parts for key, values in part.items()})
@@ -118,7 +129,7 @@ class Simulator:
         """One data set in which mean(x) and its kin are those of the columns that were drawn."""
         own = self
         for _ in range(_MOST_PASSES):
-            values = own.tell(1, np.random.default_rng(seed), shown)
+            values = own.sample_forward(1, np.random.default_rng(seed), shown)
             if not self.model.statistics:
                 return own, values
             table = table_of(own.drawn_columns(values, 1, 0))
@@ -226,9 +237,11 @@ def simulator(
     _check(model, known, [name for name in names if drawn[name].any()], list(table))
     teller = Simulator(script, model, every, {k: v for k, v in drawn.items() if v.any()}, known)
     # Stand-ins must not be held against the families, so only lines of real inputs are.
-    real = (draw for draw in model.draws if not set(needs(draw)) & set(teller.gaps()))
+    real = (
+        variable for variable in model.variables if not set(needs(variable)) & set(teller.gaps())
+    )
     lines = tuple(replace(d, is_observed=False, value=ZERO) for d in real)
-    validate(replace(model, draws=lines), every)
+    validate(replace(model, variables=lines), every)
     return teller
 
 
@@ -268,28 +281,36 @@ def _check(model: BoundModel, known: Values, names: Sequence[str], headers: Sequ
             if inside.is_constant and not np.all(inside.detail):
                 fix = "Give a finite value that its prior, its constraints and its use allow."
                 raise GenstoryError(f"the value of {unknown.name} is outside its support.", fix=fix)
-    formulas = {feed.symbol: feed for feed in model.feeds}
-    for draw in model.observed:
-        feed = formulas[draw.symbol]
-        behind = [] if feed.formula is None or feed.groups else symbols_in(feed.formula)
+    formulas = {data_input.symbol: data_input for data_input in model.data_inputs}
+    for variable in model.observed:
+        data_input = formulas[variable.symbol]
+        behind = (
+            []
+            if data_input.formula is None or data_input.groups
+            else symbols_in(data_input.formula)
+        )
         wanted = [x for x in behind if formulas[x].column in names]
-        unsolved = feed.formula is not None and set(wanted) - set(
-            solved(feed.formula, ZERO, wanted)
+        unsolved = data_input.formula is not None and set(wanted) - set(
+            solved(data_input.formula, ZERO, wanted)
         )
         if unsolved or (
-            draw.name in names and draw.value is not draw.symbol and draw.inverse is None
+            variable.name in names
+            and variable.value is not variable.symbol
+            and variable.inverse is None
         ):
             fix = "Give all but one of its columns in data=, or draw the columns themselves."
             raise StoryError(
-                f"the columns cannot be told from a draw of {draw.name}.", draw.span, fix=fix
+                f"the columns cannot be told from a draw of {variable.name}.",
+                variable.span,
+                fix=fix,
             )
-        if draw.name in names:
-            refuse_circular(draw)
-        cut = draw.censoring
-        if draw.name in names and cut and not cut.limits:
+        if variable.name in names:
+            refuse_circular(variable)
+        cut = variable.censoring
+        if variable.name in names and cut and not cut.limits:
             raise StoryError(
-                f"the story says which values of {draw.name} are censored, but not when or why.",
-                draw.span,
+                f"the story says which values of {variable.name} are censored, but not when or why.",
+                variable.span,
                 fix="To simulate, give the limit itself: censored(0, follow_up).",
             )
 
@@ -319,7 +340,7 @@ def _plain_values(model: BoundModel, values: Values) -> dict[str, Any]:
         if not row_axis(quantity.axes):
             array = op.substitute(quantity.value, values).array((batch, *quantity.axes))[0]
             labels = model.coordinate(quantity.axes[0]) if quantity.axes else ()
-            named = any(feed.labels == labels for feed in model.feeds)
+            named = any(data_input.labels == labels for data_input in model.data_inputs)
             entries = decoded(array, text_labels(model, quantity.name)).tolist()
             found[quantity.name] = dict(zip(labels, entries, strict=True)) if named else entries
     return found

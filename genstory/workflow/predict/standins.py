@@ -43,7 +43,7 @@ def _uses(line: Line, lines: Sequence[Line]) -> list[tree.Node]:
 def default_columns(script: Script, given: Sequence[str], table: Table) -> list[str]:
     """The draws that are not given. One that could as well be a parameter is refused."""
     lines = written_lines(script)
-    draws = [line for line in lines if line.law]
+    draws = [line for line in lines if line.distribution]
     names = {name: line for line in draws for name in _drawn_names(script, line, lines)}
     uses = {line: _uses(line, lines) for line in draws}
     used = {line: {name.name for name in tree.names_in(*uses[line])} for line in draws}
@@ -61,8 +61,8 @@ def default_columns(script: Script, given: Sequence[str], table: Table) -> list[
     for _ in doubtful:
         for name in [name for name in doubtful if name not in columns]:
             line, roots = names[name], [node for own in uses.values() for node in own]
-            assert line.law is not None
-            is_class = line.law.family.name in ("Bernoulli", "Categorical")
+            assert line.distribution is not None
+            is_class = line.distribution.family.is_categorical
             parents = used[line] & {*given, *names}
             if (
                 used[line] & {*data, *columns}
@@ -109,10 +109,12 @@ def checked_columns(
     script: Script, columns: str | Sequence[str], given: Sequence[str]
 ) -> list[str]:
     lines = written_lines(script)
-    drawn = [name for line in lines if line.law for name in _drawn_names(script, line, lines)]
+    drawn = [
+        name for line in lines if line.distribution for name in _drawn_names(script, line, lines)
+    ]
     found = []
     for name in map(script.spelled, [columns] if isinstance(columns, str) else columns):
-        line = next((line for line in lines if line.law and line.name == name), None)
+        line = next((line for line in lines if line.distribution and line.name == name), None)
         if name not in drawn and line is None:
             fix = suggestion(name, drawn, f"Give an input in data=. The draws are {listed(drawn)}.")
             raise GenstoryError(f"columns names {name}, which the story does not draw.", fix=fix)
@@ -139,7 +141,7 @@ def stand_ins(
 ) -> dict[str, Column]:
     """Columns of the shapes and labels that the story and the values imply."""
     lines = written_lines(script)
-    plain = {line.name for line in lines if line.law and is_reference(line.target)}
+    plain = {line.name for line in lines if line.distribution and is_reference(line.target)}
     numbers = np.linspace(0.2, 0.8, n)
     scalars = {name: Column(name, numbers) for name in names if name not in plain}
     scope = read_scope(script, table_of({**inputs, **scalars}))
@@ -156,7 +158,7 @@ def stand_ins(
     for name in [name for name in names if name in plain]:
         line, axes = scope.draws[name], shapes.axes_of(name)
         axes = axes[len(scope.group_indexes(line)) :]
-        family, axis = ranks.laws[name].family, shapes.value_axis(name)
+        family, axis = ranks.distributions[name].family, shapes.value_axis(name)
         shape, labels = (n, *shape_of(axes)), None
         if name in script.labels:
             labels = tuple(map(as_label, script.labels[name]))

@@ -19,6 +19,7 @@ from genstory.algebra.expression import (
     symbol,
     symbols_in,
 )
+from genstory.algebra.operation import Op
 from genstory.algebra.program import Program
 from genstory.model.bound import BoundModel, Quantity
 from genstory.model.density import total_density
@@ -30,22 +31,8 @@ _MOST_STEPS = 30
 _SAMPLES, _DEGREES, _LEAST_EFFECTIVE = 1000, 7, 300
 _ELEMENTS = 1_000_000
 
-_ONE_PEAK = {
-    *"Normal HalfNormal LogNormal Logistic Gumbel Exponential Gamma Beta Weibull Dirichlet".split(),
-    *"MvNormal Bernoulli Binomial Categorical Multinomial Poisson Geometric".split(),
-    "OrderedLogistic",
-}
-_SMOOTH_PRIORS = _ONE_PEAK | {
-    "InverseGamma",
-    "Uniform",
-    "Flat",
-    "HalfFlat",
-    "HalfCauchy",
-    "HalfStudentT",
-}
-_LINKS = {
-    *"symbol add subtract negative exp sigmoid ndtr sqrt logsumexp sum stack take rename".split()
-}
+_LINKS = {Op.SYMBOL, Op.ADD, Op.SUBTRACT, Op.NEGATIVE, Op.EXP, Op.SIGMOID, Op.NDTR, Op.SQRT}
+_LINKS |= {Op.LOGSUMEXP, Op.SUM, Op.STACK, Op.TAKE, Op.RENAME}
 
 
 def is_batchable(model: BoundModel) -> bool:
@@ -56,24 +43,26 @@ def is_batchable(model: BoundModel) -> bool:
     if not 0 < sum(size_of(x.axes) for x in unknowns) <= MOST_COORDINATES:
         return False
     ends = [end for u in model.unknowns for end in (u.support.lower, u.support.upper)]
-    for draw in model.draws:
-        allowed = _ONE_PEAK if draw.is_observed else _SMOOTH_PRIORS
-        if draw.law.family.name not in allowed or np.any(draw.missing.detail):
+    for variable in model.variables:
+        allowed = ("likelihood",) if variable.is_observed else ("likelihood", "prior")
+        if variable.distribution.family.regular_as not in allowed or np.any(
+            variable.missing.detail
+        ):
             return False
-        if not draw.is_observed and model.unknowns_in(draw.inputs()):
+        if not variable.is_observed and model.unknowns_in(variable.inputs()):
             return False
-        ends += draw.truncation or ()
-    roots = [x for draw in model.observed for x in draw.law.expressions()]
+        ends += variable.truncation or ()
+    roots = [x for variable in model.observed for x in variable.distribution.expressions()]
     moving = dependents(roots, unknowns)
     used = set(unknowns) <= moving
     return used and not symbols_in(*ends) and all(_is_link(x, moving) for x in moving)
 
 
 def _is_link(x: Expression, moving: set[Expression]) -> bool:
-    if x.operation in ("multiply", "contract", "divide", "scale"):
+    if x.operation in (Op.MULTIPLY, Op.CONTRACT, Op.DIVIDE, Op.SCALE):
         return not all(part in moving for part in x.arguments)
-    if x.operation == "square":  # a variance
-        return x.arguments[0].operation == "symbol"
+    if x.operation == Op.SQUARE:  # a variance
+        return x.arguments[0].operation == Op.SYMBOL
     return x.operation in _LINKS
 
 
@@ -90,8 +79,8 @@ class Batch:
     def __init__(self, model: BoundModel, rows: Values, size: int, kind: str) -> None:
         self.model, self.rows, self.batch = model, rows, batch_axis(size)
         self.coordinates = coordinates = coordinates_of(model.unknowns)
-        lines = [draw for draw in model.draws if draw.is_observed or kind != "mle"]
-        density = op.add_all(total_density(draw, model.ranges) for draw in lines)
+        lines = [variable for variable in model.variables if variable.is_observed or kind != "mle"]
+        density = op.add_all(total_density(variable, model.ranges) for variable in lines)
         self.density = op.substitute(density, coordinates.values)
         if kind == "posterior":
             self.density = self.density + coordinates.log_jacobian
@@ -131,7 +120,7 @@ class Batch:
     def _height(self, points: Array) -> Array:
         return arrange(*self._run(self._value, points)[0], (self.batch,))
 
-    def climb(self, start: Array) -> Peaks:
+    def maximize(self, start: Array) -> Peaks:
         """Verified where the steps have shrunk to nothing and the curvature is clearly definite.
 
         Towards an edge or infinity the steps keep their length, so those are never verified.
@@ -161,7 +150,7 @@ class Batch:
         return Peaks(points, covariances, done)
 
     def _stepped(self, points: Array, steps: Array, height: Array) -> Array:
-        longest = np.abs(steps[:, self.coordinates.is_curved]).max(axis=1, initial=0)
+        longest = np.abs(steps[:, self.coordinates.is_transformed]).max(axis=1, initial=0)
         steps = steps / np.maximum(longest / 2, 1)[:, None]
         for _ in range(12):
             fell = ~(self._height(points + steps) >= height - 1e-11 * (1 + np.abs(height)))

@@ -74,7 +74,7 @@ class Bootstrap(Record):
 
 def _frequencies(model: BoundModel, axis: Axis) -> Expression | None:
     """The column that says how many observations each row stands for."""
-    weights = {draw.weight for draw in model.observed if axis in draw.axes}
+    weights = {variable.weight for variable in model.observed if axis in variable.axes}
     columns = {x for weight in weights for x in symbols_in(weight)}
     if not columns:
         return None
@@ -87,7 +87,9 @@ def _frequencies(model: BoundModel, axis: Axis) -> Expression | None:
 
 def _resampled(script: Script, model: BoundModel, count: int, rng: np.random.Generator) -> DataSets:
     batch, rows, picks = batch_axis(count), dict(model.rows), dict[Axis, Expression]()
-    for axis in dict.fromkeys(filter(None, (row_axis(draw.axes) for draw in model.observed))):
+    for axis in dict.fromkeys(
+        filter(None, (row_axis(variable.axes) for variable in model.observed))
+    ):
         if (column := _frequencies(model, axis)) is None:
             picks[axis] = constant(rng.integers(axis.size, size=(count, axis.size)), (batch, axis))
         else:
@@ -95,7 +97,11 @@ def _resampled(script: Script, model: BoundModel, count: int, rng: np.random.Gen
             drawn = rng.multinomial(int(counts.sum()), counts / counts.sum(), count)
             rows[column] = constant(drawn, (batch, axis))
     sets = DataSets(script, model, count, {x: op.take(y, picks) for x, y in rows.items()})
-    roots = [x for draw in model.draws for x in (*draw.inputs(), draw.weight, draw.missing)]
+    roots = [
+        x
+        for variable in model.variables
+        for x in (*variable.inputs(), variable.weight, variable.missing)
+    ]
     fixed = [x for x in postorder(roots) if x.is_constant and set(x.axes) & set(picks)]
     if not fixed:
         return sets
@@ -104,8 +110,11 @@ def _resampled(script: Script, model: BoundModel, count: int, rng: np.random.Gen
         """Marks of what is missing go with their rows."""
         own = {axis: op.take(x, {batch: place}) for axis, x in picks.items()}
         moved = model.substituted({x: op.take(x, own) for x in fixed})
-        draws = tuple(replace(draw, missing=op.take(draw.missing, own)) for draw in moved.draws)
-        return replace(moved, draws=draws, rows=sets.rows_at(place))
+        variables = tuple(
+            replace(variable, missing=op.take(variable.missing, own))
+            for variable in moved.variables
+        )
+        return replace(moved, variables=variables, rows=sets.rows_at(place))
 
     return DataSets(script, model, count, None, rebound)
 
@@ -137,7 +146,7 @@ def bootstrap(
     total, seed = count_of("replications", replications, 2), seed_of(seed)
     kinds, model = some_of("answers", answers, ("mle", "map")), replace(fitted.model)
     refuse_reduced(fitted, "a bootstrap")
-    if lagged_symbols(model) or not any(row_axis(draw.axes) for draw in model.observed):
+    if lagged_symbols(model) or not any(row_axis(variable.axes) for variable in model.observed):
         raise GenstoryError(
             "the bootstrap needs independent rows, and this story has lags or no rows.",
             fix="Draw new data from the estimate instead: gs.study(story, fit.mle, [n]).",

@@ -16,7 +16,7 @@ from genstory.algebra.axes import Array
 from genstory.errors import DataError, GenstoryError, Notice, counted, listed
 from genstory.figures import results as figures
 from genstory.fitted import Fitted
-from genstory.model.bound import BoundModel, Draw
+from genstory.model.bound import BoundModel, RandomVariable
 from genstory.names import canonical
 from genstory.progress import progress as progress_bar
 from genstory.workflow.forward.groups import unweighted_likelihood, variable_name, weights_of
@@ -54,61 +54,61 @@ class Comparison(Record):
         return "Higher is better for elpd_loo and log_evidence, and lower for aic and bic"
 
 
-def _outcome(model: BoundModel, draw: Draw) -> tuple[Array, Array]:
+def _outcome(model: BoundModel, variable: RandomVariable) -> tuple[Array, Array]:
     """A line's values as the user gave them, and how often each counts."""
-    axes, labels = layout(model, draw.symbol)
-    counts = (op.substitute(draw.weight, model.rows) * (1 - draw.missing)).array(axes)
-    values = decoded(model.rows[draw.symbol].array(axes), labels)
+    axes, labels = layout(model, variable.symbol)
+    counts = (op.substitute(variable.weight, model.rows) * (1 - variable.missing)).array(axes)
+    values = decoded(model.rows[variable.symbol].array(axes), labels)
     return np.atleast_1d(np.where(counts > 0, values, 0)), np.atleast_1d(counts)
 
 
-def _scale(model: BoundModel, draw: Draw) -> Array:
+def _scale(model: BoundModel, variable: RandomVariable) -> Array:
     """Which values get a probability, where the others get a density."""
-    axes, places = layout(model, draw.symbol)[0], draw.law.components
+    axes, places = layout(model, variable.symbol)[0], variable.distribution.components
     mass = op.add_all(
-        op.equal(draw.value, c.arguments["a"]) for c in places if c.family.name == "Point"
+        op.equal(variable.value, c.arguments["a"]) for c in places if c.family.is_point_mass
     )
-    if draw.censoring:
-        mass = mass + draw.censoring.left + draw.censoring.right
-    mass = op.substitute(mass + float(draw.law.is_discrete), model.rows)
+    if variable.censoring:
+        mass = mass + variable.censoring.left + variable.censoring.right
+    mass = op.substitute(mass + float(variable.distribution.is_discrete), model.rows)
     return np.atleast_1d(mass.array(axes) > 0 if mass.is_constant else False)
 
 
 def _refuse_unlike(fits: Mapping[str, Fitted]) -> None:
     (first, base), *others = fits.items()
-    lines = {canonical(draw.name): draw for draw in base.model.observed}
+    lines = {canonical(variable.name): variable for variable in base.model.observed}
     for name, fitted in others:
-        own = {canonical(draw.name): draw for draw in fitted.model.observed}
+        own = {canonical(variable.name): variable for variable in fitted.model.observed}
         if set(own) != set(lines):
             raise DataError(
                 f"{first} is a story of {listed(lines)}, and {name} of {listed(own)}.",
                 fix="Compare stories that draw the same columns; x ~ ? makes x an input.",
             )
-        for key, draw in own.items():
+        for key, variable in own.items():
             (values, counts), (theirs, their_counts) = (
                 _outcome(base.model, lines[key]),
-                _outcome(fitted.model, draw),
+                _outcome(fitted.model, variable),
             )
             if counts.shape != their_counts.shape or np.any(counts != their_counts):
                 sizes = [f"{own.sum():,.10g}" for own in (their_counts, counts)]
                 raise DataError(
                     f"{first} and {name} are fitted to different rows: "
                     f"{sizes[0]} values and {sizes[1]}.",
-                    column=draw.name,
+                    column=variable.name,
                     fix="Fit both to the same rows. A missing input or a lag leaves rows out.",
                 )
             if np.any(differs := values != theirs):
                 raise DataError(
                     f"{first} and {name} are fitted to different data.",
-                    column=draw.name,
+                    column=variable.name,
                     row=int(np.argwhere(differs)[0, 0]) + 1,
                     fix="Fit both to the same rows, in the same order.",
                 )
             if np.any(
-                (_scale(base.model, lines[key]) != _scale(fitted.model, draw)) & (counts > 0)
+                (_scale(base.model, lines[key]) != _scale(fitted.model, variable)) & (counts > 0)
             ):
                 raise GenstoryError(
-                    f"one of {first} and {name} gives values of {draw.name} a probability, "
+                    f"one of {first} and {name} gives values of {variable.name} a probability, "
                     "and the other a density, which cannot be compared.",
                     fix="Compare counts with counts, and censor both stories alike.",
                 )
@@ -118,12 +118,12 @@ def _by_row(fitted: Fitted) -> tuple[Array, Array]:
     """The log likelihood of each row, over all its lines, and how many times the row counts."""
     group = unweighted_likelihood(fitted, np.random.default_rng(fitted.settings.seed))
     parts: dict[object, list[tuple[Array, Array]]] = {}
-    for draw in sorted(fitted.model.observed, key=lambda draw: canonical(draw.name)):
-        array, axes = group[variable_name(draw)]
-        weights, axis = weights_of(fitted.model, draw, axes), row_axis(axes)
+    for variable in sorted(fitted.model.observed, key=lambda variable: canonical(variable.name)):
+        array, axes = group[variable_name(variable)]
+        weights, axis = weights_of(fitted.model, variable, axes), row_axis(axes)
         shape = (axis.size if axis else weights.size, -1)
         terms = (np.where(weights > 0, array, 0) * weights).reshape(len(array), *shape)
-        parts.setdefault(axis or draw, []).append(
+        parts.setdefault(axis or variable, []).append(
             (terms.sum(axis=-1), weights.reshape(shape).max(axis=-1))
         )
     totals = np.hstack([sum(terms for terms, _ in own) for own in parts.values()])

@@ -16,10 +16,11 @@ from genstory.inference.point.estimate import estimate
 from genstory.inference.point.solution import Kind
 from genstory.inference.posterior.run import Settings, posterior
 from genstory.model.bound import BoundModel, Quantity
+from genstory.model.labelling import element_names
 from genstory.results import HAS_A_VALUE
 from genstory.workflow.forward.ancestral import has_prior
 from genstory.workflow.forward.conditioned import lagged_symbols
-from genstory.workflow.forward.values import Values, batch_axis, element_names, row_axis
+from genstory.workflow.forward.values import Values, batch_axis, row_axis
 from genstory.workflow.studies.batched import Batch, is_batchable
 
 _ELEMENTS = 1_000_000
@@ -68,7 +69,7 @@ class DataSets:
     def key(self, place: int) -> Hashable:
         """The same for data sets that differ only in the order of their rows, as a coin's do."""
         model = self.model
-        roots = [x for draw in model.draws for x in (*draw.inputs(), draw.weight)]
+        roots = [x for variable in model.variables for x in (*variable.inputs(), variable.weight)]
         fixed = any(x.is_constant and row_axis(x.axes) for x in postorder(roots))
         if self.rows is None or fixed or lagged_symbols(model):
             return place
@@ -155,7 +156,7 @@ def _together(
         return np.zeros(sets.count, dtype=bool)
     batch = Batch(model, sets.rows, sets.count, kind)
     given = all(unknown.symbol in start for unknown in model.unknowns)
-    peaks = batch.climb(
+    peaks = batch.maximize(
         batch.coordinates.point_of(start) if given else np.zeros(batch.coordinates.size)
     )
     if kind == "posterior":
@@ -204,11 +205,16 @@ def _exact(script: Script, model: BoundModel, tails: tuple[float, float]) -> Ans
     exact, wanted = solve(script, model, _no_story), estimands(model)
     if not all(quantity.name in exact for quantity in wanted):
         return None
-    laws = [exact.marginal(q.name, at) for q in wanted for at in np.ndindex(shape_of(q.axes))]
-    if any(law is None for law in laws):
+    distributions = [
+        exact.marginal(q.name, at) for q in wanted for at in np.ndindex(shape_of(q.axes))
+    ]
+    if any(distribution is None for distribution in distributions):
         return None
     with np.errstate(all="ignore"):
-        numbers = np.array([[law.mean(), *law.ppf(tails)] for law in laws], dtype=float).T[:, None]
+        numbers = np.array(
+            [[distribution.mean(), *distribution.ppf(tails)] for distribution in distributions],
+            dtype=float,
+        ).T[:, None]
     finite = np.isfinite(numbers[0])
     numbers[0, ~finite] = np.nan
     return Answers(numbers, np.where(finite, "ok", "no_mean").astype(object))

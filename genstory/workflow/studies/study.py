@@ -17,7 +17,7 @@ from genstory.data.read import as_table
 from genstory.errors import GenstoryError, Notice, StoryError, counted, listed
 from genstory.figures import results as figures
 from genstory.figures.colours import TITLES
-from genstory.model.bound import BoundModel, Draw, Quantity
+from genstory.model.bound import BoundModel, Quantity, RandomVariable
 from genstory.names import Named
 from genstory.workflow.forward.options import ANSWERS, count_of, seed_of, some_of, tails_of
 from genstory.workflow.forward.record import Record
@@ -99,11 +99,11 @@ class Source:
 
     @classmethod
     def of(cls, teller: Simulator, seed: int) -> "Source":
-        for draw in teller.model.observed:
-            if symbols_in(draw.weight) and not _counts_once(teller.model, draw):
+        for variable in teller.model.observed:
+            if symbols_in(variable.weight) and not _counts_once(teller.model, variable):
                 raise StoryError(
                     "a simulated row is one observation, and this line would count it many times.",
-                    draw.span,
+                    variable.span,
                     fix="Leave the weights out of data, and ask for a row for each observation.",
                 )
         own, values = teller.settled([seed])
@@ -124,7 +124,7 @@ class Source:
         """The data sets, the values of all symbols behind them, and each as a frame."""
         teller, batch = self.teller, batch_axis(count)
         if self.is_shared:
-            values = teller.tell(count, np.random.default_rng(seed))
+            values = teller.sample_forward(count, np.random.default_rng(seed))
         else:
             each = [teller.settled([*seed, place])[1] for place in range(count)]
             values = {
@@ -145,8 +145,8 @@ class Source:
         return sets, values, frame
 
 
-def _counts_once(model: BoundModel, draw: Draw) -> bool:
-    weight = op.substitute(draw.weight, model.rows)
+def _counts_once(model: BoundModel, variable: RandomVariable) -> bool:
+    weight = op.substitute(variable.weight, model.rows)
     return weight.is_constant and bool(np.isin(weight.detail, (0, 1)).all())
 
 

@@ -10,11 +10,11 @@ import genstory as gs
 from genstory.algebra import operations as op
 from genstory.algebra.axes import LABEL, ROW, Axis
 from genstory.algebra.expression import apply, constant, symbol
-from genstory.algebra.kernels import ELEMENTWISE
+from genstory.algebra.operation import ELEMENTWISE
 from genstory.backend.native import loops
 from genstory.backend.native.lowering import lowered
 from genstory.backend.native.machine import Listing, Machine
-from genstory.inference.posterior.whitening import Frame
+from genstory.inference.posterior.whitening import Preconditioner
 from genstory.model.density import total_density
 from genstory.plan.density.coordinates import coordinates_of
 from genstory.plan.density.objective import ExpressionObjective
@@ -29,7 +29,7 @@ UNARY = {
     "sigmoid": lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
     "log_sigmoid": special.log_expit,
     **{
-        name: ELEMENTWISE[name]
+        name: ELEMENTWISE[name].kernel
         for name in "exp log log1p expm1 sqrt abs sign floor ceil tanh arctan gammaln "
         "ndtr log_ndtr ndtri log_one_minus_exp barrier".split()
     },
@@ -59,7 +59,7 @@ def test_full_precision_in_the_tails_too(name):
 def test_pairs_of_awkward_numbers(name):
     first, second = (x.ravel() for x in np.meshgrid(SPECIAL, SPECIAL))
     with np.errstate(all="ignore"):
-        expected = ELEMENTWISE[name](first, second)
+        expected = ELEMENTWISE[name].kernel(first, second)
     np.testing.assert_allclose(compiled(name, first, second), expected, rtol=1e-15, atol=1e-323)
 
 
@@ -108,11 +108,11 @@ def framed(text, rows):
     data = {name: x for name, x in columns(rows).items() if name != "t" or "[t]" not in text}
     model = gs.Story(text)._bind(data).filled
     coordinates = coordinates_of(model.unknowns)
-    joint = op.add_all(total_density(draw, model.ranges) for draw in model.draws)
+    joint = op.add_all(total_density(draw, model.ranges) for draw in model.variables)
     density = op.substitute(joint, coordinates.values) + coordinates.log_jacobian
     objective, size = ExpressionObjective(coordinates, density), coordinates.size
     centre, scale, white = rng.normal(0, 0.3, (3, size))
-    frame = Frame(centre, scale, np.array([size - 1, 0]), rng.normal(0, 0.3, (size, 2)))
+    frame = Preconditioner(centre, scale, np.array([size - 1, 0]), rng.normal(0, 0.3, (size, 2)))
     value, gradient = objective.value_and_gradient(frame.points(white))
     assert np.isfinite(value)
     return frame.applied(objective), white, np.append(frame.slope(gradient), value)

@@ -32,7 +32,7 @@ def rows_for(pair, seed=0, count=12):
 
 def by_scipy(draw, values):
     """The log density of a line, row by row."""
-    law, axes = draw.law, draw.axes
+    law, axes = draw.distribution, draw.axes
     given = {name: op.substitute(x, values) for name, x in law.arguments.items()}
     value = op.substitute(draw.value, values).array((*axes, *law.event_axes))
     total = 0.0
@@ -49,7 +49,7 @@ def by_scipy(draw, values):
 def joint(story, data, point, observed_only=False):
     model = story._bind(data).filled
     values = {u.symbol: constant(np.asarray(point[u.name]), u.axes) for u in model.unknowns}
-    draws = model.observed if observed_only else model.draws
+    draws = model.observed if observed_only else model.variables
     return sum(by_scipy(draw, values) for draw in draws), values
 
 
@@ -127,7 +127,7 @@ def test_the_predictive_is_a_ratio_of_evidences(pair):
         model, drawn = gs.Story(pair.example)._bind(new).filled, exact.sample(3000, seed=3)
         batch = (Axis(BATCH, "draw", 3000),)
         values = {u.symbol: constant(drawn[u.name], (*batch, *u.axes)) for u in model.unknowns}
-        own = model.observed[0].law
+        own = model.observed[0].distribution
         mu, cov = (op.substitute(x, values) for x in own.arguments.values())
         sd = np.sqrt(np.diagonal(cov.array((*batch, own.axis, own.axis.twin())), 0, 1, 2))
         shares = law.cdf(np.random.default_rng(4).normal(mu.array((*batch, own.axis)), sd))

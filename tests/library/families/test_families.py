@@ -14,7 +14,7 @@ from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import constant, symbol
 from genstory.algebra.operations import substitute
 from genstory.errors import GenstoryError
-from genstory.library.families.family import Law, pair_of
+from genstory.library.families.family import Distribution, pair_of
 from genstory.library.families.registry import FAMILIES, find_family
 from genstory.library.families.sampling import draw
 
@@ -100,7 +100,7 @@ def law_of(name, *given, axis=AXIS):
     family = find_family(name)
     pairs = zip(family.arguments, given or CASES[name][0], strict=True)
     arguments = {a.name: constant(value, pair_of(axis)[: a.rank]) for a, value in pairs}
-    return Law(family, arguments, axis if family.has_axis else None)
+    return Distribution(family, arguments, axis if family.has_axis else None)
 
 
 def column(values, event=()):
@@ -155,8 +155,8 @@ def test_support_and_tails(name):
     for x in outside:
         assert law.log_density(constant(x), {}).equals(-inf)
     x = np.array([*points(name), *(points(name) + 0.5), *outside, lower, upper, 0.0])
-    assert np.exp(law.log_below(column(x)).array()) == pytest.approx(reference.cdf(x), 1e-7, 1e-15)
-    assert np.exp(law.log_above(column(x)).array()) == pytest.approx(reference.sf(x), 1e-7, 1e-15)
+    assert np.exp(law.log_cdf(column(x)).array()) == pytest.approx(reference.cdf(x), 1e-7, 1e-15)
+    assert np.exp(law.log_sf(column(x)).array()) == pytest.approx(reference.sf(x), 1e-7, 1e-15)
 
 
 @pytest.mark.parametrize("side", [-1, 1])
@@ -194,10 +194,10 @@ def test_gradients(name):
     x = next(iter(fixed))
     symbols = {key: symbol(key, value.axes) for key, value in law.arguments.items()}
     whole = {a.name for a in law.family.arguments if a.domain.kind == "integer"}
-    free = Law(law.family, symbols | {key: law.arguments[key] for key in whole}, law.axis)
+    free = Distribution(law.family, symbols | {key: law.arguments[key] for key in whole}, law.axis)
     fixed |= {symbols[key]: value for key, value in law.arguments.items()}
     moving = [symbols[key] for key in symbols if key not in whole] + [x] * (not law.is_discrete)
-    tails = [free.log_below(x), free.log_above(x)] if law.has_tails else []
+    tails = [free.log_cdf(x), free.log_sf(x)] if law.has_tails else []
     tails = tails[:1] if name == "Bernoulli" else tails  # nothing lies above a 1
     for result in (free.log_density(x, {}), *tails):
         for source, slope in zip(moving, gradients(result, moving), strict=True):
@@ -258,7 +258,7 @@ def test_lkj_against_its_known_margins_and_volume():
 
 def hurdle():
     parts = (law_of("Point", 0), law_of("Gamma"), law_of("Exponential"))
-    return Law(find_family("Mixture"), {"w": constant(SHARES, (AXIS,))}, AXIS, parts)
+    return Distribution(find_family("Mixture"), {"w": constant(SHARES, (AXIS,))}, AXIS, parts)
 
 
 def test_draws_of_a_mixture():
@@ -281,7 +281,7 @@ def test_a_truncation_keeps_a_point_mass_on_its_bound():
 
 def test_each_element_is_drawn_with_its_own_arguments():
     means, spreads = constant([0, 100, 200], (AXIS,)), column([1e-6, -1, 1e-6, np.nan])
-    law = Law(find_family("Normal"), {"mu": means, "sigma": spreads})
+    law = Distribution(find_family("Normal"), {"mu": means, "sigma": spreads})
     axes = (*spreads.axes, AXIS)
     found = draw(law, axes, np.random.default_rng(0)).array(axes)
     assert found[::2] == pytest.approx(np.array([[0, 100, 200]] * 2), abs=1e-4)
@@ -289,7 +289,7 @@ def test_each_element_is_drawn_with_its_own_arguments():
 
 
 def test_a_flat_law_has_draws_only_between_bounds():
-    flat = Law(find_family("HalfFlat"))
+    flat = Distribution(find_family("HalfFlat"))
     assert_follows(sample(flat, 1000, (-inf, 3)), stats.uniform(0, 3).cdf, discrete=False)
     with pytest.raises(GenstoryError, match="nothing can be drawn from HalfFlat"):
         sample(flat, 1)

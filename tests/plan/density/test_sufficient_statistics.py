@@ -13,10 +13,10 @@ from genstory.algebra.axes import size_of
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import constant, postorder
 from genstory.backend.native.machine import Listing, Machine
-from genstory.inference.posterior.whitening import Frame
+from genstory.inference.posterior.whitening import Preconditioner
+from genstory.numerics.linalg import qr_factor
 from genstory.plan.density.coordinates import coordinates_of
 from genstory.plan.density.objective import ExpressionObjective
-from genstory.plan.density.squares import triangle
 from genstory.plan.density.sufficient_statistics import fast_paths, summed_density
 
 ROWS = 2500  # more than two tiles, and part of a third
@@ -101,7 +101,7 @@ def test_reduced_and_compiled_equal_plain(case):
         ExpressionObjective(coordinates, op.substitute(likelihood(model, x), coordinates.values))
         for x in (True, False)
     )
-    frame = Frame(np.zeros(coordinates.size), np.ones(coordinates.size))
+    frame = Preconditioner(np.zeros(coordinates.size), np.ones(coordinates.size))
     machine = Machine(Listing(*frame.applied(fast)), [])
     for point in points(coordinates, (0.3, 2, 15)):
         assert_same(fast.value_and_gradient(point), plain.value_and_gradient(point))
@@ -152,5 +152,5 @@ def test_one_option_turns_the_paths_off():
 
 
 def test_triangles_of_parts_merge():
-    merged = triangle(np.vstack([triangle(X[:100]), triangle(X[100:])]))
+    merged = qr_factor(np.vstack([qr_factor(X[:100]), qr_factor(X[100:])]))
     np.testing.assert_allclose(merged.T @ merged, X.T @ X, rtol=1e-10)

@@ -15,7 +15,7 @@ from genstory.algebra.ranges import value_range
 from genstory.errors import GenstoryError
 from genstory.fitted import Fitted
 from genstory.model.blocks import blocks
-from genstory.model.bound import BoundModel, Draw, Quantity, Unknown, labelled_value
+from genstory.model.bound import BoundModel, Quantity, RandomVariable, Unknown, labelled_value
 from genstory.model.density import total_density, unweighted_density
 from genstory.plan.density.coordinates import within_reach
 from genstory.plan.modes import Intractable, Marginal, mode_plan
@@ -77,20 +77,20 @@ class Densities:
 
     def has_flat_prior(self, element: Element) -> bool:
         unknown = self.unknown(element)
-        draw = self.model.draw_of(unknown) if unknown else None
-        return unknown is not None and (draw is None or not draw.law.family.proper)
+        variable = self.model.variable_of(unknown) if unknown else None
+        return unknown is not None and (variable is None or not variable.distribution.family.proper)
 
     def prior(self, element: Element, grid: Array) -> Array | None:
         """The marginal density or mass; None where it is improper."""
         unknown = self.unknown(element)
-        draw = self.model.draw_of(unknown) if unknown else None
+        variable = self.model.variable_of(unknown) if unknown else None
         if unknown and self.has_flat_prior(element):
             lower, upper = self.limits(element)
             plain = unknown.support.kind in ("real", "integer") and _has_fixed_bounds(unknown)
             width = upper - lower + unknown.is_discrete
             return np.full(grid.shape, 1 / width) if plain and width < inf else None
-        if unknown and draw and _is_elementwise(unknown, draw):
-            return self._conditional_prior(draw, unknown, element, grid)
+        if unknown and variable and _is_elementwise(unknown, variable):
+            return self._conditional_prior(variable, unknown, element, grid)
         batch = Axis(BATCH, "draw", _PRIOR_DRAWS)
         draws = evaluated(self.expression(element), self._prior_values, (batch,))
         if draws is None:
@@ -100,20 +100,23 @@ class Densities:
         return smoothed(draws, grid, self.limits(element))
 
     def _conditional_prior(
-        self, draw: Draw, unknown: Unknown, element: Element, grid: Array
+        self, variable: RandomVariable, unknown: Unknown, element: Element, grid: Array
     ) -> Array | None:
         """The density given the parents, averaged over their own prior draws."""
         along, batch = Axis(BATCH, "grid", len(grid)), Axis(BATCH, "draw", _PRIOR_DRAWS)
-        parents = self.model.unknowns_in(draw.inputs())
+        parents = self.model.unknowns_in(variable.inputs())
         if any(parent.symbol not in self._prior_values for parent in parents):
             return None
         given = {parent.symbol: self._prior_values[parent.symbol] for parent in parents}
         own = {
-            x: entry(op.substitute(x, given), unknown.axes, element.index) for x in draw.inputs()
+            x: entry(op.substitute(x, given), unknown.axes, element.index)
+            for x in variable.inputs()
         }
-        law = draw.law.map(own.__getitem__)
-        cut = draw.truncation and (own[draw.truncation[0]], own[draw.truncation[1]])
-        one = replace(draw, value=constant(grid, (along,)), law=law, truncation=cut)
+        distribution = variable.distribution.map(own.__getitem__)
+        cut = variable.truncation and (own[variable.truncation[0]], own[variable.truncation[1]])
+        one = replace(
+            variable, value=constant(grid, (along,)), distribution=distribution, truncation=cut
+        )
         density = op.exp(unweighted_density(one, {}))
         if cut:
             density = op.where((cut[0] <= one.value) * (one.value <= cut[1]), density, 0.0)
@@ -124,8 +127,8 @@ class Densities:
         model, batch = self.fitted.model, Axis(BATCH, "draw", _PRIOR_DRAWS)
         # No curve needs the rows' own latents, which could fill the memory.
         once = [u for u in model.unknowns if not row_axis(u.axes)]
-        draws = tuple(d for d in model.draws if any(d.symbol is u.symbol for u in once))
-        priors = replace(model, unknowns=tuple(once), draws=draws)
+        draws = tuple(d for d in model.variables if any(d.symbol is u.symbol for u in once))
+        priors = replace(model, unknowns=tuple(once), variables=draws)
         rng = np.random.default_rng(self.fitted.settings.seed)
         try:
             return tell_unknowns(priors, dict(model.rows), {}, batch, rng)
@@ -179,7 +182,7 @@ class Densities:
         if block is None:
             return None
         if [unknown.symbol for unknown in block.unknowns] == [x]:
-            total = op.add_all(total_density(draw, {}) for draw in block.observed)
+            total = op.add_all(total_density(variable, {}) for variable in block.observed)
             program = Program([x], [total])
             return np.array([float(program(value)[0]) for value in grid])
         surface = self.surface(block)
@@ -190,11 +193,14 @@ def _has_fixed_bounds(unknown: Unknown) -> bool:
     return all(b.is_constant and not b.axes for b in (unknown.support.lower, unknown.support.upper))
 
 
-def _is_elementwise(unknown: Unknown, draw: Draw) -> bool:
+def _is_elementwise(unknown: Unknown, variable: RandomVariable) -> bool:
     plain = unknown.support.kind in ("real", "integer") and _has_fixed_bounds(unknown)
-    own = draw.value is unknown.symbol is labelled_value(unknown)
+    own = variable.value is unknown.symbol is labelled_value(unknown)
     return (
-        plain and own and not draw.law.event_axes and draw.symbol not in symbols_in(*draw.inputs())
+        plain
+        and own
+        and not variable.distribution.event_axes
+        and variable.symbol not in symbols_in(*variable.inputs())
     )
 
 

@@ -9,7 +9,7 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axis, shape_of
 from genstory.algebra.expression import Expression, constant, postorder, symbols_in
 from genstory.errors import GenstoryError, listed, suggestion
-from genstory.model.bound import BoundModel, Draw, Feed
+from genstory.model.bound import BoundModel, DataInput, RandomVariable
 from genstory.names import canonical
 from genstory.report.tables.words import element_label, number
 from genstory.workflow.forward.conditioned import is_lag
@@ -20,7 +20,7 @@ from genstory.workflow.forward.values import row_axis
 class Input:
     """One number a row: a column, or one element of a column of vectors."""
 
-    feed: Feed
+    data_input: DataInput
     index: tuple[int, ...]
     label: str
     values: Array
@@ -31,7 +31,7 @@ class Input:
 
     @property
     def is_factor(self) -> bool:
-        return self.feed.labels is not None or len(self.levels) <= 2
+        return self.data_input.labels is not None or len(self.levels) <= 2
 
     @property
     def typical(self) -> float:
@@ -40,22 +40,26 @@ class Input:
         return float(levels[counts.argmax()] if self.is_factor else self.values.mean())
 
     def text(self, value: float) -> str:
-        labels = self.feed.labels
+        labels = self.data_input.labels
         return f"{self.label} = {labels[int(value)] if labels else number(value)}"
 
 
-def feed_of(model: BoundModel, symbol: Expression) -> Feed:
-    return next(feed for feed in model.feeds if feed.symbol is symbol)
+def feed_of(model: BoundModel, symbol: Expression) -> DataInput:
+    return next(data_input for data_input in model.data_inputs if data_input.symbol is symbol)
 
 
-def outcomes(model: BoundModel, name: str | None, with_rows: bool = True) -> list[Draw]:
+def outcomes(model: BoundModel, name: str | None, with_rows: bool = True) -> list[RandomVariable]:
     """The named observed line; or all, the last of the story first. Those with rows come first."""
-    draws = [draw for draw in model.observed[::-1] if row_axis(draw.axes)]
-    draws += [] if with_rows else [draw for draw in model.observed[::-1] if draw not in draws]
-    if name is None and draws:
-        return draws
-    names = [draw.name for draw in draws]
-    found = [draw for draw in draws if canonical(draw.name) == canonical(str(name))]
+    variables = [variable for variable in model.observed[::-1] if row_axis(variable.axes)]
+    variables += (
+        []
+        if with_rows
+        else [variable for variable in model.observed[::-1] if variable not in variables]
+    )
+    if name is None and variables:
+        return variables
+    names = [variable.name for variable in variables]
+    found = [variable for variable in variables if canonical(variable.name) == canonical(str(name))]
     if not found:
         choices = f"Choose among {listed(names)}." if names else 'Use kind="comparison".'
         what = "the story has no outcome" if name is None else f"{name} is not an outcome"
@@ -65,26 +69,28 @@ def outcomes(model: BoundModel, name: str | None, with_rows: bool = True) -> lis
     return found
 
 
-def row_weights(model: BoundModel, draw: Draw) -> Array:
+def row_weights(model: BoundModel, variable: RandomVariable) -> Array:
     """How many times each row counts: not at all, unless all of its value is there."""
-    rows = row_axis(draw.axes)
+    rows = row_axis(variable.axes)
     assert rows is not None
-    counts = op.substitute(draw.counted, model.rows)
+    counts = op.substitute(variable.counted, model.rows)
     return np.asarray(-op.largest(-counts, set(counts.axes) - {rows}).array((rows,)))
 
 
-def complete_rows(model: BoundModel, draw: Draw) -> Array:
+def complete_rows(model: BoundModel, variable: RandomVariable) -> Array:
     """The rows that count and have all their inputs: a missing value's data are a stand-in."""
-    rows, used = row_axis(draw.axes), set(symbols_in(*draw.inputs()))
-    parents = (other for other in model.observed if other.symbol in used and other is not draw)
+    rows, used = row_axis(variable.axes), set(symbols_in(*variable.inputs()))
+    parents = (other for other in model.observed if other.symbol in used and other is not variable)
     gaps = op.add_all(op.largest(p.missing, set(p.missing.axes) - {rows}) for p in parents)
     assert rows is not None
-    return np.asarray((row_weights(model, draw) > 0) & (gaps.array((rows,)) == 0))
+    return np.asarray((row_weights(model, variable) > 0) & (gaps.array((rows,)) == 0))
 
 
 def expanded(model: BoundModel, x: Expression, kept: Iterable[Expression] = ()) -> Expression:
     """The expression in terms of columns, where it used data made from them."""
-    made = {f.symbol: f.formula for f in model.feeds if f.formula is not None and not f.groups}
+    made = {
+        f.symbol: f.formula for f in model.data_inputs if f.formula is not None and not f.groups
+    }
     for symbol in kept:
         made.pop(symbol, None)
     while set(symbols_in(x)) & set(made):
@@ -97,14 +103,14 @@ def inputs_in(
 ) -> list[Input]:
     """The inputs in the expressions, over the rows that are kept."""
     used, found = set(symbols_in(*roots)), []
-    for feed in model.feeds:
-        if feed.symbol in used and rows in feed.axes:
-            own = tuple(axis for axis in feed.axes if axis != rows)
-            values = model.rows[feed.symbol].array((*own, rows))
+    for data_input in model.data_inputs:
+        if data_input.symbol in used and rows in data_input.axes:
+            own = tuple(axis for axis in data_input.axes if axis != rows)
+            values = model.rows[data_input.symbol].array((*own, rows))
             for index in np.ndindex(shape_of(own)):
                 labels = (model.coordinate(axis)[k] for axis, k in zip(own, index, strict=True))
-                label = element_label(feed.column or str(feed.symbol.detail), labels)
-                found.append(Input(feed, index, label, values[index][kept]))
+                label = element_label(data_input.column or str(data_input.symbol.detail), labels)
+                found.append(Input(data_input, index, label, values[index][kept]))
     return found
 
 
@@ -129,17 +135,17 @@ def placed(
 ) -> dict[Expression, Expression]:
     """The data symbols, with the inputs at the given values and the others at typical ones."""
     change = dict(model.rows)
-    for feed in dict.fromkeys(own.feed for own in inputs):
-        axes = tuple(axis for axis in feed.axes if axis.kind != ROW)
+    for data_input in dict.fromkeys(own.data_input for own in inputs):
+        axes = tuple(axis for axis in data_input.axes if axis.kind != ROW)
         typical, moved = np.zeros(shape_of(axes)), []
-        for own in (own for own in inputs if own.feed is feed):
+        for own in (own for own in inputs if own.data_input is data_input):
             if own in given:
                 mask = np.zeros(shape_of(axes))
                 mask[own.index] = 1
                 moved.append(constant(mask, axes) * given[own])
             else:
                 typical[own.index] = own.typical
-        change[feed.symbol] = op.add_all([constant(typical, axes), *moved])
+        change[data_input.symbol] = op.add_all([constant(typical, axes), *moved])
     return change
 
 

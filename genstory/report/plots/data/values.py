@@ -10,11 +10,11 @@ from genstory.algebra.axes import Array, Axes, Axis
 from genstory.algebra.expression import Expression
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel
-from genstory.results import Estimate
+from genstory.results import PointEstimate
 from genstory.workflow.forward.values import Values, batch_axis, point_values, posterior_values
 
 
-def estimate_values(model: BoundModel, estimate: Estimate) -> Values:
+def estimate_values(model: BoundModel, estimate: PointEstimate) -> Values:
     """Of the unknowns whose every element has a finite value, the latents' modes among them."""
     values = point_values(model, {**estimate.point, **estimate.latents})
     return {symbol: x for symbol, x in values.items() if np.isfinite(x.detail).all()}
