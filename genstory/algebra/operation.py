@@ -77,6 +77,7 @@ class Op(StrEnum):
     NDTR = auto()
     LOG_NDTR = auto()
     NDTRI = auto()
+    ERFINV = auto()
     SIGMOID = auto()
     LOG_SIGMOID = auto()
     LOG_ONE_MINUS_EXP = auto()
@@ -297,6 +298,10 @@ ELEMENTWISE: dict[Op, Operation] = {
         special.from_scipy("ndtri"),
         (lambda g, out, x: g * Op.EXP(-_log_normal(out)),),
         inverse=(Op.NDTR,),
+    ),
+    Op.ERFINV: Operation(
+        special.from_scipy("erfinv"),
+        (lambda g, out, x: g * (0.5 * pi**0.5) * Op.EXP(Op.SQUARE(out)),),
     ),
     Op.SIGMOID: _increasing(special.sigmoid, lambda g, out, x: g * (out * Op.SIGMOID(-x)), logit),
     Op.LOG_SIGMOID: _increasing(special.log_sigmoid, lambda g, out, x: g * Op.SIGMOID(-x)),

@@ -61,6 +61,7 @@ FUNCTIONS = (
     Function("softplus", lambda x: -op.log_sigmoid(-x), inverse="log(expm1(x))"),
     _of(Op.NDTR, name="Phi"),
     _of(Op.NDTRI, name="probit"),
+    _of(Op.ERFINV, inverse="2*Phi(sqrt(2)*x) - 1"),
     Function("where", op.where, arity=3),
     Function("min", lambda *xs: reduce(op.minimum, xs), arity=None),
     Function("max", lambda *xs: reduce(op.maximum, xs), arity=None),
