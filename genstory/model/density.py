@@ -25,7 +25,10 @@ def unweighted_density(variable: RandomVariable, known: Mapping[Expression, Rang
         density = op.where(censoring.left, distribution.log_cdf(censoring.below), density)
         density = op.where(censoring.right, distribution.log_sf(censoring.above), density)
     if variable.truncation and distribution.family.proper:
-        density = density - distribution.log_between(*variable.truncation)
+        mass = distribution.log_between(*variable.truncation)
+        if not all(end.is_constant for end in distribution.bounds()):
+            mass = op.where(mass > -inf, mass, inf)  # an unknown can move the support off the range
+        density = density - mass
     if variable.truncation and variable.is_observed:
         lower, upper = variable.truncation
         low, high = value_range(variable.value, known)
