@@ -74,6 +74,24 @@ def _beta_binomial_below(
     return op.logsumexp(masses + op.barrier(counts <= x), counts.axes)
 
 
+def _hypergeometric(
+    x: Expression, population: Expression, successes: Expression, draws: Expression
+) -> Expression:
+    ways = log_choose(successes, x) + log_choose(population - successes, draws - x)
+    return ways - log_choose(population, draws)
+
+
+def _hypergeometric_below(
+    x: Expression, population: Expression, successes: Expression, draws: Expression
+) -> Expression:
+    counts, fewest = _counts_to(draws), op.maximum(draws + successes - population, 0)
+    possible = op.minimum(op.maximum(counts, fewest), op.minimum(successes, draws))
+    masses = _hypergeometric(possible, population, successes, draws)
+    return op.logsumexp(
+        masses + op.barrier(op.equal(counts, possible) * (counts <= x)), counts.axes
+    )
+
+
 def _negative_binomial(x: Expression, mu: Expression, alpha: Expression) -> Expression:
     poisson_part = times_log(x, mu) - gammaln(x + 1)
     return poisson_part + log_rising_excess(alpha, x) - (alpha + x) * op.log1p(mu / alpha)
@@ -228,4 +246,32 @@ DISCRETE_UNIFORM = Family(
     lambda stats, lower, upper: stats.randint(lower, upper + 1),
     lambda x, lower, upper: log((x - lower + 1) / (upper - lower + 1)),
     lambda x, lower, upper: log((upper - x) / (upper - lower + 1)),
+)
+HYPERGEOMETRIC = Family(
+    "Hypergeometric",
+    (
+        Argument(
+            "population",
+            Domain("integer", lambda successes, draws, **_: op.maximum(successes, draws), inf),
+            ("N",),
+        ),
+        Argument("successes", Domain("integer", 0.0, "population"), ("k", "K")),
+        Argument("draws", Domain("integer", 0.0, "population"), ("n",)),
+    ),
+    Domain(
+        "integer",
+        lambda population, successes, draws: op.maximum(draws + successes - population, 0),
+        lambda successes, draws, **_: op.minimum(successes, draws),
+    ),
+    _hypergeometric,
+    lambda stats, population, successes, draws: stats.hypergeom(
+        *(np.asarray(count, dtype=int) for count in (population, successes, draws))
+    ),
+    _hypergeometric_below,
+    lambda x, population, successes, draws: _hypergeometric_below(
+        draws - x - 1, population, population - successes, draws
+    ),
+    aliases=("Hypergeom",),
+    tails_sum_to="draws",
+    pymc=PyMCTwin("HyperGeometric", {"population": "N", "successes": "k", "draws": "n"}, None),
 )

@@ -29,7 +29,7 @@ def draw(
     Labels come as their positions. An element whose arguments are out of range is NaN.
 
     >>> from genstory.library.families.registry import find_family
-    >>> law = Law(find_family("Poisson"), {"mu": constant(2.0)})
+    >>> law = Distribution(find_family("Poisson"), {"mu": constant(2.0)})
     >>> far = (constant(300.0), constant(300.5))
     >>> draw(law, (Axis(ROW, "row", 2),), np.random.default_rng(1), far).array().tolist()
     [300.0, 300.0]

@@ -46,8 +46,8 @@ class Folded:
         return 0, inf
 
 
-def table(probabilities):
-    return stats.rv_discrete(values=(range(len(probabilities)), probabilities))
+def table(probabilities, first=0):
+    return stats.rv_discrete(values=(first + np.arange(len(probabilities)), probabilities))
 
 
 # Arguments in the story's order, and the same distribution as SciPy spells it.
@@ -78,6 +78,8 @@ SCALARS = {
     "NegativeBinomial": ((6, 2), stats.nbinom(2, 0.25)),
     "Geometric": ((0.3,), stats.geom(0.3)),
     "DiscreteUniform": ((-2, 5), stats.randint(-2, 6)),
+    # As a table, since the CDF of SciPy's own is NaN between whole numbers.
+    "Hypergeometric": ((20, 14, 9), table(stats.hypergeom(20, 14, 9).pmf(range(3, 10)), 3)),
     "Categorical": ((SHARES,), table(SHARES)),
     "OrderedLogistic": (
         (0.4, [-1, 0.5, 2]),
