@@ -165,14 +165,14 @@ def printable(text: str) -> str:
 def nearest(word: str, candidates: Iterable[str]) -> str | None:
     """The candidate most like the word, if any is close."""
     by_case = {candidate.casefold(): candidate for candidate in candidates}
-    found = difflib.get_close_matches(word.casefold(), by_case, n=1, cutoff=0.6)
-    return by_case[found[0]] if found else None
+    matches = difflib.get_close_matches(word.casefold(), by_case, n=1, cutoff=0.6)
+    return by_case[matches[0]] if matches else None
 
 
 def suggestion(word: str, candidates: Iterable[str], otherwise: str = "") -> str:
     """A fix that offers the nearest candidate."""
-    found = nearest(word, candidates)
-    return f"Did you mean {found}?" if found else otherwise
+    closest = nearest(word, candidates)
+    return f"Did you mean {closest}?" if closest else otherwise
 
 
 def listed(items: Iterable[object], most: int = 8, joint: str = "and") -> str:

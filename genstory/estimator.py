@@ -81,8 +81,8 @@ class _StoryEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _summary(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)
-        found = self.fit_.predict(self._columns(X, reset=False), self.using, progress=False)
-        return found.summary().loc[self.target]
+        prediction = self.fit_.predict(self._columns(X, reset=False), self.using, progress=False)
+        return prediction.summary().loc[self.target]
 
 
 _ANY = {"dtype": None, "ensure_all_finite": "allow-nan"}
@@ -129,7 +129,7 @@ class StoryClassifier(ClassifierMixin, _StoryEstimator):  # type: ignore[misc]
             fix = "Draw it from a Bernoulli, Categorical or OrderedLogistic; or use StoryRegressor."
             raise GenstoryError(f"{self.target} is not a class in the story.", fix=fix)
         spellings = ([f"p({label})", f"p({label * 1})"] for label in self._labels)  # True is 1
-        names = [next(name for name in own if name in table) for own in spellings]
+        names = [next(name for name in alternatives if name in table) for alternatives in spellings]
         shares = table[names].to_numpy(float)
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 

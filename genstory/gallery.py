@@ -46,7 +46,7 @@ class Example:
 def examples() -> tuple[Example, ...]:
     """Every example, by name.
 
-    >>> "two_step" in [found.name for found in examples()]
+    >>> "two_step" in [entry.name for entry in examples()]
     True
     """
     package = Path(__file__).parent
@@ -62,7 +62,7 @@ def example(name: str) -> Example:
     >>> round(kicks.story.mle(kicks.data)["rate"], 6)
     0.61
     """
-    known = {found.name: found for found in examples()}
+    known = {entry.name: entry for entry in examples()}
     if not isinstance(name, str) or name not in known:
         fix = suggestion(str(name), known, f"The examples are {listed(known, len(known))}.")
         raise GenstoryError(f"there is no example called {name}.", fix=fix)

@@ -22,7 +22,7 @@ def canonical(name: str) -> str:
     >>> canonical("σ²"), canonical("sigma**2"), canonical("β₀")
     ('sigma^2', 'sigma^2', 'beta0')
     """
-    powers = _RAISED.sub(lambda found: "^" + found.group(), name).replace("**", "^")
+    powers = _RAISED.sub(lambda raised: "^" + raised.group(), name).replace("**", "^")
     return unicodedata.normalize("NFKC", powers).translate(_SPELLED)
 
 

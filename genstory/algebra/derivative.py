@@ -33,8 +33,8 @@ def _share(g: Expression, out: Expression, position: int) -> Expression:
 
 
 def _contract(g: Expression, out: Expression, position: int) -> Expression:
-    own, other = out.arguments[position], out.arguments[1 - position]
-    return op.contract(g, other, without(out.axes, own.axes))
+    argument, other = out.arguments[position], out.arguments[1 - position]
+    return op.contract(g, other, without(out.axes, argument.axes))
 
 
 def _take(g: Expression, out: Expression, position: int) -> Expression:

@@ -321,8 +321,8 @@ def symbols_in(*roots: Expression) -> list[Expression]:
 
 def dependents(roots: Iterable[Expression], on: Iterable[Expression]) -> set[Expression]:
     """The nodes under the roots whose value depends on any of the given nodes."""
-    sources, found = set(on), set()
+    sources, reached = set(on), set()
     for current in postorder(roots):
-        if current in sources or any(argument in found for argument in current.arguments):
-            found.add(current)
-    return found
+        if current in sources or any(argument in reached for argument in current.arguments):
+            reached.add(current)
+    return reached

@@ -110,12 +110,12 @@ def _linear_in(x: Expression) -> str | None:
 
 def affine_nodes(roots: Sequence[Expression], symbols: Collection[Expression]) -> set[Expression]:
     """The nodes under the roots that depend on the symbols, and do so linearly."""
-    moving, found = dependents(roots, symbols), set(symbols)
+    moving, linear = dependents(roots, symbols), set(symbols)
     for current in postorder(roots):
-        linear_parts = all(part in found or part not in moving for part in current.arguments)
+        linear_parts = all(part in linear or part not in moving for part in current.arguments)
         if current in moving and linear_parts and _keeps_linearity(current, moving):
-            found.add(current)
-    return found & moving
+            linear.add(current)
+    return linear & moving
 
 
 def affine(root: Expression, symbols: Collection[Expression]) -> Affine | None:
@@ -125,15 +125,15 @@ def affine(root: Expression, symbols: Collection[Expression]) -> Affine | None:
         return Affine(root, ())
     if root not in affine_nodes([root], symbols):
         return None
-    found: dict[Expression, list[Term]] = {}
+    terms_of: dict[Expression, list[Term]] = {}
     for current in postorder([root], stop=lambda x: x not in moving or x in symbols):
         if current in symbols:
-            found[current] = [Term(current, flat_positions(current), ONE)]
+            terms_of[current] = [Term(current, flat_positions(current), ONE)]
         elif current in moving:
             parts = enumerate(current.arguments)
-            terms = [_through(current, k, term) for k, x in parts for term in found.get(x, ())]
-            found[current] = _merged(terms)
-    return Affine(op.substitute(root, dict.fromkeys(symbols, ZERO)), tuple(found[root]))
+            terms = [_through(current, k, term) for k, x in parts for term in terms_of.get(x, ())]
+            terms_of[current] = _merged(terms)
+    return Affine(op.substitute(root, dict.fromkeys(symbols, ZERO)), tuple(terms_of[root]))
 
 
 def _merged(terms: list[Term]) -> list[Term]:

@@ -10,16 +10,16 @@ from genstory.algebra.operation import ELEMENTWISE, Op
 type Renamings = dict[frozenset[tuple[Axis, Axis]], dict[Expression, Expression]]
 
 
-def own_axes(x: Expression) -> set[Axis]:
+def working_axes(x: Expression) -> set[Axis]:
     """The axes that the node's operation itself works along."""
-    pending, found = [None if x.is_constant else x.detail], set()
+    pending, axes = [None if x.is_constant else x.detail], set()
     while pending:
         item = pending.pop()
         if isinstance(item, Axis):
-            found.add(item)
+            axes.add(item)
         elif isinstance(item, tuple):
             pending.extend(item)
-    return found
+    return axes
 
 
 def _push(
@@ -29,7 +29,7 @@ def _push(
     done: dict[Expression, Expression],
 ) -> Expression:
     def is_leaf(x: Expression) -> bool:
-        blocked = x.operation not in ELEMENTWISE and bool(own_axes(x) & touched)
+        blocked = x.operation not in ELEMENTWISE and bool(working_axes(x) & touched)
         return not x.arguments or blocked or not touched.intersection(x.axes)
 
     for current in postorder([root], stop=lambda x: x in done or is_leaf(x)):

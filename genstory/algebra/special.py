@@ -8,6 +8,7 @@ import numpy as np
 
 from genstory.algebra.axes import Array
 
+_CANCELLING = 1e-5  # below this, a skew Normal's CDF is a difference that loses its digits
 _UNDERFLOW = 1e-280
 
 
@@ -57,8 +58,8 @@ def _logged(value: Array, complement: Array, tail: Callable[..., Any], *argument
     result = np.where(value > 0.5, np.log1p(-complement), np.log(value))
     far = np.broadcast_to(value < _UNDERFLOW, result.shape)
     if far.any():
-        found = tail(*(np.broadcast_to(argument, far.shape)[far] for argument in arguments))
-        result[far] = np.where(np.isnan(found), -np.inf, found)
+        logs = tail(*(np.broadcast_to(argument, far.shape)[far] for argument in arguments))
+        result[far] = np.where(np.isnan(logs), -np.inf, logs)
     return result
 
 
@@ -100,7 +101,7 @@ def log_skew_normal_below(z: Any, slant: Any) -> Array:
     z, slant = np.broadcast_arrays(z, slant)
     value = special.ndtr(z) - 2 * special.owens_t(z, slant)
     result = np.array(np.log(value))
-    far = (value < 1e-5) & np.isfinite(z)
+    far = (value < _CANCELLING) & np.isfinite(z)
     if far.any():
         z, slant = z[far][:, None], slant[far][:, None]
         mills = np.exp(-0.5 * (slant * z) ** 2 - special.log_ndtr(slant * z)) / np.sqrt(2 * np.pi)

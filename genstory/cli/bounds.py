@@ -42,16 +42,16 @@ def bound(
     needed = {} if epsilon is None else _needed(epsilon, sizes, delta)
     if as_json:
         records = {
-            name: {"value": own if isfinite(own) else None, "vacuous": own.is_vacuous}
-            for name, own in bounds.items()
+            name: {"value": bound if isfinite(bound) else None, "vacuous": bound.is_vacuous}
+            for name, bound in bounds.items()
         }
         given = {"m": m, "train_error": train_error, "delta": delta, "epsilon": epsilon}
         print(json.dumps({**given, "bounds": records, "examples": needed}, indent=2))
         return
     if bounds:
         print(f"For {m:,} examples, with a training error of {train_error:g}:")
-    for name, own in bounds.items():
-        print(f"{name}: {own.text}")
+    for name, bound in bounds.items():
+        print(f"{name}: {bound.text}")
     for name, count in needed.items():
         print(f"{name}: {count:,} examples suffice for ε = {epsilon:g} and δ = {delta:g}.")
 
@@ -59,14 +59,14 @@ def bound(
 def _bounds(m: int, sizes: dict[str, Any], train_error: float, delta: float) -> dict[str, Any]:
     from genstory import theory
 
-    found = {}
+    bounds = {}
     if "hypotheses" in sizes:
         if train_error == 0:
-            found["realizable"] = theory.realizable_bound(m, sizes["hypotheses"], delta)
-        found["agnostic"] = theory.agnostic_bound(train_error, m, sizes["hypotheses"], delta)
+            bounds["realizable"] = theory.realizable_bound(m, sizes["hypotheses"], delta)
+        bounds["agnostic"] = theory.agnostic_bound(train_error, m, sizes["hypotheses"], delta)
     if "vc" in sizes:
-        found["vc"] = theory.vc_bound(train_error, m, sizes["vc"], delta)
-    return found
+        bounds["vc"] = theory.vc_bound(train_error, m, sizes["vc"], delta)
+    return bounds
 
 
 def _needed(epsilon: float, sizes: dict[str, Any], delta: float) -> dict[str, int]:
@@ -87,11 +87,11 @@ def count_of(text: str) -> int:
     >>> count_of("3^4"), count_of("3**4"), count_of("2e3")
     (81, 81, 2000)
     """
-    found = _COUNT.fullmatch(text.replace(" ", ""))
-    if found is None:
+    matched = _COUNT.fullmatch(text.replace(" ", ""))
+    if matched is None:
         fix = "Write a whole number, such as 1000, 1e6 or 3^1000."
         raise GenstoryError(f"--hypotheses {text} is not a count.", fix=fix)
-    first, sign, power = int(found[1]), found[2] or "^", int(found[3] or 1)
+    first, sign, power = int(matched[1]), matched[2] or "^", int(matched[3] or 1)
     factor, base = (first, 10) if sign in "eE" else (1, first)
     if base.bit_length() * power > _MOST_BITS:
         fix = "Give the class's VC dimension instead, with --vc."

@@ -106,32 +106,32 @@ def explain(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = 
 def exact(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = False) -> None:
     """The closed-form posterior, or why there is none."""
     one_standard_input(story, data)
-    found = inputs.story(story).exact(inputs.data(data))
+    closed_form = inputs.story(story).exact(inputs.data(data))
     if as_json:
         from genstory.report.tables.exports import json_text
 
-        print(json_text(_exact_record(found)), end="")
+        print(json_text(_exact_record(closed_form)), end="")
     else:
-        print(found)
-        outputs.note(found._model.notices)
+        print(closed_form)
+        outputs.note(closed_form._model.notices)
 
 
-def _exact_record(found: "Exact") -> dict[str, Any]:
+def _exact_record(closed_form: "Exact") -> dict[str, Any]:
     import numpy as np
 
     from genstory.report.tables.elements import elements_of
 
-    model = found._model
-    elements = [element for own in model.reported for element in elements_of(model, own)]
+    model = closed_form._model
+    elements = [element for quantity in model.reported for element in elements_of(model, quantity)]
     modes = {
         kind: {e.label: np.asarray(point[e.name])[e.index] for e in elements if e.name in point}
-        for kind, point in (("mle", found.mle), ("map", found.map))
+        for kind, point in (("mle", closed_form.mle), ("map", closed_form.map))
     }
     return {
-        "posterior": dict(found.labels),
+        "posterior": dict(closed_form.labels),
         **modes,
-        "log_evidence": found.log_evidence,
-        "reasons": dict(found.reasons),
+        "log_evidence": closed_form.log_evidence,
+        "reasons": dict(closed_form.reasons),
         "notices": [asdict(notice) for notice in model.notices],
     }
 
@@ -242,12 +242,12 @@ def examples(
 
     chosen = gallery.examples() if name is None else (gallery.example(name),)
     if copy:
-        _copy([path for own in chosen for path in (own.story_path, own.data_path)], copy)
+        _copy([path for entry in chosen for path in (entry.story_path, entry.data_path)], copy)
     elif name is None:
-        width = max(len(own.name) for own in chosen) + 2
-        for own in chosen:
-            first, rest = own.name.ljust(width), " " * width
-            print(textwrap.fill(own.title, 100, initial_indent=first, subsequent_indent=rest))
+        width = max(len(entry.name) for entry in chosen) + 2
+        for entry in chosen:
+            first, rest = entry.name.ljust(width), " " * width
+            print(textwrap.fill(entry.title, 100, initial_indent=first, subsequent_indent=rest))
     else:
         print(chosen[0].story_path.read_text(encoding="utf-8"))
         print(f"# Try: genstory examples {name} --copy . && genstory fit {name}.story {name}.csv")
@@ -259,7 +259,7 @@ def _copy(paths: list[Path], folder: Path) -> None:
     copies = {folder / path.name: path.read_bytes() for path in paths}
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        changed = [own for own in copies if own.exists() and own.read_bytes() != copies[own]]
+        changed = [copy for copy in copies if copy.exists() and copy.read_bytes() != copies[copy]]
     except OSError as error:
         message = f"{folder} cannot be written: {error.strerror}."
         raise GenstoryError(message, fix="Choose another folder.") from None

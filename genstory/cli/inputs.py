@@ -121,8 +121,8 @@ def with_inputs(command: Callable[..., None], story_options: bool = True) -> Cal
         options = [group(**{n: given.pop(n) for n in names}) for group, names in shared.items()]
         command(Inputs(*options), **given)
 
-    own = list(inspect.signature(command).parameters.values())[1:]
-    parameters = [*own, *(p for group in reversed(shared.values()) for p in group.values())]
+    specific = list(inspect.signature(command).parameters.values())[1:]
+    parameters = [*specific, *(p for group in reversed(shared.values()) for p in group.values())]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run

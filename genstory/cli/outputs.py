@@ -29,7 +29,7 @@ def check_targets(targets: Iterable[Path | None], sources: Iterable[str]) -> Non
 def picture_format(path: Path) -> str:
     suffix = path.suffix.lower().removeprefix(".")
     if suffix not in _PICTURES:
-        fix = f"End its name with {listed(('.' + own for own in _PICTURES), joint='or')}."
+        fix = f"End its name with {listed(('.' + suffix for suffix in _PICTURES), joint='or')}."
         raise GenstoryError(f"{path} is not the name of a picture.", fix=fix)
     return suffix
 

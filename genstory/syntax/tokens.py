@@ -112,26 +112,26 @@ def _tokens(source: str) -> Iterator[Token]:
     plain = source.translate(_PLAIN)
     position = 0
     while position < len(plain):
-        found = _TOKEN.match(plain, position)
-        if found is None or found.lastgroup is None:
+        matched = _TOKEN.match(plain, position)
+        if matched is None or matched.lastgroup is None:
             character = plain[position]
             raise StoryError(
                 f"{character!r} has no meaning in a story.",
                 Span(source, position, position + 1),
                 fix=_HINTS.get(character, "Remove it, or put a column's name in `backquotes`."),
             )
-        span, position = Span(source, position, found.end()), found.end()
-        if found.lastgroup in ("TEXT", "QUOTED"):
+        span, position = Span(source, position, matched.end()), matched.end()
+        if matched.lastgroup in ("TEXT", "QUOTED"):
             inside = unicodedata.normalize("NFC", source[span.start + 1 : span.end - 1])
-            yield Token("TEXT" if found.lastgroup == "TEXT" else "NAME", inside, span)
-        elif found.lastgroup == "ARROW":
+            yield Token("TEXT" if matched.lastgroup == "TEXT" else "NAME", inside, span)
+        elif matched.lastgroup == "ARROW":
             fix = "Write = to define a name; to compare with a negative, put a space in: a < -b."
-            raise StoryError(f"{found.group()} can be read in two ways.", span, fix=fix)
-        elif found.lastgroup == "INVERSE":
-            yield Token("NAME", _INVERSES[found.group()[0]], span)
-        elif found.lastgroup != "SKIP":
-            text = unicodedata.normalize("NFC", found.group())
-            yield Token(found.lastgroup, _SPELLINGS.get(text, text), span)
+            raise StoryError(f"{matched.group()} can be read in two ways.", span, fix=fix)
+        elif matched.lastgroup == "INVERSE":
+            yield Token("NAME", _INVERSES[matched.group()[0]], span)
+        elif matched.lastgroup != "SKIP":
+            text = unicodedata.normalize("NFC", matched.group())
+            yield Token(matched.lastgroup, _SPELLINGS.get(text, text), span)
 
 
 def _as_word(token: Token, before: list[Token]) -> Token:

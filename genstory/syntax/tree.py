@@ -103,11 +103,11 @@ def _members(node: Node) -> tuple[str, ...]:
 
 
 def children(node: Node) -> list[Node]:
-    found: list[Node] = []
+    nodes: list[Node] = []
     for name in _members(node):
         value = getattr(node, name)
-        found += value if isinstance(value, tuple) else (value,) if isinstance(value, Node) else ()
-    return found
+        nodes += value if isinstance(value, tuple) else (value,) if isinstance(value, Node) else ()
+    return nodes
 
 
 def walk(*roots: Node) -> Iterator[Node]:

@@ -178,6 +178,6 @@ FORMULAS: dict[str, Callable[..., Number]] = {
     "log1p_of_fraction": _log1p_of_fraction,
     "sigmoid_from": lambda x, tail: x.pick("<", 0.0, tail, 1.0) / (tail + 1.0),
     "log_sigmoid_from": lambda x, bend: x.pick("<", 0.0, x, 0.0) - bend,
-    **{name: _called(own) for name, own in FROM_C.items()},
-    **{name: _from_scipy(own) for name, own in FROM_SCIPY.items()},
+    **{name: _called(c_name) for name, c_name in FROM_C.items()},
+    **{name: _from_scipy(scipy_name) for name, scipy_name in FROM_SCIPY.items()},
 }

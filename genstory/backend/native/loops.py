@@ -59,9 +59,9 @@ def _repeat(build: Any, count: Any, side_by_side: int = 0) -> Iterator[Any]:
 
 def _interleaving(module: Any, count: int) -> Any:
     hint = module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(count)])
-    own = ir.MDValue(module, [], str(len(module.metadata)))
-    own.operands = (own, hint)  # LLVM wants a loop's hints to begin with themselves
-    return own
+    hints = ir.MDValue(module, [], str(len(module.metadata)))
+    hints.operands = (hints, hint)  # LLVM wants a loop's hints to begin with themselves
+    return hints
 
 
 def _function(module: Any, name: str, kind: Any) -> tuple[Any, Any]:
@@ -81,7 +81,9 @@ def _inner(module: Any, loop: Loop, name: str) -> Any:
     function.linkage = "internal"
     places, along, across = (function.args[1 + k * count :][:count] for k in range(3))
     places[0].add_attribute("noalias")
-    strides = [x if own is None else WORD(own) for own, x in zip(loop.strides, along, strict=True)]
+    strides = [
+        x if fixed is None else WORD(fixed) for fixed, x in zip(loop.strides, along, strict=True)
+    ]
     lines = [
         [build.gep(x, [build.mul(step, WORD(k))]) for x, step in zip(places, across, strict=True)]
         for k in range(loop.width)
@@ -147,14 +149,16 @@ def _define_entries(module: Any) -> None:
     kind = ir.FunctionType(WORD, [WORD, _DOUBLES, _DOUBLES, _DOUBLES, _WORDS])
     function, build = _function(module, "density", kind)
     size, point, gradient, value, header = function.args
-    count, table, *own = _words(build, header, 5)
-    own_point, own_gradient, own_value = (build.inttoptr(place, _DOUBLES) for place in own)
-    _copy(build, size, point, own_point)
+    count, table, *addresses = _words(build, header, 5)
+    local_point, local_gradient, local_value = (
+        build.inttoptr(place, _DOUBLES) for place in addresses
+    )
+    _copy(build, size, point, local_point)
     with _repeat(build, count) as index:
         row = build.gep(build.inttoptr(table, _WORDS), [build.mul(index, WORD(ROW_LENGTH))])
         build.call(build.inttoptr(build.load(row), _LOOP.as_pointer()), [row])
-    _copy(build, size, own_gradient, gradient)
-    build.store(build.load(own_value), value)
+    _copy(build, size, local_gradient, gradient)
+    build.store(build.load(local_value), value)
     finite = build.fcmp_ordered("==", build.fmul(build.load(value), DOUBLE(0.0)), DOUBLE(0.0))
     build.ret(build.select(finite, WORD(0), WORD(4)))  # 4 tells nutpie of a divergence
 
@@ -194,8 +198,8 @@ def _scipy_address(name: str) -> int | None:
         return ctypes.PYFUNCTYPE(result, ctypes.py_object, *kinds)((function, ctypes.pythonapi))
 
     signature = b"double (double, int __pyx_skip_dispatch)"
-    for own in (name, f"__pyx_fuse_0{name}", f"__pyx_fuse_1{name}"):
-        capsule = cython_special.__pyx_capi__.get(own)
+    for exported in (name, f"__pyx_fuse_0{name}", f"__pyx_fuse_1{name}"):
+        capsule = cython_special.__pyx_capi__.get(exported)
         if capsule and read("PyCapsule_GetName", ctypes.c_char_p)(capsule) == signature:
             pointer = read("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.c_char_p)
             return int(pointer(capsule, signature))

@@ -8,7 +8,7 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Axis
 from genstory.algebra.expression import Expression, apply, node, postorder
 from genstory.algebra.operation import ELEMENTWISE, Op
-from genstory.algebra.pushing import own_axes
+from genstory.algebra.pushing import working_axes
 from genstory.backend.native.loops import has_formula
 
 TILE = 1024  # rows worked through at a time, so that what is made from them stays in the cache
@@ -68,14 +68,18 @@ def _gram(x: Expression) -> Expression:
 
 
 def _cholesky(x: Expression) -> Expression:
-    (rest,), (row, column), found = x.arguments, x.detail, []
+    (rest,), (row, column), columns = x.arguments, x.detail, []
     if row.size > _LARGEST_MATRIX:
         return x
     for k in range(row.size):
-        own = op.take(rest, {column: k})
-        found.append(op.scale(op.positions(row) >= k, own / op.sqrt(op.take(own, {row: k}))))
-        rest = rest - found[-1] * op.rename(found[-1], {row: column})
-    return op.stack(column, found)
+        pivot_column = op.take(rest, {column: k})
+        columns.append(
+            op.scale(
+                op.positions(row) >= k, pivot_column / op.sqrt(op.take(pivot_column, {row: k}))
+            )
+        )
+        rest = rest - columns[-1] * op.rename(columns[-1], {row: column})
+    return op.stack(column, columns)
 
 
 def _inverse(x: Expression) -> Expression:
@@ -85,9 +89,11 @@ def _inverse(x: Expression) -> Expression:
         return x
     sides = [x.arguments[0], op.identity(row, column)]
     for k in range(row.size):
-        own, is_own = op.take(sides[0], {column: k}), op.equal(op.positions(row), k)
-        lines = [op.take(side, {row: k}) / op.take(own, {row: k}) for side in sides]
-        sides = [op.where(is_own, a, b - own * a) for a, b in zip(lines, sides, strict=True)]
+        pivot_column, is_pivot = op.take(sides[0], {column: k}), op.equal(op.positions(row), k)
+        lines = [op.take(side, {row: k}) / op.take(pivot_column, {row: k}) for side in sides]
+        sides = [
+            op.where(is_pivot, a, b - pivot_column * a) for a, b in zip(lines, sides, strict=True)
+        ]
     return sides[1]
 
 
@@ -141,18 +147,22 @@ def _is_tiled(x: Expression, long: Axis | None) -> bool:
         return True
     if x.operation == Op.TAKE and not is_slice(x):
         return long not in x.arguments[0].axes
-    return long not in (x.axes if x.operation == Op.SCATTER else own_axes(x))
+    return long not in (x.axes if x.operation == Op.SCATTER else working_axes(x))
 
 
 def stages(nodes: Sequence[Expression], long: Axis | None) -> dict[Expression, int]:
     """The earliest stage of each node. An odd stage goes through the long axis tile by tile."""
-    found: dict[Expression, int] = {}
+    stage_of: dict[Expression, int] = {}
     for x in nodes:
         tiled = _is_tiled(x, long)
         # A sum over the rows is whole only when its stage has ended.
         ready = max(
-            (found[a] + (found[a] % 2 and long not in a.axes) for a in x.arguments if a in found),
+            (
+                stage_of[a] + (stage_of[a] % 2 and long not in a.axes)
+                for a in x.arguments
+                if a in stage_of
+            ),
             default=0,
         )
-        found[x] = ready + (ready % 2 != tiled)
-    return found
+        stage_of[x] = ready + (ready % 2 != tiled)
+    return stage_of

@@ -92,8 +92,8 @@ class Listing:
 def _positions(x: Expression) -> tuple[Array, Axes]:
     """The flat place in the table of each element that is taken or scattered."""
     table, picked = (x.arguments[0], x.detail) if x.operation == Op.TAKE else (x, x.detail[0])
-    found = op.take(flat_positions(table), dict(zip(picked, x.arguments[1:], strict=True)))
-    return np.array(found.detail, dtype=np.int64), found.axes
+    offsets = op.take(flat_positions(table), dict(zip(picked, x.arguments[1:], strict=True)))
+    return np.array(offsets.detail, dtype=np.int64), offsets.axes
 
 
 class Machine:

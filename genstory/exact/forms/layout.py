@@ -10,7 +10,7 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axes, Axis, shape_of, size_of, without
 from genstory.algebra.expression import Expression, constant, postorder
 from genstory.algebra.operation import Op
-from genstory.algebra.pushing import own_axes
+from genstory.algebra.pushing import working_axes
 from genstory.model.bound import RandomVariable, Unknown
 
 type Values = dict[Expression, Expression]
@@ -109,7 +109,7 @@ def _nodes(variable: RandomVariable) -> Iterator[Expression]:
 def can_be_sliced(variable: RandomVariable, rows: Axis) -> bool:
     """Whether no unknown runs over the rows, and nothing that holds one works along them."""
     return not any(
-        rows in (x.axes if x.operation == Op.SYMBOL else own_axes(x)) for x in _nodes(variable)
+        rows in (x.axes if x.operation == Op.SYMBOL else working_axes(x)) for x in _nodes(variable)
     )
 
 

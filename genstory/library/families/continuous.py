@@ -15,6 +15,7 @@ from genstory.library.families.family import (
     NON_NEGATIVE,
     POSITIVE,
     REAL,
+    TINY,
     UNIT,
     Argument,
     Domain,
@@ -85,11 +86,11 @@ def _gamma(x: Expression, alpha: Expression, beta: Operand) -> Expression:
 
 def _typical(values: Any) -> Any:
     """Positive values pulled a little towards their mean, so that each has a log."""
-    return 0.9 * values + 0.1 * max(float(np.mean(values)), 1e-300)
+    return 0.9 * values + 0.1 * max(float(np.mean(values)), TINY)
 
 
 def _gamma_shape(values: Any) -> float:
-    return float(np.clip(np.mean(values) ** 2 / max(np.var(values), 1e-300), 0.1, 1e4))
+    return float(np.clip(np.mean(values) ** 2 / max(np.var(values), TINY), 0.1, 1e4))
 
 
 def _beta_moments(mu: Expression, sigma: Expression) -> dict[str, Expression]:

@@ -18,6 +18,8 @@ type Kind = Literal["real", "integer", "simplex", "ordered", "covariance", "corr
 type Bound = float | str | Callable[..., Expression]
 type Formula = Callable[..., Expression]
 
+TINY = 1e-300  # stands in for zero under a log or a division
+_TWO_ULPS = 4e-16
 RANKS: dict[Kind, int] = {"simplex": 1, "ordered": 1, "covariance": 2, "correlation": 2}
 
 
@@ -251,7 +253,7 @@ class Distribution:
             return apply(Op.CEIL, x) - 1
         if not any(component.family.is_point_mass for component in self.components):
             return x
-        return x - (op.minimum(abs(x), 1e300) * 4e-16 + 1e-300)  # steps over a point mass at x
+        return x - (op.minimum(abs(x), 1e300) * _TWO_ULPS + TINY)  # steps over a point mass at x
 
     @property
     def has_tails(self) -> bool:
@@ -272,8 +274,8 @@ class Distribution:
         # A harmless stand-in outside the support keeps the gradient free of NaN.
         middle = lower if self.is_discrete else self.interior()
         formula: Formula = getattr(self.family, side)
-        found = formula(op.where(early + late, middle, whole), **self._keywords())
-        return op.where(early, before, op.where(late, beyond, found))
+        inside = formula(op.where(early + late, middle, whole), **self._keywords())
+        return op.where(early, before, op.where(late, beyond, inside))
 
     def _mixed(self, parts: list[Expression]) -> Expression:
         assert self.axis is not None

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from genstory.algebra.axes import Array
+from genstory.library.families.family import TINY
 
 
 def choose(rng: Generator, p: Array) -> Array:
@@ -60,7 +61,7 @@ def multinomial(rng: Generator, n: Array, p: Array, size: int) -> Array:
 def _bartlett(rng: Generator, nu: Array, size: int) -> Array:
     factor = np.tril(rng.standard_normal((len(nu), size, size)), -1)
     steps = np.arange(size)
-    factor[:, steps, steps] = np.sqrt(np.maximum(rng.chisquare(nu[:, None] - steps), 1e-300))
+    factor[:, steps, steps] = np.sqrt(np.maximum(rng.chisquare(nu[:, None] - steps), TINY))
     return factor
 
 

@@ -1,4 +1,4 @@
-"""Random draws from a law whose arguments are constants."""
+"""Random draws from a distribution whose arguments are constants."""
 
 from math import inf
 
@@ -29,19 +29,21 @@ def draw(
     Labels come as their positions. An element whose arguments are out of range is NaN.
 
     >>> from genstory.library.families.registry import find_family
-    >>> law = Distribution(find_family("Poisson"), {"mu": constant(2.0)})
+    >>> poisson = Distribution(find_family("Poisson"), {"mu": constant(2.0)})
     >>> far = (constant(300.0), constant(300.5))
-    >>> draw(law, (Axis(ROW, "row", 2),), np.random.default_rng(1), far).array().tolist()
+    >>> draw(poisson, (Axis(ROW, "row", 2),), np.random.default_rng(1), far).array().tolist()
     [300.0, 300.0]
     """
     axes = without(axes, distribution.event_axes)
     line = Axis(ROW, "element to draw", size_of(axes))
 
     def in_line(x: Expression) -> Expression:
-        own = without(x.axes, axes)
-        if own == x.axes:
+        event = without(x.axes, axes)
+        if event == x.axes:
             return x
-        return constant(x.array((*axes, *own)).reshape(line.size, *shape_of(own)), (line, *own))
+        return constant(
+            x.array((*axes, *event)).reshape(line.size, *shape_of(event)), (line, *event)
+        )
 
     with np.errstate(all="ignore"):
         if truncation is None:
@@ -54,7 +56,7 @@ def draw(
 
 
 def _part(distribution: Distribution, line: Axis, chosen: Array) -> tuple[Distribution, Axis]:
-    """The law of the chosen elements alone."""
+    """The distribution of the chosen elements alone."""
     shorter = line._replace(size=int(chosen.sum()))
     places = constant(np.flatnonzero(chosen), (shorter,))
     return distribution.map(lambda x: op.take(x, {line: places})), shorter

@@ -9,7 +9,7 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, Axis, ordered, without
 from genstory.algebra.expression import ONE, Expression, dependents, postorder
 from genstory.algebra.operation import ELEMENTWISE, Op
-from genstory.algebra.pushing import own_axes, push_takes_to
+from genstory.algebra.pushing import push_takes_to, working_axes
 from genstory.model.bound import BoundModel, RandomVariable
 from genstory.model.density import pointwise_density, unweighted_density
 
@@ -102,7 +102,7 @@ def localised(factor: Factor, sources: Collection[Expression]) -> tuple[Factor, 
     for x in postorder([density], stop=lambda x: x not in moving or x in found):
         is_structural = x in moving and x not in found and x.operation not in ELEMENTWISE
         if is_structural and (x.operation != Op.TAKE or x.arguments[0] in moving):
-            mixed |= own_axes(x)
+            mixed |= working_axes(x)
     lost = ordered(mixed.intersection(factor.axes))
     if factor.repeats is not None and set(lost) & set(factor.repeats.axes):
         factor, density = replace(factor, repeats=ONE), op.scale(factor.repeats, density)

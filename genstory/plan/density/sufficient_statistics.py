@@ -12,7 +12,7 @@ from genstory.algebra.axes import ROW, STATE, Axis, without
 from genstory.algebra.expression import ONE, Expression, apply, constant, postorder
 from genstory.algebra.intervals import Range
 from genstory.algebra.operation import Op
-from genstory.algebra.pushing import own_axes
+from genstory.algebra.pushing import working_axes
 from genstory.errors import counted
 from genstory.model.bound import BoundModel, RandomVariable
 from genstory.model.density import total_density, unweighted_density
@@ -78,7 +78,7 @@ def _shorter(variable: RandomVariable, row: Axis, ranges: Mapping[Expression, Ra
 def _rows_stand_alone(density: Expression, row: Axis) -> bool:
     """No unknown for each row, and nothing that reaches from one row to another."""
     return not any(
-        row in x.axes if x.operation == Op.SYMBOL else row in own_axes(x)
+        row in x.axes if x.operation == Op.SYMBOL else row in working_axes(x)
         for x in postorder([density])
     )
 

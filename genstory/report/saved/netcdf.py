@@ -31,7 +31,10 @@ def packed(idata: xr.DataTree, record: Mapping[str, Any]) -> list[bytes | memory
     arrays["record"] = np.frombuffer(json.dumps(whole, allow_nan=False).encode(), dtype=np.uint8)
     groups["/"].attrs[_FORMAT_KEY] = FORMAT
     groups[f"/{_GROUP}"] = xr.Dataset(
-        {name: ([f"{name}_{k}" for k in range(own.ndim)], own) for name, own in arrays.items()}
+        {
+            name: ([f"{name}_{k}" for k in range(array.ndim)], array)
+            for name, array in arrays.items()
+        }
     )
     # Made in memory, since HDF5 does not survive a disk that fills up under it.
     contents = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf")
@@ -41,11 +44,11 @@ def packed(idata: xr.DataTree, record: Mapping[str, Any]) -> list[bytes | memory
 def unpacked(raw: bytes, source: str) -> tuple[xr.DataTree, dict[str, Any]]:
     if raw[-_SEAL_SIZE:] != _seal(memoryview(raw)[:-_SEAL_SIZE]):
         raise _refusal(raw, source)
-    if (found := _format_of(raw)) != FORMAT:
-        raise _newer(found, source) if found else _refusal(raw, source)
+    if (version := _format_of(raw)) != FORMAT:
+        raise _newer(version, source) if version else _refusal(raw, source)
     with xr.open_datatree(io.BytesIO(raw), engine="h5netcdf") as tree:
         groups = {node.path: node.to_dataset(inherit=False).load() for node in tree.subtree}
-    arrays = {str(name): own.values for name, own in groups.pop(f"/{_GROUP}").items()}
+    arrays = {str(name): array.values for name, array in groups.pop(f"/{_GROUP}").items()}
     whole = from_plain(json.loads(arrays["record"].tobytes()), arrays)
     restored = {name: _restored(group, whole["changes"][name]) for name, group in groups.items()}
     return xr.DataTree.from_dict(restored), whole["fit"]
@@ -66,19 +69,19 @@ def _format_of(raw: bytes) -> int | None:
         return None
 
 
-def _newer(found: int, source: str) -> GenstoryError:
+def _newer(version: int, source: str) -> GenstoryError:
     message = (
-        f"{source} is in format {found}, from a newer genstory; this one reads format {FORMAT}."
+        f"{source} is in format {version}, from a newer genstory; this one reads format {FORMAT}."
     )
     return GenstoryError(message, fix="Upgrade genstory. ArviZ can still open its draws.")
 
 
 def _refusal(raw: bytes, source: str) -> GenstoryError:
     is_sealed = raw[-_SEAL_SIZE:].startswith(_SEAL)
-    found = _format_of(raw) if is_sealed or raw.startswith(b"\x89HDF") else 0
-    if found is not None and found > FORMAT:
-        return _newer(found, source)
-    if found == 0 and not is_sealed:
+    version = _format_of(raw) if is_sealed or raw.startswith(b"\x89HDF") else 0
+    if version is not None and version > FORMAT:
+        return _newer(version, source)
+    if version == 0 and not is_sealed:
         return GenstoryError(f"{source} is not a saved fit.", fix="Give a file made by fit.save.")
     message = f"{source} is damaged: it was cut short or changed after it was saved."
     return GenstoryError(message, fix="Copy it again from where it came, or fit the story again.")
@@ -86,12 +89,14 @@ def _refusal(raw: bytes, source: str) -> GenstoryError:
 
 def _storable(group: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
     """The group as NetCDF can hold it, and what it takes to undo that."""
-    objects = {name: own.values for name, own in group.variables.items() if _is_mixed(own.values)}
+    objects = {
+        name: array.values for name, array in group.variables.items() if _is_mixed(array.values)
+    }
     changes = {
         "values": objects,
         "attrs": {key: _attribute(value) for key, value in group.attrs.items()},
     }
-    stored = _with_values(group, {name: own.astype(str) for name, own in objects.items()})
+    stored = _with_values(group, {name: array.astype(str) for name, array in objects.items()})
     holders: list[Any] = [stored, *stored.variables.values()]
     for holder in holders:
         holder.encoding = {}
@@ -116,8 +121,8 @@ def _flat(value: Any) -> Any:
 
 def _with_values(group: xr.Dataset, values: Mapping[Any, Array]) -> xr.Dataset:
     changed = group.copy()
-    for name, own in values.items():
-        (changed.coords if name in group.coords else changed)[name] = (group[name].dims, own)
+    for name, array in values.items():
+        (changed.coords if name in group.coords else changed)[name] = (group[name].dims, array)
     return changed
 
 

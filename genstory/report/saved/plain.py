@@ -46,7 +46,7 @@ def to_plain(value: Any, arrays: Arrays) -> Any:
         case pd.Index():
             return tagged("index", value.tolist(), value.name)
         case Mapping() if all(isinstance(key, str) and key[:1] != "$" for key in value):
-            return {key: to_plain(own, arrays) for key, own in value.items()}
+            return {key: to_plain(item, arrays) for key, item in value.items()}
         case Mapping():
             return tagged("pairs", *value.items())
     if hasattr(value, "__iter__") and not isinstance(value, bytes):
@@ -59,7 +59,7 @@ def from_plain(plain: Any, arrays: Arrays) -> Any:
         return [from_plain(item, arrays) for item in plain]
     if not isinstance(plain, dict):
         return plain
-    match {key: from_plain(own, arrays) for key, own in plain.items()}:
+    match {key: from_plain(item, arrays) for key, item in plain.items()}:
         case {"$float": [text]}:
             return float(text)
         case {"$array": [name]}:

@@ -35,6 +35,8 @@ from genstory.workflow.forward.values import own_functions
 type Record = dict[str, Any]
 type Path = str | os.PathLike[str]
 
+# Two log likelihoods this close are one: latents are integrated out only to a tolerance.
+_SAME_SHARE, _SAME_NATS = 1e-6, 1e-3
 _SETTINGS = ("draws", "chains", "seed", "sampler", "fast")
 _BY_NAME = ("point", "se", "element_status", "latents")
 _TOTALS = ("log_likelihood", "parameter_count", "observation_count", "covariance")
@@ -99,7 +101,7 @@ def _rebuilt(
     _check_options(record, source, options)
     given = {"constants": record["constants"], "labels": record["labels"], **options}
     script: Script = make_story(record["story"], **given)._script
-    table = Table({name: partial(_column, name, own) for name, own in record["data"].items()})
+    table = Table({name: partial(_column, name, column) for name, column in record["data"].items()})
     model = bind(script, table, record["penalty"])
     model = replace(model, notices=_notices(record["reading_notices"]))
     schema, saved = _schema(model), record["schema"]
@@ -111,7 +113,7 @@ def _rebuilt(
     settings = Settings(**{name: record["settings"][name] for name in _SETTINGS})
     mle, mode = (_estimate(record[kind], kind, model, settings.fast) for kind in ("mle", "map"))
     if record["functions"] or record["families"]:
-        _check_own_code(model, (mle, mode), source)
+        _check_user_code(model, (mle, mode), source)
     return Fitted(
         script=script,
         table=table,
@@ -145,13 +147,13 @@ def _check_options(record: Record, source: str, options: Record) -> None:
             )
 
 
-def _check_own_code(model: BoundModel, estimates: Sequence[PointEstimate], source: str) -> None:
+def _check_user_code(model: BoundModel, estimates: Sequence[PointEstimate], source: str) -> None:
     """The functions that were passed must give the likelihood that was saved."""
     for estimate in estimates:
         values = _interior(model, estimate)
         if len(values) == len(model.parameters) and isfinite(saved := estimate.log_likelihood):
             now = log_likelihood(model, values)
-            if not isclose(now, saved, rel_tol=1e-6, abs_tol=1e-3):
+            if not isclose(now, saved, rel_tol=_SAME_SHARE, abs_tol=_SAME_NATS):
                 raise GenstoryError(
                     f"with these functions the log likelihood is {now:.6g}, "
                     f"but {source} was saved with {saved:.6g}.",

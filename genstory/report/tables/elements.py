@@ -30,8 +30,8 @@ def elements_of(
 ) -> Iterator[Element]:
     labels = [range(a.size) if a.kind == ROW else model.coordinate(a) for a in quantity.axes]
     for index in np.ndindex(shape_of(quantity.axes)) if indexes is None else indexes:
-        own = (over[k] for over, k in zip(labels, index, strict=True))
-        yield Element(quantity.name, index, element_label(quantity.name, own))
+        at = (over[k] for over, k in zip(labels, index, strict=True))
+        yield Element(quantity.name, index, element_label(quantity.name, at))
 
 
 def quantities(model: BoundModel) -> list[Quantity]:
@@ -58,18 +58,18 @@ def is_pinned(model: BoundModel, element: Element) -> bool:
 def chosen(model: BoundModel, names: str | Sequence[str]) -> list[Element]:
     """The elements that the user names, by a whole name (`w`) or by a label (`w[age]`)."""
     by_name = {canonical(quantity.name): quantity for quantity in model.reported}
-    found: list[Element] = []
+    chosen: list[Element] = []
     for name in [names] if isinstance(names, str) else map(str, names):
         whole = by_name.get(canonical(name))
         quantity = whole or by_name.get(canonical(name.partition("[")[0]))
-        own = list(elements_of(model, quantity)) if quantity else []
-        matching = [e for e in own if whole or _squeezed(e.label) == _squeezed(name)]
+        candidates = list(elements_of(model, quantity)) if quantity else []
+        matching = [e for e in candidates if whole or _squeezed(e.label) == _squeezed(name)]
         if not matching:
-            known = [e.label for e in own] or [quantity.name for quantity in model.reported]
+            known = [e.label for e in candidates] or [quantity.name for quantity in model.reported]
             fix = suggestion(name, known, f"Choose among {listed(known)}.")
             raise GenstoryError(f"{name} is not in this fit.", fix=fix)
-        found += matching
-    return list(dict.fromkeys(found))
+        chosen += matching
+    return list(dict.fromkeys(chosen))
 
 
 def _squeezed(label: str) -> str:

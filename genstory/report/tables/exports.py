@@ -89,7 +89,7 @@ def _strict(value: Any) -> Any:
     if isinstance(value, Real):
         return {inf: "Infinity", -inf: "-Infinity"}.get(value, None if value != value else value)  # type: ignore[call-overload]
     if isinstance(value, dict):
-        return {str(key): _strict(own) for key, own in value.items()}
+        return {str(key): _strict(item) for key, item in value.items()}
     return [_strict(item) for item in value] if isinstance(value, list | tuple) else None
 
 
@@ -116,7 +116,7 @@ def _rounded(fitted: "Fitted", text: Callable[[str], str]) -> tuple[list[list[st
     """The heading and the rows as they are typeset, and which columns hold numbers."""
     every = quantities(fitted.model)
     shown = [quantity for quantity in every if not is_per_row(quantity)] or every
-    elements = [element for own in shown for element in elements_of(fitted.model, own)]
+    elements = [element for quantity in shown for element in elements_of(fitted.model, quantity)]
     table = summary_of(fitted, elements, PROB).reset_index()
     dull = [c for c in ("mle_status", "map_status", "exact") if table[c].isin(["ok", ""]).all()]
     table = table.drop(columns=dull)

@@ -168,5 +168,6 @@ def _statement(node: tree.Statement) -> str:
     ]
     if isinstance(node, tree.DefinitionStatement):
         return " \\quad ".join([f"{_latex(node.target)} &= {_latex(node.value)}", *ranges])
-    head = f"{_joined(node.targets)} &\\sim {_latex(node.distribution) if node.distribution else '{?}'}"
+    right = _latex(node.distribution) if node.distribution else "{?}"
+    head = f"{_joined(node.targets)} &\\sim {right}"
     return " \\quad ".join([head, *map(_latex, node.modifiers), *ranges])

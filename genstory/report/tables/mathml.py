@@ -20,8 +20,8 @@ def mathml(latex: str) -> Markup:
     """
     texts: list[str] = []
 
-    def set_aside(found: re.Match[str]) -> str:
-        plain = re.sub(_ESCAPE, lambda escape: escape[2] or _COMMANDS[escape[1]], found[1])
+    def set_aside(matched: re.Match[str]) -> str:
+        plain = re.sub(_ESCAPE, lambda escape: escape[2] or _COMMANDS[escape[1]], matched[1])
         texts.append(plain.replace(" ", "\N{NO-BREAK SPACE}"))
         return rf"\text{{{len(texts) - 1}}}"
 

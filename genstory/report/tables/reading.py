@@ -132,12 +132,14 @@ def _bound(model: BoundModel, bound: Expression) -> str:
 
 
 def _shape(model: BoundModel, axes: Axes) -> str:
-    own = [axis for axis in axes if axis.kind != ROW]
-    words = ["one a row"] if len(own) < len(axes) else []
-    if own:
-        sizes = " × ".join(f"{axis.size:,}" for axis in own)
+    element_axes = [axis for axis in axes if axis.kind != ROW]
+    words = ["one a row"] if len(element_axes) < len(axes) else []
+    if element_axes:
+        sizes = " × ".join(f"{axis.size:,}" for axis in element_axes)
         noun = "value" if sizes == "1" else "values"
-        over = ") × (".join(filter(None, dict.fromkeys(_labels(model, axis) for axis in own)))
+        over = ") × (".join(
+            filter(None, dict.fromkeys(_labels(model, axis) for axis in element_axes))
+        )
         words = [" ".join(filter(None, (sizes, noun, "a row" * len(words), over and f"({over})")))]
     return "".join(words)
 

@@ -174,7 +174,9 @@ def estimate_sheet(estimate: PointEstimate) -> Sheet:
                 rows += [_estimate_row(estimate, name, index) for index in part]
     for name, values in estimate.latents.items():
         rows.append((f"{name}: latent, with {counted(np.size(values), 'mode')} in [{name!r}]",))
-    used = {str(word) for own in estimate.element_status.values() for word in np.ravel(own)}
+    used = {
+        str(word) for statuses in estimate.element_status.values() for word in np.ravel(statuses)
+    }
     header = ("", estimate.kind.upper(), "se", "status")
     return Sheet(header, tuple(rows), frozenset({0, 3}), (*_explained(used), *_scores(estimate)))
 

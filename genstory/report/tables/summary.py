@@ -38,8 +38,10 @@ def summary_of(fitted: "Fitted", elements: Sequence[Element], prob: float) -> pd
 
     def row(element: Element) -> tuple[object, ...]:
         mode, _, mode_status = estimated(fitted.map, element)
-        own = draws[element.name]
-        posterior = (nan,) * 6 if own is None else _described(element_draws(own, element), tails)
+        of_name = draws[element.name]
+        posterior = (
+            (nan,) * 6 if of_name is None else _described(element_draws(of_name, element), tails)
+        )
         exact = fitted.exact.label(element.name, element.index) or ""
         return (*estimated(fitted.mle, element), mode, mode_status, *posterior, exact)
 
