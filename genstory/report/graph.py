@@ -31,13 +31,11 @@ _LOOKS: dict[Role, dict[str, Any]] = {
 
 
 def plate_diagram(model: BoundModel) -> Figure:
-    """Draws are round, and inputs and definitions square. A plate repeats what is in it."""
-    found = placed(vertices(model))
-    boxes = plate_boxes(found)
-    own = [
-        (v.x - v.width / 2, v.y - HEIGHT / 2, v.x + v.width / 2, v.y + HEIGHT / 2) for v in found
-    ]
-    lefts, bottoms, rights, tops = zip(*own, *boxes.values(), strict=True)
+    """Random variables are round, inputs and definitions square. A plate repeats what it holds."""
+    layout = placed(vertices(model))
+    boxes = plate_boxes(layout)
+    outlines = [vertex.box for vertex in layout]
+    lefts, bottoms, rights, tops = zip(*outlines, *boxes.values(), strict=True)
     left, right = min(lefts) - _BORDER, max(rights) + _BORDER + _KEY_WIDTH
     bottom, top = min(bottoms) - _BORDER, max(tops) + _BORDER
     figure = ShownFigure(figsize=(right - left, top - bottom))
@@ -48,12 +46,12 @@ def plate_diagram(model: BoundModel) -> Figure:
         panel.add_patch(FancyBboxPatch((x, y), far - x, high - y, style, fill=False, ec=_FAINT))
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
         _write(panel, far - 0.06, y + 0.12, plate_label(axis), ha="right", size=8, bbox=backing)
-    shapes = {vertex.name: _shape(panel, vertex) for vertex in found}
-    by_name = {vertex.name: vertex for vertex in found}
-    for end in found:
+    shapes = {vertex.name: _shape(panel, vertex) for vertex in layout}
+    by_name = {vertex.name: vertex for vertex in layout}
+    for end in layout:
         for start in map(by_name.__getitem__, end.parents):
-            _edge(panel, start, end, shapes, in_the_way(found, start, end))
-    roles = [role for role in _LOOKS if any(vertex.role == role for vertex in found)]
+            _edge(panel, start, end, shapes, in_the_way(layout, start, end))
+    roles = [role for role in _LOOKS if any(vertex.role == role for vertex in layout)]
     key = [Patch(label=role, **_LOOKS[role]) for role in roles]
     panel.legend(handles=key, loc="center right", frameon=False, fontsize=8)
     return figure
@@ -76,7 +74,7 @@ def _edge(
     panel: Axes, start: Vertex, end: Vertex, shapes: dict[str, Patch], blocked: list[Vertex]
 ) -> None:
     style: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 11, "color": _INK, "lw": 0.9}
-    if start is end:  # its own past
+    if start is end:  # a lag
         side = start.x + start.width / 2 - 0.03
         ends = ((side, start.y + 0.12), (side, start.y - 0.12))
         panel.add_patch(FancyArrowPatch(*ends, connectionstyle="arc3,rad=-2", shrinkA=0, **style))

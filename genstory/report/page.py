@@ -55,17 +55,17 @@ def write_report(fitted: "Fitted", path: str | os.PathLike[str]) -> None:
     from genstory.report.tables.mathml import mathml
 
     outcomes = listed((variable.name for variable in fitted.model.observed), 4)
-    is_sound, verdict = _verdict(fitted)
+    is_sound, conclusion = _conclusion(fitted)
     page = render(
         "report",
         fitted=fitted,
         title=f"A story of {outcomes}, fitted",
         is_sound=is_sound,
-        verdict=verdict,
+        conclusion=conclusion,
         story=_dedented(fitted.script.text),
         lines=read_lines(fitted.model),
         sheet=fit_sheet(fitted, _MOST_ELEMENTS),
-        derivations=[mathml(own.latex) for own in fitted.exact.derivations],
+        derivations=[mathml(derivation.latex) for derivation in fitted.exact.derivations],
         figures=list(_figures(fitted)),
         provenance=list(_provenance(fitted)),
     )
@@ -76,7 +76,7 @@ def _dedented(text: str) -> str:
     return dedent("\n".join(text.expandtabs(4).splitlines())).strip("\n")
 
 
-def _verdict(fitted: "Fitted") -> tuple[bool, str]:
+def _conclusion(fitted: "Fitted") -> tuple[bool, str]:
     """Whether all is well, and in a few sentences why not."""
     checks, failures = len(fitted.checks), sum(not check.passed for check in fitted.checks)
     sentences = []

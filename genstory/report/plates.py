@@ -19,6 +19,7 @@ type Box = tuple[float, float, float, float]  # left, bottom, right, top
 HEIGHT = 0.46
 _STEP, _GAP, _MARGIN, _FOOT = 1.15, 0.22, 0.13, 0.17
 _LONGEST_NAME = 24
+_COLLISION_COST = 1e3  # worse than any long or crossing edge
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Vertex:
     @property
     def width(self) -> float:
         return max(HEIGHT, 0.088 * len(self.label) + 0.26)
+
+    @property
+    def box(self) -> Box:
+        across, up = self.width / 2, HEIGHT / 2
+        return self.x - across, self.y - up, self.x + across, self.y + up
 
 
 def shortened(text: str) -> str:
@@ -63,28 +69,28 @@ def vertices(model: BoundModel) -> dict[str, Vertex]:
     def vertex(name: str, role: Role, axes: Axes, roots: Sequence[Expression]) -> Vertex:
         return Vertex(name, role, frozenset(axes), tuple(dict.fromkeys(parents(roots))))
 
-    found = {}
+    graph = {}
     for unknown in model.unknowns:
         role: Role = "latent" if unknown.is_latent else "parameter"
         variable, rank = model.variable_of(unknown), len(unknown.axes) - len(unknown.event_axes)
         axes, roots = (variable.axes, variable.inputs()) if variable else (unknown.axes[:rank], [])
-        found[unknown.name] = vertex(unknown.name, role, axes, roots)
+        graph[unknown.name] = vertex(unknown.name, role, axes, roots)
     for quantity in defined:
         value = quantity.value
         roots = list(value.arguments) if named[value] == quantity.name else [value]
-        found.setdefault(quantity.name, vertex(quantity.name, "defined", quantity.axes, roots))
+        graph.setdefault(quantity.name, vertex(quantity.name, "defined", quantity.axes, roots))
     for variable in model.observed:
         censored = [variable.censoring.left, variable.censoring.right] if variable.censoring else []
         marks = [x for x in postorder([variable.weight, *censored]) if x in data_inputs]
         roots = [*variable.inputs(), *(x for x in marks if x is not variable.symbol)]
-        found[variable.name] = vertex(variable.name, "observed", variable.axes, roots)
-    used = {parent for each in found.values() for parent in each.parents}
+        graph[variable.name] = vertex(variable.name, "observed", variable.axes, roots)
+    used = {parent for each in graph.values() for parent in each.parents}
     for data_input in model.data_inputs:
         if data_input.column and data_input.column in used:
-            found.setdefault(
+            graph.setdefault(
                 data_input.column, vertex(data_input.column, "input", data_input.axes, [])
             )
-    return found
+    return graph
 
 
 def placed(graph: Mapping[str, Vertex]) -> list[Vertex]:
@@ -96,9 +102,9 @@ def placed(graph: Mapping[str, Vertex]) -> list[Vertex]:
     for _ in range(max(1, min(60, 8_000 // len(graph) ** 2))):
         rank = dict(zip(groups, random.permutation(len(groups)), strict=True))
         order = sorted(graph.values(), key=lambda vertex: rank[vertex.plates] + random.random())
-        found = _spread(order, levels)
-        if (cost := _untidiness(found)) < least:
-            best, least = found, cost
+        layout = _packed(order, levels)
+        if (cost := _layout_cost(layout)) < least:
+            best, least = layout, cost
     return best
 
 
@@ -128,50 +134,50 @@ def _reaches(children: Mapping[str, set[str]], start: str, goal: str) -> bool:
     return goal in seen
 
 
-def _spread(order: Sequence[Vertex], levels: Mapping[str, int]) -> list[Vertex]:
+def _packed(order: Sequence[Vertex], levels: Mapping[str, int]) -> list[Vertex]:
     """Each vertex as far left as it can go, clear of its neighbour and of others' plates."""
-    found: list[Vertex] = []
+    layout: list[Vertex] = []
     for vertex in order:
         level, left = levels[vertex.name], 0.0
-        for other in found:
+        for other in layout:
             apart = vertex.plates ^ other.plates
             inside = (
                 [levels[member.name] for member in order if axis in member.plates] for axis in apart
             )
             shared = any(
-                min(own) <= min(level, levels[other.name])
-                and max(level, levels[other.name]) <= max(own)
-                for own in inside
+                min(plate_levels) <= min(level, levels[other.name])
+                and max(level, levels[other.name]) <= max(plate_levels)
+                for plate_levels in inside
             )
             if shared or level == levels[other.name]:
                 left = max(left, other.x + other.width / 2 + _GAP + 1.5 * _MARGIN * len(apart))
-        found.append(replace(vertex, x=left + vertex.width / 2, y=level * _STEP))
-    return _centred(found)
+        layout.append(replace(vertex, x=left + vertex.width / 2, y=level * _STEP))
+    return _centred(layout)
 
 
-def _centred(found: list[Vertex]) -> list[Vertex]:
+def _centred(layout: list[Vertex]) -> list[Vertex]:
     """Move each vertex towards its neighbours in the graph, where that makes things tidier."""
-    if len(found) > 30:
-        return found
-    cost = _untidiness(found)
-    for place in reversed(range(len(found))):
-        vertex = found[place]
-        near = [v.x for v in found if v.name in vertex.parents or vertex.name in v.parents]
-        moved = [*found[:place], replace(vertex, x=sum(near) / len(near)) if near else vertex]
-        moved += found[place + 1 :]
-        if (less := _untidiness(moved)) < cost:
-            found, cost = moved, less
-    return found
+    if len(layout) > 30:
+        return layout
+    cost = _layout_cost(layout)
+    for place in reversed(range(len(layout))):
+        vertex = layout[place]
+        near = [v.x for v in layout if v.name in vertex.parents or vertex.name in v.parents]
+        moved = [*layout[:place], replace(vertex, x=sum(near) / len(near)) if near else vertex]
+        moved += layout[place + 1 :]
+        if (less := _layout_cost(moved)) < cost:
+            layout, cost = moved, less
+    return layout
 
 
 def plate_label(axis: Axis) -> str:
     return f"{axis.size:,} rows" if axis.kind == ROW else f"{shortened(axis.name)} ({axis.size:,})"
 
 
-def plate_boxes(found: Sequence[Vertex]) -> dict[Axis, Box]:
+def plate_boxes(layout: Sequence[Vertex]) -> dict[Axis, Box]:
     """A plate that shares a vertex with a smaller one is drawn further out."""
-    axes = {axis for vertex in found for axis in vertex.plates if axis.size > 1}
-    members = {axis: [vertex for vertex in found if axis in vertex.plates] for axis in axes}
+    axes = {axis for vertex in layout for axis in vertex.plates if axis.size > 1}
+    members = {axis: [vertex for vertex in layout if axis in vertex.plates] for axis in axes}
     boxes: dict[Axis, Box] = {}
     depths: dict[str, int] = {}
     for axis in sorted(axes, key=lambda axis: (axis.kind == ROW, len(members[axis]), axis)):
@@ -187,9 +193,9 @@ def plate_boxes(found: Sequence[Vertex]) -> dict[Axis, Box]:
     return boxes
 
 
-def in_the_way(found: Sequence[Vertex], start: Vertex, end: Vertex) -> list[Vertex]:
+def in_the_way(layout: Sequence[Vertex], start: Vertex, end: Vertex) -> list[Vertex]:
     """The vertices that a straight edge would run through."""
-    between = (v for v in found if min(start.y, end.y) < v.y < max(start.y, end.y))
+    between = (v for v in layout if min(start.y, end.y) < v.y < max(start.y, end.y))
     slope = (end.x - start.x) / ((end.y - start.y) or 1.0)
     reach = 0.08 + abs(slope) * HEIGHT / 2
     return [
@@ -197,22 +203,21 @@ def in_the_way(found: Sequence[Vertex], start: Vertex, end: Vertex) -> list[Vert
     ]
 
 
-def _untidiness(found: Sequence[Vertex]) -> float:
-    by_name = {vertex.name: vertex for vertex in found}
-    edges = [(by_name[parent], vertex) for vertex in found for parent in vertex.parents]
+def _layout_cost(layout: Sequence[Vertex]) -> float:
+    by_name = {vertex.name: vertex for vertex in layout}
+    edges = [(by_name[parent], vertex) for vertex in layout for parent in vertex.parents]
     lengths: Array = np.array([start.x - end.x for start, end in edges])
-    cost = float(np.sum(lengths**2)) + 5 * sum(len(in_the_way(found, *edge)) for edge in edges)
-    for one, other in combinations(found, 2):
-        cost += 1e3 * (
+    cost = float(np.sum(lengths**2)) + 5 * sum(len(in_the_way(layout, *edge)) for edge in edges)
+    for one, other in combinations(layout, 2):
+        cost += _COLLISION_COST * (
             one.y == other.y and abs(one.x - other.x) < (one.width + other.width) / 2 + 0.2
         )
-    boxes = plate_boxes(found)
+    boxes = plate_boxes(layout)
     for axis, box in boxes.items():
-        for v in found:
-            own = (v.x - v.width / 2, v.y - HEIGHT / 2, v.x + v.width / 2, v.y + HEIGHT / 2)
-            cost += 1e3 * (axis not in v.plates and _overlap(box, own))
+        for v in layout:
+            cost += _COLLISION_COST * (axis not in v.plates and _overlap(box, v.box))
     for first, second in combinations(boxes, 2):
-        crossed = any({first, second} <= vertex.plates for vertex in found)
+        crossed = any({first, second} <= vertex.plates for vertex in layout)
         cost += 30 * (not crossed and _overlap(boxes[first], boxes[second]))
     return cost
 

@@ -19,7 +19,8 @@ from genstory.report.plots.data.values import estimate_values, evaluated, typica
 from genstory.report.tables.elements import Element
 from genstory.workflow.forward.values import Values
 
-_FALLS = -np.log1p(-np.array([0.99, 0.9, 0.5]))  # at the edges of likelihood-ratio regions
+_FALLS = -np.log1p(-np.array([0.99, 0.9, 0.5]))  # nats, bounding likelihood-ratio regions
+_FLAT = 1e-9  # relative; a log density that varies less shows only rounding
 
 
 def add_contours(axes: Any, fitted: Fitted, pair: Sequence[Element]) -> list[str]:
@@ -39,12 +40,12 @@ def add_contours(axes: Any, fitted: Fitted, pair: Sequence[Element]) -> list[str
     ]
     likelihood = np.array([_likelihood(densities, values, unknowns, along) for values in lines])
     symbols = {unknown.symbol for unknown in unknowns}
-    own = [
+    priors = [
         variable
         for variable in model.variables
         if not variable.is_observed and variable.symbol in symbols
     ]
-    total = op.add_all(total_density(variable, {}) for variable in own)
+    total = op.add_all(total_density(variable, {}) for variable in priors)
     prior = np.array([_along(total, values, along) for values in lines])
     notes = []
     if _varies(likelihood):
@@ -78,8 +79,8 @@ def _moved(
 
 
 def _along(x: Expression, values: Values, along: Axis) -> Array:
-    found = evaluated(x, values, (along,))
-    return np.full(along.size, np.nan) if found is None else found
+    array = evaluated(x, values, (along,))
+    return np.full(along.size, np.nan) if array is None else array
 
 
 def _likelihood(
@@ -106,7 +107,7 @@ def _likelihood(
 
 def _varies(surface: Array) -> bool:
     finite = surface[np.isfinite(surface)]
-    return finite.size > 0 and bool(np.ptp(finite) > 1e-9 * (1 + np.abs(finite).max()))
+    return finite.size > 0 and bool(np.ptp(finite) > _FLAT * (1 + np.abs(finite).max()))
 
 
 def _contour(axes: Any, grids: Sequence[Array], surface: Array, levels: Array, name: str) -> None:

@@ -5,6 +5,7 @@ from functools import cached_property
 from math import inf
 
 import numpy as np
+from arviz_stats.base import array_stats
 from scipy import stats
 
 from genstory.algebra import operations as op
@@ -14,17 +15,16 @@ from genstory.algebra.program import Program
 from genstory.algebra.ranges import value_range
 from genstory.errors import GenstoryError
 from genstory.fitted import Fitted
+from genstory.inference.point.profile import LikelihoodSurface, profile_curve
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Quantity, RandomVariable, Unknown, labelled_value
 from genstory.model.density import total_density, unweighted_density
 from genstory.plan.density.coordinates import within_reach
 from genstory.plan.modes import Intractable, Marginal, mode_plan
-from genstory.report.plots.data.profiles import Surface, profile
 from genstory.report.plots.data.values import (
     entry,
     estimate_values,
     evaluated,
-    thinned,
     typical_values,
 )
 from genstory.report.tables.elements import Element
@@ -32,6 +32,10 @@ from genstory.workflow.forward.ancestral import tell_unknowns
 from genstory.workflow.forward.values import Values, row_axis
 
 _PRIOR_DRAWS = 2000
+_BUDGET, _MARGINAL_BUDGET = 3000, 300  # evaluations for a profile; a marginal's are dear
+_NORMAL_IQR = 1.34  # in standard deviations
+_KDE_MARGIN = 20  # bandwidths; ArviZ reflects a fifth of the window, which must hold a kernel
+_KDE_BINS = 4096  # several to a bandwidth, even between two narrow peaks
 
 
 class Densities:
@@ -39,7 +43,7 @@ class Densities:
 
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self.model = fitted, fitted.model.filled
-        self._surfaces: dict[BoundModel, Surface | None] = {}
+        self._surfaces: dict[BoundModel, LikelihoodSurface | None] = {}
 
     def quantity(self, element: Element) -> Quantity:
         return next(quantity for quantity in self.model.reported if quantity.name == element.name)
@@ -102,18 +106,21 @@ class Densities:
     def _conditional_prior(
         self, variable: RandomVariable, unknown: Unknown, element: Element, grid: Array
     ) -> Array | None:
-        """The density given the parents, averaged over their own prior draws."""
+        """The density given the parents, averaged over their prior draws."""
         along, batch = Axis(BATCH, "grid", len(grid)), Axis(BATCH, "draw", _PRIOR_DRAWS)
         parents = self.model.unknowns_in(variable.inputs())
         if any(parent.symbol not in self._prior_values for parent in parents):
             return None
         given = {parent.symbol: self._prior_values[parent.symbol] for parent in parents}
-        own = {
+        inputs = {
             x: entry(op.substitute(x, given), unknown.axes, element.index)
             for x in variable.inputs()
         }
-        distribution = variable.distribution.map(own.__getitem__)
-        cut = variable.truncation and (own[variable.truncation[0]], own[variable.truncation[1]])
+        distribution = variable.distribution.map(inputs.__getitem__)
+        cut = variable.truncation and (
+            inputs[variable.truncation[0]],
+            inputs[variable.truncation[1]],
+        )
         one = replace(
             variable, value=constant(grid, (along,)), distribution=distribution, truncation=cut
         )
@@ -125,10 +132,10 @@ class Densities:
     @cached_property
     def _prior_values(self) -> Values:
         model, batch = self.fitted.model, Axis(BATCH, "draw", _PRIOR_DRAWS)
-        # No curve needs the rows' own latents, which could fill the memory.
+        # No curve needs the per-row latents, which could fill the memory.
         once = [u for u in model.unknowns if not row_axis(u.axes)]
-        draws = tuple(d for d in model.variables if any(d.symbol is u.symbol for u in once))
-        priors = replace(model, unknowns=tuple(once), variables=draws)
+        variables = tuple(v for v in model.variables if any(v.symbol is u.symbol for u in once))
+        priors = replace(model, unknowns=tuple(once), variables=variables)
         rng = np.random.default_rng(self.fitted.settings.seed)
         try:
             return tell_unknowns(priors, dict(model.rows), {}, batch, rng)
@@ -156,12 +163,12 @@ class Densities:
         mode = estimate_values(self.model, self.fitted.map)
         return [typical | {symbol: x for symbol, x in mode.items() if symbol in inner}, typical]
 
-    def surface(self, block: BoundModel) -> Surface | None:
+    def surface(self, block: BoundModel) -> LikelihoodSurface | None:
         if block not in self._surfaces:
             self._surfaces[block] = self._surface(block)
         return self._surfaces[block]
 
-    def _surface(self, block: BoundModel) -> Surface | None:
+    def _surface(self, block: BoundModel) -> LikelihoodSurface | None:
         if any(u.is_discrete or u.symbol not in self._starts[0] for u in block.parameters):
             return None
         try:
@@ -169,14 +176,14 @@ class Densities:
         except Intractable:
             return None
         objective = plan.objective(ZERO)
-        budget = 300 if isinstance(plan.likelihood, Marginal) else 3000
+        budget = _MARGINAL_BUDGET if isinstance(plan.likelihood, Marginal) else _BUDGET
         known = (v for v in self._starts if all(u.symbol in v for u in block.parameters))
         points = (objective.coordinates.point_of(values) for values in known)
         inside = (p for p in points if np.isfinite(p).all() and np.isfinite(objective.value(p)))
-        return next((Surface(objective, point, budget) for point in inside), None)
+        return next((LikelihoodSurface(objective, point, budget) for point in inside), None)
 
     def log_likelihood(self, element: Element, grid: Array) -> Array | None:
-        """The profile over the other parameters; NaN where it was not found."""
+        """The profile over the other parameters; NaN where the search failed."""
         x = self.expression(element)
         block = self.block_of(x)
         if block is None:
@@ -186,7 +193,7 @@ class Densities:
             program = Program([x], [total])
             return np.array([float(program(value)[0]) for value in grid])
         surface = self.surface(block)
-        return None if surface is None else profile(surface, x, grid)
+        return None if surface is None else profile_curve(surface, x, grid)
 
 
 def _has_fixed_bounds(unknown: Unknown) -> bool:
@@ -195,29 +202,39 @@ def _has_fixed_bounds(unknown: Unknown) -> bool:
 
 def _is_elementwise(unknown: Unknown, variable: RandomVariable) -> bool:
     plain = unknown.support.kind in ("real", "integer") and _has_fixed_bounds(unknown)
-    own = variable.value is unknown.symbol is labelled_value(unknown)
+    is_direct = variable.value is unknown.symbol is labelled_value(unknown)
     return (
         plain
-        and own
+        and is_direct
         and not variable.distribution.event_axes
         and variable.symbol not in symbols_in(*variable.inputs())
     )
 
 
 def smoothed(draws: Array, grid: Array, limits: tuple[float, float]) -> Array | None:
-    """A kernel density estimate that heavy tails do not blur, reflected at the limits."""
+    """ArviZ's kernel density estimate, reflected at the limits.
+
+    ArviZ bins the whole range of what it is given, so heavy tails would blur the peak. It is
+    given only the draws near the grid, and a bandwidth that tails do not inflate.
+    """
     finite = draws[np.isfinite(draws)]
-    if finite.size < 2:
+    if finite.size < 2 or not (bandwidth := _bandwidth(finite)) > 0:
         return None
-    spread = min(finite.std(), stats.iqr(finite) / 1.34) or finite.std()
-    # The shortest quarter of the draws tells the width of one peak, where there are several.
-    ranked, quarter = np.sort(finite), max(finite.size // 4, 1)
-    peak = 2 * np.min(ranked[quarter:] - ranked[:-quarter])
-    width = 1.1 * np.clip(peak, spread / 10, spread) * finite.size**-0.2
-    if not width > 0:
-        return None
-    places = thinned(finite[None], min(finite.size, 4000))
-    mirrors = (2 * limit - places for limit in limits if np.isfinite(limit))
-    kernels = stats.norm.pdf(grid[:, None], np.concatenate([places, *mirrors]), width)
+    low = max(grid[0] - _KDE_MARGIN * bandwidth, limits[0])
+    high = min(grid[-1] + _KDE_MARGIN * bandwidth, limits[1])
+    near = finite[(low <= finite) & (finite <= high)]
+    if not (near.size and low < high):
+        return np.zeros(grid.shape)
+    places, density, _ = array_stats.kde_linear(
+        near, bw=bandwidth, custom_lims=(low, high), grid_len=_KDE_BINS
+    )
     inside = (limits[0] <= grid) & (grid <= limits[1])
-    return np.asarray(inside * kernels.sum(axis=1) / places.size * finite.size / draws.size)
+    return np.asarray(inside * np.interp(grid, places, density) * near.size / draws.size)
+
+
+def _bandwidth(draws: Array) -> float:
+    """Silverman's rule of thumb, on the width of one peak where there are several."""
+    spread = min(draws.std(), stats.iqr(draws) / _NORMAL_IQR) or draws.std()
+    ranked, quarter = np.sort(draws), max(draws.size // 4, 1)
+    peak = 2 * np.min(ranked[quarter:] - ranked[:-quarter])  # from the shortest quarter
+    return float(1.1 * np.clip(peak, spread / 10, spread) * draws.size**-0.2)
