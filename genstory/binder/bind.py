@@ -14,7 +14,7 @@ from genstory.binder.lower.sequences import check_label_order, check_row_ranges,
 from genstory.binder.resolve.resolver import read_scope
 from genstory.binder.resolve.script import Script, check_calls
 from genstory.binder.shapes.ambiguities import refuse_ambiguities
-from genstory.binder.shapes.notices import doubts
+from genstory.binder.shapes.notices import story_notices
 from genstory.binder.shapes.ranks import Ranks
 from genstory.binder.shapes.roles import read_rows
 from genstory.binder.shapes.unification import Shapes
@@ -70,21 +70,21 @@ def _bind(
     check_steps(story)
     check_label_order(story)
     pins = read_pins(story)
-    draws = tuple(
+    variables = tuple(
         unpinned(read_random_variable(story, line), pins) for line in scope.draws.values()
     )
     constraints = read_constraints(story)
     definitions, total_cost = (*_definitions(story), *_variances(story)), _penalty(story, cost)
     model = BoundModel(
         tuple(_unknowns(story, pins)),
-        draws,
+        variables,
         definitions,
         tuple(story.data_inputs.made.values()),
         shapes.labels,
         story.data_inputs.rows,
         story.statistics,
         {name: match.headers for name, match in scope.matches.items()},
-        (*scope.notices, *rows.notices, *_missing(draws), *doubts(shapes)),
+        (*scope.notices, *rows.notices, *_missing(variables), *story_notices(shapes)),
         total_cost,
     )
     if checked:

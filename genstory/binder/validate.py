@@ -21,12 +21,13 @@ from genstory.algebra.operation import Op
 from genstory.algebra.ranges import value_range
 from genstory.data.columns.table import Column
 from genstory.errors import DataError, GenstoryError, StoryError
-from genstory.library.families.family import COUNT, NON_NEGATIVE, Distribution, Domain
+from genstory.library.families.continuous import UNIFORM
+from genstory.library.families.family import COUNT, NON_NEGATIVE, Distribution, Domain, Family
 from genstory.model.bound import HIGHEST, LOWEST, BoundModel, RandomVariable
 from genstory.model.probing import at_some_point
 from genstory.model.supports import all_distributions
 
-_TOLERANCE = 1e-6
+_TOLERANCE = 1e-6  # in a sum of shares or in symmetry; typed numbers have few digits
 _KINDS = {
     "simplex": "shares that sum to 1",
     "ordered": "rising numbers",
@@ -46,6 +47,7 @@ class _Rule:
     upper: Expression
     event: Axes = ()
     fix: str = ""
+    family: Family | None = None  # whose argument or outcome the subject is
 
 
 def validate(model: BoundModel, columns: Mapping[str, Column]) -> None:
@@ -62,14 +64,13 @@ def check_shares(model: BoundModel) -> None:
     unknowns = {unknown.symbol: unknown for unknown in model.unknowns}
     for variable in model.variables:
         for distribution in all_distributions(variable.distribution):
-            for argument in (
-                a for a in distribution.family.arguments if a.domain.kind == "simplex"
-            ):
+            family = distribution.family
+            for argument in (a for a in family.arguments if a.domain.kind == "simplex"):
                 shares = op.substitute(distribution.arguments[argument.name], model.rows)
                 total = op.total(at_some_point(shares, unknowns), distribution.axes_of(argument))
                 if np.any((abs(total - 1) > _TOLERANCE).detail):
                     raise StoryError(
-                        f"{argument.name} of {distribution.family.name} must sum to 1, and here need not.",
+                        f"{argument.name} of {family.name} must sum to 1, and here need not.",
                         variable.span,
                         fix="Write [p, 1 - p], softmax(…), or one name for the whole vector.",
                     )
@@ -90,6 +91,7 @@ def _rules(model: BoundModel, variable: RandomVariable) -> Iterator[_Rule]:
                 part.bound(domain.lower),
                 part.bound(domain.upper),
                 event,
+                family=part.family,
             )
     for argument, given in variable.converted:
         ends = distribution.bound(argument.domain.lower), distribution.bound(argument.domain.upper)
@@ -120,6 +122,7 @@ def _outcome_rules(variable: RandomVariable, distribution: Distribution) -> Iter
         *distribution.bounds(),
         distribution.event_axes,
         fix,
+        distribution.family,
     )
     if variable.truncation:
         yield _Rule(
@@ -199,8 +202,10 @@ def _plainly_valid(values: Array, lower: Expression, upper: Expression, domain: 
     if domain.kind not in ("real", "integer"):
         return False
     low, high = np.min(values), np.max(values)
-    gaps = (float(low) - float(np.max(lower.detail)), float(np.min(upper.detail)) - float(high))
-    if not (np.isfinite([low, high]).all() and (min(gaps) > 0 if domain.open else min(gaps) >= 0)):
+    margins = (float(low) - float(np.max(lower.detail)), float(np.min(upper.detail)) - float(high))
+    if not (
+        np.isfinite([low, high]).all() and (min(margins) > 0 if domain.open else min(margins) >= 0)
+    ):
         return False
     return domain.kind == "real" or np.array_equal(np.floor(values), values)
 
@@ -249,9 +254,8 @@ def _error(
     shown = "an undefined value" if np.isnan(value) else f"{value:g}"
     what = rule.what if rule.what.startswith("in ") else f"as {rule.what}"
     if not sources:
-        allowed += "; for no bound write Flat() or HalfFlat()" * (
-            "of Uniform" in what and abs(value) == inf
-        )
+        if rule.family is UNIFORM and abs(value) == inf:
+            allowed += "; for no bound write Flat() or HalfFlat()"
         return StoryError(
             f"{shown} is not allowed {what}.", variable.span, fix=f"It takes {allowed}."
         )

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from genstory.data.columns.frames import from_memory
+from genstory.data.columns.numbers import LARGEST_EXACT
 from genstory.data.columns.table import Column, Table
 from genstory.errors import DataError
 
@@ -68,29 +69,29 @@ def _series(column: Column) -> Any:
         return pd.Series(values.tolist())
     if column.is_boolean:
         return pd.Series(values).astype("boolean" if column.missing.any() else bool)
-    is_whole = bool(np.all((np.abs(values) < 2**53) & (values == np.round(values))))
+    is_whole = bool(np.all((np.abs(values) < LARGEST_EXACT) & (values == np.round(values))))
     return pd.Series(values.astype(int) if is_whole else values)
 
 
 def from_frame(frame: Any) -> Table:
-    """A column that is still as it was read keeps its notices, its doubts and its row numbers."""
-    own, origin = from_memory(frame), frame.attrs.get("source")
+    """A column that is still as it was read keeps its notices, its errors and its row numbers."""
+    current, origin = from_memory(frame), frame.attrs.get("source")
     if not isinstance(origin, Origin):
-        return own
+        return current
     frame = frame.copy(deep=False)  # so that later edits do not reach columns not yet typed
-    unshown = [name for name in origin.table if name not in origin.frame and name not in own]
-    makers = {name: partial(_column, frame, own, origin, name) for name in own}
+    unshown = [name for name in origin.table if name not in origin.frame and name not in current]
+    makers = {name: partial(_column, frame, current, origin, name) for name in current}
     refusals = {name: partial(origin.table.__getitem__, name) for name in unshown}
     return Table(makers | refusals, origin.table.notices)
 
 
-def _column(frame: Any, own: Table, origin: Origin, name: str) -> Column:
+def _column(frame: Any, current: Table, origin: Origin, name: str) -> Column:
     if name not in getattr(origin, "frame", ()) or name not in frame:
-        return own[name]
+        return current[name]
     shown = origin.frame
     positions = shown.index.get_indexer(frame.index.to_flat_index())
     if (positions < 0).any() or not _alike(frame[name], shown[name].iloc[positions]):
-        return own[name]
+        return current[name]
     column = origin.table[name]
     if frame.index.equals(shown.index):
         return column

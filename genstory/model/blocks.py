@@ -8,7 +8,7 @@ from genstory.model.bound import BoundModel, RandomVariable, Unknown
 
 
 def connected[Item: Hashable](groups: Iterable[Iterable[Item]]) -> list[list[Item]]:
-    """The items, gathered so that any two that share a group stay together."""
+    """The connected components: any two items that share a group stay together."""
     part_of: dict[Item, list[Item]] = {}
     for group in groups:
         parts = list({id(p): p for p in (part_of.setdefault(x, [x]) for x in group)}.values())
@@ -23,7 +23,7 @@ def involved(model: BoundModel, variable: RandomVariable) -> tuple[Unknown, ...]
 
 
 def blocks(model: BoundModel) -> list[BoundModel]:
-    """The independent blocks, without definitions. Draws with no unknown are in none."""
+    """The independent blocks, without definitions. Variables with no unknown are in none."""
     members = {variable: involved(model, variable) for variable in model.variables}
     penalised = model.unknowns_in([model.penalty])
     bounded = [(u, *model.unknowns_in([u.support.lower, u.support.upper])) for u in model.unknowns]

@@ -39,7 +39,7 @@ class Unknown:
     is_latent: bool = False
     pins: Array | None = None  # laid out as the symbol is; NaN where an element is free
     labels: tuple[Label, ...] | None = None  # of a Categorical's values, which are 0, 1, 2, …
-    is_hidden: bool = False  # a joint draw, which is reported through its parts
+    is_hidden: bool = False  # drawn jointly, and reported through its parts
 
     @property
     def event_axes(self) -> Axes:
@@ -68,7 +68,7 @@ class RandomVariable:
 
     name: str
     symbol: Expression  # of the unknown, or of the data that are drawn
-    value: Expression  # what follows the law: the symbol, or an invertible function of it
+    value: Expression  # what is distributed: the symbol, or an invertible function of it
     distribution: Distribution
     axes: Axes
     is_observed: bool
@@ -88,12 +88,12 @@ class RandomVariable:
         return self.weight * (1 - op.largest(self.missing, self.distribution.event_axes))
 
     def inputs(self) -> list[Expression]:
-        """All that the draw depends on."""
+        """All that the variable depends on."""
         limits = self.censoring.limits if self.censoring else None
         return [*self.distribution.expressions(), *(self.truncation or ()), *(limits or ())]
 
     def substituted(self, change: Change) -> "RandomVariable":
-        """The draw with nodes replaced in everything but `symbol` and `inverse`."""
+        """The variable with nodes replaced in everything but `symbol` and `inverse`."""
 
         def put(x: Expression) -> Expression:
             return op.substitute(x, change)
@@ -201,8 +201,8 @@ class BoundModel:
         return {variable.symbol: variable for variable in reversed(self.variables)}
 
     def unknowns_in(self, expressions: Sequence[Expression]) -> tuple[Unknown, ...]:
-        found = set(symbols_in(*expressions))
-        return tuple(unknown for unknown in self.unknowns if unknown.symbol in found)
+        symbols = set(symbols_in(*expressions))
+        return tuple(unknown for unknown in self.unknowns if unknown.symbol in symbols)
 
     @cached_property
     def ranges(self) -> dict[Expression, Range]:
@@ -219,8 +219,8 @@ class BoundModel:
     def reported(self) -> tuple[Quantity, ...]:
         """What results hold: the unknowns, then the definitions that are reported."""
         shown = (unknown for unknown in self.unknowns if not unknown.is_hidden)
-        own = (Quantity(u.name, labelled_value(u), u.axes) for u in shown)
-        return (*own, *(quantity for quantity in self.definitions if quantity.is_reported))
+        unknowns = (Quantity(u.name, labelled_value(u), u.axes) for u in shown)
+        return (*unknowns, *(quantity for quantity in self.definitions if quantity.is_reported))
 
     def coordinate(self, axis: Axis) -> tuple[Label, ...]:
         return self.labels.get(axis.name) or tuple(range(axis.size))

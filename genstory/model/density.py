@@ -1,4 +1,4 @@
-"""The log density of a draw, with its modifiers."""
+"""The log density of a random variable, with its modifiers."""
 
 from collections.abc import Mapping
 from math import inf

@@ -69,8 +69,8 @@ def _array(model: BoundModel, unknown: Unknown, value: Any, what: str) -> Array:
         if hasattr(value, "items") and unknown.axes:  # a dict or a Series, by label
             by_label = {as_label(label): entry for label, entry in value.items()}
             value = [by_label[label] for label in labels]
-        if (own := unknown.labels) is not None:
-            value = np.vectorize(lambda x: _position(as_label(x), own))(value)
+        if (classes := unknown.labels) is not None:
+            value = np.vectorize(lambda x: _position(as_label(x), classes))(value)
         return np.broadcast_to(np.asarray(value, dtype=float), shape)
     except (KeyError, TypeError, ValueError):
         wanted = f"an array of shape {shape}, over {listed(labels)}" if shape else "one value"

@@ -50,9 +50,9 @@ def _direct_limit(x: Expression, lower: Expression, upper: Expression) -> Limit 
     form = affine(x, symbols)
     axes = ordered(x.axes, lower.axes, upper.axes)
     fixed = form and form.offset.is_constant and np.isfinite(form.offset.detail).all()
-    found = elements_of(form, axes) if form and fixed else None
-    if form and found and np.isfinite(found[2]).all():
-        source, places, slopes = found
+    elements = elements_of(form, axes) if form and fixed else None
+    if form and elements and np.isfinite(elements[2]).all():
+        source, places, slopes = elements
         with np.errstate(all="ignore"):
             ends = [(end - form.offset).array(axes).ravel() / slopes for end in (lower, upper)]
         low, high = np.full(size_of(source.axes), -inf), np.full(size_of(source.axes), inf)

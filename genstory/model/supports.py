@@ -13,11 +13,14 @@ from genstory.algebra.linear import affine
 from genstory.algebra.operation import Op
 from genstory.algebra.ranges import value_range
 from genstory.errors import Notice, Span, StoryError
+from genstory.library.families.continuous import BETA
+from genstory.library.families.discrete import BETA_BINOMIAL
 from genstory.library.families.family import RANKS, Distribution, Kind
 from genstory.model.bound import HIGHEST, LOWEST, BoundModel, RandomVariable, Support, Unknown
 from genstory.model.limits import Limit, implied_limits, only_squared, tighter
 from genstory.model.probing import covariance_limits
 
+_STRICT_MARGIN = 1e-9  # keeps a whole number off a strict bound, and rules out no other
 _NEEDS = {
     "simplex": "a vector of probabilities that sum to 1; give it a Dirichlet prior or none, "
     "or write [p, 1 - p]",
@@ -53,19 +56,15 @@ def _prior_support(variable: RandomVariable | None) -> Support:
             tighter(lower, variable.truncation[0], 0),
             tighter(upper, variable.truncation[1], 1),
         )
-    return Support(
-        "integer"
-        if variable.distribution.is_discrete
-        else variable.distribution.family.support.kind,
-        lower,
-        upper,
-    )
+    distribution = variable.distribution
+    kind = "integer" if distribution.is_discrete else distribution.family.support.kind
+    return Support(kind, lower, upper)
 
 
 def _whole_symbols(root: Expression) -> list[Expression]:
     """The unknowns whose whole vectors or matrices the expression is."""
-    found = [root]
-    for x in found:
+    reached = [root]
+    for x in reached:
         parts: Sequence[Expression] = ()
         if x.operation in (Op.TAKE, Op.RENAME, Op.INVERSE):
             parts = x.arguments[:1]
@@ -74,11 +73,13 @@ def _whole_symbols(root: Expression) -> list[Expression]:
         elif x.operation in (Op.MULTIPLY, Op.DIVIDE):  # a number times a matrix
             narrow, wide = sorted(x.arguments, key=lambda part: len(part.axes))
             parts = [wide] if len(wide.axes) > max(len(narrow.axes), 1) else ()
-        found += [part for part in dict.fromkeys(parts) if part not in found]
-    return [x for x in found if x.operation == Op.SYMBOL]
+        reached += [part for part in dict.fromkeys(parts) if part not in reached]
+    return [x for x in reached if x.operation == Op.SYMBOL]
 
 
-class _Cutter:
+class _SupportInference:
+    """The supports so far, tightened by each constraint and each use."""
+
     def __init__(self, model: BoundModel) -> None:
         self.model = model
         self.by_symbol = dict[Expression, Unknown]()
@@ -93,7 +94,7 @@ class _Cutter:
         self.by_symbol[source] = replace(self.by_symbol[source], support=support)
         self.known[source] = (value_range(support.lower)[0], value_range(support.upper)[1])
 
-    def cut(self, limit: Limit) -> None:
+    def tighten(self, limit: Limit) -> None:
         old = self.supports[limit.symbol]
         lower, upper = old.lower, old.upper
         if value_range(limit.lower)[1] > value_range(lower, self.known)[0]:
@@ -108,7 +109,7 @@ class _Cutter:
         ]
         if ends != [LOWEST, HIGHEST]:
             for limit in implied_limits(x, ends[0], ends[1], self.known):
-                self.cut(limit)
+                self.tighten(limit)
 
     def require_kind(self, source: Expression, kind: Kind, span: Span) -> None:
         unknown, old = self.by_symbol[source], self.supports[source]
@@ -129,11 +130,10 @@ class _Cutter:
                     self.require_kind(source, domain.kind, variable.span)
                 self.require(x, distribution.bound(domain.lower), distribution.bound(domain.upper))
                 if domain.kind == "covariance" and x.arguments and not _whole_symbols(x):
-                    for limit in covariance_limits(
-                        x, distribution.axes_of(argument), self.by_symbol
-                    ):
-                        self.cut(limit)
-            if distribution.family.name in ("Beta", "BetaBinomial"):
+                    pair = distribution.axes_of(argument)
+                    for limit in covariance_limits(x, pair, self.by_symbol):
+                        self.tighten(limit)
+            if distribution.family in (BETA, BETA_BINOMIAL):
                 self._share_and_count(
                     distribution.arguments["alpha"], distribution.arguments["beta"]
                 )
@@ -169,12 +169,12 @@ class _Cutter:
         if not affine(constraint.excess, symbols) and value_range(constraint.excess)[0] >= 0:
             return  # always met, as sigma > 0 is where sigma is exp(…)
         whole = all(self.supports[x].kind == "integer" for x in symbols)
-        least = constant(1e-9) if whole and constraint.is_strict else ZERO
+        least = constant(_STRICT_MARGIN) if whole and constraint.is_strict else ZERO
         limits = (
             list(implied_limits(constraint.excess, least, HIGHEST, {})) if len(symbols) == 1 else []
         )
         if limits and affine(constraint.excess, symbols):
-            self.cut(limits[0])
+            self.tighten(limits[0])
         elif not any(
             self._bound_by_others(constraint.excess - least, source) for source in reversed(symbols)
         ):
@@ -221,25 +221,24 @@ def _is_identity(x: Expression) -> bool:
 def with_supports(model: BoundModel, constraints: Sequence[Constraint]) -> BoundModel:
     """The model with each unknown's support, and each prior truncated to it."""
     filled = model.filled
-    cutter = _Cutter(filled)
-    priors = dict(cutter.supports)
+    inference = _SupportInference(filled)
+    priors = dict(inference.supports)
     for constraint in constraints:
-        cutter.constrain(constraint)
-    constrained = dict(cutter.supports)
-    for variable in filled.variables * 2:  # one cut can make another use direct
-        cutter.use(variable)
+        inference.constrain(constraint)
+    constrained = dict(inference.supports)
+    for variable in filled.variables * 2:  # one tighter support can make another use direct
+        inference.use(variable)
     roots = [x for variable in filled.variables for x in variable.inputs()]
-    for source in only_squared(
-        [u.symbol for u in model.unknowns if not model.variable_of(u)], roots
-    ):
-        cutter.cut(Limit(source, ZERO, HIGHEST))
-    unknowns = tuple(replace(u, support=cutter.supports[u.symbol]) for u in model.unknowns)
-    draws, notices = list(model.variables), list[Notice]()
+    without_prior = [u.symbol for u in model.unknowns if not model.variable_of(u)]
+    for source in only_squared(without_prior, roots):
+        inference.tighten(Limit(source, ZERO, HIGHEST))
+    unknowns = tuple(replace(u, support=inference.supports[u.symbol]) for u in model.unknowns)
+    variables, notices = list(model.variables), list[Notice]()
     for unknown in unknowns:
         prior, support = model.variable_of(unknown), unknown.support
         _refuse_empty(unknown, prior)
         if prior and _differs(support, priors[unknown.symbol]):
-            draws[draws.index(prior)] = _truncated(prior, support)
+            variables[variables.index(prior)] = _truncated(prior, support)
         if (
             prior
             and prior.distribution.family.proper
@@ -249,7 +248,7 @@ def with_supports(model: BoundModel, constraints: Sequence[Constraint]) -> Bound
             message = f"The prior of {unknown.name} is truncated to {interval}, as its use needs."
             notices.append(Notice("truncated_prior", message, (unknown.name,)))
     return replace(
-        model, unknowns=unknowns, variables=tuple(draws), notices=(*model.notices, *notices)
+        model, unknowns=unknowns, variables=tuple(variables), notices=(*model.notices, *notices)
     )
 
 
@@ -259,9 +258,8 @@ def _differs(first: Support, second: Support) -> bool:
 
 def _truncated(prior: RandomVariable, support: Support) -> RandomVariable:
     # A bound that is another parameter cuts the joint prior, which changes only its constant.
-    if not prior.distribution.has_tails or not (
-        support.lower.is_constant and support.upper.is_constant
-    ):
+    is_fixed = support.lower.is_constant and support.upper.is_constant
+    if not (prior.distribution.has_tails and is_fixed):
         return prior
     return replace(prior, truncation=(support.lower, support.upper))
 

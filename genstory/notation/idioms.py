@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import reduce
 
 from genstory.errors import StoryError
+from genstory.library.families.family import SIMPLEX
 from genstory.library.families.registry import find_family
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number
@@ -18,13 +19,13 @@ type Line = tree.DrawStatement | tree.DefinitionStatement
 def plain_statements(
     statements: Sequence[tree.Statement], constants: Mapping[str, object]
 ) -> Iterator[Line]:
-    """The draws and definitions."""
+    """The `~` lines and the definitions."""
     lines = [line for line in statements if not isinstance(line, tree.ConstraintStatement)]
     loops = {loop.index: loop for line in lines for loop in line.ranges}
     deepest = _deepest_uses(lines)
     for line in lines:
-        own = ChainMap({loop.index: loop for loop in line.ranges}, loops)
-        plain = _one_step_back(_lags_written_out(_fixed_lags(line, constants), own, constants))
+        visible = ChainMap({loop.index: loop for loop in line.ranges}, loops)
+        plain = _one_step_back(_lags_written_out(_fixed_lags(line, constants), visible, constants))
         yield _log_odds(_as_one_vector(plain, deepest))
 
 
@@ -72,10 +73,10 @@ def _one_step_back(line: Line) -> Line:
         return line
 
     def back(node: Node) -> Node:
-        found = _offset(node.indexes[0]) if isinstance(node, Index) else None
-        if not isinstance(node, Index) or found is None or found[0] != lead[0]:
+        offset = _offset(node.indexes[0]) if isinstance(node, Index) else None
+        if not isinstance(node, Index) or offset is None or offset[0] != lead[0]:
             return node
-        span, steps = node.indexes[0].span, found[1] - lead[1]
+        span, steps = node.indexes[0].span, offset[1] - lead[1]
         row: Node = Name(lead[0], span=span)
         row = (
             Binary("+-"[steps < 0], row, Number(abs(steps), span=span), span=span) if steps else row
@@ -156,11 +157,8 @@ def _as_one_vector(line: Line, deepest: Mapping[Node, int]) -> Line:
                 return replace(line, target=_indexed(base, rest))
         case tree.DrawStatement((Index(base, (*rest, Name(last))),), Call(name)):
             free = any(loop.index == last for loop in line.ranges) and last not in "it"
-            if (
-                find_family(name) is find_family("Dirichlet")
-                and free
-                and deepest.get(base) == len(rest)
-            ):
+            family = find_family(name)
+            if family and family.support == SIMPLEX and free and deepest.get(base) == len(rest):
                 return replace(line, targets=(_indexed(base, rest),))
     return line
 
@@ -172,9 +170,9 @@ def _indexed(base: Node, indexes: Sequence[Node]) -> Node:
 def _deepest_uses(lines: Sequence[Line]) -> dict[Node, int]:
     """The most indexes that each name has on any right side."""
     sides = (ln.distribution if isinstance(ln, tree.DrawStatement) else ln.value for ln in lines)
-    found: dict[Node, int] = {}
+    depths: dict[Node, int] = {}
     for node in tree.walk(*filter(None, sides)):
         name, depth = (node.base, len(node.indexes)) if isinstance(node, Index) else (node, 0)
         if isinstance(name, Name):
-            found[name] = max(found.get(name, 0), depth)
-    return found
+            depths[name] = max(depths.get(name, 0), depth)
+    return depths

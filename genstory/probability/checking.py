@@ -14,28 +14,28 @@ from genstory.errors import GenstoryError, listed
 
 type Variables = Mapping[str, tuple[Label, ...]]
 
-TOLERANCE = 1e-9
+TOLERANCE = 1e-9  # far above the rounding of a sum, and below any slip in typing
 _MOST_DIAGNOSED = 10  # variables, among whose subsets another reading is sought
 
 
 def heading(names: Iterable[str], given: Sequence[str]) -> str:
     """P(X, Y | Z)."""
-    own = ", ".join(name for name in names if name not in given)
-    return f"P({own} | {', '.join(given)})" if given else f"P({own})"
+    free = ", ".join(name for name in names if name not in given)
+    return f"P({free} | {', '.join(given)})" if given else f"P({free})"
 
 
 def read_variables(variables: object) -> dict[str, tuple[Label, ...]]:
     fix = 'Give each variable its distinct values, as in {"X": [0, 1], "Sky": ["sun", "rain"]}.'
     if not isinstance(variables, Mapping) or not variables:
         raise GenstoryError("a table needs its variables, by name.", fix=fix)
-    found = {}
+    labels_of = {}
     for name, values in variables.items():
         is_list = isinstance(values, Iterable) and not isinstance(values, str | set | frozenset)
         labels = tuple(map(as_label, values)) if is_list else ()
         if not isinstance(name, str) or not labels or len(set(labels)) < len(labels):
             raise GenstoryError(f"{name!r} does not have a list of distinct values.", fix=fix)
-        found[name] = labels
-    return found
+        labels_of[name] = labels
+    return labels_of
 
 
 def read_values(values: Any, variables: Variables) -> Array:
@@ -68,12 +68,12 @@ def check_sums(array: Array, variables: Variables, given: Sequence[str]) -> None
     sums = _sums(array, variables, given)
     if np.all(np.abs(sums - 1) <= TOLERANCE):
         return
-    own = [name for name in variables if name not in given]
+    free = [name for name in variables if name not in given]
     worst = np.unravel_index(np.argmax(np.abs(sums - 1)), sums.shape)
     fixed = zip((name for name in variables if name in given), worst, strict=True)
     where = ", ".join(f"{name}={variables[name][place]}" for name, place in fixed)
     message = (
-        f"{heading(variables, given)} must sum to 1 over {listed(own)}, "
+        f"{heading(variables, given)} must sum to 1 over {listed(free)}, "
         f"but{' at ' + where if where else ''} it sums to {sums[worst]:.10g}."
     )
     counts = range(len(variables) if len(variables) <= _MOST_DIAGNOSED else 1)

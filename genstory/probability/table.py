@@ -205,15 +205,15 @@ class Table:
             fix = "Name each variable once, and none that the table has after its bar."
             raise GenstoryError("these are not three separate sets of variables.", fix=fix)
         both, left, right, base = (
-            self._summed(np.nan_to_num(self._values), fixed | own)
-            for own in (one | two, one, two, set[str]())
+            self._summed(np.nan_to_num(self._values), fixed | names)
+            for names in (one | two, one, two, set[str]())
         )
         return bool(np.allclose(both * base, left * right, rtol=TOLERANCE, atol=0))
 
     def __repr__(self) -> str:
-        own = [name for name in self._variables if name not in self._given]
-        names = [*self._given, *own]
-        values = self.marginal(*own)._values
+        free = [name for name in self._variables if name not in self._given]
+        names = [*self._given, *free]
+        values = self.marginal(*free)._values
         last = self._variables[names[-1]]
         wide = len(names) > 1 and len(last) <= _MOST_COLUMNS
         down = names[:-1] if wide else names
@@ -254,7 +254,7 @@ class Table:
     def _mask(self, event: Event) -> Array:
         places = self._places(event)
         mask = np.zeros(self._values.shape, dtype=bool)
-        chosen = (places.get(name, range(len(own))) for name, own in self._variables.items())
+        chosen = (places.get(name, range(len(labels))) for name, labels in self._variables.items())
         mask[np.ix_(*(np.array(each, dtype=int) for each in chosen))] = True
         return mask
 
@@ -271,9 +271,9 @@ class Table:
                 fix = f"One table has {listed(labels)}, the other {listed(variables[name])}."
                 raise GenstoryError(f"the tables disagree about the values of {name}.", fix=fix)
             values = values.take([labels.index(label) for label in variables[name]], place)
-        own = list(self._variables)
-        values = values.transpose([own.index(name) for name in variables if name in own])
-        return values.reshape([len(variables[name]) if name in own else 1 for name in variables])
+        names = list(self._variables)
+        values = values.transpose([names.index(name) for name in variables if name in names])
+        return values.reshape([len(variables[name]) if name in names else 1 for name in variables])
 
     def _numbers(self, of: str | Callable[[dict[str, Any]], float]) -> tuple[Array, Array]:
         if self._given:
@@ -283,11 +283,11 @@ class Table:
         weights = table._values.ravel()
         cells = zip(product(*table._variables.values()), weights, strict=True)
         cases = (dict(zip(table._variables, cell, strict=True)) for cell, p in cells if p > 0)
-        found: list[Any] = [of(case) if callable(of) else case[of] for case in cases]
-        if any(isinstance(value, str) for value in found):
+        outcomes: list[Any] = [of(case) if callable(of) else case[of] for case in cases]
+        if any(isinstance(value, str) for value in outcomes):
             fix = "Pass a function that gives each label a number."
             raise GenstoryError("labels have no mean or variance.", fix=fix)
-        return weights[weights > 0], np.array(found, dtype=float)
+        return weights[weights > 0], np.array(outcomes, dtype=float)
 
 
 def _shape(variables: Mapping[str, Sequence[Label]]) -> tuple[int, ...]:

@@ -41,8 +41,8 @@ def test_a_chain_that_reuses_its_links_stays_linear(step):
 def test_a_long_chain_reaches_into_a_line_about_groups():
     links = (f"s{n + 1} = (s{n} + s{n})/2" for n in range(300))
     model = bound("\n".join(("y ~ Normal(a[g], 1); a[g] ~ Normal(s300, 1); s0 = b*u", *links)))
-    found = log_density(model, {"a": 0, "b": 2}, observed=False)
-    assert found == pytest.approx(stats.norm.logpdf(2 * DATA["u"][::2]).sum())
+    density = log_density(model, {"a": 0, "b": 2}, observed=False)
+    assert density == pytest.approx(stats.norm.logpdf(2 * DATA["u"][::2]).sum())
 
 
 @pytest.mark.parametrize("wrap", ["center({})", "m[({}) > 0]", "m[m[{} == 1] == 1]", "x·x·x·({})"])

@@ -330,8 +330,8 @@ def test_likelihood(text, values, expected):
     ("m[c] ~ Normal(0, 1); m['a'] = 5; y ~ Normal(m[c], 1)", {"m": [5, 1, 2]}, normal([1, 2])),
 )
 def test_prior(text, values, expected):
-    found = log_density(bound(text), values, observed=False)
-    assert found == pytest.approx(np.sum(expected), rel=1e-9)
+    density = log_density(bound(text), values, observed=False)
+    assert density == pytest.approx(np.sum(expected), rel=1e-9)
 
 
 @pytest.mark.parametrize("kind", [dict, pd.Series])

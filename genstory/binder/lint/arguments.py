@@ -6,6 +6,8 @@ from genstory.binder.resolve.calls import DistributionCall, keyword_of
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.errors import StoryError
+from genstory.library.families.continuous import BETA
+from genstory.library.families.discrete import NEGATIVE_BINOMIAL
 from genstory.library.families.family import UNIT, Argument
 from genstory.names import canonical
 from genstory.syntax import tree
@@ -13,13 +15,13 @@ from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Node
 
 # Keywords that mean one thing wherever they are used as names; alpha, beta and tau do not.
-_TELLING = ("shape", "scale", "rate", "mean", "mu", "df", "p")
+_UNAMBIGUOUS_KEYWORDS = ("shape", "scale", "rate", "mean", "mu", "df", "p")
 _INVERSE_LINKS = {"logit": "sigmoid", "probit": "Phi"}
 
 
-def refuse_doubtful_arguments(scope: Scope, distribution: DistributionCall) -> None:
+def refuse_ambiguous_arguments(scope: Scope, distribution: DistributionCall) -> None:
     for component in distribution.components:
-        refuse_doubtful_arguments(scope, component)
+        refuse_ambiguous_arguments(scope, component)
     for argument in distribution.arguments:
         node = distribution.given[argument.name]
         if (
@@ -37,10 +39,10 @@ def refuse_doubtful_arguments(scope: Scope, distribution: DistributionCall) -> N
 def _refuse_wrong_place(scope: Scope, distribution: DistributionCall, argument: Argument) -> None:
     """In `Gamma(shape, scale)` the second argument would be the rate."""
     family, node = distribution.family, distribution.given[argument.name]
-    is_share = family.name == "NegativeBinomial" and scope.family_of(base_name(node)) == "Beta"
+    is_share = family is NEGATIVE_BINOMIAL and scope.family_of(base_name(node)) is BETA
     word = "p" if is_share else canonical(base_name(node))
     repeated = list(distribution.given.values()).count(node) > 1
-    if word not in _TELLING or repeated or keyword_of(word, [argument]):
+    if word not in _UNAMBIGUOUS_KEYWORDS or repeated or keyword_of(word, [argument]):
         return
     text = to_text(node)
     if other := _usage_with(distribution, word, text):
@@ -71,8 +73,8 @@ def _usage_with(distribution: DistributionCall, keyword: str, text: str) -> str 
 def _refuse_link(scope: Scope, node: Node) -> None:
     """`Bernoulli(logit(a + b*x))` has the link where its inverse belongs."""
     if isinstance(node, Call) and (inverse := _INVERSE_LINKS.get(node.name)):
-        own = canonical(node.name) in scope.script.functions
-        if not own and scope.unknowns_in(node):
+        is_redefined = canonical(node.name) in scope.script.functions
+        if not is_redefined and scope.unknowns_in(node):
             raise StoryError(
                 f"{node.name} takes a probability, and does not give one.",
                 node.span,

@@ -36,9 +36,9 @@ _MADE_FROM_A_COLUMN = {
 
 
 def refuse_lookalikes(scope: Scope) -> None:
-    lineless = [name for name in scope.unknowns if name not in scope.draws]
-    _refuse_misspellings(scope, lineless)
-    _refuse_other_readings(scope, set(lineless))
+    undeclared = [name for name in scope.unknowns if name not in scope.draws]
+    _refuse_misspellings(scope, undeclared)
+    _refuse_other_readings(scope, set(undeclared))
     for name, column in subscripted(scope):
         if scope.is_class(column):
             raise StoryError(
@@ -67,17 +67,17 @@ def _stands_in_for(scope: Scope, name: str, column: str) -> bool:
         for line in scope.draws.values()
         if line.name != name
     )
-    apart = [scope.is_observed(own) and column not in used for own, used in uses if name in used]
+    apart = [scope.is_observed(user) and column not in used for user, used in uses if name in used]
     return bool(apart) and all(apart)
 
 
-def _refuse_misspellings(scope: Scope, lineless: list[str]) -> None:
+def _refuse_misspellings(scope: Scope, undeclared: list[str]) -> None:
     used = {n.name for line in scope.lines for n in tree.names_in(*line.nodes())}
     idle = [name for name in scope.draws if name not in used and not scope.is_observed(name)]
-    twins, unused = {_bare(name): name for name in idle}, scope.unused_headers()
-    for name in lineless:
+    by_bare_name, unused = {_bare(name): name for name in idle}, scope.unused_headers()
+    for name in undeclared:
         near = (other for other in (*unused, *idle) if one_edit_apart(name, other))
-        if close := twins.get(_bare(name)) or (len(name) >= 4 and next(near, None)):
+        if close := by_bare_name.get(_bare(name)) or (len(name) >= 4 and next(near, None)):
             what = "name" if close in idle else "column"
             raise StoryError(
                 f"{name} has no line and no data, and the {what} {close} is not used.",
@@ -91,18 +91,18 @@ def _bare(name: str) -> str:
     return canonical(name).replace("_", "").casefold()
 
 
-def _refuse_other_readings(scope: Scope, lineless: set[str]) -> None:
-    values = {id(node) for node in values_in(*scope.roots) if node.name in lineless}
+def _refuse_other_readings(scope: Scope, undeclared: set[str]) -> None:
+    values = {id(node) for node in values_in(*scope.roots) if node.name in undeclared}
     pairs = ((child, node) for node in tree.walk(*scope.roots) for child in tree.children(node))
     for node, parent in (*((root, None) for root in scope.roots), *pairs):
         if not isinstance(node, Name) or id(node) not in values:
             continue
         for reading in _READINGS:
-            if remedy := reading(scope, node.name, parent):
+            if fix := reading(scope, node.name, parent):
                 raise StoryError(
                     f"{node.name} has no line and no data, so it would be fitted as a parameter.",
                     node.span,
-                    fix=f"{remedy}, or {node.name} ~ Flat() for a parameter.",
+                    fix=f"{fix}, or {node.name} ~ Flat() for a parameter.",
                 )
 
 
@@ -146,10 +146,10 @@ def _as_transpose(scope: Scope, name: str, parent: Node | None) -> str | None:
 def _as_product(scope: Scope, name: str, parent: Node | None) -> str | None:
     """bx, β₁x and Xβ."""
     is_term = isinstance(parent, Binary) and parent.operator in ("+", "-")
-    found = _PRODUCT.fullmatch(unicodedata.normalize("NFKC", name))
-    if found is None or name in _SHORT_WORDS:
+    match = _PRODUCT.fullmatch(unicodedata.normalize("NFKC", name))
+    if match is None or name in _SHORT_WORDS:
         return None
-    first, second = found.groups()
+    first, second = match.groups()
     greek = not name.isascii()
     factor, column = (second, first) if greek and not second.isascii() else (first, second)
     marked = greek or factor in scope.draws
@@ -177,11 +177,10 @@ def _as_mean(scope: Scope, name: str, parent: Node | None) -> str | None:
     match parent:
         case Binary("-", Name(column) | Index(Name(column))) if column in scope.columns:
             spelled = unicodedata.normalize("NFD", name)
-            found = (re.fullmatch(pattern, spelled) for pattern in _MEANS)
-            own = scope.draws[column].nodes() if column in scope.draws else []
-            if any(one and one[1] == column for one in found) and name not in scope.sources_in(
-                *own
-            ):
+            matches = (re.fullmatch(pattern, spelled) for pattern in _MEANS)
+            inputs = scope.draws[column].nodes() if column in scope.draws else []
+            names_mean = any(match and match[1] == column for match in matches)
+            if names_mean and name not in scope.sources_in(*inputs):
                 return f"Write mean({column}) for the column's mean"
     return None
 
@@ -194,8 +193,8 @@ def _as_column(scope: Scope, name: str, parent: Node | None) -> str | None:
     if not scope.unknowns_in(other):
         return None
     for pattern, form in _MADE_FROM_A_COLUMN.items():
-        if (found := re.fullmatch(pattern, name)) and scope.is_in_data(found[1]):
-            return f"Write {form.format(found[1])} to use the column"
+        if (match := re.fullmatch(pattern, name)) and scope.is_in_data(match[1]):
+            return f"Write {form.format(match[1])} to use the column"
     return None
 
 

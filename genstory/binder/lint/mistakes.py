@@ -22,8 +22,8 @@ def refuse_mistakes(scope: Scope) -> None:
         )
     _refuse_false_lags(scope)
     refuse_lookalikes(scope)
-    _refuse_strays(scope)
-    _refuse_idle_definitions(scope)
+    _refuse_stray_names(scope)
+    _refuse_unused_definitions(scope)
     _refuse_group_statistics(scope)
     _refuse_listed_conditions(scope)
     for name in scope.script.labels:
@@ -41,7 +41,7 @@ def column_offer(scope: Scope, name: str) -> str:
     return f"Use a column's name in place of {name}: {columns or 'but the data have none'}."
 
 
-def _refuse_strays(scope: Scope) -> None:
+def _refuse_stray_names(scope: Scope) -> None:
     used = {name.name for line in scope.lines for name in tree.names_in(line.target, *line.nodes())}
     for name in (*scope.unknowns, *scope.definitions):
         if name in _AXIS_NAMES:
@@ -55,7 +55,7 @@ def _refuse_strays(scope: Scope) -> None:
             raise StoryError(f"{name} is in no draw or definition.", scope.span_of(name), fix=fix)
     for name, line in scope.definitions.items():
         mentioned = tree.names_in(*line.nodes())
-        for index in scope.own_indexes(line):
+        for index in scope.target_indexes(line):
             free = not scope.has_meaning(index.name) and index.name not in scope.range_indexes
             if free and not mentioned:
                 raise StoryError(
@@ -65,7 +65,7 @@ def _refuse_strays(scope: Scope) -> None:
                 )
 
 
-def _refuse_idle_definitions(scope: Scope) -> None:
+def _refuse_unused_definitions(scope: Scope) -> None:
     """`m = a + b*x`, then `y ~ Normal(mu, s)`, would fit a mu and leave x out."""
     mentioned = {name.name for line in scope.lines for name in tree.names_in(*line.nodes())}
     needed = scope.sources_in(*(node for line in scope.draws.values() for node in line.nodes()))

@@ -25,8 +25,8 @@ _INCREASING = (Op.SQRT, Op.EXP, Op.LOG, Op.SIGMOID)
 
 def read_constraints(story: Lowering) -> list[Constraint]:
     statements = (s for s in story.scope.extras if isinstance(s, tree.ConstraintStatement))
-    found = [one for statement in statements for one in _constraints(story, statement.condition)]
-    return _with_orders(found)
+    parts = (_constraints(story, statement.condition) for statement in statements)
+    return _with_orders([constraint for part in parts for constraint in part])
 
 
 def _constraints(story: Lowering, node: Node) -> Iterator[Constraint]:
@@ -104,14 +104,19 @@ def read_pins(story: Lowering) -> dict[Expression, Array]:
 def _pin(story: Lowering, statement: tree.DefinitionStatement) -> tuple[Expression, Array, Array]:
     pair = Binary("-", statement.target, statement.value, span=statement.span)
     lowered = (story.context(None).number(node) for node in (statement.target, pair))
-    target, gap = (story.data_inputs.value(value.expression) for value in lowered)
-    form = None if story.scope.unknowns_in(statement.value) else affine(gap, symbols_in(gap))
-    found = elements_of(form, gap.axes) if form else None
-    picks = target.operation in (Op.TAKE, Op.RENAME) and gap.axes == target.axes
-    if form and found and picks and all(axis.kind != ROW for axis in gap.axes):
-        values = 0.0 - form.offset.array(gap.axes).ravel()
-        if np.all(found[2] == 1) and np.isfinite(values).all():
-            return found[0], found[1], values
+    target, difference = (story.data_inputs.value(value.expression) for value in lowered)
+    form = (
+        None
+        if story.scope.unknowns_in(statement.value)
+        else affine(difference, symbols_in(difference))
+    )
+    elements = elements_of(form, difference.axes) if form else None
+    picks = target.operation in (Op.TAKE, Op.RENAME) and difference.axes == target.axes
+    if form and elements and picks and all(axis.kind != ROW for axis in difference.axes):
+        values = 0.0 - form.offset.array(difference.axes).ravel()
+        source, places, slopes = elements
+        if np.all(slopes == 1) and np.isfinite(values).all():
+            return source, places, values
     raise StoryError(
         f"{to_text(statement.target)} cannot be pinned to {to_text(statement.value)}.",
         statement.span,

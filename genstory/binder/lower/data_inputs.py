@@ -27,18 +27,18 @@ class DataInputs:
         """The expression with the data put in."""
         return op.substitute(x, self.rows)
 
-    def gaps(self, x: Expression) -> Expression:
+    def missing_in(self, x: Expression) -> Expression:
         """Where the expression rests on a missing value; a constant."""
-        holes = {
+        with_nan = {
             s: op.where(self.missing[s], np.nan, self.rows[s])
             for s in symbols_in(x)
             if s in self.missing
         }
-        if all(self.missing[source].equals(0) for source in holes):
+        if all(self.missing[source].equals(0) for source in with_nan):
             return ZERO
-        spoiled = op.substitute(x, {**self.rows, **holes})
-        gap = np.isnan(spoiled.detail) & ~np.isnan(self.value(x).detail)
-        return constant(gap, spoiled.axes)
+        propagated = op.substitute(x, {**self.rows, **with_nan})
+        is_missing = np.isnan(propagated.detail) & ~np.isnan(self.value(x).detail)
+        return constant(is_missing, propagated.axes)
 
     def numbers(self, name: str, axes: Axes) -> Expression:
         column = self.columns[name]
@@ -54,16 +54,16 @@ class DataInputs:
     def codes(self, name: str, axes: Axes, labels: tuple[Label, ...]) -> Expression:
         """Each entry's position among the labels."""
         column = self.columns[name]
-        found, codes = column.factorised
+        present, codes = column.factorised
         places = {label: place for place, label in enumerate(labels)}
-        for code, label in enumerate(found):
+        for code, label in enumerate(present):
             if label not in places:
                 at = np.argwhere(np.atleast_1d(codes) == code)[0]
                 raise column.fault(
                     at, "{} is not among its labels.", listed(labels, 12), "Mend the entry."
                 )
         return self._from_column(
-            name, axes, labels, np.array([*map(places.get, found), np.nan])[codes]
+            name, axes, labels, np.array([*map(places.get, present), np.nan])[codes]
         )
 
     def _from_column(
@@ -84,7 +84,7 @@ class DataInputs:
         """A symbol of its own for a definition that is drawn."""
         if name not in self._keys:
             data_input = DataInput(self._symbol(name, axes), axes, formula=formula)
-            missing = self.gaps(formula).array(axes).astype(bool)
+            missing = self.missing_in(formula).array(axes).astype(bool)
             self._keys[name] = self._add(data_input, self.value(formula).array(axes), missing)
         return self._keys[name]
 
@@ -138,10 +138,12 @@ class DataInputs:
         return symbol(name, ordered(axes))
 
     def _add(self, data_input: DataInput, values: Array, missing: Array) -> Expression:
-        gaps = bool(missing.any())
-        if gaps:  # any real entry will do as a stand-in
+        has_missing = bool(missing.any())
+        if has_missing:  # any real entry will do as a stand-in
             values = np.where(missing, values[~missing].flat[0], values)
         self.made[data_input.symbol] = data_input
         self.rows[data_input.symbol] = constant(values, data_input.axes)
-        self.missing[data_input.symbol] = constant(missing, data_input.axes) if gaps else ZERO
+        self.missing[data_input.symbol] = (
+            constant(missing, data_input.axes) if has_missing else ZERO
+        )
         return data_input.symbol

@@ -5,42 +5,43 @@ from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.lines import Line
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.targets import base_name, is_reference
+from genstory.library.families.continuous import NORMAL
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Index, Name, Node, Vector
 
 
-def vector_remedy(story: Lowering, line: Line, root: Node) -> str:
+def vector_fix(story: Lowering, line: Line, root: Node) -> str:
     """For an argument that is a vector, where one number is wanted."""
     nodes = list(tree.walk(root))
     bases = {id(node.base) for node in nodes if isinstance(node, Index)}
     for node in (node for node in nodes if id(node) not in bases):
-        if remedy := _remedy_for(story, line, node):
-            return remedy
+        if fix := _fix_for(story, line, node):
+            return fix
     if any(isinstance(node, Binary) and node.operator == "·" for node in nodes):
         return "Say which names are vectors by indexing them, as in sum(w[j]*x[j])."
     return "For a weighted sum of a vector's elements write w·x, not w*x."
 
 
-def _remedy_for(story: Lowering, line: Line, node: Node) -> str | None:
+def _fix_for(story: Lowering, line: Line, node: Node) -> str | None:
     scope = story.scope
     if isinstance(node, Vector) and len(set(map(story.ranks.rank, node.elements))) > 1:
         return "Square brackets do not join vectors. Write an intercept apart: b + w·x."
     if not is_reference(node):
         return None
-    own = scope.draws.get(base_name(node)) or scope.definitions.get(base_name(node))
-    if own and own.distribution and own.distribution.family.rank == 1:
-        if listed := _listed_with(scope, own):
+    source = scope.draws.get(base_name(node)) or scope.definitions.get(base_name(node))
+    if source and source.distribution and source.distribution.family.rank == 1:
+        if listed := _listed_with(scope, source):
             return f"The names in a list are drawn apart. For one joint draw write {listed} ~ …."
-        if own.indexes and isinstance(node, Index):
+        if source.indexes and isinstance(node, Index):
             return (
                 f"{to_text(node)} is a whole vector: pick an element, or use a dot product. "
-                f"For one element a label, draw it with no index: {own.name} ~ …."
+                f"For one element a label, draw it with no index: {source.name} ~ …."
             )
     if not isinstance(node, Name):
         return None
-    if own and scope.group_indexes(own):
-        return f"Index it here as on its own line: {to_text(own.reference)}."
+    if source and scope.group_indexes(source):
+        return f"Index it here as on its own line: {to_text(source.reference)}."
     rows = story.rows.axis_of.get(line.name)
     shape = story.shapes.axes_of(node.name) if node.name in scope.script.constants else ()
     if rows and shape and shape[0].size == rows.size:
@@ -57,12 +58,13 @@ def _listed_with(scope: Scope, line: Line) -> str | None:
     return None
 
 
-def bare_vector_remedy(
+def bare_vector_fix(
     scope: Scope, name: str, distribution: DistributionCall, unknown: Node, vectors: list[Node]
 ) -> str:
     """For a vector under a family of one number, with nothing to say what varies."""
     if not is_reference(unknown):
-        fix = f"Write {name}[j] ~ {to_text(distribution.call)}, and put [j] on each name that varies with j."
+        call = to_text(distribution.call)
+        fix = f"Write {name}[j] ~ {call}, and put [j] on each name that varies with j."
     else:
         base, indexes = base_name(unknown), unknown.indexes if isinstance(unknown, Index) else ()
         if base not in scope.draws and base not in scope.definitions:  # its [i] meant the element
@@ -77,4 +79,4 @@ def bare_vector_remedy(
             f"Write {name}[j] ~ {with_indexes(*indexes, Name('j'))} for one each, "
             f"or {name}[j] ~ {with_indexes(*indexes)} for one in all."
         )
-    return fix + " For a covariance matrix write MvNormal." * (distribution.family.name == "Normal")
+    return fix + " For a covariance matrix write MvNormal." * (distribution.family is NORMAL)

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW
 from genstory.algebra.expression import Expression
+from genstory.binder.lower.context import Context
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Value, combined
 from genstory.binder.shapes.unification import distinct
 from genstory.errors import StoryError
@@ -16,11 +16,10 @@ from genstory.library.functions import OF_A_COLUMN, OF_A_VECTOR, Function
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Call
 
-if TYPE_CHECKING:
-    from genstory.binder.lower.lowering import Context
+_LEAST_RELATIVE_SD = 1e-14  # of the mean; a smaller sd is the rounding error of a constant column
 
 
-def applied(context: "Context", call: Call) -> Value:
+def applied(context: Context, call: Call) -> Value:
     scope, function = context.scope, context.scope.script.function(call)
     inner, name = call.arguments[0], function.name
     lone = len(call.arguments) == 1
@@ -47,15 +46,17 @@ def _of_elements(function: Function, call: Call, *arguments: Expression) -> Expr
         ) from error
 
 
-def _of_vector(context: "Context", call: Call, function: Function) -> Value:
+def _of_vector(context: Context, call: Call, function: Function) -> Value:
     story, line, inner = context.story, context.line, call.arguments[0]
     value = context.number(inner)
     runs = context.index_axes(story.scope.open_indexes(inner))
     if function.name == "sum":
         runs = context.index_axes(story.scope.summed_indexes(call))
         if line and not (runs or value.shape):  # p[k] = e[k]/sum(e[k])
-            own = context.index_axes(index.name for index in story.scope.own_indexes(line))
-            runs = tuple(axis for axis in own if axis in value.expression.axes)[-1:]
+            target_axes = context.index_axes(
+                index.name for index in story.scope.target_indexes(line)
+            )
+            runs = tuple(axis for axis in target_axes if axis in value.expression.axes)[-1:]
         if runs or value.shape:
             return Value(op.total(value.expression, (*runs, *value.shape)), absent=value.absent)
         if line is None:  # a penalty on a parameter that turns out to be one number
@@ -68,7 +69,7 @@ def _of_vector(context: "Context", call: Call, function: Function) -> Value:
     return Value(function.build(value.expression, value.shape), shape, absent=value.absent)
 
 
-def _over_rows(context: "Context", call: Call, name: str) -> Value:
+def _over_rows(context: Context, call: Call, name: str) -> Value:
     story, inner = context.story, call.arguments[0]
     by_row = story.context_by_row(context.line).number(inner)
     rows = tuple(axis for axis in by_row.expression.axes if axis.kind == ROW)
@@ -86,11 +87,11 @@ def _over_rows(context: "Context", call: Call, name: str) -> Value:
     def statistic(kind: str) -> Value:
         key = f"{kind}({to_text(inner)})"
         if key not in story.statistics:
-            present = op.equal(story.data_inputs.gaps(by_row.expression) + by_row.absent, 0)
-            found = OF_A_COLUMN[kind](story.data_inputs.value(by_row.expression), rows, present)
-            story.statistics[key] = op.rename(found, plain)
-        own = op.rename(story.statistics[key], {new: old for old, new in plain.items()})
-        return Value(own, by_row.shape)
+            present = op.equal(story.data_inputs.missing_in(by_row.expression) + by_row.absent, 0)
+            computed = OF_A_COLUMN[kind](story.data_inputs.value(by_row.expression), rows, present)
+            story.statistics[key] = op.rename(computed, plain)
+        on_line_axes = op.rename(story.statistics[key], {new: old for old, new in plain.items()})
+        return Value(on_line_axes, by_row.shape)
 
     if name in OF_A_COLUMN:
         return statistic(name)
@@ -98,7 +99,7 @@ def _over_rows(context: "Context", call: Call, name: str) -> Value:
     if name == "center":
         return centred
     spread, size = statistic("sd"), abs(statistic("mean").expression)
-    if not np.all((spread.expression > 1e-14 * size).detail):
+    if not np.all((spread.expression > _LEAST_RELATIVE_SD * size).detail):
         message = f"{to_text(inner)} does not vary, so it cannot be standardized."
         raise StoryError(message, call.span, fix="Leave it out of the story, or use it as it is.")
     return combined(Expression.__truediv__, [centred, spread])

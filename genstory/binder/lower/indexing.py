@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import LABEL, ROW, Axis
 from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
 from genstory.algebra.pushing import push_rename
+from genstory.binder.lower.context import Context, StoryContext
 from genstory.binder.lower.values import Groups, Value
 from genstory.binder.resolve.lines import lag_of
 from genstory.binder.shapes.dimensions import position_of
@@ -17,9 +17,6 @@ from genstory.data.columns.table import Label
 from genstory.errors import StoryError
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Index, Name, Node, Text
-
-if TYPE_CHECKING:
-    from genstory.binder.lower.lowering import Context, Lowering
 
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
@@ -31,14 +28,14 @@ def looked_up(table: Sequence[Label], position: Expression) -> Expression:
     return op.take(constant(table, (axis,)), {axis: position})
 
 
-def _recoded(value: Value, own: Sequence[Label], labels: Sequence[Label]) -> Value:
+def _recoded(value: Value, old_labels: Sequence[Label], labels: Sequence[Label]) -> Value:
     """Positions among some labels as positions among others."""
     places = {label: place for place, label in enumerate(labels)}
-    table = [places.get(label, 0) for label in own]
+    table = [places.get(label, 0) for label in old_labels]
     return replace(value, expression=looked_up(table, value.expression))
 
 
-def within(story: "Lowering", value: Value, groups: Groups) -> Value:
+def within(story: StoryContext, value: Value, groups: Groups) -> Value:
     """A column's one value for each group."""
     rows = [axis for axis in value.expression.axes if axis.kind == ROW]
     if not groups or not rows:
@@ -53,7 +50,7 @@ def within(story: "Lowering", value: Value, groups: Groups) -> Value:
     return replace(value, expression=op.rename(source, names), absent=ZERO)
 
 
-def position(context: "Context", index: Node, axis: Axis) -> Value:
+def position(context: Context, index: Node, axis: Axis) -> Value:
     """Where on the axis an index points."""
     story, labels = context.story, context.story.shapes.labels[axis.name]
     source = index.base if isinstance(index, Index) else index
@@ -68,11 +65,13 @@ def position(context: "Context", index: Node, axis: Axis) -> Value:
         raise StoryError(message, index.span, fix=f"Pick one element, as in {to_text(index)}[j].")
     if value.labels is not None:
         return _recoded(value, value.labels, labels)
-    own = story.shapes.whole_numbers(name)
-    return _recoded(replace(value, expression=value.expression - float(own[0])), own, labels)
+    numbers = story.shapes.whole_numbers(name)
+    return _recoded(
+        replace(value, expression=value.expression - float(numbers[0])), numbers, labels
+    )
 
 
-def indexed(context: "Context", node: Index, base: Value | None = None) -> Value:
+def indexed(context: Context, node: Index, base: Value | None = None) -> Value:
     story, value = context.story, base or context.value(node.base)
     picking = story.ranks.element_indexes(node)
     for place, index in enumerate(node.indexes):
@@ -87,23 +86,23 @@ def indexed(context: "Context", node: Index, base: Value | None = None) -> Value
     absent = value.absent
     for axis, index in zip(value.shape, picking, strict=False):
         kind = story.scope.index_kind(index, context.line)
-        own = dict(context.groups).get(index.name) if isinstance(index, Name) else None
+        line_axis = dict(context.groups).get(index.name) if isinstance(index, Name) else None
         if isinstance(index, Name) and kind in ("free", "bound"):
-            own = story.index_axis(context.line, index.name)
-        if own:
-            names[axis] = own
+            line_axis = story.index_axis(context.line, index.name)
+        if line_axis:
+            names[axis] = line_axis
         elif kind == "literal":
             labels, owner = story.shapes.labels[axis.name], to_text(node.base)
             places[axis] = constant(position_of(literal_label(index), labels, owner, index.span))
         else:
-            found = position(context, index, axis)
-            places[axis], absent = found.expression, absent + found.absent
+            pointer = position(context, index, axis)
+            places[axis], absent = pointer.expression, absent + pointer.absent
     picked = op.take(push_rename(value.expression, names, story.renamings), places)
     rest = value.shape[len(picking) :]
     return replace(value, expression=picked, shape=rest, absent=absent).tidied()
 
 
-def _check_within(story: "Lowering", value: Value, index: Node) -> None:
+def _check_within(story: StoryContext, value: Value, index: Node) -> None:
     """In a line about rows u[county] is u, but it must still be one value a county."""
     assert isinstance(index, Name)
     axis, groups = story.shapes.value_axis(index.name), story.rows.columns[index.name]
@@ -116,7 +115,7 @@ def _check_within(story: "Lowering", value: Value, index: Node) -> None:
             within(story, Value(source), ((index.name, axis),))
 
 
-def _is_plain(story: "Lowering", source: Expression) -> bool:
+def _is_plain(story: StoryContext, source: Expression) -> bool:
     return story.data_inputs.made[source].column is not None and len(source.axes) == 1
 
 
@@ -134,7 +133,7 @@ def _at_row(value: Value, node: Index, index: Node, place: int) -> Value:
     return replace(value, expression=op.take(value.expression, earlier), absent=absent)
 
 
-def _as_spelled(context: "Context", value: Value) -> Value:
+def _as_spelled(context: Context, value: Value) -> Value:
     data_input = context.story.data_inputs.made.get(value.expression)
     if data_input is None or data_input.column is None or data_input.labels:
         return value
@@ -142,7 +141,7 @@ def _as_spelled(context: "Context", value: Value) -> Value:
     return context.name(Name(data_input.column), column.labels) if column.spellings else value
 
 
-def compared_labels(context: "Context", node: Binary) -> list[Value] | None:
+def compared_labels(context: Context, node: Binary) -> list[Value] | None:
     """The two sides as positions among the same labels, if both are text."""
     sides = (node.left, node.right)
     if not all(isinstance(side, Text | Name | Index) for side in sides):

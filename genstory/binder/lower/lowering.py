@@ -60,7 +60,7 @@ class Lowering:
         self.data_inputs = DataInputs(rows.columns, shapes.labels)
         self.statistics = dict(statistics)
         self._defined: dict[tuple[str, Groups], Value] = {}
-        self._contexts: dict[tuple[Line | None, Groups], Context] = {}
+        self._contexts: dict[tuple[Line | None, Groups], LineLowering] = {}
         self._index_copies: dict[Line | None, dict[str, int]] = {}
         self.renamings: Renamings = {}
         for name in self.scope.definitions:  # in order, so that a long chain needs no recursion
@@ -84,29 +84,24 @@ class Lowering:
         axis, line = self.shapes.value_axis(name), self.scope.draws.get(name)
         if distribution and distribution.family.labelled and axis:
             return self.shapes.labels[axis.name]
-        if (
-            column
-            and distribution
-            and distribution.family.is_binary
-            and line
-            and not line.transform
-        ):
+        is_binary = distribution is not None and distribution.family.is_binary
+        if column and is_binary and line and not line.transform:
             labels = binary_labels(column, name in self.scope.script.labels)
             return None if labels == (0, 1) else labels
         if distribution:  # every other family draws numbers
             return None
         return column.labels if column and not column.is_numeric else None
 
-    def context(self, line: Line | None, groups: Groups = ()) -> "Context":
-        own = ((i.name, self.index_axis(line, i.name)) for i in self.scope.group_indexes(line))
-        return self._context(line, tuple((name, axis) for name, axis in own if axis) or groups)
+    def context(self, line: Line | None, groups: Groups = ()) -> "LineLowering":
+        pairs = ((i.name, self.index_axis(line, i.name)) for i in self.scope.group_indexes(line))
+        return self._context(line, tuple((name, axis) for name, axis in pairs if axis) or groups)
 
-    def context_by_row(self, line: Line | None) -> "Context":
+    def context_by_row(self, line: Line | None) -> "LineLowering":
         """The context in which a line about groups still sees columns row by row."""
         return self._context(line, ())
 
-    def _context(self, line: Line | None, groups: Groups) -> "Context":
-        return self._contexts.setdefault((line, groups), Context(self, line, groups))
+    def _context(self, line: Line | None, groups: Groups) -> "LineLowering":
+        return self._contexts.setdefault((line, groups), LineLowering(self, line, groups))
 
     def definition(self, name: str, groups: Groups) -> Value:
         """Within groups, a per-row definition has one value for each."""
@@ -127,7 +122,7 @@ class Lowering:
         context, shape = self.context(line, groups), self.shapes.axes_of(line.name)
         value = context.value(line.value)
         value = value if isinstance(line.value, Name) else context.numeric(value, line.value)
-        named = [*(i.name for i in self.scope.own_indexes(line)), *self.scope.free_indexes(line)]
+        named = [*(i.name for i in self.scope.target_indexes(line)), *self.scope.free_indexes(line)]
         runs = context.index_axes(named[: len(shape) - len(value.shape)])
         value = replace(value, shape=(*runs, *value.shape)).over(shape, self.renamings)
         for axis in without(value.expression.axes, (*shape, *(axis for _, axis in groups))):
@@ -160,7 +155,7 @@ class Lowering:
         return Value(source, shape, labels, absent, name)
 
 
-class Context:
+class LineLowering:
     """Lowers the expressions of one line."""
 
     def __init__(self, story: Lowering, line: Line | None, groups: Groups) -> None:
@@ -236,10 +231,10 @@ class Context:
         if name in self.scope.script.constants:
             return self._constant(node)
         if name in self.scope.columns or self.scope.is_observed(name):
-            own = story.labels_of(name)
-            drawn = name in self.scope.draws and own is not None
+            coding = story.labels_of(name)
+            drawn = name in self.scope.draws and coding is not None
             return within(
-                story, story.data(name, own if drawn or labels is None else labels), self.groups
+                story, story.data(name, coding if drawn or labels is None else labels), self.groups
             )
         if name in self.scope.definitions:
             return story.definition(name, self.groups)

@@ -10,13 +10,13 @@ from genstory.algebra.axes import ROW, Axes, Axis, ordered, without
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import ONE, ZERO, Expression, symbols_in
 from genstory.algebra.pushing import push_rename
-from genstory.binder.lint.arguments import refuse_doubtful_arguments
-from genstory.binder.lower.fixes import bare_vector_remedy, vector_remedy
+from genstory.binder.lint.arguments import refuse_ambiguous_arguments
+from genstory.binder.lower.fixes import bare_vector_fix, vector_fix
 from genstory.binder.lower.lowering import Lowering
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Value
 from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.lines import Line
-from genstory.binder.resolve.spread import refuse_doubtful_spread
+from genstory.binder.resolve.spread import refuse_ambiguous_spread
 from genstory.binder.resolve.targets import is_reference
 from genstory.errors import DataError, StoryError
 from genstory.library.families.family import Argument, Distribution, pair_of
@@ -26,8 +26,10 @@ from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Call, Keyword, Node
 
+_SIGN_TOLERANCE = 1e-12  # rounding may put the inverse of a value near 0 on the other side
 
-class _DrawReader:
+
+class _VariableReader:
     def __init__(self, story: Lowering, line: Line) -> None:
         self.story, self.line, self.context = story, line, story.context(line)
         self.written = story.ranks.distributions[line.name]
@@ -42,10 +44,10 @@ class _DrawReader:
             if self.is_observed
             else story.axes_of(line.name)
         )
-        own = tuple(axis for axis in self.axes if axis.kind != ROW)
-        runs = [story.index_axis(line, index.name) for index in story.scope.own_indexes(line)]
-        self.names = {run: axis for run, axis in zip(runs, own, strict=False) if run}
-        self.shape = own[len(runs) :]
+        label_axes = tuple(axis for axis in self.axes if axis.kind != ROW)
+        runs = [story.index_axis(line, index.name) for index in story.scope.target_indexes(line)]
+        self.names = {run: axis for run, axis in zip(runs, label_axes, strict=False) if run}
+        self.shape = label_axes[len(runs) :]
         self.absent = target.absent
         self.converted: list[tuple[Argument, Expression]] = []
 
@@ -65,7 +67,7 @@ class _DrawReader:
 
     def _refuse_vector(self, node: Node) -> None:
         message = f"{to_text(node)} has more axes than {to_text(self.line.target)} has room for."
-        raise StoryError(message, node.span, fix=vector_remedy(self.story, self.line, node))
+        raise StoryError(message, node.span, fix=vector_fix(self.story, self.line, node))
 
     def _refuse_stray(self, axis: Axis, node: Node) -> None:
         name = self.line.name
@@ -88,7 +90,7 @@ class _DrawReader:
         outer = self.shape[: len(self.shape) - family.rank]
         axis = self.story.shapes.node_axis(written.call) if family.has_axis else None
         if axis:
-            taken = [own.twin(0) for own in self.axes]
+            taken = [used.twin(0) for used in self.axes]
             axis = self.shape[len(outer)] if family.rank else axis.twin(taken.count(axis))
         given: dict[str, Expression] = {}
         for argument in written.arguments:
@@ -126,7 +128,7 @@ class _DrawReader:
         }
 
     def drawn_value(self) -> tuple[Expression, Expression | None]:
-        """What follows the law, and how to get the data back from it."""
+        """What follows the distribution, and how to get the data back from it."""
         transform, inverse = self.line.transform, self.line.inverse
         if transform is None or inverse is None:
             return self.symbol, None
@@ -144,33 +146,31 @@ class _DrawReader:
             return
         given = {argument: written.given[argument.name] for argument in written.arguments}
         shaped = [a for a, node in given.items() if story.ranks.rank(node) > a.rank]
-        doubtful = [n for a, n in given.items() if a not in shaped and story.scope.unknowns_in(n)]
+        ambiguous = [n for a, n in given.items() if a not in shaped and story.scope.unknowns_in(n)]
         # Spreads and numbers of trials that vary say nothing of what the line is about.
-        if not doubtful or any(a.role != "scale" and a.name not in ("n", "var") for a in shaped):
+        if not ambiguous or any(a.role != "scale" and a.name not in ("n", "var") for a in shaped):
             return
         vectors = [given[argument] for argument in shaped]
-        fix = bare_vector_remedy(story.scope, line.name, written, doubtful[0], vectors)
+        fix = bare_vector_fix(story.scope, line.name, written, ambiguous[0], vectors)
         message = f"{line.name} is a vector, and the line does not say what varies along it."
         raise StoryError(message, line.target.span, fix=fix)
 
 
 def read_random_variable(story: Lowering, line: Line) -> RandomVariable:
-    reader = _DrawReader(story, line)
-    refuse_doubtful_spread(story.scope, reader.written)
-    refuse_doubtful_arguments(story.scope, reader.written)
+    reader = _VariableReader(story, line)
+    refuse_ambiguous_spread(story.scope, reader.written)
+    refuse_ambiguous_arguments(story.scope, reader.written)
     reader.refuse_bare_vector()
     distribution = reader.distribution(reader.written)
     value, inverse = reader.drawn_value()
     truncated, censored, weighted = map(reader.modifier, ("truncated", "censored", "weighted"))
     _refuse_misplaced_modifiers(reader, distribution)
-    _refuse_misfit(reader, distribution)
+    _refuse_unsuitable_family(reader, distribution)
     log_jacobian = ZERO
-    if inverse is not None and _undoes(story, inverse, value, reader.symbol):
-        log_jacobian = (
-            ZERO if distribution.is_discrete else op.log(abs(gradients(value, [reader.symbol])[0]))
-        )
-    else:
+    if inverse is None or not _is_inverse(story, inverse, value, reader.symbol):
         inverse = None
+    elif not distribution.is_discrete:
+        log_jacobian = op.log(abs(gradients(value, [reader.symbol])[0]))
     present = op.equal(reader.absent, 0) if not reader.absent.equals(0) else ONE
     return RandomVariable(
         line.name,
@@ -191,10 +191,10 @@ def read_random_variable(story: Lowering, line: Line) -> RandomVariable:
     )
 
 
-def _undoes(story: Lowering, inverse: Expression, value: Expression, data: Expression) -> bool:
+def _is_inverse(story: Lowering, inverse: Expression, value: Expression, data: Expression) -> bool:
     """A square is invertible only on data that are never negative."""
     back = story.data_inputs.value(op.substitute(inverse, {data: value}))
-    return not bool(np.any((back * story.data_inputs.value(data)).detail < -1e-12))
+    return not bool(np.any((back * story.data_inputs.value(data)).detail < -_SIGN_TOLERANCE))
 
 
 def _censoring(
@@ -218,25 +218,21 @@ def _censoring(
     )
 
 
-def _refuse_misplaced_modifiers(reader: _DrawReader, distribution: Distribution) -> None:
+def _refuse_misplaced_modifiers(reader: _VariableReader, distribution: Distribution) -> None:
     line, scope = reader.line, reader.story.scope
     for name, given in line.modifiers.items():
         nodes = list(given.values())
-        if name in ("censored", "weighted") and (
-            not reader.is_observed or scope.unknowns_in(*nodes)
-        ):
+        describes_data = name in ("censored", "weighted")
+        if describes_data and (not reader.is_observed or scope.unknowns_in(*nodes)):
             fix = "Use it on an observed line, with columns or numbers as its arguments."
             raise StoryError(f"{name} describes the data alone.", nodes[0].span, fix=fix)
-        if (
-            name in ("truncated", "censored")
-            and not distribution.has_tails
-            and distribution.family.proper
-        ):
+        needs_tails = name in ("truncated", "censored")
+        if needs_tails and not distribution.has_tails and distribution.family.proper:
             fix = f"Only a family of one number, not of labels or vectors, can be {name}."
             raise StoryError(
                 f"{distribution.family.name} cannot be {name}.", nodes[0].span, fix=fix
             )
-        for part in all_distributions(distribution) if name in ("truncated", "censored") else ():
+        for part in all_distributions(distribution) if needs_tails else ():
             most = part.family.tails_sum_to
             if most and not reader.story.data_inputs.value(part.arguments[most]).is_constant:
                 raise StoryError(
@@ -246,7 +242,7 @@ def _refuse_misplaced_modifiers(reader: _DrawReader, distribution: Distribution)
                 )
 
 
-def _refuse_misfit(reader: _DrawReader, distribution: Distribution) -> None:
+def _refuse_unsuitable_family(reader: _VariableReader, distribution: Distribution) -> None:
     line, scope = reader.line, reader.story.scope
     computed = line.transform or line.name in scope.definitions
     labels = (
@@ -281,6 +277,6 @@ def _reading(line: Line, written: DistributionCall) -> str:
     )
     statement = tree.DrawStatement((target,), written.with_keywords(), modifiers, line.ranges)
     # A name such as sigma^2 is the story's own text, and needs no backquotes.
-    is_own_text = not is_reference(target) or "^" in line.name or "(" in line.name
+    is_verbatim = not is_reference(target) or "^" in line.name or "(" in line.name
     text = to_text(statement)
-    return text.replace(f"`{line.name}`", line.name) if is_own_text else text
+    return text.replace(f"`{line.name}`", line.name) if is_verbatim else text

@@ -10,6 +10,8 @@ from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Index, Name, Node, Number
 
+_STEP_TOLERANCE = 1e-6  # relative; steps such as 0.1 are equal only up to rounding
+
 
 def check_steps(story: Lowering) -> None:
     for name in sorted(story.scope.row_indexes & set(story.rows.columns)):
@@ -17,7 +19,9 @@ def check_steps(story: Lowering) -> None:
         steps = np.diff(np.atleast_1d(column.values).ravel()) if column.is_numeric else np.ones(1)
         if column.is_timeline:
             steps = np.diff(np.atleast_1d(column.factorised[1]).ravel())
-        odd = np.flatnonzero(~np.isclose(steps, steps[:1], rtol=1e-6, atol=0) | ~(steps > 0))
+        odd = np.flatnonzero(
+            ~np.isclose(steps, steps[:1], rtol=_STEP_TOLERANCE, atol=0) | ~(steps > 0)
+        )
         if odd.size and column.values.ndim == 1:
             raise column.fault(
                 [odd[0] + 1],
@@ -48,7 +52,7 @@ def check_row_ranges(story: Lowering) -> None:
             if rows is None or loop.index not in scope.row_indexes:
                 continue
             lags = (lag_of(n.indexes[0]) for n in tree.walk(*line.nodes()) if isinstance(n, Index))
-            lag = max((found[1] for found in lags if found), default=0)
+            lag = max((pair[1] for pair in lags if pair), default=0)
             first, last = _number(scope, loop.first), _number(scope, loop.last)
             fits = (
                 first in (None, start, start + lag) and last in (None, start + rows - 1)

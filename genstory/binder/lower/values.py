@@ -28,8 +28,8 @@ class Value:
     def over(self, shape: Axes, memory: Renamings | None = None) -> "Value":
         """The same over the last of these axes."""
         names = dict(zip(reversed(self.shape), reversed(shape), strict=False))
-        own = shape[len(shape) - len(self.shape) :]
-        return replace(self, expression=push_rename(self.expression, names, memory), shape=own)
+        trailing = shape[len(shape) - len(self.shape) :]
+        return replace(self, expression=push_rename(self.expression, names, memory), shape=trailing)
 
     def tidied(self) -> "Value":
         return self.over(distinct(self.shape))

@@ -70,8 +70,8 @@ def _arguments(family: Family, form: Form | None) -> tuple[Argument, ...]:
 
 
 def read_distribution(call: Call, extra: Sequence[Family] = ()) -> DistributionCall:
-    own = {family_key(name): f for f in extra for name in (f.name, *f.aliases)}
-    family = own.get(family_key(call.name)) or find_family(call.name)
+    custom = {family_key(name): f for f in extra for name in (f.name, *f.aliases)}
+    family = custom.get(family_key(call.name)) or find_family(call.name)
     if family is None:
         names = [known.name for known in (*FAMILIES, *extra)]
         aliases = [alias for known in FAMILIES for alias in known.aliases if len(alias) > 4]
@@ -174,13 +174,13 @@ def _mixture(call: Call, extra: Sequence[Family]) -> DistributionCall:
 
 def read_modifiers(calls: Sequence[Call]) -> dict[str, dict[str, Node]]:
     """Each modifier's arguments, by keyword."""
-    found: dict[str, dict[str, Node]] = {}
+    modifiers: dict[str, dict[str, Node]] = {}
     for call in calls:
         if call.name not in _MODIFIERS:
             known = f"After a distribution may come {listed([*_MODIFIERS, 'for'], joint='or')}."
             fix = suggestion(call.name, _MODIFIERS, f"{known} Or start a new line.")
             raise StoryError(f"{call.name} is not a modifier.", _head(call), fix=fix)
-        if call.name in found:
+        if call.name in modifiers:
             raise StoryError(f"{call.name} is said twice.", call.span, fix="Keep one.")
         names = _MODIFIERS[call.name]
         given = dict(zip(names[:2], call.arguments, strict=False))
@@ -195,9 +195,9 @@ def read_modifiers(calls: Sequence[Call]) -> dict[str, dict[str, Node]]:
                 call.span,
                 fix=f"Write {usage}{keywords}.",
             )
-        found[call.name] = given
-    if "latent" in found and "parameter" in found:
+        modifiers[call.name] = given
+    if "latent" in modifiers and "parameter" in modifiers:
         raise StoryError(
             "a draw is latent or a parameter, not both.", calls[-1].span, fix="Keep one."
         )
-    return found
+    return modifiers

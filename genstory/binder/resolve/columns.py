@@ -27,12 +27,12 @@ def _loose(name: str) -> str:
 
 def _index(table: Table, loose: bool) -> dict[str, list[tuple[int | None, str]]]:
     key = _loose if loose else canonical
-    found: dict[str, list[tuple[int | None, str]]] = {}
+    candidates: dict[str, list[tuple[int | None, str]]] = {}
     for header in table:
-        found.setdefault(key(header), []).append((None, header))
+        candidates.setdefault(key(header), []).append((None, header))
         if numbered := _NUMBERED.fullmatch(key(header)):
-            found.setdefault(numbered[1], []).append((int(numbered[2] or numbered[3]), header))
-    return found
+            candidates.setdefault(numbered[1], []).append((int(numbered[2] or numbered[3]), header))
+    return candidates
 
 
 def _match(name: str, candidates: list[tuple[int | None, str]], may_gather: bool) -> Match | None:
@@ -57,12 +57,12 @@ def match_columns(
 ) -> tuple[dict[str, Match], list[Notice]]:
     """Exact matches first. Case and stray spaces are then forgiven, but never for a prior."""
     exact = _index(table, loose=False)
-    found = {name: _match(name, exact.get(canonical(name), []), True) for name in names}
-    matches = {name: match for name, match in found.items() if match}
+    attempts = {name: _match(name, exact.get(canonical(name), []), True) for name in names}
+    matches = {name: match for name, match in attempts.items() if match}
     claimed = {header for match in matches.values() for header in match.headers}
     loose, notices = _index(table, loose=True), []
     for name in [n for n in names if n not in matches and n not in priors]:
-        candidates = [found for found in loose.get(_loose(name), []) if found[1] not in claimed]
+        candidates = [pair for pair in loose.get(_loose(name), []) if pair[1] not in claimed]
         if len(name) == 1 and claimed:
             candidates = [c for c in candidates if c[1].strip().startswith(name)]
         if match := _match(name, candidates, True):

@@ -1,4 +1,4 @@
-"""A line about one name, and the order in which lines can be told."""
+"""A line about one name, and the topological order of the lines."""
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,14 +13,14 @@ from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number
 
 @dataclass(frozen=True, eq=False)
 class Line:
-    """A draw or a definition of one name."""
+    """A `~` line or a definition of one name."""
 
     name: str
     target: Node
     indexes: tuple[Name, ...] = ()
     ranges: tuple[tree.Range, ...] = ()
     value: Node | None = None  # of a definition
-    distribution: DistributionCall | None = None  # of a draw
+    distribution: DistributionCall | None = None  # of a `~` line
     modifiers: Mapping[str, Mapping[str, Node]] = field(default_factory=dict)
     transform: Node | None = None  # the invertible function of the data that is drawn
     inverse: Node | None = None  # the data, where the name stands for the transform's value
@@ -65,7 +65,7 @@ def lag_of(index: Node) -> tuple[str, int] | None:
 
 
 def _parents(line: Line, is_constant: Callable[[Call], bool]) -> Iterator[str]:
-    """The names that must be told first: not the past, nor what only describes the data."""
+    """The names that must come first: not the past, nor what only describes the data."""
     records = (line.modifiers.get(name, {}).values() for name in ("censored", "weighted"))
     skipped = {id(node) for nodes in records for node in nodes}
     if line.distribution and line.distribution.family.is_multinomial:

@@ -22,17 +22,17 @@ def _named(given: object, option: str, example: str) -> Mapping[str, Any]:
 
 
 def read_constants(given: object) -> dict[str, Any]:
-    found = {}
+    constants = {}
     for name, value in _named(given, "constants", '{"K": 3}').items():
         # A Series with labels of its own is looked up by them, not by position.
         index = getattr(value, "index", 0)
         labelled = np.ndim(index) == 1 and type(index).__name__ != "RangeIndex"
         by_label = isinstance(value, Mapping) or (labelled and np.ndim(value) == 1)
-        found[name] = dict(value.items()) if by_label else value
-        if not isinstance(value, str) and not _is_numeric(found[name]):
+        constants[name] = dict(value.items()) if by_label else value
+        if not isinstance(value, str) and not _is_numeric(constants[name]):
             fix = "Pass a number, an array of numbers, a dict from labels to numbers, or a label."
             raise GenstoryError(f"the constant {name} is not numeric.", fix=fix)
-    return found
+    return constants
 
 
 def _is_numeric(value: object) -> bool:
@@ -45,18 +45,18 @@ def _is_numeric(value: object) -> bool:
 
 
 def read_labels(given: object) -> Mapping[str, Sequence[Any]]:
-    found = {}
+    orders = {}
     for name, labels in _named(given, "labels", '{"rating": ["low", "high"]}').items():
         ordered = isinstance(labels, Collection) and not isinstance(labels, str | set | frozenset)
-        found[name] = list(labels) if ordered else []
-        if len(set(map(repr, found[name]))) < max(len(found[name]), 1):
+        orders[name] = list(labels) if ordered else []
+        if len(set(map(repr, orders[name]))) < max(len(orders[name]), 1):
             fix = "List each label once, in order."
             raise GenstoryError(f"labels= for {name} is not a list of distinct labels.", fix=fix)
-    return found
+    return orders
 
 
 def read_functions(given: object) -> dict[str, Function]:
-    found = {}
+    functions = {}
     for name, function in _named(given, "functions", '{"relu": my_relu}').items():
         known = find_function(name)
         if not callable(function):
@@ -64,8 +64,8 @@ def read_functions(given: object) -> dict[str, Function]:
             raise GenstoryError(f"{name} in functions= cannot be called.", fix=fix)
         if name in ("dot", "ordered", "min", "max") or (known and known.kind != "element"):
             raise GenstoryError(f"{name} cannot be redefined.", fix="Give yours another name.")
-        found[canonical(name)] = Function(name, partial(traced, function), arity=None)
-    return found
+        functions[canonical(name)] = Function(name, partial(traced, function), arity=None)
+    return functions
 
 
 def read_families(given: object) -> tuple[Family, ...]:

@@ -18,7 +18,7 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
     extras = [*_conditions(script), *([penalty] if penalty else [])]
     written = written_lines(script)
     matches, notices = match_columns(
-        _seekers(script, written, extras), _priors(script, written), table
+        _column_candidates(script, written, extras), _priors(script, written), table
     )
     if "i" in matches:  # x^(i) is then a power
         script = replace(
@@ -36,7 +36,7 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
     definitions = {line.name: _by_row(line, columns) for line in ordered_definitions(lines)}
     drawn = {line.name: _by_row(line, columns) for line in lines if line.value is None}
     for line in drawn.values():
-        _check_draw(line, definitions.get(line.name), data)
+        _check_variable(line, definitions.get(line.name), data)
     vectors = _vector_names(definitions.values(), columns)
 
     def is_constant(call: Call) -> bool:
@@ -61,11 +61,11 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
 
 
 def _vector_names(definitions: Iterable[Line], columns: Mapping[str, Column]) -> set[str]:
-    found = {name for name, column in columns.items() if column.entry_shape}
+    vectors = {name for name, column in columns.items() if column.entry_shape}
     for line in definitions:
-        if line.value and holds_vector(line.value, found):
-            found.add(line.name)
-    return found
+        if line.value and holds_vector(line.value, vectors):
+            vectors.add(line.name)
+    return vectors
 
 
 def _as_power(node: Node) -> Node:
@@ -80,37 +80,40 @@ def _conditions(script: Script) -> list[Node]:
     return [*pins, *limits]
 
 
-def _seekers(script: Script, lines: Sequence[Line], extras: Sequence[Node]) -> list[str]:
+def _column_candidates(script: Script, lines: Sequence[Line], extras: Sequence[Node]) -> list[str]:
     """The names that a column may stand behind."""
-    own = {
+    declared = {
         base_name(reference)
         for line in lines
         if line.value or {"once", "latent", "parameter"} & set(line.modifiers)
         for reference in references(script, line.target)
     }
-    own |= {loop.index for line in lines for loop in line.ranges} | set(script.constants)
+    declared |= {loop.index for line in lines for loop in line.ranges} | set(script.constants)
     roots = [*(node for line in lines for node in (line.target, *line.nodes())), *extras]
     return [
-        name for name in dict.fromkeys(n.name for n in tree.names_in(*roots)) if name not in own
+        name
+        for name in dict.fromkeys(n.name for n in tree.names_in(*roots))
+        if name not in declared
     ]
 
 
 def _priors(script: Script, lines: Sequence[Line]) -> set[str]:
     fixed = {*BUILT_IN, "I", *script.constants}
-    distributions = (line for line in lines if line.distribution)
     known = {
-        ln.name for ln in distributions if all(n.name in fixed for n in values_in(*ln.nodes()))
+        line.name
+        for line in lines
+        if line.distribution and all(node.name in fixed for node in values_in(*line.nodes()))
     }
     return known | fixed
 
 
 def _data_names(script: Script, lines: Sequence[Line], columns: set[str]) -> set[str]:
     """The columns, and the definitions made of nothing else."""
-    found, fixed = set(columns), {*BUILT_IN, *script.constants}
+    names, fixed = set(columns), {*BUILT_IN, *script.constants}
     for line in ordered_definitions(lines):
-        if all(node.name in found or node.name in fixed for node in values_in(*line.nodes())):
-            found.add(line.name)
-    return found
+        if all(node.name in names or node.name in fixed for node in values_in(*line.nodes())):
+            names.add(line.name)
+    return names
 
 
 def _fixed_numbers(
@@ -148,7 +151,7 @@ def _refuse_redefinitions(script: Script, lines: Sequence[Line], table: Table) -
             raise StoryError(f"{line.name} is also in constants=.", line.target.span, fix=fix)
 
 
-def _check_draw(line: Line, definition: Line | None, data: set[str]) -> None:
+def _check_variable(line: Line, definition: Line | None, data: set[str]) -> None:
     written = definition and (not definition.is_implied or is_reference(definition.target))
     if definition and written and line.name not in data:
         lacking = [n.name for n in values_in(*definition.nodes()) if n.name not in data]

@@ -12,6 +12,7 @@ from genstory.binder.resolve.script import Script, is_literal
 from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.data.columns.table import Column
 from genstory.errors import Notice, Span
+from genstory.library.families.family import Family
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node
 
@@ -42,35 +43,35 @@ class Scope:
     def roots(self) -> list[Node]:
         """Every expression, in the order written."""
         lines = sorted(self.lines, key=lambda line: line.target.span.start)
-        own = (node for line in lines for node in (line.reference, *line.nodes()))
-        return [*own, *self.extras]
+        nodes = (node for line in lines for node in (line.reference, *line.nodes()))
+        return [*nodes, *self.extras]
 
     @cached_property
     def range_indexes(self) -> set[str]:
         """The indexes that have values: by a `for`, or by use as both, in `b[k]*x^k`."""
-        found = {loop.index for line in self.lines for loop in line.ranges}
+        names = {loop.index for line in self.lines for loop in line.ranges}
         for line in self.lines:
             nodes = (line.reference, *line.nodes())
             indexes = {i for n in tree.walk(*nodes) if isinstance(n, Index) for i in n.indexes}
             both = (name.name for name in values_in(*nodes) if name in indexes)
-            found |= {
+            names |= {
                 name for name in both if name not in ("i", "t") and not self.has_meaning(name)
             }
-        return found
+        return names
 
     @cached_property
     def row_indexes(self) -> set[str]:
         """i and t, and any free index that can only mean the rows of a column."""
-        found = {name for name in "it" if not self.has_meaning(name)} - self.range_indexes
+        names = {name for name in "it" if not self.has_meaning(name)} - self.range_indexes
         for node in tree.walk(*self.roots):
             if not isinstance(node, Index) or not isinstance(node.base, Name):
                 continue
             first, column = node.indexes[0], self.columns.get(node.base.name)
             if lag := lag_of(first):
-                found.add(lag[0])
+                names.add(lag[0])
             elif isinstance(first, Name) and not self.has_meaning(first.name) and column:
-                found |= {first.name} if len(node.indexes) > len(column.entry_shape) else set()
-        return found
+                names |= {first.name} if len(node.indexes) > len(column.entry_shape) else set()
+        return names
 
     @cached_property
     def has_lags(self) -> bool:
@@ -101,12 +102,13 @@ class Scope:
     def is_observed(self, name: str) -> bool:
         return name in self.draws and (name in self.columns or name in self.definitions)
 
-    def family_of(self, name: str) -> str | None:
+    def family_of(self, name: str) -> Family | None:
         line = self.draws.get(name)
-        return line.distribution.family.name if line and line.distribution else None
+        return line.distribution.family if line and line.distribution else None
 
     def is_class(self, name: str) -> bool:
-        return self.family_of(name) in ("Bernoulli", "Categorical")
+        family = self.family_of(name)
+        return family is not None and family.is_categorical
 
     def index_kind(self, index: Node, line: Line | None) -> IndexKind:
         """A bound index is a column or a class that the line's left side runs over."""
@@ -122,13 +124,13 @@ class Scope:
             return "free"
         return "bound" if line and index in line.indexes else "value"
 
-    def own_indexes(self, line: Line) -> list[Name]:
+    def target_indexes(self, line: Line) -> list[Name]:
         """The indexes on the line's left side, other than the row."""
         return [index for index in line.indexes if self.index_kind(index, line) != "row"]
 
     def group_indexes(self, line: Line | None) -> list[Name]:
         """The columns over whose labels the line runs, in place of the rows."""
-        if line is None or len(self.own_indexes(line)) < len(line.indexes):
+        if line is None or len(self.target_indexes(line)) < len(line.indexes):
             return []
         bound = (index for index in line.indexes if self.index_kind(index, line) == "bound")
         return [index for index in bound if index.name in self.columns]
@@ -153,13 +155,17 @@ class Scope:
         is_sum = self.sums(node)
         if is_sum and not into_sums:
             return []
-        found = [i for child in tree.children(node) for i in self._free(child, line, into_sums)]
+        free = [i for child in tree.children(node) for i in self._free(child, line, into_sums)]
         for index in node.indexes if isinstance(node, Index) else ():
-            is_own = line is not None and index in line.indexes
-            if isinstance(index, Name) and self.index_kind(index, line) == "free" and not is_own:
-                found.append(index.name)
-        summed = self._summed(found, line) if is_sum else ()
-        return [index for index in found if index not in summed]
+            is_on_left = line is not None and index in line.indexes
+            if (
+                isinstance(index, Name)
+                and self.index_kind(index, line) == "free"
+                and not is_on_left
+            ):
+                free.append(index.name)
+        summed = self._summed(free, line) if is_sum else ()
+        return [index for index in free if index not in summed]
 
     def _summed(self, inside: list[str], line: Line | None) -> list[str]:
         """Of several indexes, a sum takes those used only within it; of those, the repeated."""
@@ -184,11 +190,11 @@ class Scope:
 
     @cached_property
     def _sources(self) -> dict[str, frozenset[str]]:
-        found: dict[str, frozenset[str]] = {}
+        sources: dict[str, frozenset[str]] = {}
         for name, line in self.definitions.items():
-            used = (found.get(n.name, {n.name}) for n in tree.names_in(*line.nodes()))
-            found[name] = frozenset().union(*used)
-        return found
+            used = (sources.get(n.name, {n.name}) for n in tree.names_in(*line.nodes()))
+            sources[name] = frozenset().union(*used)
+        return sources
 
     @cached_property
     def places(self) -> dict[str, int]:

@@ -40,9 +40,9 @@ class Script:
     spellings: Mapping[str, str]  # from each name's canonical form to its first spelling
 
     def function(self, call: Call) -> Function:
-        found = self.functions.get(canonical(call.name)) or find_function(call.name)
-        if found is not None:
-            return found
+        known = self.functions.get(canonical(call.name)) or find_function(call.name)
+        if known is not None:
+            return known
         advice = function_advice(call.name)
         if find_family(call.name) and not advice:
             fix = f"Draw it on a line of its own, with ~ and not =: u ~ {to_text(call)}."
@@ -101,8 +101,8 @@ def read_script(
     spellings = {canonical(n.name): n.name for n in reversed(tree.names_in(*statements))}
     if "I" in spellings:  # a bold 𝐈 is the identity too
         spellings["I"] = "I"
-    own = read_functions(functions)
-    script = Script(text, statements, {}, {}, own, read_families(families), spellings)
+    custom = read_functions(functions)
+    script = Script(text, statements, {}, {}, custom, read_families(families), spellings)
     script = replace(
         script,
         constants={script.spelled(n): value for n, value in read_constants(constants).items()},
@@ -176,25 +176,25 @@ def written_lines(script: Script) -> list[Line]:
             line = Line(name, statement.target, indexes, statement.ranges, statement.value)
             lines.append(replace(line, text=to_text(statement)))
         elif isinstance(statement, tree.DrawStatement):
-            lines.extend(_draw_line(script, statement, target) for target in statement.targets)
+            lines.extend(_variable_line(script, statement, target) for target in statement.targets)
     refuse_repeats(lines)
     return lines
 
 
-def _draw_line(script: Script, statement: tree.DrawStatement, target: Node) -> Line:
+def _variable_line(script: Script, statement: tree.DrawStatement, target: Node) -> Line:
     # A copy, so that `a, b ~` share no axis by accident.
-    own = script.normalised(replace(statement, targets=()))
+    copy = script.normalised(replace(statement, targets=()))
     distribution = (
-        None if own.distribution is None else read_distribution(own.distribution, script.families)
+        None if copy.distribution is None else read_distribution(copy.distribution, script.families)
     )
     name, indexes = _named(target)
     return Line(
         name,
         target,
         indexes,
-        own.ranges,
+        copy.ranges,
         distribution=distribution,
-        modifiers=read_modifiers(own.modifiers),
+        modifiers=read_modifiers(copy.modifiers),
     )
 
 

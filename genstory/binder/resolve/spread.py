@@ -8,7 +8,7 @@ from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.errors import StoryError
-from genstory.library.families.continuous import NORMAL
+from genstory.library.families.continuous import INVERSE_GAMMA, NORMAL
 from genstory.library.families.family import Family, Form
 from genstory.library.families.multivariate import MV_NORMAL
 from genstory.names import canonical
@@ -47,14 +47,16 @@ def _multiple_of_identity(scope: Scope, node: Node, rank: Callable[[Node], int])
     return None
 
 
-def settle(
+def with_explicit_spread(
     scope: Scope, distribution: DistributionCall, target_rank: int, rank: Callable[[Node], int]
 ) -> DistributionCall:
-    """The law with its spread's meaning said outright."""
+    """The call with its spread's meaning given by a keyword."""
     if distribution.components:
-        parts = [settle(scope, part, target_rank, rank) for part in distribution.components]
+        parts = [
+            with_explicit_spread(scope, part, target_rank, rank) for part in distribution.components
+        ]
         return replace(distribution, components=tuple(map(_joint, parts) if target_rank else parts))
-    if distribution.family not in (NORMAL, MV_NORMAL):
+    if not distribution.family.is_gaussian:
         return distribution
     keyword = distribution.arguments[1].name
     mean, spread = distribution.given["mu"], distribution.given[keyword]
@@ -62,13 +64,10 @@ def settle(
         return distribution
     meaning = "precision" if keyword == "precision" else "var"
     named = is_reference(spread) and canonical(base_name(spread)).startswith("Sigma")
-    lineless = is_reference(spread) and not scope.has_meaning(base_name(spread))
+    undeclared = is_reference(spread) and not scope.has_meaning(base_name(spread))
     factor = _multiple_of_identity(scope, spread, rank)
-    if (
-        factor is None
-        and distribution.family is MV_NORMAL
-        and (isinstance(spread, Number) or is_square(spread))
-    ):
+    may_be_scalar = isinstance(spread, Number) or is_square(spread)
+    if factor is None and distribution.family is MV_NORMAL and may_be_scalar:
         factor = None if rank(spread) else spread
     if factor is not None:
         return DistributionCall(
@@ -80,14 +79,13 @@ def settle(
         )
     if distribution.family is MV_NORMAL:
         return distribution
-    if rank(spread) == 2 or (named and lineless and target_rank == 1):
+    if rank(spread) == 2 or (named and undeclared and target_rank == 1):
         meaning = "cov" if meaning == "var" else meaning
         return DistributionCall(
             distribution.call, MV_NORMAL, {"mu": mean, meaning: spread}, _form(MV_NORMAL, meaning)
         )
-    if keyword == "sigma" and (
-        is_square(spread) or canonical(distribution.call.name).casefold() == "n"
-    ):
+    is_textbook_n = canonical(distribution.call.name).casefold() == "n"
+    if keyword == "sigma" and (is_square(spread) or is_textbook_n):
         return DistributionCall(
             distribution.call, NORMAL, {"mu": mean, "var": spread}, _form(NORMAL, "var")
         )
@@ -107,11 +105,11 @@ def _joint(distribution: DistributionCall) -> DistributionCall:
     return DistributionCall(distribution.call, MV_NORMAL, given, _form(MV_NORMAL, meaning))
 
 
-def refuse_doubtful_spread(scope: Scope, distribution: DistributionCall) -> None:
+def refuse_ambiguous_spread(scope: Scope, distribution: DistributionCall) -> None:
     for component in distribution.components:
-        refuse_doubtful_spread(scope, component)
+        refuse_ambiguous_spread(scope, component)
     family = distribution.family
-    if family in (NORMAL, MV_NORMAL):
+    if family.is_gaussian:
         _refuse_sized_identity(scope, distribution.given[distribution.arguments[1].name])
     for argument in distribution.arguments:
         if argument.role != "scale" or argument.name not in distribution.positional:
@@ -125,11 +123,11 @@ def refuse_doubtful_spread(scope: Scope, distribution: DistributionCall) -> None
         else:
             continue
         taken = "a standard deviation" if family.takes_variance else "a scale"
-        own = "sd" if family.takes_variance else argument.name
+        keyword = "sd" if family.takes_variance else argument.name
         raise StoryError(
             f"{text} looks like {like}, but {family.name} takes {taken} here.",
             node.span,
-            fix=f"Write {other} if it is a variance, or {own}={text} if it is not.",
+            fix=f"Write {other} if it is a variance, or {keyword}={text} if it is not.",
         )
 
 
@@ -173,7 +171,7 @@ def _is_variance(scope: Scope, root: Node) -> bool:
     """Whether a name that its prior or its spelling marks as a variance is used unrooted."""
     parts = _parts(scope, root, lambda node: isinstance(node, Binary) and node.operator in "+*/")
     names = map(base_name, filter(is_reference, parts))
-    return any(scope.family_of(n) == "InverseGamma" or _VARIANCE.fullmatch(n) for n in names)
+    return any(scope.family_of(n) is INVERSE_GAMMA or _VARIANCE.fullmatch(n) for n in names)
 
 
 def _is_precision(scope: Scope, node: Node) -> bool:

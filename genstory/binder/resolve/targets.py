@@ -41,7 +41,7 @@ def references(
     if is_reference(root):
         return [] if base_name(root) in script.constants else [root]
     parts = (references(script, child, is_fixed) for child in tree.children(root))
-    return [found for part in parts for found in part]
+    return [reference for part in parts for reference in part]
 
 
 def _inverted(script: Script, function: Node, subject: Node, value: Node) -> Node | None:
@@ -110,9 +110,9 @@ def plain_lines(
 def _data_lines(script: Script, line: Line, named: list[Node]) -> list[Line]:
     lagged = any(isinstance(n, Index) and lag_of(n.indexes[0]) for n in named)
     if len(named) == 1 and not lagged:
-        own = replace(line, name=base_name(named[0]), transform=line.target)
-        if inverse := _inverted(script, line.target, named[0], own.reference):
-            return [replace(own, inverse=inverse)]
+        transformed = replace(line, name=base_name(named[0]), transform=line.target)
+        if inverse := _inverted(script, line.target, named[0], transformed.reference):
+            return [replace(transformed, inverse=inverse)]
     return [
         Line(line.name, line.target, line.indexes, line.ranges, line.target, is_implied=True),
         line,

@@ -114,24 +114,24 @@ def _refuse_one_weight(ranks: Ranks, sides: list[Node], outside: list[Node]) -> 
         if is_reference(factor) and base_name(factor) in scope.places and factor not in outside:
             indexes = (*factor.indexes, Name("j")) if isinstance(factor, Index) else (Name("j"),)
             each = to_text(Index(Name(base_name(factor)), indexes))
-            distribution = "…" if base_name(factor) in scope.draws else "Flat()"
+            prior = "…" if base_name(factor) in scope.draws else "Flat()"
             raise StoryError(
                 f"{to_text(factor)} may be one number, or one for each element.",
                 factor.span,
-                fix=f"Write {each} ~ {distribution} for one each. For one in all, take it out of the "
+                fix=f"Write {each} ~ {prior} for one each. For one in all, take it out of the "
                 f"sum: {to_text(factor)}*(…·…).",
             )
 
 
 def _defined_factors(scope: Scope, products: list[Node]) -> list[Node]:
     """The factors, with those of each plain definition in place of its name."""
-    pending, found, seen = list(reversed(products)), list[Node](), set[str]()
+    pending, factors, seen = list(reversed(products)), list[Node](), set[str]()
     while pending:
         for factor in factors_of(pending.pop()):
             line = scope.definitions.get(factor.name) if isinstance(factor, Name) else None
             if line is None or line.indexes or line.is_implied:
-                found.append(factor)
+                factors.append(factor)
             elif line.name not in seen:
                 seen.add(line.name)
                 pending.extend(line.nodes())
-    return found
+    return factors

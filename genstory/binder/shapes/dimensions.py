@@ -1,4 +1,4 @@
-"""Axes before their length and labels are known. Axes that meet become one."""
+"""Axes before their length and labels are known. Those that meet are joined, by union-find."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,11 +24,11 @@ class Dimension:
 
     @property
     def root(self) -> "Dimension":
-        found = self
-        while found.joined:
-            found.joined = found.joined.joined or found.joined  # keeps the paths short
-            found = found.joined
-        return found
+        node = self
+        while node.joined:
+            node.joined = node.joined.joined or node.joined  # path halving
+            node = node.joined
+        return node
 
     @property
     def is_sized(self) -> bool:
@@ -69,11 +69,11 @@ def resolve_labels(dimension: Dimension) -> tuple[Label, ...]:
     seen = {label for column in dimension.columns for label in column.factorised[0]}
     size, texts = dimension.size, dimension.texts
     if dimension.fixed:
-        return _holding(dimension.fixed, dimension.columns)
+        return _checked_labels(dimension.fixed, dimension.columns)
     if texts and seen <= set(texts) and set(dimension.literals) <= set(texts):
         return texts
     if seen:
-        return sorted_labels(seen) if size in (None, len(seen)) else _stretched(dimension, seen)
+        return sorted_labels(seen) if size in (None, len(seen)) else _padded_labels(dimension, seen)
     literals = sorted_labels(set(dimension.literals))
     if size is None and not literals:
         raise StoryError(
@@ -87,7 +87,7 @@ def resolve_labels(dimension: Dimension) -> tuple[Label, ...]:
     return texts or tuple(range(size))
 
 
-def _stretched(dimension: Dimension, seen: set[Label]) -> tuple[Label, ...]:
+def _padded_labels(dimension: Dimension, seen: set[Label]) -> tuple[Label, ...]:
     """Labels for an axis that is longer than the data show: whole numbers from 0 or from 1."""
     size, column = dimension.size or 0, dimension.columns[0]
     fits = [start for start in (0, 1) if seen <= set(range(start, start + size))]
@@ -102,11 +102,11 @@ def _stretched(dimension: Dimension, seen: set[Label]) -> tuple[Label, ...]:
     )
 
 
-def _holding(labels: tuple[Label, ...], columns: Sequence[Column]) -> tuple[Label, ...]:
+def _checked_labels(labels: tuple[Label, ...], columns: Sequence[Column]) -> tuple[Label, ...]:
     allowed = set(labels)
     for column in columns:
-        found, codes = column.factorised
-        for code, label in enumerate(found):
+        present, codes = column.factorised
+        for code, label in enumerate(present):
             if label not in allowed:
                 at = [
                     int(place[0]) for place in (codes.reshape(codes.shape or 1) == code).nonzero()

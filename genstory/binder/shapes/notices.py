@@ -11,6 +11,8 @@ from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.binder.shapes.ranks import Ranks
 from genstory.binder.shapes.unification import Shapes
 from genstory.errors import Notice, listed
+from genstory.library.families.continuous import GAMMA
+from genstory.library.families.multivariate import WISHART
 from genstory.names import canonical
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
@@ -19,7 +21,7 @@ from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Unary
 _VAGUE_PRECISION = 0.001  # how BUGS writes a wide prior
 
 
-def doubts(shapes: Shapes) -> Iterator[Notice]:
+def story_notices(shapes: Shapes) -> Iterator[Notice]:
     scope, ranks = shapes.scope, shapes.ranks
     yield from _counted_from_zero(shapes)
     yield from _matched_in_order(shapes)
@@ -27,7 +29,7 @@ def doubts(shapes: Shapes) -> Iterator[Notice]:
     yield from dict.fromkeys(_factors_drawn_once(ranks))
     yield from _without_effect(scope)
     for name in scope.draws:
-        yield from _doubtful_spread(scope, name, ranks.distributions[name])
+        yield from _ambiguous_spread(scope, name, ranks.distributions[name])
     yield from _not_columns(ranks)
     for name, column in subscripted(scope):
         indexed = f"{name.partition('_')[0]}[{column}]"
@@ -93,20 +95,21 @@ def _counted_from_zero(shapes: Shapes) -> Iterator[Notice]:
             yield Notice("numbered_from_zero", message, (name,))
 
 
-def _doubtful_spread(scope: Scope, name: str, distribution: DistributionCall) -> Iterator[Notice]:
+def _ambiguous_spread(scope: Scope, name: str, distribution: DistributionCall) -> Iterator[Notice]:
     if not distribution.family.is_gaussian or distribution.isotropic or distribution.call.keywords:
         return
     spread = distribution.call.arguments[1]
     text, word = to_text(spread), canonical(base_name(spread)) if is_reference(spread) else ""
     if "cov" in distribution.given:
-        if word and scope.family_of(base_name(spread)) == "Wishart":
+        if word and scope.family_of(base_name(spread)) is WISHART:
             message = (
                 f"{text} is read as a covariance. If it is a precision, write precision={text}."
             )
             yield Notice("spread", message, tuple(scope.unknowns_in(spread)))
     elif "var" in distribution.given:
         if word in ("sigma", "sd"):
-            message = f"In {distribution.call.name}(…), {text} is read as a variance. Otherwise write sd={text}."
+            called = distribution.call.name
+            message = f"In {called}(…), {text} is read as a variance. Otherwise write sd={text}."
             yield Notice("spread", message, tuple(scope.unknowns_in(spread)))
     elif advice := _other_spread(scope, name, spread):
         message = f"{text} is read as a standard deviation. If it is {advice}."
@@ -120,7 +123,7 @@ def _other_spread(scope: Scope, drawn: str, spread: Node) -> str | None:
             first = name[:-1] + "1"
             if first not in scope.places and not scope.has_meaning(first):
                 return f"a variance, write var={name}"
-        case Name(name) if canonical(name).startswith("tau") and scope.family_of(name) == "Gamma":
+        case Name(name) if canonical(name).startswith("tau") and scope.family_of(name) is GAMMA:
             return f"a precision, write precision={name}"
         case Binary("/", Number(1), Name(name)) | Binary("^", Name(name), Unary("-", Number(1))):
             if name in scope.places:
@@ -172,11 +175,11 @@ def _shared_factor(ranks: Ranks, product: Node) -> str | None:
     for loading, factor in ((product.left, product.right), (product.right, product.left)):
         widest = max((ranks.of[name] for name in scope.unknowns_in(loading)), default=0)
         for name in scope.unknowns_in(factor):
-            line = scope.draws.get(name)
-            if line is None or scope.family_of(name) not in ("Normal", "MvNormal"):
+            line, family = scope.draws.get(name), scope.family_of(name)
+            if line is None or family is None or not family.is_gaussian:
                 continue
             fixed = not (line.modifiers or scope.unknowns_in(*line.nodes()))
-            by_row = len(scope.own_indexes(line)) < len(line.indexes)
+            by_row = len(scope.target_indexes(line)) < len(line.indexes)
             if fixed and not by_row and ranks.of[name] < widest:
                 return name
     return None

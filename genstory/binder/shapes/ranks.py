@@ -5,17 +5,18 @@ import numpy as np
 from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.lines import Line
 from genstory.binder.resolve.scope import Scope
-from genstory.binder.resolve.spread import is_square, settle
+from genstory.binder.resolve.spread import is_square, with_explicit_spread
 from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.errors import StoryError
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Unary, Vector
 
 MAXIMUM_RANK = 6
+_MOST_CHANGES_A_NAME = 50  # far more than ranks that only rise could need, so they oscillate
 
 
 class Ranks:
-    """Found by going over the lines until no use asks for more. Rows are not counted."""
+    """A fixed-point iteration over the lines, until no use asks for more. Rows are not counted."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
@@ -39,10 +40,10 @@ class Ranks:
         """The number of axes of the node's value; along the way, its operands' needs are noted."""
         if id(node) in self._known:
             return self._known[id(node)][1]
-        before, found = self._changes, self._rank(node)
+        before, rank = self._changes, self._rank(node)
         if before == self._changes:
-            self._known[id(node)] = (node, found)
-        return found
+            self._known[id(node)] = (node, rank)
+        return rank
 
     def _raise(self, ranks: dict[str, int], name: str, rank: int) -> None:
         if rank > MAXIMUM_RANK:
@@ -53,7 +54,7 @@ class Ranks:
             ranks[name] = rank
             self._changes += 1
             self._known.clear()
-        if self._changes > 50 * len(self.of):
+        if self._changes > _MOST_CHANGES_A_NAME * len(self.of):
             fix = "Write its indexes out, as in w[j]."
             raise StoryError(
                 f"the shape of {name} does not settle.", self.scope.span_of(name), fix=fix
@@ -108,12 +109,14 @@ class Ranks:
         narrow = node.right if left else node.left
         if node.operator in ("+", "-") and (left == 0) != (right == 0):
             distribution = self._distribution_of(narrow)
-            is_said = (
+            is_indexed = (
                 distribution
                 and not distribution.isotropic
                 and self.scope.draws[base_name(narrow)].indexes
             )
-            self.demand(narrow, 0 if is_said else self._rank_in_sum(narrow, node, max(left, right)))
+            self.demand(
+                narrow, 0 if is_indexed else self._rank_in_sum(narrow, node, max(left, right))
+            )
         if node.operator != "·":
             return max(left, right)
         if (left == 0) != (right == 0):
@@ -207,13 +210,13 @@ class Ranks:
 
     def _line(self, line: Line) -> None:
         if line.value is not None:
-            named = len(self.scope.own_indexes(line))
+            named = len(self.scope.target_indexes(line))
             named += 0 if self._consumes_indexes(line.value) else len(self.scope.free_indexes(line))
             self.demand(line.value, max(self._asked[line.name] - named, 0))
             self._raise(self.of, line.name, named + self.rank(line.value))
             return
         assert line.distribution is not None
-        distribution = self.distributions[line.name] = settle(
+        distribution = self.distributions[line.name] = with_explicit_spread(
             self.scope, line.distribution, self.event_rank(line), self.rank
         )
         self._distribution(distribution, line)
@@ -229,9 +232,8 @@ class Ranks:
         self.demand(target, distribution.family.rank)
         for argument in distribution.arguments:
             node = distribution.given[argument.name]
-            runs_over_index = set(self.scope.open_indexes(node)) & set(
-                self.scope.free_indexes(line)
-            )
+            open_indexes = set(self.scope.open_indexes(node))
+            runs_over_index = open_indexes.intersection(self.scope.free_indexes(line))
             self.demand(node, 0 if runs_over_index else argument.rank)
             spare = self.rank(node) - argument.rank
             self.demand(target, distribution.family.rank + spare if spare > 0 else 0)

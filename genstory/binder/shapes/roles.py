@@ -48,7 +48,7 @@ def row_names(scope: Scope, line: Line, per_row: Collection[str]) -> list[str]:
 
 
 def _per_row_names(scope: Scope) -> set[str]:
-    found = {name for name, column in scope.columns.items() if not column.is_scalar}
+    per_row = {name for name, column in scope.columns.items() if not column.is_scalar}
     for node in tree.walk(*scope.roots):
         if isinstance(node, Index) and isinstance(node.base, Name):
             name = node.base.name
@@ -56,28 +56,28 @@ def _per_row_names(scope: Scope) -> set[str]:
                 scope.index_kind(node.indexes[0], None) in ("row", "lag")
                 and name not in scope.columns
             ):
-                found.add(name)
+                per_row.add(name)
     for line in scope.lines:
         if line.name in scope.columns or scope.group_indexes(line):
             continue
-        inherited = bool(row_names(scope, line, found))
-        if "once" in line.modifiers and (inherited or line.name in found):
+        inherited = bool(row_names(scope, line, per_row))
+        if "once" in line.modifiers and (inherited or line.name in per_row):
             fix = "Remove once, or remove what is per row from the line."
             raise StoryError(f"{line.name} has a value for each row.", line.target.span, fix=fix)
         parents = scope.unknowns_in(*line.nodes())
         fitted = not all(map(scope.is_class, parents))
         mixing = scope.is_class(line.name) and fitted and not line.indexes
         if inherited or (mixing and "once" not in line.modifiers and line.name in scope.places):
-            found.add(line.name)
-    return found
+            per_row.add(line.name)
+    return per_row
 
 
-def _refuse_open_questions(scope: Scope, per_row: set[str], ranks: Mapping[str, int]) -> None:
+def _refuse_ambiguous_roles(scope: Scope, per_row: set[str], ranks: Mapping[str, int]) -> None:
     parents = {name: scope.unknowns_in(*line.nodes()) for name, line in scope.draws.items()}
-    uses = Counter(parent for own in parents.values() for parent in own)
+    uses = Counter(parent for names in parents.values() for parent in names)
     for name, line in scope.draws.items():
-        said = name in per_row or line.indexes or "once" in line.modifiers
-        if said or name not in scope.places:
+        explicit = name in per_row or line.indexes or "once" in line.modifiers
+        if explicit or name not in scope.places:
             continue
         if (
             line.distribution
@@ -110,7 +110,7 @@ def _refuse_rows_as_groups(scope: Scope, per_row: set[str], ranks: Mapping[str, 
                 group = first.base if isinstance(first, Index) else first
                 by_column = isinstance(group, Name) and group.name in scope.columns
                 picks = by_column and scope.index_kind(first, None) == "value"
-                if picks and not (line and _draws_vector(scope, line)):
+                if picks and not (line and _is_vector_valued(scope, line)):
                     raise StoryError(
                         f"{name} has a value for each row, so {to_text(group)} cannot index it.",
                         line.target.span if line else node.span,
@@ -118,7 +118,7 @@ def _refuse_rows_as_groups(scope: Scope, per_row: set[str], ranks: Mapping[str, 
                         "and index that line's columns likewise.",
                     )
     for name, line in scope.draws.items():
-        plain = line.indexes and not _draws_vector(scope, line) and name in scope.places
+        plain = line.indexes and not _is_vector_valued(scope, line) and name in scope.places
         given = any(ranks.get(n.name) or n.name in per_row for n in tree.names_in(*line.nodes()))
         row = line.indexes[0].name if line.indexes else ""
         if plain and ranks.get(name) and row in ("j", "k") and scope.has_lags:
@@ -135,19 +135,19 @@ def _refuse_rows_as_groups(scope: Scope, per_row: set[str], ranks: Mapping[str, 
             )
 
 
-def _draws_vector(scope: Scope, line: Line) -> bool:
+def _is_vector_valued(scope: Scope, line: Line) -> bool:
     nodes = list(tree.walk(*line.nodes()))
     shaped = any(isinstance(node, tree.Vector) or scope.is_identity(node) for node in nodes)
     matrix = any(canonical(name.name).startswith("Sigma") for name in tree.names_in(*line.nodes()))
     return bool(
-        scope.own_indexes(line)
+        scope.target_indexes(line)
         or (line.distribution and line.distribution.family.rank)
         or shaped
         or matrix
     )
 
 
-def _refuse_dangling(scope: Scope, per_row: set[str]) -> None:
+def _refuse_unobserved_leaves(scope: Scope, per_row: set[str]) -> None:
     needed = {name for name in scope.draws if scope.is_observed(name)}
     pending = list(needed)
     while pending:
@@ -164,7 +164,7 @@ def _refuse_dangling(scope: Scope, per_row: set[str]) -> None:
 
 
 def _inputs(scope: Scope) -> set[str]:
-    """The columns that some draw needs and that no line can fill in."""
+    """The columns that some `~` line needs and that no line can fill in."""
     behind: dict[str, set[str]] = {
         name: {name} for name in scope.columns if name not in scope.draws
     }
@@ -180,10 +180,10 @@ def _inputs(scope: Scope) -> set[str]:
 def read_rows(scope: Scope, ranks: Mapping[str, int]) -> Rows:
     per_row = _per_row_names(scope)
     _refuse_rows_as_groups(scope, per_row, ranks)
-    _refuse_dangling(scope, per_row)
+    _refuse_unobserved_leaves(scope, per_row)
     lengths = _lengths(scope, per_row)
     if max(lengths.values(), default=1) > 1:
-        _refuse_open_questions(scope, per_row, ranks)
+        _refuse_ambiguous_roles(scope, per_row, ranks)
     columns, notices, axes = dict(scope.columns), list[Notice](), dict[int, Axis]()
     for number, length in enumerate(dict.fromkeys(lengths.values()), start=1):
         members = {name: columns[name] for name in columns if lengths.get(name) == length}
@@ -196,14 +196,14 @@ def read_rows(scope: Scope, ranks: Mapping[str, int]) -> Rows:
 
 
 def _lengths(scope: Scope, per_row: set[str]) -> dict[str, int]:
-    meetings = [
+    aligned = [
         [n for n in (line.name, *(i.name for i in scope.group_indexes(line))) if n in per_row]
         + row_names(scope, line, per_row)
         for line in scope.lines
     ]
     sizes = [len(c.values) for c in scope.columns.values() if not c.is_scalar]
     lengths: dict[str, int] = {}
-    for part in connected([*meetings, *([name] for name in sorted(per_row))]):
+    for part in connected([*aligned, *([name] for name in sorted(per_row))]):
         columns = [scope.columns[name] for name in part if name in scope.columns]
         for column in columns:
             if len(column.values) != len(columns[0].values):
@@ -221,11 +221,15 @@ def _complete_rows(
     scope: Scope, columns: dict[str, Column], length: int
 ) -> tuple[dict[str, Column], list[Notice]]:
     inputs = _inputs(scope)
-    gaps = {n: c.missing.reshape(length, -1).any(axis=1) for n, c in columns.items() if n in inputs}
-    lacking = tuple(name for name, gap in gaps.items() if gap.any())
+    missing = {
+        name: column.missing.reshape(length, -1).any(axis=1)
+        for name, column in columns.items()
+        if name in inputs
+    }
+    lacking = tuple(name for name, mask in missing.items() if mask.any())
     if not lacking:
         return columns, []
-    keep = ~np.logical_or.reduce(list(gaps.values()))
+    keep = ~np.logical_or.reduce(list(missing.values()))
     if not keep.any():
         raise DataError(
             f"every row lacks {listed(lacking, joint='or')}, so none is left to fit.",

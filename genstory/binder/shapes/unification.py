@@ -1,4 +1,4 @@
-"""Which axes each name has, by joining those that meet."""
+"""Which axes each name has, by unification of the axes that meet."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, count, pairwise
@@ -15,6 +15,7 @@ from genstory.binder.shapes.dimensions import Dimension, join, resolve_labels
 from genstory.binder.shapes.ranks import Ranks
 from genstory.data.columns.table import Column, Label, as_label
 from genstory.errors import Span, StoryError
+from genstory.library.families.discrete import DISCRETE_UNIFORM
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary, Vector
@@ -63,8 +64,8 @@ class Shapes:
         return self._axes[self._values[name].root] if name in self._values else None
 
     def index_axis(self, line: Line | None, name: str) -> Axis | None:
-        found = self._indexes.get((line, name))
-        return None if found is None else self._axes[found.root]
+        dimension = self._indexes.get((line, name))
+        return None if dimension is None else self._axes[dimension.root]
 
     def node_axis(self, node: Node) -> Axis:
         return self._axes[self._nodes[id(node)].root]
@@ -72,16 +73,16 @@ class Shapes:
     def whole_numbers(self, name: str) -> tuple[Label, ...]:
         """The values of an index that is not coded: a DiscreteUniform's range, else 0 and 1."""
         distribution = self.ranks.distributions.get(name)
-        if distribution and distribution.family.name == "DiscreteUniform":
+        if distribution and distribution.family is DISCRETE_UNIFORM:
             return self._span_of_numbers(distribution.given["lower"], distribution.given["upper"])
         return (0, 1)
 
     def matched_in_order(self) -> list[tuple[Dimension, tuple[Label, ...]]]:
         """The written vectors that meet a column's text labels in their sorted order."""
-        found = ((dimension, self.labels[axis.name]) for dimension, axis in self._axes.items())
+        pairs = ((dimension, self.labels[axis.name]) for dimension, axis in self._axes.items())
         return [
             (dimension, labels)
-            for dimension, labels in found
+            for dimension, labels in pairs
             if dimension.texts
             and not dimension.fixed
             and labels != dimension.texts
@@ -95,7 +96,7 @@ class Shapes:
         self._all.append(Dimension(span, owner, names=[(priority, name)]))
         return self._all[-1]
 
-    def _own(self, node: Node, owner: str) -> Dimension:
+    def _node_dimension(self, node: Node, owner: str) -> Dimension:
         if id(node) not in self._nodes:
             self._nodes[id(node)] = self._new(node.span, owner, _BY_PARAMETER + 1, "element")
         return self._nodes[id(node)]
@@ -125,26 +126,26 @@ class Shapes:
 
     def _values_of(self, name: str, span: Span) -> Dimension:
         if name not in self._values:
-            found = self._values[name] = self._new(span, name, _BY_COLUMN, name)
-            distribution, given = (
-                self.ranks.distributions.get(name),
-                self.scope.script.labels.get(name),
-            )
+            dimension = self._values[name] = self._new(span, name, _BY_COLUMN, name)
+            distribution = self.ranks.distributions.get(name)
+            given = self.scope.script.labels.get(name)
             if name in self.columns:
-                found.columns, found.fixed = [self.columns[name]], self.columns[name].order
+                dimension.columns, dimension.fixed = [self.columns[name]], self.columns[name].order
             elif given is not None:
-                found.fixed = tuple(map(as_label, given))
+                dimension.fixed = tuple(map(as_label, given))
             elif not (distribution and distribution.family.labelled):
-                found.fixed = self.whole_numbers(name)
+                dimension.fixed = self.whole_numbers(name)
         return self._values[name]
 
     def _index(self, line: Line | None, index: Name) -> Dimension:
         key = (line, index.name)
         if key not in self._indexes:
             free = self.scope.index_kind(index, line) == "free"
-            own = self._new(index.span, f"the index {index.name}", _BY_INDEX, index.name)
+            dimension = self._new(index.span, f"the index {index.name}", _BY_INDEX, index.name)
             self._indexes[key] = (
-                own if free else join(self._values_of(index.name, index.span), own, index.span)
+                dimension
+                if free
+                else join(self._values_of(index.name, index.span), dimension, index.span)
             )
         return self._indexes[key]
 
@@ -168,15 +169,18 @@ class Shapes:
     def _shape(self, node: Node, line: Line | None) -> Shape:
         match node:
             case Name() if self.scope.is_identity(node):
-                return (self._own(node, "I"),) * 2
+                return (self._node_dimension(node, "I"),) * 2
             case Name(name):
                 return self._shape_of(name)
             case Vector(elements):
-                own = self._own(node, to_text(node))
-                own.root.size = len(elements)
+                dimension = self._node_dimension(node, to_text(node))
+                dimension.root.size = len(elements)
                 if tree.names_in(node) and not any(isinstance(e, Vector) for e in elements):
-                    own.root.texts = element_texts(elements, line)
-                return (own, *self._common([self._shape(e, line) for e in elements], node.span))
+                    dimension.root.texts = element_texts(elements, line)
+                return (
+                    dimension,
+                    *self._common([self._shape(e, line) for e in elements], node.span),
+                )
             case Index():
                 return self._indexed(node, line)
             case Unary(operator, operand):
@@ -238,9 +242,9 @@ class Shapes:
             join(dimension, self._values_of(source.name, index.span), index.span)
         elif self._is_condition(index):
             self._shape(index, line)
-            own = self._own(index, to_text(index))
-            own.root.fixed = (0, 1)
-            join(dimension, own, index.span)
+            outcomes = self._node_dimension(index, to_text(index))
+            outcomes.root.fixed = (0, 1)
+            join(dimension, outcomes, index.span)
         else:
             raise StoryError(
                 f"{to_text(index)} cannot be an index.",
@@ -252,10 +256,10 @@ class Shapes:
 
     def _has_labels(self, name: str) -> bool:
         distribution = self.ranks.distributions.get(name)
-        classes = ("Bernoulli", "Categorical", "OrderedLogistic", "DiscreteUniform")
-        return name in self.columns or (
-            distribution is not None and distribution.family.name in classes
-        )
+        if name in self.columns or distribution is None:
+            return name in self.columns
+        family = distribution.family
+        return family.is_binary or family.labelled or family is DISCRETE_UNIFORM
 
     def _is_condition(self, node: Node) -> bool:
         node = self.scope.behind(node) if isinstance(node, Name) else node
@@ -266,11 +270,15 @@ class Shapes:
         used = Name(loop.index) in tree.names_in(line.target, *line.indexes, *line.nodes())
         if loop.index in self.scope.row_indexes or (not used and loop.index in ("i", "n", "t")):
             return
-        own = self._index(line, Name(loop.index, span=loop.span))
-        own.root.fixed = self._span_of_numbers(loop.first, loop.last)
+        dimension = self._index(line, Name(loop.index, span=loop.span))
+        dimension.root.fixed = self._span_of_numbers(loop.first, loop.last)
         distribution = self.ranks.distributions.get(line.name) if line.distribution else None
         if not used and distribution and distribution.family.has_axis:
-            join(self._own(distribution.call, to_text(distribution.call)), own, loop.span)
+            join(
+                self._node_dimension(distribution.call, to_text(distribution.call)),
+                dimension,
+                loop.span,
+            )
         elif not used:
             fix = f"Index something by it, as in {line.name}[{loop.index}], or drop the range."
             raise StoryError(f"this line does not use {loop.index}.", loop.span, fix=fix)
@@ -304,7 +312,8 @@ class Shapes:
                 span,
                 fix=f"Gather the columns, {line.name} = [first, second], or pass a list of lists.",
             )
-        own = self._own(distribution.call, to_text(distribution.call)) if family.has_axis else None
+        call = distribution.call
+        family_axis = self._node_dimension(call, to_text(call)) if family.has_axis else None
         events = list(target[len(outer) :])
         for argument in distribution.arguments:
             node = distribution.given[argument.name]
@@ -313,17 +322,17 @@ class Shapes:
             split = max(len(shape) - argument.rank, 0)
             self._common([outer, shape[:split]], node.span)
             events += shape[split:]
-        for dimension in events if own else ():
-            assert own is not None
-            join(dimension, own, span)
-        if own and distribution.components:
+        for dimension in events if family_axis else ():
+            assert family_axis is not None
+            join(dimension, family_axis, span)
+        if family_axis and distribution.components:
             size = self._new(span, "the list of components", _BY_PARAMETER + 1, "component")
             size.size = len(distribution.components)
-            join(own, size, span)
-        elif own and family.is_ordinal:
-            self._cutpoints.append((own, self._values_of(line.name, span)))
-        elif own and family.labelled:
-            join(own, self._values_of(line.name, span), span)
+            join(family_axis, size, span)
+        elif family_axis and family.is_ordinal:
+            self._cutpoints.append((family_axis, self._values_of(line.name, span)))
+        elif family_axis and family.labelled:
+            join(family_axis, self._values_of(line.name, span), span)
         for component in distribution.components:
             self._distribution(component, line, target)
 

@@ -128,8 +128,8 @@ def _widened(singles: Array) -> Array:
         return short if np.array_equal(short.astype(np.float32), some, equal_nan=True) else None
 
     # Measurements fail on the first few entries, and are spared the pass over all.
-    found = None if shortened(singles.flat[:100]) is None else shortened(singles)
-    return np.asarray(singles if found is None else found, dtype=float)
+    decimals = None if shortened(singles.flat[:100]) is None else shortened(singles)
+    return np.asarray(singles if decimals is None else decimals, dtype=float)
 
 
 def _from_objects(blank: Column, values: Array) -> Column:
@@ -139,16 +139,16 @@ def _from_objects(blank: Column, values: Array) -> Column:
         stacked = as_column(blank.name, stack(blank, items), blank.source)
         return replace(stacked, order=blank.order)
     try:
-        found, flat = factorise(items)
+        raw_items, flat = factorise(items)
     except TypeError:
         fix = "Give each entry a number, a label or a list of numbers."
         raise DataError("it holds nested records.", column=blank.name, fix=fix) from None
-    distinct, codes = [_item(item) for item in found], flat.reshape(values.shape)
+    distinct, codes = [_item(item) for item in raw_items], flat.reshape(values.shape)
     if not any(isinstance(item, str) and item.strip() for item in distinct):
         labels = [None if isinstance(item, str) else item for item in distinct]
         return _from_items(blank, labels, codes)
     column = with_labels(blank, distinct, codes, "note")
-    return replace(column, number_fault=column.number_fault or _why_text(blank, found, codes))
+    return replace(column, number_fault=column.number_fault or _why_text(blank, raw_items, codes))
 
 
 def stack(blank: Column, entries: list[Any]) -> Array:

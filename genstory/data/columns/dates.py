@@ -48,19 +48,19 @@ def in_time_order(labels: Collection[object]) -> list[str] | None:
 
 def _moment(text: str, day_first: bool) -> tuple[datetime, float]:
     """The minute and its seconds. A ValueError if there is no such day."""
-    found = _DATE.fullmatch(text)
-    if found is None:
+    match = _DATE.fullmatch(text)
+    if match is None:
         raise ValueError(text)
-    fields = re.findall(r"\d+", found["day"])
-    if name := re.search("[a-z]{3}", found["day"].lower()):
+    fields = re.findall(r"\d+", match["day"])
+    if name := re.search("[a-z]{3}", match["day"].lower()):
         year, month, day = fields[-1], _MONTHS.index(name[0]) + 1, ["1", *fields][-2]
     elif len(fields[0]) == 4:
         year, month, day = fields
     else:
         year, month, day = fields[2], fields[day_first], fields[not day_first]
     full_year = int(year) if len(year) == 4 else _FIRST_YEAR + (int(year) - _FIRST_YEAR) % 100
-    hour = int(found["hour"] or 0)
-    if found["half"]:
-        hour = hour % 12 + 12 * (found["half"].upper() == "P")
-    minute = datetime(full_year, int(month), int(day), hour, int(found["minute"] or 0))
-    return minute, float((found["second"] or "0").replace(",", "."))
+    hour = int(match["hour"] or 0)
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"].upper() == "P")
+    minute = datetime(full_year, int(month), int(day), hour, int(match["minute"] or 0))
+    return minute, float((match["second"] or "0").replace(",", "."))

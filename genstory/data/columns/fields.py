@@ -68,7 +68,7 @@ def from_strings(blank: Column, strings: Any, conventions: Conventions) -> Colum
 
 
 def _plain_numbers(blank: Column, strings: Any, conventions: Conventions) -> Column | None:
-    """None unless each field is empty, a mark, or a number with no groups and no doubt about it."""
+    """None unless each field is empty, a mark, or a number with no groups and only one reading."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -76,8 +76,8 @@ def _plain_numbers(blank: Column, strings: Any, conventions: Conventions) -> Col
     is_mark = pc.is_in(texts, pa.array(numbers.MISSING))
     marks = texts.filter(is_mark).to_pylist()
     texts = pc.if_else(pc.or_(is_mark, pc.equal(texts, "")), None, texts)
-    told = conventions.options.decimal
-    is_comma = told == "," or (not told and conventions.marks == {","})
+    stated = conventions.options.decimal
+    is_comma = stated == "," or (not stated and conventions.marks == {","})
     commas: Any = texts.filter(pc.match_substring(texts, ",")) if is_comma else []
     plain = pc.replace_substring(texts, ",", ".") if len(commas) else texts
     try:
@@ -95,7 +95,7 @@ def _plain_numbers(blank: Column, strings: Any, conventions: Conventions) -> Col
     ):
         return None
     column = replace(blank, values=values)
-    if len(commas) and not told:
+    if len(commas) and not stated:
         column = _noting_decimal(column, commas[0].as_py(), ",")
     return _noting_marks(column, marks, len(marks))
 
@@ -243,8 +243,8 @@ def _has_sections(texts: dict[int, str]) -> bool:
 def _decimal(blank: Column, texts: dict[int, str], codes: Array, conventions: Conventions) -> str:
     """The column's own numbers decide, then the rest of the file's. Nothing else is guessed."""
     for text in texts.values():
-        if own := numbers.decimal_marks([text]):
-            return min(own)
+        if evident := numbers.decimal_marks([text]):
+            return min(evident)
     code = next((code for code, text in texts.items() if "." in text or "," in text), None)
     if code is None:
         return "."

@@ -61,10 +61,14 @@ def _from_other(data: Any) -> list[tuple[Any, Any]]:
 
 def _refuse_misaligned(data: Mapping[Any, Any]) -> None:
     """pandas would pair such series by index, and NumPy by position."""
-    series = [(name, own) for name, own in data.items() if is_a(own, "pandas", "Series")]
-    for name, own in series[1:]:
+    series = [(name, values) for name, values in data.items() if is_a(values, "pandas", "Series")]
+    for name, other in series[1:]:
         first, index = series[0][0], series[0][1].index
-        if len(own) == len(index) and not own.index.equals(index) and own.index.isin(index).all():
+        if (
+            len(other) == len(index)
+            and not other.index.equals(index)
+            and other.index.isin(index).all()
+        ):
             raise DataError(
                 f"it has the index of {first} in another order, so rows could pair in two ways.",
                 column=str(name),
@@ -74,9 +78,9 @@ def _refuse_misaligned(data: Mapping[Any, Any]) -> None:
 
 def _from_dataset(dataset: Any) -> Table:
     """The rows are the dimension that most variables have."""
-    counts = Counter(dimension for own in dataset.data_vars.values() for dimension in own.dims)
+    counts = Counter(dimension for array in dataset.data_vars.values() for dimension in array.dims)
     rows = max(counts, key=counts.__getitem__, default=None)
-    inner = {d for own in dataset.data_vars.values() if rows in own.dims for d in own.dims}
+    inner = {d for array in dataset.data_vars.values() if rows in array.dims for d in array.dims}
     names = list(dataset.variables)
     makers = [partial(_from_variable, dataset[name], rows, inner) for name in names]
     return named_table([str(name) for name in names], makers)

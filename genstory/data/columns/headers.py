@@ -28,11 +28,11 @@ def named_table(
         named[name] = partial(maker, name)
     for header in (header for header, count in counts.items() if count > 1):
         numbers = [k for k, other in zip(places, headers, strict=True) if other == header]
-        named[header] = partial(_refuse_twins, header, numbers, source, row)
+        named[header] = partial(_refuse_duplicates, header, numbers, source, row)
     return Table(named, notices)
 
 
-def _refuse_twins(name: str, numbers: Sequence[int], source: str, row: int | None) -> Column:
+def _refuse_duplicates(name: str, numbers: Sequence[int], source: str, row: int | None) -> Column:
     how = f": {option('rename', {numbers[-1]: 'other'})}" if source else ""
     raise DataError(
         f"columns {listed(numbers)} have this one name.",

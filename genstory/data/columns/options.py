@@ -31,7 +31,7 @@ class Options:
 
 
 def read_options(given: Mapping[str, Any]) -> Options:
-    known = [own.name for own in fields(Options)]
+    known = [entry.name for entry in fields(Options)]
     chosen = {name: value for name, value in given.items() if value is not None}
     for name, value in chosen.items():
         if name not in known:

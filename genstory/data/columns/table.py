@@ -66,8 +66,8 @@ class Column:
 
     @cached_property
     def missing(self) -> Array:
-        found = np.isnan(self.values) if self.is_numeric else np.equal(self.values, np.array(None))
-        return np.asarray(found)
+        mask = np.isnan(self.values) if self.is_numeric else np.equal(self.values, np.array(None))
+        return np.asarray(mask)
 
     @cached_property
     def factorised(self) -> tuple[tuple[Label, ...], Array]:

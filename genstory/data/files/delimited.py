@@ -25,6 +25,7 @@ from genstory.errors import DataError, Notice
 # In order of preference: a comma is the likeliest to be there for another reason.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _NO_SEPARATOR = "\x1f"
+_NEARLY_ALL = 0.8  # of the lines; the rest may be titles, notes or mistakes
 _DECLARATION = re.compile(r'"?sep=(.)"?[;,\t ]*(?=\n)', re.I)
 _LINE = re.compile(r".*\n|.+")
 
@@ -58,7 +59,7 @@ def _is_quoted(text: str, label: str) -> bool:
 
 
 def _lines(text: str) -> Iterator[str]:
-    return (found[0] for found in _LINE.finditer(text))
+    return (match[0] for match in _LINE.finditer(text))
 
 
 def _reader(lines: Any, separator: str) -> Any:
@@ -114,7 +115,7 @@ def _is_one_column(lines: Sequence[str]) -> bool:
     if not first or re.search(r"[,;\t|]", lines[first - 1]):
         return False
     below = [line for line in lines[first:] if line not in MISSING]
-    return sum(map(is_number, below)) > 0.8 * len(below)
+    return sum(map(is_number, below)) > _NEARLY_ALL * len(below)
 
 
 def _score(lines: Sequence[str], separator: str) -> float:
@@ -132,7 +133,7 @@ def _score(lines: Sequence[str], separator: str) -> float:
     cut = [len(row) > 1 for row in rows]
     first, share = cut.index(True), sum(map(is_number, cells)) / len(cells)
     is_label = not share and rows[first] in rows[first + 1 :]
-    if first and (is_label or sum(cut) < max(0.8 * (len(cut) - first), 2)):
+    if first and (is_label or sum(cut) < max(_NEARLY_ALL * (len(cut) - first), 2)):
         return 0.0
     return len(alike) * (1 + share)
 
@@ -150,12 +151,12 @@ def _regular(
     # Rows that may be empty, comments or repeats of the names need a closer look.
     fullest = min(parsed.columns, key=lambda column: column.null_count)
     first = parsed.column(0)
-    doubts = [
+    irregular = [
         pc.match_substring_regex(fullest, r"^\s*$"),
         pc.match_substring_regex(first, r"^\s*#"),
         pc.equal(parsed.column(len(layout.headers) // 2), layout.headers[len(layout.headers) // 2]),
     ]
-    if fullest.null_count or any(pc.any(doubt).as_py() for doubt in doubts):
+    if fullest.null_count or any(pc.any(mask).as_py() for mask in irregular):
         return None
     numbers = np.arange(layout.first_row, layout.first_row + len(parsed))
     tail = parsed.slice(max(len(parsed) - FOOTER_ROWS, 0)).to_pylist()
@@ -164,8 +165,8 @@ def _regular(
     kept = max(len(parsed) - count, 0)
     conventions = replace(conventions, marks=layout.marks)
     columns = parsed.slice(0, kept).columns
-    makers = [partial(_column, own, source, numbers[:kept], conventions) for own in columns]
-    used = [own.null_count < len(own) for own in columns]
+    makers = [partial(_column, strings, source, numbers[:kept], conventions) for strings in columns]
+    used = [strings.null_count < len(strings) for strings in columns]
     return laid_out(layout, makers, used, source, conventions, [*notices, *below])
 
 

@@ -25,6 +25,7 @@ from genstory.errors import DataError, Notice, counted
 
 FOOTER_ROWS = 20
 _LEAST_SUMMED = 4  # fewer entries add up to the next by chance
+_SUM_TOLERANCE = 1e-9  # relative; a spreadsheet's sum differs from ours only by rounding
 
 
 def from_rows(
@@ -46,8 +47,8 @@ def from_rows(
     numbers = np.array([row.number for row in body], dtype=int)
     cells = [[r.cells[k] if k < len(r.cells) else None for r in body] for k in range(width)]
     conventions = replace(conventions, marks=layout.marks)
-    makers = [partial(_column, own, source, numbers, conventions) for own in cells]
-    used = [any(cell not in (None, "") for cell in own) for own in cells]
+    makers = [partial(_column, column, source, numbers, conventions) for column in cells]
+    used = [any(cell not in (None, "") for cell in column) for column in cells]
     return laid_out(layout, makers, used, source, conventions, [*notices, *notes, *below])
 
 
@@ -130,7 +131,7 @@ def _noting_total(maker: Maker, conventions: Conventions, name: str) -> Column:
         return column
     above, last = column.values[:-1], column.values[-1]
     with np.errstate(all="ignore"):
-        is_sum = abs(np.nansum(above) - last) < 1e-9 * abs(last)
+        is_sum = abs(np.nansum(above) - last) < _SUM_TOLERANCE * abs(last)
         if not is_sum or np.sum(above * last > 0) < _LEAST_SUMMED or np.any(above * last < 0):
             return column
     how = f"If it is a total, leave it out: {option('footer', 1)}."

@@ -117,15 +117,15 @@ def _chosen_header(rows: Sequence[Row], source: str, options: Options) -> Row:
         return Row(0, [])
     if options.header is None:
         width = Counter(len(row.cells) for row in reversed(rows[-20:])).most_common(1)[0][0]
-        found = _likely_header([row for row in rows if not is_comment(row, width)] or rows)
+        header = _likely_header([row for row in rows if not is_comment(row, width)] or rows)
     else:
-        found = next((row for row in rows if row.number == options.header), None)
-    if found is None:
+        header = next((row for row in rows if row.number == options.header), None)
+    if header is None:
         message = "there are no column names here."
         fix = f"Add a row of names, or say which row has them: {option('header', 1)}."
         fix += f" With {option('header', 0)} the columns are named column1, column2 and so on."
         raise DataError(message, row=options.header or rows[0].number, source=source, fix=fix)
-    return found
+    return header
 
 
 def _likely_header(rows: Sequence[Row]) -> Row | None:

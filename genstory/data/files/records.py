@@ -40,7 +40,7 @@ def from_json(text: str, source: str, options: Options, notices: Sequence[Notice
         return from_rows(grid, source, Conventions(options), notices)
     columns = _columns(document, source)
     headers, tidied = file_headers(list(columns), source, options)
-    makers = [partial(_column, own, source, lines, options) for own in columns.values()]
+    makers = [partial(_column, entries, source, lines, options) for entries in columns.values()]
     return named_table(headers, makers, source, [*notices, *tidied])
 
 
@@ -53,11 +53,11 @@ def _is_column(value: Any) -> bool:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
+    members = dict(pairs)
+    if len(members) < len(pairs):
         counts = Counter(key for key, _ in pairs)
-        found |= {key: _Twice for key, count in counts.items() if count > 1}
-    return found
+        members |= {key: _Twice for key, count in counts.items() if count > 1}
+    return members
 
 
 def _documents(text: str, source: str) -> tuple[Any, Array | None]:
@@ -95,7 +95,7 @@ def _columns(document: Any, source: str) -> dict[str, Any]:
     if _all(dict, values):  # as pandas writes: each column is an object, by row
         rows = dict.fromkeys(row for column in values for row in column)
         if all(row.isdigit() for row in rows):
-            return {name: [own.get(row) for row in rows] for name, own in document.items()}
+            return {name: [column.get(row) for row in rows] for name, column in document.items()}
         if all(name.isdigit() for name in document):
             return _columns(values, source)
     return dict(_flattened(document))

@@ -37,13 +37,13 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
             fix = "Pass the path of a file. A table held in a string goes in io.StringIO(text)."
             raise DataError("this is several lines of text, not a path.", fix=fix) from None
         if isinstance(error, FileNotFoundError):
-            raise DataError("there is no such file.", source=name, fix=_remedy(name)) from None
+            raise DataError("there is no such file.", source=name, fix=_path_fix(name)) from None
         reason = getattr(error, "strerror", None) or error
         fix = "Give the path of a file that you may read."
         raise DataError(f"it cannot be read: {reason}.", source=name, fix=fix) from None
 
 
-def _remedy(name: str) -> str:
+def _path_fix(name: str) -> str:
     if "://" in name:
         return "genstory reads local files only: download it first."
     path = Path(name)

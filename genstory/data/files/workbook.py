@@ -48,12 +48,14 @@ def _chosen(book: Any, source: str, options: Options) -> tuple[Any, list[Notice]
             fix = suggestion(str(options.sheet), names, f"The sheets are {listed(names)}.")
             raise DataError(f"it has no sheet {options.sheet!r}.", source=source, fix=fix)
         return book[options.sheet], []
-    shown = [own for own in book.worksheets if own.sheet_state == "visible" and own.max_row > 1]
+    shown = [
+        sheet for sheet in book.worksheets if sheet.sheet_state == "visible" and sheet.max_row > 1
+    ]
     if not shown:
         raise DataError("no sheet holds a table.", source=source, fix="Give it names and data.")
     # A cover or a page of notes has one column.
-    sheet = next((own for own in shown if own.max_column > 1), shown[0])
-    others = [own.title for own in shown if own is not sheet]
+    sheet = next((sheet for sheet in shown if sheet.max_column > 1), shown[0])
+    others = [other.title for other in shown if other is not sheet]
     if not others:
         return sheet, []
     how = f"For another, use {option('sheet', others[0])}."

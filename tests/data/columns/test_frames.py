@@ -64,9 +64,9 @@ def test_each_kind_of_table(make):
     ids=lambda values: type(values).__name__,
 )
 def test_each_kind_of_numbers_with_a_gap(values):
-    found = column(values).values
-    assert found.dtype == np.float64
-    np.testing.assert_array_equal(found, [1, np.nan, 0])
+    widened = column(values).values
+    assert widened.dtype == np.float64
+    np.testing.assert_array_equal(widened, [1, np.nan, 0])
 
 
 @pytest.mark.parametrize(
