@@ -1,23 +1,19 @@
 """Files to bytes, and bytes to text, whatever they were saved as."""
 
-import codecs
 import os
 import re
 import sys
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE
+from math import inf
 from pathlib import Path
 
 from genstory.data.columns.options import option
 from genstory.errors import DataError, GenstoryError, Notice, suggestion
 
-# UTF-32's mark begins with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_SAMPLE = 1 << 16
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_WIDE_MARKS = (BOM_UTF16_LE, BOM_UTF16_BE, BOM_UTF32_BE)  # UTF-32 LE's begins as the first
+_SAMPLE = 1 << 16  # bytes
+_MOST_NOISE = 0.2  # the share of odd characters that rules an encoding out; the library's default
 
 
 def source_name(path: str | os.PathLike[str]) -> str:
@@ -67,20 +63,17 @@ def decode(
     raw: bytes, source: str, encoding: str | None = None, settable: bool = True
 ) -> tuple[str, list[Notice]]:
     """The text, and a notice if its encoding was a guess."""
-    marked = next((name for mark, name in _MARKS if raw.startswith(mark)), None)
-    chosen, notices = encoding or marked or _wide(raw) or "utf-8", []
+    chosen, notices = encoding or _detected(raw), []
     try:
         text = raw.decode(chosen)
     except UnicodeError as error:
-        guess = None if encoding or chosen != "utf-8" or marked else _legacy(raw)
-        if guess is None:
-            line = raw[: getattr(error, "start", 0)].count(b"\n") + 1
-            other = f", or name its encoding: {option('encoding', 'cp1252')}" if settable else ""
-            message = f"line {line} is not {chosen} text."
-            raise DataError(message, source=source, fix=f"Save it as UTF-8{other}.") from None
-        text = raw.decode(guess)
-        how = f"If its letters look wrong, name the encoding: {option('encoding', guess)}."
-        notices.append(Notice("encoding", f"{source} is not UTF-8, and is read as {guess}. {how}"))
+        line = raw[: getattr(error, "start", 0)].count(b"\n") + 1
+        other = f", or name its encoding: {option('encoding', 'cp1252')}" if settable else ""
+        message = f"line {line} is not {chosen} text."
+        raise DataError(message, source=source, fix=f"Save it as UTF-8{other}.") from None
+    if not encoding and chosen != "utf-8" and not _is_wide(raw):
+        how = f"If its letters look wrong, name the encoding: {option('encoding', chosen)}."
+        notices.append(Notice("encoding", f"{source} is not UTF-8, and is read as {chosen}. {how}"))
     text = text.lstrip("\ufeff").rstrip("\x1a\0")
     if "\0" in text:
         raise DataError("it is not a text file.", source=source, fix="Save it as UTF-8 text.")
@@ -89,31 +82,47 @@ def decode(
     return text, notices
 
 
-def _wide(raw: bytes) -> str | None:
-    """UTF-16 with no mark, which has a zero in every other byte of a digit or a Latin letter."""
-    sample = raw[:_SAMPLE].rstrip(b"\0")
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) * 6 <= len(sample) or min(even, odd) * 4 > max(even, odd):
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
-
-
-def _legacy(raw: bytes) -> str | None:
-    """The likeliest older encoding; None for UTF-8 that is damaged, or mixed with another."""
-    lenient = raw.decode("utf-8", "replace")
-    bad = lenient.count("\ufffd")
-    good = len(lenient) - len(lenient.encode("ascii", "ignore")) - bad
-    if good >= bad:
-        return None
-    # On a few accents, detectors pick among the Latin code pages at random. Runs of high
-    # bytes mean another script, where they do well.
-    runs = re.findall(rb"[\x80-\xff]+", raw)
-    is_western = sum(len(run) for run in runs if len(run) > 2) * 2 < sum(map(len, runs))
-    if is_western and not re.search(rb"[\x81\x8d\x8f\x90\x9d]", raw):
+def _detected(raw: bytes) -> str:
+    """The likeliest encoding; where none fits, the one whose failure names the line at fault."""
+    sample, candidates, fallback = raw, None, "utf-8"
+    if _is_wide(raw):
+        candidates, fallback = _WIDE, "utf-16" if raw.startswith(_WIDE_MARKS) else "utf-8"
+    elif _is_mostly_utf8(raw):
+        return "utf-8"
+    elif _is_western(raw):
         return "cp1252"
+    else:  # digits and separators would only look like noise
+        sample = b" ".join(word for word in re.split(rb"[\x00-\x2f;]+", raw) if not word.isascii())
     from charset_normalizer import from_bytes
 
-    # Digits and separators would only look like noise to it.
-    words = (word for word in re.split(rb"[\x00-\x2f;]+", raw) if not word.isascii())
-    best = from_bytes(b" ".join(words)).best()
-    return best.encoding if best and "\ufffd" not in raw.decode(best.encoding, "replace") else None
+    most_noise = inf if candidates else _MOST_NOISE
+    best = from_bytes(sample, threshold=most_noise, cp_isolation=candidates).best()
+    if best is None or (sample is not raw and "\ufffd" in raw.decode(best.encoding, "replace")):
+        return fallback
+    return best.encoding
+
+
+def _is_wide(raw: bytes) -> bool:
+    """UTF-16 or UTF-32, in which every digit and Latin letter has a zero byte."""
+    start = raw[:_SAMPLE].rstrip(b"\0")
+    return raw.startswith(_WIDE_MARKS) or start.count(0) * 6 > len(start)
+
+
+def _is_mostly_utf8(raw: bytes) -> bool:
+    """Damaged UTF-8 counts, since in another encoding all its accents would be misread."""
+    if raw.isascii() or raw.startswith(BOM_UTF8):
+        return True
+    sound = raw.decode("utf-8", "ignore")
+    damaged = len(raw.decode("utf-8", "replace")) - len(sound)
+    return not damaged or len(sound) - len(sound.encode("ascii", "ignore")) >= damaged
+
+
+def _is_western(raw: bytes) -> bool:
+    """Whether the high bytes stand apart, as accents do, and all are in Windows-1252.
+
+    On a few accents, detectors pick among the Latin code pages at random. Runs of high bytes
+    mean another script, where they do well.
+    """
+    runs = re.findall(rb"[\x80-\xff]+", raw)
+    is_sparse = sum(len(run) for run in runs if len(run) > 2) * 2 < sum(map(len, runs))
+    return is_sparse and not re.search(rb"[\x81\x8d\x8f\x90\x9d]", raw)

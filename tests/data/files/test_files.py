@@ -420,6 +420,26 @@ def test_a_story_file_in_any_encoding(tmp_path, encoding):
     assert read_text(path) == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_odd_characters_do_not_change_the_encoding(encoding):
+    labels = ["\ufffd", "±±±", "µ°"]
+    text = "x,y\n" + "".join(f"{label},1\n" for label in labels)
+    assert read(text.encode(encoding))["x"].values.tolist() == labels
+
+
+@pytest.mark.parametrize(
+    ("raw", "message"),
+    [
+        ("x\nZürich\nKöln\n".encode() + b"Caf\xe9\n", "line 4 is not utf-8"),
+        ("x\n1\n2".encode("utf-16")[:-1], "line 3 is not utf-16"),
+        (b"x,y\n1,2\n3,\x004\n5,6\n7,8\n", "not a text file"),
+    ],
+)
+def test_damaged_text_is_refused(raw, message):
+    with pytest.raises(gs.DataError, match=message):
+        read(raw)
+
+
 def test_another_script_in_an_old_encoding():
     cities = ["Москва", "Новосибирск", "Екатеринбург", "Нижний Новгород", "Самара"]
     text = "город,y\n" + "".join(f"{city},1\n" for city in cities)
