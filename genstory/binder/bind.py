@@ -71,7 +71,7 @@ def _bind(
     check_label_order(story)
     pins = read_pins(story)
     variables = tuple(
-        unpinned(read_random_variable(story, line), pins) for line in scope.draws.values()
+        unpinned(read_random_variable(story, line), pins) for line in scope.variables.values()
     )
     constraints = read_constraints(story)
     definitions, total_cost = (*_definitions(story), *_variances(story)), _penalty(story, cost)
@@ -110,10 +110,10 @@ def _refuse_huge(shapes: Shapes) -> None:
 
 def _unknowns(story: Lowering, pins: Mapping[Expression, Array]) -> Iterator[Unknown]:
     scope = story.scope
-    observed = (line for line in scope.draws.values() if scope.is_observed(line.name))
+    observed = (line for line in scope.variables.values() if scope.is_observed(line.name))
     direct = set(scope.unknowns_in(*(node for line in observed for node in line.nodes())))
     for name in scope.unknowns:
-        line, source = scope.draws.get(name), symbol(name, story.axes_of(name))
+        line, source = scope.variables.get(name), symbol(name, story.axes_of(name))
         latent = False
         if line and "parameter" not in line.modifiers:
             pooled = not direct.issuperset(scope.unknowns_in(*line.nodes()))
@@ -150,7 +150,7 @@ def _variances(story: Lowering) -> Iterator[Quantity]:
     for square in dict.fromkeys(distribution.given.get("var") for distribution in distributions):
         match square:
             case Binary("^", Name(name), Number(2)) if name in story.scope.places:
-                if name not in story.scope.draws:
+                if name not in story.scope.variables:
                     value = story.context(None).number(square)
                     yield Quantity(to_text(square), value.expression, story.axes_of(name))
 

@@ -290,7 +290,7 @@ def interval_text(support: Support) -> str:
     return f"({end(support.lower, 0)}, {end(support.upper, 1)})"
 
 
-def reach(model: BoundModel) -> Iterator[Limit]:
+def observed_limits(model: BoundModel) -> Iterator[Limit]:
     """Bounds that the data set, as the largest value does for Uniform(0, theta). Takes `filled`."""
     for variable in model.observed:
         if variable.distribution.components or not variable.value.is_constant:

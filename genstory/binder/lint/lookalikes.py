@@ -36,7 +36,7 @@ _MADE_FROM_A_COLUMN = {
 
 
 def refuse_lookalikes(scope: Scope) -> None:
-    undeclared = [name for name in scope.unknowns if name not in scope.draws]
+    undeclared = [name for name in scope.unknowns if name not in scope.variables]
     _refuse_misspellings(scope, undeclared)
     _refuse_other_readings(scope, set(undeclared))
     for name, column in subscripted(scope):
@@ -64,7 +64,7 @@ def _stands_in_for(scope: Scope, name: str, column: str) -> bool:
     """Whether only observed lines use the name, and none of them uses the column."""
     uses = (
         (line.name, scope.sources_in(line.reference, *line.nodes()))
-        for line in scope.draws.values()
+        for line in scope.variables.values()
         if line.name != name
     )
     apart = [scope.is_observed(user) and column not in used for user, used in uses if name in used]
@@ -73,7 +73,7 @@ def _stands_in_for(scope: Scope, name: str, column: str) -> bool:
 
 def _refuse_misspellings(scope: Scope, undeclared: list[str]) -> None:
     used = {n.name for line in scope.lines for n in tree.names_in(*line.nodes())}
-    idle = [name for name in scope.draws if name not in used and not scope.is_observed(name)]
+    idle = [name for name in scope.variables if name not in used and not scope.is_observed(name)]
     by_bare_name, unused = {_bare(name): name for name in idle}, scope.unused_headers()
     for name in undeclared:
         near = (other for other in (*unused, *idle) if one_edit_apart(name, other))
@@ -111,7 +111,7 @@ def _as_number(scope: Scope, name: str, parent: Node | None) -> str | None:
     in_arithmetic = canonical(name) in _TAKEN_FOR and isinstance(parent, Binary | Unary | Call)
     if not in_arithmetic and module not in ("np", "numpy", "math"):
         return None
-    distributions = (line.distribution for line in scope.draws.values() if line.distribution)
+    distributions = (line.distribution for line in scope.variables.values() if line.distribution)
     probability = any(Name(name) in _probabilities(distribution) for distribution in distributions)
     return None if probability else _TAKEN_FOR.get(canonical(last), f"Write {last}")
 
@@ -152,7 +152,7 @@ def _as_product(scope: Scope, name: str, parent: Node | None) -> str | None:
     first, second = match.groups()
     greek = not name.isascii()
     factor, column = (second, first) if greek and not second.isascii() else (first, second)
-    marked = greek or factor in scope.draws
+    marked = greek or factor in scope.variables
     likely = marked or (is_term and (len(column) == 1 or factor[-1].isdigit()))
     if likely and scope.is_in_data(column) and _lacks(scope, name, column):
         return f"Write {first}*{second} for a product, {first}·{second} for a dot product"
@@ -162,7 +162,7 @@ def _as_product(scope: Scope, name: str, parent: Node | None) -> str | None:
 def _as_dot_product(scope: Scope, name: str, parent: Node | None) -> str | None:
     """w.x, though sigma.y is a name to users of R."""
     factor, _, column = name.partition(".")
-    weights = len(factor) == 1 or factor in scope.draws or factor in ("beta", "theta")
+    weights = len(factor) == 1 or factor in scope.variables or factor in ("beta", "theta")
     if column and weights and scope.is_in_data(column) and _lacks(scope, name, column):
         return f"Write {factor}·{column} or {factor} @ {column} for a dot product"
     return None
@@ -178,7 +178,7 @@ def _as_mean(scope: Scope, name: str, parent: Node | None) -> str | None:
         case Binary("-", Name(column) | Index(Name(column))) if column in scope.columns:
             spelled = unicodedata.normalize("NFD", name)
             matches = (re.fullmatch(pattern, spelled) for pattern in _MEANS)
-            inputs = scope.draws[column].nodes() if column in scope.draws else []
+            inputs = scope.variables[column].nodes() if column in scope.variables else []
             names_mean = any(match and match[1] == column for match in matches)
             if names_mean and name not in scope.sources_in(*inputs):
                 return f"Write mean({column}) for the column's mean"

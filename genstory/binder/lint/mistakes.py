@@ -13,8 +13,8 @@ _AXIS_NAMES = ("chain", "draw", "row")
 
 
 def refuse_mistakes(scope: Scope) -> None:
-    if not any(map(scope.is_observed, scope.draws)):
-        line = list(scope.draws.values())[-1] if scope.draws else None
+    if not any(map(scope.is_observed, scope.variables)):
+        line = list(scope.variables.values())[-1] if scope.variables else None
         raise StoryError(
             "nothing is observed: no drawn name is a column of the data.",
             line.target.span if line else None,
@@ -27,7 +27,7 @@ def refuse_mistakes(scope: Scope) -> None:
     _refuse_group_statistics(scope)
     _refuse_listed_conditions(scope)
     for name in scope.script.labels:
-        if name not in scope.columns and name not in scope.draws:
+        if name not in scope.columns and name not in scope.variables:
             fix = f"The columns that the story uses are {listed(scope.columns)}."
             raise StoryError(f"labels= names {name}, which the story does not use.", fix=fix)
 
@@ -49,7 +49,7 @@ def _refuse_stray_names(scope: Scope) -> None:
             raise StoryError(
                 message, scope.span_of(name), fix=f"Rename it, to {name}_ for example."
             )
-        if name not in used and name not in scope.draws and name not in scope.definitions:
+        if name not in used and name not in scope.variables and name not in scope.definitions:
             others = [other for other in scope.unknowns if other in used]
             fix = suggestion(name, others, f"The parameters are {listed(others) or 'none'}.")
             raise StoryError(f"{name} is in no draw or definition.", scope.span_of(name), fix=fix)
@@ -68,13 +68,13 @@ def _refuse_stray_names(scope: Scope) -> None:
 def _refuse_unused_definitions(scope: Scope) -> None:
     """`m = a + b*x`, then `y ~ Normal(mu, s)`, would fit a mu and leave x out."""
     mentioned = {name.name for line in scope.lines for name in tree.names_in(*line.nodes())}
-    needed = scope.sources_in(*(node for line in scope.draws.values() for node in line.nodes()))
+    needed = scope.sources_in(*(node for line in scope.variables.values() for node in line.nodes()))
     for name, line in scope.definitions.items():
-        if name in mentioned or name in scope.draws or line.is_implied:
+        if name in mentioned or name in scope.variables or line.is_implied:
             continue
         idle = [unknown for unknown in scope.unknowns_in(*line.nodes()) if unknown not in needed]
         if idle and any(value.name in scope.columns for value in values_in(*line.nodes())):
-            free = [n for n in scope.unknowns if n in needed and n not in scope.draws]
+            free = [n for n in scope.unknowns if n in needed and n not in scope.variables]
             likely = nearest(name, free)
             raise StoryError(
                 f"no line uses {name}, so the data say nothing about {listed(idle)}.",
@@ -115,7 +115,7 @@ def _refuse_false_lags(scope: Scope) -> None:
                 continue
             lag, base = lag_of(index), to_text(node.base)
             drawn = lag and scope.has_meaning(lag[0]) and lag[0] not in scope.columns
-            if not lag or drawn or (base in scope.places and base not in scope.draws):
+            if not lag or drawn or (base in scope.places and base not in scope.variables):
                 raise StoryError(
                     f"{to_text(index)} cannot index {base}.",
                     index.span,

@@ -29,7 +29,7 @@ def _fix_for(story: Lowering, line: Line, node: Node) -> str | None:
         return "Square brackets do not join vectors. Write an intercept apart: b + w·x."
     if not is_reference(node):
         return None
-    source = scope.draws.get(base_name(node)) or scope.definitions.get(base_name(node))
+    source = scope.variables.get(base_name(node)) or scope.definitions.get(base_name(node))
     if source and source.distribution and source.distribution.family.rank == 1:
         if listed := _listed_with(scope, source):
             return f"The names in a list are drawn apart. For one joint draw write {listed} ~ …."
@@ -67,7 +67,9 @@ def bare_vector_fix(
         fix = f"Write {name}[j] ~ {call}, and put [j] on each name that varies with j."
     else:
         base, indexes = base_name(unknown), unknown.indexes if isinstance(unknown, Index) else ()
-        if base not in scope.draws and base not in scope.definitions:  # its [i] meant the element
+        if (
+            base not in scope.variables and base not in scope.definitions
+        ):  # its [i] meant the element
             indexes = tuple(index for index in indexes if scope.index_kind(index, None) != "row")
 
         def with_indexes(*given: Node) -> str:

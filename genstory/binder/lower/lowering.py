@@ -81,7 +81,7 @@ class Lowering:
     def labels_of(self, name: str) -> tuple[Label, ...] | None:
         """The labels of a name whose values are coded."""
         distribution, column = self.ranks.distributions.get(name), self.rows.columns.get(name)
-        axis, line = self.shapes.value_axis(name), self.scope.draws.get(name)
+        axis, line = self.shapes.value_axis(name), self.scope.variables.get(name)
         if distribution and distribution.family.labelled and axis:
             return self.shapes.labels[axis.name]
         is_binary = distribution is not None and distribution.family.is_binary
@@ -109,7 +109,9 @@ class Lowering:
         pending = [name]  # a loop, since a chain of definitions may be long
         while (name, groups) not in self._defined:
             used = row_names(self.scope, self.scope.definitions[pending[-1]], self.rows.axis_of)
-            plain = (n for n in used if n in self.scope.definitions and n not in self.scope.draws)
+            plain = (
+                n for n in used if n in self.scope.definitions and n not in self.scope.variables
+            )
             if first := next((n for n in plain if (n, groups) not in self._defined), None):
                 pending.append(first)
             else:
@@ -149,7 +151,7 @@ class Lowering:
         )
         absent = (
             ZERO
-            if name in self.scope.draws
+            if name in self.scope.variables
             else op.largest(self.data_inputs.missing[source], shape)
         )
         return Value(source, shape, labels, absent, name)
@@ -232,7 +234,7 @@ class LineLowering:
             return self._constant(node)
         if name in self.scope.columns or self.scope.is_observed(name):
             coding = story.labels_of(name)
-            drawn = name in self.scope.draws and coding is not None
+            drawn = name in self.scope.variables and coding is not None
             return within(
                 story, story.data(name, coding if drawn or labels is None else labels), self.groups
             )

@@ -26,7 +26,7 @@ class Scope:
     script: Script
     columns: Mapping[str, Column]
     matches: Mapping[str, Match]
-    draws: Mapping[str, Line]  # each after those it uses
+    variables: Mapping[str, Line]  # the `~` lines, each after those it uses
     definitions: Mapping[str, Line]
     order: tuple[str, ...]
     extras: tuple[Node, ...]  # constraints, pins and the penalty
@@ -36,7 +36,7 @@ class Scope:
 
     @cached_property
     def lines(self) -> list[Line]:
-        both = ((self.definitions.get(name), self.draws.get(name)) for name in self.order)
+        both = ((self.definitions.get(name), self.variables.get(name)) for name in self.order)
         return [line for pair in both for line in pair if line]
 
     @cached_property
@@ -80,12 +80,12 @@ class Scope:
     @cached_property
     def unknowns(self) -> tuple[str, ...]:
         """Those with a line first, as written; then the rest, as they first appear."""
-        lines = sorted(self.draws.values(), key=lambda line: line.target.span.start)
+        lines = sorted(self.variables.values(), key=lambda line: line.target.span.start)
         names = [*(line.name for line in lines), *(name.name for name in values_in(*self.roots))]
         return tuple(name for name in dict.fromkeys(names) if self._is_unknown(name))
 
     def has_meaning(self, name: str) -> bool:
-        known = (self.columns, self.draws, self.definitions, self.script.constants)
+        known = (self.columns, self.variables, self.definitions, self.script.constants)
         return any(name in names for names in known)
 
     def is_built_in(self, name: str) -> bool:
@@ -97,13 +97,13 @@ class Scope:
     def _is_unknown(self, name: str) -> bool:
         if name in self.columns or name in self.definitions or name in self.script.constants:
             return False
-        return name in self.draws or not (self.is_built_in(name) or name in self.range_indexes)
+        return name in self.variables or not (self.is_built_in(name) or name in self.range_indexes)
 
     def is_observed(self, name: str) -> bool:
-        return name in self.draws and (name in self.columns or name in self.definitions)
+        return name in self.variables and (name in self.columns or name in self.definitions)
 
     def family_of(self, name: str) -> Family | None:
-        line = self.draws.get(name)
+        line = self.variables.get(name)
         return line.distribution.family if line and line.distribution else None
 
     def is_class(self, name: str) -> bool:

@@ -45,7 +45,7 @@ def _refuse_unindexed_group(ranks: Ranks, use: Index, indexed: set[Node]) -> Non
     names = [n for n in dict.fromkeys(values_in(*line.nodes())) if n.name in scope.places]
     guessed = [n.name for n in names if ranks.of[n.name] and n not in indexed]
     rows = scope.sources_in(*line.nodes()) & scope.columns.keys()
-    joint = scope.draws.get(names[0].name) if names and line.is_implied else None
+    joint = scope.variables.get(names[0].name) if names and line.is_implied else None
     if joint and isinstance(joint.target, tree.Vector):
         each = ", ".join(f"{to_text(element)}[{group}]" for element in joint.target.elements)
         fix = f"For one draw a {group} write [{each}] on the left."
@@ -90,7 +90,7 @@ def _refuse_sum_over_rows(scope: Scope, call: Call) -> None:
     """In `sum(w[i]*x[i])` the index is the row, though its writer means the elements."""
     for factor in factors_of(call.arguments[0]):
         match factor:
-            case Index(Name(name), (row,)) if name in scope.places and name not in scope.draws:
+            case Index(Name(name), (row,)) if name in scope.places and name not in scope.variables:
                 if scope.index_kind(row, None) == "row":
                     raise StoryError(
                         f"{to_text(row)} is the row, so each row would have its own {name}.",
@@ -108,13 +108,13 @@ def _refuse_one_weight(ranks: Ranks, sides: list[Node], outside: list[Node]) -> 
     if any(map(ranks.rank, signed)):
         return
     drawn = [
-        factor for factor in signed if is_reference(factor) and base_name(factor) in scope.draws
+        factor for factor in signed if is_reference(factor) and base_name(factor) in scope.variables
     ]
     for factor in (*drawn, *reversed(signed)):
         if is_reference(factor) and base_name(factor) in scope.places and factor not in outside:
             indexes = (*factor.indexes, Name("j")) if isinstance(factor, Index) else (Name("j"),)
             each = to_text(Index(Name(base_name(factor)), indexes))
-            prior = "…" if base_name(factor) in scope.draws else "Flat()"
+            prior = "…" if base_name(factor) in scope.variables else "Flat()"
             raise StoryError(
                 f"{to_text(factor)} may be one number, or one for each element.",
                 factor.span,

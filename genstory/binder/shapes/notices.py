@@ -28,7 +28,7 @@ def story_notices(shapes: Shapes) -> Iterator[Notice]:
     yield from _dots_of_numbers(ranks)
     yield from dict.fromkeys(_factors_drawn_once(ranks))
     yield from _without_effect(scope)
-    for name in scope.draws:
+    for name in scope.variables:
         yield from _ambiguous_spread(scope, name, ranks.distributions[name])
     yield from _not_columns(ranks)
     for name, column in subscripted(scope):
@@ -39,7 +39,7 @@ def story_notices(shapes: Shapes) -> Iterator[Notice]:
 
 def _without_effect(scope: Scope) -> Iterator[Notice]:
     used = set(scope.unknowns_in(*(node for line in scope.lines for node in line.nodes())))
-    for name, line in scope.draws.items():
+    for name, line in scope.variables.items():
         if scope.is_observed(name) and not scope.unknowns_in(*line.nodes()):
             yield Notice(
                 "no_unknown",
@@ -69,7 +69,7 @@ def _not_columns(ranks: Ranks) -> Iterator[Notice]:
                     predictors.add(name)
     for name in scope.unknowns:
         likely = name in predictors or re.fullmatch(r"[xX]_?[0-9]*", name)
-        if unused and likely and name not in scope.draws:
+        if unused and likely and name not in scope.variables:
             message = f"{name} is not a column, so it is fitted. Unused columns: {listed(unused)}."
             yield Notice("not_a_column", message, (name,))
 
@@ -157,7 +157,7 @@ def _dots_of_numbers(ranks: Ranks) -> Iterator[Notice]:
 def _factors_drawn_once(ranks: Ranks) -> Iterator[Notice]:
     """A factor analysis or an item-response story whose hidden cause lacks its [i]."""
     scope = ranks.scope
-    observed = [line for line in scope.draws.values() if scope.is_observed(line.name)]
+    observed = [line for line in scope.variables.values() if scope.is_observed(line.name)]
     for line in observed:
         if not scope.sources_in(*line.nodes()).isdisjoint(scope.columns):
             continue
@@ -175,7 +175,7 @@ def _shared_factor(ranks: Ranks, product: Node) -> str | None:
     for loading, factor in ((product.left, product.right), (product.right, product.left)):
         widest = max((ranks.of[name] for name in scope.unknowns_in(loading)), default=0)
         for name in scope.unknowns_in(factor):
-            line, family = scope.draws.get(name), scope.family_of(name)
+            line, family = scope.variables.get(name), scope.family_of(name)
             if line is None or family is None or not family.is_gaussian:
                 continue
             fixed = not (line.modifiers or scope.unknowns_in(*line.nodes()))

@@ -95,7 +95,7 @@ class Ranks:
             return base.name in scope.columns
         if scope.unknowns_in(base):  # m = a + b*u, then m[county]
             sources = scope.sources_in(base)
-            outcome = index.name in scope.draws or scope.vectors & {base.name, *sources}
+            outcome = index.name in scope.variables or scope.vectors & {base.name, *sources}
             return not outcome and any(
                 name in scope.columns and not scope.columns[name].is_scalar for name in sources
             )
@@ -112,7 +112,7 @@ class Ranks:
             is_indexed = (
                 distribution
                 and not distribution.isotropic
-                and self.scope.draws[base_name(narrow)].indexes
+                and self.scope.variables[base_name(narrow)].indexes
             )
             self.demand(
                 narrow, 0 if is_indexed else self._rank_in_sum(narrow, node, max(left, right))

@@ -73,9 +73,9 @@ def _per_row_names(scope: Scope) -> set[str]:
 
 
 def _refuse_ambiguous_roles(scope: Scope, per_row: set[str], ranks: Mapping[str, int]) -> None:
-    parents = {name: scope.unknowns_in(*line.nodes()) for name, line in scope.draws.items()}
+    parents = {name: scope.unknowns_in(*line.nodes()) for name, line in scope.variables.items()}
     uses = Counter(parent for names in parents.values() for parent in names)
-    for name, line in scope.draws.items():
+    for name, line in scope.variables.items():
         explicit = name in per_row or line.indexes or "once" in line.modifiers
         if explicit or name not in scope.places:
             continue
@@ -106,7 +106,7 @@ def _refuse_rows_as_groups(scope: Scope, per_row: set[str], ranks: Mapping[str, 
     for node in tree.walk(*scope.roots):
         match node:
             case Index(Name(name), (first, *_)) if name in per_row and name in scope.places:
-                line = scope.draws.get(name)
+                line = scope.variables.get(name)
                 group = first.base if isinstance(first, Index) else first
                 by_column = isinstance(group, Name) and group.name in scope.columns
                 picks = by_column and scope.index_kind(first, None) == "value"
@@ -117,7 +117,7 @@ def _refuse_rows_as_groups(scope: Scope, per_row: set[str], ranks: Mapping[str, 
                         fix=f"For one value a group write {name}[{to_text(group)}] on the left, "
                         "and index that line's columns likewise.",
                     )
-    for name, line in scope.draws.items():
+    for name, line in scope.variables.items():
         plain = line.indexes and not _is_vector_valued(scope, line) and name in scope.places
         given = any(ranks.get(n.name) or n.name in per_row for n in tree.names_in(*line.nodes()))
         row = line.indexes[0].name if line.indexes else ""
@@ -148,17 +148,17 @@ def _is_vector_valued(scope: Scope, line: Line) -> bool:
 
 
 def _refuse_unobserved_leaves(scope: Scope, per_row: set[str]) -> None:
-    needed = {name for name in scope.draws if scope.is_observed(name)}
+    needed = {name for name in scope.variables if scope.is_observed(name)}
     pending = list(needed)
     while pending:
-        parents = set(scope.unknowns_in(*scope.draws[pending.pop()].nodes())) - needed
+        parents = set(scope.unknowns_in(*scope.variables[pending.pop()].nodes())) - needed
         needed |= parents
-        pending += [name for name in parents if name in scope.draws]
-    for name in reversed([*scope.draws]):
+        pending += [name for name in parents if name in scope.variables]
+    for name in reversed([*scope.variables]):
         if name in per_row and name not in needed:
             raise StoryError(
                 f"{name} is drawn for each row, has no data, and nothing observed depends on it.",
-                scope.draws[name].target.span,
+                scope.variables[name].target.span,
                 fix=column_offer(scope, name),
             )
 
@@ -166,14 +166,16 @@ def _refuse_unobserved_leaves(scope: Scope, per_row: set[str]) -> None:
 def _inputs(scope: Scope) -> set[str]:
     """The columns that some `~` line needs and that no line can fill in."""
     behind: dict[str, set[str]] = {
-        name: {name} for name in scope.columns if name not in scope.draws
+        name: {name} for name in scope.columns if name not in scope.variables
     }
     for name, line in scope.definitions.items():
-        if name not in scope.draws:
+        if name not in scope.variables:
             behind[name] = set().union(
                 *(behind.get(n.name, ()) for n in tree.names_in(*line.nodes()))
             )
-    used = (n for line in scope.draws.values() for n in tree.names_in(*line.indexes, *line.nodes()))
+    used = (
+        n for line in scope.variables.values() for n in tree.names_in(*line.indexes, *line.nodes())
+    )
     return set().union(*(behind.get(name.name, ()) for name in used))
 
 

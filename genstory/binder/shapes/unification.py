@@ -379,7 +379,7 @@ class Shapes:
         taken = {
             *self.scope.unknowns,
             *self.scope.definitions,
-            *self.scope.draws,
+            *self.scope.variables,
             "chain",
             "draw",
             "row",

@@ -14,7 +14,7 @@ from genstory.algebra.expression import Expression, constant, symbols_in
 from genstory.errors import DataError
 from genstory.model.bound import BoundModel, Support, Unknown
 from genstory.model.limits import tighter
-from genstory.model.supports import reach
+from genstory.model.supports import observed_limits
 from genstory.plan.density.transforms import TRANSFORMS, Transform
 
 
@@ -111,7 +111,7 @@ def coordinates_of(unknowns: Sequence[Unknown]) -> Coordinates:
 def within_reach(model: BoundModel) -> BoundModel:
     """A filled model with supports cut to where the likelihood is not zero; priors are kept."""
     supports = {unknown.symbol: unknown.support for unknown in model.unknowns}
-    for limit in reach(model):
+    for limit in observed_limits(model):
         old = supports[limit.symbol]
         lower, upper = tighter(old.lower, limit.lower, 0), tighter(old.upper, limit.upper, 1)
         supports[limit.symbol] = Support(old.kind, lower, upper)

@@ -156,7 +156,7 @@ def stand_ins(
     )
     columns = dict(scalars)
     for name in [name for name in names if name in plain]:
-        line, axes = scope.draws[name], shapes.axes_of(name)
+        line, axes = scope.variables[name], shapes.axes_of(name)
         axes = axes[len(scope.group_indexes(line)) :]
         family, axis = ranks.distributions[name].family, shapes.value_axis(name)
         shape, labels = (n, *shape_of(axes)), None
