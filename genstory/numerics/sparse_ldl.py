@@ -14,6 +14,8 @@ from genstory.algebra.axes import Array
 
 _SMALL_CORE = 16
 _DENSE_SPEED = 100  # how many dense multiply-adds cost as much as one gathered one
+_LEAST_PIVOT = 1e-8  # replaces one that is not positive, so that the factor can still be solved
+_FIRST_SHIFT = 1e-3  # the share of its diagonal that is first added to an indefinite core
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,18 +84,18 @@ class Pattern:
         )
 
     def _round(self, chosen: Array, high: Array, low: Array) -> _Round:
-        pivots, own = np.flatnonzero(chosen), np.where(chosen[high], high, low)
-        order = np.argsort(own, kind="stable")
-        own, neighbours = own[order], (high + low - own)[order]
-        starts = own.searchsorted(own)
-        counts = np.arange(len(own)) - starts + 1
-        first = np.repeat(np.arange(len(own)), counts)
+        pivots, ends = np.flatnonzero(chosen), np.where(chosen[high], high, low)
+        order = np.argsort(ends, kind="stable")
+        ends, neighbours = ends[order], (high + low - ends)[order]
+        starts = ends.searchsorted(ends)
+        counts = np.arange(len(ends)) - starts + 1
+        first = np.repeat(np.arange(len(ends)), counts)
         second = np.arange(len(first)) - np.repeat(np.cumsum(counts) - counts - starts, counts)
         edges, targets = (
-            self._key(own, neighbours),
+            self._key(ends, neighbours),
             self._key(neighbours[first], neighbours[second]),
         )
-        return _Round(pivots, pivots.searchsorted(own), neighbours, edges, first, second, targets)
+        return _Round(pivots, pivots.searchsorted(ends), neighbours, edges, first, second, targets)
 
 
 def _sums(places: Array, values: Array, size: int) -> Array:
@@ -124,7 +126,7 @@ class Factored:
         if np.all(pivots > 0):
             return pivots
         self.is_definite = False
-        return np.where(pivots > 0, pivots, np.maximum(-pivots, 1e-8))
+        return np.where(pivots > 0, pivots, np.maximum(-pivots, _LEAST_PIVOT))
 
     def _cholesky(self, lower: Array) -> Array:
         if not np.isfinite(lower).all():
@@ -136,7 +138,7 @@ class Factored:
                 return np.linalg.cholesky(lower + np.diag(shift))
             except np.linalg.LinAlgError:
                 self.is_definite = False
-                shift = 4 * shift + 1e-3 * np.maximum(np.abs(np.diag(lower)), 1e-8)
+                shift = 4 * shift + _FIRST_SHIFT * np.maximum(np.abs(np.diag(lower)), _LEAST_PIVOT)
 
     def solve(self, vector: Array) -> Array:
         pattern, x = self.pattern, vector.copy()
@@ -153,17 +155,17 @@ class Factored:
         return x
 
     def inverse(self) -> Array:
-        """The inverse's entries on the pattern, by Takahashi's recurrence."""
-        pattern, found = self.pattern, np.zeros(self.pattern.count)
+        """The inverse's entries on the pattern, by the recurrence of Takahashi et al. (1973)."""
+        pattern, inverse = self.pattern, np.zeros(self.pattern.count)
         if len(pattern.core):
             core = linalg.lapack.dpotri(self._core, lower=True)[0]
-            found[pattern.core_entries] = core[pattern.core_places]
+            inverse[pattern.core_entries] = core[pattern.core_places]
         for step, ratios in zip(reversed(pattern.rounds), reversed(self._ratios), strict=True):
-            between, count = found[step.targets], len(step.edges)
+            between, count = inverse[step.targets], len(step.edges)
             mirrored = between * ratios[step.first] * (step.first != step.second)
             edges = -_sums(step.first, between * ratios[step.second], count)
             edges = edges - _sums(step.second, mirrored, count)
-            found[step.edges] = edges
+            inverse[step.edges] = edges
             shared = _sums(step.owners, ratios * edges, len(step.pivots))
-            found[pattern.diagonal[step.pivots]] = 1 / self.pivots[step.pivots] - shared
-        return found
+            inverse[pattern.diagonal[step.pivots]] = 1 / self.pivots[step.pivots] - shared
+        return inverse

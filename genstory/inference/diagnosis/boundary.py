@@ -1,97 +1,115 @@
-"""Whether a coordinate on a log or logit scale does best at its limit, by comparison."""
+"""Whether a coordinate on a log or logit scale does best at its boundary, by comparing values.
+
+This is an active-set method: such a coordinate is held far out, and released if that was a loss.
+"""
 
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
 from genstory.algebra.axes import Array
 from genstory.inference.diagnosis.singular import off_a_singular_matrix
-from genstory.inference.optimize.newton import FAR, NewtonResult, noise
+from genstory.inference.optimize.newton import NewtonResult, noise
+from genstory.numerics.tolerances import LOG_SCALE_LIMIT, PLATEAU_CURVATURE
 from genstory.plan.density.objective import Objective
+
+AT_ROUNDING = 0.05  # a fit whose log density moves this much by rounding is exact
+STILL_RISING = 1e-3  # nats; at a true maximum the next step gains almost nothing
 
 _OUTWARDS = (1.0, 3.0, 8.0, 18.0, 36.0, 54.0, 72.0, 90.0, 108.0)
 _INWARDS = np.arange(2.0, 110.0, 2.5)
-_WELL_HELD = 0.05  # a curvature above which a coordinate is not on a plateau
-AT_ROUNDING = 0.05  # a fit whose log density moves this much by rounding is exact
+_HELD_LOG_DROP = 14.0  # a millionth of the start: near zero, yet the rest can be solved
+_QUIET = 1e-10  # nats; noise so small shows a scale that is well above rounding
+_STEEP = 1e-3  # a slope far out on a log scale; a bounded density's has died away there
+_LEVEL = 1e-8  # a slope that leaves nothing to gain further out
+_AT_REST = 1e-15  # a slope that is only rounding
+_MOST_PROBED = 20  # coordinates
+
+
+class Side(IntEnum):
+    """Which boundary a coordinate is at; as a number, the sign of a move towards it."""
+
+    LOWER = -1
+    UPPER = 1
 
 
 @dataclass(frozen=True, eq=False)
 class ActiveSet:
     point: Array
-    active: dict[int, int]  # coordinates now at a limit, each with its side
+    active: dict[int, Side]  # the coordinates that are at a boundary
     unbounded: bool = False
 
 
 def moved(point: Array, place: int, by: float) -> Array:
-    result = point.copy()
-    result[place] += by
-    return result
+    shifted = point.copy()
+    shifted[place] += by
+    return shifted
 
 
 def exact_fit(objective: Objective, point: Array, free: Array) -> ActiveSet | None:
-    """A spread that has shrunk to the size of rounding errors is zero."""
+    """A scale that has shrunk to the size of rounding errors is zero."""
     for place in free:
         widened = (moved(point, place, by) for by in np.arange(4.0, 120.0, 4.0))
-        wider = next((own for own in widened if noise(objective, own) < 1e-10), None)
-        if wider is not None and _is_steep(objective, wider, place, -1):
+        wider = next((trial for trial in widened if noise(objective, trial) < _QUIET), None)
+        if wider is not None and _is_steep(objective, wider, place, Side.LOWER):
             roomy = moved(wider, place, 12.0)  # where the rest is well enough conditioned to solve
-            held = roomy if _is_steep(objective, roomy, place, -1) else wider
-            return ActiveSet(held, {int(place): -1}, unbounded=True)
+            chosen = roomy if _is_steep(objective, roomy, place, Side.LOWER) else wider
+            return ActiveSet(chosen, {int(place): Side.LOWER}, unbounded=True)
     return None
 
 
-def funnel(summit: NewtonResult, origin: Array, free: Array) -> ActiveSet | None:
-    """A spread that is still falling, with what it governs, after a very long way."""
-    fallen = [int(place) for place in free if summit.point[place] < origin[place] - FAR]
-    if not fallen or summit.decrement < 1e-3:
+def collapsed_scales(result: NewtonResult, start: Array, free: Array) -> ActiveSet | None:
+    """Scales that go to 0 as the density grows without bound.
+
+    The test is the Newton decrement (Boyd and Vandenberghe 2004, §9.5.1), still large far out.
+    """
+    collapsed = [int(i) for i in free if result.point[i] < start[i] - LOG_SCALE_LIMIT]
+    if not collapsed or result.decrement < STILL_RISING:
         return None
-    point = summit.point.copy()
-    point[fallen] = origin[fallen] - 14.0
-    return ActiveSet(point, dict.fromkeys(fallen, -1), unbounded=True)
+    point = result.point.copy()
+    point[collapsed] = start[collapsed] - _HELD_LOG_DROP
+    return ActiveSet(point, dict.fromkeys(collapsed, Side.LOWER), unbounded=True)
 
 
 def is_unbounded_at_an_edge(objective: Objective, point: Array) -> bool:
     """Whether, past a valley, the objective rises for ever along some coordinate."""
-    curved = np.flatnonzero(objective.coordinates.is_transformed)[:20]
-    ends = ((moved(point, place, 60.0 * side), place, side) for place in curved for side in (-1, 1))
-    return any(np.isfinite(objective.value(end[0])) and _is_steep(objective, *end) for end in ends)
+    for place in np.flatnonzero(objective.coordinates.is_transformed)[:_MOST_PROBED]:
+        for side in Side:
+            far = moved(point, place, 60.0 * side)
+            if np.isfinite(objective.value(far)) and _is_steep(objective, far, place, side):
+                return True
+    return False
 
 
-def next_move(
-    objective: Objective, point: Array, free: Array, tolerance: float
+def newly_active(
+    objective: Objective, start: Array, free: Array, tolerance: float
 ) -> ActiveSet | None:
-    """Hold the coordinates that lose nothing at a limit, or leave a plateau for higher ground."""
-    value, gradient = objective.value_and_gradient(point)
-    curvature = np.diag(objective.curvature(point, np.eye(point.size)[:, free]))
-    doubtful = ~(curvature > _WELL_HELD) | (
-        np.abs(gradient[free]) > 0.1 * np.sqrt(np.abs(curvature))
-    )
-    held, unbounded, start = dict[int, int](), False, point
-    for place in free[doubtful]:
-        ends = {side: _limit(objective, point, place, side, value - tolerance) for side in (-1, 1)}
-        inner = [
-            moved(point, place, side * by)
-            for side in (-1, 1)
-            if ends[side] is None
-            for by in _INWARDS
-        ]
-        plateau = any(end is not None for end in ends.values())
-        best = max(inner, key=objective.value) if inner and plateau else point
+    """Hold the coordinates that lose nothing at a boundary, or get off a plateau."""
+    value, gradient = objective.value_and_gradient(start)
+    curvature = np.diag(objective.curvature(start, np.eye(start.size)[:, free]))
+    is_sloping = np.abs(gradient[free]) > 0.1 * np.sqrt(np.abs(curvature))
+    point, active, unbounded = start, dict[int, Side](), False
+    for place in free[~(curvature > PLATEAU_CURVATURE) | is_sloping]:
+        ends = {side: _limit(objective, point, place, side, value - tolerance) for side in Side}
         reached = [(side, end) for side, end in ends.items() if end is not None]
-        if (
-            len(reached) == 1
-            and objective.value(best) <= objective.value(reached[0][1]) + tolerance
-        ):
-            held[int(place)], point = reached[0]
-            unbounded |= held[int(place)] * objective.value_and_gradient(point)[1][place] > 1e-3
+        best = point
+        if len(reached) == 1:
+            side, end = reached[0]
+            best = max((moved(point, place, -side * by) for by in _INWARDS), key=objective.value)
+        if len(reached) == 1 and objective.value(best) <= objective.value(end) + tolerance:
+            active[int(place)], point = side, end
+            unbounded |= _is_steep(objective, point, place, side)
         elif objective.value(best) > value + tolerance:
             point = best
         value = objective.value(point)
-    return None if point is start and not held else ActiveSet(point, held, unbounded)
+    return None if point is start and not active else ActiveSet(point, active, unbounded)
 
 
-def _limit(objective: Objective, point: Array, place: int, side: int, least: float) -> Array | None:
-    """A point near the limit, if the objective stays above `least` all the way there."""
+def _limit(
+    objective: Objective, point: Array, place: int, side: Side, least: float
+) -> Array | None:
+    """A point near the boundary, if the objective stays above `least` all the way there."""
     resting, last = None, point
     for by in _OUTWARDS:
         further = moved(point, place, side * by)
@@ -101,40 +119,41 @@ def _limit(objective: Objective, point: Array, place: int, side: int, least: flo
         if by > 8 and is_over and _rises_steadily(objective, last, place, side):
             return point  # a density without bound, which only rounding has ended
         if not usable and (
-            by > 8 or least <= value < np.inf or _is_spent(objective, last, place, side)
+            by > 8 or least <= value < np.inf or _has_levelled_off(objective, last, place, side)
         ):
             break
-        if not usable or value < least:
+        if is_over:
             return None
         last = further
-        if resting is None and (abs(gradient[place]) < 1e-15 or by >= 36):
+        if resting is None and (abs(gradient[place]) < _AT_REST or by >= 36):
             resting = further
     if _is_steep(objective, last, place, side):
-        # Near enough to the edge that the rest have their limits, and no nearer than need be.
+        # Near enough to the boundary that the rest have their limits, and no nearer than need be.
         return moved(point, place, side * max(25.0 - side * point[place], 0.0))
     return last if resting is None else resting
 
 
-def _is_spent(objective: Objective, point: Array, place: int, side: int) -> bool:
+def _slope(objective: Objective, point: Array, place: int) -> np.float64:
+    return np.float64(objective.value_and_gradient(point)[1][place])
+
+
+def _has_levelled_off(objective: Objective, point: Array, place: int, side: Side) -> bool:
     """Level and far out, as a correlation is just before it rounds to one and has no density."""
-    slope = objective.value_and_gradient(point)[1][place]
-    return bool(side * point[place] > 10 and abs(slope) < 1e-8)
+    return bool(abs(_slope(objective, point, place)) < _LEVEL and side * point[place] > 10)
 
 
-def _rises_steadily(objective: Objective, point: Array, place: int, side: int) -> bool:
-    """As a power of the distance to an edge does; the flank of a peak gets steeper or flatter."""
-    here, before = (
-        objective.value_and_gradient(moved(point, place, -side * by))[1][place] for by in (0, 2)
-    )
-    return bool(side * here > 1e-3 and 0.5 < before / here < 2)
+def _rises_steadily(objective: Objective, point: Array, place: int, side: Side) -> bool:
+    """As a power of the distance to a boundary does; a peak's flank gets steeper or flatter."""
+    here, before = (_slope(objective, moved(point, place, -side * by), place) for by in (0, 2))
+    return bool(side * here > _STEEP and 0.5 < before / here < 2)
 
 
-def _is_steep(objective: Objective, point: Array, place: int, side: int) -> bool:
-    return bool(side * objective.value_and_gradient(point)[1][place] > 1e-3)
+def _is_steep(objective: Objective, point: Array, place: int, side: Side) -> bool:
+    return bool(side * _slope(objective, point, place) > _STEEP)
 
 
-def idle(objective: Objective, point: Array, free: Array, tolerance: float) -> list[int]:
-    """The coordinates that no longer matter, as a correlation does not once a spread is zero."""
+def irrelevant(objective: Objective, point: Array, free: Array, tolerance: float) -> list[int]:
+    """The coordinates that no longer matter, as a correlation does not once a scale is zero."""
     value = objective.value(point)
 
     def is_level(place: int, to: float) -> bool:
@@ -144,16 +163,14 @@ def idle(objective: Objective, point: Array, free: Array, tolerance: float) -> l
 
 
 def released(
-    objective: Objective, point: Array, held: dict[int, int], tolerance: float
+    objective: Objective, point: Array, active: dict[int, Side], tolerance: float
 ) -> ActiveSet | None:
-    """A better point inside, for a coordinate held before the others had settled."""
+    """A better point inside and what is still active there, if a coordinate was held too soon."""
     value = objective.value(point)
-    for place, side in held.items():
-        best = max(
-            (moved(point, place, -side * by) for by in np.arange(4.0, 100.0, 3.0)),
-            key=objective.value,
-        )
+    for place, side in active.items():
+        inner = (moved(point, place, -side * by) for by in np.arange(4.0, 100.0, 3.0))
+        best = max(inner, key=objective.value)
         if objective.value(best) > value + tolerance:
-            return ActiveSet(best, {place: 0})
-    higher = off_a_singular_matrix(objective, point, held, tolerance)
-    return None if higher is None else ActiveSet(higher, dict.fromkeys(held, 0))
+            return ActiveSet(best, {k: at for k, at in active.items() if k != place})
+    higher = off_a_singular_matrix(objective, point, active, tolerance)
+    return None if higher is None else ActiveSet(higher, {})

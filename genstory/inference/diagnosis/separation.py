@@ -1,7 +1,10 @@
-"""Separation and its relatives in a generalised linear model, decided by linear programming."""
+"""Separation and its relatives in a generalised linear model, decided by linear programming.
+
+See Albert and Anderson (1984) for the conditions, and Konis (2007) for the use of linear programs.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import linprog
@@ -12,23 +15,31 @@ from genstory.algebra.expression import ONE, Expression, symbols_in
 from genstory.algebra.linear import affine
 from genstory.algebra.operation import Op
 from genstory.inference.optimize.search_basis import places_of, straight_symbols, whitening
+from genstory.library.families.discrete import (
+    BERNOULLI,
+    BINOMIAL,
+    CATEGORICAL,
+    NEGATIVE_BINOMIAL,
+    POISSON,
+)
 from genstory.model.bound import RandomVariable
+from genstory.numerics.tolerances import TINY
 from genstory.plan.modes import ModePlan
 
-_TOLERANCE = 1e-7
+_TOLERANCE = 1e-7  # on rows of unit length, that of the linear programming solver
 _LARGEST = 50_000_000  # entries of a design
 
 
 @dataclass(frozen=True, eq=False)
 class Separation:
     direction: Array  # along which the likelihood rises for ever
-    undetermined: Array  # columns: the directions that the other rows leave open
-    loose: Array  # for each coordinate, whether it is open and yet need not diverge
+    undetermined: Array  # columns: the directions that the other rows leave undetermined
+    unidentified: Array  # for each coordinate, whether it is undetermined and yet need not diverge
     rows: int
 
 
 @dataclass(frozen=True, eq=False)
-class _Score:
+class _Predictor:
     """A linear predictor, whose elements gain by rising (side 1), falling (-1) or neither (0)."""
 
     value: Expression
@@ -36,81 +47,81 @@ class _Score:
     counted: Expression
 
 
-def _score(variable: RandomVariable) -> tuple[str, _Score] | None:
+def _predictor(variable: RandomVariable) -> tuple[str, _Predictor] | None:
+    """The argument through which the rows can separate, by name, and its linear predictor."""
     distribution, y = variable.distribution, variable.value
-    name, p = distribution.family.name, distribution.arguments.get("p")
+    family, p = distribution.family, distribution.arguments.get("p")
     if variable.truncation or variable.censoring or not y.is_constant:
         return None
-    if name in ("Bernoulli", "Binomial") and p is not None and p.operation in (Op.SIGMOID, Op.NDTR):
+    if family in (BERNOULLI, BINOMIAL) and p is not None and p.operation in (Op.SIGMOID, Op.NDTR):
         n = distribution.arguments.get("n", ONE)
         side = op.equal(y, n) - op.equal(y, 0)
-        return ("p", _Score(p.arguments[0], side, variable.counted * n)) if n.is_constant else None
-    if name in ("Poisson", "NegativeBinomial"):
-        return "mu", _Score(op.log(distribution.arguments["mu"]), -op.equal(y, 0), variable.counted)
-    if name == "Categorical" and p is not None and distribution.axis and p.operation == Op.EXP:
+        predictor = _Predictor(p.arguments[0], side, variable.counted * n)
+        return ("p", predictor) if n.is_constant else None
+    if family in (POISSON, NEGATIVE_BINOMIAL):
+        log_mean = op.log(distribution.arguments["mu"])
+        return "mu", _Predictor(log_mean, -op.equal(y, 0), variable.counted)
+    if family is CATEGORICAL and p is not None and distribution.axis and p.operation == Op.EXP:
         logs = p.arguments[0]
         if logs.operation == Op.SUBTRACT and logs.arguments[1].operation == Op.LOGSUMEXP:
             lead = op.take(logs.arguments[0], {distribution.axis: y}) - logs.arguments[0]
-            return "p", _Score(
-                lead, ONE, variable.counted * (1 - op.equal(y, op.positions(distribution.axis)))
-            )
+            is_other = 1 - op.equal(y, op.positions(distribution.axis))
+            return "p", _Predictor(lead, ONE, variable.counted * is_other)
     return None
 
 
-def _scores(plan: ModePlan, term: Expression) -> tuple[list[_Score], list[Expression]]:
+def _predictors(plan: ModePlan, term: Expression) -> tuple[list[_Predictor], list[Expression]]:
     """The linear predictors, and the free symbols that matter through them alone."""
-    values, straight = plan.coordinates.values, straight_symbols(plan.coordinates)
-    scores, others = [], [term]
+    values, untransformed = plan.coordinates.values, straight_symbols(plan.coordinates)
+    predictors, others = [], [term]
     for variable in plan.model.variables:
         if variable.is_observed or variable.symbol not in values:
-            found = _score(variable) if variable.is_observed else None
-            value = found and op.substitute(found[1].value, values)
-            form = None if value is None else affine(value, straight)
-            linear = found if form and form.has_constant_design else None
-            if linear and value is not None:
-                scores.append(_Score(value, linear[1].side, linear[1].counted))
-            rest = [
-                x
-                for x in variable.inputs()
-                if not linear or x is not variable.distribution.arguments[linear[0]]
-            ]
+            rest = list(variable.inputs())
+            if variable.is_observed and (link := _predictor(variable)):
+                argument, predictor = link
+                predictor = replace(predictor, value=op.substitute(predictor.value, values))
+                form = affine(predictor.value, untransformed)
+                if form and form.has_constant_design:
+                    predictors.append(predictor)
+                    rest = [x for x in rest if x is not variable.distribution.arguments[argument]]
             others += op.substitute_all(rest, values)
-    elsewhere, used = symbols_in(*others), symbols_in(*(score.value for score in scores))
-    return scores, [x for x in straight if x in used and x not in elsewhere]
+    elsewhere = symbols_in(*others)
+    used = symbols_in(*(predictor.value for predictor in predictors))
+    return predictors, [x for x in untransformed if x in used and x not in elsewhere]
 
 
-def _designs(scores: list[_Score], symbols: list[Expression]) -> Iterator[tuple[Array, Array]]:
-    for score in scores:
-        axes, form = (
-            ordered(score.value.axes, score.side.axes, score.counted.axes),
-            affine(score.value, symbols),
-        )
+def _designs(
+    predictors: list[_Predictor], symbols: list[Expression]
+) -> Iterator[tuple[Array, Array]]:
+    for predictor in predictors:
+        axes = ordered(predictor.value.axes, predictor.side.axes, predictor.counted.axes)
+        form = affine(predictor.value, symbols)
         assert form is not None
-        live = score.counted.array(axes).ravel() != 0
-        yield form.dense(axes, symbols)[live], score.side.array(axes).ravel()[live]
+        live = predictor.counted.array(axes).ravel() != 0
+        yield form.dense(axes, symbols)[live], predictor.side.array(axes).ravel()[live]
 
 
 def find_separation(plan: ModePlan, term: Expression) -> Separation | None:
-    scores, symbols = _scores(plan, term)
+    predictors, symbols = _predictors(plan, term)
     places = places_of(plan.coordinates, symbols)
-    if not symbols or sum(size_of(s.value.axes) for s in scores) * len(places) > _LARGEST:
+    if not symbols or sum(size_of(s.value.axes) for s in predictors) * len(places) > _LARGEST:
         return None
-    design, sides = map(np.concatenate, zip(*_designs(scores, symbols), strict=True))
+    design, sides = map(np.concatenate, zip(*_designs(predictors, symbols), strict=True))
     spanning, null = whitening(design)
     white = design @ spanning
-    white /= np.maximum(np.linalg.norm(white, axis=1, keepdims=True), 1e-300)
+    white /= np.maximum(np.linalg.norm(white, axis=1, keepdims=True), TINY)
     cone = np.unique(np.round(white * sides[:, None], 12)[sides != 0], axis=0)
     level = whitening(white[sides == 0])[1] if np.any(sides == 0) else np.eye(white.shape[1])
     level = np.linalg.qr(level)[0]
     if not level.size or not cone.size:
         return None
     cone = cone @ level
-    direction, open_rows = np.zeros(level.shape[1]), np.ones(len(cone), dtype=bool)
-    while open_rows.any():
-        step = _furthest(cone, cone[open_rows].sum(axis=0))
-        if not np.any(cone[open_rows] @ step > _TOLERANCE):
+    direction, unseparated = np.zeros(level.shape[1]), np.ones(len(cone), dtype=bool)
+    while unseparated.any():
+        step = _furthest(cone, cone[unseparated].sum(axis=0))
+        if not np.any(cone[unseparated] @ step > _TOLERANCE):
             break
-        direction, open_rows = direction + step, open_rows & (cone @ step <= _TOLERANCE)
+        direction, unseparated = direction + step, unseparated & (cone @ step <= _TOLERANCE)
     separated = (white @ (level @ direction)) * sides > _TOLERANCE
     if not separated.any():
         return None
@@ -124,19 +135,19 @@ def find_separation(plan: ModePlan, term: Expression) -> Separation | None:
         ]
     )
     forced = forced if forced.any() else moving & (way != 0)
-    whole = np.eye(plan.coordinates.size)[:, places]
+    embedding = np.eye(plan.coordinates.size)[:, places]
     return Separation(
-        whole @ (way * moving),
-        whole @ undetermined,
-        whole @ (moving & ~forced) > 0,
+        embedding @ (way * moving),
+        embedding @ undetermined,
+        embedding @ (moving & ~forced) > 0,
         int(separated.sum()),
     )
 
 
 def _furthest(cone: Array, aim: Array) -> Array:
     """The point of the unit box, on the right side of every row, that goes furthest along `aim`."""
-    found = linprog(-aim, A_ub=-cone, b_ub=np.zeros(len(cone)), bounds=(-1, 1))
-    return np.zeros(len(aim)) if found.x is None else np.asarray(found.x)
+    solution = linprog(-aim, A_ub=-cone, b_ub=np.zeros(len(cone)), bounds=(-1, 1))
+    return np.zeros(len(aim)) if solution.x is None else np.asarray(solution.x)
 
 
 def _is_forced(cone: Array, aim: Array) -> bool:

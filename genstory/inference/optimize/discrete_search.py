@@ -16,13 +16,14 @@ from genstory.plan.discrete.states import states_of
 from genstory.plan.modes import Values
 
 type State = tuple[float, ...]  # a value for each element of each such parameter
-type Height = Callable[[State], float]
+type Profile = Callable[[State], float]
 
 ON_A_STEP, TIED, RISING, FALLING = range(4)
 _EVERY_STATE_UP_TO = 300
-_GRID = 48
-_WIDER = 30
-_TIE = 1e-7
+_GRID = 48  # states tried along a line that is too long to try them all
+_WIDER = 30  # how many times wider an endless support's window is made
+_TIE = 1e-7  # nats; each value is a maximum over the other parameters, and no more exact
+_NUDGE = 1e-9  # of a stretch between data: inside it, and the same when printed
 
 
 def _thresholds(block: BoundModel, unknown: Unknown) -> Array | None:
@@ -40,7 +41,7 @@ def _thresholds(block: BoundModel, unknown: Unknown) -> Array | None:
     knots = np.unique(
         np.clip([*data, *(end for end in (low, high) if np.isfinite(end))], low, high)
     )
-    nudge = 1e-9 * np.diff(knots)
+    nudge = _NUDGE * np.diff(knots)
     inner = np.sort(np.concatenate([knots[:-1] + nudge, knots[1:] - nudge]))
     return inner if inner.size else None
 
@@ -48,24 +49,27 @@ def _thresholds(block: BoundModel, unknown: Unknown) -> Array | None:
 def stepping(block: BoundModel) -> dict[Unknown, Array]:
     """The parameters along which the likelihood moves in steps, with the values to try."""
     reached = within_reach(block)
-    found = {
+    candidates = {
         u: states_of(reached, u) if u.is_discrete else _thresholds(block, u)
         for u in reached.parameters
     }
     return {
         unknown: np.asarray(states, dtype=float)
-        for unknown, states in found.items()
+        for unknown, states in candidates.items()
         if states is not None
     }
 
 
 class StateSearch:
-    """`height_at` gives the maximum over the other parameters; `heights` keeps each one."""
+    """The best state, by enumeration or coordinate ascent on the profile likelihood.
 
-    def __init__(self, block: BoundModel, height_at: Callable[[Values], float]) -> None:
-        self._options, self._height_at = stepping(block), height_at
+    `profile_at` gives the maximum over the other parameters; `heights` keeps each one.
+    """
+
+    def __init__(self, block: BoundModel, profile_at: Callable[[Values], float]) -> None:
+        self._options, self._profile_at = stepping(block), profile_at
         self._owners = [u for u in self._options for _ in range(size_of(u.axes))]
-        self._lists = [self._options[unknown] for unknown in self._owners]
+        self._candidates = [self._options[unknown] for unknown in self._owners]
         self.heights: dict[State, float] = {}
 
     def values(self, state: State) -> Values:
@@ -74,28 +78,28 @@ class StateSearch:
         pairs = zip(symbols, parts, strict=False)
         return {x: constant(part.reshape(shape_of(x.axes)), x.axes) for x, part in pairs}
 
-    def _height(self, state: State) -> float:
+    def _profile(self, state: State) -> float:
         if state not in self.heights:
-            self.heights[state] = self._height_at(self.values(state))
+            self.heights[state] = self._profile_at(self.values(state))
         return self.heights[state]
 
     def best(self) -> State:
-        state = _best_state(self._lists, self._height) if self._lists else ()
-        for place, (unknown, states) in enumerate(zip(self._owners, self._lists, strict=True)):
+        state = _best_state(self._candidates, self._profile) if self._candidates else ()
+        for place, (unknown, states) in enumerate(zip(self._owners, self._candidates, strict=True)):
             # The states of an endless support are a window: widen it before giving up.
             if state[place] == states[-1] and _is_endless(unknown)[1]:
-                self._lists[place] = np.arange(states[0], states[0] + _WIDER * len(states))
-                state = _sweeps(self._lists, state, self._height)
+                self._candidates[place] = np.arange(states[0], states[0] + _WIDER * len(states))
+                state = _coordinate_ascent(self._candidates, state, self._profile)
         return state
 
     def statuses(self, state: State) -> Iterator[int]:
         """Of each element of the best state, against its neighbours."""
-        for place, (unknown, states) in enumerate(zip(self._owners, self._lists, strict=True)):
+        for place, (unknown, states) in enumerate(zip(self._owners, self._candidates, strict=True)):
             at = int(np.searchsorted(states, state[place]))
             for value in states[max(at - 1, 0) : at + 2].tolist():
-                self._height(_with(state, place, value))
-            level = self._height(state) - _TIE
-            best = {other[place] for other, height in self.heights.items() if height >= level}
+                self._profile(_with(state, place, value))
+            level = self._profile(state) - _TIE
+            best = {other[place] for other, value in self.heights.items() if value >= level}
             below, above = _is_endless(unknown)
             if above and states[-1] in best and states[0] not in best:
                 yield RISING
@@ -115,34 +119,37 @@ def _with(state: State, place: int, value: float) -> State:
     return (*state[:place], value, *state[place + 1 :])
 
 
-def _best_state(lists: list[Array], height: Height) -> State:
-    if prod(map(len, lists)) <= _EVERY_STATE_UP_TO:
-        every: Iterable[State] = product(*(states.tolist() for states in lists))
-        return max(every, key=height)
-    shares = (np.arange(len(lists)) + 1) / (len(lists) + 1)
+def _best_state(candidates: list[Array], profile: Profile) -> State:
+    if prod(map(len, candidates)) <= _EVERY_STATE_UP_TO:
+        every: Iterable[State] = product(*(states.tolist() for states in candidates))
+        return max(every, key=profile)
+    shares = (np.arange(len(candidates)) + 1) / (len(candidates) + 1)
     starts = [
-        tuple(float(s[int(share * len(s))]) for s, share in zip(lists, way, strict=True))
+        tuple(float(s[int(share * len(s))]) for s, share in zip(candidates, way, strict=True))
         for way in (shares, shares[::-1])
     ]
-    return max((_sweeps(lists, start, height) for start in dict.fromkeys(starts)), key=height)
+    return max(
+        (_coordinate_ascent(candidates, start, profile) for start in dict.fromkeys(starts)),
+        key=profile,
+    )
 
 
-def _sweeps(lists: list[Array], state: State, height: Height) -> State:
+def _coordinate_ascent(candidates: list[Array], state: State, profile: Profile) -> State:
     """Improve one element at a time, until none can be."""
     before: State | None = None
     while before != state:
         before = state
-        for place, states in enumerate(lists):
+        for place, states in enumerate(candidates):
             line = [_with(state, place, value) for value in states.tolist()]
-            state = max((state, _best_on_line(line, height)), key=height)
+            state = max((state, _best_on_line(line, profile)), key=profile)
     return state
 
 
-def _best_on_line(line: list[State], height: Height, keep: int = 3) -> State:
+def _best_on_line(line: list[State], profile: Profile, keep: int = 3) -> State:
     """Every state if they are few; else a grid, closed in on around its best points."""
     if len(line) <= (_EVERY_STATE_UP_TO if keep > 1 else _GRID // 3):
-        return max(line, key=height)
+        return max(line, key=profile)
     grid = np.linspace(0, len(line) - 1, _GRID if keep > 1 else _GRID // 4).astype(int)
-    best = sorted(range(len(grid)), key=lambda k: -height(line[grid[k]]))[:keep]
+    best = sorted(range(len(grid)), key=lambda k: -profile(line[grid[k]]))[:keep]
     around = (line[grid[max(k - 1, 0)] : grid[min(k + 1, len(grid) - 1)] + 1] for k in best)
-    return max((_best_on_line(part, height, 1) for part in around), key=height)
+    return max((_best_on_line(part, profile, 1) for part in around), key=profile)

@@ -1,15 +1,26 @@
-"""Climb to a maximum by damped Newton steps."""
+"""Newton's method with a dense Hessian, damped as by Levenberg and Marquardt.
 
-from dataclasses import dataclass
+The Hessian's eigenvalues are taken by their size, so that a step rises even beside a saddle.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from genstory.algebra.axes import Array
+from genstory.numerics.newton import StoppingRule, damped_newton
+from genstory.numerics.tolerances import EPSILON, LOG_SCALE_LIMIT, ROOT_TINY, rounding
 from genstory.plan.density.objective import Objective
 
-EPSILON = float(np.finfo(float).eps)
-LONGEST_CURVED_STEP = 4.0  # on a log or logit scale
-FAR = 45.0  # on such a scale, further than double precision can tell from an edge
+FAR = LOG_SCALE_LIMIT
+
+_CONVERGED = 1e-19  # nats; a decrement that leaves the point within 1e-9 of a standard error
+_STALL_RATIO = 0.7  # above 1/e, by which the decrement shrinks on the way to a boundary
+_LONGEST_LOG_STEP = 4.0  # on a log or logit scale
+_MOST_DAMPINGS = 24
+_NEGLIGIBLE_SLOPE = 1e-9  # along a direction with no curvature, it is only rounding
+_LEAST_UNIT = 1e-6  # of a slope, so that a direction with no curvature has a scale too
+_NEGLIGIBLE_UNIT = 1e-13  # of another column's, it is only rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +32,12 @@ class Quadratic:
     slopes: Array
 
     def step(self, damping: float, floor: float) -> Array:
+        """How far to go along each direction, with no curvature taken as less than `floor`."""
         return np.asarray(self.slopes / (np.maximum(np.abs(self.curvatures), floor) + damping))
+
+    def decrement(self, floor: float) -> float:
+        """The rise that the undamped step promises."""
+        return 0.5 * float(self.slopes @ self.step(0.0, floor))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,31 +49,114 @@ class NewtonResult:
 
 
 @np.errstate(all="ignore")
+def maximize(
+    objective: Objective,
+    start: Array,
+    basis: Array,
+    steps: int = 200,
+    enough: float = _CONVERGED,
+) -> NewtonResult:
+    """The best point that Newton's method reaches along the basis' columns. Nothing is verified."""
+    first = _Iterate(start, *objective.value_and_gradient(start), damping=0.0)
+    if not basis.size:
+        return NewtonResult(start, first.value, 0.0, start)
+
+    def has_diverged(iterate: _Iterate) -> bool:
+        travelled = np.abs(iterate.point - start)[objective.coordinates.is_transformed]
+        return bool(np.max(travelled, initial=0.0) > LOG_SCALE_LIMIT)
+
+    rule = StoppingRule(steps, enough, _STALL_RATIO)
+    end = damped_newton(_DenseSolver(objective, basis), first, rule, has_diverged)
+    decrement = end.step.decrement if end.step else np.inf
+    return NewtonResult(end.iterate.point, end.iterate.value, decrement, start)
+
+
+@dataclass(frozen=True, eq=False)
+class _Iterate:
+    point: Array
+    value: float
+    gradient: Array
+    damping: float  # the one to try first
+
+
+@dataclass(frozen=True, eq=False)
+class _Step:
+    local: Quadratic
+    decrement: float
+    resolution: float
+
+
+class _DenseSolver:
+    def __init__(self, objective: Objective, basis: Array) -> None:
+        self._objective, self._basis = objective, basis
+        self._floor = 10 * objective.precision  # a smaller curvature is not known to be one
+
+    def newton_step(self, iterate: _Iterate) -> _Step | None:
+        if not np.isfinite(iterate.value):
+            return None
+        local = quadratic(self._objective, iterate.point, iterate.gradient, self._basis)
+        if local is None:
+            return None
+        has_curvature = np.abs(local.curvatures) > 1e2 * self._floor
+        is_real = has_curvature | (np.abs(local.slopes) > _NEGLIGIBLE_SLOPE)
+        local = replace(local, slopes=np.where(is_real, local.slopes, 0.0))
+        return _Step(local, local.decrement(self._floor), 1e3 * rounding(iterate.value))
+
+    def damped(self, iterate: _Iterate, step: _Step) -> _Iterate | None:
+        accepted = self._rising_point(iterate, step)
+        if accepted is None:
+            return None
+        point, damping = accepted
+        value, gradient = self._objective.value_and_gradient(point)
+        if not np.isfinite(gradient[self._basis.any(axis=1)]).all():  # rounded onto a boundary
+            return None
+        return _Iterate(point, value, gradient, damping / 8 if damping > self._floor else 0.0)
+
+    def _rising_point(self, iterate: _Iterate, step: _Step) -> tuple[Array, float] | None:
+        """Damp more and more until the objective rises: the point, and the damping that it took."""
+        value_at, is_transformed = self._objective.value, self._objective.coordinates.is_transformed
+        point, damping, local = iterate.point, iterate.damping, step.local
+        # Where rounding hides the rise, the gradient is the better guide: allow a small fall.
+        least = iterate.value - (step.resolution if step.decrement < step.resolution else 0.0)
+        for attempt in range(_MOST_DAMPINGS):
+            move = local.directions @ local.step(damping, self._floor)
+            longest = float(np.max(np.abs(move[is_transformed]), initial=0.0))
+            move = move * min(1.0, _LONGEST_LOG_STEP / (longest or 1.0))
+            reached = value_at(point + move)
+            if least < reached < np.inf:
+                # More rise than promised is the sign of a long slope, as towards a boundary.
+                if reached - least > 1.15 * step.decrement and longest < _LONGEST_LOG_STEP / 2:
+                    move = 2 * move if reached < value_at(point + 2 * move) < np.inf else move
+                return point + move, damping
+            if np.array_equal(point + move, point):
+                break
+            growth = 4.0 if attempt < 4 else 16.0
+            damping = max(growth * damping, float(np.min(np.abs(local.curvatures))), self._floor)
+        return None
+
+
+@np.errstate(all="ignore")
 def quadratic(
-    objective: Objective, point: Array, gradient: Array, frame: Array
+    objective: Objective, point: Array, gradient: Array, basis: Array
 ) -> Quadratic | None:
-    used = frame.any(axis=1)
-    curvature, slopes = objective.curvature(point, frame), gradient[used] @ frame[used]
+    """The second-order model along the basis' columns; None where it is not finite."""
+    used = basis.any(axis=1)
+    curvature, slopes = objective.curvature(point, basis), gradient[used] @ basis[used]
     if not (np.isfinite(curvature).all() and np.isfinite(slopes).all()):
         return None
-    size = np.maximum(np.sqrt(np.abs(np.diag(curvature))), 1e-6 * np.abs(slopes))
-    scale = 1 / _unit_sizes(size, frame)
+    size = np.maximum(np.sqrt(np.abs(np.diag(curvature))), _LEAST_UNIT * np.abs(slopes))
+    scale = 1 / _unit_sizes(size, basis)
     values, vectors = np.linalg.eigh(curvature * scale * scale[:, None])
-    return Quadratic((frame * scale) @ vectors, values, (slopes * scale) @ vectors)
+    return Quadratic((basis * scale) @ vectors, values, (slopes * scale) @ vectors)
 
 
-def _unit_sizes(sizes: Array, frame: Array) -> Array:
+def _unit_sizes(sizes: Array, basis: Array) -> Array:
     """A size that is only rounding, beside columns that move the same coordinates, is no unit."""
-    units = np.where(sizes > 1e-150, sizes, 1.0)
-    for column in np.flatnonzero(sizes < 1e-13 * sizes.max(initial=0.0)):
-        peers = sizes[frame[frame[:, column] != 0].any(axis=0)].max(initial=0.0)
-        units[column] = peers if sizes[column] < 1e-13 * peers else units[column]
+    units = np.where(sizes > ROOT_TINY, sizes, 1.0)
+    for column in np.flatnonzero(sizes < _NEGLIGIBLE_UNIT * sizes.max(initial=0.0)):
+        peers = sizes[basis[basis[:, column] != 0].any(axis=0)].max(initial=0.0)
+        units[column] = peers if sizes[column] < _NEGLIGIBLE_UNIT * peers else units[column]
     return units
-
-
-def rounding(value: float) -> float:
-    """The least change in an objective of this size that means anything."""
-    return 64 * EPSILON * max(abs(value), 1.0)
 
 
 def noise(objective: Objective, point: Array) -> float:
@@ -67,58 +166,3 @@ def noise(objective: Objective, point: Array) -> float:
     moved = [objective.value(point * (1 + 2 * EPSILON * way)) for way in (1.0, -1.0, signs)]
     finite = [abs(other - value) for other in moved if np.isfinite(other)]
     return max([rounding(value), *finite]) if np.isfinite(value) else 0.0
-
-
-@np.errstate(all="ignore")
-def maximize(
-    objective: Objective, start: Array, frame: Array, steps: int = 200, enough: float = 1e-19
-) -> NewtonResult:
-    """The best point found by moving along the frame's columns. Nothing is verified."""
-    point, damping, gain = start, 0.0, np.inf
-    value, gradient = objective.value_and_gradient(point)
-    floor, curved = 10 * objective.precision, objective.coordinates.is_transformed
-    for _ in range(steps if frame.size else 0):
-        local = quadratic(objective, point, gradient, frame) if np.isfinite(value) else None
-        if local is None:
-            return NewtonResult(point, value, np.inf, start)
-        # Along a direction with no curvature, a slope at the level of rounding means nothing.
-        real = (np.abs(local.curvatures) > 1e2 * floor) | (np.abs(local.slopes) > 1e-9)
-        local = Quadratic(local.directions, local.curvatures, np.where(real, local.slopes, 0.0))
-        last, gain = gain, 0.5 * float(local.slopes @ local.step(0.0, floor))
-        hidden = gain < 1e3 * rounding(value)
-        if gain < enough or (hidden and gain > 0.7 * last):
-            break
-        # So near the top, rounding hides the rise, and the gradient is the better guide.
-        least = value - 1e3 * rounding(value) if hidden else value
-        found = _search(objective, point, least, local, damping, gain)
-        if found is None:
-            break
-        reached, slopes = objective.value_and_gradient(found[0])
-        if not np.isfinite(slopes[frame.any(axis=1)]).all():  # on an edge, by rounding
-            break
-        (point, damping), value, gradient = found, reached, slopes
-        if np.max(np.abs(point - start)[curved], initial=0.0) > FAR:
-            break
-    return NewtonResult(point, value, gain if frame.size else 0.0, start)
-
-
-def _search(
-    objective: Objective, point: Array, least: float, local: Quadratic, damping: float, gain: float
-) -> tuple[Array, float] | None:
-    """A point above `least`, and the damping to try next."""
-    curved, floor = objective.coordinates.is_transformed, 10 * objective.precision
-    for attempt in range(24):
-        step = local.directions @ local.step(damping, floor)
-        longest = float(np.max(np.abs(step[curved]), initial=0.0))
-        step = step * min(1.0, LONGEST_CURVED_STEP / (longest or 1.0))
-        reached = objective.value(point + step)
-        if least < reached < np.inf:
-            # More rise than promised is the sign of a long slope, as towards an edge.
-            if reached - least > 1.15 * gain and longest < LONGEST_CURVED_STEP / 2:
-                step = 2 * step if reached < objective.value(point + 2 * step) < np.inf else step
-            return point + step, damping / 8 if damping > floor else 0.0
-        if np.array_equal(point + step, point):
-            break
-        growth = 4.0 if attempt < 4 else 16.0
-        damping = max(growth * damping, float(np.min(np.abs(local.curvatures))), floor)
-    return None

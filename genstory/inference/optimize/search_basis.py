@@ -13,7 +13,10 @@ from genstory.numerics.linalg import qr_factor
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.modes import ModePlan
 
-RANK_TOLERANCE = 1e-13
+RANK_TOLERANCE = 1e-13  # of the largest singular value; a smaller one is only rounding
+_NULL_ENTRY = 1e-7  # a smaller entry of a unit null vector is only rounding
+_DEPENDENT_NORMALS = 1e-10  # a singular value below which unit normals are linearly dependent
+_NEGLIGIBLE_ENTRY = 1e-12  # of a row of the basis, an entry is what cancellation has left
 _LARGEST_DESIGN = 60_000_000  # entries; wider symbols, such as group effects, keep their own axes
 
 
@@ -24,6 +27,7 @@ class SearchBasis:
 
 
 def straight_symbols(coordinates: Coordinates) -> list[Expression]:
+    """The free symbols that are on no log or logit scale."""
     pairs = zip(coordinates.symbols, coordinates.slices, strict=True)
     return [
         x for x, part in pairs if size_of(x.axes) and not coordinates.is_transformed[part].any()
@@ -36,26 +40,31 @@ def places_of(coordinates: Coordinates, symbols: Sequence[Expression]) -> Array:
     return np.array([k for part in parts for k in range(part.start, part.stop)], dtype=np.intp)
 
 
-def design_frame(plan: ModePlan, term: Expression) -> SearchBasis:
+def design_basis(plan: ModePlan, term: Expression) -> SearchBasis:
     """Whitens the linear predictors' design, which is better conditioned than any Hessian."""
     coordinates = plan.coordinates
     roots = [term, *([plan.likelihood] if isinstance(plan.likelihood, Expression) else [])]
     if len(roots) == 1:
-        draws = [
-            d for d in plan.model.variables if d.is_observed or d.symbol not in coordinates.values
+        inputs = [
+            x
+            for variable in plan.model.variables
+            if variable.is_observed or variable.symbol not in coordinates.values
+            for x in variable.inputs()
         ]
-        roots += op.substitute_all([x for d in draws for x in d.inputs()], coordinates.values)
+        roots += op.substitute_all(inputs, coordinates.values)
     symbols = [x for x in straight_symbols(coordinates) if x in symbols_in(*roots)]
     rows = sum(size_of(piece.axes) for piece in linear_pieces(roots, symbols))
     symbols = [x for x in symbols if size_of(x.axes) * rows <= _LARGEST_DESIGN]
-    places, whole = places_of(coordinates, symbols), np.eye(coordinates.size)
+    places, identity = places_of(coordinates, symbols), np.eye(coordinates.size)
     if len(places) < 2:
-        return SearchBasis(whole, whole[:, :0])
+        return SearchBasis(identity, identity[:, :0])
     forms = ((piece, affine(piece, symbols)) for piece in linear_pieces(roots, symbols))
     designs = [qr_factor(form.dense(piece.axes, symbols)) for piece, form in forms if form]
     spanning, null = whitening(np.vstack(designs))
-    others = np.delete(whole, places, axis=1)
-    return SearchBasis(np.hstack([whole[:, places] @ spanning, others]), whole[:, places] @ null)
+    others = np.delete(identity, places, axis=1)
+    return SearchBasis(
+        np.hstack([identity[:, places] @ spanning, others]), identity[:, places] @ null
+    )
 
 
 def whitening(design: Array) -> tuple[Array, Array]:
@@ -65,21 +74,20 @@ def whitening(design: Array) -> tuple[Array, Array]:
     norms = np.where(norms > 0, norms, 1.0)
     _, sizes, right = np.linalg.svd(qr_factor(design / norms))
     rank = int(np.sum(sizes > RANK_TOLERANCE * sizes.max(initial=0.0)))
-    null = np.where(np.abs(right[rank:]) > 1e-7, right[rank:], 0.0)
+    null = np.where(np.abs(right[rank:]) > _NULL_ENTRY, right[rank:], 0.0)
     return (right[:rank] / norms).T / sizes[:rank], (null / norms).T
 
 
-def restricted(frame: Array, normals: Array) -> Array:
-    """The part of the frame along which each row of `normals` stays constant."""
-    if not len(normals) or not frame.size:
-        return frame
-    crossing = normals @ frame
-    touched = crossing.any(axis=0)
-    lengths = np.linalg.norm(crossing, axis=1, keepdims=True)
-    _, sizes, right = np.linalg.svd(
-        qr_factor(crossing[:, touched] / np.where(lengths, lengths, 1.0))
-    )
-    kept = frame[:, touched] @ right[int(np.sum(sizes > 1e-10)) :].T
-    kept[np.abs(kept) < 1e-12 * np.linalg.norm(frame, axis=1, keepdims=True)] = 0.0
+def restricted(basis: Array, normals: Array) -> Array:
+    """The part of the basis along which each row of `normals` stays constant."""
+    if not len(normals) or not basis.size:
+        return basis
+    jacobian = normals @ basis
+    touched = jacobian.any(axis=0)
+    lengths = np.linalg.norm(jacobian, axis=1, keepdims=True)
+    unit_normals = jacobian[:, touched] / np.where(lengths, lengths, 1.0)
+    _, sizes, right = np.linalg.svd(qr_factor(unit_normals))
+    kept = basis[:, touched] @ right[int(np.sum(sizes > _DEPENDENT_NORMALS)) :].T
+    kept[np.abs(kept) < _NEGLIGIBLE_ENTRY * np.linalg.norm(basis, axis=1, keepdims=True)] = 0.0
     kept[normals[np.count_nonzero(normals, axis=1) == 1].any(axis=0)] = 0.0
-    return np.hstack([kept, frame[:, ~touched]])
+    return np.hstack([kept, basis[:, ~touched]])

@@ -28,32 +28,32 @@ def gaussian_integral(density: Expression, places: Values, groups: Array) -> Exp
     members = [symbol(f"member {k}", (axis,)) for k in range(slots.size)]
     ranks = np.argsort(np.argsort(groups, kind="stable"))
     change = {}
-    for source, own in places.items():
-        group, slot = np.divmod(ranks[own.array().astype(np.intp)], slots.size)
+    for source, numbers in places.items():
+        group, slot = np.divmod(ranks[numbers.array().astype(np.intp)], slots.size)
         is_one = slot.min() == slot.max()
         table = members[int(slot.min())] if is_one else op.stack(slots, members)
-        indexes = {axis: constant(group, own.axes), slots: constant(slot, own.axes)}
+        indexes = {axis: constant(group, numbers.axes), slots: constant(slot, numbers.axes)}
         change[source] = op.take(table, indexes)
     density, origin = op.substitute(density, change), dict.fromkeys(members, ZERO)
     slopes = gradients(density, members)
     rows = [op.substitute_all(gradients(-op.total(g, (axis,)), members), origin) for g in slopes]
-    peak, pivots = _solved(rows, op.substitute_all(slopes, origin))
+    mode, pivots = _solved(rows, op.substitute_all(slopes, origin))
     volume = op.add_all(op.total(LOG_ROOT_TWO_PI - 0.5 * op.log(p), (axis,)) for p in pivots)
-    return op.substitute(density, dict(zip(members, peak, strict=True))) + volume
+    return op.substitute(density, dict(zip(members, mode, strict=True))) + volume
 
 
 def _solved(
     matrix: list[list[Expression]], vector: list[Expression]
 ) -> tuple[list[Expression], list[Expression]]:
-    """The solution and the pivots of a positive definite system, by elimination."""
+    """The solution and the pivots of a positive definite system, by Gaussian elimination."""
     if not vector:
         return [], []
-    (pivot, *edges), first = matrix[0], vector[0]
-    ratios = [edge / pivot for edge in edges]
+    (pivot, *top_row), first = matrix[0], vector[0]
+    ratios = [above / pivot for above in top_row]
     rest = [
-        [entry - ratio * edge for entry, edge in zip(row[1:], edges, strict=True)]
+        [entry - ratio * above for entry, above in zip(row[1:], top_row, strict=True)]
         for row, ratio in zip(matrix[1:], ratios, strict=True)
     ]
     later, pivots = _solved(rest, [x - r * first for x, r in zip(vector[1:], ratios, strict=True)])
-    own = first / pivot - op.add_all(r * x for r, x in zip(ratios, later, strict=True))
-    return [own, *later], [pivot, *pivots]
+    leading = first / pivot - op.add_all(r * x for r, x in zip(ratios, later, strict=True))
+    return [leading, *later], [pivot, *pivots]

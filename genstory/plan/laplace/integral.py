@@ -1,4 +1,7 @@
-"""The log of the integral over the latents, by Laplace's method or adaptive quadrature."""
+"""The log of the integral over the latents, by Laplace's method or adaptive quadrature.
+
+See Tierney and Kadane (1986) for the first, and Liu and Pierce (1994) for the second.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -13,30 +16,26 @@ from genstory.algebra.expression import Expression, symbol
 from genstory.algebra.program import Program
 from genstory.library.families.formulas import LOG_ROOT_TWO_PI
 from genstory.numerics.sparse_ldl import Factored
+from genstory.numerics.tolerances import TINY
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.objective import ExpressionObjective, clean
+from genstory.plan.laplace.conditional_mode import Mode, newton_mode, quadratic_mode
 from genstory.plan.laplace.joint import Joint
 from genstory.plan.laplace.quadrature import Nodes, Rule
 
-_MOST_STEPS, _MOST_TRIALS, _REFINEMENTS = 100, 150, 4
-_CONVERGED = 1e-20  # the squared distance from the mode, in standard deviations
-_CLOSE = 1e-6  # from here a Newton step gains less than rounding can hide
 _NEGLIGIBLE = 1e-18  # a node's share of its integral
 _FEW = 2  # directions along which differences of the gradient are as quick as anything
 _STILL = 1e-3  # in standard errors, the most that moving nodes may add to the gradient
 
-
-@dataclass(frozen=True, eq=False)
-class Mode:
-    point: Array
-    latents: Array
-    values: Array  # of each group
-    factored: Factored
+# Central differences of the gradient: wide enough to beat its rounding, and still linear.
+_FIRST_STEP = 1e-4  # of a coordinate's size
+_LONGEST_LOG_STEP = 3e-4  # on a log or logit scale
+_LEAST_REACH, _BEST_REACH, _MOST_REACH = 1e-5, 3e-4, 1e-2  # in standard errors
 
 
 @dataclass(frozen=True, eq=False)
-class _Sum:
-    """A quadrature around a mode."""
+class _Quadrature:
+    """A rule's nodes around a mode, and the log of their sum."""
 
     value: float
     nodes: Array  # over (node, latent)
@@ -71,69 +70,19 @@ class Integral:
             return self._last
         with np.errstate(all="ignore"):
             if self.joint.is_quadratic:
-                found = self._solve(point)
+                mode = quadratic_mode(self.joint, point, self._starts)
             elif self._last and self._has_one_mode:
-                warm = self._better_start(point, self._last.latents)
-                found = self._climb(point, warm) or self._climb(point, self._starts)
+                mode = newton_mode(self.joint, point, self._better_start(point, self._last.latents))
+                mode = mode or newton_mode(self.joint, point, self._starts)
             else:
-                found = self._climb(point, self._starts)
-        self._last = found or self._last
-        return found
+                mode = newton_mode(self.joint, point, self._starts)
+        self._last = mode or self._last
+        return mode
 
     def _better_start(self, point: Array, warm: Array) -> Array:
         joint = self.joint
         cold, hot = (joint.value_and_gradient(point, x)[0] for x in (self._starts, warm))
         return np.where((hot > cold)[joint.groups], warm, self._starts)
-
-    def _solve(self, point: Array) -> Mode | None:
-        """A quadratic peaks after one Newton step; more steps only mend the rounding."""
-        joint, latents = self.joint, self._starts
-        factored = Factored(joint.pattern, joint.information(point, latents))
-        for _ in range(_REFINEMENTS if factored.is_definite else 0):
-            values, slopes = joint.value_and_gradient(point, latents)
-            step = factored.solve(slopes)
-            if (gain := step @ slopes) < _CONVERGED:
-                break
-            latents, last = latents + step, latents
-        else:
-            if not (factored.is_definite and gain < _CLOSE * (1 + 1e-4 * abs(values.sum()))):
-                return None
-            latents = last
-        return Mode(point.copy(), latents, values, factored) if np.isfinite(values).all() else None
-
-    def _climb(self, point: Array, latents: Array) -> Mode | None:
-        """Newton's method, with a step length for each group."""
-        joint, before = self.joint, np.inf
-        values, slopes = joint.value_and_gradient(point, latents)
-        trials = iter(range(_MOST_TRIALS))  # one budget for all the line searches
-        for _ in range(_MOST_STEPS):
-            if not (np.isfinite(values).all() and np.isfinite(slopes).all()):
-                return None
-            factored = Factored(joint.pattern, joint.information(point, latents))
-            step = factored.solve(slopes)
-            gains = np.bincount(joint.groups, step * slopes, joint.count + 1)
-            gain = float(gains.max())
-            if not np.isfinite(gain):
-                return None
-            if gain < _CONVERGED or before / 4 < gain < _CLOSE:  # the second is rounding's floor
-                return (
-                    Mode(point.copy(), latents, values, factored) if factored.is_definite else None
-                )
-            lengths, before = np.ones(joint.count + 1), gain
-            for _ in trials:
-                moved = latents + lengths[joint.groups] * step
-                reached, slopes = joint.value_and_gradient(point, moved)
-                slack = np.where(gains < _CLOSE, _CLOSE, 0) + 1e-13 * np.abs(values)
-                short = ~(reached >= values + 1e-4 * lengths * gains - slack)
-                if not short.any():
-                    break
-                lengths[short] /= 4
-            else:
-                return None
-            if gain > _CLOSE and not np.any(reached - values > 1e-13 * np.abs(values)):
-                return None  # rounding has spoilt the curvature
-            latents, values = moved, reached
-        return None
 
     def value(self, point: Array) -> float:
         mode = self.mode(point)
@@ -164,25 +113,27 @@ class Integral:
         mode = self.mode(point)
         if mode is None or self.rule is None:
             return None
-        own = self._quadrature(mode)
-        found = self._at_nodes.information(point, own.nodes, own.shares)
-        if found is None:
+        quadrature = self._quadrature(mode)
+        information = self._at_nodes.information(point, quadrature.nodes, quadrature.shares)
+        if information is None:
             return None
-        found = found[np.ix_(used, used)]
+        information = information[np.ix_(used, used)]
         slopes = np.array(self._quadrature_slopes(mode))[:, used]
-        direct, moving = np.abs(slopes / np.sqrt(np.abs(np.diag(found)) + 1e-300)).max(axis=1)
+        root_curvatures = np.sqrt(np.abs(np.diag(information)) + TINY)
+        direct, moving = np.abs(slopes / root_curvatures).max(axis=1)
         is_still = moving <= max(_STILL, 0.1 * direct)  # far from the peak, a rough one will do
-        return found if is_still and np.isfinite(found).all() else None
+        return information if is_still and np.isfinite(information).all() else None
 
     def _new_quadrature_slopes(self, mode: Mode) -> tuple[Array, Array]:
         """The gradient with the nodes held still; and what they add as they move with the mode
         and spread with the curvature."""
-        joint, own = self.joint, self._quadrature(mode)
-        direct, pulls = self._at_nodes.slopes(mode.point, own.nodes, own.shares)
-        stretch = joint.copies[joint.groups] + np.sum(pulls * (own.nodes - mode.latents), axis=0)
+        joint, quadrature = self.joint, self._quadrature(mode)
+        direct, node_slopes = self._at_nodes.slopes(mode.point, quadrature.nodes, quadrature.shares)
+        offsets = quadrature.nodes - mode.latents
+        stretch = joint.copies[joint.groups] + np.sum(node_slopes * offsets, axis=0)
         inverse = np.zeros(joint.pattern.count)
         inverse[joint.pattern.diagonal] = stretch / mode.factored.pivots
-        return direct, self._through_mode(mode, 0.0, pulls.sum(axis=0), inverse)
+        return direct, self._through_mode(mode, 0.0, node_slopes.sum(axis=0), inverse)
 
     def _laplace(self, mode: Mode) -> float:
         joint, volumes = self.joint, LOG_ROOT_TWO_PI - 0.5 * np.log(mode.factored.pivots)
@@ -191,7 +142,7 @@ class Integral:
         )
 
     @np.errstate(all="ignore")
-    def _new_quadrature(self, mode: Mode) -> _Sum:
+    def _new_quadrature(self, mode: Mode) -> _Quadrature:
         assert self.rule is not None
         joint, widths = self.joint, mode.factored.pivots**-0.5
         nodes = mode.latents + self.rule.nodes[:, None] * widths
@@ -201,7 +152,7 @@ class Integral:
         total = np.sum(joint.copies[joint.groups] * (sums + np.log(widths))) + mode.values[-1]
         shares = np.exp(terms - sums)
         nodes = np.where(shares > _NEGLIGIBLE, nodes, mode.latents)  # far out, slopes overflow
-        return _Sum(clean(total), nodes, shares)
+        return _Quadrature(clean(total), nodes, shares)
 
     @cached_property
     def _at_nodes(self) -> Nodes:
@@ -213,27 +164,27 @@ class Integral:
         joint, pieces = self.joint, self.joint.pieces
         weights = [symbol(f"inverse {k}", piece.square) for k, piece in enumerate(pieces)]
         shifts = [symbol(f"shift {k}", piece.local.axes) for k, piece in enumerate(pieces)]
-        owns = [symbol(f"own share {k}", piece.axes) for k, piece in enumerate(pieces)]
+        shares = [symbol(f"density share {k}", piece.axes) for k, piece in enumerate(pieces)]
         trace = 0.5 * op.add_all(
             op.contract(p.hessian, w, w.axes) for p, w in zip(pieces, weights, strict=True)
         )
         moved = op.add_all(
-            op.contract(p.density, own, p.axes) + op.contract(p.gradient, shift, shift.axes)
-            for p, shift, own in zip(pieces, shifts, owns, strict=True)
+            op.contract(p.density, share, p.axes) + op.contract(p.gradient, shift, shift.axes)
+            for p, shift, share in zip(pieces, shifts, shares, strict=True)
         )
         inner = gradients(trace, [piece.local for piece in pieces])
         outer = gradients(trace + moved, joint.coordinates.symbols)
         inputs = [*joint.inputs, *weights]
-        return inner, Program(inputs, inner), outer, Program([*inputs, *shifts, *owns], outer)
+        return inner, Program(inputs, inner), outer, Program([*inputs, *shifts, *shares], outer)
 
-    def _through_mode(self, mode: Mode, own: float, pull: Array, inverse: Array) -> Array:
-        """The gradient of own × density + ½ trace(inverse × Hessian) + pull·mode."""
+    def _through_mode(self, mode: Mode, share: float, mode_slope: Array, inverse: Array) -> Array:
+        """The gradient of share × density + ½ trace(inverse × Hessian) + mode_slope·mode."""
         joint, (inner, by_latents, outer, by_parameters) = self.joint, self._slopes
-        given = [*joint.arguments(mode.point, mode.latents), *joint.spread(inverse)]
-        shift = mode.factored.solve(pull + joint.by_latent(inner, by_latents(*given)))
+        given = [*joint.arguments(mode.point, mode.latents), *joint.trace_weights(inverse)]
+        shift = mode.factored.solve(mode_slope + joint.by_latent(inner, by_latents(*given)))
         shifts = [piece.gathered(shift) for piece in joint.pieces]
         return joint.coordinates.flat(
-            outer, by_parameters(*given, *shifts, *joint.by_element(own * joint.copies))
+            outer, by_parameters(*given, *shifts, *joint.by_element(share * joint.copies))
         )
 
 
@@ -254,15 +205,15 @@ class MarginalObjective:
         more, slope = self._rest.value_and_gradient(point)
         return clean(value + more), gradient + slope
 
-    def curvature(self, point: Array, frame: Array) -> Array:
-        used = frame.any(axis=1)
-        found = self._integral.information(point, used) if frame.shape[1] > _FEW else None
-        if found is None:
-            changes = [-self._change(point, direction)[used] for direction in frame.T]
-            product = np.reshape(changes, (frame.shape[1], int(used.sum()))) @ frame[used]
+    def curvature(self, point: Array, basis: Array) -> Array:
+        used = basis.any(axis=1)
+        information = self._integral.information(point, used) if basis.shape[1] > _FEW else None
+        if information is None:
+            changes = [-self._change(point, direction)[used] for direction in basis.T]
+            product = np.reshape(changes, (basis.shape[1], int(used.sum()))) @ basis[used]
         else:
-            product = frame[used].T @ found @ frame[used]
-        return np.asarray(self._rest.curvature(point, frame) + 0.5 * (product + product.T))
+            product = basis[used].T @ information @ basis[used]
+        return np.asarray(self._rest.curvature(point, basis) + 0.5 * (product + product.T))
 
     def _change(self, point: Array, direction: Array) -> Array:
         """The gradient's rate of change, over about a thousandth of a standard error."""
@@ -271,8 +222,10 @@ class MarginalObjective:
             return np.zeros(len(point))
         with np.errstate(all="ignore"):
             scales = np.where(self.coordinates.is_transformed, 1.0, 1 + np.abs(point))
-            longest = 3e-4 / np.max(np.abs(direction) * self.coordinates.is_transformed)
-            step = min(1e-4 / np.max(np.abs(direction) / scales), longest)
+            longest = _LONGEST_LOG_STEP / np.max(
+                np.abs(direction) * self.coordinates.is_transformed
+            )
+            step = min(_FIRST_STEP / np.max(np.abs(direction) / scales), longest)
             for _ in range(4):
                 ahead, behind = (
                     self._integral.value_and_gradient(point + length * direction)[1]
@@ -280,11 +233,11 @@ class MarginalObjective:
                 )
                 change = (ahead - behind) / (2 * step)
                 reach = step * np.sqrt(abs(change[moved] @ direction[moved]))
-                if 1e-5 < reach < 1e-2 or reach == 0 or (reach < 1e-2 and step > longest / 10):
+                is_wide_enough = reach > _LEAST_REACH or reach == 0 or step > longest / 10
+                if is_wide_enough and reach < _MOST_REACH:
                     break
-                step = (
-                    min(step * min(3e-4 / reach, 1e4), longest)
-                    if np.isfinite(reach)
-                    else step / 100
-                )
+                if np.isfinite(reach):
+                    step = min(step * min(_BEST_REACH / reach, 1e4), longest)
+                else:
+                    step = step / 100
         return np.asarray(change)

@@ -70,22 +70,22 @@ class Piece:
 
 def piece_of(factor: Factor, places: Values, name: str) -> Piece:
     """Takes the place in the flat vector of each element of each latent symbol."""
-    factor, found = localised(factor, places)
+    factor, references = localised(factor, places)
     slots: dict[bytes, int] = {}
     columns, chosen = list[Array](), {}
-    for reference in found:
+    for reference in references:
         inner = without(reference.axes, factor.axes)
         if size_of(inner) ** 2 * size_of(factor.axes) > _MOST_ENTRIES:
             raise Intractable("each row depends on too many latents at once to integrate them out.")
         where = op.substitute(reference, places).array((*inner, *factor.axes)).astype(np.intp)
-        own = []
+        numbers = []
         for column in where.reshape(size_of(inner), -1):
-            own.append(slots.setdefault(column.tobytes(), len(slots)))
-            columns += [column] * (own[-1] == len(columns))
-        chosen[reference] = constant(np.reshape(own, shape_of(inner)), inner)
+            numbers.append(slots.setdefault(column.tobytes(), len(slots)))
+            columns += [column] * (numbers[-1] == len(columns))
+        chosen[reference] = constant(np.reshape(numbers, shape_of(inner)), inner)
     axis = Axis(STATE, " slot", len(columns))
     local = symbol(name, (axis, *factor.axes))
-    change = {reference: op.take(local, {axis: own}) for reference, own in chosen.items()}
+    change = {reference: op.take(local, {axis: numbers}) for reference, numbers in chosen.items()}
     return Piece(
         op.substitute(factor.weighted, change), local, axis, factor.axes, np.array(columns)
     )
@@ -167,17 +167,17 @@ class Joint:
 
     def value_and_gradient(self, point: Array, latents: Array) -> tuple[Array, Array]:
         """The density of each group, and its slope along each latent."""
-        found = self._first(*self.arguments(point, latents))
-        values = self.by_group([piece.density for piece in self.pieces], found[::2])
-        return values, self.by_latent([piece.gradient for piece in self.pieces], found[1::2])
+        outputs = self._first(*self.arguments(point, latents))
+        values = self.by_group([piece.density for piece in self.pieces], outputs[::2])
+        return values, self.by_latent([piece.gradient for piece in self.pieces], outputs[1::2])
 
     def information(self, point: Array, latents: Array) -> Array:
         """Minus the Hessian, as entries of the pattern."""
-        found = zip(self.pieces, self._second(*self.arguments(point, latents)), strict=True)
-        flat = np.concatenate([arrange(a, p.hessian.axes, p.square).ravel() for p, a in found])
+        hessians = zip(self.pieces, self._second(*self.arguments(point, latents)), strict=True)
+        flat = np.concatenate([arrange(a, p.hessian.axes, p.square).ravel() for p, a in hessians])
         return -np.bincount(self.pattern.entries, flat[self._lower], self.pattern.count)
 
-    def spread(self, entries: Array) -> list[Array]:
+    def trace_weights(self, entries: Array) -> list[Array]:
         """Weights whose sum against the pieces' Hessians is the trace of entries × Hessian."""
         ends = np.cumsum([size_of(piece.square) for piece in self.pieces])
         flat = np.zeros(ends[-1])

@@ -12,6 +12,7 @@ from genstory.algebra.axes import BATCH, Array, Axis, arrange
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import symbol, symbols_in
 from genstory.algebra.program import Program
+from genstory.numerics.tolerances import TINY
 from genstory.plan.density.factors import Factor, Intractable
 from genstory.plan.laplace.joint import Joint, Piece, piece_of, summed_at
 
@@ -28,6 +29,7 @@ class Rule:
 
 
 def hermite_rule(count: int) -> Rule:
+    """Gauss-Hermite quadrature, which is exact for a polynomial times a Normal density."""
     nodes, weights = roots_hermitenorm(count)
     return Rule(nodes, np.log(weights) + nodes**2 / 2)
 
@@ -70,81 +72,88 @@ class Nodes:
         return zip(self._chunks(nodes), self._chunks(by_group * self.joint.copies), strict=True)
 
     def values(self, point: Array, nodes: Array) -> Array:
-        found = (self._values(*self.joint.arguments(point, part)) for part in self._chunks(nodes))
-        return np.concatenate([self.joint.by_group(self.densities, x, (self.axis,)) for x in found])
+        chunks = (self._values(*self.joint.arguments(point, part)) for part in self._chunks(nodes))
+        return np.concatenate(
+            [self.joint.by_group(self.densities, x, (self.axis,)) for x in chunks]
+        )
 
     def slopes(self, point: Array, nodes: Array, shares: Array) -> tuple[Array, Array]:
         """The gradient of Σ share × density, by the parameters and by each node."""
         joint, split = self.joint, len(self.joint.coordinates.symbols)
-        direct, pulls = np.zeros(len(point)), []
-        for part, own in self._with_shares(nodes, shares):
-            found = self._slopes(*joint.arguments(point, part), *joint.by_element(own))
-            direct += joint.coordinates.flat(self.gradient[:split], found[:split])
-            pulls.append(joint.by_latent(self.gradient[split:], found[split:], (self.axis,)))
-        return direct, np.concatenate(pulls)
+        direct, by_node = np.zeros(len(point)), []
+        for part, weights in self._with_shares(nodes, shares):
+            outputs = self._slopes(*joint.arguments(point, part), *joint.by_element(weights))
+            direct += joint.coordinates.flat(self.gradient[:split], outputs[:split])
+            by_node.append(joint.by_latent(self.gradient[split:], outputs[split:], (self.axis,)))
+        return direct, np.concatenate(by_node)
 
     @cached_property
     def _scorers(self) -> "dict[int, _Scorer] | None":
         """For each piece that holds a parameter; None if their elements cannot be kept apart."""
-        joint, found = self.joint, {}
+        joint, scorers = self.joint, {}
         if joint.count * joint.coordinates.size > _MOST_SCORES:
             return None
         for k, piece in enumerate(joint.pieces):
             if set(joint.coordinates.symbols).isdisjoint(symbols_in(piece.density)):
                 continue
             try:
-                own = piece_of(Factor(piece.density, piece.axes), joint.coordinates.places, "own")
+                factor = Factor(piece.density, piece.axes)
+                slotted = piece_of(factor, joint.coordinates.places, "parameters")
             except Intractable:
                 return None
-            if own.axes != piece.axes:
+            if slotted.axes != piece.axes:
                 return None
-            found[k] = _Scorer(piece, own, self.axis)
-        return found
+            scorers[k] = _Scorer(piece, slotted, self.axis)
+        return scorers
 
     def information(self, point: Array, nodes: Array, shares: Array) -> Array | None:
         """Minus the Hessian by the parameters with the nodes held still, in one pass over them.
 
-        It is the mean of the density's own, less the variance of each group's score.
+        It is the mean of the joint density's, less the variance of each group's score (Louis 1982).
         """
         if self._scorers is None:
             return None
         joint, size, lead = self.joint, len(point), (self.axis,)
         shape = (joint.count + 1, size)
-        found, mean = np.zeros((size, size)), np.zeros(shape)
+        information, mean = np.zeros((size, size)), np.zeros(shape)
         for part, weights in self._with_shares(nodes, shares):
             scores, by_element = np.zeros((self.axis.size, *shape)), joint.by_element(weights)
             for k, scorer in self._scorers.items():
                 slopes, hessian = scorer.at(point, part, by_element[k])
                 places = joint.members[k] * size + scorer.places
                 scores += summed_at(places.ravel(), slopes, lead, mean.size).reshape(scores.shape)
-                found -= hessian
+                information -= hessian
             weighted = scores * weights[:, :, None]
-            found -= weighted.reshape(-1, size).T @ scores.reshape(-1, size)
+            information -= weighted.reshape(-1, size).T @ scores.reshape(-1, size)
             mean += weighted.sum(axis=0)
-        return np.asarray(found + mean.T @ (mean / np.maximum(joint.copies, 1e-300)[:, None]))
+        return np.asarray(information + mean.T @ (mean / np.maximum(joint.copies, TINY)[:, None]))
 
 
 class _Scorer:
     """A piece's derivatives by the few parameters that each of its elements touches.
 
-    `own` is the same piece with those parameters gathered into slots.
+    `slotted` is the same piece with those parameters gathered into slots.
     """
 
-    def __init__(self, piece: Piece, own: Piece, nodes: Axis) -> None:
-        self._piece, self._own, self.places = piece, own, own.places
+    def __init__(self, piece: Piece, slotted: Piece, nodes: Axis) -> None:
+        self._piece, self._slotted, self.places = piece, slotted, slotted.places
         many = symbol(piece.local.detail, (nodes, *piece.local.axes))
         share = symbol("share", (nodes, *piece.axes))
-        density, self._scores = op.substitute_all([own.density, own.gradient], {piece.local: many})
-        self._hessian = replace(own, density=op.contract(density, share, (nodes,))).hessian
-        self._program = Program([own.local, many, share], [self._scores, self._hessian])
-        self._layout = (nodes, *own.local.axes)
+        density, self._scores = op.substitute_all(
+            [slotted.density, slotted.gradient], {piece.local: many}
+        )
+        self._hessian = replace(slotted, density=op.contract(density, share, (nodes,))).hessian
+        self._program = Program([slotted.local, many, share], [self._scores, self._hessian])
+        self._layout = (nodes, *slotted.local.axes)
 
     def at(self, point: Array, nodes: Array, shares: Array) -> tuple[Array, Array]:
         """The scores over (node, slot, element), and the Hessian of Σ share × density."""
-        own, size = self._own, len(point)
-        scores, hessian = self._program(own.gathered(point), self._piece.gathered(nodes), shares)
+        slotted, size = self._slotted, len(point)
+        scores, hessian = self._program(
+            slotted.gathered(point), self._piece.gathered(nodes), shares
+        )
         cells = self.places[:, None] * size + self.places
-        entries = arrange(hessian, self._hessian.axes, own.square).ravel()
+        entries = arrange(hessian, self._hessian.axes, slotted.square).ravel()
         return (
             arrange(scores, self._scores.axes, self._layout),
             np.bincount(cells.ravel(), entries, size**2).reshape(size, size),
