@@ -18,12 +18,13 @@ LEAST_ESS = 400
 MOST_PARETO_K = 0.7
 LEAST_DRAWS = 4  # in a chain, for either to be estimated
 WORST_ELEMENTS = 25  # of a long vector, by each quick measure, that ArviZ then judges
+_TINY = 1e-300  # stands for a variance of 0, so that a constant has no drift
 
 
 def posterior_of(idata: "xr.DataTree") -> dict[str, Any]:
     """Each name's draws, with chain and draw as the first axes."""
-    found = idata["posterior"].data_vars.items() if "posterior" in idata.children else ()
-    return {str(name): draws.transpose("chain", "draw", ...) for name, draws in found}
+    variables = idata["posterior"].data_vars.items() if "posterior" in idata.children else ()
+    return {str(name): draws.transpose("chain", "draw", ...) for name, draws in variables}
 
 
 def spread_out(positions: Array, most: int) -> Array:
@@ -78,8 +79,8 @@ def _mixing(drawn: dict[str, Any]) -> Iterator[Check]:
             continue
         sample = sample[..., positions].astype(float)
         r_hat, size = _r_hat(sample), _least_size(sample)
-        for found, values, k in ((r_hats, r_hat, r_hat.argmax()), (sizes, size, size.argmin())):
-            found[name] = float(values[k]), element_name(name, draws, int(positions[k]))
+        for worst, values, k in ((r_hats, r_hat, r_hat.argmax()), (sizes, size, size.argmin())):
+            worst[name] = float(values[k]), element_name(name, draws, int(positions[k]))
     if r_hats:
         yield _agreement(r_hats)
         yield _precision(sizes)
@@ -87,25 +88,24 @@ def _mixing(drawn: dict[str, Any]) -> Iterator[Check]:
 
 def _doubtful(sample: Array, positions: Array) -> Array:
     """All of a short vector; of a long one, those that drift most in level or in spread."""
-    chains, length = sample.shape[:2]
+    length = sample.shape[1]
     if len(positions) <= 4 * WORST_ELEMENTS:
         return positions
     scores = []
     for part in np.array_split(positions, 1 + len(positions) // 256):
-        own = sample[..., part].astype(float)
-        own -= own.mean(axis=(0, 1))
+        centred = sample[..., part].astype(float)
+        centred -= centred.mean(axis=(0, 1))
         scores.append(
-            [
-                x[:, : length // k * k]
-                .reshape(chains * k, length // k, -1)
-                .mean(axis=1)
-                .var(axis=0)
-                / np.maximum(x.var(axis=(0, 1)), 1e-300)
-                for x in (own, np.abs(own))
-                for k in (2, min(25, length))
-            ]
+            [_drift(x, k) for x in (centred, np.abs(centred)) for k in (2, min(25, length))]
         )
     return np.unique(positions[np.argsort(np.hstack(scores), axis=1)[:, -WORST_ELEMENTS:]])
+
+
+def _drift(sample: Array, batches: int) -> Array:
+    """The variance of the batch means, as a share of that of the draws."""
+    chains, size = len(sample), sample.shape[1] // batches
+    means = sample[:, : size * batches].reshape(chains * batches, size, -1).mean(axis=1)
+    return np.asarray(means.var(axis=0) / np.maximum(sample.var(axis=(0, 1)), _TINY))
 
 
 def _r_hat(sample: Array) -> Array:

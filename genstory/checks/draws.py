@@ -1,13 +1,14 @@
 """The draws against the exact posterior, within Monte Carlo error.
 
-Each test is of the average of a bounded function of the draws: the mean and the variance with the
-outer 1% of each tail pulled in, and the share below three quantiles. Bernstein's inequality bounds
+Each test is of the average of a bounded function of the draws: the mean and the variance,
+winsorised at 1% in each tail, and the share below three quantiles. Bernstein's inequality bounds
 such an average whatever the tails are, and the false-alarm rate is shared among all the tests.
 The bound is exact for independent draws; for a chain it rests on the effective sample size.
 """
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from genstory.algebra.axes import Array
 from genstory.checks.diagnostics import effective_size, posterior_of, spread_out
 from genstory.checks.words import apart, element_name
 from genstory.errors import listed
+from genstory.exact.forms import posteriors
 from genstory.exact.forms.marginals import Marginal
 from genstory.exact.grid.enumerated import Masses
 from genstory.exact.result import Exact
@@ -43,8 +45,8 @@ class Reference:
     size: float = np.inf  # if it is itself a sample
 
 
-def _rule() -> tuple[Array, Array]:
-    """Probabilities and weights that average a function of the pulled-in draws."""
+def _winsorised_rule() -> tuple[Array, Array]:
+    """Probabilities and weights that average a function of the winsorised draws."""
     nodes, weights = np.polynomial.legendre.leggauss(40)
     z = -ndtri(_TAIL) * nodes
     weights = weights * np.exp(-z * z / 2)
@@ -63,23 +65,23 @@ def fault(sample: Array, reference: Reference, tests: int) -> tuple[int, str] | 
     """The worst disagreement, if any is beyond chance. The sample is chains × draws × elements."""
     if not np.isfinite(sample).all():
         return int(np.argmin(np.isfinite(sample).all(axis=(0, 1)))), "some draws are not finite"
-    probabilities, weights = _rule()
+    probabilities, weights = _winsorised_rule()
     nodes, marks = reference.quantiles(probabilities), reference.quantiles(np.array(QUANTILES))
-    mean, pulled = weights @ nodes, np.clip(sample, nodes[0], nodes[-1])
+    mean, winsorised = weights @ nodes, np.clip(sample, nodes[0], nodes[-1])
     ratios: list[Array] = []
 
     def compare(series: Array, values: Array, wanted: Array | float, shares: Array) -> None:
         size = 1 / (1 / effective_size(series) + 1 / reference.size)
         reach = np.abs(values - wanted).max(axis=0)
         allowed = _allowance(shares @ (values - wanted) ** 2, reach, size, tests)
-        gap = np.abs(series.mean(axis=(0, 1)) - wanted)
-        ratios.append(gap / (allowed + reference.error * reach))
+        error = np.abs(series.mean(axis=(0, 1)) - wanted)
+        ratios.append(error / (allowed + reference.error * reach))
 
     with np.errstate(all="ignore"):
         width = nodes[-1] - nodes[0]
         white, squares = (nodes - mean) / width, ((nodes - mean) / width) ** 2
-        compare((pulled - mean) / width, white, 0.0, weights)
-        compare(((pulled - mean) / width) ** 2, squares, weights @ squares, weights)
+        compare((winsorised - mean) / width, white, 0.0, weights)
+        compare(((winsorised - mean) / width) ** 2, squares, weights @ squares, weights)
         for share, mark in zip(QUANTILES, marks, strict=True):
             compare(1.0 * (sample <= mark), np.eye(2, 1), share, np.array([share, 1 - share]))
     # Quantiles that floats cannot tell apart leave nothing to compare.
@@ -88,15 +90,15 @@ def fault(sample: Array, reference: Reference, tests: int) -> tuple[int, str] | 
     test, k = np.unravel_index(np.argmax(excess), excess.shape)
     if excess[test, k] <= 1:
         return None
-    what, found, wanted = [
-        ("mean", pulled[..., k].mean(), mean[k]),
-        ("sd", pulled[..., k].std(), np.sqrt(weights @ squares[:, k]) * width[k]),
+    what, sampled, wanted = [
+        ("mean", winsorised[..., k].mean(), mean[k]),
+        ("sd", winsorised[..., k].std(), np.sqrt(weights @ squares[:, k]) * width[k]),
         *(
             (f"{share:.0%} quantile", np.quantile(sample[..., k], share), mark[k])
             for share, mark in zip(QUANTILES, marks, strict=True)
         ),
     ][test]
-    return int(k), "the {} is {}, not {}".format(what, *apart(found, wanted))
+    return int(k), "the {} is {}, not {}".format(what, *apart(sampled, wanted))
 
 
 def _frequency_fault(sample: Array, distribution: Any, tests: int) -> str | None:
@@ -115,29 +117,28 @@ def _frequency_fault(sample: Array, distribution: Any, tests: int) -> str | None
     return None
 
 
-def _table_verdict(drawn: Mapping[str, Any], distributions: Mapping[str, Masses]) -> Check:
-    tests, faults = _TESTS * sum(own.distributions.size for own in distributions.values()), {}
-    for name, own in distributions.items():
+def _check_tables(drawn: Mapping[str, Any], distributions: Mapping[str, Masses]) -> Check:
+    tests, faults = _TESTS * sum(masses.distributions.size for masses in distributions.values()), {}
+    for name, masses in distributions.items():
         sample = drawn[name].values.reshape(*drawn[name].shape[:2], -1)
-        for k, distribution in enumerate(own.distributions.flat):
-            if found := _frequency_fault(sample[..., k], distribution, tests):
-                faults[name] = f"for {element_name(name, drawn[name], k)} {found}"
+        for k, distribution in enumerate(masses.distributions.flat):
+            if words := _frequency_fault(sample[..., k], distribution, tests):
+                faults[name] = f"for {element_name(name, drawn[name], k)} {words}"
     return _worded("draws", "the probability table", tuple(distributions), faults)
 
 
 def _closed(distribution: Marginal) -> Iterator[Reference]:
-    has_law = distribution.elementwise()[1].ravel()
-    positions = spread_out(np.flatnonzero(has_law), MOST_ELEMENTS)
+    has_marginal = distribution.elementwise()[1].ravel()
+    positions = spread_out(np.flatnonzero(has_marginal), MOST_ELEMENTS)
     some = distribution.element(
         np.unravel_index(positions, distribution.shape) if distribution.shape else ()
     )
     if len(positions) and some:
         frozen = some.frozen()
         yield Reference(positions, lambda q: frozen.ppf(q[:, None]))
-    if (
-        distribution.is_matrix and not has_law.all()
-    ):  # off the diagonal, by the matrix's own sampler
-        rest = spread_out(np.flatnonzero(~has_law), MOST_ELEMENTS // 10)
+    # Off the diagonal, the reference is itself a sample.
+    if distribution.is_matrix and not has_marginal.all():
+        rest = spread_out(np.flatnonzero(~has_marginal), MOST_ELEMENTS // 10)
         drawn = np.column_stack([_off_diagonal(distribution, position) for position in rest])
         yield Reference(rest, lambda q: np.quantile(drawn, q, axis=0), size=_REFERENCE_DRAWS)
 
@@ -149,7 +150,7 @@ def _off_diagonal(distribution: Marginal, position: int) -> Array:
     rng, count = np.random.default_rng(position), _REFERENCE_DRAWS
     a, b, c = scale[row, row], scale[row, column], scale[column, column]
     noise = rng.standard_normal(count) * np.sqrt(c - b * b / a)
-    if distribution.family == "Wishart":
+    if distribution.family == posteriors.WISHART:
         first = a * rng.chisquare(nu, count)
         return np.asarray(first * b / a + np.sqrt(first) * noise)
     nu = nu - len(scale) + 2
@@ -168,30 +169,20 @@ def _numerical(exact: Exact, name: str) -> Iterator[Reference]:
 
 def check_draws(idata: "xr.DataTree", exact: Exact) -> Iterator[Check]:
     drawn = posterior_of(idata)
-    distributions = {
-        name: distribution for name, distribution in exact._marginals.items() if name in drawn
-    }
-    if tables := {
-        name: distribution
-        for name, distribution in distributions.items()
-        if isinstance(distribution, Masses)
-    }:
-        yield _table_verdict(drawn, tables)
-    closed = {
-        name: list(_closed(distribution))
-        for name, distribution in distributions.items()
-        if isinstance(distribution, Marginal)
-    }
+    marginals = {name: x for name, x in exact._marginals.items() if name in drawn}
+    if tables := {name: x for name, x in marginals.items() if isinstance(x, Masses)}:
+        yield _check_tables(drawn, tables)
+    closed = {name: list(_closed(x)) for name, x in marginals.items() if isinstance(x, Marginal)}
     numerical = {name: list(_numerical(exact, name)) for name in exact.quadrature if name in drawn}
-    every = [found for group in (closed, numerical) for own in group.values() for found in own]
+    every = chain(*closed.values(), *numerical.values())
     tests = _TESTS * sum(len(reference.positions) for reference in every)
     if closed:
-        yield _verdict("draws", "the closed form", drawn, closed, tests)
+        yield _check_references("draws", "the closed form", drawn, closed, tests)
     if numerical:
-        yield _verdict("quadrature", "numerical quadrature", drawn, numerical, tests)
+        yield _check_references("quadrature", "numerical quadrature", drawn, numerical, tests)
 
 
-def _verdict(
+def _check_references(
     kind: str,
     source: str,
     drawn: Mapping[str, Any],
@@ -199,14 +190,17 @@ def _verdict(
     tests: int,
 ) -> Check:
     faults, partial = {}, []
-    for name, own in references.items():
+    for name, of_name in references.items():
         sample = drawn[name].values.reshape(*drawn[name].shape[:2], -1)
-        if any(len(reference.positions) == MOST_ELEMENTS < sample.shape[2] for reference in own):
+        if any(
+            len(reference.positions) == MOST_ELEMENTS < sample.shape[2] for reference in of_name
+        ):
             partial.append(f" Of {name}, {MOST_ELEMENTS} elements were compared.")
-        for reference in own:
-            if found := fault(sample[..., reference.positions], reference, tests):
-                element = element_name(name, drawn[name], int(reference.positions[found[0]]))
-                faults[name] = f"for {element} {found[1]}"
+        for reference in of_name:
+            if worst := fault(sample[..., reference.positions], reference, tests):
+                k, words = worst
+                element = element_name(name, drawn[name], int(reference.positions[k]))
+                faults[name] = f"for {element} {words}"
     return _worded(kind, source, tuple(references), faults, "".join(partial))
 
 

@@ -13,9 +13,10 @@ from genstory.results import Check, PointEstimate
 if TYPE_CHECKING:
     from genstory.exact.grid.quadrature import Integral
 
-OF_AN_ERROR = 1e-3  # the gap allowed, as a share of the standard error
+OF_AN_ERROR = 1e-3  # the difference allowed, as a share of the standard error
 RELATIVE = 1e-6  # and as a share of the value
 SHORTFALL = 1e-4  # the log density by which a search from the grid may do better
+_ROUNDING = 1e-12  # of the largest value: what is allowed where there is no standard error
 
 
 def check_modes(estimates: Sequence[PointEstimate], exact: Exact) -> Iterator[Check]:
@@ -29,17 +30,19 @@ def _against_closed_form(estimate: PointEstimate, exact: Exact) -> Iterator[Chec
     closed, what = getattr(exact, estimate.kind), estimate.kind.upper()
     names = tuple(name for name in closed if name in estimate.point)
     numbers = np.abs(np.concatenate([[0.0], *(np.ravel(closed[name]) for name in names)]))
-    rounding, faults = 1e-12 * numbers[np.isfinite(numbers)].max(), {}
+    rounding, faults = _ROUNDING * numbers[np.isfinite(numbers)].max(), {}
     for name in names:
-        found, wanted = np.ravel(estimate[name]), np.ravel(closed[name])
+        numerical, wanted = np.ravel(estimate[name]), np.ravel(closed[name])
         error = np.nan_to_num(np.ravel(estimate.se.get(name, 0.0)), nan=0.0, posinf=0.0)
         size = np.abs(np.where(np.isfinite(wanted), wanted, 0))
         allowed = np.where(error > 0, OF_AN_ERROR * error, rounding) + RELATIVE * size
         with np.errstate(invalid="ignore"):
-            right = (found == wanted) | (np.abs(found - wanted) <= allowed) | np.isnan(wanted)
+            right = (
+                (numerical == wanted) | (np.abs(numerical - wanted) <= allowed) | np.isnan(wanted)
+            )
         if not right.all():
             k = int(np.argmin(right))
-            first, second = apart(found[k], wanted[k])
+            first, second = apart(numerical[k], wanted[k])
             element = element_name(name, closed[name], k)
             faults[name] = f"{element} is {first}, not {second}"
     if faults:
@@ -60,11 +63,11 @@ def _against_grid(
         if is_closed or any(estimate.status.get(name) != "ok" for name in names):
             continue
         point = np.concatenate([np.ravel(estimate[name]) for name in names])
-        gap, what = integral.shortfall(estimate.kind, point), estimate.kind.upper()
-        if gap <= SHORTFALL:
+        shortfall, what = integral.shortfall(estimate.kind, point), estimate.kind.upper()
+        if shortfall <= SHORTFALL:
             passed.append(what)
         else:
-            margin = f"higher by {gap:.3g} on the log scale"
+            margin = f"higher by {shortfall:.3g} on the log scale"
             message = f"{start} a better {what} for {listed(names)}, {margin}."
             yield Check("quadrature", False, message, names)
     if passed:

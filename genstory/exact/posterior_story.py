@@ -16,7 +16,7 @@ from genstory.syntax.parse import parse_expression
 from genstory.syntax.printing import to_text
 
 
-def retold(
+def posterior_story(
     script: Script,
     model: BoundModel,
     table: Table | None,
@@ -24,7 +24,9 @@ def retold(
     make_story: Callable[..., Any],
 ) -> Any:
     writer = PriorWriter(script, model, list(table or ()))
-    priors = [line for found in solutions for part in found.parts for line in writer.lines(part)]
+    priors = [
+        line for solution in solutions for part in solution.parts for line in writer.lines(part)
+    ]
     dropped = {target.span for target in writer.targets.values()}
     text = "\n".join([*priors, *_kept(script, model, dropped)])
     if table and table.is_reduced:  # the next rows are real ones
@@ -67,8 +69,8 @@ def _kept(script: Script, model: BoundModel, dropped: set[Span]) -> Iterator[str
 
 def _statistic(model: BoundModel, call: tree.Call, inner: str) -> tree.Node | None:
     def value(kind: str) -> tree.Node | None:
-        found = model.statistics.get(f"{kind}({inner})")
-        return None if found is None else parse_expression(literal(found.detail))
+        statistic = model.statistics.get(f"{kind}({inner})")
+        return None if statistic is None else parse_expression(literal(statistic.detail))
 
     mean, sd = value("mean"), value("sd")
     name = call.name.casefold()
@@ -91,10 +93,10 @@ def _refuse_misreading(model: BoundModel, text: str, options: dict[str, Any], ta
         name for name, labels in model.labels.items() if labels in options["labels"].values()
     }
     try:
-        found = shapes(bind(read_script(text, **options), table))
+        new_shapes = shapes(bind(read_script(text, **options), table))
     except GenstoryError as error:
         message = f"the posterior cannot be written as a prior: {error.message}"
         raise GenstoryError(message, fix=USE_UPDATE) from None
     for unknown in model.unknowns:
-        if not unknown.is_hidden and found.get(unknown.name) != shapes(model)[unknown.name]:
+        if not unknown.is_hidden and new_shapes.get(unknown.name) != shapes(model)[unknown.name]:
             raise refusal(unknown, "it would be read with another shape")

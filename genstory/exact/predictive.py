@@ -17,10 +17,12 @@ from genstory.exact.conjugate.findings import findings, sources
 from genstory.exact.conjugate.matrices import Matrices, Means, vectors_of
 from genstory.exact.conjugate.normals import UNSEEN, Coefficients, student, variance_of
 from genstory.exact.conjugate.pairs import LIKELIHOODS
-from genstory.exact.conjugate.scalars import GammaPart
+from genstory.exact.conjugate.scalars import GammaPosterior
+from genstory.exact.forms import posteriors
 from genstory.exact.forms.conditionals import ConditionalPosterior
 from genstory.exact.forms.layout import Layout, can_be_sliced, row_axis, some_rows
-from genstory.exact.forms.marginals import Batch, Marginal
+from genstory.exact.forms.marginals import Marginal
+from genstory.exact.forms.posteriors import Batch, PosteriorFamily
 from genstory.exact.updating import (
     headers_behind,
     matching,
@@ -29,9 +31,34 @@ from genstory.exact.updating import (
     used_columns,
     with_rows,
 )
-from genstory.library.families.registry import find_family
+from genstory.library.families.continuous import (
+    EXPONENTIAL,
+    GAMMA,
+    HALF_NORMAL,
+    HALF_STUDENT_T,
+    INVERSE_GAMMA,
+    LAPLACE,
+    LOG_NORMAL,
+    PARETO,
+    UNIFORM,
+    WEIBULL,
+)
+from genstory.library.families.discrete import (
+    BERNOULLI,
+    BINOMIAL,
+    CATEGORICAL,
+    GEOMETRIC,
+    NEGATIVE_BINOMIAL,
+    POISSON,
+)
+from genstory.library.families.family import Family
+from genstory.library.families.multivariate import (
+    MULTINOMIAL,
+)
 from genstory.model.bound import BoundModel, RandomVariable
 from genstory.names import Named
+
+_TINY = 1e-300  # keeps the branch that np.where discards from dividing by zero
 
 
 class _NoMoments(stats.rv_continuous):  # type: ignore[misc]
@@ -73,7 +100,7 @@ class _DoubleLomax(stats.rv_continuous):  # type: ignore[misc]
         return np.sign(q - 0.5) * stats.lomax.isf(2 * np.minimum(q, 1 - q), a)
 
     def _stats(self, a: Array) -> Any:
-        variance = np.where(a > 2, 2 / np.maximum((a - 1) * (a - 2), 1e-300), np.inf)
+        variance = np.where(a > 2, 2 / np.maximum((a - 1) * (a - 2), _TINY), np.inf)
         return np.where(a > 1, 0.0, np.nan), variance, None, None
 
 
@@ -88,13 +115,12 @@ class _UniformPareto(stats.rv_continuous):  # type: ignore[misc]
         return np.where(q < a / (a + 1), q * (a + 1) / a, ((1 - q) * (a + 1)) ** (-1 / a))
 
     def _munp(self, n: int, a: Array) -> Any:
-        return np.where(a > n, a / np.maximum(a - n, 1e-300) / (n + 1), np.inf)
+        return np.where(a > n, a / np.maximum(a - n, _TINY) / (n + 1), np.inf)
 
 
 def _half_student(a: Array, r: Array) -> Any:
-    family = find_family("HalfStudentT")
-    assert family and family.scipy
-    return family.scipy(stats, nu=2 * a, sigma=np.sqrt(r / a))
+    assert HALF_STUDENT_T.scipy
+    return HALF_STUDENT_T.scipy(stats, nu=2 * a, sigma=np.sqrt(r / a))
 
 
 def _beta_negative_binomial(a: Array, b: Array, alpha: Array) -> Any:
@@ -114,101 +140,107 @@ def _multinomial(a: Array, b: Array, n: Array) -> Any:
 
 # For each likelihood: the posterior family of its first factor's base, raised to the factor's
 # exponent, and the predictive from that family's arguments and the likelihood's known ones.
-_MIXTURES: dict[str, tuple[str, Callable[..., Any]]] = {
-    "Bernoulli": ("Beta", lambda a, b: stats.bernoulli(a / (a + b))),
-    "Binomial": ("Beta", lambda a, b, n: stats.betabinom(n.astype(int), a, b)),
-    "Geometric": ("Beta", lambda a, b: stats.betanbinom(1, a, b, loc=1)),
-    "NegativeBinomial": ("Beta", _beta_negative_binomial),
-    "Categorical": ("Beta", _categorical),
-    "Multinomial": ("Beta", _multinomial),
-    "Poisson": ("Gamma", lambda a, r: stats.nbinom(a, r / (r + 1))),
-    "Exponential": ("Gamma", lambda a, r: stats.lomax(a, scale=r)),
-    "Gamma": ("Gamma", lambda a, r, alpha: stats.betaprime(alpha, a, scale=r)),
-    "InverseGamma": ("Gamma", lambda a, r, alpha: stats.betaprime(a, alpha, scale=1 / r)),
-    "Pareto": ("Gamma", lambda a, r, m: _LogLomax(a=1.0, name="log_lomax")(a, r, scale=m)),
-    "Laplace": ("Gamma", lambda a, r, mu: _DoubleLomax(name="double_lomax")(a, mu, r)),
-    "HalfNormal": ("Gamma", _half_student),
-    "Weibull": ("Gamma", lambda a, r, alpha: stats.burr12(alpha, a, scale=r ** (1 / alpha))),
-    "Uniform": (
-        "Pareto",
+_COMPOUNDS: dict[Family, tuple[PosteriorFamily, Callable[..., Any]]] = {
+    BERNOULLI: (posteriors.BETA, lambda a, b: stats.bernoulli(a / (a + b))),
+    BINOMIAL: (posteriors.BETA, lambda a, b, n: stats.betabinom(n.astype(int), a, b)),
+    GEOMETRIC: (posteriors.BETA, lambda a, b: stats.betanbinom(1, a, b, loc=1)),
+    NEGATIVE_BINOMIAL: (posteriors.BETA, _beta_negative_binomial),
+    CATEGORICAL: (posteriors.BETA, _categorical),
+    MULTINOMIAL: (posteriors.BETA, _multinomial),
+    POISSON: (posteriors.GAMMA, lambda a, r: stats.nbinom(a, r / (r + 1))),
+    EXPONENTIAL: (posteriors.GAMMA, lambda a, r: stats.lomax(a, scale=r)),
+    GAMMA: (posteriors.GAMMA, lambda a, r, alpha: stats.betaprime(alpha, a, scale=r)),
+    INVERSE_GAMMA: (posteriors.GAMMA, lambda a, r, alpha: stats.betaprime(a, alpha, scale=1 / r)),
+    PARETO: (posteriors.GAMMA, lambda a, r, m: _LogLomax(a=1.0, name="log_lomax")(a, r, scale=m)),
+    LAPLACE: (posteriors.GAMMA, lambda a, r, mu: _DoubleLomax(name="double_lomax")(a, mu, r)),
+    HALF_NORMAL: (posteriors.GAMMA, _half_student),
+    WEIBULL: (posteriors.GAMMA, lambda a, r, alpha: stats.burr12(alpha, a, scale=r ** (1 / alpha))),
+    UNIFORM: (
+        posteriors.PARETO,
         lambda a, m, lower: _UniformPareto(a=0.0, name="uniform_pareto")(a, lower, m),
     ),
 }
 
 
-def _mixed(
+def _compound(
     variable: RandomVariable, parts: Sequence[ConditionalPosterior], axes: Axes, row: Any
 ) -> Any:
-    distribution, likelihood = variable.distribution, LIKELIHOODS[variable.distribution.family.name]
-    given, (family, make) = distribution.arguments, _MIXTURES[distribution.family.name]
+    distribution, given = variable.distribution, variable.distribution.arguments
+    likelihood = LIKELIHOODS[distribution.family]
+    family, make = _COMPOUNDS[distribution.family]
     assert likelihood.factors
-    if distribution.family.name == "NegativeBinomial":
+    if distribution.family is NEGATIVE_BINOMIAL:
         base = 1 / (1 + given["mu"] / given["alpha"])
     elif distribution.axis:
         base, axes = given["p"], axes if distribution.event_axes else (*axes, distribution.axis)
     else:
         factor = likelihood.factors(variable.value, **given)[0]
         base = factor.base**factor.exponent
-    found = next(filter(None, (part.law_of(base, axes) for part in parts)), None)
-    if found is None or found.family != family:
+    posterior = next(filter(None, (part.marginal_of(base, axes) for part in parts)), None)
+    if posterior is None or posterior.family != family:
         return None
     known = {k: x.array(axes)[row] for k, x in given.items() if k not in likelihood.arguments}
-    return make(*(x[row] for x in found.arguments), **known)
+    return make(*(x[row] for x in posterior.arguments), **known)
 
 
 def _normal(
     variable: RandomVariable, parts: Sequence[ConditionalPosterior], axes: Axes
 ) -> Marginal | None:
-    spreads = [part for part in parts if isinstance(part, GammaPart)]
+    spreads = [part for part in parts if isinstance(part, GammaPosterior)]
     noise = variance_of(variable, Layout(tuple(part.unknown for part in spreads)))
     variance, mean = noise.coefficient, variable.distribution.arguments["mu"]
     for axis in variable.distribution.event_axes:
         variance = op.diagonal(variance, (axis, axis.twin(axis.copy + 1)))
-    owner = op.where(noise.power, noise.place, -1).array(axes).astype(int)
+    group = op.where(noise.power, noise.place, -1).array(axes).astype(int)
     if not symbols_in(mean):
-        return student(spreads, mean.array(axes), variance.array(axes), owner)
-    found = next(part for part in parts if isinstance(part, Coefficients)).projected(mean, axes)
-    if found is None or np.any((found[2] != owner) & (found[2] != UNSEEN)):
+        return student(spreads, mean.array(axes), variance.array(axes), group)
+    projection = next(part for part in parts if isinstance(part, Coefficients)).projected(
+        mean, axes
+    )
+    if projection is None:
         return None
-    return student(spreads, found[0], found[1] + variance.array(axes), owner)
+    centre, variance_of_mean, group_of_mean = projection
+    if np.any((group_of_mean != group) & (group_of_mean != UNSEEN)):
+        return None
+    return student(spreads, centre, variance_of_mean + variance.array(axes), group)
 
 
 def _vectors(
     variable: RandomVariable, matrices: Matrices, means: Means | None, axes: Axes
 ) -> Marginal:
-    found = vectors_of(
+    vectors = vectors_of(
         replace(variable, value=ZERO), matrices.unknown, means.unknown if means else None
     )
-    centre, multiple = -found.offset, found.multiple
+    centre, multiple = -vectors.offset, vectors.multiple
     if means:
-        centre = centre - found.slope[:, None] * means.centre[found.mean]
-        multiple = multiple + found.slope**2 / means.kappa[found.mean]
-    nu = (matrices.nu - matrices.size + 1)[found.matrix, None]
-    scale = np.sqrt(np.diagonal(matrices.psi, 0, -2, -1)[found.matrix] * multiple[:, None] / nu)
-    own = (*variable.axes, *variable.distribution.event_axes)
+        centre = centre - vectors.slope[:, None] * means.centre[vectors.mean]
+        multiple = multiple + vectors.slope**2 / means.kappa[vectors.mean]
+    nu = (matrices.nu - matrices.size + 1)[vectors.matrix, None]
+    scale = np.sqrt(np.diagonal(matrices.psi, 0, -2, -1)[vectors.matrix] * multiple[:, None] / nu)
+    value_axes = (*variable.axes, *variable.distribution.event_axes)
     given = (
-        constant(x.reshape([axis.size for axis in own]), own).array(axes)
+        constant(x.reshape([axis.size for axis in value_axes]), value_axes).array(axes)
         for x in np.broadcast_arrays(nu, centre, scale)
     )
-    return Marginal("StudentT", tuple(given))
+    return Marginal(posteriors.STUDENT_T, tuple(given))
 
 
 def _distribution(
     variable: RandomVariable, parts: Sequence[ConditionalPosterior], axes: Axes, row: Any
 ) -> Any:
     """`row` indexes the rows that are wanted."""
-    if variable.distribution.family.name in _MIXTURES:
-        return _mixed(variable, parts, axes, row)
+    if variable.distribution.family in _COMPOUNDS:
+        return _compound(variable, parts, axes, row)
     if isinstance(parts[0], Matrices):
         means = next((part for part in parts if isinstance(part, Means)), None)
-        found: Marginal | None = _vectors(variable, parts[0], means, axes)
+        marginal: Marginal | None = _vectors(variable, parts[0], means, axes)
     else:
-        found = _normal(variable, parts, axes)
-    if found is None:
+        marginal = _normal(variable, parts, axes)
+    if marginal is None:
         return None
-    *nu, centre, scale = (x[row] for x in found.arguments)
-    if variable.distribution.family.name != "LogNormal":
-        return Marginal(found.family, (*nu, centre, scale)).frozen()
+    *nu, centre, scale = (x[row] for x in marginal.arguments)
+    if variable.distribution.family is not LOG_NORMAL:
+        return Marginal(marginal.family, (*nu, centre, scale)).frozen()
     if nu:
         return _LogStudent(a=0.0, name="log_t")(*nu, scale, scale=np.exp(centre))
     return stats.lognorm(scale, scale=np.exp(centre))
@@ -250,14 +282,14 @@ def _complete(column: Column, count: int) -> Column:
 def _unseen(model: BoundModel, count: int) -> BoundModel:
     """The model with no weight on its last rows, so that they only bring their labels."""
 
-    def lightened(variable: RandomVariable) -> RandomVariable:
+    def unweighted(variable: RandomVariable) -> RandomVariable:
         rows = row_axis(variable)
         if rows is None or not variable.is_observed:
             return variable
         earlier: Expression = op.positions(rows) < rows.size - count
         return replace(variable, weight=variable.weight * earlier)
 
-    return replace(model, variables=tuple(map(lightened, model.variables)))
+    return replace(model, variables=tuple(map(unweighted, model.variables)))
 
 
 def predictive(script: Script, model: BoundModel, table: Table | None, new: object) -> Named[Any]:
@@ -271,27 +303,21 @@ def predictive(script: Script, model: BoundModel, table: Table | None, new: obje
     longer = _unseen(with_rows(script, model, old, _padded(model, old, given))[1], count)
     row = 0 if all(column.is_scalar for column in given.values()) else slice(None)
     distributions: dict[str, Any] = {}
-    for found in findings(longer):
-        for variable in found.block.observed if found.solution else ():
+    for finding in findings(longer):
+        if finding.solution is None:
+            continue
+        for variable in finding.block.observed:
             rows = row_axis(variable)
-            if (
-                found.solution
-                and variable.name in wanted
-                and rows
-                and can_be_sliced(variable, rows)
-            ):
-                last = some_rows(variable, rows, rows.size - count, count)
-                own = next(
-                    data_input.axes
-                    for data_input in longer.data_inputs
-                    if data_input.symbol is variable.symbol
-                )
-                axes = tuple(rows._replace(size=count) if a.kind == ROW else a for a in own)
-                assert ordered(axes) == ordered(last.axes, last.distribution.event_axes)
-                with np.errstate(all="ignore"):
-                    distribution = _distribution(last, found.solution.parts, axes, row)
-                name = variable.name if variable.inverse is None else variable.text.split(" ~ ")[0]
-                distributions |= {} if distribution is None else {name: distribution}
+            if variable.name not in wanted or rows is None or not can_be_sliced(variable, rows):
+                continue
+            last = some_rows(variable, rows, rows.size - count, count)
+            data_axes = next(x.axes for x in longer.data_inputs if x.symbol is variable.symbol)
+            axes = tuple(rows._replace(size=count) if a.kind == ROW else a for a in data_axes)
+            assert ordered(axes) == ordered(last.axes, last.distribution.event_axes)
+            with np.errstate(all="ignore"):
+                distribution = _distribution(last, finding.solution.parts, axes, row)
+            name = variable.name if variable.inverse is None else variable.text.split(" ~ ")[0]
+            distributions |= {} if distribution is None else {name: distribution}
     if not distributions:
         needed = sorted(
             {h for variable in model.observed for h in _needs(model, variable)} - {*given, *fixed}

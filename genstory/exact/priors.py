@@ -14,6 +14,7 @@ from genstory.errors import GenstoryError
 from genstory.exact.conjugate.matrices import Means
 from genstory.exact.conjugate.normals import Coefficients
 from genstory.exact.conjugate.squares import MOST_COUPLED
+from genstory.exact.forms import posteriors
 from genstory.exact.forms.conditionals import ConditionalPosterior
 from genstory.exact.forms.marginals import Marginal
 from genstory.model.bound import BoundModel, Unknown
@@ -23,7 +24,7 @@ from genstory.syntax.printing import name_text, to_text
 
 USE_UPDATE = "Use exact.update, which needs no story."
 _MOST_WRITTEN = 16  # numbers of an array in the text; more go among the constants
-_UNCORRELATED = 1e-11
+_UNCORRELATED = 1e-11  # a smaller correlation is rounding
 
 
 def refusal(unknown: Unknown, why: str) -> GenstoryError:
@@ -57,8 +58,8 @@ class PriorWriter:
         self._letters: dict[tuple[Axis, bool], str] = {}
 
     def lines(self, part: ConditionalPosterior) -> Iterator[str]:
-        distributions = part.marginals()
-        for unknown in distributions:
+        marginals = part.marginals()
+        for unknown in marginals:
             if any(axis.kind == ROW for axis in unknown.axes):
                 raise refusal(unknown, "it belongs to these rows")
         if isinstance(part, Coefficients):
@@ -66,10 +67,7 @@ class PriorWriter:
         elif isinstance(part, Means):
             yield self._means(part)
         else:
-            yield from (
-                self._simple(unknown, distribution)
-                for unknown, distribution in distributions.items()
-            )
+            yield from (self._simple(*pair) for pair in marginals.items())
 
     def _fresh(self, names: Iterator[str]) -> str:
         name = next(name for name in names if name not in self._taken)
@@ -113,32 +111,35 @@ class PriorWriter:
 
     def _simple(self, unknown: Unknown, distribution: Marginal) -> str:
         family, arguments, name = distribution.family, distribution.arguments, self._name(unknown)
-        if family == "GeneralizedGamma":
+        if family == posteriors.GENERALIZED_GAMMA:
             exponent = float(arguments[2].flat[0])
             if abs(exponent) != 2 or not isinstance(self._node(unknown), tree.Name):
                 raise refusal(unknown, "no family has it")
-            family, name = "Gamma" if exponent > 0 else "InverseGamma", f"{name}^2"
+            family = posteriors.GAMMA if exponent > 0 else posteriors.INVERSE_GAMMA
+            name = f"{name}^2"
         given = (self._array(unknown, role, x) for role, x in zip("ab", arguments, strict=False))
-        return f"{name} ~ {family}({', '.join(given)})"
+        return f"{name} ~ {family.name}({', '.join(given)})"
 
     def _means(self, part: Means) -> str:
         unknown, matrix = part.unknown, part.matrices.unknown
         outer = unknown.axes[:-1]
-        owners = part.owners.reshape(shape_of(outer))
-        if not _runs_along(owners, outer, matrix.axes[:-2]):
+        matrix_of = part.matrix_of.reshape(shape_of(outer))
+        if not _runs_along(matrix_of, outer, matrix.axes[:-2]):
             raise refusal(unknown, f"its vectors do not share the labels of {matrix.name}")
         index = self._index(outer)
         centre = self._array(unknown, "mean", part.centre.reshape(shape_of(unknown.axes)), index)
-        kappa = self._array(unknown, "kappa", part.kappa.reshape(owners.shape), index)
-        own = self._operand(matrix, self._index(matrix.axes[:-2]))
-        spread = f"precision={kappa}*{own}" if part.matrices.is_inverted else f"{own}/{kappa}"
+        kappa = self._array(unknown, "kappa", part.kappa.reshape(matrix_of.shape), index)
+        operand = self._operand(matrix, self._index(matrix.axes[:-2]))
+        spread = (
+            f"precision={kappa}*{operand}" if part.matrices.is_inverted else f"{operand}/{kappa}"
+        )
         return f"{self._name(unknown, index)} ~ MvNormal({centre}, {spread})"
 
     def _coefficients(self, part: Coefficients) -> Iterator[str]:
         """Each unknown given those before it. The short come first, which often unties the long."""
         layout, free = part.layout, np.isnan(part.pins)
-        mean, owners = np.nan_to_num(part.pins), np.full(layout.size, np.nan)
-        mean[free], owners[free] = part.squares.mean, part.owners
+        mean, groups = np.nan_to_num(part.pins), np.full(layout.size, np.nan)
+        mean[free], groups[free] = part.squares.mean, part.groups
         covariance = _covariance(part)
         is_tied = len(_correlated(covariance)[0]) > layout.size
         if is_tied and layout.size > MOST_COUPLED:
@@ -146,25 +147,25 @@ class PriorWriter:
         ordered = sorted(layout.unknowns, key=lambda unknown: size_of(unknown.axes))
         places = {u: layout.part(np.arange(layout.size), u).astype(int).ravel() for u in ordered}
         for position, unknown in enumerate(ordered):
-            own, centre = places[unknown], mean[places[unknown]]
-            spread, slopes = covariance[own][:, own], {}
+            elements, centre = places[unknown], mean[places[unknown]]
+            spread, slopes = covariance[elements][:, elements], {}
             if is_tied and position:
                 before = np.concatenate([places[other] for other in ordered[:position]])
-                both = np.concatenate([before, own])
+                both = np.concatenate([before, elements])
                 all_slopes, spread = _conditional(covariance[both][:, both].toarray(), len(before))
                 centre = centre - all_slopes @ mean[before]
                 slopes = {u: all_slopes[:, np.isin(before, places[u])] for u in ordered[:position]}
-            factor = self._factor(part, unknown, owners[own].reshape(shape_of(unknown.axes)))
+            factor = self._factor(part, unknown, groups[elements].reshape(shape_of(unknown.axes)))
             yield self._normal(unknown, centre, slopes, spread, factor)
 
-    def _factor(self, part: Coefficients, unknown: Unknown, owners: Array) -> str:
-        """What multiplies the variance of an unknown's coefficients. A pin's owner is NaN."""
-        if not np.any(owners >= 0):
+    def _factor(self, part: Coefficients, unknown: Unknown, groups: Array) -> str:
+        """What multiplies the variance of an unknown's coefficients. A pin's group is NaN."""
+        if not np.any(groups >= 0):
             return ""
         layout = part.spread_layout
         for spread in part.spreads:
             axes, start = spread.unknown.axes, layout.slices[spread.unknown.symbol].start
-            if _runs_along(owners - start, unknown.axes, spread.unknown.symbol.axes):
+            if _runs_along(groups - start, unknown.axes, spread.unknown.symbol.axes):
                 name = self._operand(spread.unknown, self._index(axes))
                 sign = "/" if spread.exponent > 0 else "*"
                 return f"{sign}{name}{'^2' * (abs(spread.exponent) == 2)}"
@@ -194,9 +195,8 @@ class PriorWriter:
         if is_vector:
             cells = np.arange(size_of(unknown.axes)).reshape(shape)
             blocks = spread.toarray()[cells[..., None], cells[..., None, :]]
-            distribution = (
-                f"MvNormal({mean}, cov={self._array(unknown, 'covariance', blocks, index)}"
-            )
+            covariance = self._array(unknown, "covariance", blocks, index)
+            distribution = f"MvNormal({mean}, cov={covariance}"
         else:
             variances = self._array(unknown, "variance", spread.diagonal().reshape(shape), index)
             distribution = f"Normal({mean}, var={variances}"
@@ -228,9 +228,9 @@ def _runs_along(places: Array, axes: Axes, inner: Axes) -> bool:
 def _covariance(part: Coefficients) -> Any:
     """For spreads of 1, and sparse. A pin gets a variance of 1, which is never used."""
     free, root = np.isnan(part.pins), part.squares.root
-    found, places = sparse.coo_array(root @ root.T), np.flatnonzero(free)
-    kept = part.owners[found.row] == part.owners[found.col]  # the rest is rounding
-    cells = (found.data[kept], (places[found.row[kept]], places[found.col[kept]]))
+    entries, places = sparse.coo_array(root @ root.T), np.flatnonzero(free)
+    kept = part.groups[entries.row] == part.groups[entries.col]  # the rest is rounding
+    cells = (entries.data[kept], (places[entries.row[kept]], places[entries.col[kept]]))
     return sparse.csr_array(cells, shape=(len(free),) * 2) + sparse.diags_array(1.0 - free)
 
 

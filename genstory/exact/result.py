@@ -69,7 +69,12 @@ class Exact(Mapping[str, Any]):
 
     @property
     def _parts(self) -> list[ConditionalPosterior]:
-        return [part for found in self._findings if found.solution for part in found.solution.parts]
+        return [
+            part
+            for finding in self._findings
+            if finding.solution
+            for part in finding.solution.parts
+        ]
 
     @cached_property
     def _finite(self) -> "Finite | None":
@@ -88,7 +93,9 @@ class Exact(Mapping[str, Any]):
 
     @property
     def _unsolved(self) -> list[Finding]:
-        return [] if self._finite else [found for found in self._findings if not found.solution]
+        return (
+            [] if self._finite else [finding for finding in self._findings if not finding.solution]
+        )
 
     @cached_property
     def _marginals(self) -> Named[Marginal | Masses]:
@@ -98,16 +105,18 @@ class Exact(Mapping[str, Any]):
             )
         distributions: dict[str, Marginal | None] = {}
         with np.errstate(all="ignore"):
-            owners = {}
+            part_of = {}
             for part in self._parts:
                 for unknown, distribution in part.marginals().items():
-                    distributions[unknown.name], owners[unknown.symbol] = distribution, part
+                    distributions[unknown.name], part_of[unknown.symbol] = distribution, part
             reported = self._model.filled.reported
             for quantity in (q for q in reported if q.name not in distributions):
-                (owner, *others) = {owners.get(x) for x in symbols_in(quantity.value)} or {None}
-                if owner and not others:
-                    distributions[quantity.name] = owner.law_of(quantity.value, quantity.axes)
-        return Named((q.name, found) for q in reported if (found := distributions.get(q.name)))
+                (source, *others) = {part_of.get(x) for x in symbols_in(quantity.value)} or {None}
+                if source and not others:
+                    distributions[quantity.name] = source.marginal_of(quantity.value, quantity.axes)
+        return Named(
+            (q.name, marginal) for q in reported if (marginal := distributions.get(q.name))
+        )
 
     @property
     def labels(self) -> Named[str]:
@@ -156,14 +165,14 @@ class Exact(Mapping[str, Any]):
 
     def _point(self, kind: str) -> dict[str, tuple[Expression, Axes]]:
         sources = [self._finite] if self._finite else self._findings
-        values = {x: v for found in sources for x, v in getattr(found, kind).items()}
+        values = {x: v for source in sources for x, v in getattr(source, kind).items()}
         reported = self._reported(values).items()
         return {name: pair for name, pair in reported if not np.isnan(pair[0].detail).all()}
 
-    def _labelled(self, found: Mapping[str, tuple[Expression, Axes]]) -> "Named[Number]":
+    def _labelled(self, quantities: Mapping[str, tuple[Expression, Axes]]) -> "Named[Number]":
         return Named(
             (name, labelled(self._model, x.array(axes), axes, name) if axes else float(x.detail))
-            for name, (x, axes) in found.items()
+            for name, (x, axes) in quantities.items()
         )
 
     @property
@@ -187,9 +196,9 @@ class Exact(Mapping[str, Any]):
     def reasons(self) -> Named[str]:
         """For each unknown with no closed form, why."""
         return Named(
-            (unknown.name, f"{unknown.name} has no closed form: {found.reason}.")
-            for found in self._unsolved
-            for unknown in found.block.unknowns
+            (unknown.name, f"{unknown.name} has no closed form: {finding.reason}.")
+            for finding in self._unsolved
+            for unknown in finding.block.unknowns
         )
 
     @cached_property
@@ -208,8 +217,8 @@ class Exact(Mapping[str, Any]):
     def _integrals(self) -> "tuple[Integral, ...]":
         from genstory.exact.grid.quadrature import integrate
 
-        open_blocks = (found.block for found in self._unsolved if found.has_plain_density)
-        return tuple(found for block in open_blocks if (found := integrate(block)))
+        open_blocks = (finding.block for finding in self._unsolved if finding.has_plain_density)
+        return tuple(integral for block in open_blocks if (integral := integrate(block)))
 
     @property
     def quadrature(self) -> "Named[Numerical]":
@@ -220,15 +229,15 @@ class Exact(Mapping[str, Any]):
         >>> "r" in exact, round(exact.quadrature["r"].mean, 3)
         (False, 1.485)
         """
-        return Named(pair for found in self._integrals for pair in found.marginals.items())
+        return Named(pair for integral in self._integrals for pair in integral.marginals.items())
 
     def _solutions(self, fix: str) -> list[Solution]:
         if self._finite:
             raise GenstoryError("this posterior is a table, exact.table, and no family.", fix=fix)
-        for found in self._findings:
-            if found.solution is None:
-                raise no_closed_form(found.block, found.reason, fix)
-        return [found.solution for found in self._findings if found.solution]
+        for finding in self._findings:
+            if finding.solution is None:
+                raise no_closed_form(finding.block, finding.reason, fix)
+        return [finding.solution for finding in self._findings if finding.solution]
 
     def sample(self, draws: int = 1000, seed: int | None = None) -> "Named[Number]":
         """Independent draws from the joint posterior, which keep the correlations between names.
@@ -286,22 +295,22 @@ class Exact(Mapping[str, Any]):
         p ~ Beta(3, 2)
         x ~ Bernoulli(p)
         """
-        from genstory.exact.posterior_story import retold
+        from genstory.exact.posterior_story import posterior_story
 
         solutions = self._solutions("Fit the first story to all the data.")
-        return retold(self._script, self._model, self._table, solutions, self._make_story)
+        return posterior_story(self._script, self._model, self._table, solutions, self._make_story)
 
     def __repr__(self) -> str:
-        lines = [found.text for found in self.derivations]
-        derived = {name for found in self.derivations for name in found.names}
+        lines = [rule.text for rule in self.derivations]
+        derived = {name for rule in self.derivations for name in rule.names}
         lines += [
             printable(f"{name} | data ~ {distribution}")
             for name, distribution in self._marginals.items()
             if name not in derived
         ]
         lines += [str(self.table)] if self._finite else []
-        for found in self._unsolved:
-            message = no_closed_form(found.block, found.reason, "").message
+        for finding in self._unsolved:
+            message = no_closed_form(finding.block, finding.reason, "").message
             lines.append(printable(message[0].upper() + message[1:]))
         if self.log_evidence is not None:
             lines.append(f"log evidence = {self.log_evidence:.6g}")
@@ -310,4 +319,4 @@ class Exact(Mapping[str, Any]):
     def _repr_latex_(self) -> str | None:
         if self.reasons or not self.derivations:
             return None
-        return "\n".join(f"$$\n{found.latex}\n$$" for found in self.derivations)
+        return "\n".join(f"$$\n{rule.latex}\n$$" for rule in self.derivations)

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from genstory.algebra.axes import Array
 from genstory.binder.bind import bind
 from genstory.binder.resolve.script import Script
+from genstory.data.columns.append import appended, repeated
 from genstory.data.columns.table import ROW_WEIGHT, Column, Table, as_label
 from genstory.data.read import as_table
 from genstory.errors import DataError, GenstoryError, Notice, listed
@@ -26,7 +26,7 @@ def used_columns(model: BoundModel, table: Table | None) -> dict[str, Column]:
 
 
 def headers_behind(model: BoundModel, symbols: set[object]) -> set[str]:
-    names = {data_input.column for data_input in model.data_inputs if data_input.symbol in symbols}
+    names = {x.column for x in model.data_inputs if x.symbol in symbols}
     return {header for name in names if name for header in model.headers.get(name, ())}
 
 
@@ -45,8 +45,12 @@ def matching(old: Mapping[str, Column], data: object) -> dict[str, Column]:
 
     table = as_table(data)
     spare = {loose(header): header for header in table if header not in old}
-    found = {header: header if header in table else spare.get(loose(header)) for header in old}
-    new = {header: table[own] for header, own in found.items() if own is not None}
+    renamed = {header: header if header in table else spare.get(loose(header)) for header in old}
+    new = {
+        header: table[new_header]
+        for header, new_header in renamed.items()
+        if new_header is not None
+    }
     if not new:
         fix = f"Give the columns {listed(old)}."
         raise DataError("the new data have none of the story's columns.", fix=fix)
@@ -57,14 +61,7 @@ def row_count(columns: Mapping[str, Column]) -> int:
     return max((len(c.values) for c in columns.values() if not c.is_scalar), default=1)
 
 
-def _as_labels(column: Column, values: Array) -> Array:
-    if not column.is_numeric:
-        return values
-    labels, codes = replace(column, values=values).factorised
-    return np.array([*labels, None], dtype=object)[codes]
-
-
-def _joined(old: Column, new: Column, counts: tuple[int, int]) -> Column:
+def _updated(old: Column, new: Column, counts: tuple[int, int]) -> Column:
     """One column after another. A single value stands for the given count of rows."""
     if old.entry_shape != new.entry_shape:
         raise DataError(
@@ -73,22 +70,10 @@ def _joined(old: Column, new: Column, counts: tuple[int, int]) -> Column:
             source=new.source,
             fix="Give it as in the first data.",
         )
-    first, second = (
-        np.full(count, column.values[()], dtype=column.values.dtype)
-        if column.is_scalar
-        else column.values
-        for column, count in zip((old, new), counts, strict=True)
-    )
-    if old.is_numeric != new.is_numeric:
-        first, second = _as_labels(old, first), _as_labels(new, second)
-    numbers = np.arange(1, len(second) + 1) if new.row_numbers is None else new.row_numbers
-    fresh = [as_label(label) for label in new.labels if label not in old.order] if old.order else []
+    first = replace(repeated(old, counts[0]), row_numbers=None)
+    new_labels = map(as_label, new.labels) if old.order else ()
     return replace(
-        old,
-        values=np.concatenate([first, second]),
-        order=old.order and (*old.order, *fresh),
-        source=new.source,  # only the new rows can be at fault
-        row_numbers=np.concatenate([np.arange(1, len(first) + 1), numbers]),
+        appended(first, repeated(new, counts[1]), new_labels),
         is_boolean=old.is_boolean and (new.is_boolean or bool(new.missing.all())),
         spellings={**(old.spellings or {}), **(new.spellings or {})} or None,
         number_fault=old.number_fault or new.number_fault,
@@ -109,9 +94,9 @@ def with_rows(
         first = old[header]
         same = first.is_scalar and column.is_scalar and first.values[()] == column.values[()]
         if header in observed:  # an observed scalar counts once
-            columns[header] = _joined(first, column, (1, 1))
+            columns[header] = _updated(first, column, (1, 1))
         elif not same:
-            columns[header] = _joined(first, column, counts)
+            columns[header] = _updated(first, column, counts)
     table = Table({header: partial(columns.__getitem__, header) for header in columns}, notices)
     return table, bind(script, table, None, model.statistics)
 
@@ -124,11 +109,11 @@ def extended(
     if table and table.is_reduced:
         new.setdefault(ROW_WEIGHT, Column(ROW_WEIGHT, np.ones(row_count(new))))
     for variable in model.observed:  # lines that share no column may get their rows separately
-        own = headers_behind(
+        headers = headers_behind(
             model, {*sources(model, variable.symbol, variable.weight, *variable.inputs())}
         )
         seen = outcomes(model)
-        by_row = {header for header in own if header in seen or not old[header].is_scalar}
+        by_row = {header for header in headers if header in seen or not old[header].is_scalar}
         if by_row & set(new) and (lacking := sorted(by_row - set(new))):
             fix = f"Give all of {listed(sorted(by_row))}."
             raise DataError("the new data lack it.", column=lacking[0], fix=fix)

@@ -9,6 +9,7 @@ from typing import Any, Self
 from genstory.errors import GenstoryError
 
 _LARGEST_M = 10**300
+_LEAST_SUBTRACTED = 1e-6  # for a smaller δ, "1 - δ" is easier to read than its row of nines
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ class Bound(float):
             )
         if self.is_vacuous:
             return f"The bound is {self:.6g}, which is vacuous: no error exceeds 1."
-        sure = f"{1 - self._delta:.12g}" if self._delta > 1e-6 else f"1 - {self._delta:g}"
+        sure = (
+            f"{1 - self._delta:.12g}" if self._delta > _LEAST_SUBTRACTED else f"1 - {self._delta:g}"
+        )
         return f"With probability at least {sure}, the true error is at most {self:.6g}."
 
 
@@ -145,8 +148,8 @@ def agnostic_bound(train_error: float, m: int, hypotheses: float, delta: float) 
     0.330181
     """
     delta = inside_unit("delta", delta)
-    gap = sqrt((_log_count(hypotheses) + log(2) - log(delta)) / (2 * _examples(m)))
-    return Bound(_error_rate(train_error) + gap, delta)
+    excess = sqrt((_log_count(hypotheses) + log(2) - log(delta)) / (2 * _examples(m)))
+    return Bound(_error_rate(train_error) + excess, delta)
 
 
 def vc_bound(train_error: float, m: int, vc: float | Between, delta: float) -> Bound:
@@ -158,8 +161,8 @@ def vc_bound(train_error: float, m: int, vc: float | Between, delta: float) -> B
     0.2644
     """
     m, delta = _examples(m), inside_unit("delta", delta)
-    gap = sqrt(8 * (_log_growth(2 * m, _dimension(vc)) + log(4) - log(delta)) / m)
-    return Bound(_error_rate(train_error) + gap, delta)
+    excess = sqrt(8 * (_log_growth(2 * m, _dimension(vc)) + log(4) - log(delta)) / m)
+    return Bound(_error_rate(train_error) + excess, delta)
 
 
 def pac_bayes_bound(train_error: float, m: int, kl: float, delta: float) -> Bound:
@@ -220,7 +223,7 @@ def sample_complexity(
         fix = "Give hypotheses= for a finite class, or vc=, and not both."
         raise GenstoryError("the size of the class is not said in one way.", fix=fix)
 
-    def gap(m: int) -> float:
+    def excess(m: int) -> float:
         if hypotheses is not None:
             finite = realizable_bound if realizable else lambda *given: agnostic_bound(0, *given)
             return finite(m, hypotheses, delta)
@@ -229,13 +232,13 @@ def sample_complexity(
             return 2 * (_log_growth(2 * m, _dimension(vc)) + log(2) - log(delta)) / (m * log(2))
         return vc_bound(0, m, vc, delta)
 
-    if gap(1) == inf:
+    if excess(1) == inf:
         raise GenstoryError(
             "no number of examples is enough: "
             + ("the class is not PAC learnable." if vc else "the hypotheses are not finite."),
             fix="Restrict the class until its VC dimension is finite, and pass that as vc=.",
         )
-    return first_where(lambda m: gap(m) <= epsilon)
+    return first_where(lambda m: excess(m) <= epsilon)
 
 
 def first_where(holds: Callable[[int], bool]) -> int:

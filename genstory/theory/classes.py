@@ -97,8 +97,8 @@ class HypothesisClass(ABC):
         """Each labelling that can be had, with a witness."""
         array = self._few(points)
         return {
-            labels: self._witness(array, np.array(labels, dtype=bool)) or found
-            for labels, found in self._extended(array, stop=False).items()
+            labels: self._witness(array, np.array(labels, dtype=bool)) or hypothesis
+            for labels, hypothesis in self._extended(array, stop=False).items()
         }
 
     def count(self, points: Any) -> int:
@@ -112,9 +112,9 @@ class HypothesisClass(ABC):
     def counterexample(self, points: Any) -> Labelling | None:
         """A labelling that cannot be had; None if the points are shattered."""
         array = as_points(points, self.dim)
-        found = self._extended(array, stop=True)
-        every = product((0, 1), repeat=len(next(iter(found))))
-        lacking = next((labels for labels in every if labels not in found), None)
+        witnesses = self._extended(array, stop=True)
+        every = product((0, 1), repeat=len(next(iter(witnesses))))
+        lacking = next((labels for labels in every if labels not in witnesses), None)
         return lacking and lacking + (0,) * (len(array) - len(lacking))
 
     def _few(self, points: Any) -> Array:
@@ -126,10 +126,10 @@ class HypothesisClass(ABC):
 
     def _extended(self, points: Array, stop: bool) -> dict[Labelling, Hypothesis]:
         """A point at a time, since a labelling can be had only if its beginning can."""
-        found: dict[Labelling, Any] = {(): None}
+        witnesses: dict[Labelling, Any] = {(): None}
         for count in range(1, len(points) + 1):
             part, longer = points[:count], {}
-            for (labels, old), last in product(found.items(), (0, 1)):
+            for (labels, old), last in product(witnesses.items(), (0, 1)):
                 serves = old is not None and old.rule(part[-1:])[0] == last
                 new = old if serves else self._witness(part, np.array((*labels, last), dtype=bool))
                 if new is not None:
@@ -139,10 +139,10 @@ class HypothesisClass(ABC):
                         f"there are more than {MOST_LABELLINGS:,} labellings to enumerate.",
                         fix=f"Give fewer points, or ask for growth({len(points)}).",
                     )
-            found = longer
-            if stop and len(found) < 2**count:
+            witnesses = longer
+            if stop and len(witnesses) < 2**count:
                 break
-        return found
+        return witnesses
 
 
 class FiniteClass(HypothesisClass):
@@ -226,8 +226,8 @@ def coordinate_name(place: int, dim: int) -> str:
 
 def digits_for(points: Array) -> int:
     """Enough to print a rule that tells these points apart, however far from zero they lie."""
-    gaps = np.diff(np.sort(points, axis=0), axis=0)
-    least = gaps[gaps > 0].min(initial=max(np.abs(points).max(), 1.0))
+    spacings = np.diff(np.sort(points, axis=0), axis=0)
+    least = spacings[spacings > 0].min(initial=max(np.abs(points).max(), 1.0))
     return int(np.clip(np.log10(np.abs(points).max() + least) - np.log10(least) + 3, 6, 17))
 
 

@@ -35,23 +35,24 @@ class Classifier:
 
 
 def read_classifier(model: BoundModel) -> Classifier:
-    found = [own for variable in model.observed if (own := _classifier(model, variable))]
-    if len(found) != 1:
-        names = listed(own.outcome.name for own in found)
+    classifiers = [
+        classifier for variable in model.observed if (classifier := _classifier(model, variable))
+    ]
+    if len(classifiers) != 1:
+        names = listed(classifier.outcome.name for classifier in classifiers)
         raise GenstoryError(
             f"the story has several classifiers: {names}."
-            if found
+            if classifiers
             else "these bounds are for a Bernoulli outcome with a linear score, and there is none.",
             fix="Fit a story with one line like y ~ Bernoulli(sigmoid(w·x + b)).",
         )
-    return found[0]
+    return classifiers[0]
 
 
 def _classifier(model: BoundModel, variable: RandomVariable) -> Classifier | None:
-    plain = variable.distribution.family.is_binary and not (
-        variable.truncation or variable.censoring
-    )
-    if not plain or [axis.kind for axis in variable.axes] != [ROW]:
+    if not variable.distribution.family.is_binary or variable.truncation or variable.censoring:
+        return None
+    if [axis.kind for axis in variable.axes] != [ROW]:
         return None
     chance = variable.distribution.arguments["p"]
     if chance.operation not in (Op.SIGMOID, Op.NDTR):
@@ -82,9 +83,7 @@ def _classifier(model: BoundModel, variable: RandomVariable) -> Classifier | Non
 
 def dependence(model: BoundModel, classifier: Classifier) -> str:
     """Why the rows are not independent draws from one source; empty if the story says they are."""
-    formulas = [
-        data_input.formula for data_input in model.data_inputs if data_input.formula is not None
-    ]
+    formulas = [x.formula for x in model.data_inputs if x.formula is not None]
     roots = [*formulas, *(x for variable in model.variables for x in variable.inputs())]
     if any(x.operation == Op.TAKE and x.detail[-1].kind == ROW for x in postorder(roots)):
         return "each row depends on earlier rows, so they are not independent"
@@ -102,14 +101,9 @@ def features_from_data(script: Script, model: BoundModel, classifier: Classifier
     form = affine(classifier.score, [unknown.symbol for unknown in classifier.unknowns])
     indexes = symbols_in(*(term.position for term in form.terms)) if form else []
     for data_input in model.data_inputs:
-        if (
-            data_input.symbol in indexes
-            and data_input.labels
-            and data_input.column not in script.labels
-        ):
-            return (
-                f"the labels of {data_input.column} were taken from the data; fix them with labels="
-            )
+        column = data_input.column
+        if data_input.symbol in indexes and data_input.labels and column not in script.labels:
+            return f"the labels of {column} were taken from the data; fix them with labels="
     return ""
 
 
@@ -122,9 +116,8 @@ def prior_fault(script: Script, model: BoundModel, classifier: Classifier) -> st
         bounds = model.ranges[unknown.symbol]
         if unknown.support.kind != "real" or np.isfinite(bounds).any() or prior.truncation:
             return f"the prior of {unknown.name} is cut by a constraint"
-        if others := model.unknowns_in(
-            [*prior.inputs(), unknown.support.lower, unknown.support.upper]
-        ):
+        limits = (unknown.support.lower, unknown.support.upper)
+        if others := model.unknowns_in([*prior.inputs(), *limits]):
             return f"the prior of {unknown.name} is not fixed: it depends on {others[0].name}"
         if symbols_in(*prior.inputs()) or _statistic(script, model, unknown.name):
             return f"the prior of {unknown.name} is made from the data"
@@ -137,8 +130,8 @@ def _statistic(script: Script, model: BoundModel, name: str) -> str:
     pending, seen = [name], {name}
     while pending and model.statistics:
         current = pending.pop()
-        own = (line for line in lines if line.value is not None or current == name)
-        for line in (line for line in own if current in _targets(line)):
+        candidates = (line for line in lines if line.value is not None or current == name)
+        for line in (line for line in candidates if current in _targets(line)):
             for node in tree.walk(*line.nodes()):
                 if isinstance(node, tree.Call) and _is_statistic(script, model, node):
                     return to_text(node)

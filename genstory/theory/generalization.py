@@ -90,10 +90,8 @@ def generalization(fitted: Fitted, delta: float = 0.05, held_out: object = None)
         reasons["pac_bayes"] = "there are too few posterior draws to fit a Gaussian to"
     if not reasons["pac_bayes"] and draws is not None:
         posterior = (draws.mean(axis=0), np.atleast_2d(np.cov(draws.T)))
-        randomised, kl = (
-            randomised_error(train, posterior),
-            divergence(posterior, _prior(model, train)),
-        )
+        randomised = randomised_error(train, posterior)
+        kl = divergence(posterior, _prior(model, train))
         pac_bayes = pac_bayes_bound(randomised, round(rows), kl, delta)
     test_rows, test_error, bound = 0.0, None, None
     reasons["test"] = "no held-out rows were given"
@@ -101,10 +99,8 @@ def generalization(fitted: Fitted, delta: float = 0.05, held_out: object = None)
         other = _rebound(fitted, held_out)
         test = read_classifier(other)
         test_rows, wrong = float(test.counts.sum()), test.wrong(weights)
-        test_error, reasons["test"] = (
-            wrong / test_rows,
-            dependence(other, test) or _reuse(train, test),
-        )
+        test_error = wrong / test_rows
+        reasons["test"] = dependence(other, test) or _reuse(train, test)
         bound = None if reasons["test"] else binomial_bound(round(wrong), round(test_rows), delta)
     withheld = MappingProxyType({key: reason for key, reason in reasons.items() if reason})
     trained = (delta, name, rows, error, dimension, vc, randomised, kl, pac_bayes)
@@ -124,10 +120,10 @@ def randomised_error(classifier: Classifier, weights: Gaussian) -> float:
 def divergence(first: Gaussian, second: Gaussian) -> float:
     """KL(first ‖ second), in nats; infinite if the first is degenerate."""
     sign, log_volume = np.linalg.slogdet(first[1])
-    gap = first[0] - second[0]
-    spread = np.trace(np.linalg.solve(second[1], first[1] + np.outer(gap, gap)))
-    found = (spread - len(gap) + np.linalg.slogdet(second[1])[1] - log_volume) / 2
-    return max(float(found), 0.0) if sign > 0 else np.inf
+    shift = first[0] - second[0]
+    spread = np.trace(np.linalg.solve(second[1], first[1] + np.outer(shift, shift)))
+    kl = (spread - len(shift) + np.linalg.slogdet(second[1])[1] - log_volume) / 2
+    return max(float(kl), 0.0) if sign > 0 else np.inf
 
 
 def _draws(fitted: Fitted, classifier: Classifier) -> Array | None:
@@ -204,8 +200,8 @@ def _rebound(fitted: Fitted, rows: object) -> BoundModel:
 def _reuse(train: Classifier, test: Classifier) -> str:
     """Repeats prove nothing where rows repeat anyway, as those of a few categories do."""
     seen, new = (
-        [row.tobytes() for row in np.column_stack([own.design, own.offset, own.labels]) + 0.0]
-        for own in (train, test)
+        [row.tobytes() for row in np.column_stack([rows.design, rows.offset, rows.labels]) + 0.0]
+        for rows in (train, test)
     )
     distinct = set(seen)
     rare = len(distinct) > 0.9 * len(seen) and np.all(train.counts == 1) and len(seen) >= 20

@@ -17,17 +17,18 @@ from genstory.theory.classes import (
 )
 
 _LEAST_MARGIN = 1e-9  # of the points' range; any less is rounding
+# The linear program must be solved more finely than the least margin.
 _TOLERANCES = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 
 
-def _widened(edge: float, others: Array) -> float:
-    """A lower edge moved halfway to the next value below it."""
-    below = others[others < edge]
-    return midway(below.max(), edge) if below.size else edge - 0.5
+def _widened(limit: float, others: Array) -> float:
+    """A lower limit moved halfway to the next value below it."""
+    below = others[others < limit]
+    return midway(below.max(), limit) if below.size else limit - 0.5
 
 
-def _agreeing(found: Hypothesis, points: Array, labels: Array) -> Hypothesis | None:
-    return found if np.array_equal(found.rule(points), labels) else None
+def _agreeing(hypothesis: Hypothesis, points: Array, labels: Array) -> Hypothesis | None:
+    return hypothesis if np.array_equal(hypothesis.rule(points), labels) else None
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,11 @@ class HalfLines(HypothesisClass):
 
     def _witness(self, points: Array, labels: Array) -> Hypothesis | None:
         beyond = np.nextafter(points.max() + 0.5, np.inf)
-        edge = _widened(points[labels].min(), points) if labels.any() else beyond
-        found = Hypothesis(f"x ≥ {edge:.{digits_for(points)}g}", 1, lambda x: x[:, 0] >= edge)
-        return _agreeing(found, points, labels)
+        threshold = _widened(points[labels].min(), points) if labels.any() else beyond
+        hypothesis = Hypothesis(
+            f"x ≥ {threshold:.{digits_for(points)}g}", 1, lambda x: x[:, 0] >= threshold
+        )
+        return _agreeing(hypothesis, points, labels)
 
 
 @dataclass(frozen=True)
@@ -89,8 +92,10 @@ class Rectangles(HypothesisClass):
             f"{low[k]:.{digits}g} ≤ {coordinate_name(k, self.dim)} ≤ {high[k]:.{digits}g}"
             for k in range(self.dim)
         )
-        found = Hypothesis(", ".join(sides), self.dim, lambda x: ((low <= x) & (x <= high)).all(1))
-        return _agreeing(found, points, labels)
+        hypothesis = Hypothesis(
+            ", ".join(sides), self.dim, lambda x: ((low <= x) & (x <= high)).all(1)
+        )
+        return _agreeing(hypothesis, points, labels)
 
 
 @dataclass(frozen=True)

@@ -35,10 +35,12 @@ def moved(estimate, **values):
     return replace(estimate, point=Named({**estimate.point, **values}))
 
 
-def chain_of(law, rng, shape, memory):
-    """Draws of the law whose normal scores are an autoregression."""
+def chain_of(distribution, rng, shape, memory):
+    """Draws of the distribution whose normal scores are an autoregression."""
     noise = rng.standard_normal((shape[0], shape[1] + 100, *shape[2:])) * np.sqrt(1 - memory**2)
-    return law.ppf(stats.norm.cdf(signal.lfilter([1], [1, -memory], noise, axis=1)[:, 100:]))
+    return distribution.ppf(
+        stats.norm.cdf(signal.lfilter([1], [1, -memory], noise, axis=1)[:, 100:])
+    )
 
 
 def test_the_coin_passes_every_check(coin_fit):
@@ -64,7 +66,7 @@ def test_a_penalised_mle_and_absent_draws_are_left_out(coin_fit):
 
 
 @pytest.mark.parametrize(
-    ("law", "passes"),
+    ("distribution", "passes"),
     [
         (stats.beta(5, 4), True),
         (stats.beta(4, 3), False),  # the prior forgotten
@@ -73,9 +75,9 @@ def test_a_penalised_mle_and_absent_draws_are_left_out(coin_fit):
         (stats.bernoulli(0.5, loc=0.05), False),
     ],
 )
-def test_draws_of_another_distribution_fail(law, passes):
+def test_draws_of_another_distribution_fail(distribution, passes):
     story, data = COIN
-    (check,) = check_draws(tree(theta=law.rvs(SHAPE, random_state=1)), story.exact(data))
+    (check,) = check_draws(tree(theta=distribution.rvs(SHAPE, random_state=1)), story.exact(data))
     assert check.passed is passes
 
 
@@ -105,13 +107,15 @@ def test_a_wrong_correlation_fails():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("law", [stats.norm(), stats.cauchy(), stats.pareto(0.8), stats.gamma(0.2)])
+@pytest.mark.parametrize(
+    "distribution", [stats.norm(), stats.cauchy(), stats.pareto(0.8), stats.gamma(0.2)]
+)
 @pytest.mark.parametrize("memory", [0.0, 0.8])
-def test_false_alarms_are_rare_with_heavy_tails_and_slow_chains(law, memory):
+def test_false_alarms_are_rare_with_heavy_tails_and_slow_chains(distribution, memory):
     """At the stated rate, more than 3 alarms in 200 fits has a chance of 6e-5."""
     rng = np.random.default_rng(2)
-    reference = Reference(np.zeros(1), lambda q: law.ppf(q[:, None]))
-    fits = (chain_of(law, rng, (*SHAPE, 1), memory) for _ in range(200))
+    reference = Reference(np.zeros(1), lambda q: distribution.ppf(q[:, None]))
+    fits = (chain_of(distribution, rng, (*SHAPE, 1), memory) for _ in range(200))
     assert sum(fault(sample, reference, 5) is not None for sample in fits) <= 3
 
 
@@ -139,15 +143,15 @@ def test_diagnostics_name_what_went_wrong():
     rng = np.random.default_rng(1)
     good, slow = rng.normal(size=SHAPE), chain_of(stats.norm(), rng, SHAPE, 0.98)
     facts = xr.Dataset({"diverging": (("chain", "draw"), good > 3)}, attrs={"pareto_k": 0.9})
-    found = diagnostics(tree(facts, a=good, b=slow, c=good + np.arange(4)[:, None], d=0 * good))
-    r_hat, ess, divergences, pareto_k = found
+    checks = diagnostics(tree(facts, a=good, b=slow, c=good + np.arange(4)[:, None], d=0 * good))
+    r_hat, ess, divergences, pareto_k = checks
     assert "disagree about c" in r_hat.message
     assert ess.names == ("b", "c")
     assert divergences.message.startswith(f"{np.sum(good > 3)} of 4,000 draws diverged")
     assert not any(check.passed for check in (r_hat, ess, divergences, pareto_k))
 
 
-def test_one_stray_element_of_a_long_vector_is_found():
+def test_one_stray_element_of_a_long_vector_is_caught():
     draws = np.random.default_rng(1).normal(size=(4, 500, 3000))
     draws[0, :, 1234] += 1
     idata = xr.DataTree.from_dict({"posterior": xr.Dataset({"a": (("chain", "draw", "g"), draws)})})

@@ -25,8 +25,8 @@ FIRST, SECOND = ({name: x[part] for name, x in ROWS.items()} for part in (slice(
 
 def test_new_labels_get_their_prior():
     story = gs.Story("r[g] ~ Gamma(2, 1); k ~ Poisson(r[g])")
-    found = story.exact({"g": ["b", "c"], "k": [1, 2]}).update({"g": ["a", "b"], "k": [7, 3]})
-    assert found.map["r"].to_series().to_dict() == pytest.approx({"a": 4, "b": 5 / 3, "c": 1.5})
+    solution = story.exact({"g": ["b", "c"], "k": [1, 2]}).update({"g": ["a", "b"], "k": [7, 3]})
+    assert solution.map["r"].to_series().to_dict() == pytest.approx({"a": 4, "b": 5 / 3, "c": 1.5})
 
 
 def test_codings_stay():
@@ -39,8 +39,8 @@ def test_codings_stay():
 
 def test_an_order_of_categories_stays():
     first = pd.DataFrame({"g": pd.Categorical(["z", "a"], ["z", "a"]), "k": [1, 2]})
-    found = gs.Story("k ~ Poisson(r[g])").exact(first).update({"g": ["m"], "k": [5]})
-    assert list(found.mle["r"].to_series().items()) == [("z", 1), ("a", 2), ("m", 5)]
+    solution = gs.Story("k ~ Poisson(r[g])").exact(first).update({"g": ["m"], "k": [5]})
+    assert list(solution.mle["r"].to_series().items()) == [("z", 1), ("a", 2), ("m", 5)]
 
 
 def test_standardising_constants_stay():
@@ -128,21 +128,21 @@ def test_joint_draws_keep_the_correlation():
 
 
 def test_the_predictive_for_old_and_new_labels():
-    found = gs.Story("r[g] ~ Gamma(2, 1); k ~ Poisson(r[g]*u)").exact(
+    solution = gs.Story("r[g] ~ Gamma(2, 1); k ~ Poisson(r[g]*u)").exact(
         {"g": ["b"], "k": [4], "u": [2]}
     )
-    law = found.predictive({"g": ["b", "a"], "u": [3, 1]})["k"]
-    np.testing.assert_allclose(law.pmf(2), stats.nbinom([6, 2], [0.5, 0.5]).pmf(2))
+    distribution = solution.predictive({"g": ["b", "a"], "u": [3, 1]})["k"]
+    np.testing.assert_allclose(distribution.pmf(2), stats.nbinom([6, 2], [0.5, 0.5]).pmf(2))
     with pytest.raises(gs.GenstoryError, match="Pass new rows with g, u"):
-        found.predictive()
+        solution.predictive()
 
 
 def test_a_line_is_predicted_only_when_its_inputs_are_given():
-    found = gs.Story("u ~ Normal(m, 1); y ~ Normal(b*u, 1)").exact(ROWS)
-    assert list(found.predictive()) == ["u"]
-    laws = found.predictive({"u": [100.0]})
-    assert laws["u"].mean() == pytest.approx([ROWS["u"].mean()])
-    assert laws["y"].var() == pytest.approx([1 + 1e4 / np.sum(ROWS["u"] ** 2)])
+    solution = gs.Story("u ~ Normal(m, 1); y ~ Normal(b*u, 1)").exact(ROWS)
+    assert list(solution.predictive()) == ["u"]
+    distributions = solution.predictive({"u": [100.0]})
+    assert distributions["u"].mean() == pytest.approx([ROWS["u"].mean()])
+    assert distributions["y"].var() == pytest.approx([1 + 1e4 / np.sum(ROWS["u"] ** 2)])
 
 
 def test_rows_that_were_reduced_to_sums_carry_on_with_plain_ones(tmp_path):

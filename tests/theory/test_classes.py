@@ -34,10 +34,10 @@ def scattered(seed, m, hypotheses):
 @given(seed=st.integers(0, 10**6), m=st.integers(1, 6), scale=st.sampled_from([1e-9, 1, 1e9]))
 def test_counts_on_random_points_follow_the_growth_formula(hypotheses, seed, m, scale):
     points = scale * scattered(seed, m, hypotheses)
-    found = hypotheses.labellings(points)
-    assert hypotheses.count(points) == len(found) == hypotheses.growth(m)
-    assert len(found) <= sauer(m, hypotheses.vc_dimension)
-    assert all(tuple(witness(points)) == labels for labels, witness in found.items())
+    witnesses = hypotheses.labellings(points)
+    assert hypotheses.count(points) == len(witnesses) == hypotheses.growth(m)
+    assert len(witnesses) <= sauer(m, hypotheses.vc_dimension)
+    assert all(tuple(witness(points)) == labels for labels, witness in witnesses.items())
     assert hypotheses.shatters(points) == (m <= hypotheses.vc_dimension)
 
 
@@ -67,8 +67,8 @@ def test_the_worked_figures():
 
 
 def test_a_rule_prints_enough_digits_and_a_count_few_enough():
-    found = Intervals().witness([1e7, 1e7 + 1, 1e7 + 2], [0, 1, 0])
-    assert repr(found) == "10000000.5 ≤ x ≤ 10000001.5"
+    witness = Intervals().witness([1e7, 1e7 + 1, 1e7 + 2], [0, 1, 0])
+    assert repr(witness) == "10000000.5 ≤ x ≤ 10000001.5"
     assert str(Between(1, 2**20000)).startswith("between 1 and 10^6021")
 
 
@@ -84,10 +84,10 @@ def test_trees():
 
 def test_a_finite_class_matches_the_class_that_it_copies():
     rules = [lambda x, a=a, b=b: a <= x < b for a in range(6) for b in range(a, 7)]
-    own = FiniteClass(rules, domain=range(6))
-    assert own.vc_dimension == 2
-    assert [own.growth(m) for m in range(1, 7)] == [Intervals().growth(m) for m in range(1, 7)]
-    assert own.counterexample([1, 2, 3]) == (1, 0, 1)
+    finite = FiniteClass(rules, domain=range(6))
+    assert finite.vc_dimension == 2
+    assert [finite.growth(m) for m in range(1, 7)] == [Intervals().growth(m) for m in range(1, 7)]
+    assert finite.counterexample([1, 2, 3]) == (1, 0, 1)
     assert FiniteClass(rules).vc_dimension == Between(0, 4)
 
 

@@ -36,29 +36,29 @@ def fitted():
 def test_every_figure_agrees_with_another_route(fitted):
     (train, fit), random = fitted, np.random.default_rng(1)
     test = rows(random, 200)
-    found = fit.generalization(0.05, held_out=test)
+    bounds = fit.generalization(0.05, held_out=test)
     x, y = train["x"], train["y"]
     mode = optimize.root(lambda w: x.T @ (y - special.expit(x @ w)) - w / 4, [0, 0]).x
-    assert found.train_error == pytest.approx(np.mean((x @ mode > 0) != y))
+    assert bounds.train_error == pytest.approx(np.mean((x @ mode > 0) != y))
     wrong = int(np.sum((test["x"] @ mode > 0) != test["y"]))
-    assert stats.binom.cdf(wrong, 200, found.test) == pytest.approx(0.05)
-    assert found.vc == vc_bound(found.train_error, 400, 2, 0.05)
+    assert stats.binom.cdf(wrong, 200, bounds.test) == pytest.approx(0.05)
+    assert bounds.vc == vc_bound(bounds.train_error, 400, 2, 0.05)
     draws = fit.idata.posterior["w"].values.reshape(-1, 2)
     gaussian = stats.multivariate_normal(draws.mean(axis=0), np.cov(draws.T))
     weights = gaussian.rvs(20_000, random)
     errors = ((weights @ train["x"].T > 0) != train["y"]).mean(axis=1)
     ratios = gaussian.logpdf(weights) - stats.norm.logpdf(weights, 0, 2).sum(axis=1)
-    for value, sample in ((found.randomised_error, errors), (found.kl, ratios)):
+    for value, sample in ((bounds.randomised_error, errors), (bounds.kl, ratios)):
         assert abs(value - sample.mean()) < 5 * stats.sem(sample)  # a false alarm in a million
-    assert true_error(weights).mean() < found.pac_bayes < found.vc
+    assert true_error(weights).mean() < bounds.pac_bayes < bounds.vc
 
 
 def test_rows_that_were_fitted_are_not_held_out(fitted):
     train, fit = fitted
     for again in (train, {name: column[:50] for name, column in train.items()}):
-        found = fit.generalization(held_out=again)
-        assert found.test is None
-        assert "withheld: most of these rows" in str(found)
+        bounds = fit.generalization(held_out=again)
+        assert bounds.test is None
+        assert "withheld: most of these rows" in str(bounds)
 
 
 def test_held_out_rows_must_fit_the_story(fitted):
@@ -72,9 +72,9 @@ def test_held_out_rows_must_fit_the_story(fitted):
 def test_held_out_rows_keep_the_fits_labels_and_means():
     train = {"u": [1, 2, 3, 4, 5, 6], "y": ["cat", "cat", "dog", "cat", "dog", "dog"]}
     story = gs.Story("a, b ~ Normal(0, 2); y ~ Bernoulli(sigmoid(a + b*center(u)))")
-    found = story.fit(train, seed=1).generalization(held_out={"u": [7, 8, 9], "y": ["dog"] * 3})
-    assert (found.test_error, found.vc, found.pac_bayes) == (0, None, None)
-    assert "center(u)" in found.withheld["vc"]
+    bounds = story.fit(train, seed=1).generalization(held_out={"u": [7, 8, 9], "y": ["dog"] * 3})
+    assert (bounds.test_error, bounds.vc, bounds.pac_bayes) == (0, None, None)
+    assert "center(u)" in bounds.withheld["vc"]
 
 
 @pytest.mark.parametrize(
@@ -98,8 +98,8 @@ def test_a_failed_assumption_is_named(text, reason):
     story = gs.Story(text)
     model = story._bind(data)
     given = (story._script, model, read_classifier(model))
-    found = dependence(*given[1:]) or features_from_data(*given) or prior_fault(*given)
-    assert reason in found if reason else found == ""
+    fault = dependence(*given[1:]) or features_from_data(*given) or prior_fault(*given)
+    assert reason in fault if reason else fault == ""
 
 
 def test_a_joint_prior_keeps_its_covariance():

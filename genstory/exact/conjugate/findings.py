@@ -35,33 +35,29 @@ class Finding:
 
 def sources(model: BoundModel, *roots: Expression) -> set[Expression]:
     """The symbols in the expressions, and those of the data that they are made from."""
-    found = set(symbols_in(*roots))
-    made = [
-        data_input
-        for data_input in model.data_inputs
-        if data_input.symbol in found and data_input.formula is not None
-    ]
+    symbols = set(symbols_in(*roots))
+    derived = [x for x in model.data_inputs if x.symbol in symbols and x.formula is not None]
     parts = [
         x
-        for data_input in made
+        for data_input in derived
         for x in (data_input.formula, *dict(data_input.groups).values())
         if x is not None
     ]
-    return found | (sources(model, *parts) if parts else set())
+    return symbols | (sources(model, *parts) if parts else set())
 
 
 def entangled(model: BoundModel) -> dict[str, str]:
-    """The draws that a missing value ties to another, each with the name that is missing."""
+    """The variables that a missing value ties to another, each with the name that is missing."""
     ties: dict[str, str] = {}
-    for gappy in (variable for variable in model.observed if np.any(variable.missing.detail)):
-        own = sources(model, gappy.symbol)
+    for incomplete in (variable for variable in model.observed if np.any(variable.missing.detail)):
+        behind = sources(model, incomplete.symbol)
         users = [
             variable
             for variable in model.variables
-            if own & sources(model, *variable.inputs(), variable.weight)
+            if behind & sources(model, *variable.inputs(), variable.weight)
         ]
-        if users or is_partly_missing(gappy):
-            ties |= {variable.name: gappy.name for variable in (gappy, *users)}
+        if users or is_partly_missing(incomplete):
+            ties |= {variable.name: incomplete.name for variable in (incomplete, *users)}
     return ties
 
 
@@ -81,20 +77,20 @@ def findings(model: BoundModel) -> Iterator[Finding]:
 def _finding(block: BoundModel) -> Finding:
     priors = [block.variable_of(unknown) for unknown in block.parameters]
     likelihood = tuple(variable for variable in block.variables if variable not in priors)
-    found = Finding(block)
+    finding = Finding(block)
     try:
         parts = parts_of(block)
-        found = replace(found, map=modes_of(block, parts))
-        found = replace(found, solution=solution_of(block, parts))
+        finding = replace(finding, map=modes_of(block, parts))
+        finding = replace(finding, solution=solution_of(block, parts))
     except NoClosedForm as why:
-        found = replace(found, reason=str(why), has_plain_density=not isinstance(why, Improper))
+        finding = replace(finding, reason=str(why), has_plain_density=not isinstance(why, Improper))
     if len(likelihood) == len(block.variables):
-        return replace(found, mle=found.map)
+        return replace(finding, mle=finding.map)
     mle: Values = {}
     for inner in blocks(replace(block, variables=likelihood)):
         with suppress(NoClosedForm):
             mle |= modes_of(inner, parts_of(inner)) if inner.observed else {}
-    return replace(found, mle=mle)
+    return replace(finding, mle=mle)
 
 
 def log_flat_priors(block: BoundModel) -> float | None:
@@ -111,17 +107,17 @@ def log_flat_priors(block: BoundModel) -> float | None:
     return total if np.isfinite(total) else None
 
 
-def log_evidence(model: BoundModel, found: tuple[Finding, ...]) -> float | None:
+def log_evidence(model: BoundModel, results: tuple[Finding, ...]) -> float | None:
     """The log probability of all that is observed, if every block has a closed form for it."""
     total = 0.0
-    for finding in found:
+    for finding in results:
         flat = log_flat_priors(finding.block) if finding.solution else None
         if finding.solution is None or flat is None or np.isnan(finding.solution.log_integral):
             return None
         total += finding.solution.log_integral + flat
     if entangled(model):
         return None
-    solved = {variable.name for finding in found for variable in finding.block.variables}
+    solved = {variable.name for finding in results for variable in finding.block.variables}
     rest: list[RandomVariable] = [
         variable for variable in model.filled.variables if variable.name not in solved
     ]

@@ -16,13 +16,21 @@ from genstory.exact.conjugate.pairs import LIKELIHOODS
 from genstory.exact.conjugate.scalars import OneUnknown
 from genstory.exact.forms.conditionals import ConditionalPosterior, Solution
 from genstory.exact.forms.layout import Layout, NoClosedForm, Values, everywhere, row_slices
+from genstory.library.families.continuous import (
+    FLAT,
+    HALF_FLAT,
+    LOG_NORMAL,
+    UNIFORM,
+)
 from genstory.library.families.registry import find_family
 from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.model.density import total_density
 
-_FLAT = ("Flat", "HalfFlat", "Uniform")
-_PROBES = (0.0, 0.7)
+_FLAT = (FLAT, HALF_FLAT, UNIFORM)  # as priors with known arguments, they only set the support
+_PROBES = (0.0, 0.7)  # the steps of the two points at which a match is tested
 _AGREEMENT = 1e-4  # of log densities
+_SUM_ROUNDING = 1e-10  # the share of a log density that a sum over many rows may lose
+_TERM_ROUNDING = 1e-13  # the share of one large term that is lost when it cancels
 
 
 class Improper(NoClosedForm):
@@ -34,7 +42,7 @@ def parts_of(block: BoundModel) -> tuple[ConditionalPosterior, ...]:
     for unknown in block.unknowns:
         _refuse_unknown(unknown)
     for variable in block.variables:
-        _refuse_draw(variable)
+        _refuse_variable(variable)
     variables = [variable for variable in block.variables if not _is_flat(variable)]
     matrices = [u for u in block.unknowns if u.support.kind == "covariance"]
     others = [u for u in block.unknowns if u not in matrices]
@@ -55,49 +63,42 @@ def _scalar_parts(
     located = block.unknowns_in(
         [x for d in normals for x in (d.value, d.distribution.arguments["mu"])]
     )
-    tally = NaturalParameters(Layout(tuple(u for u in block.unknowns if u not in located)))
+    natural = NaturalParameters(Layout(tuple(u for u in block.unknowns if u not in located)))
     for variable in variables:
         _refuse_second_use(block, variable, located)
     for variable in reversed(rest):  # the data first, whose reason says more
-        tally.add(variable)
+        natural.add(variable)
     for unknown in block.unknowns:
         if unknown.pins is not None and unknown not in located:
             raise NoClosedForm(f"{unknown.name} has pinned elements")
         if unknown.support.kind != "real" and unknown in located:
             raise NoClosedForm(f"{unknown.name} is a {unknown.support.kind} and in a Normal's mean")
-    coefficients = fit_normals(normals, Layout(located), tally) if normals else None
+    coefficients = fit_normals(normals, Layout(located), natural) if normals else None
     words = [_words(block, variable) for variable in variables if variable.is_observed]
     parts: list[ConditionalPosterior] = [
-        tally.part(unknown, words) for unknown in tally.layout.unknowns
+        natural.part(unknown, words) for unknown in natural.layout.unknowns
     ]
     return (*parts, *([coefficients.given(parts)] if coefficients and located else []))
 
 
 def _words(block: BoundModel, variable: RandomVariable) -> tuple[str, str]:
     """What the update rule calls the two sums: a coin has heads and tails."""
-    labels = next(
-        (
-            data_input.labels
-            for data_input in block.data_inputs
-            if data_input.symbol is variable.symbol
-        ),
-        None,
-    )
+    labels = next((x.labels for x in block.data_inputs if x.symbol is variable.symbol), None)
     if not variable.distribution.family.is_binary or labels is None:
-        return LIKELIHOODS[variable.distribution.family.name].words
+        return LIKELIHOODS[variable.distribution.family].words
     is_coin = str(labels[1]).casefold() in ("h", "head", "heads")
     return ("heads", "tails") if is_coin else (f"× {labels[1]}", f"× {labels[0]}")
 
 
 def _is_flat(variable: RandomVariable) -> bool:
     known = not symbols_in(*variable.inputs())
-    return not variable.is_observed and variable.distribution.family.name in _FLAT and known
+    return not variable.is_observed and variable.distribution.family in _FLAT and known
 
 
 def _is_normal(variable: RandomVariable) -> bool:
-    found = LIKELIHOODS.get(variable.distribution.family.name)
-    is_prior = variable.distribution.family.name == "LogNormal" and not variable.is_observed
-    return found is not None and found.factors is None and not is_prior
+    likelihood = LIKELIHOODS.get(variable.distribution.family)
+    is_prior = variable.distribution.family is LOG_NORMAL and not variable.is_observed
+    return likelihood is not None and likelihood.factors is None and not is_prior
 
 
 def _refuse_unknown(unknown: Unknown) -> None:
@@ -109,7 +110,7 @@ def _refuse_unknown(unknown: Unknown) -> None:
         raise NoClosedForm(f"{unknown.name} is bounded by another unknown")
 
 
-def _refuse_draw(variable: RandomVariable) -> None:
+def _refuse_variable(variable: RandomVariable) -> None:
     family = variable.distribution.family
     if find_family(family.name) is not family:
         raise NoClosedForm(f"{variable.name} is drawn from a family of your own")
@@ -117,8 +118,8 @@ def _refuse_draw(variable: RandomVariable) -> None:
         raise NoClosedForm(f"{variable.name} is truncated")
     if not variable.is_observed:
         return
-    found, cut = likelihood_of(variable), variable.censoring
-    if cut and not (found.survives and everywhere(op.equal(cut.left, 0))):
+    likelihood, cut = likelihood_of(variable), variable.censoring
+    if cut and not (likelihood.survives and everywhere(op.equal(cut.left, 0))):
         raise NoClosedForm(f"{variable.name} is censored")
     if not variable.value.is_constant:
         raise NoClosedForm(f"what is drawn for {variable.name} has an unknown in it")
@@ -148,7 +149,8 @@ def _refuse_second_use(
         if variable.symbol is unknown.symbol:
             raise NoClosedForm(f"the {family} prior of {unknown.name} is not conjugate to a mean")
         raise NoClosedForm(
-            f"{unknown.name} is in the {family} of {variable.name}, to which a Normal is not conjugate"
+            f"{unknown.name} is in the {family} of {variable.name}, "
+            "to which a Normal is not conjugate"
         )
 
 
@@ -187,25 +189,25 @@ def solution_of(block: BoundModel, parts: Sequence[ConditionalPosterior]) -> Sol
 def _is_cut(block: BoundModel, part: ConditionalPosterior) -> bool:
     lower, upper = map(lift, part.bounds())
     with np.errstate(all="ignore"):
-        own = [u.support for u in block.unknowns if u.symbol in part.mode()]
-    return not all(everywhere((s.lower <= lower) * (s.upper >= upper)) for s in own)
+        supports = [u.support for u in block.unknowns if u.symbol in part.mode()]
+    return not all(everywhere((s.lower <= lower) * (s.upper >= upper)) for s in supports)
 
 
 def log_joint(
     block: BoundModel, variables: Sequence[RandomVariable], points: Values, axis: Axis
 ) -> Array:
-    """The story's own log density of the draws, at points along the axis."""
-    found = np.zeros(axis.size)
-    for draw in variables:
-        for rows in row_slices(draw):
-            found += op.substitute(total_density(rows, block.ranges), points).array((axis,))
-    return found
+    """The story's log density of the variables, at points along the axis."""
+    total = np.zeros(axis.size)
+    for variable in variables:
+        for rows in row_slices(variable):
+            total += op.substitute(total_density(rows, block.ranges), points).array((axis,))
+    return total
 
 
 def _log_integral(block: BoundModel, solution: Solution) -> float:
     """Prior × likelihood ÷ posterior, which is the same at every point if the match is true.
 
-    It is NaN where rounding leaves it in doubt.
+    This is the candidate's formula (Besag 1989). It is NaN where rounding leaves it in doubt.
     """
     axis, points = Axis(BATCH, "probe", len(_PROBES)), [solution.probe(step) for step in _PROBES]
     stacked: dict[Expression, Expression] = {
@@ -214,12 +216,12 @@ def _log_integral(block: BoundModel, solution: Solution) -> float:
     }
     joint = log_joint(block, block.variables, stacked, axis)
     ratios = joint - [solution.log_density(point) for point in points]
-    gap = np.ptp(ratios) - 1e-10 * abs(joint[0])
-    if not gap <= _AGREEMENT + _rounding(*points):
+    excess = np.ptp(ratios) - _SUM_ROUNDING * abs(joint[0])
+    if not excess <= _AGREEMENT + _rounding(*points):
         raise NoClosedForm(
             "the conjugate formula does not reproduce the story's density in floating point"
         )
-    return float(ratios[0]) if gap <= _AGREEMENT else np.nan
+    return float(ratios[0]) if excess <= _AGREEMENT else np.nan
 
 
 def _rounding(first: Values, second: Values) -> float:
@@ -229,4 +231,4 @@ def _rounding(first: Values, second: Values) -> float:
     """
     widths = (np.nanmax(np.abs(second[x].detail / first[x].detail - 1), initial=0) for x in first)
     narrowest = min((width for width in widths if width > 0), default=1.0)
-    return float(min(1e-13 / narrowest**2, 1.0))
+    return float(min(_TERM_ROUNDING / narrowest**2, 1.0))

@@ -12,7 +12,7 @@ from genstory.algebra.linear import affine, affine_nodes
 from genstory.algebra.operation import Op
 from genstory.exact.forms.layout import Layout, everywhere
 
-_ROUNDING = 1e-13
+_ROUNDING = 1e-13  # relative: two coefficients this close are equal
 
 
 class Line(NamedTuple):
@@ -53,15 +53,15 @@ def line(x: Expression, layout: Layout) -> Line | None:
     counts = np.diff(design.indptr)
     if counts.max(initial=0) > 1:
         return None
-    found = np.zeros((2, len(counts)))
-    found[:, counts == 1] = design.data, design.indices
-    slope, place = (constant(row.reshape(shape_of(x.axes)), x.axes) for row in found)
+    entries = np.zeros((2, len(counts)))
+    entries[:, counts == 1] = design.data, design.indices
+    slope, place = (constant(row.reshape(shape_of(x.axes)), x.axes) for row in entries)
     return Line(form.offset, slope, place)
 
 
 def monomial(x: Expression, layout: Layout) -> Monomial | None:
     linear = affine_nodes([x], layout.symbols)
-    found: dict[Expression, Monomial] = {}
+    monomials: dict[Expression, Monomial] = {}
     for current in postorder([x], stop=linear.__contains__):
         if current.is_constant:
             result: Monomial | None = Monomial(current)
@@ -69,11 +69,13 @@ def monomial(x: Expression, layout: Layout) -> Monomial | None:
             result = _from_line(line(current, layout))
         else:
             rule = _RULES.get(current.operation)
-            result = rule(current, *(found[part] for part in current.arguments)) if rule else None
+            result = (
+                rule(current, *(monomials[part] for part in current.arguments)) if rule else None
+            )
         if result is None:
             return None
-        found[current] = result
-    return found[x]
+        monomials[current] = result
+    return monomials[x]
 
 
 def compact(x: Expression) -> Expression:
@@ -82,10 +84,10 @@ def compact(x: Expression) -> Expression:
     return constant(first) if np.all(x.detail == first) else x
 
 
-def _from_line(found: Line | None) -> Monomial | None:
-    if found is None:
+def _from_line(linear: Line | None) -> Monomial | None:
+    if linear is None:
         return None
-    offset, slope, place = found
+    offset, slope, place = linear
     moves = 1 - op.equal(slope, 0)
     plain = compact(moves * op.equal(offset, 0))
     mirrored = compact(moves * (abs(offset + slope) <= _ROUNDING * abs(slope)))
@@ -134,21 +136,23 @@ def _rearranged(x: Expression, *parts: Monomial) -> Monomial | None:
     return Monomial(*map(field, range(4)))
 
 
-def scaled_matrix(found: Monomial, pair: Axes) -> Monomial | None:
+def scaled_matrix(matrix: Monomial, pair: Axes) -> Monomial | None:
     """The same, with a place and a power for each row, if only rows that share them meet."""
-    place, power = op.diagonal(found.place, pair), op.diagonal(found.power, pair)
-    same = op.equal(found.power, power) * op.equal(power * (found.place - place), 0)
-    if not found.complement.equals(0) or not everywhere(same + op.equal(found.coefficient, 0)):
+    place, power = op.diagonal(matrix.place, pair), op.diagonal(matrix.power, pair)
+    same = op.equal(matrix.power, power) * op.equal(power * (matrix.place - place), 0)
+    if not matrix.complement.equals(0) or not everywhere(same + op.equal(matrix.coefficient, 0)):
         return None
-    return Monomial(found.coefficient, compact(place), compact(power))
+    return Monomial(matrix.coefficient, compact(place), compact(power))
 
 
 def _inverse(x: Expression, inner: Monomial) -> Monomial | None:
-    found = scaled_matrix(inner, x.detail)
-    return found and Monomial(op.inverse(found.coefficient, x.detail), found.place, -found.power)
+    matrix = scaled_matrix(inner, x.detail)
+    return matrix and Monomial(
+        op.inverse(matrix.coefficient, x.detail), matrix.place, -matrix.power
+    )
 
 
-_RULES: dict[str, Callable[..., Monomial | None]] = {
+_RULES: dict[Op, Callable[..., Monomial | None]] = {
     Op.MULTIPLY: lambda x, a, b: _product(a, b),
     Op.DIVIDE: lambda x, a, b: _product(a, b.raised(-1)),
     Op.SQRT: lambda x, a: a.raised(0.5),
@@ -156,5 +160,5 @@ _RULES: dict[str, Callable[..., Monomial | None]] = {
     Op.POWER: lambda x, a, b: a.raised(b.coefficient) if x.arguments[1].is_constant else None,
     Op.ADD: lambda x, a, b: _one_plus_odds(x, a, b) or _either(a, b),
     Op.INVERSE: _inverse,
-    **dict.fromkeys(("take", "rename", "stack", "where"), _rearranged),
+    **dict.fromkeys((Op.TAKE, Op.RENAME, Op.STACK, Op.WHERE), _rearranged),
 }

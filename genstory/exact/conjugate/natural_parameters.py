@@ -11,17 +11,21 @@ from genstory.errors import listed
 from genstory.exact.conjugate.monomials import compact, monomial
 from genstory.exact.conjugate.pairs import LIKELIHOODS, PRIORS, Factor, Likelihood
 from genstory.exact.conjugate.scalars import (
-    BetaPart,
-    DirichletPart,
-    GammaPart,
+    BetaPosterior,
+    DirichletPosterior,
+    GammaPosterior,
     OneUnknown,
-    ParetoPart,
+    ParetoPosterior,
 )
 from genstory.exact.forms.layout import Layout, NoClosedForm, everywhere, row_slices, whole
+from genstory.library.families.discrete import (
+    NEGATIVE_BINOMIAL,
+)
 from genstory.model.bound import RandomVariable, Unknown
 
 PRIOR, DATA = 0, 1
 _PLAIN_WORDS = ("from the data", "from the data")
+_EXPONENT_DECIMALS = 12  # exponents that agree this far differ only by rounding
 
 
 def names_in(*expressions: Expression) -> str:
@@ -29,18 +33,18 @@ def names_in(*expressions: Expression) -> str:
 
 
 def likelihood_of(variable: RandomVariable) -> Likelihood:
-    """The table's record for a draw whose arguments hold unknowns, if only its own do."""
+    """The table's record for a variable, if only its conjugate arguments hold unknowns."""
     family, arguments = variable.distribution.family.name, variable.distribution.arguments
-    found = LIKELIHOODS.get(family)
-    if found is None:
+    likelihood = LIKELIHOODS.get(variable.distribution.family)
+    if likelihood is None:
         raise NoClosedForm(f"{variable.name} is drawn from {family}, which has no conjugate prior")
     for name, x in arguments.items():
-        if not x.is_constant and name not in found.arguments:
+        if not x.is_constant and name not in likelihood.arguments:
             raise NoClosedForm(
                 f"the argument {name} of {variable.name}'s {family} depends on {names_in(x)}, "
                 "and has no conjugate prior"
             )
-    return found
+    return likelihood
 
 
 class Impossible(NoClosedForm):
@@ -63,19 +67,18 @@ def factors_of(variable: RandomVariable) -> list[Factor]:
     }
     if not variable.is_observed:
         if symbols_in(*distribution.expressions()):
-            raise NoClosedForm(
-                f"the distribution of {variable.name} has the unknown {names_in(*distribution.expressions())}"
-            )
-        if distribution.family.name not in PRIORS:
+            names = names_in(*distribution.expressions())
+            raise NoClosedForm(f"the distribution of {variable.name} has the unknown {names}")
+        if distribution.family not in PRIORS:
             raise NoClosedForm(
                 f"the {distribution.family.name} prior of {variable.name} is not conjugate"
             )
-        return PRIORS[distribution.family.name](variable.value, **given)
-    found, cut = likelihood_of(variable), variable.censoring
-    assert found.factors
+        return PRIORS[distribution.family](variable.value, **given)
+    likelihood, cut = likelihood_of(variable), variable.censoring
+    assert likelihood.factors
     if cut is None:
-        return found.factors(variable.value, **given)
-    (factor,) = found.factors(op.where(cut.right, cut.above, variable.value), **given)
+        return likelihood.factors(variable.value, **given)
+    (factor,) = likelihood.factors(op.where(cut.right, cut.above, variable.value), **given)
     return [factor._replace(power=(1 - cut.right) * factor.power)]
 
 
@@ -100,35 +103,35 @@ class NaturalParameters:
                 self._add_factor(rows, factor, is_first=number == 0)
 
     def _add_factor(self, variable: RandomVariable, factor: Factor, is_first: bool) -> None:
-        found, side = monomial(factor.base, self.layout), int(variable.is_observed)
+        base, side = monomial(factor.base, self.layout), int(variable.is_observed)
         has_rate = not lift(factor.rate).equals(0)
-        if found is None or not self._fits(found.complement, found.coefficient, factor, has_rate):
+        if base is None or not self._fits(base.complement, base.coefficient, factor, has_rate):
             raise NoClosedForm(
-                f"the {variable.distribution.family.name} of {variable.name} depends on {names_in(factor.base)} "
-                "through a function that is not conjugate"
+                f"the {variable.distribution.family.name} of {variable.name} "
+                f"depends on {names_in(factor.base)} through a function that is not conjugate"
             )
         axes, weight = ordered(variable.axes, variable.distribution.event_axes), variable.counted
         power = weight * factor.power
-        refuse_degenerate(variable, found.coefficient, power)
-        self.power[side] += self.layout.sums(found.place, power * found.power, axes)
-        self.complement[side] += self.layout.sums(found.place, power * found.complement, axes)
+        refuse_degenerate(variable, base.coefficient, power)
+        self.power[side] += self.layout.sums(base.place, power * base.power, axes)
+        self.complement[side] += self.layout.sums(base.place, power * base.complement, axes)
         if is_first and variable.is_observed and not has_rate:
             # A NegativeBinomial's first factor is the odds of a failure.
-            plain = -1 if variable.distribution.family.name == "NegativeBinomial" else 1
-            self.is_plain &= everywhere(op.equal(found.power, plain))
+            plain = -1 if variable.distribution.family is NEGATIVE_BINOMIAL else 1
+            self.is_plain &= everywhere(op.equal(base.power, plain))
         if has_rate:
-            self.agree(found.power * factor.exponent)
-            rate = op.scale(weight * found.moves, found.coefficient**factor.exponent * factor.rate)
-            self.rate[side] += self.layout.sums(found.place, rate, axes)
+            self.agree(base.power * factor.exponent)
+            rate = op.scale(weight * base.moves, base.coefficient**factor.exponent * factor.rate)
+            self.rate[side] += self.layout.sums(base.place, rate, axes)
         if factor.floor is not None:
-            if not everywhere(found.power >= 0):
+            if not everywhere(base.power >= 0):
                 raise NoClosedForm(f"the upper end of {variable.name} falls as its unknown rises")
             if not everywhere(
-                found.moves + op.equal(weight, 0) + (factor.floor <= found.coefficient)
+                base.moves + op.equal(weight, 0) + (factor.floor <= base.coefficient)
             ):
                 raise Impossible(variable.name)
-            least = (factor.floor / found.coefficient) ** (1 / found.power)
-            self._raise_floor(found.place, op.where(weight * found.moves, least, 0), axes)
+            least = (factor.floor / base.coefficient) ** (1 / base.power)
+            self._raise_floor(base.place, op.where(weight * base.moves, least, 0), axes)
 
     @staticmethod
     def _fits(complement: Expression, coefficient: Expression, factor: Factor, rate: bool) -> bool:
@@ -142,7 +145,7 @@ class NaturalParameters:
 
     def agree(self, exponents: Expression) -> None:
         """All that is in an exponential must be one power of the unknowns."""
-        for exponent in np.unique(compact(exponents).detail).round(12):
+        for exponent in np.unique(compact(exponents).detail).round(_EXPONENT_DECIMALS):
             if exponent and self.exponent is None:
                 self.exponent = float(exponent)
             if exponent and exponent != self.exponent:
@@ -154,17 +157,18 @@ class NaturalParameters:
                 )
 
     def part(self, unknown: Unknown, words: Sequence[tuple[str, str]]) -> OneUnknown:
-        def own(flat: Array) -> Array:
+        def elements(flat: Array) -> Array:
             return self.layout.part(flat, unknown)
 
         power, complement, rate = (
-            (own(x[PRIOR]), own(x[DATA])) for x in (self.power, self.complement, self.rate)
+            (elements(x[PRIOR]), elements(x[DATA]))
+            for x in (self.power, self.complement, self.rate)
         )
         lower, upper = (
             x.array(unknown.axes) for x in (unknown.support.lower, unknown.support.upper)
         )
         said = words[0] if len(set(words)) == 1 and self.is_plain else _PLAIN_WORDS
-        has_complement, has_floor = np.any(complement), np.any(own(self.floor))
+        has_complement, has_floor = np.any(complement), np.any(elements(self.floor))
         first = (power[PRIOR] + 1, power[DATA])
         kind = unknown.support.kind if np.all(lower >= 0) else None
         is_power = not (has_complement or has_floor)
@@ -172,14 +176,14 @@ class NaturalParameters:
             if kind == "real" and is_power:
                 return self._gamma(unknown, first, rate, said, self.exponent)
         elif kind == "simplex" and is_power:
-            return DirichletPart(unknown, first, complement, said)
+            return DirichletPosterior(unknown, first, complement, said)
         elif kind == "real" and np.all(upper <= 1) and not has_floor:
-            return BetaPart(unknown, first, (complement[PRIOR] + 1, complement[DATA]), said)
+            return BetaPosterior(unknown, first, (complement[PRIOR] + 1, complement[DATA]), said)
         elif kind == "real" and not has_complement:
-            if np.any(own(self.floor) > upper):
+            if np.any(elements(self.floor) > upper):
                 raise NoClosedForm(f"the data need a greater {unknown.name} than the story allows")
             shape = (-first[PRIOR], -first[DATA])
-            return ParetoPart(unknown, shape, (lower, own(self.floor)), said)
+            return ParetoPosterior(unknown, shape, (lower, elements(self.floor)), said)
         if kind is None:
             raise NoClosedForm(f"the story lets {unknown.name} be negative")
         raise NoClosedForm(f"the prior and the likelihood of {unknown.name} are not of one family")
@@ -191,8 +195,8 @@ class NaturalParameters:
         rate: tuple[Array, Array],
         words: tuple[str, str],
         exponent: float,
-    ) -> GammaPart:
+    ) -> GammaPosterior:
         latent, others = (self.layout.part(x, unknown) for x in (self.latent_volume, self.volume))
         shape = (first[PRIOR] / exponent, (first[DATA] + latent + others) / exponent)
         slope = first[PRIOR] - 1 + first[DATA] + latent
-        return GammaPart(unknown, shape, rate, words, exponent, slope)
+        return GammaPosterior(unknown, shape, rate, words, exponent, slope)

@@ -11,6 +11,34 @@ from typing import NamedTuple
 
 from genstory.algebra import operations as op
 from genstory.algebra.expression import Expression, Operand
+from genstory.library.families.continuous import (
+    BETA,
+    CHI_SQUARED,
+    EXPONENTIAL,
+    GAMMA,
+    HALF_NORMAL,
+    INVERSE_GAMMA,
+    LAPLACE,
+    LOG_NORMAL,
+    NORMAL,
+    PARETO,
+    UNIFORM,
+    WEIBULL,
+)
+from genstory.library.families.discrete import (
+    BERNOULLI,
+    BINOMIAL,
+    CATEGORICAL,
+    GEOMETRIC,
+    NEGATIVE_BINOMIAL,
+    POISSON,
+)
+from genstory.library.families.family import Family
+from genstory.library.families.multivariate import (
+    DIRICHLET,
+    MULTINOMIAL,
+    MV_NORMAL,
+)
 
 
 class Factor(NamedTuple):
@@ -31,7 +59,7 @@ class Likelihood:
     The Normal families have no `factors`: least squares reduces them to one.
     """
 
-    family: str
+    family: Family
     arguments: tuple[str, ...]
     factors: Factors | None = None
     words: tuple[str, str] = ("observations", "from the data")  # for the update rule
@@ -47,96 +75,95 @@ class Pair:
 
 
 _TRIALS = ("successes", "failures")
+_SQUARES = ("(half the degrees of freedom)", "(half the sum of squares)")
 
-BERNOULLI = Likelihood(
-    "Bernoulli", ("p",), lambda x, p: [Factor(p, x), Factor(1 - p, 1 - x)], _TRIALS
+_LIKELIHOODS = (
+    Likelihood(BERNOULLI, ("p",), lambda x, p: [Factor(p, x), Factor(1 - p, 1 - x)], _TRIALS),
+    Likelihood(BINOMIAL, ("p",), lambda x, n, p: [Factor(p, x), Factor(1 - p, n - x)], _TRIALS),
+    Likelihood(GEOMETRIC, ("p",), lambda x, p: [Factor(p, 1), Factor(1 - p, x - 1)], _TRIALS),
+    Likelihood(
+        NEGATIVE_BINOMIAL,
+        ("mu",),
+        lambda x, mu, alpha: [Factor(mu / alpha, x), Factor(1 + mu / alpha, -x - alpha)],
+        _TRIALS,
+    ),
+    Likelihood(
+        CATEGORICAL,
+        ("p",),
+        lambda x, p, axis: [Factor(op.take(p, {axis: x}), 1)],
+        ("counted", "counted"),
+    ),
+    Likelihood(MULTINOMIAL, ("p",), lambda x, n, p, axis: [Factor(p, x)], ("counted", "counted")),
+    Likelihood(POISSON, ("mu",), lambda x, mu: [Factor(mu, x, 1)], ("events", "of exposure")),
+    Likelihood(
+        EXPONENTIAL,
+        ("lam",),
+        lambda x, lam: [Factor(lam, 1, x)],
+        ("events", "in total"),
+        survives=True,
+    ),
+    Likelihood(
+        GAMMA,
+        ("beta",),
+        lambda x, alpha, beta: [Factor(beta, alpha, x)],
+        ("from the shapes", "in total"),
+    ),
+    Likelihood(
+        INVERSE_GAMMA,
+        ("beta",),
+        lambda x, alpha, beta: [Factor(beta, alpha, 1 / x)],
+        ("from the shapes", "from the reciprocals"),
+    ),
+    Likelihood(
+        PARETO,
+        ("alpha",),
+        lambda x, alpha, m: [Factor(alpha, 1, op.log(x / m))],
+        ("observations", "from the logs"),
+        survives=True,
+    ),
+    Likelihood(
+        LAPLACE,
+        ("b",),
+        lambda x, mu, b: [Factor(b, -1, abs(x - mu), -1)],
+        ("observations", "from the distances"),
+    ),
+    Likelihood(
+        HALF_NORMAL,
+        ("sigma",),
+        lambda x, sigma: [Factor(sigma, -1, x * x / 2, -2)],
+        _SQUARES,
+    ),
+    Likelihood(
+        WEIBULL,
+        ("beta",),
+        lambda x, alpha, beta: [Factor(beta, -alpha, x**alpha, -alpha)],
+        ("events", "from the powers"),
+        survives=True,
+    ),
+    Likelihood(
+        UNIFORM, ("upper",), lambda x, lower, upper: [Factor(upper - lower, -1, floor=x - lower)]
+    ),
+    Likelihood(NORMAL, ("mu", "sigma"), words=_SQUARES),
+    Likelihood(LOG_NORMAL, ("mu", "sigma"), words=_SQUARES),
+    Likelihood(MV_NORMAL, ("mu", "cov"), words=_SQUARES),
 )
-BINOMIAL = Likelihood(
-    "Binomial", ("p",), lambda x, n, p: [Factor(p, x), Factor(1 - p, n - x)], _TRIALS
-)
-GEOMETRIC = Likelihood(
-    "Geometric", ("p",), lambda x, p: [Factor(p, 1), Factor(1 - p, x - 1)], _TRIALS
-)
-NEGATIVE_BINOMIAL = Likelihood(
-    "NegativeBinomial",
-    ("mu",),
-    lambda x, mu, alpha: [Factor(mu / alpha, x), Factor(1 + mu / alpha, -x - alpha)],
-    _TRIALS,
-)
-CATEGORICAL = Likelihood(
-    "Categorical",
-    ("p",),
-    lambda x, p, axis: [Factor(op.take(p, {axis: x}), 1)],
-    ("counted", "counted"),
-)
-MULTINOMIAL = Likelihood(
-    "Multinomial", ("p",), lambda x, n, p, axis: [Factor(p, x)], ("counted", "counted")
-)
-POISSON = Likelihood(
-    "Poisson", ("mu",), lambda x, mu: [Factor(mu, x, 1)], ("events", "of exposure")
-)
-EXPONENTIAL = Likelihood(
-    "Exponential", ("lam",), lambda x, lam: [Factor(lam, 1, x)], ("events", "in total"), True
-)
-GAMMA = Likelihood(
-    "Gamma",
-    ("beta",),
-    lambda x, alpha, beta: [Factor(beta, alpha, x)],
-    ("from the shapes", "in total"),
-)
-INVERSE_GAMMA = Likelihood(
-    "InverseGamma",
-    ("beta",),
-    lambda x, alpha, beta: [Factor(beta, alpha, 1 / x)],
-    ("from the shapes", "from the reciprocals"),
-)
-PARETO = Likelihood(
-    "Pareto",
-    ("alpha",),
-    lambda x, alpha, m: [Factor(alpha, 1, op.log(x / m))],
-    ("observations", "from the logs"),
-    True,
-)
-LAPLACE = Likelihood(
-    "Laplace",
-    ("b",),
-    lambda x, mu, b: [Factor(b, -1, abs(x - mu), -1)],
-    ("observations", "from the distances"),
-)
-HALF_NORMAL = Likelihood(
-    "HalfNormal",
-    ("sigma",),
-    lambda x, sigma: [Factor(sigma, -1, x * x / 2, -2)],
-    ("(half the degrees of freedom)", "(half the sum of squares)"),
-)
-WEIBULL = Likelihood(
-    "Weibull",
-    ("beta",),
-    lambda x, alpha, beta: [Factor(beta, -alpha, x**alpha, -alpha)],
-    ("events", "from the powers"),
-    True,
-)
-UNIFORM = Likelihood(
-    "Uniform", ("upper",), lambda x, lower, upper: [Factor(upper - lower, -1, floor=x - lower)]
-)
-NORMAL = Likelihood("Normal", ("mu", "sigma"), words=HALF_NORMAL.words)
-LOG_NORMAL = Likelihood("LogNormal", ("mu", "sigma"), words=HALF_NORMAL.words)
-MV_NORMAL = Likelihood("MvNormal", ("mu", "cov"), words=HALF_NORMAL.words)
+LIKELIHOODS = {likelihood.family: likelihood for likelihood in _LIKELIHOODS}
 
 # Flat, HalfFlat and Uniform priors have no factor: they only set the support.
-PRIORS: dict[str, Factors] = {
-    "Beta": lambda x, alpha, beta: [Factor(x, alpha - 1), Factor(1 - x, beta - 1)],
-    "Dirichlet": lambda x, a, axis: [Factor(x, a - 1)],
-    "Gamma": lambda x, alpha, beta: [Factor(x, alpha - 1, beta)],
-    "Exponential": lambda x, lam: [Factor(x, 0, lam)],
-    "ChiSquared": lambda x, nu: [Factor(x, nu / 2 - 1, 0.5)],
-    "InverseGamma": lambda x, alpha, beta: [Factor(x, -alpha - 1, beta, -1)],
-    "HalfNormal": lambda x, sigma: [Factor(x, 0, 0.5 / sigma**2, 2)],
-    "Weibull": lambda x, alpha, beta: [Factor(x, alpha - 1, beta**-alpha, alpha)],
-    "Pareto": lambda x, alpha, m: [Factor(x, -alpha - 1)],
+PRIORS: dict[Family, Factors] = {
+    BETA: lambda x, alpha, beta: [Factor(x, alpha - 1), Factor(1 - x, beta - 1)],
+    DIRICHLET: lambda x, a, axis: [Factor(x, a - 1)],
+    GAMMA: lambda x, alpha, beta: [Factor(x, alpha - 1, beta)],
+    EXPONENTIAL: lambda x, lam: [Factor(x, 0, lam)],
+    CHI_SQUARED: lambda x, nu: [Factor(x, nu / 2 - 1, 0.5)],
+    INVERSE_GAMMA: lambda x, alpha, beta: [Factor(x, -alpha - 1, beta, -1)],
+    HALF_NORMAL: lambda x, sigma: [Factor(x, 0, 0.5 / sigma**2, 2)],
+    WEIBULL: lambda x, alpha, beta: [Factor(x, alpha - 1, beta**-alpha, alpha)],
+    PARETO: lambda x, alpha, m: [Factor(x, -alpha - 1)],
 }
 
-_STARTS = {
+# The pairs that the manual lists and the tests run: each prior's lines, and then each pair's.
+_PRIOR_LINES = {
     "Beta": "p ~ Beta(2, 3)",
     "Dirichlet": "p ~ Dirichlet([1, 2, 3])",
     "Gamma": "r ~ Gamma(3, 2)",
@@ -195,14 +222,15 @@ _ROWS = (
     ("Normal–Wishart", MV_NORMAL, "mean and precision", "y ~ MvNormal(m, precision=L)"),
 )
 PAIRS = tuple(
-    Pair(prior, likelihood, unknown, f"{_STARTS[prior]}; {rest}")
-    for prior, likelihood, unknown, rest in _ROWS
+    Pair(prior, LIKELIHOODS[family], unknown, f"{_PRIOR_LINES[prior]}; {rest}")
+    for prior, family, unknown, rest in _ROWS
 )
-LIKELIHOODS = {pair.likelihood.family: pair.likelihood for pair in PAIRS}
 
 
 def markdown_table() -> str:
     """The table as the manual shows it."""
     head = ["| Prior and posterior | Likelihood | Unknown | Example |", "|---|---|---|---|"]
-    rows = (f"| {p.prior} | {p.likelihood.family} | {p.unknown} | `{p.example}` |" for p in PAIRS)
+    rows = (
+        f"| {p.prior} | {p.likelihood.family.name} | {p.unknown} | `{p.example}` |" for p in PAIRS
+    )
     return "\n".join([*head, *rows])

@@ -9,6 +9,7 @@ from scipy.special import betaln, gammaln
 from genstory.algebra.axes import Array, Axes, shape_of
 from genstory.algebra.expression import Expression, constant
 from genstory.exact.conjugate.monomials import compact, monomial
+from genstory.exact.forms import posteriors
 from genstory.exact.forms.conditionals import ConditionalPosterior
 from genstory.exact.forms.derivation import Step, added
 from genstory.exact.forms.layout import Layout, Values, whole
@@ -70,18 +71,18 @@ class OneUnknown(ConditionalPosterior):
         return np.asarray(step * np.cos(np.arange(self.a.size)).reshape(self.a.shape))
 
 
-class BetaPart(OneUnknown):
+class BetaPosterior(OneUnknown):
     def distribution(self) -> Marginal:
-        return marginal("Beta", self.a, self.b)
+        return marginal(posteriors.BETA, self.a, self.b)
 
     def bounds(self) -> tuple[float, float]:
         return 0.0, 1.0
 
     def mode(self) -> Values:
         ups, downs = self.a - 1, self.b - 1
-        edges = [(ups > 0) & (downs > 0), (ups <= 0) & (downs >= 0), (ups >= 0) & (downs <= 0)]
-        found = np.select(edges, [ups / (ups + downs), 0.0, 1.0], np.nan)
-        return self._values(np.where((ups == 0) & (downs == 0), np.nan, found))
+        cases = [(ups > 0) & (downs > 0), (ups <= 0) & (downs >= 0), (ups >= 0) & (downs <= 0)]
+        modes = np.select(cases, [ups / (ups + downs), 0.0, 1.0], np.nan)
+        return self._values(np.where((ups == 0) & (downs == 0), np.nan, modes))
 
     def draw(self, batch: Axes, rng: np.random.Generator, given: Values) -> Values:
         return self._values(np.asarray(rng.beta(self.a, self.b, self._size(batch))), batch)
@@ -95,20 +96,20 @@ class BetaPart(OneUnknown):
         x, a, b = self._read(values), self.a, self.b
         return float(np.sum((a - 1) * np.log(x) + (b - 1) * np.log1p(-x) - betaln(a, b)))
 
-    def law_of(self, x: Expression, axes: Axes) -> Marginal | None:
-        found = monomial(x, Layout((self.unknown,)))
-        if found is None or not compact(found.coefficient).equals(1):
+    def marginal_of(self, x: Expression, axes: Axes) -> Marginal | None:
+        term = monomial(x, Layout((self.unknown,)))
+        if term is None or not compact(term.coefficient).equals(1):
             return None
-        power, complement = found.power.array(axes), found.complement.array(axes)
+        power, complement = term.power.array(axes), term.complement.array(axes)
         if not np.all((power + complement == 1) & (power * complement == 0)):
             return None
-        a, b = self.picked(found.place, axes)
-        return marginal("Beta", np.where(power, a, b), np.where(power, b, a))
+        a, b = self.picked(term.place, axes)
+        return marginal(posteriors.BETA, np.where(power, a, b), np.where(power, b, a))
 
 
-class DirichletPart(OneUnknown):
+class DirichletPosterior(OneUnknown):
     def distribution(self) -> Marginal:
-        return Marginal("Dirichlet", (self.a,))
+        return Marginal(posteriors.DIRICHLET, (self.a,))
 
     def bounds(self) -> tuple[float, float]:
         return 0.0, 1.0
@@ -140,13 +141,15 @@ class DirichletPart(OneUnknown):
         cells = (self.a - 1) * np.log(self._read(values)) - gammaln(self.a)
         return float(np.sum(cells) + np.sum(gammaln(self.a.sum(-1))))
 
-    def law_of(self, x: Expression, axes: Axes) -> Marginal | None:
+    def marginal_of(self, x: Expression, axes: Axes) -> Marginal | None:
         rest = self.a.sum(-1, keepdims=True) - self.a
-        return BetaPart(self.unknown, self.first, (rest, 0 * rest), self.words).law_of(x, axes)
+        return BetaPosterior(self.unknown, self.first, (rest, 0 * rest), self.words).marginal_of(
+            x, axes
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class GammaPart(OneUnknown):
+class GammaPosterior(OneUnknown):
     """θ^exponent is Gamma(a, b)."""
 
     exponent: float
@@ -177,19 +180,19 @@ class GammaPart(OneUnknown):
         front = np.log(abs(self.exponent) / x) - gammaln(self.a)
         return float(np.sum(front + self.a * np.log(scaled) - scaled))
 
-    def law_of(self, x: Expression, axes: Axes) -> Marginal | None:
-        found = monomial(x, Layout((self.unknown,)))
-        if found is None or not found.complement.equals(0):
+    def marginal_of(self, x: Expression, axes: Axes) -> Marginal | None:
+        term = monomial(x, Layout((self.unknown,)))
+        if term is None or not term.complement.equals(0):
             return None
-        power, coefficient = compact(found.power), found.coefficient.array(axes)
+        power, coefficient = compact(term.power), term.coefficient.array(axes)
         if power.axes or power.equals(0) or not np.all(coefficient > 0):
             return None
-        a, b = self.picked(found.place, axes)
+        a, b = self.picked(term.place, axes)
         exponent = self.exponent / float(power.detail)
         return gamma_power(a, b / coefficient**exponent, exponent)
 
 
-class ParetoPart(OneUnknown):
+class ParetoPosterior(OneUnknown):
     """`second` holds the least value that the prior allows, and that the data do."""
 
     @property
@@ -197,7 +200,7 @@ class ParetoPart(OneUnknown):
         return np.asarray(np.maximum(*self.second))
 
     def distribution(self) -> Marginal:
-        return marginal("Pareto", self.a, self.b)
+        return marginal(posteriors.PARETO, self.a, self.b)
 
     def bounds(self) -> tuple[Expression, float]:
         return constant(self.b, self.unknown.axes), np.inf
@@ -219,12 +222,12 @@ class ParetoPart(OneUnknown):
         x = self._read(values)
         return float(np.sum(np.log(self.a / x) + self.a * np.log(self.b / x)))
 
-    def law_of(self, x: Expression, axes: Axes) -> Marginal | None:
-        found = monomial(x, Layout((self.unknown,)))
-        if found is None or not found.complement.equals(0):
+    def marginal_of(self, x: Expression, axes: Axes) -> Marginal | None:
+        term = monomial(x, Layout((self.unknown,)))
+        if term is None or not term.complement.equals(0):
             return None
-        power, coefficient = found.power.array(axes), found.coefficient.array(axes)
+        power, coefficient = term.power.array(axes), term.coefficient.array(axes)
         if not np.all((power > 0) & (coefficient > 0)):
             return None
-        a, b = self.picked(found.place, axes)
-        return marginal("Pareto", a / power, coefficient * b**power)
+        a, b = self.picked(term.place, axes)
+        return marginal(posteriors.PARETO, a / power, coefficient * b**power)

@@ -12,15 +12,16 @@ from genstory.exact.forms.layout import NoClosedForm
 
 MOST_COUPLED = 2_000  # coefficients that depend on one another
 _SINGULAR = 1e-12  # relative to the largest singular value, or eigenvalue of XᵀX
-_IN_A_RIDGE = 1e-7
+_IN_NULL_SPACE = 1e-7  # a coefficient with more of its length there is not identified
+_PERFECT_FIT = 1e-28  # of the targets' sum of squares; a smaller residual is rounding
 
 
 class Rows(NamedTuple):
-    """Equations design × β ≈ target, whose errors have variance 1, or that of their `owner`."""
+    """Equations design × β ≈ target, whose errors have variance 1, or that of their `group`."""
 
     design: Any  # dense or sparse
     target: Array
-    owner: Array  # the place of an unknown spread, or -1; one number may stand for all rows
+    group: Array  # the place of an unknown spread, or -1; one number may stand for all rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +30,12 @@ class Squares:
     root: Any  # root × rootᵀ is (XᵀX)⁻¹; dense or sparse
     whitener: Any  # whitenerᵀ × whitener is XᵀX
     log_determinant: float  # of the whitener
-    in_ridge: Array  # the coefficients that the rows do not settle
-    residual: Array  # the sum of squares of each owner, with that of -1 last
+    unidentified: Array  # the coefficients that the rows do not settle
+    residual: Array  # the sum of squares of each group, with that of -1 last
 
 
 def _decomposed(factor: Array, is_gram: bool) -> tuple[Array, Array, float, Array]:
-    """Root, whitener, log determinant and ridge, from R or XᵀX, free of the columns' units."""
+    """Root, whitener, log determinant and what is unidentified, from R or XᵀX, free of units."""
     units = np.sqrt(np.diag(factor)) if is_gram else np.linalg.norm(factor, axis=0)
     units = np.where(units > 0, units, 1.0)
     if is_gram:
@@ -45,8 +46,8 @@ def _decomposed(factor: Array, is_gram: bool) -> tuple[Array, Array, float, Arra
     kept = sizes > _SINGULAR * sizes.max(initial=0)
     sizes = np.where(kept, np.abs(sizes) ** (0.5 if is_gram else 1.0), 1.0)
     root = vectors * (kept / sizes) / units[:, None]
-    in_ridge = np.linalg.norm(vectors[:, ~kept], axis=1) > _IN_A_RIDGE
-    return root, (vectors * sizes).T * units, float(np.log(sizes * units).sum()), in_ridge
+    unidentified = np.linalg.norm(vectors[:, ~kept], axis=1) > _IN_NULL_SPACE
+    return root, (vectors * sizes).T * units, float(np.log(sizes * units).sum()), unidentified
 
 
 def _by_qr(rows: Iterator[Rows], size: int) -> tuple[Array, Any, Any, float, Array]:
@@ -54,9 +55,9 @@ def _by_qr(rows: Iterator[Rows], size: int) -> tuple[Array, Any, Any, float, Arr
     for design, target, _ in rows:
         qr_factor = np.linalg.qr(np.vstack([qr_factor, np.column_stack([design, target])]), "r")
     factor = qr_factor[:size, :size]
-    found = _decomposed(factor, is_gram=False)
-    root = found[0]
-    return (root @ ((factor @ root).T @ qr_factor[:size, size]), *found)
+    decomposition = _decomposed(factor, is_gram=False)
+    root = decomposition[0]
+    return (root @ ((factor @ root).T @ qr_factor[:size, size]), *decomposition)
 
 
 def _by_components(rows: Iterator[Rows], size: int) -> tuple[Array, Any, Any, float, Array]:
@@ -75,40 +76,40 @@ def _by_components(rows: Iterator[Rows], size: int) -> tuple[Array, Any, Any, fl
     lengths = np.sqrt(gram.diagonal()[:alone])
     safe = np.where(lengths > 0, lengths, 1.0)
     singles = sparse.diags_array((lengths > 0) / safe), sparse.diags_array(safe)
-    found: list[tuple[Any, Any, float, Array]] = [(*singles, np.log(safe).sum(), lengths == 0)]
+    blocks: list[tuple[Any, Any, float, Array]] = [(*singles, np.log(safe).sum(), lengths == 0)]
     ends = alone + np.cumsum([0, *counts[counts > 1]])
     for part in map(slice, ends[:-1], ends[1:]):
-        found.append(_decomposed(gram[part, part].toarray(), is_gram=True))
-    roots, whiteners, logs, ridges = zip(*found, strict=True)
+        blocks.append(_decomposed(gram[part, part].toarray(), is_gram=True))
+    roots, whiteners, logs, flags = zip(*blocks, strict=True)
     back = np.argsort(order)
     root = sparse.csr_array(sparse.block_diag(roots))[back]
     whitener = sparse.csr_array(sparse.block_diag(whiteners))[:, back]
-    return root @ (root.T @ moment), root, whitener, sum(logs), np.concatenate(ridges)[back]
+    return root @ (root.T @ moment), root, whitener, sum(logs), np.concatenate(flags)[back]
 
 
 def least_squares(
-    rows: Callable[[], Iterator[Rows]], owners: Array, spreads: int, is_sparse: bool
+    rows: Callable[[], Iterator[Rows]], groups: Array, spreads: int, is_sparse: bool
 ) -> Squares:
-    """Two passes: one to solve, and one for the residuals and a step of refinement.
+    """Two passes: one to solve, and one for the residuals and a step of iterative refinement.
 
-    `owners` has each coefficient's owner, by the end of the first pass.
+    `groups` has each coefficient's variance group, by the end of the first pass.
     """
-    size = len(owners)
+    size = len(groups)
     solver = _by_components if is_sparse else _by_qr
-    mean, root, whitener, log_determinant, in_ridge = solver(rows(), size)
+    mean, root, whitener, log_determinant, unidentified = solver(rows(), size)
     slope, (residual, total) = np.zeros(size), np.zeros((2, spreads + 1))
-    for design, target, owner in rows():
+    for design, target, group in rows():
         errors = target - design @ mean
         slope += design.T @ errors
-        residual += _owned(owner, errors * errors, spreads)
-        total += _owned(owner, target * target, spreads)
+        residual += _group_sums(group, errors * errors, spreads)
+        total += _group_sums(group, target * target, spreads)
     step = root @ (root.T @ slope)
-    residual -= _owned(np.maximum(owners, -1), step * slope, spreads)
-    residual[residual <= 1e-28 * total] = 0  # a perfect fit, but for rounding
-    return Squares(mean + step, root, whitener, log_determinant, in_ridge, residual)
+    residual -= _group_sums(np.maximum(groups, -1), step * slope, spreads)
+    residual[residual <= _PERFECT_FIT * total] = 0
+    return Squares(mean + step, root, whitener, log_determinant, unidentified, residual)
 
 
-def _owned(owner: Array, amounts: Array, spreads: int) -> Array:
-    if len(owner) == 1:
+def _group_sums(group: Array, amounts: Array, spreads: int) -> Array:
+    if len(group) == 1:
         amounts = amounts.sum(keepdims=True)
-    return np.bincount(owner % (spreads + 1), amounts, spreads + 1)
+    return np.bincount(group % (spreads + 1), amounts, spreads + 1)

@@ -44,7 +44,7 @@ class ConditionalPosterior(ABC):
         """The support of the family, which the story must not have cut."""
         return -np.inf, np.inf
 
-    def law_of(self, x: Expression, axes: Axes) -> Marginal | None:
+    def marginal_of(self, x: Expression, axes: Axes) -> Marginal | None:
         """The posterior of a function of this part's unknowns, where it has a closed form."""
         return None
 

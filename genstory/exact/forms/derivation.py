@@ -75,9 +75,9 @@ def derivation(distributions: dict[str, Marginal], steps: Iterable[Step]) -> Der
         for name, distribution in distributions.items()
     ]
     for symbol, formula, words, result in steps:
-        gap = f" {words}" if words else ""
-        text.append(f"  {symbol} = {formula}{printable(gap)} = {shown(result)}")
-        right = f"{_mathematics(formula)}{gap and _words(gap)} = {_mathematics(shown(result))}"
+        note = f" {words}" if words else ""
+        text.append(f"  {symbol} = {formula}{printable(note)} = {shown(result)}")
+        right = f"{_mathematics(formula)}{note and _words(note)} = {_mathematics(shown(result))}"
         latex.append(f"{_mathematics(symbol)} &= {right}")
     body = " \\\\\n".join(latex)
     return Derivation(

@@ -56,8 +56,8 @@ class Layout:
     def part(self, flat: Array, unknown: Unknown) -> Array:
         """One unknown's elements, in the story's order of axes."""
         axes = unknown.symbol.axes
-        own = flat[self.slices[unknown.symbol]].reshape(shape_of(axes))
-        return constant(own, axes).array(unknown.axes)
+        elements = flat[self.slices[unknown.symbol]].reshape(shape_of(axes))
+        return constant(elements, axes).array(unknown.axes)
 
     def sums(self, place: Expression, amount: Expression, axes: Axes) -> Array:
         """The amounts over the axes, each added at its place."""
@@ -81,11 +81,9 @@ def row_axis(variable: RandomVariable) -> Axis | None:
 
 
 def row_slices(variable: RandomVariable, width: int = 1) -> Iterator[RandomVariable]:
-    """The draw a few rows at a time. `width` is the room that each element will take."""
-    rows, room = (
-        row_axis(variable),
-        size_of((*variable.axes, *variable.distribution.event_axes)) * width,
-    )
+    """The variable a few rows at a time. `width` is the room that each element will take."""
+    rows = row_axis(variable)
+    room = size_of((*variable.axes, *variable.distribution.event_axes)) * width
     if rows is None or room <= SLICE or not can_be_sliced(variable, rows):
         yield variable
         return

@@ -1,10 +1,10 @@
-"""The posterior of a story whose unknowns are all discrete, in the form of the other laws."""
+"""The posterior of a story whose unknowns are all discrete, in the form of the other marginals."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from genstory.algebra.axes import Array
-from genstory.exact.forms.marginals import Batch
+from genstory.exact.forms.posteriors import Batch
 from genstory.model.bound import BoundModel
 
 if TYPE_CHECKING:

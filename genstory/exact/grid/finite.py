@@ -23,6 +23,8 @@ MOST_STATES = 2**20
 _MOST_VARIABLES = 32
 _MOST_WORK = 2 * 10**8  # states × the size of the largest array
 _CHUNK = 10**6
+_TIE = 1e-12  # relative: log densities this close differ only by rounding
+_LARGEST_WHOLE = 2.0**52  # below it floats hold every whole number
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class _Element:
 
     @property
     def labels(self) -> tuple[Label, ...]:
-        own = self.unknown.labels
-        return tuple(own[code] if own else code for code in self.codes)
+        labels = self.unknown.labels
+        return tuple(labels[code] if labels else code for code in self.codes)
 
     @property
     def numbers(self) -> Array:
@@ -53,9 +55,11 @@ class Finite:
     map: Values
 
     def distributions(self, unknown: Unknown) -> Array:
-        """Each element's frozen law, over values as draws hold them: text is its position."""
-        own = (element for element in self.elements if element.unknown.symbol is unknown.symbol)
-        masses = ((e.numbers, self.table.marginal(e.name).values) for e in own)
+        """Each element's frozen distribution, over values as in draws: text is its position."""
+        elements = (
+            element for element in self.elements if element.unknown.symbol is unknown.symbol
+        )
+        masses = ((e.numbers, self.table.marginal(e.name).values) for e in elements)
         distributions = (stats.rv_discrete(values=pair)() for pair in masses)
         return np.fromiter(distributions, dtype=object).reshape(shape_of(unknown.axes))
 
@@ -103,7 +107,7 @@ def _can_enumerate(model: BoundModel) -> bool:
         return False
     if entangled(model):  # a missing value that another line needs is one more unknown
         return False
-    return bool(np.all(np.abs(list(model.filled.ranges.values())) < 2.0**52))
+    return bool(np.all(np.abs(list(model.filled.ranges.values())) < _LARGEST_WHOLE))
 
 
 def _elements(model: BoundModel, unknown: Unknown) -> Iterator[_Element]:
@@ -133,15 +137,15 @@ def _values(elements: list[_Element], states: Any, batch: Axes = ()) -> Values:
 def _enumerated(roots: list[Expression], elements: list[_Element], step: int) -> Array:
     """Each root at every joint state; -inf where it is not defined."""
     count = prod(len(element.codes) for element in elements)
-    found = np.empty((len(roots), count))
+    logs = np.empty((len(roots), count))
     for start in range(0, count, step):
         states = np.arange(start, min(start + step, count))
         batch = (Axis(BATCH, " state", len(states)),)
         values = _values(elements, states, batch)
-        found[:, states] = [x.array(batch) for x in op.substitute_all(roots, values)]
-    return np.where(np.isnan(found), -np.inf, found)
+        logs[:, states] = [x.array(batch) for x in op.substitute_all(roots, values)]
+    return np.where(np.isnan(logs), -np.inf, logs)
 
 
 def _best(logs: Array, elements: list[_Element]) -> Values:
-    is_tie = np.sum(logs >= logs.max() - 1e-12 * max(1.0, abs(logs.max()))) > 1
+    is_tie = np.sum(logs >= logs.max() - _TIE * max(1.0, abs(logs.max()))) > 1
     return {} if is_tie else _values(elements, logs.argmax())

@@ -1,4 +1,4 @@
-"""The posterior of one or two continuous numbers, by the trapezoid rule on a stretched grid.
+"""The posterior of one or two continuous numbers, by the trapezoid rule on a sinh-spaced grid.
 
 It shares the story's densities with the sampler, and nothing else: no plan, no derivative.
 """
@@ -25,7 +25,9 @@ _NODES = {1: ((561, 1), (8401, 1)), 2: ((113, 85), (449, 337))}  # the second if
 _SCAN = {1: (161, 3201), 2: (21, 81)}  # nodes that look for peaks: with many rows, and with few
 _FEW_ROWS = 500
 _SLIGHT = 1e-6  # of the main peak's mass
-_AT_THE_EDGE = 1e-4  # of the heaviest node's mass
+_AT_THE_BOUNDARY = 1e-4  # of the heaviest node's mass
+_FAR_TAIL = 1e-9  # the mass on each side that a finite moment must not need
+_LARGEST_POINT = 1e150  # its square, which a variance takes, is still a float
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ class Curve:
     def expectation(self, values: Array) -> float:
         """NaN if the far tails still count, as they do where it is infinite."""
         parts = (values[1:] + values[:-1]) / 2 * np.diff(self.below)
-        far = (self.below[1:] < 1e-9) | (self.below[:-1] > 1 - 1e-9)
+        far = (self.below[1:] < _FAR_TAIL) | (self.below[:-1] > 1 - _FAR_TAIL)
         far[: len(far) // 14] = far[-len(far) // 14 :] = True
         settled = np.abs(parts[far]).sum() <= ACCURACY * np.abs(parts).sum()
         return float(parts.sum()) if settled else np.nan
@@ -82,8 +84,8 @@ class Numerical:
 
     def _each(self, method: str) -> Any:
         with np.errstate(all="ignore"):
-            found = np.array([getattr(curve, method)() for curve in self.curves.flat])
-        return found if self.curves.ndim else float(found[0])
+            moments = np.array([getattr(curve, method)() for curve in self.curves.flat])
+        return moments if self.curves.ndim else float(moments[0])
 
     def __repr__(self) -> str:
         return f"mean {shown(self.mean)}, sd {shown(self.sd)}, {self.label}"
@@ -95,12 +97,12 @@ class Integral:
     marginals: Mapping[str, Numerical]
     surface: Surface
     starts: Mapping[str, Array]  # the highest nodes
-    frame: Array
+    basis: Array
 
     def shortfall(self, kind: Kind, point: Array) -> float:
         """How far the objective at a point is below the best that is found from the grid."""
         with np.errstate(all="ignore"):
-            best = self.surface.maximize(kind, self.starts[kind], self.frame)[1]
+            best = self.surface.maximize(kind, self.starts[kind], self.basis)[1]
             likelihood, prior = self.surface.terms(point[None])[:, 0]
         return float(best - likelihood - (prior if kind == "map" else 0))
 
@@ -123,19 +125,19 @@ def integrate(block: BoundModel) -> Integral | None:
         return None
     with np.errstate(all="ignore"):
         surface = Surface(block)
-        found = peaks(surface, _SCAN[size][rows <= _FEW_ROWS])
-        fine = (grid for grid in grids if found and _resolves(grid, found))
+        modes = peaks(surface, _SCAN[size][rows <= _FEW_ROWS])
+        fine = (grid for grid in grids if modes and _resolves(grid, modes))
         return next(
-            filter(None, (_integral(block, surface, found[0], grid) for grid in fine)), None
+            filter(None, (_integral(block, surface, modes[0], grid) for grid in fine)), None
         )
 
 
-def _resolves(counts: tuple[int, int], found: list[Peak]) -> bool:
+def _resolves(counts: tuple[int, int], modes: list[Peak]) -> bool:
     """Whether a grid round the first peak has nodes close enough on each other one that counts."""
-    main, step = found[0], 2 * _REACH / (counts[len(found[0].centre) - 1] - 1)
-    for peak in (peak for peak in found[1:] if peak.log_mass > main.log_mass + np.log(_SLIGHT)):
+    main, step = modes[0], 2 * _REACH / (counts[len(modes[0].centre) - 1] - 1)
+    for peak in (peak for peak in modes[1:] if peak.log_mass > main.log_mass + np.log(_SLIGHT)):
         distance = main.distance(peak.centre)
-        width = np.linalg.norm(np.linalg.solve(main.frame, peak.frame), -2)
+        width = np.linalg.norm(np.linalg.solve(main.basis, peak.basis), -2)
         if distance > np.sinh(_REACH - 1) or step * np.hypot(1, distance) > 2 * width:
             return False
     return True
@@ -144,7 +146,7 @@ def _resolves(counts: tuple[int, int], found: list[Peak]) -> bool:
 def _integral(
     block: BoundModel, surface: Surface, peak: Peak, counts: tuple[int, int]
 ) -> Integral | None:
-    centre, covariance = peak.centre, peak.frame @ peak.frame.T
+    centre, covariance = peak.centre, peak.basis @ peak.basis.T
     size = len(centre)
     curves = np.empty(size, dtype=object)
     for k in range(size):
@@ -170,8 +172,8 @@ def _heights(surface: Surface, nodes: Array, log_weights: Array) -> dict[str, Ar
     seen[::4, ::4] = coarse >= coarse.max() - NEGLIGIBLE
     near = ndimage.maximum_filter(seen, size=9)
     heights = {kind: np.full(near.shape, -np.inf) for kind in ("mle", "map", "density")}
-    for kind, found in surface.heights(nodes[near]).items():
-        heights[kind][near] = found
+    for kind, values in surface.heights(nodes[near]).items():
+        heights[kind][near] = values
     return heights
 
 
@@ -195,10 +197,10 @@ def _curve(surface: Surface, k: int, free: Array, logs: Array) -> Curve | None:
     cells = np.exp(logs - logs.max())
     masses = cells.sum(axis=1)
     coarse = cells[::2, ::2].sum(axis=1)
-    # Mass at the grid's rim, or where floats give out, means that the posterior may be improper.
+    # Mass at the grid's boundary, or where floats give out, suggests an improper posterior.
     reach = (3, min(3, cells.shape[1]))
-    at_edge = ndimage.maximum_filter(np.isinf(logs), size=reach, mode="constant", cval=True)
-    if not (cells[at_edge].max() <= _AT_THE_EDGE and coarse.any()):
+    at_boundary = ndimage.maximum_filter(np.isinf(logs), size=reach, mode="constant", cval=True)
+    if not (cells[at_boundary].max() <= _AT_THE_BOUNDARY and coarse.any()):
         return None
     below = _cumulative(masses)
     if not np.abs(below - _cumulative(coarse)).max() <= ACCURACY:
@@ -207,5 +209,5 @@ def _curve(surface: Surface, k: int, free: Array, logs: Array) -> Curve | None:
     width = (free[-1] - free[0]) / (2 * np.sinh(_REACH))
     points, slopes = surface.values(free[len(free) // 2] + width * np.sinh(steps), k)
     density = np.gradient(below, steps) / (width * np.cosh(steps)) * np.exp(-slopes)
-    kept = np.isfinite(points) & np.isfinite(density) & (np.abs(points) < 1e150)
+    kept = np.isfinite(points) & np.isfinite(density) & (np.abs(points) < _LARGEST_POINT)
     return Curve(points[kept], density[kept], below[kept])

@@ -1,4 +1,4 @@
-"""Forward draws of one line, and of all the unknowns that are not per row."""
+"""Ancestral sampling of one line, and of all the unknowns that are not per row."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,11 +11,15 @@ from genstory.algebra.axes import BATCH, STATE, Axes, Axis, ordered, shape_of, w
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
 from genstory.errors import GenstoryError, listed
 from genstory.library.families import sampling
+from genstory.library.families.continuous import (
+    NORMAL,
+)
 from genstory.library.families.family import Distribution
 from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.workflow.forward.values import Values, row_axis
 
 _MOST_ROUNDS = 2_000
+_INSIDE = 1e-9  # keeps a stratified probability off 0 and 1, whose quantiles are infinite
 
 
 def needs(variable: RandomVariable) -> list[Expression]:
@@ -37,7 +41,7 @@ def at_values(variable: RandomVariable, values: Mapping[Expression, Expression])
 
 
 def recorded(variable: RandomVariable, x: Expression) -> Expression:
-    """What the data would hold if the law gave x."""
+    """What the data would hold if the distribution gave x."""
     if variable.censoring and variable.censoring.limits:
         x = op.minimum(op.maximum(x, variable.censoring.limits[0]), variable.censoring.limits[1])
     return x if variable.inverse is None else op.substitute(variable.inverse, {variable.symbol: x})
@@ -48,15 +52,16 @@ def sample(
 ) -> Expression:
     """Independent draws of a line whose inputs are constants, over `lead` as well as its axes.
 
-    Along `evenly`, a Normal's draws fall one in each equal slice of it, which steadies averages.
+    Along `evenly`, a Normal's draws are stratified, one in each equal slice,
+    to steady averages.
     """
     extra = (axis for x in variable.inputs() for axis in x.axes if axis.kind in (BATCH, STATE))
     axes, distribution = ordered(lead, variable.axes, extra), variable.distribution
-    if evenly is None or distribution.family.name != "Normal" or variable.truncation:
+    if evenly is None or distribution.family is not NORMAL or variable.truncation:
         return recorded(variable, sampling.draw(distribution, axes, rng, variable.truncation))
     others = without(axes, (evenly,))
     slices = np.broadcast_to(np.arange(evenly.size), shape_of((*others, evenly)))
-    shift = rng.uniform(1e-9, 1 - 1e-9, (*shape_of(others), 1))
+    shift = rng.uniform(_INSIDE, 1 - _INSIDE, (*shape_of(others), 1))
     scores = special.ndtri((rng.permuted(slices, axis=-1) + shift) / evenly.size)
     spread = op.where(distribution.arguments["sigma"] >= 0, distribution.arguments["sigma"], np.nan)
     return recorded(
@@ -64,23 +69,23 @@ def sample(
     )
 
 
-def seen_part(distribution: Distribution, x: Expression, gap: Expression) -> Distribution:
+def seen_part(distribution: Distribution, x: Expression, mask: Expression) -> Distribution:
     """A Normal in which the missing elements stand apart, each a standard Normal about x."""
     first, second = pair = (distribution.event_axes[0], distribution.event_axes[0].twin())
-    seen = (1 - gap) * op.rename(1 - gap, {first: second})
+    seen = (1 - mask) * op.rename(1 - mask, {first: second})
     cov = op.where(seen, distribution.arguments["cov"], op.identity(*pair))
     return replace(
-        distribution, arguments={"mu": op.where(gap, x, distribution.arguments["mu"]), "cov": cov}
+        distribution, arguments={"mu": op.where(mask, x, distribution.arguments["mu"]), "cov": cov}
     )
 
 
-def conditioned(
-    distribution: Distribution, free: Expression, x: Expression, gap: Expression
+def conditional_normal(
+    distribution: Distribution, free: Expression, x: Expression, mask: Expression
 ) -> Expression:
     """A draw or the mean of a Normal, moved to agree with the elements of x that are given."""
     pair = (distribution.event_axes[0], distribution.event_axes[0].twin())
-    precision = op.inverse(seen_part(distribution, x, gap).arguments["cov"], pair)
-    pull = op.times_vector(precision, op.where(gap, 0, x - free), pair)
+    precision = op.inverse(seen_part(distribution, x, mask).arguments["cov"], pair)
+    pull = op.times_vector(precision, op.where(mask, 0, x - free), pair)
     return free + op.times_vector(distribution.arguments["cov"], pull, pair)
 
 
@@ -92,36 +97,37 @@ def has_prior(model: BoundModel, unknown: Unknown) -> bool:
 def tell_unknowns(
     model: BoundModel,
     known: Values,
-    gaps: Values,
+    masks: Values,
     batch: Axis,
     rng: np.random.Generator,
 ) -> Values:
-    """`known`, with a draw for each unknown that it lacks and each element that `gaps` marks.
+    """`known`, with a draw for each unknown that it lacks and each element that `masks` marks.
 
     An unknown that cannot be drawn, for want of a prior here or further up, is left out.
+    Constraints are met by rejection sampling.
     """
-    found, pending = dict(known), ONE
+    accepted, pending = dict(known), ONE
     for _ in range(_MOST_ROUNDS):
-        tried = _tell_once(model, known, gaps, batch, rng)
+        tried = _sample_once(model, known, masks, batch, rng)
         for source, x in tried.items():
-            found[source] = op.where(pending, x, found.get(source, x))
-        broken = {u.name: _outside(u, found) for u in model.unknowns if u.symbol in tried}
+            accepted[source] = op.where(pending, x, accepted.get(source, x))
+        broken = {u.name: _outside(u, accepted) for u in model.unknowns if u.symbol in tried}
         pending = op.add_all(broken.values())
         if not np.any(pending.detail):
-            return found
+            return accepted
     names = listed(name for name, outside in broken.items() if np.any(outside.detail))
     fix = "Move the prior to where the constraint holds, or give values."
     raise GenstoryError(f"draws of {names} almost never meet the story's constraints.", fix=fix)
 
 
-def _tell_once(
-    model: BoundModel, known: Values, gaps: Values, batch: Axis, rng: np.random.Generator
+def _sample_once(
+    model: BoundModel, known: Values, masks: Values, batch: Axis, rng: np.random.Generator
 ) -> Values:
-    values, told = dict(known), {}
+    values, sampled = dict(known), {}
     unknowns = {unknown.symbol: unknown for unknown in model.unknowns}
     for variable in model.variables:
         source = variable.symbol
-        settled = source in known and source not in gaps
+        settled = source in known and source not in masks
         if settled or row_axis(source.axes) or not variable.distribution.family.proper:
             continue
         if not all(x in values for x in needs(variable)):
@@ -131,9 +137,9 @@ def _tell_once(
         if source in unknowns:
             x = _shaped(unknowns[source], line, x)
         if source in known:
-            x = op.where(gaps[source], x, known[source])
-        values[source] = told[source] = x
-    return told
+            x = op.where(masks[source], x, known[source])
+        values[source] = sampled[source] = x
+    return sampled
 
 
 def _shaped(unknown: Unknown, variable: RandomVariable, x: Expression) -> Expression:

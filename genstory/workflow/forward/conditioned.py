@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -32,9 +32,7 @@ def is_lag(x: Expression) -> bool:
 
 def lagged_symbols(model: BoundModel) -> set[Expression]:
     """The symbols whose earlier rows some line uses."""
-    formulas = [
-        data_input.formula for data_input in model.data_inputs if data_input.formula is not None
-    ]
+    formulas = [x.formula for x in model.data_inputs if x.formula is not None]
     roots = [*formulas, *(x for variable in model.variables for x in variable.inputs())]
     lags = (x for x in postorder(roots) if is_lag(x))
     return {source for source in symbols_in(*lags) if row_axis(source.axes)}
@@ -44,20 +42,21 @@ def refuse_circular(variable: RandomVariable) -> None:
     """`x ~ Multinomial(sum(x), p)` says nothing about the total of a row that lacks x."""
     if variable.symbol in postorder(variable.inputs(), stop=is_lag):
         raise StoryError(
-            f"{variable.name} cannot be drawn for a row that lacks it: its line uses its own value.",
+            f"{variable.name} cannot be drawn for a row that lacks it: "
+            "its line uses its own value.",
             variable.span,
             fix="Put the total in a column of its own, and use that.",
         )
 
 
 def solved(formula: Expression, value: Expression, wanted: Collection[Expression]) -> Values:
-    """The wanted symbols in the formula at the present row, from its value, where one can tell."""
+    """The wanted symbols at the present row, from the formula's value, where it can be solved."""
     if formula in wanted:
         return {formula: value}
     if formula.operation == Op.STACK:
         parts = enumerate(formula.arguments)
-        found = (solved(x, op.take(value, {formula.detail: k}), wanted) for k, x in parts)
-        return {source: x for part in found for source, x in part.items()}
+        solutions = (solved(x, op.take(value, {formula.detail: k}), wanted) for k, x in parts)
+        return {source: x for part in solutions for source, x in part.items()}
     if formula.operation == Op.RENAME:
         back = {new: old for old, new in formula.detail}
         return solved(formula.arguments[0], op.rename(value, back), wanted)
@@ -72,12 +71,12 @@ def solved(formula: Expression, value: Expression, wanted: Collection[Expression
 
 @dataclass(frozen=True, eq=False)
 class ConditionedModel:
-    """`values` may hold stand-ins, where `gaps` is 1. Any value may run over `batch`."""
+    """`values` may hold stand-ins, where `masks` is 1. Any value may run over `batch`."""
 
     model: BoundModel
     batch: Axis
     values: Values
-    gaps: Values
+    masks: Values
     first: Mapping[Axis, int] = field(default_factory=dict)  # the row that the user calls 1
 
     def draws_on(self, axis: Axis) -> list[RandomVariable]:
@@ -85,8 +84,8 @@ class ConditionedModel:
 
     @property
     def row_axes(self) -> list[Axis]:
-        found = (row_axis(variable.symbol.axes) for variable in self.model.variables)
-        return list(dict.fromkeys(axis for axis in found if axis))
+        axes = (row_axis(variable.symbol.axes) for variable in self.model.variables)
+        return list(dict.fromkeys(axis for axis in axes if axis))
 
     @cached_property
     def aliases(self) -> Values:
@@ -104,43 +103,47 @@ class ConditionedModel:
             if data_input.column in numbers and data_input.symbol not in drawn and data_input.labels
         }
 
-    def gap(self, source: Expression) -> Expression:
+    def mask(self, source: Expression) -> Expression:
         if source in self.aliases:
-            return op.add_all(map(self.gap, symbols_in(self.aliases[source])))
-        return self.gaps.get(source, ZERO if source in self.values else ONE)
+            return op.add_all(map(self.mask, symbols_in(self.aliases[source])))
+        return self.masks.get(source, ZERO if source in self.values else ONE)
 
     def open_rows(self, source: Expression, axis: Axis) -> Array:
-        gap = self.gap(source)
-        return op.largest(gap, without(gap.axes, (axis,))).array((axis,)) > 0
+        mask = self.mask(source)
+        return op.largest(mask, without(mask.axes, (axis,))).array((axis,)) > 0
 
     def recovered(self, axis: Axis) -> Values:
         """Lacking columns behind a drawn definition, such as x = [a, b], from what is drawn."""
         drawn = {variable.symbol for variable in self.draws_on(axis)}
-        lacking = set(self.gaps) - drawn
-        found: Values = {}
+        lacking = set(self.masks) - drawn
+        columns: Values = {}
         for data_input in self.model.data_inputs:
             if data_input.symbol in drawn and data_input.formula is not None:
-                found |= solved(data_input.formula, data_input.symbol, lacking)
-        return found
+                columns |= solved(data_input.formula, data_input.symbol, lacking)
+        return columns
 
 
 class Window:
     """The lines on one row axis, over a few of its rows. Whatever has rows becomes a symbol."""
 
-    def __init__(self, scene: ConditionedModel, axis: Axis, size: int) -> None:
-        self.scene, self.whole, self.axis = scene, axis, Axis(ROW, " window", size)
+    def __init__(self, conditioned: ConditionedModel, axis: Axis, size: int) -> None:
+        self.conditioned, self.whole, self.axis = conditioned, axis, Axis(ROW, " window", size)
         self.origins: Values = {}
         self._local: Values = {}
         self._change: Values = {}
-        recovered = {source: self._localised(x) for source, x in scene.recovered(axis).items()}
+        recovered = {
+            source: self._localised(x) for source, x in conditioned.recovered(axis).items()
+        }
         self._change |= {
-            source: op.where(self.gap_symbol(source), x, self.local(source))
+            source: op.where(self.mask_symbol(source), x, self.local(source))
             for source, x in recovered.items()
         }
-        aliases = {x: self._localised(y) for x, y in scene.aliases.items() if axis in x.axes}
+        aliases = {x: self._localised(y) for x, y in conditioned.aliases.items() if axis in x.axes}
         self._change |= aliases
         self.recovered = {source: self._change[source] for source in (*recovered, *aliases)}
-        self.draws = {variable.symbol: self._line(variable) for variable in scene.draws_on(axis)}
+        self.variables = {
+            variable.symbol: self._line(variable) for variable in conditioned.draws_on(axis)
+        }
 
     def local(self, x: Expression) -> Expression:
         if x not in self._local:
@@ -149,9 +152,9 @@ class Window:
             self.origins[self._local[x]] = x
         return self._local[x]
 
-    def gap_symbol(self, source: Expression) -> Expression:
-        gap = self.scene.gap(source)
-        return self.local(gap) if self.whole in gap.axes else gap
+    def mask_symbol(self, source: Expression) -> Expression:
+        mask = self.conditioned.mask(source)
+        return self.local(mask) if self.whole in mask.axes else mask
 
     def _note(self, roots: list[Expression]) -> None:
         for x in postorder(roots, stop=is_lag):
@@ -184,36 +187,36 @@ class Reader(dict[Expression, Expression]):
     """The values of a window's symbols at some rows, each read when it is first needed."""
 
     def __init__(self, window: Window, rows: Array, history: History) -> None:
-        self.window, self.scene, self.rows, self.history = window, window.scene, rows, history
+        self.window, self.conditioned, self.rows, self.history = (
+            window,
+            window.conditioned,
+            rows,
+            history,
+        )
         self.places = constant(rows, (window.axis,))
         self.is_past_drawn = False
 
     def __missing__(self, local: Expression) -> Expression:
         origin = self.window.origins.get(local, local)
-        own = origin in self.window.draws or origin in self.window.recovered
-        self[local] = self.stored(origin) if own else self._at(origin, self.places)
+        is_sampled = origin in self.window.variables or origin in self.window.recovered
+        self[local] = self.stored(origin) if is_sampled else self._at(origin, self.places)
         return self[local]
 
     def evaluate(self, x: Expression) -> Expression:
         return op.substitute(x, {source: self[source] for source in symbols_in(x)})
 
-    def gap(self, source: Expression) -> Expression:
-        return _picked(self.scene.gap(source), self.places)
+    def mask(self, source: Expression) -> Expression:
+        return _picked(self.conditioned.mask(source), self.places)
 
     def stored(self, source: Expression) -> Expression:
-        return _picked(self.scene.values.get(source, ZERO), self.places)
+        return _picked(self.conditioned.values.get(source, ZERO), self.places)
 
     def _at(self, root: Expression, places: Expression) -> Expression:
         change = {}
         for x in postorder([root], stop=is_lag):
             if is_lag(x):
-                indexes = dict(
-                    zip(
-                        x.detail,
-                        map(partial(self._at, places=places), x.arguments[1:]),
-                        strict=True,
-                    )
-                )
+                positions = (self._at(index, places) for index in x.arguments[1:])
+                indexes = dict(zip(x.detail, positions, strict=True))
                 earlier = indexes.pop(self.window.whole)
                 change[x] = op.take(self._at(x.arguments[0], earlier), indexes)
             elif not x.arguments:
@@ -221,36 +224,33 @@ class Reader(dict[Expression, Expression]):
         return op.substitute(root, change)
 
     def _leaf(self, source: Expression, places: Expression) -> Expression:
-        scene, rows = self.scene, places.array((self.window.axis,)).astype(int)
+        conditioned, rows = self.conditioned, places.array((self.window.axis,)).astype(int)
         if (source, rows[0]) in self.history and len(rows) == 1:
             self.is_past_drawn = True
             return self.history[source, rows[0]]
-        told = source in self.window.draws or source in self.window.recovered
-        if told and np.array_equal(rows, self.rows):  # the first row, which has no past
-            return _picked(scene.values.get(source, ZERO), places)
-        if source not in scene.values:
+        is_sampled = source in self.window.variables or source in self.window.recovered
+        if is_sampled and np.array_equal(rows, self.rows):  # the first row, which has no past
+            return _picked(conditioned.values.get(source, ZERO), places)
+        if source not in conditioned.values:
             raise GenstoryError(
                 f"{source.detail} has no value, and this needs one.",
                 fix="Give it a proper prior, or a value; a fit's notices say why it has none.",
             )
-        gap = _picked(scene.gap(source), places)
-        if np.any(gap.detail):
-            at = op.largest(gap, without(gap.axes, (self.window.axis,))).array((self.window.axis,))
+        mask = _picked(conditioned.mask(source), places)
+        if np.any(mask.detail):
+            at = op.largest(mask, without(mask.axes, (self.window.axis,))).array(
+                (self.window.axis,)
+            )
             raise self._lacking(source, int(rows[np.argmax(at)]))
-        return _picked(scene.values[source], places)
+        return _picked(conditioned.values[source], places)
 
     def _lacking(self, source: Expression, row: int) -> DataError:
         data_input = next(
-            (
-                data_input
-                for data_input in self.scene.model.data_inputs
-                if data_input.symbol is source
-            ),
-            None,
+            (x for x in self.conditioned.model.data_inputs if x.symbol is source), None
         )
         name = data_input.column if data_input and data_input.column else str(source.detail)
-        first = self.scene.first.get(self.window.whole, 0)
-        whole = self.scene.open_rows(source, self.window.whole)[first:].all()
+        first = self.conditioned.first.get(self.window.whole, 0)
+        whole = self.conditioned.open_rows(source, self.window.whole)[first:].all()
         if whole:
             fix = f"Add a column {name} to the rows."
             return DataError("the rows lack it, and the story needs it.", column=name, fix=fix)

@@ -79,36 +79,38 @@ def fitted_scene(fitted: Fitted) -> ConditionedModel:
     """The fit's own rows, with the posterior's draws."""
     model, batch = fitted.model, batch_axis(int(np.prod(sample_shape(fitted))))
     values = {**model.rows, **posterior_values(model, posterior_of(fitted), batch)}
-    gaps = {
+    masks = {
         variable.symbol: variable.missing
         for variable in model.observed
         if np.any(variable.missing.detail)
     }
-    return ConditionedModel(model, batch, values, gaps)
+    return ConditionedModel(model, batch, values, masks)
 
 
 def completed(
-    scene: ConditionedModel, rng: np.random.Generator, shown: bool | None = False
+    conditioned: ConditionedModel, rng: np.random.Generator, shown: bool | None = False
 ) -> Values:
-    """The scene's values, with draws for all that its rows lack."""
-    values = dict(scene.values)
-    for axis in scene.row_axes:
-        sources = [variable.symbol for variable in scene.draws_on(axis)]
-        rows = np.flatnonzero(np.any([scene.open_rows(x, axis) for x in sources], axis=0))
+    """The conditioned model's values, with draws for all that its rows lack."""
+    values = dict(conditioned.values)
+    for axis in conditioned.row_axes:
+        sources = [variable.symbol for variable in conditioned.draws_on(axis)]
+        rows = np.flatnonzero(np.any([conditioned.open_rows(x, axis) for x in sources], axis=0))
         arrays: dict[Expression, Array] = {}
         with progress("Simulating", rows.size, shown) as advance:
-            for told in sample_forward(scene, axis, rows, Request(), rng) if rows.size else ():
-                for source, x in told.values.items():
-                    lead = (scene.batch, *without(source.axes, (axis,)))
+            for window in (
+                sample_forward(conditioned, axis, rows, Request(), rng) if rows.size else ()
+            ):
+                for source, x in window.values.items():
+                    lead = (conditioned.batch, *without(source.axes, (axis,)))
                     if source not in arrays:
                         arrays[source] = np.array(values.get(source, ONE).array((*lead, axis)))
-                    arrays[source][..., told.rows] = x.array((*lead, told.axis))
-                advance(len(told.rows))
-        values |= {x: constant(array, (scene.batch, *x.axes)) for x, array in arrays.items()}
+                    arrays[source][..., window.rows] = x.array((*lead, window.axis))
+                advance(len(window.rows))
+        values |= {x: constant(array, (conditioned.batch, *x.axes)) for x, array in arrays.items()}
     return values
 
 
-def _prior_scene(fitted: Fitted, rng: np.random.Generator) -> ConditionedModel:
+def _condition_on_prior(fitted: Fitted, rng: np.random.Generator) -> ConditionedModel:
     model, batch = fitted.model, batch_axis(int(np.prod(sample_shape(fitted))))
     return ConditionedModel(
         model, batch, tell_unknowns(model, dict(model.rows), {}, batch, rng), {}
@@ -116,11 +118,14 @@ def _prior_scene(fitted: Fitted, rng: np.random.Generator) -> ConditionedModel:
 
 
 def _prior(fitted: Fitted, rng: np.random.Generator) -> Group:
-    scene, group = _prior_scene(fitted, rng), {}
+    conditioned, group = _condition_on_prior(fitted, rng), {}
     for quantity in fitted.model.reported:
-        x = op.substitute(quantity.value, scene.values)
+        x = op.substitute(quantity.value, conditioned.values)
         if x.is_constant:
-            group[quantity.name] = np.array(x.array((scene.batch, *quantity.axes))), quantity.axes
+            group[quantity.name] = (
+                np.array(x.array((conditioned.batch, *quantity.axes))),
+                quantity.axes,
+            )
     if not group:
         fix = "Give the parameters proper priors."
         raise GenstoryError("no parameter has a prior to draw from.", fix=fix)
@@ -128,37 +133,41 @@ def _prior(fitted: Fitted, rng: np.random.Generator) -> Group:
 
 
 def _prior_predictive(fitted: Fitted, rng: np.random.Generator) -> Group:
-    scene, model = _prior_scene(fitted, rng), fitted.model
-    flat = [u.name for u in model.unknowns if not row_axis(u.axes) and u.symbol not in scene.values]
+    conditioned, model = _condition_on_prior(fitted, rng), fitted.model
+    flat = [
+        u.name
+        for u in model.unknowns
+        if not row_axis(u.axes) and u.symbol not in conditioned.values
+    ]
     if flat:
         fix = "Give every parameter a proper prior, or leave prior_predictive out."
         raise GenstoryError(f"{listed(flat)} cannot be drawn from a prior.", fix=fix)
     # Rows that the fit conditions on, for want of their lags, start the series here too.
-    gaps = {}
+    masks = {}
     for variable in model.observed:
         weight = op.substitute(variable.weight, model.rows)
-        gaps[variable.symbol] = (weight > 0) if lagged_symbols(model) else ONE
+        masks[variable.symbol] = (weight > 0) if lagged_symbols(model) else ONE
     for data_input in model.data_inputs:
-        if data_input.symbol in gaps and data_input.formula is not None and not data_input.groups:
+        if data_input.symbol in masks and data_input.formula is not None and not data_input.groups:
             behind = solved(data_input.formula, data_input.symbol, symbols_in(data_input.formula))
-            gaps = dict.fromkeys(behind, gaps[data_input.symbol]) | gaps
-    once = {x: gap for x, gap in gaps.items() if not row_axis(x.axes)}
-    values = tell_unknowns(model, scene.values, once, scene.batch, rng)
+            masks = dict.fromkeys(behind, masks[data_input.symbol]) | masks
+    once = {x: mask for x, mask in masks.items() if not row_axis(x.axes)}
+    values = tell_unknowns(model, conditioned.values, once, conditioned.batch, rng)
     values = completed(
-        ConditionedModel(model, scene.batch, values, {x: gaps[x] for x in gaps if x not in once}),
+        ConditionedModel(
+            model, conditioned.batch, values, {x: masks[x] for x in masks if x not in once}
+        ),
         rng,
     )
-    return _outcomes(model, values, scene.batch)
+    return _outcomes(model, values, conditioned.batch)
 
 
 def _outcomes(model: BoundModel, values: Mapping[Expression, Expression], batch: Axis) -> Group:
     group = {}
     for variable in model.observed:
         axes, labels = layout(model, variable.symbol)
-        group[variable_name(variable)] = (
-            _numbers(values[variable.symbol].array((batch, *axes)), labels, variable),
-            axes,
-        )
+        codes = values[variable.symbol].array((batch, *axes))
+        group[variable_name(variable)] = _numbers(codes, labels, variable), axes
     return group
 
 
@@ -171,8 +180,8 @@ def _in_slices(
     for start in range(0, batch.size, step):
         part = batch_axis(min(step, batch.size - start))
         places = op.positions(part) + start
-        own = {source: op.take(x, {batch: places}) for source, x in values.items()}
-        whole[start : start + step] = make(own, part).array((part, *axes))
+        sliced = {source: op.take(x, {batch: places}) for source, x in values.items()}
+        whole[start : start + step] = make(sliced, part).array((part, *axes))
     return whole
 
 
@@ -185,26 +194,30 @@ def needed(values: Values, sources: Sequence[Expression]) -> Values:
 
 def _posterior_predictive(fitted: Fitted, rng: np.random.Generator) -> Group:
     """Each line afresh, given the observed values of its parents, as its log likelihood is."""
-    scene = fitted_scene(fitted)
-    values, drawn = completed(scene, rng), {}
+    conditioned = fitted_scene(fitted)
+    values, drawn = completed(conditioned, rng), {}
     for variable in fitted.model.observed:
 
-        def make(own: Values, batch: Axis, variable: RandomVariable = variable) -> Expression:
-            return sample(at_values(variable, own), (batch,), rng)
+        def make(sliced: Values, batch: Axis, variable: RandomVariable = variable) -> Expression:
+            return sample(at_values(variable, sliced), (batch,), rng)
 
-        array = _in_slices(needed(values, needs(variable)), scene.batch, variable.symbol.axes, make)
-        drawn[variable.symbol] = constant(array, (scene.batch, *variable.symbol.axes))
-    return _outcomes(fitted.model, drawn, scene.batch)
+        array = _in_slices(
+            needed(values, needs(variable)), conditioned.batch, variable.symbol.axes, make
+        )
+        drawn[variable.symbol] = constant(array, (conditioned.batch, *variable.symbol.axes))
+    return _outcomes(fitted.model, drawn, conditioned.batch)
 
 
-def _density(scene: ConditionedModel, variable: RandomVariable, axes: Axes) -> Array:
+def _density(conditioned: ConditionedModel, variable: RandomVariable, axes: Axes) -> Array:
     density = op.where(
         op.largest(variable.missing, variable.distribution.event_axes),
         0,
         unweighted_density(variable, {}),
     )
-    values = needed(scene.values, symbols_in(density))
-    return _in_slices(values, scene.batch, axes, lambda own, _: op.substitute(density, own))
+    values = needed(conditioned.values, symbols_in(density))
+    return _in_slices(
+        values, conditioned.batch, axes, lambda sliced, _: op.substitute(density, sliced)
+    )
 
 
 def _plate(model: BoundModel, variable: RandomVariable) -> Axes:
@@ -212,42 +225,42 @@ def _plate(model: BoundModel, variable: RandomVariable) -> Axes:
 
 
 def unweighted_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
-    """The log density of one copy of each observation, with a row's classes and gaps summed out."""
-    scene, model = fitted_scene(fitted), fitted.model
+    """The log density of one copy of each observation, with what a row lacks summed out."""
+    conditioned, model = fitted_scene(fitted), fitted.model
     past = lagged_symbols(model)
     for variable in model.observed:
         if variable.symbol in past and np.any(variable.missing.detail):
             raise GenstoryError(
-                f"the series {variable.name} has gaps, so its log likelihood does not split by row.",
+                f"the series {variable.name} has gaps, "
+                "so its log likelihood does not split by row.",
                 fix="Compare by AIC or BIC, or score held-out rows.",
             )
     classes = {d.symbol for d in model.variables if not d.is_observed and class_labels(model, d)}
     summed = {x for x in classes - past if len(x.axes) == 1 and row_axis(x.axes)}
-    scene = replace(scene, values={x: y for x, y in scene.values.items() if x not in summed})
+    conditioned = replace(
+        conditioned, values={x: y for x, y in conditioned.values.items() if x not in summed}
+    )
     group: Group = {}
     before: dict[Axis, tuple[list[Expression], Array | float]] = {}
     for variable in model.observed:
-        axis, split = (
-            row_axis(variable.axes),
-            variable.distribution.event_axes and variable.symbol in scene.gaps,
-        )
-        if axis is None or not (split or any(np.any(scene.gap(x).detail) for x in needs(variable))):
-            group[variable_name(variable)] = (
-                _density(scene, variable, _plate(model, variable)),
-                _plate(model, variable),
-            )
+        name, axis = variable_name(variable), row_axis(variable.axes)
+        split = variable.distribution.event_axes and variable.symbol in conditioned.masks
+        if axis is None or not (
+            split or any(np.any(conditioned.mask(x).detail) for x in needs(variable))
+        ):
+            plate = _plate(model, variable)
+            group[name] = _density(conditioned, variable, plate), plate
             continue
         # By the chain rule, a line's share is what it adds to the joint density of those before.
         lines, earlier = before.get(axis, ([], 0.0))
         rows, request = np.arange(axis.size), Request(weighed=[*lines, variable.symbol])
         parts = [
-            (told, told.log_evidence) for told in sample_forward(scene, axis, rows, request, rng)
+            (window, window.log_evidence)
+            for window in sample_forward(conditioned, axis, rows, request, rng)
         ]
-        joint = gathered(parts, rows, (scene.batch,))
-        group[variable_name(variable)], before[axis] = (
-            (joint - earlier, (axis,)),
-            ([*lines, variable.symbol], joint),
-        )
+        joint = gathered(parts, rows, (conditioned.batch,))
+        group[name] = joint - earlier, (axis,)
+        before[axis] = [*lines, variable.symbol], joint
     return group
 
 
@@ -269,20 +282,18 @@ def log_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
 
 def log_prior(fitted: Fitted, rng: np.random.Generator) -> Group:
     """Of the priors at the top, which hold no unknown: those that power scaling should move."""
-    scene, group = fitted_scene(fitted), {}
+    conditioned, group = fitted_scene(fitted), {}
     for unknown in fitted.model.parameters:
         variable = fitted.model.variable_of(unknown)
         if (
             variable
-            and unknown.symbol in scene.values
+            and unknown.symbol in conditioned.values
             and not fitted.model.unknowns_in(variable.inputs())
         ):
             axes = _plate(fitted.model, variable)
             weights = weights_of(fitted.model, variable, axes)
-            group[variable_name(variable)] = (
-                np.where(weights > 0, _density(scene, variable, axes), 0.0),
-                axes,
-            )
+            density = _density(conditioned, variable, axes)
+            group[variable_name(variable)] = np.where(weights > 0, density, 0.0), axes
     return group
 
 

@@ -10,6 +10,9 @@ from scipy import special, stats
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ordered
 from genstory.algebra.expression import ZERO, Expression, constant
+from genstory.library.families.continuous import (
+    NORMAL,
+)
 from genstory.library.families.family import Distribution
 from genstory.model.bound import HIGHEST, LOWEST, RandomVariable
 from genstory.workflow.forward.ancestral import recorded
@@ -19,7 +22,8 @@ type Points = Iterator[tuple[Expression, Expression]]  # values, and the mass at
 
 _NODES = 40
 _SHELL, _FARTHEST = 8, 32  # in standard Normal scores
-_NEGLIGIBLE = 1e-9
+_NEGLIGIBLE = 1e-9  # a share of the mass or of the mean, below any digit that is shown
+_UNSUMMED = 1e-10  # the share of a count's mass that its sum may leave out
 _MOST_COUNTS = 20_000
 
 
@@ -32,13 +36,15 @@ def expectation(variable: RandomVariable) -> Expression:
     if distribution.event_axes:
         return constant(nan)
     lower, upper = variable.truncation or (LOWEST, HIGHEST)
-    kinks = [op.minimum(op.maximum(end, lower), upper) for end in limits or ()]
-    total, mass = _integral(distribution, [lower, *kinks, upper], lambda x: recorded(variable, x))
+    breakpoints = [op.minimum(op.maximum(end, lower), upper) for end in limits or ()]
+    total, mass = _integral(
+        distribution, [lower, *breakpoints, upper], lambda x: recorded(variable, x)
+    )
     return op.where(_has_a_pole(variable, lower, upper), nan, total / mass)
 
 
 def _has_a_pole(variable: RandomVariable, lower: Expression, upper: Expression) -> Expression:
-    """Whether the law reaches both sides of a zero that is infinite in the data, as 1/y's is."""
+    """Whether there is mass on both sides of a zero that is infinite in the data, as 1/y's is."""
     with np.errstate(all="ignore"):
         at_zero = recorded(variable, ZERO)
     if np.isfinite(at_zero.detail).all() or variable.distribution.is_discrete:
@@ -128,11 +134,9 @@ def _counts(distribution: Distribution, ends: list[Expression]) -> Points:
     first = np.maximum(
         first, np.minimum(frozen.mean() - 12 * frozen.std(), ends[-1].array(axes) - 50)
     )
-    start, left = (
-        constant(np.floor(first), axes),
-        op.exp(distribution.log_between(ends[0], ends[-1])),
-    )
-    enough = 1e-10 * left
+    start = constant(np.floor(first), axes)
+    left = op.exp(distribution.log_between(ends[0], ends[-1]))
+    enough = _UNSUMMED * left
     for step in range(_MOST_COUNTS):
         x = start + step
         weight = op.where(x <= ends[-1], op.exp(distribution.log_density(x, {})), 0)
@@ -164,10 +168,9 @@ def _quantiles(
         for low, high in pairwise(np.clip(score, *shell) for score in scores):
             for node, weight in zip(*np.polynomial.legendre.leggauss(count), strict=True):
                 z = (low + high + node * (high - low)) / 2
-                if distribution.family.name == "Normal":
-                    x = distribution.arguments["mu"] + distribution.arguments["sigma"] * constant(
-                        z, axes
-                    )
+                if distribution.family is NORMAL:
+                    mu, sigma = distribution.arguments["mu"], distribution.arguments["sigma"]
+                    x = mu + sigma * constant(z, axes)
                 else:
                     tail = special.ndtr(-np.abs(z))
                     x = constant(np.where(z < 0, frozen.ppf(tail), frozen.isf(tail)), axes)

@@ -12,6 +12,7 @@ from genstory.binder.bind import bind
 from genstory.binder.resolve.columns import match_columns, read_column, unequal_lengths
 from genstory.binder.resolve.lines import lag_of
 from genstory.binder.resolve.script import Script
+from genstory.data.columns.append import appended, as_labels, repeated
 from genstory.data.columns.table import Column
 from genstory.data.read import as_table
 from genstory.errors import DataError, Notice, counted, listed, suggestion
@@ -32,33 +33,33 @@ class Extended:
     model: BoundModel
     count: int
     given: dict[str, Column]  # the new rows' own columns
-    gaps: Values
+    masks: Values
     notices: tuple[Notice, ...]
 
     def new_rows(self, axis: Axis) -> Array:
         return np.arange(axis.size - self.count, axis.size)
 
-    def rows_to_tell(self, scene: ConditionedModel, axis: Axis) -> Array:
-        """The new rows, and before them any run of gaps on which their lags rest."""
+    def rows_to_tell(self, conditioned: ConditionedModel, axis: Axis) -> Array:
+        """The new rows, and before them any run of missing values on which their lags rest."""
         start, past = axis.size - self.count, lagged_symbols(self.model)
-        gaps = [scene.open_rows(x, axis) for x in past if axis in x.axes]
-        while start > 1 and any(gap[start - 1] for gap in gaps):
+        masks = [conditioned.open_rows(x, axis) for x in past if axis in x.axes]
+        while start > 1 and any(mask[start - 1] for mask in masks):
             start -= 1
         return np.arange(start, axis.size)
 
     def scene(self, fitted: Values, batch: Axis, rng: np.random.Generator) -> ConditionedModel:
         """With the fit's values, and a fresh draw for each label that it has not seen."""
-        values, gaps, unseen = dict(self.model.rows), dict(self.gaps), {}
+        values, masks, unseen = dict(self.model.rows), dict(self.masks), {}
         before = {unknown.name: unknown for unknown in self.original.unknowns}
         for unknown in self.model.unknowns:
             old, rows = before[unknown.name], row_axis(unknown.axes)
             if old.symbol not in fitted:
                 continue
-            values[unknown.symbol], gap = self._carried(old, unknown, fitted[old.symbol])
+            values[unknown.symbol], mask = self._carried(old, unknown, fitted[old.symbol])
             if rows:
-                gaps[unknown.symbol] = op.positions(rows) >= rows.size - self.count
-            elif not gap.equals(0):
-                unseen[unknown.symbol] = gap
+                masks[unknown.symbol] = op.positions(rows) >= rows.size - self.count
+            elif not mask.equals(0):
+                unseen[unknown.symbol] = mask
         lacking = {u.symbol for u in self.model.unknowns} - set(values)
         fresh = replace(
             self.model, variables=tuple(d for d in self.model.variables if d.symbol not in lacking)
@@ -66,46 +67,46 @@ class Extended:
         values = tell_unknowns(fresh, values, unseen, batch, rng) if unseen else values
         axes = filter(None, (row_axis(variable.symbol.axes) for variable in self.model.variables))
         return ConditionedModel(
-            self.model, batch, values, gaps, {a: a.size - self.count for a in axes}
+            self.model, batch, values, masks, {a: a.size - self.count for a in axes}
         )
 
     def _carried(self, old: Unknown, new: Unknown, x: Expression) -> tuple[Expression, Expression]:
-        places, gap = {}, ZERO
+        places, mask = {}, ZERO
         for before, after in zip(old.axes, new.axes, strict=True):
             if before.kind == ROW:
                 continue
             seen = {label: k for k, label in enumerate(self.original.coordinate(before))}
-            found = np.array([seen.get(label, -1) for label in self.model.coordinate(after)])
-            if before != after or np.any(found != np.arange(after.size)):
-                places[before] = constant(np.maximum(found, 0), (after,))
-                gap = op.maximum(gap, constant(found < 0, (after,)))
-        return op.where(gap, np.nan, op.take(x, places)), gap
+            old_places = np.array([seen.get(label, -1) for label in self.model.coordinate(after)])
+            if before != after or np.any(old_places != np.arange(after.size)):
+                places[before] = constant(np.maximum(old_places, 0), (after,))
+                mask = op.maximum(mask, constant(old_places < 0, (after,)))
+        return op.where(mask, np.nan, op.take(x, places)), mask
 
 
 def extend(fitted: Fitted, new: object) -> Extended:
     model, script = fitted.model, fitted.script
-    own = used_columns(model, fitted.table)
+    old = used_columns(model, fitted.table)
     given, count, notices = _read(fitted, new)
     drawn = {variable.name for variable in model.observed}
-    if all(column.is_scalar for column in own.values()):  # one row, written as numbers
-        own |= {n: replace(own[n], values=own[n].values[None]) for n in drawn & set(own)}
+    if all(column.is_scalar for column in old.values()):  # one row, written as numbers
+        old |= {n: replace(old[n], values=old[n].values[None]) for n in drawn & set(old)}
     columns, lacking = {}, {}
-    rows = max((len(c.values) for c in own.values() if not c.is_scalar), default=1)
-    for name, column in own.items():
+    rows = max((len(c.values) for c in old.values() if not c.is_scalar), default=1)
+    for name, column in old.items():
         if column.is_scalar and (name not in given or given[name].is_scalar):
             columns[name] = given.get(name, column)
             continue
-        column = _spread(column, rows) if column.is_scalar else column
-        added = _spread(given[name], count) if name in given else _empty(column, count)
+        column = repeated(column, rows)
+        added = repeated(given[name], count) if name in given else _empty(column, count)
         added = _like(added, column)
         given |= {name: added} if name in given else {}
         _refuse_new_classes(model, name, added)
-        columns[name], lacking[name] = _joined(column, added), added.missing
+        columns[name], lacking[name] = _with_new_rows(column, added), added.missing
     for name in [name for name in lacking if name not in drawn and lacking[name].any()]:
         columns[name], lacking[name] = _stood_in(fitted, name, columns, lacking[name])
     longer = bind(_by_rows(script, model), table_of(columns), statistics=model.statistics)
     notices += _unseen(model, longer, given)
-    return Extended(model, longer, count, given, _gaps(longer, lacking), tuple(notices))
+    return Extended(model, longer, count, given, _masks(longer, lacking), tuple(notices))
 
 
 def _read(fitted: Fitted, new: object) -> tuple[dict[str, Column], int, list[Notice]]:
@@ -135,18 +136,9 @@ def _read(fitted: Fitted, new: object) -> tuple[dict[str, Column], int, list[Not
     return given, count, notices
 
 
-def _spread(column: Column, count: int) -> Column:
-    return replace(column, values=np.repeat(column.values, count)) if column.is_scalar else column
-
-
 def _empty(like: Column, count: int) -> Column:
     values = np.full((count, *like.entry_shape), np.nan if like.is_numeric else None)
     return replace(like, values=values, row_numbers=None, source="")
-
-
-def _as_labels(column: Column) -> Array:
-    labels, codes = column.factorised
-    return np.array([*labels, None], dtype=object)[codes]
 
 
 def _like(added: Column, column: Column) -> Column:
@@ -172,40 +164,26 @@ def _like(added: Column, column: Column) -> Column:
     return replace(added, values=np.array([*spelled, None], dtype=object)[codes])
 
 
-def _joined(column: Column, added: Column) -> Column:
-    same = column.is_numeric == added.is_numeric
-    values = np.concatenate([c.values if same else _as_labels(c) for c in (column, added)])
-    numbers = [
-        np.arange(1, len(c.values) + 1) if c.row_numbers is None else c.row_numbers
-        for c in (column, added)
-    ]
-    order = column.order and tuple(dict.fromkeys((*column.order, *added.factorised[0])))
+def _with_new_rows(column: Column, added: Column) -> Column:
+    """The fit's labels keep their spellings, and gain only those that the new rows hold."""
     return replace(
-        column,
-        values=values,
-        order=order,
+        appended(column, added, added.factorised[0] if column.order else ()),
         spellings={**(added.spellings or {}), **(column.spellings or {})} or None,
-        source=added.source,
-        row_numbers=np.concatenate(numbers),
         is_boolean=column.is_boolean and set(added.factorised[0]) <= {0, 1},
     )
 
 
 def _refuse_new_classes(model: BoundModel, name: str, added: Column) -> None:
     for variable in model.observed:
-        labels = next(
-            data_input.labels
-            for data_input in model.data_inputs
-            if data_input.symbol is variable.symbol
-        )
+        labels = next(x.labels for x in model.data_inputs if x.symbol is variable.symbol)
         labels = labels or ((0, 1) if variable.distribution.family.is_binary else None)
         if variable.name == name and labels and variable.value is variable.symbol:
             _refuse_others(added, labels, f"{{}} is not among the labels of {name} in the fit.")
 
 
 def _refuse_others(column: Column, labels: tuple[object, ...], message: str, fix: str = "") -> None:
-    found, codes = column.factorised
-    for code, label in enumerate(found):
+    present, codes = column.factorised
+    for code, label in enumerate(present):
         if label not in labels:
             at = np.argwhere(np.atleast_1d(codes) == code)[0]
             close = suggestion(str(label), map(str, labels)) if isinstance(label, str) else ""
@@ -216,22 +194,22 @@ def _refuse_others(column: Column, labels: tuple[object, ...], message: str, fix
 
 
 def _stood_in(
-    fitted: Fitted, name: str, columns: dict[str, Column], gaps: Array
+    fitted: Fitted, name: str, columns: dict[str, Column], masks: Array
 ) -> tuple[Column, Array]:
     """Real entries in place of those that an input lacks, and which of them remain unknown."""
-    column, count = columns[name], len(gaps)
+    column, count = columns[name], len(masks)
     values, old = column.values.copy(), len(column.values) - count
-    if _is_time(fitted.script, name) and column.is_numeric and gaps.all() and old > 1:
+    if _is_time(fitted.script, name) and column.is_numeric and masks.all() and old > 1:
         values[old:] = values[old - 1] + (values[1] - values[0]) * np.arange(1, count + 1)
-        return replace(column, values=values), ~gaps
+        return replace(column, values=values), ~masks
     sources = np.full(count, np.argmax(~column.missing[:old].reshape(old, -1).any(axis=1)))
     known = np.zeros(count, dtype=bool)
     if groups := _groups_of(fitted.model, name):  # its value in a group is known from the fit
-        keys = list(zip(*(_as_labels(columns[group]) for group in groups), strict=True))
+        keys = list(zip(*(as_labels(columns[group]) for group in groups), strict=True))
         firsts = {key: k for k, key in enumerate(keys[:old]) if not column.missing[k].any()}
         known = np.array([key in firsts for key in keys[old:]])
         sources = np.array([firsts.get(key, sources[0]) for key in keys[old:]])
-        unknown = gaps.reshape(count, -1).any(axis=1) & ~known
+        unknown = masks.reshape(count, -1).any(axis=1) & ~known
         if unknown.any() and not any(d.name == name for d in fitted.model.observed):
             raise DataError(
                 f"a new {listed(groups)} needs its value, and the row has none.",
@@ -239,8 +217,8 @@ def _stood_in(
                 row=int(unknown.argmax()) + 1,
                 fix=f"Give {name} in the new rows.",
             )
-    values[old:] = np.where(gaps, values[sources], values[old:])
-    return replace(column, values=values), gaps & ~known.reshape(-1, *[1] * (gaps.ndim - 1))
+    values[old:] = np.where(masks, values[sources], values[old:])
+    return replace(column, values=values), masks & ~known.reshape(-1, *[1] * (masks.ndim - 1))
 
 
 def _is_time(script: Script, name: str) -> bool:
@@ -251,11 +229,7 @@ def _is_time(script: Script, name: str) -> bool:
 
 def _groups_of(model: BoundModel, name: str) -> list[str]:
     """The columns within whose labels the story takes this one to be constant."""
-    columns = {
-        data_input.symbol: data_input.column
-        for data_input in model.data_inputs
-        if data_input.column
-    }
+    columns = {x.symbol: x.column for x in model.data_inputs if x.column}
     for data_input in model.data_inputs:
         if (
             data_input.groups
@@ -308,9 +282,7 @@ def _unseen(model: BoundModel, longer: BoundModel, given: dict[str, Column]) -> 
             why = "is drawn for all its labels at once" if new in joint else "has no proper ~ line"
             message = f"{{}} was not seen in the fit, and {unknown.name} {why}."
             fix = "" if new in joint else f"Give {unknown.name} a prior to draw new labels from."
-            coded = {
-                data_input.column for data_input in longer.data_inputs if data_input.labels == now
-            }
+            coded = {x.column for x in longer.data_inputs if x.labels == now}
             for name in [n for n in given if n in coded] or given:
                 if set(given[name].factorised[0]) & set(added):
                     _refuse_others(given[name], seen, message, fix)
@@ -329,19 +301,13 @@ def _refuse_undrawn(model: BoundModel, longer: BoundModel, given: dict[str, Colu
         if data_input.labels == longer.labels.get(name, ())
     }
     for data_input in model.data_inputs:
-        if (
-            data_input.labels
-            and data_input.column in given
-            and data_input.column not in indexes
-            and not given[data_input.column].is_date
-        ):
-            _refuse_others(
-                given[data_input.column], data_input.labels, "{} was not seen in the fit."
-            )
+        name, labels = data_input.column, data_input.labels
+        if labels and name in given and name not in indexes and not given[name].is_date:
+            _refuse_others(given[name], labels, "{} was not seen in the fit.")
 
 
-def _gaps(model: BoundModel, lacking: dict[str, Array]) -> Values:
-    gaps = {
+def _masks(model: BoundModel, lacking: dict[str, Array]) -> Values:
+    masks = {
         variable.symbol: variable.missing
         for variable in model.observed
         if np.any(variable.missing.detail)
@@ -349,23 +315,23 @@ def _gaps(model: BoundModel, lacking: dict[str, Array]) -> Values:
     for data_input in model.data_inputs:
         if (
             data_input.column in lacking
-            and data_input.symbol not in gaps
+            and data_input.symbol not in masks
             and lacking[data_input.column].any()
         ):
-            mask, own = np.zeros(shape_of(data_input.axes)), lacking[data_input.column]
-            mask[len(mask) - len(own) :] = own
-            gaps[data_input.symbol] = constant(mask, data_input.axes)
+            flags, in_new_rows = np.zeros(shape_of(data_input.axes)), lacking[data_input.column]
+            flags[len(flags) - len(in_new_rows) :] = in_new_rows
+            masks[data_input.symbol] = constant(flags, data_input.axes)
         elif data_input.formula is not None and not data_input.groups:
             sources = symbols_in(data_input.formula)
-            holes = {x: op.where(gaps.get(x, ZERO), np.nan, model.rows[x]) for x in sources}
+            holes = {x: op.where(masks.get(x, ZERO), np.nan, model.rows[x]) for x in sources}
             spoiled = op.substitute(data_input.formula, holes)
-            gap = constant(np.isnan(spoiled.array(data_input.axes)), data_input.axes)
-            if not np.any(gap.detail):  # a comparison hides a NaN
+            mask = constant(np.isnan(spoiled.array(data_input.axes)), data_input.axes)
+            if not np.any(mask.detail):  # a comparison hides a NaN
                 inner = (
-                    op.largest(gaps[x], without(x.axes, data_input.axes))
+                    op.largest(masks[x], without(x.axes, data_input.axes))
                     for x in sources
-                    if x in gaps
+                    if x in masks
                 )
-                gap = op.add_all(inner) > 0
-            gaps |= {data_input.symbol: gap} if np.any(gap.detail) else {}
-    return gaps
+                mask = op.add_all(inner) > 0
+            masks |= {data_input.symbol: mask} if np.any(mask.detail) else {}
+    return masks

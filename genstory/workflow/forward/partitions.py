@@ -43,7 +43,10 @@ MOST_SUMS = 2_000
 _BLOCK = 20_000  # rows whose monomials are held at once
 _ONE: Monomials = frozenset([frozenset()])
 _LINEAR = {Op.ADD, Op.SUBTRACT, Op.NEGATIVE, Op.SUM, Op.STACK, Op.RENAME, Op.CUMULATIVE}
-_REMEDY = "Pass the rows in memory, with .compute() or pandas.read_parquet, or a sample of them."
+_FIX = "Pass the rows in memory, with .compute() or pandas.read_parquet, or a sample of them."
+_TINY = 1e-300  # stands for the size of a feature that is 0 in every row
+_SINGULAR = 1e-14  # of the largest singular value; a smaller one's direction changes no sum
+_ROUNDING = 1e-13  # in a unit direction; a smaller entry moves no weight
 
 
 def is_reduced(fitted: Fitted) -> bool:
@@ -53,7 +56,7 @@ def is_reduced(fitted: Fitted) -> bool:
 def refuse_reduced(fitted: Fitted, what: str) -> None:
     if is_reduced(fitted):
         message = f"{what} needs the rows, and this fit kept only their sufficient statistics."
-        raise GenstoryError(message, fix=_REMEDY)
+        raise GenstoryError(message, fix=_FIX)
 
 
 def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> tuple[Script, Table]:
@@ -65,15 +68,15 @@ def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> t
         kept, read = anchors[:0].assign(**{ROW_WEIGHT: 0.0}), 0
         with progress("Reading", len(parts), shown) as advance:
             for part in parts:
-                own, count = reduce(part())
-                kept, read = _reduced(script, anchors, pd.concat([kept, own])), read + count
+                reduced, count = reduce(part())
+                kept, read = _reduced(script, anchors, pd.concat([kept, reduced])), read + count
                 advance(1)
     else:
         import dask
 
-        found = dask.compute(*(dask.delayed(reduce)(part.__self__) for part in parts))
-        kept = _reduced(script, anchors, pd.concat([own for own, _ in found]))
-        read = sum(count for _, count in found)
+        results = dask.compute(*(dask.delayed(reduce)(part.__self__) for part in parts))
+        kept = _reduced(script, anchors, pd.concat([reduced for reduced, _ in results]))
+        read = sum(count for _, count in results)
     used = round(float(kept[ROW_WEIGHT].sum()))
     message = (
         f"{counted(used, 'row')} in {counted(len(parts), 'partition')} were reduced to "
@@ -137,7 +140,7 @@ def _partitions(script: Script, data: Any) -> list[Any]:
         fix = "Remove any damaged file, and give a column the same type in all."
         raise DataError(f"cannot be read: {error}", source=str(data), fix=fix) from None
     columns = _wanted(script, schema.names)
-    return [lambda own=own: own.to_table(schema, columns).to_pandas() for own in pieces]
+    return [lambda piece=piece: piece.to_table(schema, columns).to_pandas() for piece in pieces]
 
 
 def _anchors(script: Script, parts: Sequence[Any]) -> pd.DataFrame:
@@ -145,15 +148,15 @@ def _anchors(script: Script, parts: Sequence[Any]) -> pd.DataFrame:
     rows: list[pd.DataFrame] = []
     fault: GenstoryError = DataError("there are no rows.", fix="Pass at least one.")
     for part in parts:
-        own = part().dropna()
-        few = [name for name in own if own[name].nunique() <= 1000]
-        rows += [own[:2], *(own.drop_duplicates(name) for name in few)]
+        complete = part().dropna()
+        few = [name for name in complete if complete[name].nunique() <= 1000]
+        rows += [complete[:2], *(complete.drop_duplicates(name) for name in few)]
         anchors = pd.concat(rows, ignore_index=True)
         try:
             _sums(bind(script, as_table(anchors), checked=False), len(anchors))
         except GenstoryError as error:
             fault = error
-            if error.fix == _REMEDY:
+            if error.fix == _FIX:
                 break
         else:
             return anchors
@@ -181,7 +184,7 @@ def _complete(script: Script, anchors: pd.DataFrame, rows: pd.DataFrame) -> pd.D
             raise DataError(
                 "its missing values cannot be summed out in one pass.",
                 column=lacking[0],
-                fix=_REMEDY,
+                fix=_FIX,
             )
         complete = rows.dropna(subset=[h for headers in model.headers.values() for h in headers])
     return complete
@@ -195,20 +198,20 @@ def _reduced(script: Script, anchors: pd.DataFrame, rows: pd.DataFrame) -> pd.Da
     weights, kept = rows[ROW_WEIGHT].to_numpy(dtype=float, copy=True), []
     order = np.argsort(strata[: len(rows)], kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
-        own = members[:0]
+        support = members[:0]
         for start in range(0, len(members), _BLOCK):
-            own = np.concatenate([own, members[start : start + _BLOCK]])
-            weights[own] = _recombined(
-                _features([x[own] for x in atoms], monomials, len(own)), weights[own]
+            support = np.concatenate([support, members[start : start + _BLOCK]])
+            weights[support] = _recombined(
+                _features([x[support] for x in atoms], monomials, len(support)), weights[support]
             )
-            own = own[weights[own] > 0]
-        kept.append(own)
+            support = support[weights[support] > 0]
+        kept.append(support)
     places = np.sort(np.concatenate(kept))
     return rows.iloc[places].assign(**{ROW_WEIGHT: weights[places]})
 
 
 def _refusal(why: str) -> GenstoryError:
-    return GenstoryError(f"the story does not reduce to sufficient statistics: {why}.", fix=_REMEDY)
+    return GenstoryError(f"the story does not reduce to sufficient statistics: {why}.", fix=_FIX)
 
 
 def _sums(model: BoundModel, count: int) -> tuple[Array, list[Array], Monomials]:
@@ -221,7 +224,7 @@ def _sums(model: BoundModel, count: int) -> tuple[Array, list[Array], Monomials]
         "its rows have weights already": [d for d in model.observed if not d.weight.equals(1)],
         "not every observed line is about the rows": len(axes) > 1 or None in axes,
     }
-    for why in (why for why, found in obstacles.items() if found):
+    for why in (why for why, applies in obstacles.items() if applies):
         raise _refusal(why)
     (axis,) = filter(None, axes)
     binary = {
@@ -236,46 +239,50 @@ def _sums(model: BoundModel, count: int) -> tuple[Array, list[Array], Monomials]
     for source in coded:
         strata = pd.factorize(strata * (count + 1) + pd.factorize(model.rows[source].detail)[0])[0]
     atoms: list[Expression] = []
-    found: Monomials = _ONE
+    monomials: Monomials = _ONE
     for variable in model.observed:
         density = unweighted_density(variable.substituted(model.rows), model.ranges)
-        found |= _monomials(density, axis, strata, atoms, variable.name)
+        monomials |= _monomials(density, axis, strata, atoms, variable.name)
     arrays = [x.array((axis, *without(x.axes, (axis,)))).reshape(count, -1) for x in atoms]
-    size = sum(np.prod([arrays[k].shape[1] ** power for k, power in own]) for own in found)
+    size = sum(
+        np.prod([arrays[k].shape[1] ** power for k, power in monomial]) for monomial in monomials
+    )
     if size > MOST_SUMS:
         raise _refusal(f"it needs more than {MOST_SUMS:,} sums")
-    return strata, arrays, found
+    return strata, arrays, monomials
 
 
 def _monomials(
     root: Expression, axis: Axis, strata: Array, atoms: list[Expression], name: str
 ) -> Monomials:
     firsts = np.unique(strata, return_index=True)[1][strata]
-    found: dict[Expression, Monomials] = {}
+    by_node: dict[Expression, Monomials] = {}
     for x in postorder([root], stop=lambda node: axis not in node.axes):
-        parts = [found.get(part, _ONE) for part in x.arguments]
+        parts = [by_node.get(part, _ONE) for part in x.arguments]
         if axis not in x.axes or (x.arguments and all(part == _ONE for part in parts)):
-            found[x] = _ONE
+            by_node[x] = _ONE
         elif x.is_constant:
             same = np.array_equal(x.detail, x.detail[..., firsts], equal_nan=True)
-            found[x] = _ONE if same else _ONE | {frozenset([(_place(x, atoms), 1)])}
-        elif (factor := _logged_factor(x, found)) is not None:  # an exposure, as in log(rate*days)
-            found[x] = _ONE | {frozenset([(_place(factor, atoms), 1)])}
+            by_node[x] = _ONE if same else _ONE | {frozenset([(_place(x, atoms), 1)])}
+        elif (
+            factor := _logged_factor(x, by_node)
+        ) is not None:  # an exposure, as in log(rate*days)
+            by_node[x] = _ONE | {frozenset([(_place(factor, atoms), 1)])}
         elif x.operation in _LINEAR or (x.operation == Op.WHERE and parts[0] == _ONE):
-            found[x] = frozenset().union(*parts)
+            by_node[x] = frozenset().union(*parts)
         elif x.operation in (Op.TAKE, Op.DIVIDE) and all(part == _ONE for part in parts[1:]):
-            found[x] = parts[0]
+            by_node[x] = parts[0]
         elif x.operation in (Op.MULTIPLY, Op.CONTRACT, Op.SCALE, Op.SQUARE):
-            found[x] = frozenset(_product(one, two) for one in parts[0] for two in parts[-1])
+            by_node[x] = frozenset(_product(one, two) for one in parts[0] for two in parts[-1])
         else:
             raise _refusal(f"the line for {name} mixes each row's numbers with the parameters")
-    return found[root]
+    return by_node[root]
 
 
-def _logged_factor(x: Expression, found: dict[Expression, Monomials]) -> Expression | None:
+def _logged_factor(x: Expression, by_node: dict[Expression, Monomials]) -> Expression | None:
     if x.operation != Op.LOG or x.arguments[0].operation not in (Op.MULTIPLY, Op.DIVIDE):
         return None
-    data = [part for part in x.arguments[0].arguments if found.get(part, _ONE) != _ONE]
+    data = [part for part in x.arguments[0].arguments if by_node.get(part, _ONE) != _ONE]
     if len(data) != 1 or not data[0].is_constant:
         return None
     return op.where(data[0], op.log(abs(data[0])), 0)
@@ -300,23 +307,21 @@ def _features(atoms: Sequence[Array], monomials: Monomials, count: int) -> Array
     centred = [x - x.mean(axis=0) for x in atoms]
     columns = []
     for monomial in sorted(map(sorted, monomials)):
-        own = np.ones((count, 1))
+        products = np.ones((count, 1))
         for place, power in monomial:
-            picks = np.array(
-                list(combinations_with_replacement(range(atoms[place].shape[1]), power))
-            )
-            own = (own[:, :, None] * centred[place][:, picks].prod(axis=-1)[:, None]).reshape(
-                count, -1
-            )
-        columns.append(own)
+            picks = list(combinations_with_replacement(range(atoms[place].shape[1]), power))
+            factor = centred[place][:, np.array(picks)].prod(axis=-1)
+            products = (products[:, :, None] * factor[:, None]).reshape(count, -1)
+        columns.append(products)
     features = np.hstack(columns)
-    return np.asarray(features / np.maximum(np.abs(features).max(axis=0), 1e-300))
+    return np.asarray(features / np.maximum(np.abs(features).max(axis=0), _TINY))
 
 
 def _recombined(features: Array, weights: Array) -> Array:
     """Weights with the same sums of the features, at most one for each sum above zero.
 
-    Runs of rows are treated as one, so each round drops half of the rows.
+    Runs of rows are treated as one, so each round drops half of the rows (recombination: Litterer
+    and Lyons 2012).
     """
     weights, width = weights.copy(), features.shape[1]
     while True:
@@ -332,20 +337,19 @@ def _recombined(features: Array, weights: Array) -> Array:
 
 def _eliminated(points: Array, weights: Array) -> Array:
     """Moves along each direction that changes no sum, until a weight reaches zero."""
-    directions, weights = linalg.null_space(points.T, rcond=1e-14), weights.copy()
+    directions, weights = linalg.null_space(points.T, rcond=_SINGULAR), weights.copy()
     while directions.shape[1]:
         along = directions[:, 0]
         with np.errstate(all="ignore"):
-            room = np.where(np.abs(along) > 1e-13, weights / along, np.inf)
+            room = np.where(np.abs(along) > _ROUNDING, weights / along, np.inf)
         gone = int(np.argmin(np.abs(room)))
         weights = np.maximum(weights - room[gone] * along, 0)
         weights[gone] = 0
-        # A reflection leaves the other directions orthonormal, and clear of the row that is gone.
+        # A Householder reflection keeps the other directions orthonormal, and clear of that row.
         mirror = directions[gone].copy()
         mirror[0] += np.copysign(np.linalg.norm(mirror), mirror[0])
-        directions = (directions - np.outer(directions @ mirror, 2 * mirror / (mirror @ mirror)))[
-            :, 1:
-        ]
+        reflected = directions - np.outer(directions @ mirror, 2 * mirror / (mirror @ mirror))
+        directions = reflected[:, 1:]
         directions[gone] = 0
     return weights
 

@@ -1,7 +1,7 @@
 """What some rows lack, given what they have: Bayes' rule, for each sample of the parameters.
 
 Classes that matter are enumerated, so sums over them are exact. Anything else that a given value
-depends on is drawn many times and weighted.
+depends on is drawn many times and weighted (likelihood weighting: Fung and Chang 1990).
 """
 
 from collections.abc import Collection, Iterator
@@ -25,9 +25,18 @@ from genstory.algebra.axes import (
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, postorder
 from genstory.errors import DataError, GenstoryError, listed
 from genstory.library.families.formulas import LOG_ROOT_TWO_PI
+from genstory.library.families.multivariate import (
+    MV_NORMAL,
+)
 from genstory.model.bound import RandomVariable
 from genstory.model.density import unweighted_density
-from genstory.workflow.forward.ancestral import at_values, conditioned, needs, sample, seen_part
+from genstory.workflow.forward.ancestral import (
+    at_values,
+    conditional_normal,
+    needs,
+    sample,
+    seen_part,
+)
 from genstory.workflow.forward.conditioned import (
     ConditionedModel,
     History,
@@ -68,63 +77,70 @@ def class_axis(size: int) -> Axis:
 
 
 def sample_forward(
-    scene: ConditionedModel, axis: Axis, rows: Array, request: Request, rng: np.random.Generator
+    conditioned: ConditionedModel,
+    axis: Axis,
+    rows: Array,
+    request: Request,
+    rng: np.random.Generator,
 ) -> Iterator[Told]:
     """The rows in windows of bounded size. Those of one window lack the same things."""
     windows: dict[int, Window] = {}
     history: History = {}
 
-    def told(part: Array, particles: int) -> Iterator[Told]:
-        step = max(ELEMENTS // _Teller(reader(part[:1]), request, particles).width, 1)
+    def in_windows(part: Array, particles: int) -> Iterator[Told]:
+        step = max(ELEMENTS // _WindowSampler(reader(part[:1]), request, particles).width, 1)
         for start in range(0, len(part), step):
-            own = part[start : start + step]
-            found = _Teller(reader(own), request, particles).run(rng)
-            yield from [found] if found else told(own, particles + 1)
+            some = part[start : start + step]
+            sampled = _WindowSampler(reader(some), request, particles).run(rng)
+            yield from [sampled] if sampled else in_windows(some, particles + 1)
 
     def reader(part: Array) -> Reader:
         if len(part) not in windows:
-            windows[len(part)] = Window(scene, axis, len(part))
+            windows[len(part)] = Window(conditioned, axis, len(part))
         return Reader(windows[len(part)], part, history)
 
-    past = [x for x in lagged_symbols(scene.model) if axis in x.axes]
-    if any(scene.open_rows(x, axis)[rows].any() for x in past):
+    past = [x for x in lagged_symbols(conditioned.model) if axis in x.axes]
+    if any(conditioned.open_rows(x, axis)[rows].any() for x in past):
         for place in range(len(rows)):
-            (found,) = told(rows[place : place + 1], 0)
-            history |= {(x, rows[place]): found.values[x] for x in past if x in found.values}
-            yield found
+            (sampled,) = in_windows(rows[place : place + 1], 0)
+            history |= {(x, rows[place]): sampled.values[x] for x in past if x in sampled.values}
+            yield sampled
         return
-    lacks = np.stack([_state(scene, draw, axis)[rows] for draw in scene.draws_on(axis)], axis=1)
+    lacks = np.stack(
+        [_state(conditioned, variable, axis)[rows] for variable in conditioned.draws_on(axis)],
+        axis=1,
+    )
     if (lacks == lacks[:1]).all():
-        yield from told(rows, 0)
+        yield from in_windows(rows, 0)
         return
     kinds = np.unique(lacks, axis=0, return_inverse=True)[1].ravel()
     for kind in range(kinds.max() + 1):
-        yield from told(rows[kinds == kind], 0)
+        yield from in_windows(rows[kinds == kind], 0)
 
 
-def _state(scene: ConditionedModel, variable: RandomVariable, axis: Axis) -> Array:
-    """For each row: 0 if the draw is given, 1 if in part, 2 if not at all."""
-    gap = scene.gap(variable.symbol)
-    inner = without(gap.axes, (axis,))
-    return (op.largest(gap, inner) - op.largest(-gap, inner)).array((axis,))
+def _state(conditioned: ConditionedModel, variable: RandomVariable, axis: Axis) -> Array:
+    """For each row: 0 if the variable is given, 1 if in part, 2 if not at all."""
+    mask = conditioned.mask(variable.symbol)
+    inner = without(mask.axes, (axis,))
+    return (op.largest(mask, inner) - op.largest(-mask, inner)).array((axis,))
 
 
 def gathered(parts: list[tuple[Told, Expression]], rows: Array, lead: Axes) -> Array:
     """The windows' constants as one array over `lead` and then the rows, which must rise."""
     whole = np.full((*shape_of(lead), len(rows)), np.nan)
-    for told, x in parts:
-        whole[..., np.searchsorted(rows, told.rows)] = x.array((*lead, told.axis))
+    for window, x in parts:
+        whole[..., np.searchsorted(rows, window.rows)] = x.array((*lead, window.axis))
     return whole
 
 
-class _Teller:
+class _WindowSampler:
     def __init__(self, reader: Reader, request: Request, effort: int) -> None:
         self.reader, self.request, self.effort = reader, request, effort
-        self.scene, self.window = reader.scene, reader.window
-        self.lead = (self.scene.batch, self.window.axis)
-        lines = self.window.draws
-        self.gaps = {x: ONE if x in request.hidden else reader.gap(x) for x in lines}
-        self.open = [x for x in lines if np.any(self.gaps[x].detail)]
+        self.conditioned, self.window = reader.conditioned, reader.window
+        self.lead = (self.conditioned.batch, self.window.axis)
+        lines = self.window.variables
+        self.masks = {x: ONE if x in request.hidden else reader.mask(x) for x in lines}
+        self.open = [x for x in lines if np.any(self.masks[x].detail)]
         local = {lines[x].symbol: x for x in self.open}
         self.parents = {
             x: [local[y] for y in needs(lines[x]) if local.get(y, x) is not x] for x in lines
@@ -134,7 +150,7 @@ class _Teller:
         for x in reversed(self.open):
             self.upstream |= set(self.parents[x] if x in self.upstream else ())
         if request.weighed is not None and not request.summarise:
-            kept = lagged_symbols(self.scene.model)
+            kept = lagged_symbols(self.conditioned.model)
             self.open = self.open if kept else [x for x in self.open if x in self.upstream]
         self.states = self._states()
         self.particles: Axes = ()
@@ -143,16 +159,14 @@ class _Teller:
         self.hidden = ordered(self.states.values(), self.particles)
 
     def _is_evidence(self, source: Expression) -> bool:
-        if np.all(self.gaps[source].detail):
+        if np.all(self.masks[source].detail):
             return False
         weighed = self.request.weighed
         return bool(self.parents[source]) if weighed is None else source in weighed
 
     def _classes(self, source: Expression) -> int:
-        variable = next(
-            variable for variable in self.scene.model.variables if variable.symbol is source
-        )
-        return len(class_labels(self.scene.model, variable) or ())
+        variable = next(x for x in self.conditioned.model.variables if x.symbol is source)
+        return len(class_labels(self.conditioned.model, variable) or ())
 
     def _states(self) -> dict[Expression, Axis]:
         used = {parent for x in self.open for parent in self.parents[x]}
@@ -168,15 +182,15 @@ class _Teller:
     @property
     def width(self) -> int:
         """How many numbers one row takes."""
-        lines = [self.window.draws[x] for x in (*self.open, *self.evidence)]
+        lines = [self.window.variables[x] for x in (*self.open, *self.evidence)]
         nodes = postorder([y for line in lines for y in (line.symbol, *line.inputs())])
         inner = (size_of(x.axes) for x in nodes if self.window.axis in x.axes)
         classes = (self._classes(x) for x in self.open if self.request.summarise)
-        return self.scene.batch.size * size_of(self.hidden) * max([1, *inner, *classes])
+        return self.conditioned.batch.size * size_of(self.hidden) * max([1, *inner, *classes])
 
     def run(self, rng: np.random.Generator) -> Told | None:
         """None if the weighted draws were too few to stand for the rows."""
-        reader, lines = self.reader, self.window.draws
+        reader, lines = self.reader, self.window.variables
         log_weight = ZERO
         for source, line in lines.items():
             if source in self.states:
@@ -193,9 +207,9 @@ class _Teller:
         if self.particles and not self._is_enough(weight):
             return None
         means, probabilities = self._summaries(weight) if self.request.summarise else ({}, {})
-        picks = self._picks(weight, rng)
+        picks = self._resampled(weight, rng)
         values = {x: reader[lines[x].symbol] for x in self.open}
-        if self.request.weighed is None or lagged_symbols(self.scene.model):
+        if self.request.weighed is None or lagged_symbols(self.conditioned.model):
             values |= {x: reader.evaluate(y) for x, y in self.window.recovered.items()}
         spoiled = self._spoiled(weight)
         values = {x: op.take(y, picks) + spoiled for x, y in values.items()}
@@ -208,41 +222,41 @@ class _Teller:
 
     def _refuse_smoothing(self) -> None:
         """A given value would also say something about the earlier rows that were drawn."""
-        latents = {unknown.symbol for unknown in self.scene.model.latents}
-        hidden = latents & lagged_symbols(self.scene.model) & set(self.open)
+        latents = {unknown.symbol for unknown in self.conditioned.model.latents}
+        hidden = latents & lagged_symbols(self.conditioned.model) & set(self.open)
         if hidden and self.evidence:
             names = listed(sorted(str(x.detail) for x in hidden))
             raise DataError(
                 f"these values would change what is known of {names} at the rows before them.",
-                column=self.window.draws[self.evidence[0]].name,
+                column=self.window.variables[self.evidence[0]].name,
                 fix="Fit the story to these rows too, and forecast from their end.",
             )
 
     def _drawn(self, source: Expression, rng: np.random.Generator) -> Expression:
-        line, gap = at_values(self.window.draws[source], self.reader), self.gaps[source]
+        line, mask = at_values(self.window.variables[source], self.reader), self.masks[source]
         particles = self.particles if source in self.upstream else ()
         evenly = particles[0] if particles else None
-        is_one_law = not any(self.scene.batch in x.axes for x in line.inputs())
-        if evenly is None and is_one_law and self.request.summarise:
-            evenly = self.scene.batch
+        is_shared = not any(self.conditioned.batch in x.axes for x in line.inputs())
+        if evenly is None and is_shared and self.request.summarise:
+            evenly = self.conditioned.batch
         x = sample(line, (*self.lead, *particles), rng, evenly)
-        return self._completed(source, line, x, gap)
+        return self._completed(source, line, x, mask)
 
     def _completed(
-        self, source: Expression, line: RandomVariable, x: Expression, gap: Expression
+        self, source: Expression, line: RandomVariable, x: Expression, mask: Expression
     ) -> Expression:
         given = self.reader.stored(source)
         if self._is_split(source):
-            x = conditioned(line.distribution, x, given, gap)
-        return op.where(gap, x, given)
+            x = conditional_normal(line.distribution, x, given, mask)
+        return op.where(mask, x, given)
 
     def _is_split(self, source: Expression) -> bool:
         """Whether some joint value is given in part."""
-        line, gap = self.window.draws[source], self.gaps[source]
+        line, mask = self.window.variables[source], self.masks[source]
         event = line.distribution.event_axes
-        if not np.any((op.largest(gap, event) + op.largest(-gap, event)).detail):
+        if not np.any((op.largest(mask, event) + op.largest(-mask, event)).detail):
             return False
-        if line.distribution.family.name != "MvNormal" or line.inverse is not None:
+        if line.distribution.family is not MV_NORMAL or line.inverse is not None:
             raise DataError(
                 f"a row has only part of it, and {line.distribution.family.name} draws it whole.",
                 column=line.name,
@@ -251,14 +265,14 @@ class _Teller:
         return True
 
     def _log_given(self, source: Expression) -> Expression:
-        line, gap = self.window.draws[source], self.gaps[source]
+        line, mask = self.window.variables[source], self.masks[source]
         inner = without(line.axes, (self.window.axis,))
         if self._is_split(source):
-            line = replace(line, distribution=seen_part(line.distribution, line.symbol, gap))
-            spare = op.total(gap, line.distribution.event_axes) * LOG_ROOT_TWO_PI
+            line = replace(line, distribution=seen_part(line.distribution, line.symbol, mask))
+            spare = op.total(mask, line.distribution.event_axes) * LOG_ROOT_TWO_PI
             return op.total(self.reader.evaluate(unweighted_density(line, {})) + spare, inner)
         density = self.reader.evaluate(unweighted_density(line, {}))
-        return op.total(op.where(op.largest(gap, line.distribution.event_axes), 0, density), inner)
+        return op.total(op.where(op.largest(mask, line.distribution.event_axes), 0, density), inner)
 
     def _is_enough(self, weight: Expression) -> bool:
         shares = op.total(weight, without(self.hidden, self.particles))
@@ -268,8 +282,12 @@ class _Teller:
             return True
         if self.effort + 1 < len(_PARTICLES):
             return False
-        names = listed(self.window.draws[x].name for x in self.open if x in self.upstream)
-        row = self.reader.rows[typical.argmin()] - self.scene.first.get(self.window.whole, 0) + 1
+        names = listed(self.window.variables[x].name for x in self.open if x in self.upstream)
+        row = (
+            self.reader.rows[typical.argmin()]
+            - self.conditioned.first.get(self.window.whole, 0)
+            + 1
+        )
         raise GenstoryError(
             f"row {row} pins {names} down so tightly that {_PARTICLES[-1]:,} draws from the story "
             "do not find it.",
@@ -282,7 +300,7 @@ class _Teller:
 
         means, probabilities = {}, {}
         for source in self.open:
-            line, gap = self.window.draws[source], self.gaps[source]
+            line, mask = self.window.variables[source], self.masks[source]
             value = self.reader[line.symbol]
             settled = source in self.upstream or source in self.states
             if size := self._classes(source):
@@ -290,16 +308,18 @@ class _Teller:
                 shares = op.equal(value, each)
                 if not settled:
                     density = op.substitute(unweighted_density(line, {}), {line.symbol: each})
-                    shares = op.where(gap, op.exp(self.reader.evaluate(density)), shares)
+                    shares = op.where(mask, op.exp(self.reader.evaluate(density)), shares)
                 probabilities[source] = averaged(shares)
             elif settled:
                 means[source] = averaged(value)
             else:
-                own = at_values(line, self.reader)
-                means[source] = averaged(self._completed(source, own, expectation(own), gap))
+                evaluated = at_values(line, self.reader)
+                means[source] = averaged(
+                    self._completed(source, evaluated, expectation(evaluated), mask)
+                )
         return means, probabilities
 
-    def _picks(self, weight: Expression, rng: np.random.Generator) -> dict[Axis, Expression]:
+    def _resampled(self, weight: Expression, rng: np.random.Generator) -> dict[Axis, Expression]:
         if not self.hidden:
             return {}
         shares = weight.array((*self.lead, *self.hidden)).reshape(*shape_of(self.lead), -1)

@@ -29,11 +29,11 @@ def row_axis(axes: Sequence[Axis]) -> Axis | None:
 
 
 def posterior_of(fitted: Fitted) -> xr.Dataset:
-    found = fitted.idata["posterior"].to_dataset() if "posterior" in fitted.idata else xr.Dataset()
-    if fitted.model.unknowns and not found.data_vars:
+    draws = fitted.idata["posterior"].to_dataset() if "posterior" in fitted.idata else xr.Dataset()
+    if fitted.model.unknowns and not draws.data_vars:
         fix = "Give every parameter a proper prior; the fit's notices say which lack one."
         raise GenstoryError("this fit has no posterior.", fix=fix)
-    return found
+    return draws
 
 
 def sample_shape(fitted: Fitted) -> tuple[int, int]:
@@ -46,8 +46,8 @@ def posterior_values(model: BoundModel, posterior: xr.Dataset, batch: Axis) -> V
     for quantity in model.reported:
         if quantity.name in posterior:
             dims = map(dimension_name, quantity.axes)
-            own = posterior[quantity.name].transpose("chain", "draw", *dims).values
-            arrays[quantity.name] = own.reshape(-1, *own.shape[2:])[: batch.size]
+            draws = posterior[quantity.name].transpose("chain", "draw", *dims).values
+            arrays[quantity.name] = draws.reshape(-1, *draws.shape[2:])[: batch.size]
     return _values(model, arrays, (batch,))
 
 
@@ -63,14 +63,14 @@ def point_values(model: BoundModel, point: Mapping[str, Any]) -> Values:
 
 
 def _values(model: BoundModel, arrays: Mapping[str, Array], lead: Axes) -> Values:
-    found: Values = {}
+    values: Values = {}
     for unknown in model.unknowns:
         if unknown.is_hidden:
-            found |= _joined(model, unknown, arrays, lead)
+            values |= _joined(model, unknown, arrays, lead)
         elif unknown.name in arrays:
             codes = _coded(unknown.labels, arrays[unknown.name])
-            found[unknown.symbol] = constant(codes, (*lead, *unknown.axes))
-    return found
+            values[unknown.symbol] = constant(codes, (*lead, *unknown.axes))
+    return values
 
 
 def _coded(labels: tuple[Label, ...] | None, array: Array) -> Array:
@@ -94,23 +94,23 @@ def _joined(model: BoundModel, unknown: Unknown, arrays: Mapping[str, Array], le
         if part.name not in arrays or symbols_in(part.value) != [source]:
             continue
         form = affine(part.value, [source])
-        found = elements_of(form, part.axes) if form and form.offset.equals(0) else None
-        if found and np.all(found[2] == 1):
-            own = constant(arrays[part.name], (*lead, *part.axes))
-            flat[:, found[1]] = np.reshape(own.detail, (size_of(lead), -1))
-            filled[found[1]] = True
+        elements = elements_of(form, part.axes) if form and form.offset.equals(0) else None
+        if elements and np.all(elements[2] == 1):
+            reported = constant(arrays[part.name], (*lead, *part.axes))
+            flat[:, elements[1]] = np.reshape(reported.detail, (size_of(lead), -1))
+            filled[elements[1]] = True
     axes = (*lead, *source.axes)
     return {source: constant(flat.reshape(shape_of(axes)), axes)} if filled.all() else {}
 
 
 def layout(model: BoundModel, source: Expression) -> tuple[Axes, tuple[Label, ...] | None]:
     """A symbol's axes in the story's order, and the labels that its values are positions among."""
-    owners = (*model.unknowns, *model.data_inputs)
-    return next((o.axes, o.labels) for o in owners if o.symbol is source)  # type: ignore[attr-defined]
+    named = (*model.unknowns, *model.data_inputs)
+    return next((o.axes, o.labels) for o in named if o.symbol is source)  # type: ignore[attr-defined]
 
 
 def class_labels(model: BoundModel, variable: RandomVariable) -> tuple[Label, ...] | None:
-    """The labels of a draw that picks a class."""
+    """The labels of a variable that picks a class."""
     if variable.distribution.family.is_binary and variable.value is variable.symbol:
         return layout(model, variable.symbol)[1] or (0, 1)
     return layout(model, variable.symbol)[1] if variable.distribution.family.labelled else None
@@ -129,8 +129,10 @@ def decoded(codes: Array, labels: tuple[Label, ...] | None, is_whole: bool = Fal
         fits = is_whole and np.all(np.abs(codes) < 2.0**62) and np.all(codes == np.floor(codes))
         return codes.astype(np.int64) if fits else np.array(codes)
     texts = any(isinstance(label, str) for label in labels)
-    found = np.array(labels, dtype=object if texts else None)[np.where(known, codes, 0).astype(int)]
-    return np.asarray(found if known.all() else np.where(known, found, None if texts else np.nan))
+    values = np.array(labels, dtype=object if texts else None)[
+        np.where(known, codes, 0).astype(int)
+    ]
+    return np.asarray(values if known.all() else np.where(known, values, None if texts else np.nan))
 
 
 def is_whole(variable: RandomVariable) -> bool:

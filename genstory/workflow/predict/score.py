@@ -24,9 +24,8 @@ from genstory.workflow.predict.prediction import no_number, scene_for
 
 def default_target(model: BoundModel) -> RandomVariable:
     """The class on which every other observed line rests, if there is one; else the last line."""
-    lines = [variable for variable in model.observed if row_axis(variable.axes)] or list(
-        model.observed
-    )
+    by_row = [variable for variable in model.observed if row_axis(variable.axes)]
+    lines = by_row or list(model.observed)
     for variable in lines:
         below = {variable.symbol}
         for other in model.variables:
@@ -57,41 +56,42 @@ def score(
     axis = row_axis(variable.axes)
     assert axis is not None
     entropy = [fitted.settings.seed if seed is None else count_of("seed", seed, 0), 12]
-    size, found = int(np.prod(sample_shape(fitted))), dict[str, dict[str, float | str]]()
+    size, scores = int(np.prod(sample_shape(fitted))), dict[str, dict[str, float | str]]()
     with progress_bar("Scoring", 3 * extended.count, progress) as advance:
         for using in ANSWERS:
             rng = np.random.default_rng(entropy)
             try:
-                scene = scene_for(fitted, extended, using, size, rng)
-                rows = extended.rows_to_tell(scene, axis)
-                losses, errors, weights = _row_scores(scene, axis, rows, variable, rng, advance)
+                conditioned = scene_for(fitted, extended, using, size, rng)
+                rows = extended.rows_to_tell(conditioned, axis)
+                losses, errors, weights = _row_scores(
+                    conditioned, axis, rows, variable, rng, advance
+                )
             except DataError:
                 raise
             except GenstoryError as error:
-                found[using] = {"log_loss": nan, "note": error.message}
+                scores[using] = {"log_loss": nan, "note": error.message}
                 continue
-            found[using] = _averages(
-                losses, errors, weights, bool(class_labels(scene.model, variable))
+            scores[using] = _averages(
+                losses, errors, weights, bool(class_labels(conditioned.model, variable))
             )
-            if _has_bounds(scene, axis, variable) and "rmse" in found[using]:
-                found[using] |= {"rmse": nan, "note": "a censored row has no value to be near."}
+            if _has_bounds(conditioned, axis, variable) and "rmse" in scores[using]:
+                scores[using] |= {"rmse": nan, "note": "a censored row has no value to be near."}
             if (broken := np.isnan(losses) & (weights > 0)).any():
-                found[using]["note"] = no_number(
-                    fitted, using, name, int(broken.argmax()) + 1
-                ).message
-    table = pd.DataFrame.from_dict(found, orient="index")
+                row = int(broken.argmax()) + 1
+                scores[using]["note"] = no_number(fitted, using, name, row).message
+    table = pd.DataFrame.from_dict(scores, orient="index")
     if "note" in table:
         table["note"] = table.pop("note").fillna("")
     return table.rename_axis(index="using", columns=name)
 
 
-def _has_bounds(scene: ConditionedModel, axis: Axis, variable: RandomVariable) -> bool:
+def _has_bounds(conditioned: ConditionedModel, axis: Axis, variable: RandomVariable) -> bool:
     """Whether some new row holds only a bound on a value that is predicted uncensored."""
     if not variable.censoring or variable.censoring.limits:
         return False
-    flags = op.substitute(variable.censoring.left + variable.censoring.right, scene.values)
+    flags = op.substitute(variable.censoring.left + variable.censoring.right, conditioned.values)
     by_row = op.largest(flags, without(flags.axes, (axis,))).array((axis,))
-    return bool(by_row[scene.first[axis] :].any())
+    return bool(by_row[conditioned.first[axis] :].any())
 
 
 def _averages(
@@ -103,7 +103,7 @@ def _averages(
 
 
 def _row_scores(
-    scene: ConditionedModel,
+    conditioned: ConditionedModel,
     axis: Axis,
     rows: Array,
     variable: RandomVariable,
@@ -111,61 +111,65 @@ def _row_scores(
     advance: Advance,
 ) -> tuple[Array, Array, Array]:
     """Each new row's log loss, its error, and its weight."""
-    source, first = variable.symbol, scene.first[axis]
-    weights = _weights(scene, axis, variable)
+    source, first = variable.symbol, conditioned.first[axis]
+    weights = _weights(conditioned, axis, variable)
     if not weights[first:].any():
         fix = "Give the held-out rows their outcome, or name another with target=."
         raise DataError("the held-out rows have no value of it.", column=variable.name, fix=fix)
     below = {source}
-    for other in scene.draws_on(axis):  # lines that share an unseen cause with it count too
-        open_causes = [x for x in needs(other) if x in below or _is_lacking(scene, x, axis)]
+    for other in conditioned.draws_on(axis):  # lines that share an unseen cause with it count too
+        open_causes = [x for x in needs(other) if x in below or _is_lacking(conditioned, x, axis)]
         below |= {other.symbol} if open_causes else set()
     others = [x for x in below if x is not source]
     losses, errors = np.full(axis.size, nan), np.full(axis.size, nan)
     hidden = Request(summarise=True, weighed=others, hidden=[source])
-    for told in sample_forward(scene, axis, rows, hidden, rng):
-        seen = op.take(scene.values[source], {axis: constant(told.rows, (told.axis,))})
-        errors[told.rows] = _errors(scene, variable, told, seen)
-        for part in sample_forward(scene, axis, told.rows, Request(weighed=below), rng):
+    for window in sample_forward(conditioned, axis, rows, hidden, rng):
+        seen = op.take(conditioned.values[source], {axis: constant(window.rows, (window.axis,))})
+        errors[window.rows] = _errors(conditioned, variable, window, seen)
+        for part in sample_forward(conditioned, axis, window.rows, Request(weighed=below), rng):
             before = op.take(
-                told.log_evidence,
-                {told.axis: constant(np.searchsorted(told.rows, part.rows), (part.axis,))},
+                window.log_evidence,
+                {window.axis: constant(np.searchsorted(window.rows, part.rows), (part.axis,))},
             )
-            gain = part.log_evidence - before
-            mean = op.logsumexp(gain, (scene.batch,)) - log(scene.batch.size)
+            log_ratio = part.log_evidence - before
+            mean = op.logsumexp(log_ratio, (conditioned.batch,)) - log(conditioned.batch.size)
             losses[part.rows] = -mean.array((part.axis,))
-        advance(len(told.rows))
+        advance(len(window.rows))
     return losses[first:], errors[first:], weights[first:]
 
 
-def _is_lacking(scene: ConditionedModel, source: Expression, axis: Axis) -> bool:
-    drawn = any(variable.symbol is source for variable in scene.draws_on(axis))
-    return drawn and bool(scene.open_rows(source, axis)[scene.first[axis] :].any())
+def _is_lacking(conditioned: ConditionedModel, source: Expression, axis: Axis) -> bool:
+    drawn = any(variable.symbol is source for variable in conditioned.draws_on(axis))
+    return drawn and bool(conditioned.open_rows(source, axis)[conditioned.first[axis] :].any())
 
 
-def _weights(scene: ConditionedModel, axis: Axis, variable: RandomVariable) -> Array:
+def _weights(conditioned: ConditionedModel, axis: Axis, variable: RandomVariable) -> Array:
     """Frequencies where the rows give them, and none for a row that lacks the target."""
     ones = {
-        x: op.where(scene.gaps[x], 1, scene.values[x]) for x in scene.gaps if x is variable.weight
+        x: op.where(conditioned.masks[x], 1, conditioned.values[x])
+        for x in conditioned.masks
+        if x is variable.weight
     }
-    weight = op.substitute(variable.weight, scene.values | ones)
+    weight = op.substitute(variable.weight, conditioned.values | ones)
     by_row = op.largest(weight, without(weight.axes, (axis,))).array((axis,))
-    return np.asarray(by_row * ~scene.open_rows(variable.symbol, axis))
+    return np.asarray(by_row * ~conditioned.open_rows(variable.symbol, axis))
 
 
 def _errors(
-    scene: ConditionedModel, variable: RandomVariable, told: Told, seen: Expression
+    conditioned: ConditionedModel, variable: RandomVariable, window: Told, seen: Expression
 ) -> Array:
     """The share of wrong labels, or the mean squared error."""
-    inner = without(seen.axes, (told.axis,))
-    axes = (told.axis, *inner)
-    if classes := class_labels(scene.model, variable):
-        shares = op.total(told.probabilities[variable.symbol], (scene.batch,))
+    inner = without(seen.axes, (window.axis,))
+    axes = (window.axis, *inner)
+    if classes := class_labels(conditioned.model, variable):
+        shares = op.total(window.probabilities[variable.symbol], (conditioned.batch,))
         array = shares.array((*axes, class_axis(len(classes))))
         wrong = np.where(
             np.isnan(array).any(axis=-1), nan, array.argmax(axis=-1) != seen.array(axes)
         )
     else:
-        mean = op.total(told.means[variable.symbol], (scene.batch,)) / scene.batch.size
+        mean = (
+            op.total(window.means[variable.symbol], (conditioned.batch,)) / conditioned.batch.size
+        )
         wrong = op.square(mean - seen).array(axes)
-    return np.asarray(wrong.reshape(told.axis.size, -1).mean(axis=1))
+    return np.asarray(wrong.reshape(window.axis.size, -1).mean(axis=1))

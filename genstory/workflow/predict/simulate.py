@@ -1,4 +1,4 @@
-"""Tell a story forward."""
+"""Simulate data from a story, by ancestral sampling."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -42,6 +42,8 @@ from genstory.workflow.forward.values import (
 from genstory.workflow.predict.standins import checked_columns, default_columns, stand_ins
 
 _MOST_PASSES = 6
+_FIXED_POINT = 1e-12  # relative: statistics that move less between passes have converged
+_SIMPLEX_SLACK = 1e-6  # how far from 1 probabilities that were typed in may sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,18 +61,18 @@ class Simulator:
     ) -> Values:
         """A constant for every symbol, over a batch of that many whole data sets."""
         model, batch = self.model, batch_axis(size)
-        gaps = self.gaps()
+        masks = self.masks()
         values = {**model.rows, **self.known}
-        for source in lagged_symbols(model) & set(gaps):  # a series starts from rest
-            values[source] = op.where(gaps[source], 0, values[source])
-        once = {x: gap for x, gap in gaps.items() if not row_axis(x.axes)}
+        for source in lagged_symbols(model) & set(masks):  # a series starts from rest
+            values[source] = op.where(masks[source], 0, values[source])
+        once = {x: mask for x, mask in masks.items() if not row_axis(x.axes)}
         values = tell_unknowns(model, values, once, batch, rng)
         for data_input in model.data_inputs:
             if data_input.symbol in once and data_input.formula is not None:
                 codes = {axis: op.substitute(code, values) for axis, code in data_input.groups}
                 values[data_input.formula] = op.take(values[data_input.symbol], codes)
-                gaps.pop(data_input.formula, None)
-        by_row = {x: gap for x, gap in gaps.items() if x not in once}
+                masks.pop(data_input.formula, None)
+        by_row = {x: mask for x, mask in masks.items() if x not in once}
         values = completed(ConditionedModel(model, batch, values, by_row), rng, shown)
         for variable in model.variables:
             if not np.isfinite(values[variable.symbol].detail).all():
@@ -82,26 +84,26 @@ class Simulator:
                 )
         return values
 
-    def gaps(self) -> Values:
-        gaps: Values = {}
+    def masks(self) -> Values:
+        masks: Values = {}
         for data_input in self.model.data_inputs:
             if data_input.column in self.drawn:
-                gaps[data_input.symbol] = constant(
+                masks[data_input.symbol] = constant(
                     self.drawn[data_input.column], data_input.axes[:1]
                 )
             elif data_input.formula is not None and (
-                behind := set(symbols_in(data_input.formula)) & set(gaps)
+                behind := set(symbols_in(data_input.formula)) & set(masks)
             ):
-                own = op.add_all(gaps[x] for x in behind) > 0
-                gaps[data_input.symbol] = ONE if data_input.groups else own
-        return gaps
+                from_drawn = op.add_all(masks[x] for x in behind) > 0
+                masks[data_input.symbol] = ONE if data_input.groups else from_drawn
+        return masks
 
     def drawn_columns(self, values: Values, size: int, place: int) -> dict[str, Column]:
         """One data set of the batch."""
         columns, batch = dict(self.columns), batch_axis(size)
         for data_input in self.model.data_inputs:
             if data_input.column in self.drawn and (
-                data_input.symbol in self._sources or data_input.column not in self._told
+                data_input.symbol in self._sources or data_input.column not in self._row_names
             ):
                 codes = values[data_input.symbol].array((batch, *data_input.axes))[place]
                 array = decoded(codes, data_input.labels)
@@ -114,7 +116,7 @@ class Simulator:
         return {variable.symbol for variable in self.model.observed}
 
     @property
-    def _told(self) -> set[str]:
+    def _row_names(self) -> set[str]:
         return {variable.name for variable in self.model.observed if row_axis(variable.axes)}
 
     def frame(self, columns: Mapping[str, Column]) -> pd.DataFrame:
@@ -127,18 +129,20 @@ class Simulator:
         self, seed: Sequence[int], shown: bool | None = False
     ) -> tuple["Simulator", Values]:
         """One data set in which mean(x) and its kin are those of the columns that were drawn."""
-        own = self
+        current = self
         for _ in range(_MOST_PASSES):
-            values = own.sample_forward(1, np.random.default_rng(seed), shown)
+            values = current.sample_forward(1, np.random.default_rng(seed), shown)
             if not self.model.statistics:
-                return own, values
-            table = table_of(own.drawn_columns(values, 1, 0))
-            found = bind(self.script, table, checked=False).statistics
-            pairs = ((x.detail, own.model.statistics[key].detail) for key, x in found.items())
-            if all(np.allclose(*pair, rtol=1e-12, atol=0) for pair in pairs):
-                return own, values
-            model = bind(self.script, table_of(self.columns), statistics=found, checked=False)
-            own = replace(own, model=model)
+                return current, values
+            table = table_of(current.drawn_columns(values, 1, 0))
+            statistics = bind(self.script, table, checked=False).statistics
+            pairs = (
+                (x.detail, current.model.statistics[key].detail) for key, x in statistics.items()
+            )
+            if all(np.allclose(*pair, rtol=_FIXED_POINT, atol=0) for pair in pairs):
+                return current, values
+            model = bind(self.script, table_of(self.columns), statistics=statistics, checked=False)
+            current = replace(current, model=model)
         raise GenstoryError(
             f"the story uses {listed(self.model.statistics)} to draw the column it comes from.",
             fix="Write fixed numbers in its place.",
@@ -225,24 +229,24 @@ def simulator(
         if column.missing.any():
             at = np.argwhere(np.atleast_1d(column.missing))[0]
             raise column.fault(list(at), "an input is missing.", fix="Fill it in, or drop the row.")
-    own, drawn = stand_ins(script, names, given, inputs, n), dict[str, Array]()
+    placeholders, drawn = stand_ins(script, names, given, inputs, n), dict[str, Array]()
     for name in names:
-        own[name], drawn[name] = _started(own[name], starts.get(name), n)
+        placeholders[name], drawn[name] = _started(placeholders[name], starts.get(name), n)
     if not any(rows.any() for rows in drawn.values()):
         fix = "Leave a drawn name out of values and out of data."
         raise GenstoryError("every draw is given, so there is nothing to simulate.", fix=fix)
-    every = {**inputs, **own}
+    every = {**inputs, **placeholders}
     model = bind(script, table_of(every), checked=False)
     known = read_values(model, given, "values")
     _check(model, known, [name for name in names if drawn[name].any()], list(table))
-    teller = Simulator(script, model, every, {k: v for k, v in drawn.items() if v.any()}, known)
+    prepared = Simulator(script, model, every, {k: v for k, v in drawn.items() if v.any()}, known)
     # Stand-ins must not be held against the families, so only lines of real inputs are.
     real = (
-        variable for variable in model.variables if not set(needs(variable)) & set(teller.gaps())
+        variable for variable in model.variables if not set(needs(variable)) & set(prepared.masks())
     )
     lines = tuple(replace(d, is_observed=False, value=ZERO) for d in real)
     validate(replace(model, variables=lines), every)
-    return teller
+    return prepared
 
 
 def _started(stand_in: Column, start: Column | None, n: int) -> tuple[Column, Array]:
@@ -259,9 +263,8 @@ def _started(stand_in: Column, start: Column | None, n: int) -> tuple[Column, Ar
     if lacks.all():
         return stand_in, lacks
     rows = np.where(lacks, np.argmin(lacks), np.arange(n))
-    return replace(
-        start, values=given[rows], order=start.order or stand_in.order, row_numbers=None
-    ), lacks
+    order = start.order or stand_in.order
+    return replace(start, values=given[rows], order=order, row_numbers=None), lacks
 
 
 def _check(model: BoundModel, known: Values, names: Sequence[str], headers: Sequence[str]) -> None:
@@ -277,27 +280,19 @@ def _check(model: BoundModel, known: Values, names: Sequence[str], headers: Sequ
             ends = op.substitute_all([support.lower, support.upper], {**model.rows, **known})
             inside = (abs(x) < np.inf) * (x >= ends[0]) * (x <= ends[1])
             if support.kind == "simplex":
-                inside = inside * (abs(op.total(x, unknown.event_axes) - 1) < 1e-6)
+                inside = inside * (abs(op.total(x, unknown.event_axes) - 1) < _SIMPLEX_SLACK)
             if inside.is_constant and not np.all(inside.detail):
                 fix = "Give a finite value that its prior, its constraints and its use allow."
                 raise GenstoryError(f"the value of {unknown.name} is outside its support.", fix=fix)
     formulas = {data_input.symbol: data_input for data_input in model.data_inputs}
     for variable in model.observed:
         data_input = formulas[variable.symbol]
-        behind = (
-            []
-            if data_input.formula is None or data_input.groups
-            else symbols_in(data_input.formula)
-        )
+        formula = data_input.formula
+        behind = [] if formula is None or data_input.groups else symbols_in(formula)
         wanted = [x for x in behind if formulas[x].column in names]
-        unsolved = data_input.formula is not None and set(wanted) - set(
-            solved(data_input.formula, ZERO, wanted)
-        )
-        if unsolved or (
-            variable.name in names
-            and variable.value is not variable.symbol
-            and variable.inverse is None
-        ):
+        unsolved = formula is not None and set(wanted) - set(solved(formula, ZERO, wanted))
+        has_no_inverse = variable.value is not variable.symbol and variable.inverse is None
+        if unsolved or (variable.name in names and has_no_inverse):
             fix = "Give all but one of its columns in data=, or draw the columns themselves."
             raise StoryError(
                 f"the columns cannot be told from a draw of {variable.name}.",
@@ -309,7 +304,8 @@ def _check(model: BoundModel, known: Values, names: Sequence[str], headers: Sequ
         cut = variable.censoring
         if variable.name in names and cut and not cut.limits:
             raise StoryError(
-                f"the story says which values of {variable.name} are censored, but not when or why.",
+                f"the story says which values of {variable.name} are censored, "
+                "but not when or why.",
                 variable.span,
                 fix="To simulate, give the limit itself: censored(0, follow_up).",
             )
@@ -325,22 +321,22 @@ def simulate(
 ) -> pd.DataFrame:
     """The rows. Their `attrs` hold the "values" that made them, and the "seed"."""
     seed = seed_of(seed)
-    teller = simulator(script, n, values, data, columns)
+    prepared = simulator(script, n, values, data, columns)
     # Only a series, which is drawn row by row, takes long enough for a bar.
-    teller, told = teller.settled([seed], None if lagged_symbols(teller.model) else False)
-    frame = teller.frame(teller.drawn_columns(told, 1, 0))
-    frame.attrs = {"seed": seed, "values": _plain_values(teller.model, told)}
-    return frame
+    prepared, sampled = prepared.settled([seed], None if lagged_symbols(prepared.model) else False)
+    rows = prepared.frame(prepared.drawn_columns(sampled, 1, 0))
+    rows.attrs = {"seed": seed, "values": _plain_values(prepared.model, sampled)}
+    return rows
 
 
 def _plain_values(model: BoundModel, values: Values) -> dict[str, Any]:
-    """Numbers, lists and dicts by label, which a frame can carry and `values=` takes."""
-    found, batch = {}, batch_axis(1)
+    """Numbers, lists and dicts by label, which a DataFrame can carry and `values=` takes."""
+    plain, batch = {}, batch_axis(1)
     for quantity in model.reported:
         if not row_axis(quantity.axes):
             array = op.substitute(quantity.value, values).array((batch, *quantity.axes))[0]
             labels = model.coordinate(quantity.axes[0]) if quantity.axes else ()
             named = any(data_input.labels == labels for data_input in model.data_inputs)
             entries = decoded(array, text_labels(model, quantity.name)).tolist()
-            found[quantity.name] = dict(zip(labels, entries, strict=True)) if named else entries
-    return found
+            plain[quantity.name] = dict(zip(labels, entries, strict=True)) if named else entries
+    return plain

@@ -27,7 +27,7 @@ def _drawn_names(script: Script, line: Line, lines: Sequence[Line]) -> list[str]
     names = [base_name(reference) for reference in references(script, line.target)]
     while any(name in defined for name in names):
         behind = ([n.name for n in values_in(defined[x])] if x in defined else [x] for x in names)
-        names = [name for own in behind for name in own if name not in script.constants]
+        names = [name for group in behind for name in group if name not in script.constants]
     return list(dict.fromkeys(names))
 
 
@@ -41,18 +41,18 @@ def _uses(line: Line, lines: Sequence[Line]) -> list[tree.Node]:
 
 
 def default_columns(script: Script, given: Sequence[str], table: Table) -> list[str]:
-    """The draws that are not given. One that could as well be a parameter is refused."""
+    """The random variables that are not given. One that could as well be a parameter is refused."""
     lines = written_lines(script)
-    draws = [line for line in lines if line.distribution]
-    names = {name: line for line in draws for name in _drawn_names(script, line, lines)}
-    uses = {line: _uses(line, lines) for line in draws}
-    used = {line: {name.name for name in tree.names_in(*uses[line])} for line in draws}
+    random_lines = [line for line in lines if line.distribution]
+    names = {name: line for line in random_lines for name in _drawn_names(script, line, lines)}
+    uses = {line: _uses(line, lines) for line in random_lines}
+    used = {line: {name.name for name in tree.names_in(*uses[line])} for line in random_lines}
     data = set(match_columns([n.name for n in tree.names_in(*script.statements)], (), table)[0])
     columns, doubtful = list[str](), list[str]()
     for name, line in names.items():
         if {name, line.name} & set(given) or {"once", "latent", "parameter"} & set(line.modifiers):
             continue
-        is_leaf = not any(name in used[other] for other in draws if other is not line)
+        is_leaf = not any(name in used[other] for other in random_lines if other is not line)
         first = line.indexes[0].name if line.indexes else ""
         if is_leaf or name in data or first in ("i", "t") or name in used[line]:
             columns.append(name)
@@ -60,7 +60,7 @@ def default_columns(script: Script, given: Sequence[str], table: Table) -> list[
             doubtful.append(name)
     for _ in doubtful:
         for name in [name for name in doubtful if name not in columns]:
-            line, roots = names[name], [node for own in uses.values() for node in own]
+            line, roots = names[name], [node for nodes in uses.values() for node in nodes]
             assert line.distribution is not None
             is_class = line.distribution.family.is_categorical
             parents = used[line] & {*given, *names}
@@ -90,9 +90,9 @@ def _may_be_column(
     used: Mapping[Line, set[str]],
     uses: Mapping[Line, list[tree.Node]],
 ) -> bool:
-    """With no values to go by: it has a drawn parent, or it multiplies another plain draw."""
+    """With no values to go by: it has a drawn parent, or it multiplies another plain variable."""
     plain = [other for other, line in names.items() if not line.indexes and other != name]
-    roots = [node for own in uses.values() for node in own]
+    roots = [node for nodes in uses.values() for node in nodes]
     return bool(used[names[name]] & set(names)) or _is_multiplied(name, plain, roots)
 
 
@@ -112,7 +112,7 @@ def checked_columns(
     drawn = [
         name for line in lines if line.distribution for name in _drawn_names(script, line, lines)
     ]
-    found = []
+    names = []
     for name in map(script.spelled, [columns] if isinstance(columns, str) else columns):
         line = next((line for line in lines if line.distribution and line.name == name), None)
         if name not in drawn and line is None:
@@ -122,8 +122,8 @@ def checked_columns(
             raise GenstoryError(
                 f"{name} is in both columns and values.", fix="Keep one of the two."
             )
-        found += _drawn_names(script, line, lines) if line else [name]
-    return list(dict.fromkeys(found))
+        names += _drawn_names(script, line, lines) if line else [name]
+    return list(dict.fromkeys(names))
 
 
 def _as_constant(value: Any) -> Any:

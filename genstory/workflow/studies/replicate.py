@@ -26,6 +26,7 @@ from genstory.workflow.studies.batched import Batch, is_batchable
 _ELEMENTS = 1_000_000
 _MOST_TOGETHER, _MOST_APART = 250, 20
 _DRAWS, _CHAINS = 500, 2
+_MOST_DIVERGENT = 0.01  # the share of draws above which a data set's status is "divergent"
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +98,8 @@ def estimand_names(model: BoundModel, wanted: Sequence[Quantity]) -> list[str]:
 
 def task_size(model: BoundModel) -> int:
     """How many data sets one task takes."""
-    numbers = sum(size_of(x.axes) for x in model.rows) * sum(
-        size_of(u.axes) for u in model.parameters
-    )
+    entries = sum(size_of(x.axes) for x in model.rows)
+    numbers = entries * sum(size_of(u.axes) for u in model.parameters)
     most = _MOST_TOGETHER if is_batchable(model) else _MOST_APART
     return int(np.clip(_ELEMENTS // max(numbers, 1), 1, most))
 
@@ -114,11 +114,11 @@ def answers(
 ) -> Answers:
     """`start` holds values of the parameters near which the maxima are likely to lie."""
     wanted = estimands(sets.model)
-    found = Answers.empty(sets.count, sum(size_of(q.axes) for q in wanted))
+    results = Answers.empty(sets.count, sum(size_of(q.axes) for q in wanted))
     left = np.ones(sets.count, dtype=bool)
     is_exact = kind == "posterior" and _exact(sets.script, sets.model_at(0), tails) is not None
     if fast and sets.rows is not None and not is_exact and is_batchable(sets.model):
-        left = ~_together(sets, kind, start, tails, rng, found)
+        left = ~_together(sets, kind, start, tails, rng, results)
     seen: dict[Hashable, Answers] = {}
     named = _by_name(sets.model, start)
     for place in np.flatnonzero(left).tolist():
@@ -128,9 +128,9 @@ def answers(
                 _DRAWS, _CHAINS, int(rng.integers(2**31)), fast=fast, progress=False
             )
             seen[key] = answer(sets.script, sets.model_at(place), kind, tails, settings, named)
-        found.numbers[:, place] = seen[key].numbers[:, 0]
-        found.statuses[place] = seen[key].statuses[0]
-    return found
+        results.numbers[:, place] = seen[key].numbers[:, 0]
+        results.statuses[place] = seen[key].statuses[0]
+    return results
 
 
 def _by_name(model: BoundModel, values: Values) -> dict[str, Array]:
@@ -151,7 +151,7 @@ def _together(
     """Fills in the data sets that can be verified, and says which."""
     model, wanted = sets.model, estimands(sets.model)
     assert sets.rows is not None
-    # Without priors it may be improper, which only the full path tells.
+    # Without priors it may be improper, which only the full path detects.
     if kind == "posterior" and not all(has_prior(model, u) for u in model.unknowns):
         return np.zeros(sets.count, dtype=bool)
     batch = Batch(model, sets.rows, sets.count, kind)
@@ -174,8 +174,8 @@ def _wald(values: Array, errors: Array, tails: tuple[float, float]) -> Array:
         return np.stack([values, *(values + special.ndtri(q) * errors for q in tails)])
 
 
-def _flat(found: Any, wanted: Sequence[Quantity]) -> Array:
-    return np.concatenate([np.ravel(found[q.name]) for q in wanted])[None]
+def _flat(by_name: Any, wanted: Sequence[Quantity]) -> Array:
+    return np.concatenate([np.ravel(by_name[q.name]) for q in wanted])[None]
 
 
 def answer(
@@ -191,10 +191,10 @@ def answer(
     if kind == "posterior":
         return _exact(script, model, tails) or _sampled(model, tails, settings)
     which: Kind = "mle" if kind == "mle" else "map"
-    found = estimate(model, which, start, settings.fast, through_pymc=False)
-    statuses = _flat(found.element_status, wanted).astype(object)
-    values = np.where(np.isin(statuses, HAS_A_VALUE), _flat(found, wanted), np.nan)
-    return Answers(_wald(values, _flat(found.se, wanted), tails), statuses)
+    point = estimate(model, which, start, settings.fast, through_pymc=False)
+    statuses = _flat(point.element_status, wanted).astype(object)
+    values = np.where(np.isin(statuses, HAS_A_VALUE), _flat(point, wanted), np.nan)
+    return Answers(_wald(values, _flat(point.se, wanted), tails), statuses)
 
 
 def _no_story(*_: object) -> NoReturn:
@@ -211,10 +211,8 @@ def _exact(script: Script, model: BoundModel, tails: tuple[float, float]) -> Ans
     if any(distribution is None for distribution in distributions):
         return None
     with np.errstate(all="ignore"):
-        numbers = np.array(
-            [[distribution.mean(), *distribution.ppf(tails)] for distribution in distributions],
-            dtype=float,
-        ).T[:, None]
+        rows = [[marginal.mean(), *marginal.ppf(tails)] for marginal in distributions]
+    numbers = np.array(rows, dtype=float).T[:, None]
     finite = np.isfinite(numbers[0])
     numbers[0, ~finite] = np.nan
     return Answers(numbers, np.where(finite, "ok", "no_mean").astype(object))
@@ -222,18 +220,20 @@ def _exact(script: Script, model: BoundModel, tails: tuple[float, float]) -> Ans
 
 def _sampled(model: BoundModel, tails: tuple[float, float], settings: Settings) -> Answers:
     wanted = estimands(model)
-    found = Answers.empty(1, sum(size_of(q.axes) for q in wanted), "improper")
+    results = Answers.empty(1, sum(size_of(q.axes) for q in wanted), "improper")
     idata, start = posterior(model, settings).idata, 0
-    troubled = float(idata["sample_stats"]["diverging"].mean()) > 0.01
+    troubled = float(idata["sample_stats"]["diverging"].mean()) > _MOST_DIVERGENT
     for quantity in wanted:
-        own = slice(start, start := start + size_of(quantity.axes))
+        columns = slice(start, start := start + size_of(quantity.axes))
         if quantity.name in idata["posterior"]:
-            draws = np.asarray(idata["posterior"][quantity.name]).reshape(
-                -1, size_of(quantity.axes)
-            )
-            found.numbers[:, 0, own] = [draws.mean(axis=0), *np.quantile(draws, tails, axis=0)]
-            found.statuses[0, own] = "divergent" if troubled else "ok"
-    return found
+            draws = np.asarray(idata["posterior"][quantity.name])
+            draws = draws.reshape(-1, size_of(quantity.axes))
+            results.numbers[:, 0, columns] = [
+                draws.mean(axis=0),
+                *np.quantile(draws, tails, axis=0),
+            ]
+            results.statuses[0, columns] = "divergent" if troubled else "ok"
+    return results
 
 
 def tally(statuses: Array) -> str:

@@ -63,7 +63,7 @@ def exact(text, data=SMALL, **options):
         ),
     ],
 )
-def test_found_however_it_is_spelled(text, name, label):
+def test_solved_however_it_is_spelled(text, name, label):
     assert exact(text).labels[name] == label
 
 
@@ -108,12 +108,12 @@ def test_found_however_it_is_spelled(text, name, label):
     ],
 )
 def test_no_false_match(text, why):
-    found = exact(text)
-    assert "m" not in found
-    assert found.log_evidence is None
-    assert why in found.reasons["m"]
+    solution = exact(text)
+    assert "m" not in solution
+    assert solution.log_evidence is None
+    assert why in solution.reasons["m"]
     with pytest.raises(KeyError, match="no closed form"):
-        found["m"]
+        solution["m"]
 
 
 @pytest.mark.parametrize(
@@ -126,21 +126,21 @@ def test_no_false_match(text, why):
     ],
 )
 def test_impossible_data_have_no_estimate(text):
-    found = exact(text)
-    assert not found
-    assert not found.mle
-    assert not found.map
+    solution = exact(text)
+    assert not solution
+    assert not solution.mle
+    assert not solution.map
 
 
 def test_a_missing_value_drops_out_unless_another_line_uses_it():
     data = {"x": [1.0, None, 3.0], "y": [1.0, 9.0, 2.0]}
     assert exact("x ~ Normal(m, 1)", data).labels["m"] == "Normal(2, 0.7071)"
     for text in ("x ~ Normal(m, 1); y ~ Normal(x, 1)", "x ~ Normal(m, 1); y ~ Normal(b*x, 1)"):
-        found = exact(text, data)
-        assert not found
-        assert not found.mle
-        assert not found.quadrature
-        assert "missing values of x" in found.reasons["m"]
+        solution = exact(text, data)
+        assert not solution
+        assert not solution.mle
+        assert not solution.quadrature
+        assert "missing values of x" in solution.reasons["m"]
     assert not exact("x ~ MvNormal(m, [[2, 1], [1, 2]])", {"x": [[1, 2], [np.nan, 3], [0, 1]]})
 
 
@@ -159,48 +159,50 @@ def test_a_missing_value_drops_out_unless_another_line_uses_it():
     ],
 )
 def test_modes_at_the_edges(text, data, mle, mode):
-    found = exact(text, {"x": data})
-    assert (found.mle["p"], found.map["p"]) == pytest.approx((mle, mode))
+    solution = exact(text, {"x": data})
+    assert (solution.mle["p"], solution.map["p"]) == pytest.approx((mle, mode))
 
 
 def test_a_regression_with_no_priors_is_least_squares():
-    found, ols = exact("y ~ Normal(w·x + b, s)", ROWS), sm.OLS(Y, np.c_[X, np.ones(30)]).fit()
-    np.testing.assert_allclose([*found.mle["w"].values, found.mle["b"]], ols.params)
-    assert found.mle["s"] == pytest.approx(np.sqrt(ols.ssr / 30))
+    solution, ols = exact("y ~ Normal(w·x + b, s)", ROWS), sm.OLS(Y, np.c_[X, np.ones(30)]).fit()
+    np.testing.assert_allclose([*solution.mle["w"].values, solution.mle["b"]], ols.params)
+    assert solution.mle["s"] == pytest.approx(np.sqrt(ols.ssr / 30))
     # Flat in s, not in log s, costs one degree of freedom.
     wanted = stats.t(26, ols.params[:2], ols.bse[:2] * np.sqrt(27 / 26))
-    np.testing.assert_allclose(found["w"].ppf(0.9), wanted.ppf(0.9))
-    assert found["s"].ppf(0.9) ** 2 == pytest.approx(stats.invgamma(13, scale=ols.ssr / 2).ppf(0.9))
-    assert found.log_evidence is None
+    np.testing.assert_allclose(solution["w"].ppf(0.9), wanted.ppf(0.9))
+    assert solution["s"].ppf(0.9) ** 2 == pytest.approx(
+        stats.invgamma(13, scale=ols.ssr / 2).ppf(0.9)
+    )
+    assert solution.log_evidence is None
 
 
 def test_the_mle_is_closed_whatever_the_priors():
-    found = exact("w ~ Laplace(0, 1); s ~ HalfCauchy(1); y ~ Normal(w·x, s)", ROWS)
-    assert not found
-    assert not found.map
-    np.testing.assert_allclose(found.mle["w"], np.linalg.lstsq(X, Y)[0])
+    solution = exact("w ~ Laplace(0, 1); s ~ HalfCauchy(1); y ~ Normal(w·x, s)", ROWS)
+    assert not solution
+    assert not solution.map
+    np.testing.assert_allclose(solution.mle["w"], np.linalg.lstsq(X, Y)[0])
 
 
 def test_badly_scaled_columns_keep_their_digits():
     steps = np.arange(30.0)
-    found = exact("y ~ Normal(a + b*x, s)", {"x": 1.7e9 + steps, "y": Y})
-    assert found.mle["b"] == pytest.approx(np.polyfit(steps, Y, 1)[0], rel=1e-6)
+    solution = exact("y ~ Normal(a + b*x, s)", {"x": 1.7e9 + steps, "y": Y})
+    assert solution.mle["b"] == pytest.approx(np.polyfit(steps, Y, 1)[0], rel=1e-6)
 
 
 def test_a_ridge_leaves_the_other_coefficients():
-    found = exact("y ~ Normal(a[g] + c + b*u, 1)", ROWS)
-    assert list(found.mle) == ["b"]
-    assert found.mle["b"] == pytest.approx(
+    solution = exact("y ~ Normal(a[g] + c + b*u, 1)", ROWS)
+    assert list(solution.mle) == ["b"]
+    assert solution.mle["b"] == pytest.approx(
         np.linalg.lstsq(np.c_[X[:, 0], np.eye(3)[GROUP]], Y)[0][0]
     )
 
 
 def test_pins_and_contrasts():
-    found = exact('a["a"] = 0; d = a["c"] - a["b"]; y ~ Normal(c + a[g], 1)', ROWS)
+    solution = exact('a["a"] = 0; d = a["c"] - a["b"]; y ~ Normal(c + a[g], 1)', ROWS)
     means = [Y[k == GROUP].mean() for k in range(3)]
-    np.testing.assert_allclose(found["a"].mean(), np.subtract(means, means[0]))
-    assert (found["d"].mean(), found["d"].var()) == pytest.approx((means[2] - means[1], 0.2))
-    assert found.marginal("a", 0) is None
+    np.testing.assert_allclose(solution["a"].mean(), np.subtract(means, means[0]))
+    assert (solution["d"].mean(), solution["d"].var()) == pytest.approx((means[2] - means[1], 0.2))
+    assert solution.marginal("a", 0) is None
 
 
 @pytest.mark.parametrize("shared", ["", " + c"])
@@ -208,50 +210,50 @@ def test_many_labels_by_the_sparse_route(shared):
     rng, group = np.random.default_rng(1), np.arange(400) % 40
     x, y = rng.normal(size=(2, 400))
     text = f"a[g], b[g] ~ Normal(0, 2); y ~ Normal(a[g] + b[g]*x{shared}, 1)"
-    found, design = exact(text, {"g": group, "x": x, "y": y}), np.eye(40)[group]
+    solution, design = exact(text, {"g": group, "x": x, "y": y}), np.eye(40)[group]
     design = np.c_[design, design * x[:, None], np.ones((400, 1 if shared else 0))]
     covariance = np.linalg.inv(design.T @ design + np.diag(np.arange(design.shape[1]) < 80) / 4)
-    np.testing.assert_allclose(found["b"].mean(), (covariance @ design.T @ y)[40:80])
-    np.testing.assert_allclose(found["a"].var(), np.diag(covariance)[:40])
+    np.testing.assert_allclose(solution["b"].mean(), (covariance @ design.T @ y)[40:80])
+    np.testing.assert_allclose(solution["a"].var(), np.diag(covariance)[:40])
 
 
 def test_naive_bayes_is_in_the_storys_order_of_axes():
     x = (X > 0) * 1
-    found = exact(
+    solution = exact(
         "p[g, j] ~ Beta(2, 3); g ~ Categorical(q); x[j] ~ Bernoulli(p[g, j])", {**ROWS, "x": x}
     )
     ones = np.array([x[k == GROUP].sum(0) for k in range(3)])
-    np.testing.assert_allclose(found["p"].mean(), (ones + 2) / 15)
-    np.testing.assert_allclose(found.mle["p"].sel(g_label="b"), ones[1] / 10)
-    assert found.label("p", (2, 1)) == f"Beta({ones[2, 1] + 2}, {13 - ones[2, 1]})"
-    np.testing.assert_allclose(found["q"].alpha, 11)
+    np.testing.assert_allclose(solution["p"].mean(), (ones + 2) / 15)
+    np.testing.assert_allclose(solution.mle["p"].sel(g_label="b"), ones[1] / 10)
+    assert solution.label("p", (2, 1)) == f"Beta({ones[2, 1] + 2}, {13 - ones[2, 1]})"
+    np.testing.assert_allclose(solution["q"].alpha, 11)
 
 
 def test_a_mean_and_a_spread_for_each_label():
-    found = exact("y ~ Normal(m[g], s[g])", ROWS)
-    np.testing.assert_allclose(found.mle["s"], [Y[k == GROUP].std() for k in range(3)])
-    own = Y[GROUP == 1]
-    assert found.marginal("m", 1).ppf(0.9) == pytest.approx(
-        stats.t(8, own.mean(), own.std() / np.sqrt(8)).ppf(0.9)
+    solution = exact("y ~ Normal(m[g], s[g])", ROWS)
+    np.testing.assert_allclose(solution.mle["s"], [Y[k == GROUP].std() for k in range(3)])
+    in_group = Y[GROUP == 1]
+    assert solution.marginal("m", 1).ppf(0.9) == pytest.approx(
+        stats.t(8, in_group.mean(), in_group.std() / np.sqrt(8)).ppf(0.9)
     )
 
 
 def test_discriminant_analysis_with_one_covariance_or_several():
     parts = [X[k == GROUP] for k in range(3)]
     covariances = np.array([np.cov(part.T, ddof=0) for part in parts])
-    pooled, own = (exact(f"x ~ MvNormal(m[g], {S})", ROWS) for S in ("S", "S[g]"))
+    pooled, separate = (exact(f"x ~ MvNormal(m[g], {S})", ROWS) for S in ("S", "S[g]"))
     np.testing.assert_allclose(pooled.mle["m"], [part.mean(0) for part in parts])
     np.testing.assert_allclose(pooled.mle["S"], covariances.mean(0))
-    np.testing.assert_allclose(own.mle["S"], covariances)
-    np.testing.assert_allclose(own["S"].mean(), covariances * 10 / (6 - 3))
+    np.testing.assert_allclose(separate.mle["S"], covariances)
+    np.testing.assert_allclose(separate["S"].mean(), covariances * 10 / (6 - 3))
 
 
 def test_latents_with_known_spreads_are_integrated_out():
-    found = exact("m ~ Normal(0, 5); u[i] ~ Normal(m, 2); y ~ Normal(u[i], x)")
+    solution = exact("m ~ Normal(0, 5); u[i] ~ Normal(m, 2); y ~ Normal(u[i], x)")
     y, variance = np.array(SMALL["y"]), 4 + np.array(SMALL["x"]) ** 2
-    assert found.mle["m"] == pytest.approx(np.average(y, weights=1 / variance))
+    assert solution.mle["m"] == pytest.approx(np.average(y, weights=1 / variance))
     evidence = stats.multivariate_normal(np.zeros(3), np.diag(variance) + 25).logpdf(y)
-    assert found.log_evidence == pytest.approx(evidence)
+    assert solution.log_evidence == pytest.approx(evidence)
 
 
 def test_a_g_prior():
@@ -262,11 +264,11 @@ def test_a_g_prior():
 
 
 def test_hardy_weinberg():
-    found = exact(
+    solution = exact(
         "p ~ Beta(1, 1); k ~ Multinomial(10, [p^2, 2*p*(1 - p), (1 - p)^2])",
         {"k": [[5, 3, 2], [1, 9, 0]]},
     )
-    assert found.labels["p"] == "Beta(25, 17)"
+    assert solution.labels["p"] == "Beta(25, 17)"
 
 
 def test_the_evidence_counts_flat_priors_jacobians_and_lines_with_no_unknown():
@@ -286,10 +288,10 @@ def test_moments_that_do_not_exist_are_infinite():
 
 
 def test_a_finite_story_gets_a_table():
-    found = exact("n ~ DiscreteUniform(1, 3); k ~ Binomial(n, 0.5)", {"k": [2]})
-    assert found["n"].pmf(3) == pytest.approx(0.6)
-    assert (found.map["n"], found.log_evidence) == pytest.approx((3, np.log(0.625 / 3)))
-    assert not found.reasons
+    solution = exact("n ~ DiscreteUniform(1, 3); k ~ Binomial(n, 0.5)", {"k": [2]})
+    assert solution["n"].pmf(3) == pytest.approx(0.6)
+    assert (solution.map["n"], solution.log_evidence) == pytest.approx((3, np.log(0.625 / 3)))
+    assert not solution.reasons
 
 
 def test_the_rule_keeps_labels_as_text():
@@ -311,13 +313,13 @@ def test_the_coin_needs_no_heavy_library():
 
 
 def test_quadrature_of_one_number_is_kept_apart():
-    found = exact("r ~ Gamma(2, 1); k ~ Poisson(r + 1)")
+    solution = exact("r ~ Gamma(2, 1); k ~ Poisson(r + 1)")
 
     def moment(n, upto=np.inf):
         return integrate.quad(lambda r: r ** (n + 1) * (r + 1) ** 7 * np.exp(-4 * r), 0, upto)[0]
 
-    numerical, mean = found.quadrature["r"], moment(1) / moment(0)
-    assert "r" not in found
+    numerical, mean = solution.quadrature["r"], moment(1) / moment(0)
+    assert "r" not in solution
     assert numerical.mean == pytest.approx(mean, rel=1e-5)
     assert numerical.sd**2 == pytest.approx(moment(2) / moment(0) - mean**2, rel=1e-4)
     assert numerical.marginal().cdf(1) == pytest.approx(moment(0, 1) / moment(0), abs=1e-5)
@@ -327,10 +329,10 @@ def test_quadrature_of_one_number_is_kept_apart():
 def test_quadrature_of_two_highly_correlated_numbers():
     data = {"x": 2000 + np.arange(30), "y": Y}
     closed = exact("a, b ~ Normal(0, 1000); y ~ Normal(a + b*x, 2)", data)
-    found = exact("a, b ~ StudentT(1e9, 0, 1000); y ~ Normal(a + b*x, 2)", data).quadrature
+    solution = exact("a, b ~ StudentT(1e9, 0, 1000); y ~ Normal(a + b*x, 2)", data).quadrature
     for name in "ab":
         q = np.array([0.01, 0.5, 0.9])
-        np.testing.assert_allclose(found[name].marginal().cdf(closed[name].ppf(q)), q, atol=1e-4)
+        np.testing.assert_allclose(solution[name].marginal().cdf(closed[name].ppf(q)), q, atol=1e-4)
 
 
 def test_quadrature_gives_no_number_that_does_not_exist():
@@ -356,11 +358,11 @@ def test_quadrature_does_not_pass_one_peak_off_as_the_posterior(text, data):
 def test_quadrature_holds_two_peaks_that_the_grid_resolves():
     m = np.linspace(-6, 6, 4001)
     density = stats.norm.pdf(m, 0.5, 3) * stats.norm.pdf(9, m**2) ** 2
-    found = exact("m ~ Normal(0.5, 3); y ~ Normal(m^2, 1)", {"y": [9, 9]}).quadrature["m"]
-    assert found.mean == pytest.approx(np.average(m, weights=density), abs=1e-3)
+    solution = exact("m ~ Normal(0.5, 3); y ~ Normal(m^2, 1)", {"y": [9, 9]}).quadrature["m"]
+    assert solution.mean == pytest.approx(np.average(m, weights=density), abs=1e-3)
 
 
-def test_a_posterior_that_is_narrow_beside_its_place_is_still_found():
+def test_a_posterior_that_is_narrow_beside_its_place_is_still_solved():
     times = exact("y ~ Normal(m, s)", {"y": 1.7e12 + Y})
     assert times["m"].mean() - 1.7e12 == pytest.approx(Y.mean(), abs=1e-3)
     counts = 1e10 + 1e3 * np.arange(300)

@@ -26,23 +26,25 @@ def rows_for(pair, seed=0, count=12):
     }
     for family in ("Binomial", "Geometric", "NegativeBinomial", "Poisson"):
         makers[family] = lambda: rng.integers(1, 8, count)
-    y = makers.get(pair.likelihood.family, lambda: rng.uniform(0.2, 4, count))()
+    y = makers.get(pair.likelihood.family.name, lambda: rng.uniform(0.2, 4, count))()
     return {"x": rng.uniform(0.5, 2, count), "y": y}
 
 
 def by_scipy(draw, values):
     """The log density of a line, row by row."""
-    law, axes = draw.distribution, draw.axes
-    given = {name: op.substitute(x, values) for name, x in law.arguments.items()}
-    value = op.substitute(draw.value, values).array((*axes, *law.event_axes))
+    distribution, axes = draw.distribution, draw.axes
+    given = {name: op.substitute(x, values) for name, x in distribution.arguments.items()}
+    value = op.substitute(draw.value, values).array((*axes, *distribution.event_axes))
     total = 0.0
     for row in np.ndindex(*(axis.size for axis in axes)):
         arguments = {
-            a.name: given[a.name].array((*axes, *(law.axis.twin(k) for k in range(a.rank))))[row]
-            for a in law.family.arguments
+            a.name: given[a.name].array(
+                (*axes, *(distribution.axis.twin(k) for k in range(a.rank)))
+            )[row]
+            for a in distribution.family.arguments
         }
-        frozen = law.family.scipy(stats, **arguments)
-        total += (frozen.logpmf if law.is_discrete else frozen.logpdf)(value[row])
+        frozen = distribution.family.scipy(stats, **arguments)
+        total += (frozen.logpmf if distribution.is_discrete else frozen.logpdf)(value[row])
     return total
 
 
@@ -71,7 +73,7 @@ def test_the_manual_has_the_table():
 def test_prior_times_likelihood_over_evidence_is_the_posterior(pair):
     story, data = gs.Story(pair.example), rows_for(pair, count=6)
     exact = story.exact(data)
-    (solution,) = (found.solution for found in exact._findings)
+    (solution,) = (finding.solution for finding in exact._findings)
     for point in points(exact, 3):
         top, values = joint(story, data, point)
         assert top - exact.log_evidence == pytest.approx(solution.log_density(values), abs=1e-9)
@@ -97,8 +99,11 @@ def test_joint_draws_have_the_marginals(pair):
     exact = gs.Story(pair.example).exact(rows_for(pair))
     for name, drawn in exact.sample(4000, seed=2).items():
         for index in np.ndindex(drawn.shape[1:]):
-            if law := exact.marginal(name, index):
-                assert stats.kstest(drawn.values[(slice(None), *index)], law.cdf).pvalue > 1e-6
+            if distribution := exact.marginal(name, index):
+                assert (
+                    stats.kstest(drawn.values[(slice(None), *index)], distribution.cdf).pvalue
+                    > 1e-6
+                )
 
 
 def batches(pair):
@@ -110,9 +115,9 @@ def batches(pair):
 def test_the_posterior_serves_as_the_next_prior(pair):
     story, (first, second, both) = gs.Story(pair.example), batches(pair)
     early, whole = story.exact(first), story.exact(both)
-    retold = early.story.exact(second)
-    assert early.log_evidence + retold.log_evidence == pytest.approx(whole.log_evidence)
-    for later in (early.update(second), retold):
+    as_prior = early.story.exact(second)
+    assert early.log_evidence + as_prior.log_evidence == pytest.approx(whole.log_evidence)
+    for later in (early.update(second), as_prior):
         for name in whole:
             np.testing.assert_allclose(later[name].mean(), whole[name].mean())
             np.testing.assert_allclose(later[name].var(), whole[name].var())
@@ -122,26 +127,35 @@ def test_the_posterior_serves_as_the_next_prior(pair):
 def test_the_predictive_is_a_ratio_of_evidences(pair):
     exact = gs.Story(pair.example).exact(rows_for(pair))
     new = {name: column[:1] for name, column in rows_for(pair, seed=7).items()}
-    law, wanted = exact.predictive(new)["y"], exact.update(new).log_evidence - exact.log_evidence
-    if pair.likelihood.family == "MvNormal":  # elementwise: 2 tests at 1e-6
+    distribution, wanted = (
+        exact.predictive(new)["y"],
+        exact.update(new).log_evidence - exact.log_evidence,
+    )
+    if pair.likelihood.family.is_elliptical:  # elementwise: 2 tests at 1e-6
         model, drawn = gs.Story(pair.example)._bind(new).filled, exact.sample(3000, seed=3)
         batch = (Axis(BATCH, "draw", 3000),)
         values = {u.symbol: constant(drawn[u.name], (*batch, *u.axes)) for u in model.unknowns}
-        own = model.observed[0].distribution
-        mu, cov = (op.substitute(x, values) for x in own.arguments.values())
-        sd = np.sqrt(np.diagonal(cov.array((*batch, own.axis, own.axis.twin())), 0, 1, 2))
-        shares = law.cdf(np.random.default_rng(4).normal(mu.array((*batch, own.axis)), sd))
+        normal = model.observed[0].distribution
+        mu, cov = (op.substitute(x, values) for x in normal.arguments.values())
+        sd = np.sqrt(np.diagonal(cov.array((*batch, normal.axis, normal.axis.twin())), 0, 1, 2))
+        shares = distribution.cdf(
+            np.random.default_rng(4).normal(mu.array((*batch, normal.axis)), sd)
+        )
         assert np.all(stats.kstest(shares, "uniform").pvalue > 1e-6)
         return
-    law = law[0] if isinstance(law, tuple) else law
-    is_continuous = isinstance(getattr(law, "dist", None), stats.rv_continuous)
-    assert np.sum((law.logpdf if is_continuous else law.logpmf)(new["y"])) == pytest.approx(wanted)
+    distribution = distribution[0] if isinstance(distribution, tuple) else distribution
+    is_continuous = isinstance(getattr(distribution, "dist", None), stats.rv_continuous)
+    assert np.sum(
+        (distribution.logpdf if is_continuous else distribution.logpmf)(new["y"])
+    ) == pytest.approx(wanted)
     if is_continuous:
         q, step = np.array([0.03, 0.4, 0.97]), 1e-6
-        x = law.ppf(q)
-        np.testing.assert_allclose(law.cdf(x), q)
-        slope = (law.cdf(x * (1 + step)) - law.cdf(x * (1 - step))) / (2 * step * x)
-        np.testing.assert_allclose(slope, law.pdf(x), rtol=1e-5)
+        x = distribution.ppf(q)
+        np.testing.assert_allclose(distribution.cdf(x), q)
+        slope = (distribution.cdf(x * (1 + step)) - distribution.cdf(x * (1 - step))) / (
+            2 * step * x
+        )
+        np.testing.assert_allclose(slope, distribution.pdf(x), rtol=1e-5)
 
 
 @every_pair

@@ -2,16 +2,19 @@
 
 import numpy as np
 import pytest
-from conjugate import distributions as laws
-from conjugate import models
+from conjugate import distributions, models
 
 import genstory as gs
 
 RNG = np.random.default_rng(0)
 K, Y, X = np.array([2, 1, 5]), np.array([1.2, 0.4, 3.1]), RNG.normal(size=(3, 2))
 DATA = {"k": K, "y": Y, "x": X, "z": [1, 0, 1], "c": [[1, 2, 3], [0, 5, 1], [6, 0, 0]], "g": K}
-BETA, GAMMA, DIRICHLET = laws.Beta(2, 3), laws.Gamma(2, 3), laws.Dirichlet(np.array([1, 2, 3]))
-INVERSE, NORMAL = laws.InverseGamma(2, 3), laws.Normal(2, 3)
+BETA, GAMMA, DIRICHLET = (
+    distributions.Beta(2, 3),
+    distributions.Gamma(2, 3),
+    distributions.Dirichlet(np.array([1, 2, 3])),
+)
+INVERSE, NORMAL = distributions.InverseGamma(2, 3), distributions.Normal(2, 3)
 SUMS = {"x_total": Y.sum(), "n": 3}
 
 CASES = {
@@ -39,7 +42,7 @@ CASES = {
         n=3, ln_x_total=np.log(Y).sum(), x_m=0.1, prior=GAMMA
     ),
     "p ~ Pareto(2, 1); y ~ Uniform(0, p)": models.uniform_pareto(
-        x_max=3.1, n=3, prior=laws.Pareto(x_m=1, alpha=2)
+        x_max=3.1, n=3, prior=distributions.Pareto(x_m=1, alpha=2)
     ),
     "p ~ Normal(2, 3); y ~ N(p, 5)": models.normal_known_variance(**SUMS, var=5, prior=NORMAL),
     "p ~ Normal(2, 3); y ~ Normal(p, precision=5)": models.normal_known_precision(
@@ -52,7 +55,7 @@ CASES = {
         n=3, x_beta_total=Y @ Y, prior=INVERSE
     ),
     "p ~ InverseWishart(5, I); x ~ MvNormal([1, 0], p)": models.multivariate_normal_known_mean(
-        X=X, mu=np.array([1, 0]), prior=laws.InverseWishart(5, np.eye(2))
+        X=X, mu=np.array([1, 0]), prior=distributions.InverseWishart(5, np.eye(2))
     ),
 }
 
@@ -67,16 +70,21 @@ def test_one_unknown(text):
 @pytest.mark.parametrize(("family", "y"), [("Normal", Y), ("LogNormal", np.log(Y))])
 def test_a_mean_and_a_variance(family, y):
     text = f"v ~ InverseGamma(2, 3); m ~ N(1, v/4); y ~ {family}(m, var=v)"
-    ours, prior = gs.Story(text).exact(DATA), laws.NormalInverseGamma(mu=1, alpha=2, beta=3, nu=4)
+    ours, prior = (
+        gs.Story(text).exact(DATA),
+        distributions.NormalInverseGamma(mu=1, alpha=2, beta=3, nu=4),
+    )
     theirs = models.normal(x_total=y.sum(), x2_total=y @ y, n=3, prior=prior)
     variance = theirs.beta / (theirs.alpha - 1)
-    found = ours["v"].mean(), ours["m"].mean(), ours["m"].var()
-    assert found == pytest.approx((variance, theirs.mu, variance / theirs.nu))
+    moments = ours["v"].mean(), ours["m"].mean(), ours["m"].var()
+    assert moments == pytest.approx((variance, theirs.mu, variance / theirs.nu))
 
 
 def test_a_regression():
     ours = gs.Story("v ~ InverseGamma(2, 3); w ~ N(1, v*I); y ~ N(w·x, v)").exact(DATA)
-    prior = laws.NormalInverseGamma(mu=np.ones(2), alpha=2, beta=3, delta_inverse=np.eye(2))
+    prior = distributions.NormalInverseGamma(
+        mu=np.ones(2), alpha=2, beta=3, delta_inverse=np.eye(2)
+    )
     theirs = models.linear_regression(X=X, y=Y, prior=prior)
     np.testing.assert_allclose(ours["w"].mean(), theirs.mu)
     np.testing.assert_allclose(ours["w"].var(), np.diag(theirs.delta_inverse) * ours["v"].mean())
@@ -86,13 +94,16 @@ def test_a_regression():
 def test_a_mean_vector_with_its_covariance_known_or_not():
     cov = np.array([[2.0, 1], [1, 3]])
     ours = gs.Story("m ~ Normal(1, I); x ~ MvNormal(m, C)", {"C": cov}).exact(DATA)
-    prior = laws.MultivariateNormal(np.ones(2), np.eye(2))
+    prior = distributions.MultivariateNormal(np.ones(2), np.eye(2))
     theirs = models.multivariate_normal_known_covariance(n=3, x_bar=X.mean(0), cov=cov, prior=prior)
     np.testing.assert_allclose(
         [ours["m"].mean(), ours["m"].var()], [theirs.mu, np.diag(theirs.cov)]
     )
     text = "S ~ InverseWishart(5, I); m ~ MvNormal([1, 1], S/2); x ~ MvNormal(m, S)"
-    ours, prior = gs.Story(text).exact(DATA), laws.NormalInverseWishart(np.ones(2), 2, 5, np.eye(2))
+    ours, prior = (
+        gs.Story(text).exact(DATA),
+        distributions.NormalInverseWishart(np.ones(2), 2, 5, np.eye(2)),
+    )
     theirs = models.multivariate_normal(X=X, prior=prior)
     np.testing.assert_allclose(ours["S"].mean(), theirs.psi / (theirs.nu - 3))
     np.testing.assert_allclose(ours["m"].mean(), theirs.mu)

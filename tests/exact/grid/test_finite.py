@@ -10,25 +10,25 @@ def solved(text, data, **options):
 
 
 def test_a_diagnosis_follows_bayes_rule():
-    found = solved("d ~ Bernoulli(0.01) once; t ~ Bernoulli(where(d, 0.9, 0.2))", {"t": [1, 1]})
+    solution = solved("d ~ Bernoulli(0.01) once; t ~ Bernoulli(where(d, 0.9, 0.2))", {"t": [1, 1]})
     ill, well = 0.01 * 0.9**2, 0.99 * 0.2**2
-    assert found.table.probability(d=1) == pytest.approx(ill / (ill + well))
-    assert found["d"].mean() == pytest.approx(ill / (ill + well))
-    assert found.log_evidence == pytest.approx(np.log(ill + well))
-    assert (found.mle["d"], found.map["d"]) == (1, 0)
+    assert solution.table.probability(d=1) == pytest.approx(ill / (ill + well))
+    assert solution["d"].mean() == pytest.approx(ill / (ill + well))
+    assert solution.log_evidence == pytest.approx(np.log(ill + well))
+    assert (solution.mle["d"], solution.map["d"]) == (1, 0)
 
 
 def test_a_constraint_cuts_the_joint_prior():
-    found = solved("a, b ~ DiscreteUniform(1, 4); a <= b; y ~ Poisson(a + b)", {"y": [3, 6]})
+    solution = solved("a, b ~ DiscreteUniform(1, 4); a <= b; y ~ Poisson(a + b)", {"y": [3, 6]})
     a, b = np.indices((4, 4)) + 1
     joint = (a <= b) / 10 * stats.poisson.pmf(3, a + b) * stats.poisson.pmf(6, a + b)
-    assert found.table.marginal("a", "b").values == pytest.approx(joint / joint.sum())
-    assert found.log_evidence == pytest.approx(np.log(joint.sum()))
+    assert solution.table.marginal("a", "b").values == pytest.approx(joint / joint.sum())
+    assert solution.log_evidence == pytest.approx(np.log(joint.sum()))
 
 
 def test_a_strict_constraint_leaves_ties_out():
-    found = solved("a, b ~ DiscreteUniform(1, 4); a < b; y ~ Poisson(a + b)", {"y": [3, 6]})
-    assert found.table.expectation(lambda v: v["a"] >= v["b"]) == 0
+    solution = solved("a, b ~ DiscreteUniform(1, 4); a < b; y ~ Poisson(a + b)", {"y": [3, 6]})
+    assert solution.table.expectation(lambda v: v["a"] >= v["b"]) == 0
 
 
 def test_exact_draws_have_the_joint_chances():
@@ -44,20 +44,20 @@ def test_exact_draws_have_the_joint_chances():
         assert stats.chisquare(counts, 4000 * joint / joint.sum()).pvalue > 0.001
 
 
-def test_each_row_has_its_own_variable():
+def test_each_row_has_a_separate_variable():
     y = np.array([0.2, 1.4, -1.0])
-    found = solved("z[i] ~ Bernoulli(0.3); y ~ Normal(z, 1)", {"y": y})
+    solution = solved("z[i] ~ Bernoulli(0.3); y ~ Normal(z, 1)", {"y": y})
     one, zero = 0.3 * stats.norm.pdf(y, 1), 0.7 * stats.norm.pdf(y)
-    assert [found.table.expectation(f"z[{k}]") for k in range(3)] == pytest.approx(
+    assert [solution.table.expectation(f"z[{k}]") for k in range(3)] == pytest.approx(
         one / (one + zero)
     )
-    assert found.table.independent("z[0]", ["z[1]", "z[2]"])
+    assert solution.table.independent("z[0]", ["z[1]", "z[2]"])
 
 
-def test_labels_are_the_storys_own():
+def test_labels_are_those_of_the_story():
     text = 'urn ~ Categorical([0.5, 0.5]) once; red ~ Bernoulli(where(urn == "left", 0.75, 0.25))'
-    found = solved(text, {"red": [1, 1]}, labels={"urn": ["left", "right"]})
-    assert found.table.probability(urn="left") == pytest.approx(0.9)
+    solution = solved(text, {"red": [1, 1]}, labels={"urn": ["left", "right"]})
+    assert solution.table.probability(urn="left") == pytest.approx(0.9)
 
 
 @pytest.mark.parametrize(

@@ -23,9 +23,9 @@ def wide():
     return normal(2, include=GROUPS)
 
 
-def test_each_group_has_its_law(wide):
+def test_each_group_has_its_distribution(wide):
     idata, variance = wide.idata, 1 / (8 + 1 / 4)
-    laws = {
+    distributions = {
         "prior": (idata.prior["mu"], stats.norm(0, 2)),
         "prior predictive": (idata.prior_predictive["x"][..., 0], stats.norm(0, 5**0.5)),
         "its noise": (idata.prior_predictive["x"][..., 0] - idata.prior["mu"], stats.norm()),
@@ -34,8 +34,8 @@ def test_each_group_has_its_law(wide):
             stats.norm(X.sum() * variance, (1 + variance) ** 0.5),
         ),
     }
-    for name, (draws, law) in laws.items():
-        assert stats.kstest(draws.values.ravel(), law.cdf).pvalue > 1e-4, name
+    for name, (draws, distribution) in distributions.items():
+        assert stats.kstest(draws.values.ravel(), distribution.cdf).pvalue > 1e-4, name
     wanted = stats.norm.logpdf(X, idata.posterior["mu"].values[..., None])
     np.testing.assert_allclose(idata.log_likelihood["x"], wanted)
 
@@ -96,8 +96,8 @@ def test_a_discrete_parameter_can_be_compared_and_scaled():
     story = gs.Story("ill ~ Bernoulli(0.3) once; test ~ Bernoulli(0.2 + 0.6*ill)")
     fit = story.fit({"test": [1, 1]}, seed=1)
     one_left_out = (0.3 * 0.64 + 0.7 * 0.04) / (0.3 * 0.8 + 0.7 * 0.2)
-    found = gs.compare({"a": fit, "b": fit}).summary()["elpd_loo"]
-    np.testing.assert_allclose(found, 2 * np.log(one_left_out), atol=4.5 * 2 * 0.72 / 4000**0.5)
+    elpd = gs.compare({"a": fit, "b": fit}).summary()["elpd_loo"]
+    np.testing.assert_allclose(elpd, 2 * np.log(one_left_out), atol=4.5 * 2 * 0.72 / 4000**0.5)
     assert fit.sensitivity().loc["ill", "likelihood"] > 0
 
 

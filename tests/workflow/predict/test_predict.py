@@ -20,8 +20,8 @@ def quick(text, data, sampler="laplace", **options):
     return gs.Story(text, **options).fit(data, seed=1, sampler=sampler)
 
 
-def assert_mean(found, mean, sd):
-    assert np.all(np.abs(np.asarray(found) - mean) <= 4.5 * np.asarray(sd) / SAMPLES**0.5)
+def assert_mean(draws, mean, sd):
+    assert np.all(np.abs(np.asarray(draws) - mean) <= 4.5 * np.asarray(sd) / SAMPLES**0.5)
 
 
 @pytest.fixture(scope="module")
@@ -139,8 +139,8 @@ def test_discriminant_analysis_and_a_conditional_normal():
     means = [x[y == k].mean(axis=0) for k in (0, 1)]
     covariances = [np.cov(x[y == k].T, bias=True) for k in (0, 1)]
     logs = [
-        stats.multivariate_normal(*own).logpdf([1, 0])
-        for own in zip(means, covariances, strict=True)
+        stats.multivariate_normal(*moments).logpdf([1, 0])
+        for moments in zip(means, covariances, strict=True)
     ]
     table = fit.predict({"a": [1], "b": [0]}, using="mle").summary()
     assert table["p(1)"].item() == pytest.approx(special.softmax(logs)[1], rel=1e-5)
@@ -240,8 +240,8 @@ def test_labels_stay_text_in_the_page_and_the_plot():
 def test_labels_are_matched_by_their_text_and_a_stray_one_is_refused():
     data = {"sex": list("ffmm"), "shop": [1, 2, 2, 1], "y": [4, 6, 3, 1]}
     fit = quick('y ~ Normal(a[shop] + b*(sex == "f"), 1)', data, "exact")
-    found = fit.predict({"sex": ["m"], "shop": ["2"]}, using="mle")
-    assert found.summary()["mean"].item() == pytest.approx(3)
+    prediction = fit.predict({"sex": ["m"], "shop": ["2"]}, using="mle")
+    assert prediction.summary()["mean"].item() == pytest.approx(3)
     with pytest.raises(gs.DataError, match="'F' was not seen") as caught:
         fit.predict({"sex": ["m", "F"], "shop": 1})
     assert (caught.value.column, caught.value.row) == ("sex", 2)
@@ -276,11 +276,13 @@ def test_a_mean_takes_in_the_far_tail(line, mean):
     np.testing.assert_allclose(fit.predict(1, "mle").summary()["mean"], mean, rtol=1e-6)
 
 
-def test_a_cause_is_found_from_its_effect_without_bias():
+def test_a_cause_is_inferred_from_its_effect_without_bias():
     fit = quick("x ~ Normal(0, 1); y ~ Normal(b*x, 1)", {"x": [1, 2], "y": [2, 4]})
     cause = stats.norm(2 * 4 / 5, 5**-0.5)  # at b = 2, given y = 4
-    found = fit.predict({"y": [4]}, "mle").summary().loc["x"].iloc[0]
-    assert found[["mean_low", "mean_high"]].tolist() == pytest.approx([cause.mean()] * 2, abs=0.02)
+    predicted = fit.predict({"y": [4]}, "mle").summary().loc["x"].iloc[0]
+    assert predicted[["mean_low", "mean_high"]].tolist() == pytest.approx(
+        [cause.mean()] * 2, abs=0.02
+    )
     loss = fit.score({"x": [1], "y": [4]}, target="x").loc["mle", "log_loss"]
     assert loss == pytest.approx(-cause.logpdf(1), abs=1e-3)
 

@@ -14,7 +14,7 @@ x ~ Normal(mu, I); y ~ Bernoulli(sigmoid(w·x + b))
 
 
 @pytest.mark.parametrize(
-    ("text", "values", "law"),
+    ("text", "values", "distribution"),
     [
         ("log(y) ~ Normal(m, 0.5)", {"m": 1}, stats.lognorm(0.5, scale=np.e)),
         ("y ~ Normal(m, 1) truncated(3, inf)", {"m": 0}, stats.truncnorm(3, np.inf)),
@@ -22,10 +22,10 @@ x ~ Normal(mu, I); y ~ Bernoulli(sigmoid(w·x + b))
         ("u[i] ~ Normal(m, 3) latent; y ~ Normal(u[i], 4)", {"m": 1}, stats.norm(1, 5)),
     ],
 )
-def test_rows_follow_their_law(text, values, law):
+def test_rows_follow_their_distribution(text, values, distribution):
     rows = gs.Story(text).simulate(2000, values, seed=1)
     assert list(rows) == ["y"]
-    assert stats.kstest(rows["y"], law.cdf).pvalue > ALARM
+    assert stats.kstest(rows["y"], distribution.cdf).pvalue > ALARM
 
 
 @pytest.mark.parametrize(
@@ -98,6 +98,6 @@ def test_a_series_starts_from_the_rows_given():
         ),
     ],
 )
-def test_what_cannot_be_told_is_refused(text, options, words):
+def test_what_cannot_be_simulated_is_refused(text, options, words):
     with pytest.raises(gs.GenstoryError, match=words):
         gs.Story(text).simulate(**options)
