@@ -192,9 +192,7 @@ def _check_references(
     faults, partial = {}, []
     for name, of_name in references.items():
         sample = drawn[name].values.reshape(*drawn[name].shape[:2], -1)
-        if any(
-            len(reference.positions) == MOST_ELEMENTS < sample.shape[2] for reference in of_name
-        ):
+        if any(len(r.positions) == MOST_ELEMENTS < sample.shape[2] for r in of_name):
             partial.append(f" Of {name}, {MOST_ELEMENTS} elements were compared.")
         for reference in of_name:
             if worst := fault(sample[..., reference.positions], reference, tests):

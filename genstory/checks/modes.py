@@ -37,9 +37,8 @@ def _against_closed_form(estimate: PointEstimate, exact: Exact) -> Iterator[Chec
         size = np.abs(np.where(np.isfinite(wanted), wanted, 0))
         allowed = np.where(error > 0, OF_AN_ERROR * error, rounding) + RELATIVE * size
         with np.errstate(invalid="ignore"):
-            right = (
-                (numerical == wanted) | (np.abs(numerical - wanted) <= allowed) | np.isnan(wanted)
-            )
+            is_close = (numerical == wanted) | (np.abs(numerical - wanted) <= allowed)
+        right = is_close | np.isnan(wanted)
         if not right.all():
             k = int(np.argmin(right))
             first, second = apart(numerical[k], wanted[k])

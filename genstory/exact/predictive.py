@@ -52,9 +52,7 @@ from genstory.library.families.discrete import (
     POISSON,
 )
 from genstory.library.families.family import Family
-from genstory.library.families.multivariate import (
-    MULTINOMIAL,
-)
+from genstory.library.families.multivariate import MULTINOMIAL
 from genstory.model.bound import BoundModel, RandomVariable
 from genstory.names import Named
 
@@ -194,9 +192,8 @@ def _normal(
     group = op.where(noise.power, noise.place, -1).array(axes).astype(int)
     if not symbols_in(mean):
         return student(spreads, mean.array(axes), variance.array(axes), group)
-    projection = next(part for part in parts if isinstance(part, Coefficients)).projected(
-        mean, axes
-    )
+    coefficients = next(part for part in parts if isinstance(part, Coefficients))
+    projection = coefficients.projected(mean, axes)
     if projection is None:
         return None
     centre, variance_of_mean, group_of_mean = projection

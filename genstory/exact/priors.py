@@ -130,9 +130,8 @@ class PriorWriter:
         centre = self._array(unknown, "mean", part.centre.reshape(shape_of(unknown.axes)), index)
         kappa = self._array(unknown, "kappa", part.kappa.reshape(matrix_of.shape), index)
         operand = self._operand(matrix, self._index(matrix.axes[:-2]))
-        spread = (
-            f"precision={kappa}*{operand}" if part.matrices.is_inverted else f"{operand}/{kappa}"
-        )
+        is_precision = part.matrices.is_inverted
+        spread = f"precision={kappa}*{operand}" if is_precision else f"{operand}/{kappa}"
         return f"{self._name(unknown, index)} ~ MvNormal({centre}, {spread})"
 
     def _coefficients(self, part: Coefficients) -> Iterator[str]:

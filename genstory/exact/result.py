@@ -69,12 +69,8 @@ class Exact(Mapping[str, Any]):
 
     @property
     def _parts(self) -> list[ConditionalPosterior]:
-        return [
-            part
-            for finding in self._findings
-            if finding.solution
-            for part in finding.solution.parts
-        ]
+        solutions = (finding.solution for finding in self._findings if finding.solution)
+        return [part for solution in solutions for part in solution.parts]
 
     @cached_property
     def _finite(self) -> "Finite | None":
@@ -93,9 +89,9 @@ class Exact(Mapping[str, Any]):
 
     @property
     def _unsolved(self) -> list[Finding]:
-        return (
-            [] if self._finite else [finding for finding in self._findings if not finding.solution]
-        )
+        if self._finite:
+            return []
+        return [finding for finding in self._findings if not finding.solution]
 
     @cached_property
     def _marginals(self) -> Named[Marginal | Masses]:

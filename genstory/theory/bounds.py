@@ -64,9 +64,8 @@ class Bound(float):
             )
         if self.is_vacuous:
             return f"The bound is {self:.6g}, which is vacuous: no error exceeds 1."
-        sure = (
-            f"{1 - self._delta:.12g}" if self._delta > _LEAST_SUBTRACTED else f"1 - {self._delta:g}"
-        )
+        delta = self._delta
+        sure = f"{1 - delta:.12g}" if delta > _LEAST_SUBTRACTED else f"1 - {delta:g}"
         return f"With probability at least {sure}, the true error is at most {self:.6g}."
 
 

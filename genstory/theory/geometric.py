@@ -51,10 +51,8 @@ class HalfLines(HypothesisClass):
     def _witness(self, points: Array, labels: Array) -> Hypothesis | None:
         beyond = np.nextafter(points.max() + 0.5, np.inf)
         threshold = _widened(points[labels].min(), points) if labels.any() else beyond
-        hypothesis = Hypothesis(
-            f"x ≥ {threshold:.{digits_for(points)}g}", 1, lambda x: x[:, 0] >= threshold
-        )
-        return _agreeing(hypothesis, points, labels)
+        text = f"x ≥ {threshold:.{digits_for(points)}g}"
+        return _agreeing(Hypothesis(text, 1, lambda x: x[:, 0] >= threshold), points, labels)
 
 
 @dataclass(frozen=True)
@@ -92,9 +90,8 @@ class Rectangles(HypothesisClass):
             f"{low[k]:.{digits}g} ≤ {coordinate_name(k, self.dim)} ≤ {high[k]:.{digits}g}"
             for k in range(self.dim)
         )
-        hypothesis = Hypothesis(
-            ", ".join(sides), self.dim, lambda x: ((low <= x) & (x <= high)).all(1)
-        )
+        text = ", ".join(sides)
+        hypothesis = Hypothesis(text, self.dim, lambda x: ((low <= x) & (x <= high)).all(1))
         return _agreeing(hypothesis, points, labels)
 
 

@@ -16,12 +16,7 @@ from genstory.exact.conjugate.pairs import LIKELIHOODS
 from genstory.exact.conjugate.scalars import OneUnknown
 from genstory.exact.forms.conditionals import ConditionalPosterior, Solution
 from genstory.exact.forms.layout import Layout, NoClosedForm, Values, everywhere, row_slices
-from genstory.library.families.continuous import (
-    FLAT,
-    HALF_FLAT,
-    LOG_NORMAL,
-    UNIFORM,
-)
+from genstory.library.families.continuous import FLAT, HALF_FLAT, LOG_NORMAL, UNIFORM
 from genstory.library.families.registry import find_family
 from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.model.density import total_density

@@ -18,12 +18,9 @@ from genstory.exact.forms.conditionals import ConditionalPosterior
 from genstory.exact.forms.derivation import Step, added
 from genstory.exact.forms.layout import Layout, NoClosedForm, Values, row_slices, whole
 from genstory.exact.forms.marginals import Marginal, marginal
+from genstory.library.families.family import pair_of
 from genstory.library.families.formulas import LOG_ROOT_TWO_PI, LOG_TWO
-from genstory.library.families.multivariate import (
-    INVERSE_WISHART,
-    MV_NORMAL,
-    WISHART,
-)
+from genstory.library.families.multivariate import INVERSE_WISHART, MV_NORMAL, WISHART
 from genstory.model.bound import RandomVariable, Unknown
 
 _LEAST_VARIANCE = 1e-150  # stands for 0, so that a product of two units is still a float
@@ -86,7 +83,7 @@ def vectors_of(variable: RandomVariable, matrix: Unknown, mean: Unknown | None) 
         raise NoClosedForm(
             f"the {distribution.family.name} of {variable.name} is not conjugate to {matrix.name}"
         )
-    pair = (distribution.axis, distribution.axis.twin(distribution.axis.copy + 1))
+    pair = pair_of(distribution.axis)
     rest, multiple, inverted = _factored(distribution.arguments["cov"], pair)
     spread = line(rest, Layout((matrix,)))
     used = None

@@ -69,9 +69,8 @@ def monomial(x: Expression, layout: Layout) -> Monomial | None:
             result = _from_line(line(current, layout))
         else:
             rule = _RULES.get(current.operation)
-            result = (
-                rule(current, *(monomials[part] for part in current.arguments)) if rule else None
-            )
+            arguments = (monomials[part] for part in current.arguments)
+            result = rule(current, *arguments) if rule else None
         if result is None:
             return None
         monomials[current] = result
@@ -147,9 +146,9 @@ def scaled_matrix(matrix: Monomial, pair: Axes) -> Monomial | None:
 
 def _inverse(x: Expression, inner: Monomial) -> Monomial | None:
     matrix = scaled_matrix(inner, x.detail)
-    return matrix and Monomial(
-        op.inverse(matrix.coefficient, x.detail), matrix.place, -matrix.power
-    )
+    if matrix is None:
+        return None
+    return Monomial(op.inverse(matrix.coefficient, x.detail), matrix.place, -matrix.power)
 
 
 _RULES: dict[Op, Callable[..., Monomial | None]] = {

@@ -18,9 +18,7 @@ from genstory.exact.conjugate.scalars import (
     ParetoPosterior,
 )
 from genstory.exact.forms.layout import Layout, NoClosedForm, everywhere, row_slices, whole
-from genstory.library.families.discrete import (
-    NEGATIVE_BINOMIAL,
-)
+from genstory.library.families.discrete import NEGATIVE_BINOMIAL
 from genstory.model.bound import RandomVariable, Unknown
 
 PRIOR, DATA = 0, 1

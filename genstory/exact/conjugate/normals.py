@@ -32,9 +32,8 @@ from genstory.exact.forms.conditionals import ConditionalPosterior
 from genstory.exact.forms.derivation import Step, added
 from genstory.exact.forms.layout import Layout, NoClosedForm, Values, everywhere, row_slices, whole
 from genstory.exact.forms.marginals import PINNED, Marginal, marginal, shown
-from genstory.library.families.continuous import (
-    LOG_NORMAL,
-)
+from genstory.library.families.continuous import LOG_NORMAL
+from genstory.library.families.family import pair_of
 from genstory.library.families.formulas import LOG_ROOT_TWO_PI
 from genstory.model.bound import RandomVariable, Unknown
 
@@ -49,9 +48,7 @@ def variance_of(variable: RandomVariable, spreads: Layout) -> Monomial:
     spread = distribution.arguments["cov" if distribution.event_axes else "sigma"]
     variance = monomial(spread, spreads)
     if variance and distribution.axis and distribution.event_axes:
-        variance = scaled_matrix(
-            variance, (distribution.axis, distribution.axis.twin(distribution.axis.copy + 1))
-        )
+        variance = scaled_matrix(variance, pair_of(distribution.axis))
     elif variance:
         variance = variance.raised(2) if everywhere(variance.coefficient >= 0) else None
     if variance is None or not compact(variance.complement).equals(0):
@@ -71,7 +68,7 @@ def _equations(
     value = op.log(variable.value) if distribution.family is LOG_NORMAL else variable.value
     error, weight = distribution.arguments["mu"] - value, op.sqrt(variable.counted)
     if distribution.axis and distribution.event_axes:
-        pair = (distribution.axis, distribution.axis.twin(distribution.axis.copy + 1))
+        pair = pair_of(distribution.axis)
         error = error + constant(np.zeros(distribution.axis.size), pair[:1])
         error = op.times_vector(
             op.inverse(op.cholesky(variance.coefficient, pair), pair), error, pair
@@ -178,9 +175,8 @@ def student(
     rates = layout.flat({p.unknown.symbol: constant(p.b, p.unknown.axes) for p in spreads})
     a, b = shapes[np.maximum(group, 0)], rates[np.maximum(group, 0)]
     scale = np.sqrt(variance * np.where(group < 0, 1.0, b / a))
-    return marginal(
-        posteriors.STUDENT_T, np.where(group < 0, np.inf, 2 * a), mean, np.maximum(scale, PINNED)
-    )
+    nu = np.where(group < 0, np.inf, 2 * a)
+    return marginal(posteriors.STUDENT_T, nu, mean, np.maximum(scale, PINNED))
 
 
 @dataclass(frozen=True, eq=False)
@@ -278,9 +274,8 @@ class Coefficients(ConditionalPosterior):
         corner = squares.whitener[:, :7]  # more than is shown
         precision = corner.T @ corner
         precision = precision.toarray() if sparse.issparse(precision) else precision
-        precision = np.where(
-            abs(precision) > _ROUNDING * abs(precision).max(initial=0), precision, 0
-        )
+        rounding = _ROUNDING * abs(precision).max(initial=0)
+        precision = np.where(abs(precision) > rounding, precision, 0)
         return [
             Step("Λ", "Λ₀ + XᵀWX", "", precision),
             Step("m", "Λ⁻¹(Λ₀m₀ + XᵀWy)", "", squares.mean),

@@ -34,11 +34,7 @@ from genstory.library.families.discrete import (
     POISSON,
 )
 from genstory.library.families.family import Family
-from genstory.library.families.multivariate import (
-    DIRICHLET,
-    MULTINOMIAL,
-    MV_NORMAL,
-)
+from genstory.library.families.multivariate import DIRICHLET, MULTINOMIAL, MV_NORMAL
 
 
 class Factor(NamedTuple):

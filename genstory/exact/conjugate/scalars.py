@@ -143,9 +143,8 @@ class DirichletPosterior(OneUnknown):
 
     def marginal_of(self, x: Expression, axes: Axes) -> Marginal | None:
         rest = self.a.sum(-1, keepdims=True) - self.a
-        return BetaPosterior(self.unknown, self.first, (rest, 0 * rest), self.words).marginal_of(
-            x, axes
-        )
+        each = BetaPosterior(self.unknown, self.first, (rest, 0 * rest), self.words)
+        return each.marginal_of(x, axes)
 
 
 @dataclass(frozen=True, eq=False)

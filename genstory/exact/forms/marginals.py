@@ -49,9 +49,8 @@ class Marginal:
             diagonal = np.broadcast_to(np.eye(scale.shape[-1], dtype=bool), scale.shape)
             if self.family == posteriors.WISHART:
                 return marginal(posteriors.GAMMA, nu / 2, 0.5 / scale), diagonal
-            return marginal(
-                posteriors.INVERSE_GAMMA, (nu - scale.shape[-1] + 1) / 2, scale / 2
-            ), diagonal
+            shape = (nu - scale.shape[-1] + 1) / 2
+            return marginal(posteriors.INVERSE_GAMMA, shape, scale / 2), diagonal
         first, last = self.arguments[0], self.arguments[-1]
         if self.family == posteriors.DIRICHLET:
             rest = first.sum(-1, keepdims=True) - first

@@ -56,9 +56,7 @@ class Finite:
 
     def distributions(self, unknown: Unknown) -> Array:
         """Each element's frozen distribution, over values as in draws: text is its position."""
-        elements = (
-            element for element in self.elements if element.unknown.symbol is unknown.symbol
-        )
+        elements = (e for e in self.elements if e.unknown.symbol is unknown.symbol)
         masses = ((e.numbers, self.table.marginal(e.name).values) for e in elements)
         distributions = (stats.rv_discrete(values=pair)() for pair in masses)
         return np.fromiter(distributions, dtype=object).reshape(shape_of(unknown.axes))

@@ -11,9 +11,7 @@ from genstory.algebra.axes import BATCH, STATE, Axes, Axis, ordered, shape_of, w
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
 from genstory.errors import GenstoryError, listed
 from genstory.library.families import sampling
-from genstory.library.families.continuous import (
-    NORMAL,
-)
+from genstory.library.families.continuous import NORMAL
 from genstory.library.families.family import Distribution
 from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.workflow.forward.values import Values, row_axis

@@ -187,12 +187,8 @@ class Reader(dict[Expression, Expression]):
     """The values of a window's symbols at some rows, each read when it is first needed."""
 
     def __init__(self, window: Window, rows: Array, history: History) -> None:
-        self.window, self.conditioned, self.rows, self.history = (
-            window,
-            window.conditioned,
-            rows,
-            history,
-        )
+        self.window, self.conditioned = window, window.conditioned
+        self.rows, self.history = rows, history
         self.places = constant(rows, (window.axis,))
         self.is_past_drawn = False
 
@@ -238,9 +234,8 @@ class Reader(dict[Expression, Expression]):
             )
         mask = _picked(conditioned.mask(source), places)
         if np.any(mask.detail):
-            at = op.largest(mask, without(mask.axes, (self.window.axis,))).array(
-                (self.window.axis,)
-            )
+            by_row = (self.window.axis,)
+            at = op.largest(mask, without(mask.axes, by_row)).array(by_row)
             raise self._lacking(source, int(rows[np.argmax(at)]))
         return _picked(conditioned.values[source], places)
 

@@ -97,9 +97,8 @@ def completed(
         rows = np.flatnonzero(np.any([conditioned.open_rows(x, axis) for x in sources], axis=0))
         arrays: dict[Expression, Array] = {}
         with progress("Simulating", rows.size, shown) as advance:
-            for window in (
-                sample_forward(conditioned, axis, rows, Request(), rng) if rows.size else ()
-            ):
+            windows = sample_forward(conditioned, axis, rows, Request(), rng) if rows.size else ()
+            for window in windows:
                 for source, x in window.values.items():
                     lead = (conditioned.batch, *without(source.axes, (axis,)))
                     if source not in arrays:
@@ -122,10 +121,8 @@ def _prior(fitted: Fitted, rng: np.random.Generator) -> Group:
     for quantity in fitted.model.reported:
         x = op.substitute(quantity.value, conditioned.values)
         if x.is_constant:
-            group[quantity.name] = (
-                np.array(x.array((conditioned.batch, *quantity.axes))),
-                quantity.axes,
-            )
+            draws = np.array(x.array((conditioned.batch, *quantity.axes)))
+            group[quantity.name] = draws, quantity.axes
     if not group:
         fix = "Give the parameters proper priors."
         raise GenstoryError("no parameter has a prior to draw from.", fix=fix)
@@ -153,12 +150,8 @@ def _prior_predictive(fitted: Fitted, rng: np.random.Generator) -> Group:
             masks = dict.fromkeys(behind, masks[data_input.symbol]) | masks
     once = {x: mask for x, mask in masks.items() if not row_axis(x.axes)}
     values = tell_unknowns(model, conditioned.values, once, conditioned.batch, rng)
-    values = completed(
-        ConditionedModel(
-            model, conditioned.batch, values, {x: masks[x] for x in masks if x not in once}
-        ),
-        rng,
-    )
+    by_row = {x: mask for x, mask in masks.items() if x not in once}
+    values = completed(ConditionedModel(model, conditioned.batch, values, by_row), rng)
     return _outcomes(model, values, conditioned.batch)
 
 
@@ -237,17 +230,15 @@ def unweighted_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
             )
     classes = {d.symbol for d in model.variables if not d.is_observed and class_labels(model, d)}
     summed = {x for x in classes - past if len(x.axes) == 1 and row_axis(x.axes)}
-    conditioned = replace(
-        conditioned, values={x: y for x, y in conditioned.values.items() if x not in summed}
-    )
+    kept = {x: y for x, y in conditioned.values.items() if x not in summed}
+    conditioned = replace(conditioned, values=kept)
     group: Group = {}
     before: dict[Axis, tuple[list[Expression], Array | float]] = {}
     for variable in model.observed:
         name, axis = variable_name(variable), row_axis(variable.axes)
         split = variable.distribution.event_axes and variable.symbol in conditioned.masks
-        if axis is None or not (
-            split or any(np.any(conditioned.mask(x).detail) for x in needs(variable))
-        ):
+        lacks_input = (np.any(conditioned.mask(x).detail) for x in needs(variable))
+        if axis is None or not (split or any(lacks_input)):
             plate = _plate(model, variable)
             group[name] = _density(conditioned, variable, plate), plate
             continue

@@ -10,9 +10,7 @@ from scipy import special, stats
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ordered
 from genstory.algebra.expression import ZERO, Expression, constant
-from genstory.library.families.continuous import (
-    NORMAL,
-)
+from genstory.library.families.continuous import NORMAL
 from genstory.library.families.family import Distribution
 from genstory.model.bound import HIGHEST, LOWEST, RandomVariable
 from genstory.workflow.forward.ancestral import recorded

@@ -25,9 +25,7 @@ from genstory.algebra.axes import (
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, postorder
 from genstory.errors import DataError, GenstoryError, listed
 from genstory.library.families.formulas import LOG_ROOT_TWO_PI
-from genstory.library.families.multivariate import (
-    MV_NORMAL,
-)
+from genstory.library.families.multivariate import MV_NORMAL
 from genstory.model.bound import RandomVariable
 from genstory.model.density import unweighted_density
 from genstory.workflow.forward.ancestral import (
@@ -106,10 +104,8 @@ def sample_forward(
             history |= {(x, rows[place]): sampled.values[x] for x in past if x in sampled.values}
             yield sampled
         return
-    lacks = np.stack(
-        [_state(conditioned, variable, axis)[rows] for variable in conditioned.draws_on(axis)],
-        axis=1,
-    )
+    states = [_state(conditioned, variable, axis)[rows] for variable in conditioned.draws_on(axis)]
+    lacks = np.stack(states, axis=1)
     if (lacks == lacks[:1]).all():
         yield from in_windows(rows, 0)
         return
@@ -283,11 +279,8 @@ class _WindowSampler:
         if self.effort + 1 < len(_PARTICLES):
             return False
         names = listed(self.window.variables[x].name for x in self.open if x in self.upstream)
-        row = (
-            self.reader.rows[typical.argmin()]
-            - self.conditioned.first.get(self.window.whole, 0)
-            + 1
-        )
+        first = self.conditioned.first.get(self.window.whole, 0)
+        row = self.reader.rows[typical.argmin()] - first + 1
         raise GenstoryError(
             f"row {row} pins {names} down so tightly that {_PARTICLES[-1]:,} draws from the story "
             "do not find it.",
@@ -314,9 +307,8 @@ class _WindowSampler:
                 means[source] = averaged(value)
             else:
                 evaluated = at_values(line, self.reader)
-                means[source] = averaged(
-                    self._completed(source, evaluated, expectation(evaluated), mask)
-                )
+                mean = self._completed(source, evaluated, expectation(evaluated), mask)
+                means[source] = averaged(mean)
         return means, probabilities
 
     def _resampled(self, weight: Expression, rng: np.random.Generator) -> dict[Axis, Expression]:

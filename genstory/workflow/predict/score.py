@@ -168,8 +168,7 @@ def _errors(
             np.isnan(array).any(axis=-1), nan, array.argmax(axis=-1) != seen.array(axes)
         )
     else:
-        mean = (
-            op.total(window.means[variable.symbol], (conditioned.batch,)) / conditioned.batch.size
-        )
+        batch = conditioned.batch
+        mean = op.total(window.means[variable.symbol], (batch,)) / batch.size
         wrong = op.square(mean - seen).array(axes)
     return np.asarray(wrong.reshape(window.axis.size, -1).mean(axis=1))
