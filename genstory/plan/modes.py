@@ -18,20 +18,20 @@ from genstory.plan.density.objective import ExpressionObjective, Objective
 from genstory.plan.density.terms import factors_of
 from genstory.plan.discrete.mixtures import mixings
 from genstory.plan.discrete.recovery import likeliest, recovered, window_notices
-from genstory.plan.discrete.starts import Splitter, collapse_notice, mixture_starts
+from genstory.plan.discrete.splits import Splitter, collapse_notice, mixture_starts
 from genstory.plan.discrete.variable_elimination import Step, sum_out
 from genstory.plan.laplace.integral import MarginalObjective
 from genstory.plan.laplace.marginalization import (
     Integration,
     integration,
-    refuse_kinks,
+    refuse_nonsmooth,
     standardised,
 )
 from genstory.plan.reparam.series import EitherObjective, departures_form
 
 __all__ = ["Intractable", "Marginal", "ModePlan", "Values", "mode_plan"]
 
-_HARMLESS_LOSS = 100.0
+_HARMLESS_LOSS = 100.0  # the factor by which rounding may grow before a series changes its form
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +68,8 @@ def mode_plan(block: BoundModel, fast: bool = True) -> ModePlan:
     """Takes a filled block whose parameters are all continuous."""
     model = within_reach(block)
     coordinates = coordinates_of(model.parameters)
-    own = {unknown.symbol for unknown in model.parameters}
-    priors = [variable for variable in model.variables if variable.symbol in own]
+    parameters = {unknown.symbol for unknown in model.parameters}
+    priors = [variable for variable in model.variables if variable.symbol in parameters]
     prior = op.add_all(total_density(variable, model.ranges) for variable in priors)
     ends = [end for u in model.parameters for end in (u.support.lower, u.support.upper)]
     for unknown in model.unknowns_in([prior, model.penalty, *ends]):
@@ -91,12 +91,12 @@ def mode_plan(block: BoundModel, fast: bool = True) -> ModePlan:
 
 
 def _with_likelihood(plan: ModePlan, fast: bool) -> ModePlan:
-    refuse_kinks(plan.model)
+    refuse_nonsmooth(plan.model)
     first, one = _in_one_form(plan, fast, departures=False)
     if not any(departures_form(plan.model, unknown) for unknown in plan.model.latents):
         return first
     second, other = _in_one_form(plan, fast, departures=True)
-    forms = [own.likelihood for own in (first, second) if isinstance(own.likelihood, Marginal)]
+    forms = [form.likelihood for form in (first, second) if isinstance(form.likelihood, Marginal)]
 
     def choose(point: Array) -> int:
         assert one and other
@@ -140,10 +140,10 @@ def _in_one_form(
     if integrated and fast and not steps and _is_closed(model, integrated):
         data, taken = factors_of(plan.model.observed, plan.model, (), fast)
         joint = op.substitute(op.add_all(factor.total for factor in data), standard.values)
-        distributions = (
+        latent_densities = (
             total_density(variable, model.ranges) for variable in lines if not variable.is_observed
         )
-        closed = integrated.closed_form(joint + op.add_all(distributions))
+        closed = integrated.closed_form(joint + op.add_all(latent_densities))
         marginal = Marginal(lambda x: ExpressionObjective(coordinates, closed + x), modes)
         return replace(plan, likelihood=marginal, methods=(integrated.method, *taken)), integrated
     if integrated:

@@ -8,27 +8,27 @@ from scipy.optimize import minimize
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes
-from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
+from genstory.algebra.expression import ZERO, Expression, symbols_in
 from genstory.errors import Notice, listed
 from genstory.model.bound import BoundModel, Unknown
 from genstory.model.density import total_density
 from genstory.plan.density.coordinates import Coordinates, coordinates_of, within_reach
 from genstory.plan.density.factors import Intractable, Values
-from genstory.plan.density.matching import mask_of, values_at
+from genstory.plan.density.matching import mask_of, observed_medians, values_at
 from genstory.plan.density.objective import ExpressionObjective
 from genstory.plan.density.terms import factors_of
 from genstory.plan.density.transforms import Transform
 from genstory.plan.discrete.label_switching import relabelled
 from genstory.plan.discrete.mixtures import mixings
 from genstory.plan.discrete.recovery import Responsibility, recovered, window_notices
-from genstory.plan.discrete.starts import Splitter, mixture_starts
+from genstory.plan.discrete.splits import Splitter, mixture_starts
 from genstory.plan.discrete.variable_elimination import Step, sum_out
 from genstory.plan.laplace.marginalization import refuse_repeated_rows
 from genstory.plan.reparam.centring import Effect, Evidence, centring, effects_of, evidence_of
 from genstory.plan.reparam.series import Series
 from genstory.plan.reparam.smoothing import lone_series, smoothing
 
-_CLIMB_STEPS = 200
+_MOST_ITERATIONS = 200  # towards a rough mode
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class SamplingPlan:
 
 @dataclass(frozen=True, eq=False)
 class _Posterior:
-    """The density in the continuous unknowns' own symbols, without the effects' or series' laws."""
+    """The density in the continuous unknowns' symbols, without the effects' or series' lines."""
 
     model: BoundModel
     plain: Coordinates
@@ -57,33 +57,35 @@ class _Posterior:
     series: Series | None
 
     @property
-    def _series_law(self) -> Expression:
-        return total_density(self.series.draw, self.model.ranges) if self.series else ZERO
+    def _series_density(self) -> Expression:
+        return total_density(self.series.variable, self.model.ranges) if self.series else ZERO
 
     def centred(self, at: Values | None) -> tuple[Coordinates, Expression]:
         """Coordinates and density, fitted to values of the unknowns; non-centred with none."""
         density, known = self.rest, dict(at or {})
         transforms = dict(zip(self.plain.unknowns, self.plain.transforms, strict=True))
         followed = [u.symbol for u in self.plain.unknowns if _is_unbounded(u)]
-        own = [effect.unknown for effect in self.effects]
+        moved = [effect.unknown for effect in self.effects]
         if at and self.series and (smoothed := smoothing(self.series, density, at)):
-            unknown, own = self.series.unknown, [self.series.unknown, *own]
-            density = op.substitute(density + self._series_law, {unknown.symbol: smoothed.value})
+            unknown, moved = self.series.unknown, [self.series.unknown, *moved]
+            density = op.substitute(
+                density + self._series_density, {unknown.symbol: smoothed.value}
+            )
             density, transforms[unknown] = density + smoothed.log_jacobian, smoothed
             followed.remove(unknown.symbol)
             known[smoothed.free] = ZERO
         else:
-            density = density + self._series_law
+            density = density + self._series_density
         for effect in self.effects:
             source, form = effect.unknown.symbol, effect.form
             followed = [x for x in followed if x is not source]
             evidence = evidence_of(effect, density, known, followed) if at else Evidence()
             chosen = centring(effect, evidence)
-            distribution = op.substitute(
-                total_density(form.draw, {}), {form.unknown.symbol: chosen.standard}
+            standard = op.substitute(
+                total_density(form.variable, {}), {form.unknown.symbol: chosen.standard}
             )
             density = (
-                op.substitute(density, {source: chosen.value}) + distribution + chosen.log_jacobian
+                op.substitute(density, {source: chosen.value}) + standard + chosen.log_jacobian
             )
             slope = chosen.log_jacobian + _log_jacobian(effect, chosen.value)
             transforms[effect.unknown] = Transform(
@@ -91,22 +93,20 @@ class _Posterior:
             )
             if at:
                 known[effect.free] = op.substitute(chosen.inverse, at)
-        values = {u.symbol: t.value for u, t in transforms.items() if u not in own}
-        for unknown in reversed(own):
+        values = {u.symbol: t.value for u, t in transforms.items() if u not in moved}
+        for unknown in reversed(moved):
             old = transforms[unknown]
             value, slope = op.substitute_all([old.value, old.log_jacobian], values)
-            transforms[unknown], values[unknown.symbol] = (
-                replace(old, value=value, log_jacobian=slope),
-                value,
-            )
-        slopes = op.add_all(t.log_jacobian for u, t in transforms.items() if u not in own)
+            transforms[unknown] = replace(old, value=value, log_jacobian=slope)
+            values[unknown.symbol] = value
+        slopes = op.add_all(t.log_jacobian for u, t in transforms.items() if u not in moved)
         coordinates = Coordinates(self.plain.unknowns, tuple(transforms.values()))
         return coordinates, op.substitute(density, values) + slopes
 
     def in_order(self, values: Values, batch: Axes) -> tuple[Values, tuple[Notice, ...]]:
-        distributions = (self.model.variable_of(effect.unknown) for effect in self.effects)
-        own = op.add_all(total_density(draw, self.model.ranges) for draw in distributions if draw)
-        density = self.rest + self._series_law + own
+        lines = (self.model.variable_of(effect.unknown) for effect in self.effects)
+        effects = op.add_all(total_density(line, self.model.ranges) for line in lines if line)
+        density = self.rest + self._series_density + effects
         notices: tuple[Notice, ...] = ()
         for mixing in mixings(self.model):
             values, more = relabelled(self.model, mixing, density, values, batch)
@@ -120,7 +120,7 @@ def _is_unbounded(unknown: Unknown) -> bool:
 
 
 def _log_jacobian(effect: Effect, value: Expression) -> Expression:
-    """From the standard draw to the effect. The standard law's density already allows for it."""
+    """From the standard variable to the effect. The standard density already allows for it."""
     form = effect.form
     scale = op.diagonal(form.scale, form.pair) if form.pair else form.scale
     return op.total(op.log(scale) + form.link.log_slope(form.link.to_line(value)), effect.free.axes)
@@ -154,17 +154,15 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
     ) -> tuple[Values, tuple[Notice, ...]]:
         values, notices = posterior.in_order(values_at(coordinates, points, batch), batch)
         drawn, shares = recovered(steps, values, batch, generator)
-        return {**_with_unit_diagonals(model, values), **drawn}, (
-            *notices,
-            *window_notices(steps, shares),
-        )
+        notices += window_notices(steps, shares)
+        return {**_with_unit_diagonals(model, values), **drawn}, notices
 
     def responsibilities(points: Array, batch: Axes) -> tuple[Responsibility, ...]:
         if not steps:
             return ()
         values = posterior.in_order(values_at(coordinates, points, batch), batch)[0]
-        found = recovered(steps, values, batch, np.random.default_rng(0))[1]
-        return tuple(own for own in found if not own.unknown.is_hidden)
+        shares = recovered(steps, values, batch, np.random.default_rng(0))[1]
+        return tuple(share for share in shares if not share.unknown.is_hidden)
 
     names = [unknown.name for unknown in moved]
     verb, them = ("are", "them") if names[1:] else ("is", "it")
@@ -205,14 +203,14 @@ def _reference(posterior: _Posterior, guess: Values) -> Values:
     spreads -= {effect.unknown.symbol for effect in effects}
     has_parameters = all(u.symbol in given for u in plain.unknowns if not u.is_latent)
     held = set(given) if has_parameters else spreads
-    values = values_at(coordinates, _climbed(coordinates, density, point, held))
+    values = values_at(coordinates, _rough_mode(coordinates, density, point, held))
     if has_parameters or not effects:
         return values
     # Once the effects are centred, the joint mode is close to the mode with them integrated out.
     for _ in range(2):
         coordinates, density = posterior.centred(values)
         point = _finite(coordinates.point_of(values))
-        values = values_at(coordinates, _climbed(coordinates, density, point, set()))
+        values = values_at(coordinates, _rough_mode(coordinates, density, point, set()))
     return values
 
 
@@ -222,27 +220,23 @@ def _filled_in(
     """The best of a few points that agree with the given values."""
     candidates = [values_at(coordinates, np.zeros(coordinates.size))]
     model = posterior.model
-    own = coordinates_of([u for u in coordinates.unknowns if not u.is_latent])
-    splitters = [Splitter(model, own, mixing) for mixing in mixings(model)]
+    parameters = coordinates_of([u for u in coordinates.unknowns if not u.is_latent])
+    splitters = [Splitter(model, parameters, mixing) for mixing in mixings(model)]
     if (
         splitters
-        and any(x not in given for x in own.values)
-        and not model.unknowns_in(list(own.values.values()))
+        and any(x not in given for x in parameters.values)
+        and not model.unknowns_in(list(parameters.values.values()))
     ):
         candidates = [{**candidates[0], **start} for start in mixture_starts(splitters, 0)]
     lacking = mask_of(coordinates, {e.unknown.symbol for e in posterior.effects} - set(given))
-    typical = {
-        u.symbol: constant(np.nanmedian(u.pins))
-        for u in coordinates.unknowns
-        if u.is_latent and u.pins is not None and not np.isnan(u.pins).all()
-    }
+    typical = observed_medians(coordinates.unknowns)
     points = [
         _finite(coordinates.point_of({**c, **typical, **given})) * ~lacking for c in candidates
     ]
     return max(points, key=ExpressionObjective(coordinates, density).value)
 
 
-def _climbed(
+def _rough_mode(
     coordinates: Coordinates, density: Expression, point: Array, held: set[Expression]
 ) -> Array:
     """A rough maximum over all but the held unknowns."""
@@ -260,8 +254,8 @@ def _climbed(
         value, gradient = objective.value_and_gradient(moved(part))
         if np.isfinite(value) and np.isfinite(gradient).all():
             return -value, -gradient[moving]
-        return 1e3 * (1 + abs(start)), np.zeros(len(part))  # a wall that the line search backs from
+        return 1e3 * (1 + abs(start)), np.zeros(len(part))  # the line search backs away from this
 
-    options = {"maxiter": _CLIMB_STEPS}
-    found = minimize(loss, point[moving], jac=True, method="L-BFGS-B", options=options)
-    return max(point, moved(found.x), key=objective.value)
+    options = {"maxiter": _MOST_ITERATIONS}
+    optimum = minimize(loss, point[moving], jac=True, method="L-BFGS-B", options=options)
+    return max(point, moved(optimum.x), key=objective.value)

@@ -11,10 +11,10 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, size_of
 from genstory.algebra.expression import Expression, postorder, symbols_in
-from genstory.inference.initial.residuals import HUGE, Fitted, Residuals
-from genstory.inference.initial.starts import Curve
+from genstory.inference.initial.residuals import HUGE, CurveFit, Residuals
 from genstory.inference.initial.waves import Wave, waves_in
 from genstory.plan.density.coordinates import Coordinates
+from genstory.plan.density.matching import MatchTarget
 from genstory.plan.modes import ModePlan
 
 _MOST_PARAMETERS = 60
@@ -22,51 +22,54 @@ _WALKS = 8
 _TRIES_A_PARAMETER = 30
 _HOPS_A_PARAMETER = 8
 _KEPT = 3  # fits of different quality
+_TIED = 1e-9  # fits whose rms differ by less than this share are equally good
+_DISTINCT = 1e-3  # the `_distance` beyond which two equal fits are two solutions
+_LINEAR_BELOW = 1e-3  # the share of a value below which `_distance` is linear, not logarithmic
 
 
 @np.errstate(all="ignore")
-def curve_starts(plan: ModePlan, curve: Curve, start: Array, chosen: bool) -> list[Array]:
-    """Distinct least-squares solutions, best first. `chosen` says that the user gave the start."""
+def curve_starts(plan: ModePlan, curve: MatchTarget, start: Array, is_given: bool) -> list[Array]:
+    """Distinct least-squares solutions, best first. `is_given`: the start is the user's."""
     coordinates = plan.coordinates
     mean = op.substitute(curve.expression, coordinates.values)
     if sum(size_of(x.axes) for x in symbols_in(mean)) > _MOST_PARAMETERS:
         return []
-    residuals = Residuals(coordinates, mean, curve.target)
-    explorer = _Explorer(coordinates, mean, residuals)
+    residuals = Residuals(coordinates, mean, curve.wanted)
+    search = _RandomSearch(coordinates, mean, residuals)
     waves = waves_in(coordinates, mean, residuals.nonlinear)
-    found = [residuals.descend(start, 600, project) for project in (False, True) if chosen]
+    fits = [residuals.descend(start, 600, project) for project in (False, True) if is_given]
 
     def descend(points: Iterable[Array], steps: int) -> None:
         for point in points:
             end = residuals.descend(_unwound(waves, point), steps)
             is_real = all(wave.is_resolved(end.point) for wave in waves)
-            found.append(Fitted(_unwound(waves, end.point), end.rms if is_real else HUGE))
+            fits.append(CurveFit(_unwound(waves, end.point), end.rms if is_real else HUGE))
 
     # With its latents at their centres, a curve of many parameters is only a rough guide.
     thorough = not plan.model.latents or len(residuals.nonlinear) <= 12
-    descend((explorer.walk(start) for _ in range(_WALKS if thorough else 1)), 150)
+    descend((search.walk(start) for _ in range(_WALKS if thorough else 1)), 150)
     # A good fit with one term astray is mended by moving that term alone.
-    for _ in range(_HOPS_A_PARAMETER * (explorer.effort - 1) if thorough else 0):
-        if _best(found).rms > residuals.resolution:
-            descend([explorer.hop(_best(found).point)], 40)
+    for _ in range(_HOPS_A_PARAMETER * (search.effort - 1) if thorough else 0):
+        if _best(fits).rms > residuals.resolution:
+            descend([search.hop(_best(fits).point)], 40)
     for wave in waves * 2 if thorough else ():  # from the best frequencies, as a periodogram would
-        tunings = wave.tunings(_best(found).point)
+        tunings = wave.tunings(_best(fits).point)
         descend(nsmallest(4, tunings, key=lambda point: residuals.projected(point).rms), 60)
     for wave in waves:
-        leader = min(_ties(found, residuals), key=lambda one: _excess(waves, one.point))
+        leader = min(_ties(fits, residuals), key=lambda fit: _excess(waves, fit.point))
         descend(wave.aliases(leader.point), 40)
 
-    def preference(one: Fitted) -> tuple[float, ...]:
+    def preference(fit: CurveFit) -> tuple[float, ...]:
         """Among equal fits, as when two terms swap: the nearest to the start, or the plainest."""
-        far = _distance(one.point[residuals.nonlinear], start[residuals.nonlinear])
-        return (far,) if chosen else (_excess(waves, one.point), int(np.sum(one.point < 0)), far)
+        far = _distance(fit.point[residuals.nonlinear], start[residuals.nonlinear])
+        return (far,) if is_given else (_excess(waves, fit.point), int(np.sum(fit.point < 0)), far)
 
-    ranks: list[list[Fitted]] = []
-    while found and len(ranks) < _KEPT:
-        ranks.append(sorted(_ties(found, residuals), key=preference))
-        found = [one for one in found if one not in ranks[-1]]
+    ranks: list[list[CurveFit]] = []
+    while fits and len(ranks) < _KEPT:
+        ranks.append(sorted(_ties(fits, residuals), key=preference))
+        fits = [fit for fit in fits if fit not in ranks[-1]]
     best = ranks[0][0].point
-    twins = [one.point for one in ranks[0] if _distance(one.point, best) > 1e-3]
+    twins = [fit.point for fit in ranks[0] if _distance(fit.point, best) > _DISTINCT]
     return [*(equals[0].point for equals in ranks), *([] if waves else twins[:1])]
 
 
@@ -81,22 +84,22 @@ def _excess(waves: list[Wave], point: Array) -> float:
     return sum(wave.stride(point) // np.pi for wave in waves)
 
 
-def _best(found: Iterable[Fitted]) -> Fitted:
-    return min(found, key=lambda one: one.rms)
+def _best(fits: Iterable[CurveFit]) -> CurveFit:
+    return min(fits, key=lambda fit: fit.rms)
 
 
-def _ties(found: list[Fitted], residuals: Residuals) -> list[Fitted]:
-    level = _best(found).rms * (1 + 1e-9) + residuals.resolution
-    return [one for one in found if one.rms <= level]
+def _ties(fits: list[CurveFit], residuals: Residuals) -> list[CurveFit]:
+    level = _best(fits).rms * (1 + _TIED) + residuals.resolution
+    return [fit for fit in fits if fit.rms <= level]
 
 
 def _distance(point: Array, other: Array) -> float:
     """On a log scale that passes through zero."""
-    scale = 1e-3 * np.where(other != 0, np.abs(other), 1.0)
+    scale = _LINEAR_BELOW * np.where(other != 0, np.abs(other), 1.0)
     return float(np.sum(np.square(np.arcsinh(point / scale) - np.arcsinh(other / scale))))
 
 
-class _Explorer:
+class _RandomSearch:
     """Seeded random moves of the parameters that are not linear."""
 
     def __init__(self, coordinates: Coordinates, mean: Expression, residuals: Residuals) -> None:
@@ -104,12 +107,14 @@ class _Explorer:
         self._places, self._rng = residuals.nonlinear, np.random.default_rng(0)
         arrays = (x.detail for x in postorder([mean]) if x.is_constant and x.axes)
         spans = ((float(array.min()), float(array.max())) for array in arrays)
-        self._spans = [own for own in spans if -np.inf < own[0] < own[1] < np.inf] or [(-1.0, 1.0)]
+        self._spans = [span for span in spans if -np.inf < span[0] < span[1] < np.inf] or [
+            (-1.0, 1.0)
+        ]
         self.effort = min(len(self._places), 6)
 
     def walk(self, start: Array) -> Array:
         """The end of a greedy random walk, whose first steps move every parameter."""
-        best = Fitted(start, np.inf)
+        best = CurveFit(start, np.inf)
         for step in range(_TRIES_A_PARAMETER * self.effort):
             point = best.point.copy()
             for place in self._some(every=step < 10 or best.rms >= HUGE):

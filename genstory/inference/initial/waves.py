@@ -11,6 +11,9 @@ from genstory.algebra.operation import Op
 from genstory.plan.density.coordinates import Coordinates
 
 _MOST_TUNINGS = 2_000
+_SAME_RATIO = 1e-3  # doubling a frequency doubles the span of the phases, to within this
+_SAME_OFFSET = 1e-6  # per turn; an offset moves all phases alike, to within this
+_LARGEST_PHASE = 1e8  # beyond this a sine has lost half its digits
 
 
 class Wave:
@@ -33,7 +36,7 @@ class Wave:
         for place in self._places:
             doubled = np.ptp(self._phases(self._scaled(point, place, 2.0)))
             for power in (1, -1):
-                if span > 0 and np.isclose(doubled / span, 2.0**power, rtol=1e-3):
+                if span > 0 and np.isclose(doubled / span, 2.0**power, rtol=_SAME_RATIO):
                     yield from (self._scaled(point, place, ratio**power) for ratio in ratios)
                     return
 
@@ -42,21 +45,20 @@ class Wave:
         for place in self._places:
             offsets = self._phases(self._scaled(point, place, 2.0)) - self._phases(point)
             turns = offsets.mean() / (2 * np.pi)
-            if np.ptp(offsets) < 1e-6 * abs(turns) < np.inf:
-                whole = (
-                    np.trunc(turns) if self._coordinates.is_transformed[place] else np.round(turns)
-                )
+            if np.ptp(offsets) < _SAME_OFFSET * abs(turns) < np.inf:
+                is_logged = self._coordinates.is_transformed[place]
+                whole = np.trunc(turns) if is_logged else np.round(turns)
                 return self._scaled(point, place, 1 - whole / turns)
         return point
 
     def is_resolved(self, point: Array) -> bool:
         """Whether the phases are small enough for their sines to be more than rounding."""
-        return bool(np.all(np.abs(self._phases(point)) < 1e8))
+        return bool(np.all(np.abs(self._phases(point)) < _LARGEST_PHASE))
 
     def stride(self, point: Array) -> float:
         """The least change of phase from one data value to another."""
-        gaps = np.diff(np.unique(self._phases(point)))
-        return float(np.nan_to_num(gaps.min())) if gaps.size else 0.0
+        steps = np.diff(np.unique(self._phases(point)))
+        return float(np.nan_to_num(steps.min())) if steps.size else 0.0
 
     def tunings(self, point: Array) -> Iterator[Array]:
         """Every frequency that the data can show, a quarter of a turn over their span apart."""
@@ -68,8 +70,8 @@ class Wave:
         """Evenly spaced data cannot tell a wave from a slower one, which may run backwards."""
         stride = self.stride(point)
         ratio = abs((stride + np.pi) % (2 * np.pi) - np.pi) / stride if stride > np.pi else 0.0
-        found = self._faster(point, np.array([ratio, -ratio] if ratio else []))
-        return (alias for alias in found if np.isfinite(alias).all())
+        candidates = self._faster(point, np.array([ratio, -ratio] if ratio else []))
+        return (alias for alias in candidates if np.isfinite(alias).all())
 
 
 def waves_in(coordinates: Coordinates, mean: Expression, places: Array) -> list[Wave]:

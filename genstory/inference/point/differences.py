@@ -14,14 +14,15 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _FAR_APART = 0.5  # posterior sds between the mode and the mean
-_LEAST_DRAWS = 400  # with fewer, such a gap may be Monte Carlo error
+_LEAST_DRAWS = 400  # with fewer, such a difference may be Monte Carlo error
+_ROUNDING = 1e-9  # of a value: the least unit in which a difference is measured
 _MESSAGES = {
     "prior_pull": "The prior moved the MAP of {} from the MLE, by {} standard errors.",
     "skew": "The MAP of {} is {} sd from the posterior mean, as the posterior is skewed.",
 }
 
 
-class _Gap(NamedTuple):
+class _Difference(NamedTuple):
     name: str
     label: str  # of the element
     size: float
@@ -32,27 +33,29 @@ def differences(
 ) -> Iterator[Notice]:
     drawn = idata["posterior"].data_vars if "posterior" in idata.children else {}
     parameters = {unknown.name for unknown in model.parameters if not unknown.is_discrete}
-    pulls, skews = list[_Gap](), list[_Gap]()
+    pulls, skews = list[_Difference](), list[_Difference]()
     for quantity in (q for q in model.reported if q.name in parameters):
         name, labels = quantity.name, element_names(model, quantity.name, quantity.axes)
-        pulls += _gaps(name, labels, mode[name], mle[name], mle.se[name], 1.0)
+        pulls += _large_differences(name, labels, mode[name], mle[name], mle.se[name], 1.0)
         draws = drawn[name].values.reshape(-1, len(labels)) if name in drawn else np.zeros(0)
         if len(draws) >= _LEAST_DRAWS:
-            skews += _gaps(name, labels, mode[name], draws.mean(0), draws.std(0), _FAR_APART)
-    for kind, gaps in (("prior_pull", pulls), ("skew", skews)):
-        if gaps:
-            most = f"{'up to ' * (len(gaps) > 1)}{max(gap.size for gap in gaps):.1f}"
-            message = _MESSAGES[kind].format(listed([gap.label for gap in gaps], 4), most)
-            yield Notice(kind, message, tuple(dict.fromkeys(gap.name for gap in gaps)))
+            skews += _large_differences(
+                name, labels, mode[name], draws.mean(0), draws.std(0), _FAR_APART
+            )
+    for kind, large in (("prior_pull", pulls), ("skew", skews)):
+        if large:
+            most = f"{'up to ' * (len(large) > 1)}{max(each.size for each in large):.1f}"
+            message = _MESSAGES[kind].format(listed([each.label for each in large], 4), most)
+            yield Notice(kind, message, tuple(dict.fromkeys(each.name for each in large)))
 
 
 @np.errstate(all="ignore")
-def _gaps(
+def _large_differences(
     name: str, labels: list[str], mode: Any, other: Any, unit: Any, least: float
-) -> list[_Gap]:
+) -> list[_Difference]:
     """The elements of the mode that are more than `least` units from the other answer."""
     mode, other, unit = np.ravel(mode), np.ravel(other), np.ravel(unit)
     # A fixed element, as on a correlation matrix's diagonal, differs only by rounding.
-    sizes = np.abs(mode - other) / np.maximum(unit, 1e-9 * np.abs(mode))
+    sizes = np.abs(mode - other) / np.maximum(unit, _ROUNDING * np.abs(mode))
     pairs = zip(labels, sizes, strict=True)
-    return [_Gap(name, label, size) for label, size in pairs if least < size < np.inf]
+    return [_Difference(name, label, size) for label, size in pairs if least < size < np.inf]

@@ -14,7 +14,7 @@ from genstory.inference.point.likelihood import fixed_part
 from genstory.inference.point.profile import profiler
 from genstory.inference.point.regularisation import regularisation
 from genstory.inference.point.solution import Kind, Solution, relevant_blocks, solve_block
-from genstory.inference.point.statuses import Elements, Joint
+from genstory.inference.point.statuses import Elements, JointSolution
 from genstory.model.bound import BoundModel, Quantity, Unknown
 from genstory.model.labelling import element_names, labelled, read_values
 from genstory.names import Named
@@ -37,58 +37,59 @@ def estimate(
     filled = model.filled
     solutions, unsolved, notices = list[Solution](), set[Expression](), list[Notice]()
     for block in relevant_blocks(model, kind):
-        own = {u.symbol: given[u.symbol] for u in block.parameters if u.symbol in given}
+        values = {u.symbol: given[u.symbol] for u in block.parameters if u.symbol in given}
         try:
-            solutions.append(solve_block(block, kind, own, fast, through_pymc and kind == "map"))
+            solutions.append(solve_block(block, kind, values, fast, through_pymc and kind == "map"))
         except Intractable as reason:
             names = tuple(unknown.name for unknown in block.parameters)
             unsolved |= {unknown.symbol for unknown in block.unknowns}
             why = str(reason).rstrip(".")
             message = f"There is no {kind.upper()} of {listed(names)}: {why}. Use the posterior."
             notices.append(Notice("intractable", message, names))
-    joint = Joint(filled, solutions, frozenset(unsolved))
+    solved = JointSolution(filled, solutions, frozenset(unsolved))
     latents, owners = {u.symbol for u in filled.latents}, {u.name: u for u in filled.unknowns}
     reported = filled.reported
     shown = [q for q in reported if not latents & set(symbols_in(q.value))]
-    found = {q: joint.elements(q, owners.get(q.name), errors) for q in shown}
-    own_parts = {
+    elements = {q: solved.elements(q, owners.get(q.name), errors) for q in shown}
+    parameters = {
         q: e
-        for q, e in found.items()
+        for q, e in elements.items()
         if q.name in owners or any(u.is_hidden for u in filled.unknowns_in([q.value]))
     }
-    searched = {q: e for q, e in own_parts.items() if not unsolved & set(symbols_in(q.value))}
+    searched = {q: e for q, e in parameters.items() if not unsolved & set(symbols_in(q.value))}
     notices += status_notices(filled, kind, searched, solutions)
     for solution in (s for s in solutions if not s.verdict.has_failed):
         notices += solution.problem.plan.cautions(solution.verdict.point)
     if kind == "map" and errors:
         notices += _regularisation(
-            filled, {owners[q.name]: found[q] for q in found if q.name in owners}
+            filled, {owners[q.name]: elements[q] for q in elements if q.name in owners}
         )
 
     def named(part: Callable[[Elements], Array]) -> Named[Any]:
-        return Named((q.name, _shaped(filled, q, part(own))) for q, own in found.items())
+        return Named((q.name, _shaped(filled, q, part(each))) for q, each in elements.items())
 
     return PointEstimate(
         kind,
-        named(lambda own: own.values),
-        named(lambda own: own.errors),
-        named(lambda own: np.array(STATUSES)[own.statuses]),
+        named(lambda each: each.values),
+        named(lambda each: each.errors),
+        named(lambda each: np.array(STATUSES)[each.statuses]),
         np.nan if unsolved else fixed_part(filled) + sum(map(_log_likelihood, solutions)),
         sum(map(_parameter_count, solutions)),
         _rows(filled),
-        _covariance(filled, own_parts) if errors else None,
-        Named(_latent_modes(joint, [q for q in reported if q not in found])),
+        _covariance(filled, parameters) if errors else None,
+        Named(_latent_modes(solved, [q for q in reported if q not in elements])),
         tuple(dict.fromkeys(method for s in solutions for method in s.problem.plan.methods)),
         (*model.notices, *notices),
         profiler(bound, kind, fast, given),
     )
 
 
-def _regularisation(model: BoundModel, found: Mapping[Unknown, Elements]) -> Iterator[Notice]:
+def _regularisation(model: BoundModel, elements: Mapping[Unknown, Elements]) -> Iterator[Notice]:
     values = {
-        u.symbol: constant(own.values.reshape(shape_of(u.axes)), u.axes) for u, own in found.items()
+        u.symbol: constant(each.values.reshape(shape_of(u.axes)), u.axes)
+        for u, each in elements.items()
     }
-    return regularisation(model, values, {u.symbol: own.errors for u, own in found.items()})
+    return regularisation(model, values, {u.symbol: each.errors for u, each in elements.items()})
 
 
 def _shaped(model: BoundModel, quantity: Quantity, flat: Array) -> Any:
@@ -100,17 +101,17 @@ def _shaped(model: BoundModel, quantity: Quantity, flat: Array) -> Any:
 
 
 def _log_likelihood(solution: Solution) -> float:
-    verdict, problem = solution.verdict, solution.problem
-    if verdict.has_failed:
+    diagnosis, problem = solution.verdict, solution.problem
+    if diagnosis.has_failed:
         return np.nan
     if problem.term.equals(0):
-        return np.inf if verdict.is_unbounded else verdict.value
-    return problem.plan.objective(ZERO).value(verdict.point)
+        return np.inf if diagnosis.is_unbounded else diagnosis.value
+    return problem.plan.objective(ZERO).value(diagnosis.point)
 
 
 def _parameter_count(solution: Solution) -> int:
-    """The free numbers in the likelihood, less those that a ridge or a lasso takes away."""
-    verdict, model = solution.verdict, solution.problem.plan.model
+    """The free numbers in the likelihood, less the unidentified and the lasso's zeros."""
+    diagnosis, model = solution.verdict, solution.problem.plan.model
     coordinates = solution.problem.plan.coordinates
     variables = (
         d for d in model.variables if d.is_observed or d.symbol in {u.symbol for u in model.latents}
@@ -121,13 +122,13 @@ def _parameter_count(solution: Solution) -> int:
         for u, free in zip(coordinates.unknowns, coordinates.symbols, strict=True)
         if u in used
     )
-    ridges = (
+    unidentified = (
         solution.problem.frame.null.shape[1]
-        if verdict.divergent_path
-        else verdict.flat_directions.shape[1]
+        if diagnosis.divergent_path
+        else diagnosis.flat_directions.shape[1]
     )
-    zeros = int(np.sum(verdict.kinked & (verdict.point == 0)))
-    return int(sum(sizes) + sum(size_of(x.axes) for x in solution.steps) - ridges - zeros)
+    zeros = int(np.sum(diagnosis.kinked & (diagnosis.point == 0)))
+    return int(sum(sizes) + sum(size_of(x.axes) for x in solution.steps) - unidentified - zeros)
 
 
 def _rows(model: BoundModel) -> float:
@@ -142,31 +143,36 @@ def _rows(model: BoundModel) -> float:
     return sum(by_sample.values())
 
 
-def _covariance(model: BoundModel, found: Mapping[Quantity, Elements]) -> Any:
+def _covariance(model: BoundModel, elements: Mapping[Quantity, Elements]) -> Any:
     import pandas as pd
 
     names = [
-        name for quantity in found for name in element_names(model, quantity.name, quantity.axes)
+        name for quantity in elements for name in element_names(model, quantity.name, quantity.axes)
     ]
-    width = max((own.spread.shape[1] for own in found.values()), default=1)
-    spread = np.vstack(
+    width = max((each.covariance_factor.shape[1] for each in elements.values()), default=1)
+    factor = np.vstack(
         [
             np.zeros((0, width)),
-            *(np.broadcast_to(e.spread, (len(e.spread), width)) for e in found.values()),
+            *(
+                np.broadcast_to(e.covariance_factor, (len(e.covariance_factor), width))
+                for e in elements.values()
+            ),
         ]
     )
-    return pd.DataFrame(spread @ spread.T, index=names, columns=names)
+    return pd.DataFrame(factor @ factor.T, index=names, columns=names)
 
 
-def _latent_modes(joint: Joint, quantities: list[Quantity]) -> Iterator[tuple[str, Any]]:
+def _latent_modes(solved: JointSolution, quantities: list[Quantity]) -> Iterator[tuple[str, Any]]:
     modes: dict[Expression, Expression] = {}
-    for solution in joint.solutions if quantities else ():
+    for solution in solved.solutions if quantities else ():
         plan, point = solution.problem.plan, solution.verdict.point
         if not solution.verdict.has_failed:
-            own = {**plan.coordinates.values, **plan.latent_values}
-            found = plan.likelihood.modes(point) if isinstance(plan.likelihood, Marginal) else {}
-            here = op.substitute_all(list(own.values()), {**plan.coordinates.at(point), **found})
-            modes |= {**solution.steps, **dict(zip(own, here, strict=True)), **found}
+            symbolic = {**plan.coordinates.values, **plan.latent_values}
+            latents = plan.likelihood.modes(point) if isinstance(plan.likelihood, Marginal) else {}
+            here = op.substitute_all(
+                list(symbolic.values()), {**plan.coordinates.at(point), **latents}
+            )
+            modes |= {**solution.steps, **dict(zip(symbolic, here, strict=True)), **latents}
     for quantity in quantities:
         value = op.substitute(quantity.value, modes)
         flat = (
@@ -174,4 +180,4 @@ def _latent_modes(joint: Joint, quantities: list[Quantity]) -> Iterator[tuple[st
             if value.is_constant
             else np.full(size_of(quantity.axes), np.nan)
         )
-        yield quantity.name, _shaped(joint.model, quantity, flat)
+        yield quantity.name, _shaped(solved.model, quantity, flat)

@@ -37,6 +37,7 @@ _FLAT_TOP = (
     "The peak is flat along {names}, so the {answer} has no standard error there and few exact "
     "digits. Use its profile interval or the posterior."
 )
+_EQUAL_HEIGHT = 1e-3  # nats; peaks that are closer fit equally well
 _LOWER_PEAK = (
     "The {answer} of {names} is the highest of several peaks that were found; the next is lower by "
     "{drop:.2g} on the log scale. If you expect another, pass start= near it."
@@ -48,7 +49,10 @@ _EQUAL_PEAK = (
 
 
 def status_notices(
-    model: BoundModel, kind: Kind, found: Mapping[Quantity, Elements], solutions: Sequence[Solution]
+    model: BoundModel,
+    kind: Kind,
+    elements: Mapping[Quantity, Elements],
+    solutions: Sequence[Solution],
 ) -> Iterator[Notice]:
     """Takes the parameters, whose statuses explain those of the definitions."""
     rows = sum(solution.verdict.separated_rows for solution in solutions)
@@ -57,7 +61,11 @@ def status_notices(
     }
     cause = f", because the predictors separate the outcomes (of {counted(rows, 'case')}) perfectly"
     for code, message in _MESSAGES.items():
-        hit = {q: own.statuses == code for q, own in found.items() if np.any(own.statuses == code)}
+        hit = {
+            q: each.statuses == code
+            for q, each in elements.items()
+            if np.any(each.statuses == code)
+        }
         if not hit:
             continue
         names = [
@@ -67,7 +75,7 @@ def status_notices(
                 [q.name] if mask.all() else np.array(element_names(model, q.name, q.axes))[mask]
             )
         ]
-        values = np.concatenate([found[quantity].values[mask] for quantity, mask in hit.items()])
+        values = np.concatenate([elements[quantity].values[mask] for quantity, mask in hit.items()])
         without_bound = unbounded & set(symbols_in(*(q.value for q in hit)))
         text = (_UNBOUNDED.get(code, message) if without_bound else message).format(
             answer=kind.upper(),
@@ -77,21 +85,21 @@ def status_notices(
             objective="the likelihood" if kind == "mle" else "the likelihood or any prior",
         )
         yield Notice(STATUSES[code], text, tuple(q.name for q in hit))
-    if rows and not any(np.any(own.statuses == status.DIVERGES) for own in found.values()):
+    if rows and not any(np.any(each.statuses == status.DIVERGES) for each in elements.values()):
         # With more predictors than rows, no one coefficient need diverge, though some must.
-        opened = tuple(
-            q.name for q, own in found.items() if np.any(own.statuses == status.NOT_UNIQUE)
+        unidentified = tuple(
+            q.name for q, each in elements.items() if np.any(each.statuses == status.NOT_UNIQUE)
         )
         text = _MESSAGES[status.DIVERGES].format(
-            answer=kind.upper(), names=listed(opened), cause=cause
+            answer=kind.upper(), names=listed(unidentified), cause=cause
         )
-        yield Notice("diverges", text, opened)
+        yield Notice("diverges", text, unidentified)
     for solution in solutions:
         yield from _about_the_peak(kind, solution)
 
 
 def _about_the_peak(kind: Kind, solution: Solution) -> Iterator[Notice]:
-    plan, verdict = solution.problem.plan, solution.verdict
+    plan, diagnosis = solution.problem.plan, solution.verdict
 
     def owners(marked: Array) -> tuple[str, ...]:
         pairs = zip(plan.coordinates.unknowns, plan.coordinates.slices, strict=True)
@@ -99,29 +107,30 @@ def _about_the_peak(kind: Kind, solution: Solution) -> Iterator[Notice]:
 
     if solution.unbounded_elsewhere:
         yield solution.unbounded_elsewhere
-    if verdict.has_failed or verdict.is_unbounded:
+    if diagnosis.has_failed or diagnosis.is_unbounded:
         return
-    if names := owners(verdict.errorless):
+    if names := owners(diagnosis.errorless):
         yield Notice("flat_top", _FLAT_TOP.format(answer=kind.upper(), names=listed(names)), names)
-    if verdict.rival and plan.starts is None:  # a mixture's own notice says as much
-        errors, drop = (
-            np.linalg.norm(verdict.covariance_factor, axis=1),
-            verdict.value - verdict.rival.value,
-        )
-        names = owners(np.abs(verdict.rival.point - verdict.point) > 0.05 * errors)
-        message = _LOWER_PEAK if drop > 1e-3 else _EQUAL_PEAK
+    if diagnosis.rival and plan.starts is None:  # a mixture's own notice says as much
+        errors = np.linalg.norm(diagnosis.covariance_factor, axis=1)
+        drop = diagnosis.value - diagnosis.rival.value
+        names = owners(np.abs(diagnosis.rival.point - diagnosis.point) > 0.05 * errors)
+        message = _LOWER_PEAK if drop > _EQUAL_HEIGHT else _EQUAL_PEAK
         text = message.format(answer=kind.upper(), names=listed(names), drop=drop)
         yield Notice("several_peaks", text, names)
 
 
 def joint_notices(mle: PointEstimate, mode: PointEstimate) -> list[Notice]:
     """The notices of both answers, with one in place of each pair that says the same of each."""
-    twins = {replace(own, message=own.message.replace("MLE", "MAP", 1)): own for own in mle.notices}
-    shared = {twins[own] for own in mode.notices if own in twins}
+    twins = {
+        replace(notice, message=notice.message.replace("MLE", "MAP", 1)): notice
+        for notice in mle.notices
+    }
+    shared = {twins[notice] for notice in mode.notices if notice in twins}
 
     def of_both(notice: Notice) -> Notice:
         both = "MLE or MAP" if notice.message.startswith("There is no") else "MLE (and MAP)"
         return replace(notice, message=notice.message.replace("MLE", both, 1))
 
-    first = [of_both(own) if own in shared else own for own in mle.notices]
-    return first + [own for own in mode.notices if own not in twins]
+    first = [of_both(notice) if notice in shared else notice for notice in mle.notices]
+    return first + [notice for notice in mode.notices if notice not in twins]

@@ -24,10 +24,8 @@ def fixed_part(model: BoundModel) -> float:
 
 
 def log_likelihood(model: BoundModel, values: Mapping[str, Any]) -> float:
-    part, given = (
-        relevant_part(with_missing_latents(model).filled, "mle"),
-        read_values(model, values, "values"),
-    )
+    part = relevant_part(with_missing_latents(model).filled, "mle")
+    given = read_values(model, values, "values")
     lacking = [unknown.name for unknown in part.parameters if unknown.symbol not in given]
     if lacking:
         raise GenstoryError(

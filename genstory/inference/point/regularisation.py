@@ -10,6 +10,7 @@ from genstory.algebra.expression import Expression
 from genstory.algebra.linear import affine
 from genstory.algebra.operation import Op
 from genstory.errors import Notice
+from genstory.library.families.continuous import NORMAL
 from genstory.model.bound import BoundModel, RandomVariable
 
 _FELT = 0.1  # a shift, in standard errors
@@ -23,13 +24,10 @@ def regularisation(
         prior = model.variable_of(unknown)
         if prior is None or prior.truncation or not (kind := prior.distribution.family.penalty):
             continue
-        name = kind.name
-        scale = prior.distribution.arguments[prior.distribution.family.argument_with("scale") or ""]
+        name, arguments = kind.name, prior.distribution.arguments
+        scale = arguments[prior.distribution.family.argument_with("scale") or ""]
         lines = [variable for variable in model.observed if _is_weight(unknown.symbol, variable)]
-        if (
-            not (lines and prior.distribution.arguments["mu"].equals(0) and scale.is_constant)
-            or scale.axes
-        ):
+        if not (lines and arguments["mu"].equals(0) and scale.is_constant) or scale.axes:
             continue
         size = kind.strength(float(scale.detail))
         if unknown.axes or _is_felt(name, size, values[unknown.symbol], errors[unknown.symbol]):
@@ -66,12 +64,10 @@ def _in_scikit_learn(
     distribution = line.distribution
     if distribution.family.is_binary and distribution.arguments["p"].operation == Op.SIGMOID:
         return f" (scikit-learn's C={(0.5 if name == 'ridge' else 1) / size:.4g})"
-    noise = (
-        op.substitute(distribution.arguments["sigma"], values)
-        if distribution.family.name == "Normal"
-        else None
-    )
-    if noise is None or not noise.is_constant or noise.axes or not np.isfinite(noise.detail):
+    if distribution.family is not NORMAL:
+        return ""
+    noise = op.substitute(distribution.arguments["sigma"], values)
+    if not noise.is_constant or noise.axes or not np.isfinite(noise.detail):
         return ""
     rows = float(op.total(line.counted, line.axes).detail)
     alpha = size * float(noise.detail) ** 2 * (2 if name == "ridge" else 1 / rows)

@@ -19,13 +19,16 @@ from genstory.plan.modes import ModePlan, Values, mode_plan
 
 type Kind = Literal["mle", "map"]
 
+_STATE_DECREMENT = 1e-10  # nats; the maxima at neighbouring states may be very close
+_STILL_MOVING = 1e-3  # a coordinate that changes by more as a state doubles has not converged
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     problem: Problem
     verdict: Diagnosis
     unbounded_elsewhere: Notice | None
-    steps: Values  # the parameters that move in steps
+    steps: Values  # the discrete parameters
     step_statuses: dict[Expression, Array]
     tried: tuple[tuple[float, Values], ...]  # the maximum at each of their states that was tried
 
@@ -87,43 +90,39 @@ def solve_block(
             problem = problem_of(block, steps, kind, fast)
         except DataError:  # this state cannot produce the data, though others may
             return -np.inf
-        return rough_summits(problem, given, many=False, enough=1e-10)[0].value
+        return rough_summits(problem, given, many=False, enough=_STATE_DECREMENT)[0].value
 
     search = StateSearch(block, height)
     state = search.best()
     problem = problem_of(block, search.values(state), kind, fast)
-    verdict, codes = maximise(problem, given, through_pymc), tuple(search.statuses(state))
-    if RISING in codes and not verdict.has_failed:  # the others move too, to limits of their own
+    diagnosis, codes = maximise(problem, given, through_pymc), tuple(search.statuses(state))
+    if RISING in codes and not diagnosis.has_failed:  # the others move too, to limits of their own
         rising = np.equal(codes, RISING)
         nearer = (tuple(np.where(rising, np.array(state) // by, state)) for by in (4, 2))
-        problems = (problem_of(block, search.values(own), kind, fast) for own in nearer)
-        divergent_path = (*(maximise(own, given).point for own in problems), verdict.point)
-        step = np.where(
-            np.abs(divergent_path[2] - divergent_path[1]) > 1e-3,
-            divergent_path[2] - divergent_path[1],
-            0.0,
-        )
-        verdict = replace(
-            verdict,
-            divergent_path=divergent_path,
-            flat_directions=np.column_stack([verdict.flat_directions, step]),
+        problems = (problem_of(block, search.values(other), kind, fast) for other in nearer)
+        path = (*(maximise(other, given).point for other in problems), diagnosis.point)
+        step = np.where(np.abs(path[2] - path[1]) > _STILL_MOVING, path[2] - path[1], 0.0)
+        diagnosis = replace(
+            diagnosis,
+            divergent_path=path,
+            flat_directions=np.column_stack([diagnosis.flat_directions, step]),
         )
     return Solution(
         problem,
-        verdict,
-        _elsewhere(problem.plan, kind, verdict),
+        diagnosis,
+        _elsewhere(problem.plan, kind, diagnosis),
         search.values(state),
-        {x: np.asarray(own.detail) for x, own in search.values(codes).items()},
+        {x: np.asarray(code.detail) for x, code in search.values(codes).items()},
         tuple((value, search.values(other)) for other, value in search.heights.items()),
     )
 
 
-def _elsewhere(plan: ModePlan, kind: Kind, verdict: Diagnosis) -> Notice | None:
+def _elsewhere(plan: ModePlan, kind: Kind, diagnosis: Diagnosis) -> Notice | None:
     """The notice that a maximum is only a local one."""
-    if verdict.is_unbounded or verdict.has_failed:
+    if diagnosis.is_unbounded or diagnosis.has_failed:
         return None
     known = plan.collapse(kind == "map") if plan.collapse else None
-    if known or not verdict.is_unbounded_elsewhere:
+    if known or not diagnosis.is_unbounded_elsewhere:
         return known
     message = (
         f"The {kind.upper()} is the best interior maximum: the objective grows without bound at an "

@@ -92,8 +92,8 @@ class Coordinates:
         result = np.empty((*shape_of(lead), self.size))
         for part, array, free, where in zip(parts, arrays, self.symbols, self.slices, strict=True):
             full = (*lead, *free.axes)
-            own = array if part.axes == full else arrange(array, part.axes, full)
-            result[..., where] = np.reshape(own, (*shape_of(lead), size_of(free.axes)))
+            arranged = array if part.axes == full else arrange(array, part.axes, full)
+            result[..., where] = np.reshape(arranged, (*shape_of(lead), size_of(free.axes)))
         return result
 
 
@@ -102,9 +102,9 @@ def coordinates_of(unknowns: Sequence[Unknown]) -> Coordinates:
     needs = {x: [s for s in symbols_in(t.value) if s in transforms] for x, t in transforms.items()}
     values: dict[Expression, Expression] = {}
     for source in TopologicalSorter(needs).static_order():
-        own = transforms[source]
-        values[source], slope = op.substitute_all([own.value, own.log_jacobian], values)
-        transforms[source] = replace(own, value=values[source], log_jacobian=slope)
+        transform = transforms[source]
+        values[source], slope = op.substitute_all([transform.value, transform.log_jacobian], values)
+        transforms[source] = replace(transform, value=values[source], log_jacobian=slope)
     return Coordinates(tuple(unknowns), tuple(transforms.values()))
 
 

@@ -97,14 +97,14 @@ def localised(factor: Factor, sources: Collection[Expression]) -> tuple[Factor, 
     An axis along which elements mix, as they do in a sum over it, is summed away.
     """
     density = push_takes_to(factor.density, sources)
-    found = references(density, sources)
-    moving, mixed = dependents([density], found), set[Axis]()
-    for x in postorder([density], stop=lambda x: x not in moving or x in found):
-        is_structural = x in moving and x not in found and x.operation not in ELEMENTWISE
+    uses = references(density, sources)
+    moving, mixed = dependents([density], uses), set[Axis]()
+    for x in postorder([density], stop=lambda x: x not in moving or x in uses):
+        is_structural = x in moving and x not in uses and x.operation not in ELEMENTWISE
         if is_structural and (x.operation != Op.TAKE or x.arguments[0] in moving):
             mixed |= working_axes(x)
     lost = ordered(mixed.intersection(factor.axes))
     if factor.repeats is not None and set(lost) & set(factor.repeats.axes):
         factor, density = replace(factor, repeats=ONE), op.scale(factor.repeats, density)
     kept = Factor(op.total(density, lost), without(factor.axes, lost), factor.repeats)
-    return kept, found
+    return kept, uses

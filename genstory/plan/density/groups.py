@@ -60,8 +60,12 @@ def groups_of(columns: Sequence[Expression], row: Axis, most: int) -> Groups | N
         from pandas import factorize
 
         # Bit patterns keep NaN and the sign of zero apart from everything else.
-        own, distinct = factorize(np.ascontiguousarray(values).view(np.int64))
-        codes, kept = factorize(codes * len(distinct) + own) if count > 1 else (own, distinct)
+        column_codes, distinct = factorize(np.ascontiguousarray(values).view(np.int64))
+        codes, kept = (
+            factorize(codes * len(distinct) + column_codes)
+            if count > 1
+            else (column_codes, distinct)
+        )
         if (count := len(kept)) > most:
             return None
     members = np.zeros(count, dtype=np.intp)

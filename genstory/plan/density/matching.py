@@ -1,109 +1,185 @@
-"""Rough coordinates at which some expressions take wanted values."""
+"""Starting values: those at which some expressions come nearest to wanted values.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+`match_targets` undoes each link and solves what is then linear by least squares, as a generalized
+linear model is started. The ways to choose targets are listed in `inference/initial/strategies.py`.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import optimize, sparse
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import Array, Axes, arrange, shape_of, size_of
+from genstory.algebra.axes import Array, Axes, arrange, ordered, shape_of, size_of
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
 from genstory.algebra.linear import affine
 from genstory.algebra.operation import Op, inverted
 from genstory.algebra.program import Program
+from genstory.model.bound import Unknown
 from genstory.plan.density.coordinates import Coordinates
+from genstory.plan.density.factors import Values
 
-type Equations = tuple[sparse.csr_array, Array]
+type Solver = Callable[[sparse.csr_array, Array], Array]  # least squares, from design and response
 
-_MOST_CURVED = 60  # coordinates that are matched by iteration
-_LINKS = (Op.EXP, Op.SIGMOID, Op.NDTR, Op.SQRT)
+INVERSE_LINKS = (Op.EXP, Op.SIGMOID, Op.NDTR, Op.SQRT, Op.SQUARE, Op.NEGATIVE)
+_MOST_NONLINEAR = 60  # coordinates that are matched by iteration
 
 
 @dataclass(frozen=True, eq=False)
 class MatchTarget:
-    """The expression, laid flat over the axes, should be `wanted` at `rows`."""
+    """The expression should be near `wanted`, a constant, wherever that is finite."""
 
     expression: Expression
-    axes: Axes
-    rows: Array
-    wanted: Array
-    is_positive: bool = False
+    wanted: Expression
+    is_positive: bool = False  # if so, an iteration measures its errors as log ratios
+
+    @cached_property
+    def axes(self) -> Axes:
+        return ordered(self.expression.axes, self.wanted.axes)
+
+    @cached_property
+    def rows(self) -> Array:
+        """The flat positions at which a value is wanted."""
+        return np.flatnonzero(np.isfinite(self.wanted.array(self.axes)))
+
+    def at_rows(self, x: Expression) -> Array:
+        return np.asarray(x.array(self.axes).ravel()[self.rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    values: Values
+    residuals: Array  # of the linear targets, on their links' scales
+    nonlinear: Mapping[MatchTarget, MatchTarget]  # each other target, to it without its links
+
+
+def normal_equations(design: sparse.csr_array, response: Array) -> Array:
+    """Least squares for a long sparse design; of least norm, in columns scaled to length one."""
+    gram, moments = design.T @ design, design.T @ response
+    used, solution = np.flatnonzero(gram.diagonal()), np.zeros(design.shape[1])
+    norms = np.sqrt(gram.diagonal()[used])
+    scaled = gram.tocsr()[used][:, used].toarray() / np.outer(norms, norms)
+    solution[used] = np.linalg.lstsq(scaled, moments[used] / norms)[0] / norms
+    return solution
+
+
+def match_targets(
+    targets: Iterable[MatchTarget],
+    defaults: Values,
+    solve: Solver = normal_equations,
+    to_mean: bool = False,
+) -> Match:
+    """Values of the symbols in `defaults`, which stay wherever no linear target bears on them.
+
+    `to_mean` aims every row at its target's mean, which keeps an identity link in range.
+    """
+    symbols, designs, responses, nonlinear = list(defaults), [], [], {}
+    for target in targets:
+        linear = _without_links(target)
+        form = affine(linear.expression, symbols)
+        if not (form and form.terms and form.has_constant_design):
+            nonlinear[target] = linear
+            continue
+        wanted = linear.at_rows(linear.wanted)
+        wanted = wanted.mean() if to_mean and wanted.size else wanted
+        designs.append(form.design(linear.axes, symbols)[linear.rows])
+        responses.append(wanted - linear.at_rows(form.offset))
+    if not designs:
+        return Match(defaults, np.zeros(0), nonlinear)
+    design, response = sparse.vstack(designs, format="csr"), np.concatenate(responses)
+    solution = solve(design, response)
+    flat = np.concatenate([value.array(x.axes).ravel() for x, value in defaults.items()])
+    flat = np.where(abs(design).sum(axis=0) > 0, solution, flat)
+    parts = np.split(flat, np.cumsum([size_of(x.axes) for x in symbols])[:-1])
+    values = {
+        x: constant(part.reshape(shape_of(x.axes)), x.axes)
+        for x, part in zip(symbols, parts, strict=True)
+    }
+    return Match(values, response - design @ solution, nonlinear)
+
+
+def _without_links(target: MatchTarget) -> MatchTarget:
+    """Links undone, down to what is linear or cannot be undone."""
+    x, wanted = target.expression, target.wanted
+    while affine(x, symbols_in(x)) is None and (inner := _undone(x, wanted)):
+        x, wanted = inner
+    return replace(target, expression=x, wanted=wanted)
+
+
+def _undone(x: Expression, wanted: Expression) -> tuple[Expression, Expression] | None:
+    """The argument of x that is not constant, and what it must be for x to be as wanted."""
+    first, last = x.arguments[0], x.arguments[-1]
+    is_positive = not np.any(wanted.detail <= 0)
+    if x.operation in INVERSE_LINKS and (x.operation != Op.EXP or is_positive):
+        with np.errstate(all="ignore"):
+            return first, constant(inverted(x.operation, wanted.detail), wanted.axes)
+    for exposure, rate in ((first, last), (last, first)) if x.operation == Op.MULTIPLY else ():
+        if exposure.is_constant and rate.operation == Op.EXP:
+            return rate, wanted / exposure
+    if x.operation == Op.DIVIDE and first.is_constant and not first.axes and is_positive:
+        return last, first / wanted
+    return None
+
+
+def matched_point(coordinates: Coordinates, targets: Sequence[MatchTarget], rest: Array) -> Array:
+    """The match in coordinates, with iteration for unknowns that only nonlinear targets hold."""
+    targets = [target for target in targets if target.rows.size]
+    match = match_targets(targets, values_at(coordinates, rest))
+    values = dict(match.values)
+    for unknown in coordinates.unknowns:
+        if unknown.support.kind == "ordered" and len(unknown.axes) == 1:
+            values[unknown.symbol] = constant(np.sort(values[unknown.symbol].array()), unknown.axes)
+    point = coordinates.point_of(values)
+    point = np.where(np.isfinite(point), point, rest)
+    solved = symbols_in(*(t.expression for t in targets if t not in match.nonlinear))
+    unsolved = set(symbols_in(*(t.expression for t in match.nonlinear))) - set(solved)
+    moving = mask_of(coordinates, unsolved)
+    if not 0 < moving.sum() <= _MOST_NONLINEAR:
+        return point
+    return _iterated(coordinates, list(match.nonlinear), point, moving)
+
+
+@np.errstate(all="ignore")
+def _iterated(
+    coordinates: Coordinates, targets: Sequence[MatchTarget], point: Array, moving: Array
+) -> Array:
+    """A few steps of nonlinear least squares in the `moving` coordinates."""
+    outputs = op.substitute_all([target.expression for target in targets], coordinates.values)
+    program, moved = Program(coordinates.symbols, outputs), point.copy()
+    responses = [target.at_rows(target.wanted) for target in targets]
+
+    def residuals(part: Array) -> Array:
+        moved[moving], errors = part, []
+        arrays = program(*coordinates.split(moved))
+        for target, x, array, wanted in zip(targets, outputs, arrays, responses, strict=True):
+            fitted = arrange(array, x.axes, target.axes).ravel()[target.rows]
+            errors.append(np.log(fitted / wanted) if target.is_positive else fitted - wanted)
+        return np.asarray(np.nan_to_num(np.concatenate(errors), nan=1e3).clip(-1e100, 1e100))
+
+    start = np.where(coordinates.is_transformed | (point > 0), point, 1.0)[moving]
+    moved[moving] = optimize.least_squares(residuals, start, max_nfev=40, gtol=None).x
+    return moved
+
+
+def observed_medians(unknowns: Iterable[Unknown]) -> Values:
+    """For each latent that is partly observed, the median of the values that are there."""
+    return {
+        unknown.symbol: constant(np.nanmedian(unknown.pins))
+        for unknown in unknowns
+        if unknown.is_latent and unknown.pins is not None and not np.isnan(unknown.pins).all()
+    }
 
 
 def values_at(
     coordinates: Coordinates, point: Array, batch: Axes = ()
 ) -> dict[Expression, Expression]:
-    found = op.substitute_all(list(coordinates.values.values()), coordinates.at(point, batch))
-    return dict(zip(coordinates.values, found, strict=True))
+    values = op.substitute_all(list(coordinates.values.values()), coordinates.at(point, batch))
+    return dict(zip(coordinates.values, values, strict=True))
 
 
 def mask_of(coordinates: Coordinates, symbols: set[Expression]) -> Array:
     """Which coordinates belong to the unknowns with these symbols."""
     chosen = [ONE if unknown.symbol in symbols else ZERO for unknown in coordinates.unknowns]
     return coordinates.joined(chosen).astype(bool)
-
-
-def matched(coordinates: Coordinates, wishes: Sequence[MatchTarget], rest: Array) -> Array:
-    """By least squares: at once where that is linear, then by iteration for the other unknowns."""
-    symbols = list(coordinates.values)
-    systems = {wish: _equations(wish, symbols) for wish in wishes}
-    values = _solved([own for own in systems.values() if own], values_at(coordinates, rest))
-    for unknown in coordinates.unknowns:
-        if unknown.support.kind == "ordered" and len(unknown.axes) == 1:
-            values[unknown.symbol] = constant(np.sort(values[unknown.symbol].array()), unknown.axes)
-    point = coordinates.point_of(values)
-    point = np.where(np.isfinite(point), point, rest)
-    curved = [wish for wish, own in systems.items() if not own]
-    settled = set(symbols_in(*(wish.expression for wish, own in systems.items() if own)))
-    moving = mask_of(coordinates, set(symbols_in(*(wish.expression for wish in curved))) - settled)
-    return (
-        _iterated(coordinates, curved, point, moving) if 0 < moving.sum() <= _MOST_CURVED else point
-    )
-
-
-def _equations(wish: MatchTarget, symbols: Sequence[Expression]) -> Equations | None:
-    x, wanted = wish.expression, wish.wanted
-    with np.errstate(all="ignore"):
-        while x.operation in _LINKS:
-            x, wanted = x.arguments[0], inverted(x.operation, wanted)
-    form = affine(x, symbols)
-    if not (form and form.terms and form.has_constant_design and np.isfinite(wanted).all()):
-        return None
-    offset = form.offset.array(wish.axes).ravel()
-    return form.design(wish.axes, symbols)[wish.rows], wanted - offset[wish.rows]
-
-
-def _solved(
-    equations: Sequence[Equations], values: dict[Expression, Expression]
-) -> dict[Expression, Expression]:
-    flat = np.concatenate([np.zeros(0), *(v.array(x.axes).ravel() for x, v in values.items())])
-    if equations:
-        design = sparse.vstack([own for own, _ in equations])
-        gram, pull = design.T @ design, design.T @ np.concatenate([t for _, t in equations])
-        used = np.flatnonzero(gram.diagonal())
-        norms = np.sqrt(gram.diagonal()[used])
-        scaled = gram.tocsr()[used][:, used].toarray() / np.outer(norms, norms)
-        flat[used] = np.linalg.lstsq(scaled, pull[used] / norms)[0] / norms
-    parts = np.split(flat, np.cumsum([size_of(x.axes) for x in values]))
-    pairs = zip(values, parts, strict=False)
-    return {x: constant(part.reshape(shape_of(x.axes)), x.axes) for x, part in pairs}
-
-
-def _iterated(
-    coordinates: Coordinates, wishes: Sequence[MatchTarget], point: Array, moving: Array
-) -> Array:
-    outputs = op.substitute_all([wish.expression for wish in wishes], coordinates.values)
-    program, moved = Program(coordinates.symbols, outputs), point.copy()
-
-    def misses(part: Array) -> Array:
-        moved[moving], found = part, []
-        for wish, x, array in zip(wishes, outputs, program(*coordinates.split(moved)), strict=True):
-            own = arrange(array, x.axes, wish.axes).ravel()[wish.rows]
-            found.append(np.log(own / wish.wanted) if wish.is_positive else own - wish.wanted)
-        return np.asarray(np.nan_to_num(np.concatenate(found), nan=1e3).clip(-1e100, 1e100))
-
-    with np.errstate(all="ignore"):
-        start = np.where(coordinates.is_transformed | (point > 0), point, 1.0)[moving]
-        moved[moving] = optimize.least_squares(misses, start, max_nfev=40, gtol=None).x
-    return moved

@@ -15,17 +15,17 @@ from genstory.plan.density.factors import references
 
 
 def with_missing_latents(model: BoundModel) -> BoundModel:
-    """The model with a hidden latent for each column whose gaps cannot just be given no weight.
+    """The model with a hidden latent for each column whose missing values cannot be dropped.
 
-    Those are the gaps that a line depends on, and the gaps in part of a vector. Takes a model
+    Those are the ones that a line depends on, and those in part of a vector. Takes a model
     that is not filled, since filling puts stand-ins in their place.
     """
     used = set(symbols_in(*(x for variable in model.variables for x in variable.inputs())))
-    gappy = [d for d in model.observed if np.any(d.missing.detail)]
-    chosen = [d.symbol for d in gappy if d.symbol in used or _is_partly_missing(d)]
+    incomplete = [d for d in model.observed if np.any(d.missing.detail)]
+    chosen = [d.symbol for d in incomplete if d.symbol in used or _is_partly_missing(d)]
     if not chosen:
         return model
-    model = _without_leading_gaps(model, chosen)
+    model = _without_leading_missing(model, chosen)
     for source in chosen:
         model = _with_latent(model, source)
     return model
@@ -40,30 +40,30 @@ def _is_partly_missing(variable: RandomVariable) -> bool:
     return is_real and bool(np.any((whole - variable.missing).detail))
 
 
-def _without_leading_gaps(model: BoundModel, sources: Sequence[Expression]) -> BoundModel:
-    """A gap in a row that has no weight has no law, so the rows that need it lose their weight."""
+def _without_leading_missing(model: BoundModel, sources: Sequence[Expression]) -> BoundModel:
+    """A value missing in a row of no weight has no distribution, so rows that use it drop out."""
     others = {x: values for x, values in model.rows.items() if x not in sources}
     while True:
-        lawless = {
+        unmodelled = {
             variable.symbol: variable.missing
             * op.equal(op.substitute(variable.weight, model.rows), 0)
             for variable in model.observed
             if variable.symbol in sources
         }
-        draws = []
+        variables = []
         for variable in model.variables:
             inputs = [
                 push_takes_to(x, sources) for x in op.substitute_all(variable.inputs(), others)
             ]
-            hits = (op.substitute(r, lawless) for x in inputs for r in references(x, sources))
+            hits = (op.substitute(r, unmodelled) for x in inputs for r in references(x, sources))
             lacks = op.add_all(op.largest(hit, without(hit.axes, variable.axes)) for hit in hits)
             changes = np.any((lacks * op.substitute(variable.weight, model.rows)).detail)
-            draws.append(
+            variables.append(
                 replace(variable, weight=variable.weight * (lacks <= 0)) if changes else variable
             )
-        if tuple(draws) == model.variables:
+        if tuple(variables) == model.variables:
             return model
-        model = replace(model, variables=tuple(draws))
+        model = replace(model, variables=tuple(variables))
 
 
 def _support(variable: RandomVariable) -> Support:
@@ -85,12 +85,12 @@ def _support(variable: RandomVariable) -> Support:
 
 def _with_latent(model: BoundModel, source: Expression) -> BoundModel:
     variable = next(variable for variable in model.observed if variable.symbol is source)
-    gaps = variable.missing * (op.substitute(variable.weight, model.rows) > 0)
-    if not np.any(gaps.detail):
+    missing = variable.missing * (op.substitute(variable.weight, model.rows) > 0)
+    if not np.any(missing.detail):
         return model
     name = f"{variable.name} (missing)"
     latent = symbol(name, source.axes)
-    pins = op.where(gaps, constant(np.nan), model.rows[source]).array(source.axes)
+    pins = op.where(missing, constant(np.nan), model.rows[source]).array(source.axes)
     data_input = next(data_input for data_input in model.data_inputs if data_input.symbol is source)
     unknown = Unknown(
         name, latent, data_input.axes, _support(variable), True, pins, data_input.labels, True
@@ -99,9 +99,9 @@ def _with_latent(model: BoundModel, source: Expression) -> BoundModel:
     lower, upper = (censoring and censoring.limits) or (LOWEST, HIGHEST)
     recorded = tighter(tighter(latent, lower, 0), upper, 1)
     changed = model.substituted({source: recorded})
-    own = replace(variable, missing=ZERO, censoring=None).substituted({source: latent})
+    completed = replace(variable, missing=ZERO, censoring=None).substituted({source: latent})
     if censoring:
-        left, right = (1 - gaps) * censoring.left, (1 - gaps) * censoring.right
-        own = replace(own, censoring=replace(censoring, left=left, right=right))
-    variables = tuple(own if other.symbol is source else other for other in changed.variables)
+        left, right = (1 - missing) * censoring.left, (1 - missing) * censoring.right
+        completed = replace(completed, censoring=replace(censoring, left=left, right=right))
+    variables = tuple(completed if other.symbol is source else other for other in changed.variables)
     return replace(model, unknowns=(*changed.unknowns, unknown), variables=variables)

@@ -30,8 +30,8 @@ class Objective(Protocol):
 
     def value_and_gradient(self, point: Array) -> tuple[float, Array]: ...
 
-    def curvature(self, point: Array, frame: Array) -> Array:
-        """Minus the Hessian along the frame's columns: -Fᵀ H F."""
+    def curvature(self, point: Array, basis: Array) -> Array:
+        """Minus the Hessian along the basis's columns: -Bᵀ H B."""
 
 
 def clean(value: float | Array) -> float:
@@ -83,7 +83,7 @@ class Derivatives:
 class ExpressionObjective:
     """An objective that is one expression."""
 
-    precision = 1e-15
+    precision = 1e-15  # the derivatives are exact, up to rounding
 
     def __init__(self, coordinates: Coordinates, expression: Expression) -> None:
         self.coordinates, self.expression = coordinates, expression
@@ -112,17 +112,17 @@ class ExpressionObjective:
         return clean(value), self.coordinates.flat(self.gradient, parts)
 
     @np.errstate(all="ignore")
-    def curvature(self, point: Array, frame: Array) -> Array:
-        if not frame.size:
-            return np.zeros((frame.shape[1],) * 2)
-        batch = Axis(BATCH, " direction", frame.shape[1])
-        directions = self.coordinates.at(frame.T, (batch,))
+    def curvature(self, point: Array, basis: Array) -> Array:
+        if not basis.size:
+            return np.zeros((basis.shape[1],) * 2)
+        batch = Axis(BATCH, " direction", basis.shape[1])
+        directions = self.coordinates.at(basis.T, (batch,))
         # A part of the gradient that is constant along an axis meets the direction's sum over it.
         weights = [
             arrange(summed.detail, summed.axes, (batch, *part.axes))
             for part, free in zip(self.gradient, self.coordinates.symbols, strict=True)
             for summed in [op.total(directions[free], set(free.axes) - set(part.axes))]
         ]
-        used = frame.any(axis=1)  # a coordinate held at an edge may have no finite derivative
-        product = self._second.pull_back(point, weights)[:, used] @ frame[used]
+        used = basis.any(axis=1)  # a coordinate held at a bound may have no finite derivative
+        product = self._second.pull_back(point, weights)[:, used] @ basis[used]
         return np.asarray(-0.5 * (product + product.T))

@@ -15,6 +15,7 @@ from genstory.plan.density.groups import Groups, groups_of
 _MOST_COLUMNS, _MOST_GROUP_COLUMNS = 1000, 8
 # Below this share of the outcome, residuals are mostly rounding, which a rotation would change.
 _EXACT_FIT = 1e-10
+_DEPENDENT = 1e-29  # a column with less of its sum of squares left is only rounding
 
 
 def reduced_squares(
@@ -31,8 +32,8 @@ def reduced_squares(
     groups = groups_of(list(dict.fromkeys(indexes)), row, row.size // 3)
     if groups is None:
         return None
-    found = postorder([residual], stop=groups.holds)
-    parts = [x for x in found if not x.is_constant and groups.holds(x)]
+    nodes = postorder([residual], stop=groups.holds)
+    parts = [x for x in nodes if not x.is_constant and groups.holds(x)]
     parts.sort(key=lambda x: row not in x.axes)
     stand_ins = [symbol(f" part {k}", without(x.axes, (row,))) for k, x in enumerate(parts)]
     sizes = [size_of(x.axes) for x in stand_ins]
@@ -71,19 +72,19 @@ def _project_out(columns: Array, local: int, groups: Groups) -> Array:
     The result is over the first columns, the groups and all the columns.
     """
     count, codes = len(groups.members), groups.codes
-    found = np.zeros((local, count, columns.shape[1]))
+    factor = np.zeros((local, count, columns.shape[1]))
     before = [np.bincount(codes, columns[:, k] ** 2, count) for k in range(local)]
     for k in range(local):
         square = np.bincount(codes, columns[:, k] ** 2, count)
-        usable = square > 1e-29 * before[k]  # a group may have too few rows for a slope
-        found[k, :, k] = np.sqrt(square) * usable
+        usable = square > _DEPENDENT * before[k]  # a group may have too few rows for a slope
+        factor[k, :, k] = np.sqrt(square) * usable
         unit = columns[:, k] * (usable / np.sqrt(np.where(usable, square, 1.0)))[codes]
         for later in range(k + 1, columns.shape[1]):
             for _ in range(2):  # the second pass takes out the rounding of the first
                 share = np.bincount(codes, unit * columns[:, later], count)
                 columns[:, later] -= unit * share[codes]
-                found[k, :, later] += share
-    return found
+                factor[k, :, later] += share
+    return factor
 
 
 def _squares(
@@ -92,7 +93,10 @@ def _squares(
     """The sum of squares of matrix @ [*values, 1]."""
     residual, start = constant(matrix[..., -1], axes), 0
     for value, stand_in in zip(values, like, strict=True):
-        own, end = stand_in.axes, start + size_of(stand_in.axes)
-        block = matrix[..., start:end].reshape(shape_of((*axes, *own)))
-        residual, start = residual + op.contract(constant(block, (*axes, *own)), value, own), end
+        inner, end = stand_in.axes, start + size_of(stand_in.axes)
+        block = matrix[..., start:end].reshape(shape_of((*axes, *inner)))
+        residual, start = (
+            residual + op.contract(constant(block, (*axes, *inner)), value, inner),
+            end,
+        )
     return op.total(op.square(residual), axes)

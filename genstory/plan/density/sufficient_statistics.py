@@ -14,6 +14,7 @@ from genstory.algebra.intervals import Range
 from genstory.algebra.operation import Op
 from genstory.algebra.pushing import working_axes
 from genstory.errors import counted
+from genstory.library.families.multivariate import MV_NORMAL
 from genstory.model.bound import BoundModel, RandomVariable
 from genstory.model.density import total_density, unweighted_density
 from genstory.numerics.linalg import qr_factor
@@ -24,6 +25,7 @@ type Shorter = tuple[Expression, str] | None
 
 FEWEST_ROWS = 100  # below this the plain sum is as quick
 _THREADED_FROM = 500  # rows from which BLAS might use threads, and so round by their number
+_LARGEST_OFFSET = 1e4  # in spreads; from a mean that is farther out, a step would lose digits
 
 # The MLE, the MAP and the posterior of a fit share one pass over the rows.
 _REMEMBERED: "WeakKeyDictionary[RandomVariable, dict[object, Shorter]]" = WeakKeyDictionary()
@@ -33,15 +35,15 @@ def summed_density(
     variable: RandomVariable, model: BoundModel, fast: bool
 ) -> tuple[Expression, tuple[str, ...]]:
     """Equal to `total_density`, in the unknowns' own symbols; and the fast paths, in words."""
-    found = _remembered(variable, model) if fast else None
-    return (found[0], (found[1],)) if found else (total_density(variable, model.ranges), ())
+    reduced = _remembered(variable, model) if fast else None
+    return (reduced[0], (reduced[1],)) if reduced else (total_density(variable, model.ranges), ())
 
 
 def fast_paths(model: BoundModel) -> tuple[str, ...]:
     """How the rows of each observed line are reduced, in words."""
     filled = model.filled
     return tuple(
-        found[1] for variable in filled.observed if (found := _remembered(variable, filled))
+        reduced[1] for variable in filled.observed if (reduced := _remembered(variable, filled))
     )
 
 
@@ -54,10 +56,10 @@ def _remembered(variable: RandomVariable, model: BoundModel) -> Shorter:
     known = _REMEMBERED.setdefault(variable, {})
     if key not in known:
         with threadpool_limits(1) if rows[0].size > _THREADED_FROM else nullcontext():
-            found = _shorter(variable, rows[0], model.ranges)
-        known[key] = found and (
-            found[0],
-            f"{variable.name}: {counted(rows[0].size, 'row')} {found[1]}",
+            reduced = _shorter(variable, rows[0], model.ranges)
+        known[key] = reduced and (
+            reduced[0],
+            f"{variable.name}: {counted(rows[0].size, 'row')} {reduced[1]}",
         )
     return known[key]
 
@@ -66,13 +68,13 @@ def _shorter(variable: RandomVariable, row: Axis, ranges: Mapping[Expression, Ra
     density, weight = unweighted_density(variable, ranges), variable.counted
     if density.is_constant or not weight.is_constant or not _rows_stand_alone(density, row):
         return None
-    found = (
+    reduced = (
         _quadratic(variable, row, ranges)
         or _statistics(density, weight, groups_of([], row, 1))
         or _statistics(density, weight, _by_arguments(variable, row))
         or _repeated(density, weight, row)
     )
-    return found and (op.total(found[0], without(variable.axes, (row,))), found[1])
+    return reduced and (op.total(reduced[0], without(variable.axes, (row,))), reduced[1])
 
 
 def _rows_stand_alone(density: Expression, row: Axis) -> bool:
@@ -123,9 +125,9 @@ def _statistics(density: Expression, weight: Expression, groups: Groups | None) 
             centred = _centred_squares(first, weight, groups)
             if centred is not None or count > 1:
                 return centred
-            if found := reduced_squares(first, weight, groups.row):
-                words.append(found[1])
-                return found[0]
+            if squares := reduced_squares(first, weight, groups.row):
+                words.append(squares[1])
+                return squares[0]
         return None
 
     def product(x: Expression, a: Expression, b: Expression, w: Expression) -> Expression | None:
@@ -144,8 +146,8 @@ def _statistics(density: Expression, weight: Expression, groups: Groups | None) 
     # Rows that do not count hold stand-ins, at which a factor might not be finite.
     if count > 1 and not groups.total(weight).detail.all():
         return None
-    found = total(density, weight)
-    return None if found is None else (groups.summed(found), words[-1])
+    summed = total(density, weight)
+    return None if summed is None else (groups.summed(summed), words[-1])
 
 
 def _centred_squares(x: Expression, weight: Expression, groups: Groups) -> Expression | None:
@@ -167,7 +169,7 @@ def _quadratic(variable: RandomVariable, row: Axis, ranges: Mapping[Expression, 
     """An MvNormal's log density is quadratic: any rows with the same moments have the same sum."""
     distribution, weight = variable.distribution, variable.counted
     if (
-        distribution.family.name != "MvNormal"
+        distribution.family is not MV_NORMAL
         or distribution.axis is None
         or variable.truncation
         or variable.censoring
@@ -186,7 +188,7 @@ def _quadratic(variable: RandomVariable, row: Axis, ranges: Mapping[Expression, 
         return None
     mean = data[0] + weights @ (data - data[0]) / mass
     steps = qr_factor((data - mean) * np.sqrt(weights * distribution.axis.size / mass)[:, None])
-    if (np.abs(mean) > 1e4 * np.abs(steps).max(axis=0)).any():  # mean + step would lose digits
+    if (np.abs(mean) > _LARGEST_OFFSET * np.abs(steps).max(axis=0)).any():
         return None
     axis = Axis(STATE, " moment", 2 * len(steps))
     points = constant(mean + np.vstack([steps, -steps]), (axis, distribution.axis))

@@ -1,6 +1,6 @@
 """Each kind of support as a smooth image of unconstrained numbers.
 
-Every edge of a support lies at an infinite coordinate, so a maximum on an edge and one at
+Every bound of a support lies at an infinite coordinate, so a maximum on a bound and one at
 infinity look alike to an optimiser.
 """
 
@@ -40,31 +40,38 @@ def _logit(x: Expression) -> Expression:
 def _interval(unknown: Unknown) -> Transform:
     x, lower, upper = unknown.symbol, unknown.support.lower, unknown.support.upper
     free = u = _free(unknown, x.axes)
-    loose, pick = ONE, dict[Axis, Expression]()
+    is_free, pick = ONE, dict[Axis, Expression]()
     if unknown.pins is not None:
         mask = np.isnan(unknown.pins)
-        axis, loose = Axis(LABEL, f"free {unknown.name}", int(mask.sum())), constant(mask, x.axes)
+        axis, is_free = Axis(LABEL, f"free {unknown.name}", int(mask.sum())), constant(mask, x.axes)
         free = _free(unknown, (axis,))
         places = np.maximum(mask.cumsum() - 1, 0).reshape(mask.shape)
         u = op.take(free, {axis: constant(places, x.axes)}) if axis.size else ZERO
-        pick = {own: constant(at, (axis,)) for own, at in zip(x.axes, mask.nonzero(), strict=True)}
+        pick = {
+            source_axis: constant(at, (axis,))
+            for source_axis, at in zip(x.axes, mask.nonzero(), strict=True)
+        }
     below, above = _finite(lower), _finite(upper)
     low, high = op.where(below, lower, 0), op.where(above, upper, 1)
-    curved = op.maximum(below, above)
+    bounded = op.maximum(below, above)
 
     def by_case(
         both: Expression, one: Expression, other: Expression, none: Expression
     ) -> Expression:
         return op.where(below, op.where(above, both, one), op.where(above, other, none))
 
-    grown = op.exp(op.where(curved, u, 0))
+    grown = op.exp(op.where(bounded, u, 0))
     value = by_case(low + (high - low) * op.sigmoid(u), low + grown, high - grown, u)
     slope = by_case(op.log(high - low) + op.log_sigmoid(u) + op.log_sigmoid(-u), u, u, ZERO)
     inverse = by_case(_logit((x - low) / (high - low)), op.log(x - low), op.log(high - x), x)
     if unknown.pins is not None:
-        value = op.where(loose, value, constant(np.nan_to_num(unknown.pins), x.axes))
+        value = op.where(is_free, value, constant(np.nan_to_num(unknown.pins), x.axes))
     return Transform(
-        free, value, op.total(loose * slope, x.axes), op.take(inverse, pick), op.take(curved, pick)
+        free,
+        value,
+        op.total(is_free * slope, x.axes),
+        op.take(inverse, pick),
+        op.take(bounded, pick),
     )
 
 
@@ -106,9 +113,9 @@ def _rising(unknown: Unknown) -> Transform:
         )
     if above:
         following = op.take(x, {axis: op.minimum(op.positions(axis) + 1, axis.size - 1)})
-        gaps = op.where(op.positions(axis) < axis.size - 1, following, upper) - x
+        increments = op.where(op.positions(axis) < axis.size - 1, following, upper) - x
         value = upper - op.cumulative(op.exp(u), axis, backwards=True)
-        return Transform(u, value, op.total(u, x.axes), op.log(gaps), ONE)
+        return Transform(u, value, op.total(u, x.axes), op.log(increments), ONE)
     logged, start = (ONE, lower) if below else (later, ZERO)
     value = start + op.cumulative(op.where(logged, op.exp(op.where(logged, u, 0)), u), axis)
     inverse = op.where(logged, op.log(x - _before(x, axis, start)), x)
@@ -137,8 +144,8 @@ def _covariance(unknown: Unknown) -> Transform:
     on = op.equal(row, column)
     factor = op.where(on, op.exp(op.where(on, u, 0)), op.where(column < row, u, 0))
     slope = on * ((pair[0].size + 1 - row) * u + np.log(2.0))
-    own = op.cholesky(x, pair)
-    inverse = op.take(op.where(on, op.log(own), own), pick)
+    cholesky = op.cholesky(x, pair)
+    inverse = op.take(op.where(on, op.log(cholesky), cholesky), pick)
     return Transform(
         free, op.gram(factor, pair), op.total(slope, x.axes), inverse, op.take(on, pick)
     )
@@ -154,8 +161,8 @@ def _correlation(unknown: Unknown) -> Transform:
     left = op.exp(0.5 * op.cumulative(_before(shrink, pair[1]), pair[1]))
     factor = left * op.where(under, apply(Op.TANH, u), op.equal(row, column))
     slope = 0.5 * (pair[0].size - column) * shrink
-    own = op.cholesky(x, pair)
-    partial = own / op.sqrt(op.cumulative(op.square(own), pair[1], backwards=True))
+    cholesky = op.cholesky(x, pair)
+    partial = cholesky / op.sqrt(op.cumulative(op.square(cholesky), pair[1], backwards=True))
     inverse = op.take(0.5 * _logit((partial + 1) / 2), pick)
     return Transform(free, op.gram(factor, pair), op.total(slope, ordered(x.axes)), inverse, ONE)
 

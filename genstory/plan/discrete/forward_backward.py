@@ -11,7 +11,7 @@ from genstory.algebra.expression import Expression
 
 type Pick = Callable[[Array], Array]  # from log weights along the last dimension to a position
 
-_NEVER = -1e30  # finite, so that an impossible path has a slope of zero rather than NaN
+NEVER = -1e30  # finite, so that an impossible path has a slope of zero rather than NaN
 
 
 def summed_paths(table: Expression, before: Axis, state: Axis, rows: Axis) -> Expression:
@@ -19,8 +19,8 @@ def summed_paths(table: Expression, before: Axis, state: Axis, rows: Axis) -> Ex
 
     The first row's entries do not depend on the state before.
     """
-    table = op.maximum(table, _NEVER)
-    middle, stay = state.twin(op.SPARE_COPY), op.where(op.identity(before, state), 0, _NEVER)
+    table = op.maximum(table, NEVER)
+    middle, stay = state.twin(op.SPARE_COPY), op.where(op.identity(before, state), 0, NEVER)
     while rows.size > 1:
         half = Axis(rows.kind, f"{rows.name} pair", (rows.size + 1) // 2)
         second = 2 * op.positions(half) + 1

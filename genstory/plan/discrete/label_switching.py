@@ -12,10 +12,12 @@ from genstory.algebra.linear import flat_positions
 from genstory.algebra.pushing import push_takes_to
 from genstory.errors import Notice
 from genstory.model.bound import BoundModel, Unknown
+from genstory.numerics.tolerances import TINY
 from genstory.plan.density.factors import Values, references
 from genstory.plan.discrete.mixtures import Mixing
 
-_TRIALS = 3
+_TRIALS = 3  # draws at which the symmetry is tested
+_DENSITY_RTOL, _DENSITY_ATOL = 1e-11, 1e-9  # a sum in another order differs by rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +54,8 @@ class Exchange:
         draws = Axis(BATCH, "draw", len(flat))
         values = self.values(flat, (draws,))
         for source, value in values.items():
-            own = (other for other in source.axes if other.twin(0) == axis.twin(0))
-            indexes = {other: constant(orders, (draws, other)) for other in own}
+            twins = (other for other in source.axes if other.twin(0) == axis.twin(0))
+            indexes = {other: constant(orders, (draws, other)) for other in twins}
             values[source] = op.take(value, indexes)
         return self.flat(values, (draws,))
 
@@ -64,8 +66,8 @@ class Exchange:
 
 def _touched(roots: Sequence[Expression], places: Values) -> list[int]:
     """The elements that the expressions use, in the order in which they do."""
-    found = (r for x in roots for r in references(push_takes_to(x, places), places))
-    flat = (op.substitute(reference, places).array().ravel() for reference in found)
+    uses = (r for x in roots for r in references(push_takes_to(x, places), places))
+    flat = (op.substitute(reference, places).array().ravel() for reference in uses)
     return list(dict.fromkeys(np.concatenate([np.zeros(0), *flat]).astype(int).tolist()))
 
 
@@ -83,11 +85,11 @@ def _exchange(unknowns: Sequence[Unknown], mixing: Mixing) -> Exchange | None:
         for k, weight in enumerate(mixing.weights)
     ]
     shared = set.intersection(*map(set, used))
-    own = [[element for element in elements if element not in shared] for elements in used]
-    if len({len(elements) for elements in own}) > 1 or not own[0]:
+    slots = [[element for element in elements if element not in shared] for elements in used]
+    if len({len(elements) for elements in slots}) > 1 or not slots[0]:
         return None
-    flipped = [e for e in _touched(mixing.weights, places) if e in shared and len(own) == 2]
-    exchange = Exchange(tuple(unknowns), np.array(own), np.array(flipped, dtype=int))
+    flipped = [e for e in _touched(mixing.weights, places) if e in shared and len(slots) == 2]
+    exchange = Exchange(tuple(unknowns), np.array(slots), np.array(flipped, dtype=int))
     moved = {exchange.owner(element) for element in exchange.slots.ravel()}
     is_free = all(u.support.kind != "ordered" and u.pins is None for u in moved)
     return exchange if is_free and len(set(exchange.slots.ravel())) == exchange.slots.size else None
@@ -106,8 +108,8 @@ def _is_symmetric(exchange: Exchange, density: Expression, flat: Array) -> bool:
     orders = [np.arange(count), np.array([1, 0, *range(2, count)]), np.roll(np.arange(count), 1)]
     for row in flat[np.linspace(0, len(flat) - 1, _TRIALS).astype(int)]:
         moved = (exchange.values(exchange.permuted(row[None], o[None]), trial) for o in orders)
-        found = np.array([op.substitute(whole, values).array(trial)[0] for values in moved])
-        if not np.allclose(found, found[0], rtol=1e-11, atol=1e-9):
+        densities = np.array([op.substitute(whole, values).array(trial)[0] for values in moved])
+        if not np.allclose(densities, densities[0], rtol=_DENSITY_RTOL, atol=_DENSITY_ATOL):
             return False
     return True
 
@@ -122,8 +124,8 @@ def _is_kept_apart(model: BoundModel, exchange: Exchange) -> bool:
 def _clearest(drawn: Array) -> int:
     """Of values over (draw, component, slot), the first slot that tells the components apart."""
     rising = np.sort(drawn, axis=1)
-    gaps = np.diff(rising, axis=1)
-    clarity = (gaps.mean(axis=0) / np.maximum(gaps.std(axis=0), 1e-300)).min(axis=0)
+    spacings = np.diff(rising, axis=1)
+    clarity = (spacings.mean(axis=0) / np.maximum(spacings.std(axis=0), TINY)).min(axis=0)
     return int(np.argmax(clarity >= min(4.0, clarity.max())))
 
 
@@ -139,7 +141,7 @@ def relabelled(
     options, axis = [exchange], mixing.axis
     if axis and all(axis.twin(0) in exchange.owner(e).axes for e in exchange.slots.ravel()):
         options.append(replace(exchange, axis=axis))
-    exchange = next((own for own in options if _is_symmetric(own, density, flat)), None)
+    exchange = next((option for option in options if _is_symmetric(option, density, flat)), None)
     if exchange is None:
         return values, ()
     slot = _clearest(flat[:, exchange.slots])

@@ -16,9 +16,9 @@ from genstory.plan.density.factors import references
 
 @dataclass(frozen=True, eq=False)
 class Branching:
-    """A line, and its law in each component."""
+    """A line, and its distribution in each component."""
 
-    draw: RandomVariable
+    variable: RandomVariable
     distributions: tuple[Distribution, ...]
     units: Expression  # the unit to which each element of the line belongs
 
@@ -41,15 +41,15 @@ def _weights(distribution: Distribution, name: str) -> tuple[Expression, ...]:
     return tuple(op.take(p, {distribution.axis: k}) for k in range(distribution.axis.size))
 
 
-def _of_class(model: BoundModel, unknown: Unknown, own: RandomVariable) -> Mixing:
-    source, weights, lines = unknown.symbol, _weights(own.distribution, "p"), []
+def _of_class(model: BoundModel, unknown: Unknown, label: RandomVariable) -> Mixing:
+    source, weights, lines = unknown.symbol, _weights(label.distribution, "p"), []
     for variable in model.variables:
-        if variable is own or source not in symbols_in(*variable.inputs()):
+        if variable is label or source not in symbols_in(*variable.inputs()):
             continue
-        found = [
+        uses = [
             r for x in variable.inputs() for r in references(push_takes_to(x, [source]), [source])
         ]
-        units = op.substitute(found[0], {source: flat_positions(source)})
+        units = op.substitute(uses[0], {source: flat_positions(source)})
         if not without(units.axes, variable.axes):
             cases = ({source: constant(k)} for k in range(len(weights)))
             distributions = (
@@ -57,7 +57,9 @@ def _of_class(model: BoundModel, unknown: Unknown, own: RandomVariable) -> Mixin
                 for case in cases
             )
             lines.append(Branching(variable, tuple(distributions), units))
-    return Mixing(unknown.name, size_of(source.axes), weights, tuple(lines), own.distribution.axis)
+    return Mixing(
+        unknown.name, size_of(source.axes), weights, tuple(lines), label.distribution.axis
+    )
 
 
 def _of_line(variable: RandomVariable) -> Mixing:
@@ -76,9 +78,9 @@ def _of_line(variable: RandomVariable) -> Mixing:
 
 def mixings(model: BoundModel) -> Iterator[Mixing]:
     for unknown in model.latents:
-        own = model.variable_of(unknown)
-        if own and own.distribution.family.is_categorical:
-            yield _of_class(model, unknown, own)
+        variable = model.variable_of(unknown)
+        if variable and variable.distribution.family.is_categorical:
+            yield _of_class(model, unknown, variable)
     yield from (
         _of_line(variable) for variable in model.observed if variable.distribution.components
     )

@@ -16,7 +16,7 @@ from genstory.plan.discrete.forward_backward import Pick, chosen_paths
 from genstory.plan.discrete.variable_elimination import Step, Variable, with_pins
 
 _CHUNK_CELLS = 2_000_000
-_EDGE_MASS = 1e-8  # more than this on a window's last state, and the window is too short
+_LAST_STATE_MASS = 1e-8  # more than this on a window's last state, and the window is too short
 
 type Choices = dict[Variable, Expression]  # the position of each element's state
 
@@ -102,11 +102,9 @@ def recovered(
         return {}, ()
     parts: dict[Variable, list[Array]] = {step.variable: [] for step in steps}
     sums: dict[Variable, Array] = {step.variable: np.zeros(()) for step in steps}
-    for chunk, own in _chunks(steps, values, batch):
-        tables, choices = (
-            op.substitute_all([step.weights for step in steps], own),
-            dict[Variable, Expression](),
-        )
+    for chunk, chunk_values in _chunks(steps, values, batch):
+        tables = op.substitute_all([step.weights for step in steps], chunk_values)
+        choices: Choices = {}
         for step, table in zip(reversed(steps), reversed(tables), strict=True):
             variable = step.variable
             with np.errstate(all="ignore"):
@@ -140,17 +138,19 @@ def _responsibility(variable: Variable, joint: Array) -> Responsibility:
     return Responsibility(unknown, variable.states, np.array(shares.array((*unknown.axes, states))))
 
 
-def window_notices(steps: Sequence[Step], found: Sequence[Responsibility]) -> tuple[Notice, ...]:
+def window_notices(steps: Sequence[Step], shares: Sequence[Responsibility]) -> tuple[Notice, ...]:
     """A notice for each endless unknown whose probability reaches the end of its window."""
     windowed = {step.variable.unknown for step in steps if step.variable.is_windowed}
     return tuple(
         Notice(
             "window",
-            f"{own.unknown.name} has no upper bound and is summed only up to {own.states[-1]}, "
+            f"{share.unknown.name} has no upper bound and is summed only up to {share.states[-1]}, "
             f"where it still has probability {mass:.2g}, so the results are those for "
-            f"{own.unknown.name} ≤ {own.states[-1]}. State a larger bound with truncated(0, …).",
-            (own.unknown.name,),
+            f"{share.unknown.name} ≤ {share.states[-1]}. State a larger bound with "
+            "truncated(0, …).",
+            (share.unknown.name,),
         )
-        for own in found
-        if own.unknown in windowed and (mass := own.probabilities[..., -1].max()) > _EDGE_MASS
+        for share in shares
+        if share.unknown in windowed
+        and (mass := share.probabilities[..., -1].max()) > _LAST_STATE_MASS
     )

@@ -13,7 +13,7 @@ from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols
 from genstory.errors import listed
 from genstory.model.bound import BoundModel, Unknown
 from genstory.plan.density.factors import Factor, Intractable, localised
-from genstory.plan.discrete.forward_backward import summed_paths
+from genstory.plan.discrete.forward_backward import NEVER, summed_paths
 from genstory.plan.discrete.states import MOST_STATES, is_windowed, states_of
 
 MOST_CELLS = 20_000_000  # states × rows in one table
@@ -112,7 +112,7 @@ def sum_out(model: BoundModel, unknowns: Sequence[Unknown], factors: Sequence[Fa
     variables = [Variable(u, states[u], *_plate(u, local), is_windowed(model, u)) for u in unknowns]
     while True:
         try:
-            tables = [_table(factor, found, variables) for factor, found in local]
+            tables = [_table(factor, references, variables) for factor, references in local]
             return _eliminated(variables, tables)
         except _Entangled as entangled:
             whole = replace(entangled.variable, plate=(), lagged=None)
@@ -123,8 +123,8 @@ def with_pins(unknown: Unknown, value: Expression) -> Expression:
     if unknown.pins is None:
         return value
     axes = unknown.symbol.axes
-    loose = constant(np.isnan(unknown.pins), axes)
-    return op.where(loose, value, constant(np.nan_to_num(unknown.pins), axes))
+    is_free = constant(np.isnan(unknown.pins), axes)
+    return op.where(is_free, value, constant(np.nan_to_num(unknown.pins), axes))
 
 
 def _admissible(model: BoundModel, unknown: Unknown, states: Array) -> Factor:
@@ -136,20 +136,19 @@ def _admissible(model: BoundModel, unknown: Unknown, states: Array) -> Factor:
     ):
         allowed = allowed * inside if bound.axes or not bound.is_constant else allowed
     if unknown.pins is not None:
-        loose = constant(np.isnan(unknown.pins), x.axes)
-        allowed = op.where(loose, allowed, op.equal(x, float(states[0])))
+        is_free = constant(np.isnan(unknown.pins), x.axes)
+        allowed = op.where(is_free, allowed, op.equal(x, float(states[0])))
     variable, density = model.variable_of(unknown), op.barrier(allowed)
-    if (
-        variable and unknown.pins is None
-    ):  # a chain's first row has no law: all states are as likely
+    if variable and unknown.pins is None:
+        # A chain's first row has no distribution: all states are as likely.
         density = density - op.equal(variable.weight, 0) * log(len(states))
     return Factor(density, x.axes)
 
 
-def _indexes(source: Expression, axis: Axis, found: Sequence[Expression]) -> list[Expression]:
+def _indexes(source: Expression, axis: Axis, references: Sequence[Expression]) -> list[Expression]:
     """Where along the axis each reference to the source points."""
-    own = (reference for reference in found if source in symbols_in(reference))
-    return [op.substitute(reference, {source: op.positions(axis)}) for reference in own]
+    of_source = (reference for reference in references if source in symbols_in(reference))
+    return [op.substitute(reference, {source: op.positions(axis)}) for reference in of_source]
 
 
 def _same(first: Expression, second: Expression) -> bool:
@@ -166,11 +165,13 @@ def _plate(
 ) -> tuple[Axes, Axis | None]:
     plate = []
     for axis in unknown.symbol.axes:
-        uses = [(factor, _indexes(unknown.symbol, axis, found)) for factor, found in local]
-        indexes = [index for _, own in uses for index in own]
-        if any(without(index.axes, factor.axes) for factor, own in uses for index in own):
+        uses = [
+            (factor, _indexes(unknown.symbol, axis, references)) for factor, references in local
+        ]
+        indexes = [index for _, used in uses for index in used]
+        if any(without(index.axes, factor.axes) for factor, used in uses for index in used):
             continue
-        if all(_same(index, own[0]) for _, own in uses for index in own):
+        if all(_same(index, used[0]) for _, used in uses for index in used):
             plate.append(axis)
         elif all(_is_lag(i, axis) or _is_position(i, axis) for i in indexes):
             return (axis,), axis
@@ -181,21 +182,23 @@ def _is_position(index: Expression, axis: Axis) -> bool:
     return index.axes == (axis,) and _same(index, op.positions(axis))
 
 
-def _table(factor: Factor, found: Sequence[Expression], variables: Sequence[Variable]) -> Table:
-    present = set(symbols_in(*found))
-    own = [variable for variable in variables if variable.unknown.symbol in present]
-    _refuse_large(own, (*factor.axes, *(variable.axis for variable in own)))
+def _table(
+    factor: Factor, references: Sequence[Expression], variables: Sequence[Variable]
+) -> Table:
+    present = set(symbols_in(*references))
+    involved = [variable for variable in variables if variable.unknown.symbol in present]
+    _refuse_large(involved, (*factor.axes, *(variable.axis for variable in involved)))
     places: dict[Variable, Places] = {}
     change: dict[Expression, Expression] = {}
-    switches = [v for v in own if v.states.tolist() == [0, 1] and not v.joint and not v.lagged]
+    switches = [v for v in involved if v.states.tolist() == [0, 1] and not v.joint and not v.lagged]
     switches = switches if len(switches) <= _MOST_SWITCHES else []
-    for variable in own:
+    for variable in involved:
         source, rows = variable.unknown.symbol, variable.lagged
-        places[variable] = {axis: _indexes(source, axis, found)[0] for axis in variable.plate}
+        places[variable] = {axis: _indexes(source, axis, references)[0] for axis in variable.plate}
         if rows:
             places[variable] = {rows: op.positions(rows)}
             earlier = op.rename(variable.values, {variable.axis: variable.axis.twin()})
-            for reference in found:
+            for reference in references:
                 if any(_is_lag(index, rows) for index in _indexes(source, rows, [reference])):
                     change[reference] = op.substitute(reference, {source: earlier})
         if variable not in switches:
@@ -272,27 +275,27 @@ def _summed(variable: Variable, tables: Sequence[Table]) -> tuple[Step, Table]:
         repeats = ONE
     summed = op.logsumexp(weights, (variable.axis,))
     if others:  # a state of the others that is impossible must not spoil the slope
-        summed = op.logsumexp(op.where(weights > -inf, weights, -1e30), (variable.axis,))
+        summed = op.logsumexp(op.where(weights > -inf, weights, NEVER), (variable.axis,))
     return step, Table(Factor(summed, variable.plate, repeats), others)
 
 
 def _other_places(variable: Variable, tables: Sequence[Table]) -> dict[Variable, Places]:
     """The one element of each other variable that each element of this one meets."""
-    found: dict[Variable, dict[Axis, Array]] = {}
+    partners: dict[Variable, dict[Axis, Array]] = {}
     for table in tables:
         axes, flat = table.factor.axes, ZERO
         for axis in variable.plate:
             flat = flat * axis.size + table.places[variable][axis]
-        own = flat.array(axes).astype(np.intp).ravel()
+        elements = flat.array(axes).astype(np.intp).ravel()
         for other, places in table.places.items():
             if other is variable:
                 continue
-            known = found.setdefault(other, {})
+            known = partners.setdefault(other, {})
             for axis, index in places.items():
                 met = known.setdefault(axis, np.full(size_of(variable.plate), -1.0))
                 given = index.array(axes).ravel()
-                met[own] = np.where(met[own] < 0, given, met[own])
-                if np.any(met[own] != given):
+                met[elements] = np.where(met[elements] < 0, given, met[elements])
+                if np.any(met[elements] != given):
                     raise _Entangled(other)
     plate = ordered(variable.plate)
     return {
@@ -300,5 +303,5 @@ def _other_places(variable: Variable, tables: Sequence[Table]) -> dict[Variable,
             axis: constant(np.maximum(met, 0).reshape(shape_of(plate)), plate)
             for axis, met in places.items()
         }
-        for other, places in found.items()
+        for other, places in partners.items()
     }

@@ -10,10 +10,19 @@ from genstory.algebra.axes import ROW, Array, size_of
 from genstory.algebra.expression import ONE, Expression, constant, dependents, postorder, symbols_in
 from genstory.algebra.operation import Op
 from genstory.errors import Notice, listed
+from genstory.library.families.continuous import (
+    CAUCHY,
+    HALF_CAUCHY,
+    HALF_STUDENT_T,
+    NORMAL,
+    STUDENT_T,
+)
+from genstory.library.families.multivariate import MIXTURE, MV_STUDENT_T
 from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.model.supports import all_distributions
 from genstory.plan.density.coordinates import Coordinates, coordinates_of
 from genstory.plan.density.factors import Factor, Intractable, Values, factors_in, has_frequencies
+from genstory.plan.density.matching import observed_medians
 from genstory.plan.discrete.variable_elimination import with_pins
 from genstory.plan.laplace.gaussian import gaussian_integral, has_small_equal_groups
 from genstory.plan.laplace.integral import Integral
@@ -22,8 +31,12 @@ from genstory.plan.laplace.quadrature import Rule, hermite_rule, sinh_rule
 from genstory.plan.reparam.noncentered import standard_form
 from genstory.plan.reparam.series import departures_form
 
-_KINKS = frozenset("abs sign floor ceil minimum maximum largest less less_equal equal".split())
-_HEAVY = frozenset("StudentT MvStudentT HalfStudentT Cauchy HalfCauchy Mixture".split())
+_NONSMOOTH = frozenset(
+    {Op.ABS, Op.SIGN, Op.FLOOR, Op.CEIL, Op.MINIMUM, Op.MAXIMUM, Op.LARGEST}
+    | {Op.LESS, Op.LESS_EQUAL, Op.EQUAL}
+)
+# With these, the latents' conditional density may have several modes.
+_HEAVY_TAILED = frozenset({STUDENT_T, MV_STUDENT_T, HALF_STUDENT_T, CAUCHY, HALF_CAUCHY, MIXTURE})
 _QUADRATURE_ERROR = 1e-2  # in the log likelihood
 _SMALL_GROUP = 10  # latents that meet
 _FEW_ELEMENTS = 20_000  # up to here, quadrature can afford more nodes
@@ -31,7 +44,7 @@ _FEW_ELEMENTS = 20_000  # up to here, quadrature can afford more nodes
 
 @dataclass(frozen=True, eq=False)
 class Standardised:
-    """A model whose effects are standard draws, and each old symbol in terms of the new."""
+    """A model whose effects are non-centred, and each old symbol in terms of the new."""
 
     model: BoundModel
     values: Values
@@ -44,14 +57,14 @@ def standardised(model: BoundModel, departures: bool = False) -> Standardised:
         unknown = next(u for u in model.unknowns if u.symbol is source)
         form = standard_form(model, unknown)
         form = form or (departures_form(model, unknown) if departures else None)
-        # A class that only the effect's own law uses is summed there, group by group.
+        # A class that only the effect's distribution uses is summed there, group by group.
         if form is None or any(u.is_discrete for u in model.unknowns_in([form.value])):
             continue
         change = {source: form.value}
         model = replace(
             model,
             unknowns=tuple(form.unknown if u is unknown else u for u in model.unknowns),
-            variables=tuple(form.draw if d.symbol is source else d for d in model.variables),
+            variables=tuple(form.variable if d.symbol is source else d for d in model.variables),
         ).substituted(change)
         values = {x: op.substitute(value, change) for x, value in values.items()}
     return Standardised(model, values)
@@ -64,8 +77,9 @@ def refuse_repeated_rows(model: BoundModel) -> None:
             per_row = any(axis.kind == ROW for axis in unknown.axes)
             if per_row and unknown.is_latent and not unknown.is_discrete:
                 raise Intractable(
-                    f"{variable.name} is weighted, and each of the rows that a weight stands for has "
-                    f"its own {unknown.name}. Repeat the rows in the data, in place of weighted(…)."
+                    f"{variable.name} is weighted, and each of the rows that a weight stands for "
+                    f"has its own {unknown.name}. Repeat the rows in the data, in place of "
+                    "weighted(…)."
                 )
 
 
@@ -81,10 +95,8 @@ def _row_copies(
         return None
     alike = all(not np.any((weight - weights[0]).detail) for weight in weights)
     per_row = all(u.pins is None and set(weights[0].axes) <= set(u.axes) for u in latents)
-    distributions = (model.variable_of(unknown) for unknown in latents)
-    lagged = any(
-        distribution is None or distribution.weight is not ONE for distribution in distributions
-    )
+    variables = map(model.variable_of, latents)
+    lagged = any(variable is None or variable.weight is not ONE for variable in variables)
     if (
         lagged
         or not (alike and per_row)
@@ -93,38 +105,38 @@ def _row_copies(
         refuse_repeated_rows(model)
         return None
     copies = np.empty(size)
-    for own in places.values():
-        copies[own.array().astype(np.intp)] = weights[0].array(own.axes)
+    for positions in places.values():
+        copies[positions.array().astype(np.intp)] = weights[0].array(positions.axes)
     return copies
 
 
-def refuse_kinks(model: BoundModel) -> None:
+def refuse_nonsmooth(model: BoundModel) -> None:
     """Both methods expand the density around a mode, so it must be smooth in the latents."""
     for unknown in (u for u in model.latents if not u.is_discrete):
         for variable in model.variables:
-            if _is_kinked(variable, unknown.symbol):
+            if _is_nonsmooth(variable, unknown.symbol):
                 raise Intractable(
-                    f"the line for {variable.name} has a kink or a jump in {unknown.name}, so neither "
-                    "quadrature nor Laplace's method can integrate it out."
+                    f"the line for {variable.name} has a kink or a jump in {unknown.name}, so "
+                    "neither quadrature nor Laplace's method can integrate it out."
                 )
 
 
-def _is_kinked(variable: RandomVariable, source: Expression) -> bool:
+def _is_nonsmooth(variable: RandomVariable, source: Expression) -> bool:
     distributions = all_distributions(variable.distribution)
     moving = dependents([variable.value, *variable.inputs()], [source])
-    edges = [
+    bounds = [
         *(end for distribution in distributions for end in distribution.bounds()),
         *(variable.truncation or ()),
     ]
-    peaks = [
+    cusps = [
         x
         for distribution in distributions
         if distribution.family.has_cusp
         for x in (variable.value, distribution.arguments["mu"])
     ]
-    if any(x.operation in _KINKS for x in moving) or moving.intersection(peaks):
+    if any(x.operation in _NONSMOOTH for x in moving) or moving.intersection(cusps):
         return True
-    return variable.is_observed and source in symbols_in(*edges)
+    return variable.is_observed and source in symbols_in(*bounds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +147,7 @@ class Integration:
     values: Values  # each latent, from those symbols and the parameters' coordinates
     method: str
     names: tuple[str, ...]
-    doubts: tuple[Notice, ...]  # about the method, wherever the maximum is
+    notices: tuple[Notice, ...]  # about the method, wherever the maximum is
 
     @property
     def has_closed_form(self) -> bool:
@@ -154,7 +166,7 @@ class Integration:
     def cautions(self, point: Array) -> tuple[Notice, ...]:
         """A notice if a much finer rule gives another value at the point."""
         if self.integral.rule is None:
-            return self.doubts
+            return self.notices
         finer = self.integral.with_rule(sinh_rule(4 * len(self.integral.rule.nodes) + 1, 5000.0))
         error = abs(finer.value(point) - self.integral.value(point))
         if not error > _QUADRATURE_ERROR:
@@ -202,10 +214,11 @@ def integration(
         values[unknown.symbol] = op.substitute(
             with_pins(unknown, transform.value), coordinates.values
         )
-        loose = places[transform.free] < size if unknown.pins is not None else None
+        is_free = places[transform.free] < size if unknown.pins is not None else None
         slopes = factors_in(transform.log_jacobian)
         every += [
-            f if loose is None else Factor(op.scale(loose, f.density), loose.axes) for f in slopes
+            f if is_free is None else Factor(op.scale(is_free, f.density), is_free.axes)
+            for f in slopes
         ]
     every = [factor.substituted({**coordinates.values, **values}) for factor in every]
     inside = [factor for factor in every if set(places) & set(symbols_in(factor.density))]
@@ -218,20 +231,19 @@ def integration(
     if copies is not None and np.any(joint.copies[joint.groups] != copies):
         refuse_repeated_rows(model)
     families = {
-        distribution.family.name
+        distribution.family
         for variable in model.variables
         for distribution in all_distributions(variable.distribution)
     }
     summed = any(x.operation == Op.LOGSUMEXP for x in postorder(p.density for p in pieces))
     rule, how = _method(model, latents, joint)
-    integral = Integral(
-        joint, rule, _starts(latents, inner, places, size), not (summed or families & _HEAVY)
-    )
+    is_unimodal = not (summed or families & _HEAVY_TAILED)
+    integral = Integral(joint, rule, _starts(latents, inner, places, size), is_unimodal)
     rest = op.add_all(factor.total for factor in every if factor not in inside)
     verb = "is" if len(names) == 1 else "are"
     method = f"{listed(names)} {verb} integrated out {how}"
-    doubts = _product_notices(model, joint, tuple(names))
-    return Integration(integral, rest, places, values, method, tuple(names), doubts)
+    notices = _product_notices(model, joint, tuple(names))
+    return Integration(integral, rest, places, values, method, tuple(names), notices)
 
 
 def _product_notices(model: BoundModel, joint: Joint, names: tuple[str, ...]) -> tuple[Notice, ...]:
@@ -258,14 +270,13 @@ def _product_notices(model: BoundModel, joint: Joint, names: tuple[str, ...]) ->
 
 def _starts(latents: Sequence[Unknown], inner: Coordinates, places: Values, size: int) -> Array:
     """Zero; for a missing value, the median of those that are there."""
-    starts = np.zeros(size + 1)
+    starts, medians = np.zeros(size + 1), observed_medians(latents)
     for unknown, transform in zip(latents, inner.transforms, strict=True):
-        if unknown.pins is not None and not np.isnan(unknown.pins).all():
-            typical = constant(np.nanmedian(unknown.pins))
-            free = op.substitute(transform.inverse, {unknown.symbol: typical})
+        if unknown.symbol in medians:
+            free = op.substitute(transform.inverse, {unknown.symbol: medians[unknown.symbol]})
             if free.is_constant and np.isfinite(free.detail).all():
-                own = places[transform.free]
-                starts[own.array().astype(np.intp)] = free.array(own.axes)
+                positions = places[transform.free]
+                starts[positions.array().astype(np.intp)] = free.array(positions.axes)
     return starts[:-1]
 
 
@@ -276,9 +287,7 @@ def _method(model: BoundModel, latents: Sequence[Unknown], joint: Joint) -> tupl
         return None, "by Laplace's method, an approximation"
     few = max(size_of(piece.axes) for piece in joint.pieces) <= _FEW_ELEMENTS
     variables = [model.variable_of(unknown) for unknown in latents]
-    if not all(
-        variable and variable.distribution.family.name == "Normal" for variable in variables
-    ):
+    if not all(variable and variable.distribution.family is NORMAL for variable in variables):
         rule = sinh_rule(161 if few else 81, 2000.0)
     else:
         rule = sinh_rule(45, 30.0) if few else hermite_rule(25)

@@ -1,7 +1,7 @@
 """Choose, for each group, a place between the centred and the non-centred form of its effect.
 
 Near a reference point the data say of an effect u that log p ≈ pull·u − ½ u·information·u. With
-the effect's own law that gives an approximate conditional mean and spread, as functions of the
+the effect's prior that gives an approximate conditional mean and spread, as functions of the
 other unknowns, and the sampler moves the effect in units of those. Where the information is
 small this is the non-centred form, and where it is large the centred one. Every choice is a
 change of variables with its exact Jacobian, so a poor one costs speed and never correctness.
@@ -50,7 +50,7 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False)
 class Centring:
-    """The standard draw is shift + stretch × the effect's free symbol."""
+    """The standard variable is shift + stretch × the effect's free symbol."""
 
     effect: Effect
     shift: Expression
@@ -74,7 +74,7 @@ class Centring:
 
 
 def effects_of(model: BoundModel) -> list[Effect]:
-    """The draws of many elements whose spread is unknown, each before any that its law uses."""
+    """The random variables whose spread is unknown, each before any that its prior uses."""
     discrete = {unknown.symbol for unknown in model.unknowns if unknown.is_discrete}
     ends = symbols_in(*(x for u in model.unknowns for x in (u.support.lower, u.support.upper)))
     left = []
@@ -82,13 +82,15 @@ def effects_of(model: BoundModel) -> list[Effect]:
         form = None if unknown.symbol in ends else standard_form(model, unknown)
         if form and not form.scale.is_constant and discrete.isdisjoint(symbols_in(form.value)):
             left.append(Effect(unknown, form))
-    found = []
+    effects = []
     while left:
-        used = set(symbols_in(*(x for e in left for x in (e.form.value, *e.form.draw.inputs()))))
+        used = set(
+            symbols_in(*(x for e in left for x in (e.form.value, *e.form.variable.inputs())))
+        )
         ready = (effect for effect in left if effect.unknown.symbol not in used)
-        found.append(max(ready, key=lambda effect: size_of(effect.unknown.symbol.axes)))
-        left.remove(found[-1])
-    return found
+        effects.append(max(ready, key=lambda effect: size_of(effect.unknown.symbol.axes)))
+        left.remove(effects[-1])
+    return effects
 
 
 def centring(effect: Effect, evidence: Evidence) -> Centring:
@@ -99,12 +101,12 @@ def centring(effect: Effect, evidence: Evidence) -> Centring:
         return Centring(effect, ZERO, unit, unit, ZERO)
     excess = evidence.pull - form.times(information, form.location)
     if not pair:
-        gain = information * op.square(scale)
-        root, slope = op.sqrt(1 + gain), op.total(-0.5 * op.log1p(gain), axes)
-        return Centring(effect, scale * excess / (1 + gain), 1 / root, root, slope)
+        ratio = information * op.square(scale)
+        root, slope = op.sqrt(1 + ratio), op.total(-0.5 * op.log1p(ratio), axes)
+        return Centring(effect, scale * excess / (1 + ratio), 1 / root, root, slope)
     turned = op.transpose(scale, pair)
-    gain = op.matrix_product(op.matrix_product(turned, information, pair), scale, pair)
-    root = op.cholesky(op.identity(*pair) + gain, pair)
+    ratio = op.matrix_product(op.matrix_product(turned, information, pair), scale, pair)
+    root = op.cholesky(op.identity(*pair) + ratio, pair)
     down = op.inverse(root, pair)
     stretch = op.transpose(down, pair)
     shift = form.times(stretch, form.times(down, form.times(turned, excess)))
@@ -124,8 +126,8 @@ class _Slopes:
         moved = op.contract(gradients(self.density, [source])[0], direction, source.axes)
         change = op.substitute(gradients(moved, [self.line])[0], self.at)
         program = Program([direction], [change])
-        found = [arrange(program(d)[0], change.axes, self.line.axes) for d in directions]
-        return np.where(np.isfinite(found), found, 0.0)
+        changes = [arrange(program(d)[0], change.axes, self.line.axes) for d in directions]
+        return np.where(np.isfinite(changes), changes, 0.0)
 
 
 def _information(slopes: _Slopes, effect: Effect) -> Expression:
@@ -138,31 +140,33 @@ def _information(slopes: _Slopes, effect: Effect) -> Expression:
     layout, blocks = (*groups, *pair[:1]), np.zeros((count, width, width))
     for k, unit in enumerate(np.eye(width)):
         shaped = [np.outer(probe, unit).reshape(shape_of(layout)) for probe in probes]
-        directions = np.array([arrange(own, layout, line.axes) for own in shaped])
+        directions = np.array([arrange(direction, layout, line.axes) for direction in shaped])
         for probe, change in zip(probes, slopes.along(line, directions), strict=True):
             blocks[:, :, k] -= probe[:, None] * arrange(change, line.axes, layout).reshape(
                 count, -1
             )
     blocks /= np.square(probes).sum(axis=0)[:, None, None]
-    sizes, frames = np.linalg.eigh(blocks + blocks.swapaxes(1, 2))
-    blocks = (frames * np.maximum(sizes / 2, 0)[:, None, :]) @ frames.swapaxes(1, 2)
+    eigenvalues, eigenvectors = np.linalg.eigh(blocks + blocks.swapaxes(1, 2))
+    blocks = (eigenvectors * np.maximum(eigenvalues / 2, 0)[:, None, :]) @ eigenvectors.swapaxes(
+        1, 2
+    )
     return constant(blocks.reshape(shape_of((*groups, *pair))), (*groups, *pair))
 
 
 def evidence_of(
     effect: Effect, density: Expression, at: Values, followed: Sequence[Expression]
 ) -> Evidence:
-    """What a density without the effect's own law says of it, near constant values of its symbols.
+    """What a density without the effect's prior says of it, near constant values of its symbols.
 
     The pull follows other symbols linearly, which removes the ridge between an effect and an
     intercept.
     """
-    form, line, own = effect.form, effect.line, at[effect.unknown.symbol]
+    form, line, reference = effect.form, effect.line, at[effect.unknown.symbol]
     density = op.substitute(density, {effect.unknown.symbol: form.link.to_value(line)})
     present = set(symbols_in(density))
     if line not in present:
         return Evidence()
-    slopes = _Slopes(density, line, {**at, line: form.link.to_line(own)})
+    slopes = _Slopes(density, line, {**at, line: form.link.to_line(reference)})
     information = _information(slopes, effect)
     slope = op.substitute(gradients(density, [line])[0], slopes.at)
     pull = slope + form.times(information, slopes.at[line])

@@ -1,4 +1,4 @@
-"""Gamma and Beta draws as a location and a scale on the log and logit scales.
+"""Gamma and Beta variables as a location and a scale on the log and logit scales.
 
 Their standard forms tend to a standard Normal as the shapes grow, and keep their digits on the
 way, so a frailty with no variance is as smooth as a Normal effect with no spread.
@@ -15,8 +15,8 @@ from genstory.library.families.formulas import LOG_ROOT_TWO_PI
 
 type Function = Callable[[Expression], Expression]
 
-_SERIES_BELOW = 1e-3
-_STIRLING_FROM = 40.0
+_SERIES_BELOW = 1e-3  # for a shorter step the exact form cancels, and the series is exact enough
+_STIRLING_FROM = 40.0  # from here four terms of Stirling's series are exact to rounding
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Write an effect as its location plus its scale times a standard draw."""
+"""Write an effect as its location plus its scale times a standard variable."""
 
 from dataclasses import dataclass, replace
 
@@ -7,18 +7,20 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbol, symbols_in
-from genstory.library.families.continuous import NORMAL
-from genstory.library.families.family import REAL, Distribution
+from genstory.library.families.continuous import BETA, GAMMA, LOG_NORMAL, NORMAL
+from genstory.library.families.family import REAL, Distribution, pair_of
 from genstory.model.bound import BoundModel, RandomVariable, Support, Unknown
 from genstory.plan.reparam import links
+
+_STANDARD_NORMAL = Distribution(NORMAL, {"mu": ZERO, "sigma": ONE})
 
 
 @dataclass(frozen=True, eq=False)
 class Standard:
-    """On its link's scale the unknown is location + scale × `draw`'s symbol, which is `unknown`."""
+    """On its link's scale the effect is location + scale × `unknown`, whose line is `variable`."""
 
     unknown: Unknown
-    draw: RandomVariable
+    variable: RandomVariable
     location: Expression
     scale: Expression  # a Cholesky factor over `pair`, if there is one
     pair: Axes = ()
@@ -41,74 +43,76 @@ class Standard:
 
 
 def _is_uncut(unknown: Unknown, variable: RandomVariable) -> bool:
-    ends = zip(
-        (unknown.support.lower, unknown.support.upper), variable.distribution.bounds(), strict=True
+    support, distribution = unknown.support, variable.distribution
+    has_whole_support = all(
+        end.is_constant and bound.is_constant and np.all(end.detail == bound.detail)
+        for end, bound in zip((support.lower, support.upper), distribution.bounds(), strict=True)
     )
-    whole = all(
-        own.is_constant and distribution.is_constant and np.all(own.detail == distribution.detail)
-        for own, distribution in ends
-    )
-    plain = (
-        variable.value is unknown.symbol and variable.truncation is None and unknown.pins is None
-    )
-    is_real = unknown.support.kind == "real" and not variable.distribution.components
-    counted = variable.weight.is_constant and bool(np.all(variable.weight.detail == 1))
-    return (
-        whole
-        and plain
-        and is_real
-        and counted
-        and variable.symbol not in symbols_in(*variable.inputs())
-    )
+    is_plain = variable.value is unknown.symbol and variable.truncation is None
+    is_real = support.kind == "real" and not distribution.components and unknown.pins is None
+    is_unweighted = variable.weight.is_constant and bool(np.all(variable.weight.detail == 1))
+    is_recursive = variable.symbol in symbols_in(*variable.inputs())
+    return has_whole_support and is_plain and is_real and is_unweighted and not is_recursive
 
 
 def standard_form(model: BoundModel, unknown: Unknown) -> Standard | None:
-    """The standard form, if the unknown's law has a location and a scale, and is not cut."""
+    """The standard form, if the unknown's family has a location and a scale, and is not cut."""
     variable = model.variable_of(unknown)
     if variable is None or not _is_uncut(unknown, variable):
         return None
-    distribution, family = variable.distribution, variable.distribution.family
     source = symbol(f"{unknown.name} (standard)", unknown.symbol.axes)
-    new = replace(unknown, name=source.detail, symbol=source, support=Support())
-    own = replace(variable, symbol=source, value=source)
-    normal = Distribution(NORMAL, {"mu": ZERO, "sigma": ONE})
-    if family.is_elliptical:
-        assert distribution.axis is not None
-        pair, spread = (distribution.axis, distribution.axis.twin()), family.arguments[-1].name
-        if family.name == "MvNormal":
-            own = replace(own, distribution=normal, axes=source.axes)
-        else:
-            given = {
-                "mu": constant(np.zeros(distribution.axis.size), (distribution.axis,)),
-                spread: op.identity(*pair),
-            }
-            own = replace(
-                own,
-                distribution=replace(distribution, arguments={**distribution.arguments, **given}),
-            )
-        return Standard(
-            new,
-            own,
-            distribution.arguments["mu"],
-            op.cholesky(distribution.arguments[spread], pair),
-            pair,
+    standard = replace(unknown, name=source.detail, symbol=source, support=Support())
+    line = replace(variable, symbol=source, value=source)
+    if variable.distribution.family.is_elliptical:
+        return _elliptical(standard, line)
+    return _location_scale(standard, line) or _by_shapes(standard, line)
+
+
+def _elliptical(unknown: Unknown, variable: RandomVariable) -> Standard:
+    """The scale of a vector is the Cholesky factor of its matrix."""
+    distribution, axis = variable.distribution, variable.distribution.axis
+    family, arguments = distribution.family, distribution.arguments
+    location, spread = family.argument_with("location"), family.arguments[-1].name
+    assert axis is not None and location is not None
+    pair = pair_of(axis)
+    if family.is_gaussian:  # its standard elements are independent
+        line = replace(variable, distribution=_STANDARD_NORMAL, axes=unknown.symbol.axes)
+    else:
+        unit = {location: constant(np.zeros(axis.size), (axis,)), spread: op.identity(*pair)}
+        line = replace(
+            variable, distribution=replace(distribution, arguments={**arguments, **unit})
         )
-    if family.name in ("Gamma", "Beta"):
-        alpha, beta = distribution.arguments["alpha"], distribution.arguments["beta"]
-        centre = op.log(alpha) - op.log(beta)
-        if family.name == "Gamma":
-            own = replace(own, distribution=Distribution(links.STANDARD_GAMMA, {"alpha": alpha}))
-            return Standard(new, own, centre, links.gamma_scale(alpha), (), links.LOG)
-        own = replace(own, distribution=Distribution(links.STANDARD_BETA, distribution.arguments))
-        return Standard(new, own, centre, links.beta_scale(alpha, beta), (), links.LOGIT)
-    roles = {argument.role: argument.name for argument in family.arguments}
-    is_logged = family.name == "LogNormal"
-    if not {"location", "scale"} <= set(roles) or not (is_logged or family.support == REAL):
+    return Standard(unknown, line, arguments[location], op.cholesky(arguments[spread], pair), pair)
+
+
+def _location_scale(unknown: Unknown, variable: RandomVariable) -> Standard | None:
+    distribution = variable.distribution
+    family, arguments = distribution.family, distribution.arguments
+    location, scale = family.argument_with("location"), family.argument_with("scale")
+    if location is None or scale is None:
         return None
-    given = {**distribution.arguments, roles["location"]: ZERO, roles["scale"]: ONE}
-    own = replace(own, distribution=normal if is_logged else replace(distribution, arguments=given))
-    location, scale = (
-        distribution.arguments[roles["location"]],
-        distribution.arguments[roles["scale"]],
-    )
-    return Standard(new, own, location, scale, (), links.LOG if is_logged else links.IDENTITY)
+    if family.support == REAL:
+        unit = {**arguments, location: ZERO, scale: ONE}
+        standard, link = replace(distribution, arguments=unit), links.IDENTITY
+    elif family is LOG_NORMAL:
+        standard, link = _STANDARD_NORMAL, links.LOG
+    else:
+        return None
+    line = replace(variable, distribution=standard)
+    return Standard(unknown, line, arguments[location], arguments[scale], link=link)
+
+
+def _by_shapes(unknown: Unknown, variable: RandomVariable) -> Standard | None:
+    """The shapes of a Gamma or a Beta give it a location and a scale, by way of a link."""
+    family, arguments = variable.distribution.family, variable.distribution.arguments
+    if family not in (GAMMA, BETA):
+        return None
+    alpha, beta = arguments["alpha"], arguments["beta"]
+    if family is GAMMA:
+        standard = Distribution(links.STANDARD_GAMMA, {"alpha": alpha})
+        scale, link = links.gamma_scale(alpha), links.LOG
+    else:
+        standard = Distribution(links.STANDARD_BETA, arguments)
+        scale, link = links.beta_scale(alpha, beta), links.LOGIT
+    line = replace(variable, distribution=standard)
+    return Standard(unknown, line, op.log(alpha) - op.log(beta), scale, link=link)

@@ -28,7 +28,7 @@ class Series:
     """x[t] ~ Normal(drift + slope*x[t-1], spread), with a first value that is flat."""
 
     unknown: Unknown
-    draw: RandomVariable
+    variable: RandomVariable
     rows: Axis
     drift: Expression
     slope: Expression
@@ -45,11 +45,8 @@ def series_of(model: BoundModel, unknown: Unknown) -> Series | None:
         or not is_plain
     ):
         return None
-    (rows,), mean, spread = (
-        x.axes,
-        variable.distribution.arguments["mu"],
-        variable.distribution.arguments["sigma"],
-    )
+    (rows,), arguments = x.axes, variable.distribution.arguments
+    mean, spread = arguments["mu"], arguments["sigma"]
     step, lags, before = op.positions(rows), references(mean, [x]), symbol("before", x.axes)
     if len(lags) != 1 or np.any((variable.weight - (step > 0)).detail):
         return None
@@ -66,7 +63,7 @@ def departures_form(model: BoundModel, unknown: Unknown) -> Standard | None:
     series, x = series_of(model, unknown), unknown.symbol
     if series is None or series.drift.axes or series.slope.axes or series.spread.axes:
         return None
-    draw, rows, drift, slope = series.draw, series.rows, series.drift, series.slope
+    variable, rows, drift, slope = series.variable, series.rows, series.drift, series.slope
     step = op.positions(rows)
     earlier = op.maximum(step - 1, 0)
     source = symbol(f"{unknown.name} (departures)", x.axes)
@@ -75,9 +72,12 @@ def departures_form(model: BoundModel, unknown: Unknown) -> Standard | None:
     distribution = Distribution(
         NORMAL, {"mu": slope * ((step > 1) * op.take(source, {rows: earlier})), "sigma": ONE}
     )
-    own = replace(draw, symbol=source, value=source, distribution=distribution)
+    departures = replace(variable, symbol=source, value=source, distribution=distribution)
     return Standard(
-        replace(unknown, name=source.detail, symbol=source), own, path, series.spread * (step > 0)
+        replace(unknown, name=source.detail, symbol=source),
+        departures,
+        path,
+        series.spread * (step > 0),
     )
 
 
@@ -102,5 +102,5 @@ class EitherObjective:
     def value_and_gradient(self, point: Array) -> tuple[float, Array]:
         return self.forms[self.choose(point)].value_and_gradient(point)
 
-    def curvature(self, point: Array, frame: Array) -> Array:
-        return self.forms[self.choose(point)].curvature(point, frame)
+    def curvature(self, point: Array, basis: Array) -> Array:
+        return self.forms[self.choose(point)].curvature(point, basis)

@@ -28,18 +28,22 @@ _BEFORE, _AFTER = -1, 1
 
 def lone_series(model: BoundModel, effects: Collection[Unknown]) -> Series | None:
     """The model's series, if it has just one, and no bound or effect rests on it."""
-    found = [series for unknown in model.latents if (series := series_of(model, unknown))]
-    distributions = [
+    candidates = [series for unknown in model.latents if (series := series_of(model, unknown))]
+    inputs = [
         x for variable in map(model.variable_of, effects) if variable for x in variable.inputs()
     ]
     ends = [end for u in model.unknowns for end in (u.support.lower, u.support.upper)]
-    if len(found) != 1 or found[0].unknown in model.unknowns_in([*distributions, *ends]):
+    if len(candidates) != 1 or candidates[0].unknown in model.unknowns_in([*inputs, *ends]):
         return None
-    return found[0] if found[0].rows.size <= _LONGEST and not found[0].draw.truncation else None
+    return (
+        candidates[0]
+        if candidates[0].rows.size <= _LONGEST and not candidates[0].variable.truncation
+        else None
+    )
 
 
 def smoothing(series: Series, density: Expression, at: Values) -> Transform | None:
-    """Fitted near values of all the unknowns, to a density that lacks the series' own law."""
+    """Fitted near values of all the unknowns, to a density that lacks the series' own line."""
     x, rows = series.unknown.symbol, series.rows
     information, pull = _evidence(density, x, at)
     if not np.any(op.substitute(information, at).detail):
@@ -57,8 +61,8 @@ def smoothing(series: Series, density: Expression, at: Values) -> Transform | No
     offset = pull - _shifted(carried * precision * drift, rows, _AFTER)
     pulled = _composed((_shifted(carried, rows, _AFTER), offset), _lines, rows, _AFTER)
 
-    own_variance = op.where(later, variance, 1) * share
-    centre, width = drift * share + own_variance * pulled, op.sqrt(own_variance)
+    conditional_variance = op.where(later, variance, 1) * share
+    centre, width = drift * share + conditional_variance * pulled, op.sqrt(conditional_variance)
     free = symbol(f"{series.unknown.name} (free)", x.axes)
     value = _composed((carried, centre + width * free), _lines, rows, _BEFORE)
     inverse = (x - carried * _shifted(x, rows, _BEFORE) - centre) / width
@@ -70,8 +74,8 @@ def _evidence(density: Expression, x: Expression, at: Values) -> tuple[Expressio
     slope = gradients(density, [x])[0]
     information = -gradients(op.total(slope, x.axes), [x])[0]
     if x in symbols_in(information):
-        found = op.substitute(information, at).array(x.axes)
-        information = constant(np.nan_to_num(found, posinf=0.0, neginf=0.0), x.axes)
+        at_reference = op.substitute(information, at).array(x.axes)
+        information = constant(np.nan_to_num(at_reference, posinf=0.0, neginf=0.0), x.axes)
     information = op.maximum(information, 0)
     return information, op.substitute(slope, {x: at[x]}) + information * at[x]
 
@@ -83,14 +87,14 @@ def _shifted(x: Expression, rows: Axis, by: int) -> Expression:
     return op.where(inside, op.take(x, {rows: place * inside}), 0)
 
 
-def _composed(own: Map, join: Callable[[Map, Map], Map], rows: Axis, way: int) -> Expression:
+def _composed(maps: Map, join: Callable[[Map, Map], Map], rows: Axis, way: int) -> Expression:
     """Each row's function of its neighbour's result, for all rows at once, by doubling.
 
     A map's second coefficient is its value at zero, which is the result once no neighbour is left.
     """
     for level in range((rows.size - 1).bit_length()):
-        own = join(own, tuple(_shifted(part, rows, way << level) for part in own))
-    return own[1]
+        maps = join(maps, tuple(_shifted(part, rows, way << level) for part in maps))
+    return maps[1]
 
 
 def _lines(outer: Map, inner: Map) -> Map:

@@ -69,11 +69,11 @@ def test_linear_regularisation_matches_scikit_learn(rows, width, prior):
     x, y = sparse_problem(rows, width)
     lasso = linear_model.Lasso(4 / rows, tol=1e-13, max_iter=10**6)
     peer = (lasso if prior == "Laplace" else linear_model.Ridge(16)).fit(x, y)
-    found = gs.Story(f"w ~ {prior}(0, 0.25); y ~ Normal(b + w·x, 1)").map({"x": x, "y": y})
-    np.testing.assert_allclose(found["w"], peer.coef_, atol=1e-8)
-    np.testing.assert_array_equal(found["w"] == 0, peer.coef_ == 0)
-    np.testing.assert_array_equal(found.element_status["w"] == "boundary", peer.coef_ == 0)
-    assert any(f"alpha={peer.alpha:.4g}" in notice.message for notice in found.notices)
+    mode = gs.Story(f"w ~ {prior}(0, 0.25); y ~ Normal(b + w·x, 1)").map({"x": x, "y": y})
+    np.testing.assert_allclose(mode["w"], peer.coef_, atol=1e-8)
+    np.testing.assert_array_equal(mode["w"] == 0, peer.coef_ == 0)
+    np.testing.assert_array_equal(mode.element_status["w"] == "boundary", peer.coef_ == 0)
+    assert any(f"alpha={peer.alpha:.4g}" in notice.message for notice in mode.notices)
 
 
 @pytest.mark.parametrize(("rows", "width"), [(80, 6), (30, 50)])
@@ -86,51 +86,51 @@ def test_logistic_regularisation_matches_scikit_learn(rows, width, prior, l1_rat
     options = {"solver": "saga", "tol": 1e-12, "max_iter": 10**5, "random_state": 0}
     peer = linear_model.LogisticRegression(C=strength, l1_ratio=l1_ratio, **options).fit(x, y > 1)
     story = gs.Story(f"w ~ {prior}(0, 0.5); y ~ Bernoulli(sigmoid(b + w·x))")
-    found = story.map({"x": x, "y": y > 1})
-    np.testing.assert_allclose(found["w"], peer.coef_[0], atol=1e-6)
-    np.testing.assert_array_equal(found["w"] == 0, peer.coef_[0] == 0)
-    assert any(f"C={strength}" in notice.message for notice in found.notices)
+    mode = story.map({"x": x, "y": y > 1})
+    np.testing.assert_allclose(mode["w"], peer.coef_[0], atol=1e-6)
+    np.testing.assert_array_equal(mode["w"] == 0, peer.coef_[0] == 0)
+    assert any(f"C={strength}" in notice.message for notice in mode.notices)
 
 
 def test_a_penalty_that_is_no_prior_gives_the_elastic_net():
     x, y = sparse_problem(40, 10)
     peer = linear_model.ElasticNet(0.3, l1_ratio=0.5, tol=1e-13).fit(x, y)
     story = gs.Story("y ~ Normal(b + w·x, 1)")
-    found = story.mle({"x": x, "y": y}, penalty="6*sum(abs(w)) + 3*sum(w^2)")
-    np.testing.assert_allclose(found["w"], peer.coef_, atol=1e-8)
-    plain = story.log_likelihood({"x": x, "y": y}, found)
-    assert found.log_likelihood == pytest.approx(plain)
+    mle = story.mle({"x": x, "y": y}, penalty="6*sum(abs(w)) + 3*sum(w^2)")
+    np.testing.assert_allclose(mle["w"], peer.coef_, atol=1e-8)
+    plain = story.log_likelihood({"x": x, "y": y}, mle)
+    assert mle.log_likelihood == pytest.approx(plain)
 
 
 def test_a_group_lasso_shrinks_each_norm_and_zeroes_a_whole_group():
     """In an orthonormal design each group's norm falls by the penalty's weight, or to zero."""
     design = np.linalg.qr(np.random.default_rng(0).normal(size=(30, 4)))[0]
     data = {"u": design[:, :2], "v": design[:, 2:], "y": design @ [3, 4, 0.3, -0.2]}
-    found = gs.Story("y ~ Normal(a·u + b·v, 1)").mle(data, penalty="sqrt(sum(a^2)) + sqrt(b·b)")
-    np.testing.assert_allclose(found["a"], [2.4, 3.2], rtol=1e-8)
-    assert (found["b"].values.tolist(), found.status["b"]) == ([0, 0], "boundary")
+    mle = gs.Story("y ~ Normal(a·u + b·v, 1)").mle(data, penalty="sqrt(sum(a^2)) + sqrt(b·b)")
+    np.testing.assert_allclose(mle["a"], [2.4, 3.2], rtol=1e-8)
+    assert (mle["b"].values.tolist(), mle.status["b"]) == ([0, 0], "boundary")
 
 
 @pytest.mark.parametrize("frequency", [0.07, 0.9, 2.6])
-def test_a_wave_of_any_frequency_is_found_with_no_start(frequency):
+def test_a_wave_of_any_frequency_is_fitted_with_no_start(frequency):
     def wave(t, c, a, w, p):
         return c + a * np.sin(w * t + p)
 
     t, truth = np.arange(120.0), (1, 2, frequency, 0.4)
     y = wave(t, *truth) + np.random.default_rng(0).normal(size=120)
     peer = optimize.curve_fit(wave, t, y, truth, xtol=1e-14, ftol=1e-14)[0]
-    found = gs.Story("y ~ Normal(c + a*sin(w*t + p), s)").mle({"t": t, "y": y})
-    np.testing.assert_allclose(np.abs([found[name] for name in "caw"]), peer[:3], rtol=1e-5)
+    mle = gs.Story("y ~ Normal(c + a*sin(w*t + p), s)").mle({"t": t, "y": y})
+    np.testing.assert_allclose(np.abs([mle[name] for name in "caw"]), peer[:3], rtol=1e-5)
 
 
 @pytest.mark.parametrize("rows", [41, 50, 63, 80])
 def test_least_absolute_deviations_match_a_linear_programme(rows):
     x, y = sparse_problem(rows, 2)
     peer = linear_model.QuantileRegressor(alpha=0).fit(x, y)
-    found = gs.Story("y ~ Laplace(b + w·x, s)").mle({"x": x, "y": y})
-    assert dict(found.status) == {"b": "boundary", "w": "boundary", "s": "ok"}
+    mle = gs.Story("y ~ Laplace(b + w·x, s)").mle({"x": x, "y": y})
+    assert dict(mle.status) == {"b": "boundary", "w": "boundary", "s": "ok"}
     np.testing.assert_allclose(
-        [found["b"], *found["w"].values], [peer.intercept_, *peer.coef_], atol=1e-9
+        [mle["b"], *mle["w"].values], [peer.intercept_, *peer.coef_], atol=1e-9
     )
 
 
@@ -151,14 +151,12 @@ def test_least_absolute_deviations_match_a_linear_programme(rows):
         ("a + b*max(x - c, 0)", lambda x, a, b, c: a + b * np.maximum(x - c, 0), (5, 0.02, 1730)),
     ],
 )
-def test_curves_are_found_with_no_start(mean, function, truth):
+def test_curves_are_fitted_with_no_start(mean, function, truth):
     x = np.linspace(0, 5000, 80)
     y = function(x, *truth) + np.random.default_rng(1).normal(size=80)
     peer = optimize.curve_fit(function, x, y, truth, xtol=1e-14, ftol=1e-14)[0]
-    found = gs.Story(f"y ~ Normal({mean}, s)").mle({"x": x, "y": y})
-    np.testing.assert_allclose(
-        np.abs([found[name] for name in "abc"[: len(peer)]]), peer, rtol=1e-5
-    )
+    mle = gs.Story(f"y ~ Normal({mean}, s)").mle({"x": x, "y": y})
+    np.testing.assert_allclose(np.abs([mle[name] for name in "abc"[: len(peer)]]), peer, rtol=1e-5)
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1.0, 1e9])
@@ -180,6 +178,6 @@ def test_families_match_scipy_in_any_units(law, peer, fixed, names, scale):
         return optimize.fmin(function, start, args, 1e-9, 1e-12, 10**4, 10**4, disp=disp)
 
     wanted = dict(zip(names, peer.dist.fit(y, optimizer=tight, **fixed), strict=True))
-    found = gs.Story(f"y ~ {law}").mle({"y": y * scale})
-    for name in found:
-        assert found[name] / (1 if name == "k" else scale) == pytest.approx(wanted[name], rel=1e-5)
+    mle = gs.Story(f"y ~ {law}").mle({"y": y * scale})
+    for name in mle:
+        assert mle[name] / (1 if name == "k" else scale) == pytest.approx(wanted[name], rel=1e-5)

@@ -29,8 +29,10 @@ def test_a_missing_positive_predictor(line):
     for y in Y[[1, 3]]:
         area = integrate.quad(lambda x, y=y: law.pdf(x) * stats.norm.pdf(y - 2 * x), 0, 20)[0]
         expected += np.log(area)
-    found = checked_likelihood(f"{line}\ny ~ Normal(b*x, 1)", {"x": X, "y": Y}, m=0, b=2)[0]
-    assert found == pytest.approx(expected)
+    log_likelihood = checked_likelihood(f"{line}\ny ~ Normal(b*x, 1)", {"x": X, "y": Y}, m=0, b=2)[
+        0
+    ]
+    assert log_likelihood == pytest.approx(expected)
 
 
 def test_a_missing_label():
@@ -46,13 +48,13 @@ def test_part_of_a_vector_still_counts():
     expected = stats.multivariate_normal([1, 2], cov).logpdf([[0.5, 1.0], [2.0, 3.5]]).sum()
     expected += stats.norm(2, np.sqrt(2)).logpdf([2.0, 0.2]).sum() + stats.norm(1).logpdf(1.0)
     data = {"v": np.column_stack([X, Y])}
-    found = checked_likelihood("v ~ MvNormal(m, S)", data, m=[1, 2], S=cov)[0]
-    assert found == pytest.approx(expected)
+    log_likelihood = checked_likelihood("v ~ MvNormal(m, S)", data, m=[1, 2], S=cov)[0]
+    assert log_likelihood == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("lead", [[], [NAN], [NAN, NAN]])
 def test_a_gap_in_a_series_is_bridged(lead):
     y = [*lead, 1.0, 0.7, NAN, 0.9, 0.1]
     expected = stats.norm([0.5, 0.175, 0.45], [1, np.sqrt(1.25), 1]).logpdf([0.7, 0.9, 0.1]).sum()
-    found = checked_likelihood("y[t] ~ Normal(phi*y[t-1], 1)", {"y": y}, phi=0.5)[0]
-    assert found == pytest.approx(expected)
+    log_likelihood = checked_likelihood("y[t] ~ Normal(phi*y[t-1], 1)", {"y": y}, phi=0.5)[0]
+    assert log_likelihood == pytest.approx(expected)

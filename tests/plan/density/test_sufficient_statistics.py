@@ -77,18 +77,18 @@ def points(coordinates, spreads):
     ]
 
 
-def assert_same(found, expected):
+def assert_same(actual, expected):
     assert np.isfinite(expected[0])
-    np.testing.assert_allclose(found[0], expected[0], rtol=1e-10)
+    np.testing.assert_allclose(actual[0], expected[0], rtol=1e-10)
     floor = 1e-11 * np.abs(expected[1]).max()
-    np.testing.assert_allclose(found[1], expected[1], rtol=1e-9, atol=floor)
+    np.testing.assert_allclose(actual[1], expected[1], rtol=1e-9, atol=floor)
 
 
 @every_case
 def test_the_path_is_named(case):
-    found, ending = fast_paths(bound(case)), CASES[case][2]
-    assert found == () if ending is None else found[0].endswith(ending)
-    if found:
+    paths, ending = fast_paths(bound(case)), CASES[case][2]
+    assert paths == () if ending is None else paths[0].endswith(ending)
+    if paths:
         nodes = postorder([likelihood(bound(case), True)])
         assert max(size_of(x.axes) for x in nodes) < ROWS / 4
 
@@ -122,15 +122,15 @@ def test_equal_to_pymc(case):
     inputs = [made.rvs_to_values[made[unknown.name]] for unknown in model.unknowns]
     logp = made.logp()
     theirs = pm.compile(inputs, [logp, *pm.math.pt.grad(logp, inputs)], mode=UNCOMPILED)
-    coordinates, own = coordinates_of(model.filled.unknowns), likelihood(model, True)
-    slopes = gradients(own, [unknown.symbol for unknown in model.unknowns])
+    coordinates, reduced = coordinates_of(model.filled.unknowns), likelihood(model, True)
+    slopes = gradients(reduced, [unknown.symbol for unknown in model.unknowns])
     for point in points(coordinates, (0.3, 4)):
         values = {x: op.substitute(v, coordinates.at(point)) for x, v in coordinates.values.items()}
-        value, *parts = op.substitute_all([own, *slopes], values)
+        value, *parts = op.substitute_all([reduced, *slopes], values)
         pairs = zip(parts, model.unknowns, strict=True)
-        found = np.concatenate([part.array(unknown.axes).ravel() for part, unknown in pairs])
+        gradient = np.concatenate([part.array(unknown.axes).ravel() for part, unknown in pairs])
         expected, *rest = theirs(*(values[u.symbol].array(u.axes) for u in model.unknowns))
-        assert_same((value.detail, found), (expected, np.concatenate([x.ravel() for x in rest])))
+        assert_same((value.detail, gradient), (expected, np.concatenate([x.ravel() for x in rest])))
 
 
 def test_a_full_covariance_is_reduced_to_moments():

@@ -21,9 +21,9 @@ def test_the_mle_agrees_with_scikit_learn(vectors):
     table = y.reshape(150, -1)
     peer = GaussianMixture(3, tol=1e-12, reg_covar=0, n_init=3, random_state=0).fit(table)
     line = "y ~ MvNormal(mu[z], S[z])" if vectors else "y ~ Normal(mu[z], s[z])"
-    found = gs.Story(CLASS + line).mle({"y": y})
-    assert found.log_likelihood == pytest.approx(150 * peer.score(table), abs=1e-6)
-    assert found.status["mu"] == "local"
+    mle = gs.Story(CLASS + line).mle({"y": y})
+    assert mle.log_likelihood == pytest.approx(150 * peer.score(table), abs=1e-6)
+    assert mle.status["mu"] == "local"
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_the_mle_agrees_with_scikit_learn(vectors):
         ("y ~ Normal(mu[z], 1/sqrt(a[z]))", True, True),
     ],
 )
-def test_a_collapse_is_found_only_where_there_is_one(lines, without_prior, with_prior):
+def test_a_collapse_is_reported_only_where_there_is_one(lines, without_prior, with_prior):
     plan = mode_plan(filled(CLASS + lines, {"y": Y}))
     assert [plan.collapse(use) is not None for use in (False, True)] == [without_prior, with_prior]
 
@@ -53,10 +53,10 @@ def recovered(text, *draws):
 def test_swapped_components_are_put_in_one_order():
     text = "z ~ Categorical(pi)\nmu[k] ~ Normal(0, 5) for k in 1..2\ny ~ Normal(mu[z], s[z])"
     one = {"pi": [0.4, 0.6], "mu": [0, 4], "s": [0.3, 0.2]}
-    found, (notice,) = recovered(text, one, {name: x[::-1] for name, x in one.items()})
+    relabelled, (notice,) = recovered(text, one, {name: x[::-1] for name, x in one.items()})
     for name, value in one.items():
-        np.testing.assert_allclose(found[name], [value, value])
-    assert found["z"].tolist() == [[0, 0, 1, 1, 1]] * 2
+        np.testing.assert_allclose(relabelled[name], [value, value])
+    assert relabelled["z"].tolist() == [[0, 0, 1, 1, 1]] * 2
     assert "rising order of mu" in notice.message
 
 
@@ -65,8 +65,8 @@ def test_only_an_exchangeable_prior_is_reordered(prior, swaps):
     text = (
         f"p ~ {prior}\na, b ~ Normal(0, 5)\ny ~ Mixture([p, 1 - p], [Normal(a, 1), Normal(b, 1)])"
     )
-    found, notices = recovered(text, {"p": 0.4, "a": 0, "b": 4}, {"p": 0.6, "a": 4, "b": 0})
-    np.testing.assert_allclose(found["p"], [0.4, 0.4 if swaps else 0.6])
+    relabelled, notices = recovered(text, {"p": 0.4, "a": 0, "b": 4}, {"p": 0.6, "a": 4, "b": 0})
+    np.testing.assert_allclose(relabelled["p"], [0.4, 0.4 if swaps else 0.6])
     assert len(notices) == swaps
 
 
@@ -76,5 +76,5 @@ def test_a_transition_matrix_is_reordered_along_both_axes():
         mu[k] ~ Normal(0, 5) for k in 1..2
         y[t] ~ Normal(mu[z[t]], 1)
     """
-    found, _ = recovered(text, {"A": [[0.9, 0.1], [0.3, 0.7]], "mu": [4, 0]})
-    np.testing.assert_allclose(found["A"], [[[0.7, 0.3], [0.1, 0.9]]])
+    relabelled, _ = recovered(text, {"A": [[0.9, 0.1], [0.3, 0.7]], "mu": [4, 0]})
+    np.testing.assert_allclose(relabelled["A"], [[[0.7, 0.3], [0.1, 0.9]]])

@@ -26,9 +26,11 @@ def test_a_class_for_each_row():
     )
 
 
-def test_a_frequency_stands_for_rows_with_classes_of_their_own():
-    found = checked_likelihood(f"{CLASS} weighted(n)", {"y": Y, "n": COUNTS}, pi=PI, mu=MU)[0]
-    assert found == pytest.approx(COUNTS @ np.log(PI @ EACH))
+def test_a_frequency_stands_for_rows_with_separate_classes():
+    log_likelihood = checked_likelihood(
+        f"{CLASS} weighted(n)", {"y": Y, "n": COUNTS}, pi=PI, mu=MU
+    )[0]
+    assert log_likelihood == pytest.approx(COUNTS @ np.log(PI @ EACH))
 
 
 def test_a_class_for_each_group():
@@ -48,8 +50,8 @@ def test_a_row_switch_inside_a_group_switch():
     zero = 1.0 * (COUNTS == 0)
     on = 0.3 * zero + 0.7 * stats.poisson(2).pmf(COUNTS)
     expected = sum(np.log(0.4 * zero[k == G].prod() + 0.6 * on[k == G].prod()) for k in range(3))
-    found = checked_likelihood(text, {"y": COUNTS, "g": G}, p=0.6, q=0.7, rate=2)[0]
-    assert found == pytest.approx(expected)
+    log_likelihood = checked_likelihood(text, {"y": COUNTS, "g": G}, p=0.6, q=0.7, rate=2)[0]
+    assert log_likelihood == pytest.approx(expected)
 
 
 def test_crossed_switches():
@@ -60,14 +62,14 @@ def test_crossed_switches():
         * stats.norm(np.take(a, G) + 2 * np.take(b, h)).pdf(Y).prod()
         for a, b in product(product((0, 1), repeat=3), product((0, 1), repeat=2))
     )
-    found = checked_likelihood(text, {"y": Y, "g": G, "h": h}, p=0.6, q=0.2)[0]
-    assert found == pytest.approx(np.log(expected))
+    log_likelihood = checked_likelihood(text, {"y": Y, "g": G, "h": h}, p=0.6, q=0.2)[0]
+    assert log_likelihood == pytest.approx(np.log(expected))
 
 
 def test_an_endless_count_and_its_window():
     text, data = "n[i] ~ Poisson(rate)\ny ~ Binomial(n[i], p)", {"y": COUNTS}
-    found, plan = checked_likelihood(text, data, rate=6, p=0.3)
-    assert found == pytest.approx(stats.poisson(1.8).logpmf(COUNTS).sum())
+    log_likelihood, plan = checked_likelihood(text, data, rate=6, p=0.3)
+    assert log_likelihood == pytest.approx(stats.poisson(1.8).logpmf(COUNTS).sum())
     for rate, count in ((6, 0), (120, 1)):
         point = plan.coordinates.point_of(by_symbol(plan.model, {"rate": rate, "p": 0.01}))
         assert len(plan.cautions(point)) == count
@@ -86,8 +88,8 @@ def draws_at(text, data, **values):
     plan = sampling_plan(model, by_symbol(model, values))
     points = np.tile(plan.start, (DRAWS[0].size, 1))
     drawn = plan.recover(points, DRAWS, np.random.default_rng(1))[0]
-    found = {u.name: drawn[u.symbol].array((*DRAWS, *u.axes)) for u in model.unknowns}
-    return found, {r.unknown.name: r.probabilities for r in plan.responsibilities(points, DRAWS)}
+    draws = {u.name: drawn[u.symbol].array((*DRAWS, *u.axes)) for u in model.unknowns}
+    return draws, {r.unknown.name: r.probabilities for r in plan.responsibilities(points, DRAWS)}
 
 
 def test_classes_are_drawn_from_their_responsibilities():
@@ -133,8 +135,8 @@ def test_a_markov_chain_agrees_with_every_path():
     paths = np.array(list(product((0, 1), repeat=7)))
     moves = stats.bernoulli(np.where(paths[:, :-1], 0.8, 0.1)).pmf(paths[:, 1:]).prod(axis=1)
     weights = 0.5 * moves * stats.norm(2 * paths).pdf(Y).prod(axis=1)
-    found = checked_likelihood(text, {"y": Y}, stay=0.8, enter=0.1)[0]
-    assert found == pytest.approx(np.log(weights.sum()))
+    log_likelihood = checked_likelihood(text, {"y": Y}, stay=0.8, enter=0.1)[0]
+    assert log_likelihood == pytest.approx(np.log(weights.sum()))
     drawn, shares = draws_at(text, {"y": Y}, stay=0.8, enter=0.1)
     np.testing.assert_allclose(shares["z"][:, 1], weights @ paths / weights.sum())
     switches = weights @ np.abs(np.diff(paths)) / weights.sum()
@@ -142,8 +144,8 @@ def test_a_markov_chain_agrees_with_every_path():
 
 
 def test_the_mle_gives_the_likeliest_class():
-    found = gs.Story(f"{CLASS}\nordered(mu)").mle({"y": [-3, -2.5, -3.2, 4, 5]})
-    assert found.latents["z"].values.tolist() == [1, 1, 1, 2, 2]
+    mle = gs.Story(f"{CLASS}\nordered(mu)").mle({"y": [-3, -2.5, -3.2, 4, 5]})
+    assert mle.latents["z"].values.tolist() == [1, 1, 1, 2, 2]
 
 
 def test_too_many_joint_states_are_refused():

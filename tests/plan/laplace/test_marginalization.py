@@ -65,9 +65,9 @@ GAUSSIAN = {
 @pytest.mark.parametrize("fast", [True, False])
 def test_a_gaussian_linear_integral_is_exact(name, fast):
     text, values, mean, shared = GAUSSIAN[name]
-    found, plan = checked_likelihood(text, DATA, fast, s=1.2, **values)
+    log_likelihood, plan = checked_likelihood(text, DATA, fast, s=1.2, **values)
     expected = stats.multivariate_normal(mean, shared + 1.44 * np.eye(48)).logpdf(Y)
-    assert found == pytest.approx(expected, rel=1e-11)
+    assert log_likelihood == pytest.approx(expected, rel=1e-11)
     assert "exactly" in plan.methods[0]
 
 
@@ -97,8 +97,8 @@ def by_grid(law, likelihood):
     ],
 )
 def test_quadrature_agrees_with_scipy(text, values, law, likelihood):
-    found, plan = checked_likelihood(text, DATA, **values)
-    assert found == pytest.approx(by_grid(law, likelihood), abs=1e-6)
+    log_likelihood, plan = checked_likelihood(text, DATA, **values)
+    assert log_likelihood == pytest.approx(by_grid(law, likelihood), abs=1e-6)
     assert "quadrature" in plan.methods[0]
 
 
@@ -126,8 +126,8 @@ def test_laplace_agrees_with_a_dense_version():
     rates = np.exp(0.3 + design @ z)
     volume = np.linalg.slogdet(np.eye(11) + design.T * rates @ design)[1]
     expected = stats.poisson(rates).logpmf(COUNTS).sum() - z @ z / 2 - volume / 2
-    found, plan = checked_likelihood(text, DATA, mu=0.3, tu=0.8, tv=0.5)
-    assert found == pytest.approx(expected, rel=1e-10)
+    log_likelihood, plan = checked_likelihood(text, DATA, mu=0.3, tu=0.8, tv=0.5)
+    assert log_likelihood == pytest.approx(expected, rel=1e-10)
     assert "Laplace" in plan.methods[0]
 
 
@@ -148,28 +148,28 @@ def test_the_curvature_matches_the_formula_on_any_scale(fast):
         values = by_symbol(model, {"mu": unit, "tau": 2 * unit, "b": unit, "s": unit})
         names = [unknown.name for unknown in plan.coordinates.unknowns]
         frame = np.eye(4)[:, [names.index("mu"), names.index("b")]]
-        found = plan.objective(ZERO).curvature(plan.coordinates.point_of(values), frame)
+        curvature = plan.objective(ZERO).curvature(plan.coordinates.point_of(values), frame)
         expected = DESIGN.T @ np.linalg.solve(4 * SAME_G + np.eye(48), DESIGN) / unit**2
-        np.testing.assert_allclose(found, expected, rtol=1e-7)
+        np.testing.assert_allclose(curvature, expected, rtol=1e-7)
 
 
 def test_the_mle_and_the_modes_agree_with_statsmodels():
     from statsmodels.formula.api import mixedlm
 
     peer = mixedlm("y ~ x", pd.DataFrame(DATA), groups="g").fit(reml=False, gtol=1e-9)
-    found = gs.Story(INTERCEPTS).mle(DATA)
-    assert found.log_likelihood == pytest.approx(peer.llf, abs=1e-7)
-    assert found["tau"] ** 2 == pytest.approx(peer.cov_re.iloc[0, 0], rel=1e-4)
+    mle = gs.Story(INTERCEPTS).mle(DATA)
+    assert mle.log_likelihood == pytest.approx(peer.llf, abs=1e-7)
+    assert mle["tau"] ** 2 == pytest.approx(peer.cov_re.iloc[0, 0], rel=1e-4)
     effects = [peer.params["Intercept"] + peer.random_effects[k].iloc[0] for k in range(8)]
-    np.testing.assert_allclose(found.latents["a"], effects, atol=1e-4)
+    np.testing.assert_allclose(mle.latents["a"], effects, atol=1e-4)
 
 
 def test_groups_that_are_alike_have_a_spread_of_zero():
     y = np.tile([1.0, 2.0, 4.0], 4) + np.repeat([0, 0.1, 0, -0.1], 3)
     story = gs.Story("a[g] ~ Normal(mu, tau)\ny ~ Normal(a[g], s)")
-    found = story.mle({"g": np.repeat(range(4), 3), "y": y})
-    assert (found["tau"], found.status["tau"]) == (0, "boundary")
-    assert (found["mu"], found["s"]) == pytest.approx((y.mean(), y.std()))
+    mle = story.mle({"g": np.repeat(range(4), 3), "y": y})
+    assert (mle["tau"], mle.status["tau"]) == (0, "boundary")
+    assert (mle["mu"], mle["s"]) == pytest.approx((y.mean(), y.std()))
 
 
 @pytest.mark.parametrize("seed", range(1, 7))
@@ -194,9 +194,9 @@ def test_a_correlation_of_vanished_effects_leaves_the_noise_its_value(seed):
     story = gs.Story(
         "R ~ LKJ(1); [a[g], b[g]] ~ MvNormal(m, diag(w)·R·diag(w)); y ~ Normal(a[g] + b[g]*x, s)"
     )
-    found = story.mle({"g": np.repeat(range(9), 6), "x": x, "y": y})
-    assert dict(found.status) == {"R": "not_unique", "m": "ok", "w": "boundary", "s": "ok"}
-    assert found["s"] == pytest.approx(np.std(y - np.polyval(np.polyfit(x, y, 1), x)))
+    mle = story.mle({"g": np.repeat(range(9), 6), "x": x, "y": y})
+    assert dict(mle.status) == {"R": "not_unique", "m": "ok", "w": "boundary", "s": "ok"}
+    assert mle["s"] == pytest.approx(np.std(y - np.polyval(np.polyfit(x, y, 1), x)))
 
 
 @pytest.mark.parametrize(
@@ -242,8 +242,8 @@ def test_latents_that_multiply_are_reported(sign, count):
 def test_a_frequency_is_as_good_as_repeated_rows(line):
     text = f"u[i] ~ Normal(mu, tau)\n{line}"
     repeated = {name: np.repeat(values, COUNTS) for name, values in DATA.items()}
-    found = checked_likelihood(f"{text} weighted(count)", DATA, mu=1, tau=2)[0]
-    assert found == pytest.approx(checked_likelihood(text, repeated, mu=1, tau=2)[0])
+    log_likelihood = checked_likelihood(f"{text} weighted(count)", DATA, mu=1, tau=2)[0]
+    assert log_likelihood == pytest.approx(checked_likelihood(text, repeated, mu=1, tau=2)[0])
 
 
 @pytest.mark.parametrize("size", [1e13, 1e30])
@@ -274,6 +274,6 @@ def test_a_latent_series_is_exact_at_every_ratio_of_spreads(phi, q, s):
 
 def test_a_level_that_never_moves_has_steps_of_zero():
     y = np.tile([1.0, -1.0, 0.5, -0.5], 6)
-    found = gs.Story("level[t] ~ Normal(level[t-1], q)\ny[t] ~ Normal(level[t], s)").mle({"y": y})
-    assert (found["q"], found.status["q"]) == (0, "boundary")
-    assert found["s"] == pytest.approx(y.std(ddof=1))
+    mle = gs.Story("level[t] ~ Normal(level[t-1], q)\ny[t] ~ Normal(level[t], s)").mle({"y": y})
+    assert (mle["q"], mle.status["q"]) == (0, "boundary")
+    assert mle["s"] == pytest.approx(y.std(ddof=1))

@@ -60,8 +60,8 @@ def test_the_density_is_the_plain_one_times_the_jacobian(name):
 
     steps = 1e-6 * np.eye(len(point))
     slope = np.linalg.slogdet([(entries(point + s) - entries(point - s)) / 2e-6 for s in steps])[1]
-    own = op.substitute_all([plan.density, coordinates.log_jacobian], coordinates.at(point))
-    assert [float(x.detail) for x in own] == pytest.approx([expected + slope, slope], abs=1e-6)
+    terms = op.substitute_all([plan.density, coordinates.log_jacobian], coordinates.at(point))
+    assert [float(x.detail) for x in terms] == pytest.approx([expected + slope, slope], abs=1e-6)
 
 
 @pytest.mark.parametrize("tau", [1e-6, 0.3, 50.0])
@@ -78,14 +78,14 @@ def test_gaussian_effects_are_standard_normal_at_every_spread(name, tau):
         plan.start.copy(),
         dict(zip(plan.coordinates.unknowns, plan.coordinates.slices, strict=True)),
     )
-    own = next(part for unknown, part in parts.items() if unknown.is_latent)
+    latent_part = next(part for unknown, part in parts.items() if unknown.is_latent)
     named = {unknown.name: part for unknown, part in parts.items()}
-    point[named["tau"]], point[named["mu"]], point[own] = np.log(tau), -2.0, 0.0
+    point[named["tau"]], point[named["mu"]], point[latent_part] = np.log(tau), -2.0, 0.0
     objective, frame = (
         ExpressionObjective(plan.coordinates, plan.density),
-        np.eye(len(point))[:, own],
+        np.eye(len(point))[:, latent_part],
     )
-    np.testing.assert_allclose(objective.value_and_gradient(point)[1][own], 0, atol=1e-8)
+    np.testing.assert_allclose(objective.value_and_gradient(point)[1][latent_part], 0, atol=1e-8)
     np.testing.assert_allclose(objective.curvature(point, frame), np.eye(frame.shape[1]), atol=1e-8)
 
 

@@ -6,20 +6,25 @@ from typing import Any
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import Array, Axes, ordered, shape_of, size_of
-from genstory.algebra.expression import ZERO, Expression
+from genstory.algebra.axes import Array, Axes, ordered, shape_of, size_of, without
+from genstory.algebra.expression import ZERO, Expression, constant
 from genstory.errors import Notice
+from genstory.library.families.discrete import BINOMIAL
 from genstory.library.families.family import POSITIVE, Distribution
 from genstory.model.bound import BoundModel
+from genstory.numerics.tolerances import TINY
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.factors import Values
-from genstory.plan.density.matching import MatchTarget, matched, values_at
+from genstory.plan.density.matching import MatchTarget, matched_point, values_at
 from genstory.plan.discrete.mixtures import Branching, Mixing
 
 _CLUSTERINGS, _RANDOM_SPLITS = 5, 3
+_LEAST_WIDTH = 1e-12  # of a component, where the data do not vary at all
+_LEAST_DISTANCE = 1e-12  # so that a centre can be drawn when all units coincide
+_COLLAPSING_WIDTHS = (1e-4, 1e-6)  # shares of the data's; a collapse gains log(100) between them
 
 
-def _targets(
+def _guesses(
     distribution: Distribution, values: Array, width: Array, trials: Array | None
 ) -> Mapping[str, Any]:
     """Rough arguments for the values of one component, over (element, *event)."""
@@ -29,14 +34,13 @@ def _targets(
     if family.is_elliptical:
         spread = family.arguments[-1].name
         return {"mu": values, spread: np.diag(np.square(width)), "nu": 5.0}
-    if family.name in ("Categorical", "Multinomial") and distribution.axis:
+    if (family.is_categorical or family.is_multinomial) and distribution.axis:
         counts = values if family.rank else np.eye(distribution.axis.size)[values.astype(np.intp)]
-        return {
-            "p": (counts + 0.2 / distribution.axis.size) / (counts.sum(axis=1, keepdims=True) + 0.2)
-        }
+        totals = counts.sum(axis=1, keepdims=True)
+        return {"p": (counts + 0.2 / distribution.axis.size) / (totals + 0.2)}
     if family.is_binary:
         return {"p": 0.1 + 0.8 * values}
-    extra = {} if trials is None or family.name != "Binomial" else {"n": trials}
+    extra = {} if trials is None or family is not BINOMIAL else {"n": trials}
     return family.guess(values, width, **extra) if family.guess else {}
 
 
@@ -46,84 +50,76 @@ class Splitter:
     def __init__(self, model: BoundModel, coordinates: Coordinates, mixing: Mixing) -> None:
         self.coordinates, self.mixing = coordinates, mixing
         self.others = {u.symbol: ZERO for u in model.unknowns if u not in coordinates.unknowns}
-        self.lines = [x for x in mixing.lines if x.draw.is_observed and x.draw.value.is_constant]
+        self.lines = [
+            x for x in mixing.lines if x.variable.is_observed and x.variable.value.is_constant
+        ]
 
     def features(self) -> Array:
         """The units' mean values, standardised, over (unit, feature)."""
         columns = [np.zeros(self.mixing.units)][: not self.lines]
         for line in self.lines:
-            variable = line.draw
+            variable = line.variable
             shared = ordered(line.units.axes, [a for a in variable.axes if a == variable.axes[-1]])
-            rest = [
-                a
-                for a in ordered(variable.axes, variable.distribution.event_axes)
-                if a not in shared
-            ]
+            rest = without(ordered(variable.axes, variable.distribution.event_axes), shared)
             units = line.units.array(shared).astype(np.intp).ravel()
             counts = np.maximum(np.bincount(units, minlength=self.mixing.units), 1)
             for values in variable.value.array((*rest, *shared)).reshape(size_of(rest), -1):
                 columns.append(np.bincount(units, values, self.mixing.units) / counts)
         table = np.column_stack(columns)
-        return np.asarray((table - table.mean(axis=0)) / np.maximum(table.std(axis=0), 1e-300))
+        return np.asarray((table - table.mean(axis=0)) / np.maximum(table.std(axis=0), TINY))
 
     def point(self, split: Array, rest: Array, narrow: tuple[int, float] = (-1, 0.0)) -> Array:
         """Coordinates that the split says nothing of come from `rest`. `narrow` is a component,
         and its width as a share of the data's."""
         point, fitted = rest, None
         for _ in range(2):  # widths come from the residuals the second time
-            wishes = list(self._weights(split))
+            targets = list(self._weights(split))
             for line in self.lines:
                 for k in range(len(line.distributions)):
                     share = narrow[1] if k == narrow[0] else None
-                    wishes += self._arguments(line, k, split, share, fitted)
-            point = matched(self.coordinates, wishes, point)
+                    targets += self._arguments(line, k, split, share, fitted)
+            point = matched_point(self.coordinates, targets, point)
             fitted = values_at(self.coordinates, point)
         return point
 
     def _weights(self, split: Array) -> Iterator[MatchTarget]:
         counts = np.bincount(split, minlength=len(self.mixing.weights)) + 0.5
         for weight, count in zip(self.mixing.weights, counts, strict=True):
-            rows, x = np.arange(size_of(weight.axes)), op.substitute(weight, self.others)
-            yield MatchTarget(x, weight.axes, rows, np.full(len(rows), count / counts.sum()))
+            share = constant(np.full(shape_of(weight.axes), count / counts.sum()), weight.axes)
+            yield MatchTarget(op.substitute(weight, self.others), share)
 
     def _arguments(
         self, line: Branching, k: int, split: Array, share: float | None, fitted: Values | None
     ) -> Iterator[MatchTarget]:
-        variable, distribution = line.draw, line.distributions[k]
+        variable, distribution = line.variable, line.distributions[k]
         axes, event = variable.axes, distribution.event_axes
 
         def flat(x: Expression, inner: Axes = ()) -> Array:
             return x.array((*axes, *inner)).reshape(-1, *shape_of(inner))
 
         counted, data = flat(variable.counted) > 0, flat(variable.value, event)
-        own = counted & (split[flat(line.units).astype(np.intp)] == k)
-        if not own.any():
+        members = counted & (split[flat(line.units).astype(np.intp)] == k)
+        if not members.any():
             return
-        offsets, whole = data[own] - data[own].mean(axis=0), data[counted].std(axis=0)
-        place = next((a.name for a in distribution.family.arguments if a.role == "location"), None)
-        if fitted and place and not distribution.family.from_moments:
-            centre = op.substitute(distribution.arguments[place], {**fitted, **self.others})
-            offsets = (data - flat(centre, event))[own]
-        width = np.maximum(np.sqrt(np.mean(offsets**2, axis=0)), 0.05 * whole + 1e-12)
+        offsets, whole = data[members] - data[members].mean(axis=0), data[counted].std(axis=0)
+        location = distribution.family.argument_with("location")
+        if fitted and location and not distribution.family.from_moments:
+            centre = op.substitute(distribution.arguments[location], {**fitted, **self.others})
+            offsets = (data - flat(centre, event))[members]
+        width = np.maximum(np.sqrt(np.mean(offsets**2, axis=0)), 0.05 * whole + _LEAST_WIDTH)
         count = distribution.arguments.get("n")
-        trials = flat(count)[own] if count is not None and count.is_constant else None
+        trials = flat(count)[members] if count is not None and count.is_constant else None
+        width = width if share is None else share * whole
         with np.errstate(all="ignore"):
-            targets = _targets(
-                distribution, data[own], width if share is None else share * whole, trials
-            )
+            guesses = _guesses(distribution, data[members], width, trials)
         for argument in distribution.family.arguments:
-            if argument.name in targets:
-                inner = (
-                    (distribution.axis, distribution.axis.twin())[: argument.rank]
-                    if distribution.axis
-                    else ()
-                )
+            if argument.name in guesses:
+                inner = distribution.axes_of(argument)
+                rows = np.full((len(members), *shape_of(inner)), np.nan)
+                rows[members] = guesses[argument.name]
+                wanted = constant(rows.reshape(shape_of((*axes, *inner))), (*axes, *inner))
                 x = op.substitute(distribution.arguments[argument.name], self.others)
-                rows = np.flatnonzero(np.repeat(own, size_of(inner)))
-                wanted = np.broadcast_to(targets[argument.name], (own.sum(), *shape_of(inner)))
-                yield MatchTarget(
-                    x, (*axes, *inner), rows, wanted.ravel(), argument.domain == POSITIVE
-                )
+                yield MatchTarget(x, wanted, argument.domain == POSITIVE)
 
 
 def _by_rank(scores: Array, count: int) -> Array:
@@ -131,14 +127,14 @@ def _by_rank(scores: Array, count: int) -> Array:
 
 
 def _clustered(features: Array, count: int, generator: np.random.Generator) -> Array:
-    """k-means from far-apart centres, with the clusters in the order of the first feature."""
+    """k-means++ (Arthur and Vassilvitskii 2007), with clusters in order of the first feature."""
 
     def distances(centres: Array) -> Array:
         return np.stack([np.square(features - centre).sum(axis=1) for centre in centres])
 
     centres = features[generator.integers(len(features), size=1)]
     while len(centres) < count:
-        far = distances(centres).min(axis=0) + 1e-12
+        far = distances(centres).min(axis=0) + _LEAST_DISTANCE
         centres = np.vstack([centres, generator.choice(features, p=far / far.sum())])
     for _ in range(10):
         split = distances(centres).argmin(axis=0)
@@ -181,7 +177,7 @@ def collapse_notice(
     """Puts one component on one data point, narrows it, and sees whether the objective soars."""
     for splitter in splitters:
         features, count = splitter.features(), len(splitter.mixing.weights)
-        if all(line.draw.distribution.is_discrete for line in splitter.lines):
+        if all(line.variable.distribution.is_discrete for line in splitter.lines):
             continue
         ranks, rest = np.argsort(features[:, 0]), np.zeros(splitter.coordinates.size)
         for k in range(count):
@@ -190,7 +186,7 @@ def collapse_notice(
                 continue
             split = others[_by_rank(features[:, 0], count - 1)]
             split[ranks[(len(ranks) - 1) * k // (count - 1)]] = k
-            wide, narrow = (value(splitter.point(split, rest, (k, w))) for w in (1e-4, 1e-6))
+            wide, narrow = (value(splitter.point(split, rest, (k, w))) for w in _COLLAPSING_WIDTHS)
             if np.isfinite(wide) and narrow - wide > 1:
                 return Notice(
                     "collapse",

@@ -1,0 +1,126 @@
+"""The points from which a maximum is sought. `STRATEGIES`, at the end, lists the ways to them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from genstory.algebra.axes import Array, size_of
+from genstory.algebra.expression import Expression, symbols_in
+from genstory.inference.initial.curves import curve_starts
+from genstory.inference.initial.moments import Guess, from_few_rows, guess, point_from
+from genstory.plan.density.matching import values_at
+from genstory.plan.density.objective import Objective
+from genstory.plan.modes import Marginal, ModePlan, Values
+
+type Strategy = Callable[[StartProblem, list[Array]], list[Array]]  # revises the points so far
+
+_RESTARTS = 12
+_COSTLY = 200_000  # rows × tens of coordinates, beyond which two restarts must do
+
+
+@dataclass(frozen=True, eq=False)
+class StartProblem:
+    plan: ModePlan
+    objective: Objective
+    given: Values  # by the user
+    restarts: bool  # whether to add random points
+    interior: Callable[[Array], Array]  # from a point to one within the inequality constraints
+
+    @cached_property
+    def moments(self) -> Guess:
+        return guess(self.plan.model, self.given)
+
+
+def starting_points(problem: StartProblem) -> list[Array]:
+    """The most promising point comes first."""
+    points: list[Array] = []
+    for strategy in STRATEGIES:
+        points = strategy(problem, points)
+    return points
+
+
+def _matched_moments(problem: StartProblem, points: list[Array]) -> list[Array]:
+    return [*points, point_from(problem.plan, problem.moments.values)]
+
+
+def _fitted_curves(problem: StartProblem, points: list[Array]) -> list[Array]:
+    plan, given, settled = problem.plan, problem.given, list[Expression]()
+    # Curves are sought without the given values, which would otherwise count as settled.
+    curves = guess(plan.model, {}).curves if given else problem.moments.curves
+
+    def completed(point: Array) -> Array:
+        """The rest, such as the noise, guessed again around the fitted curves."""
+        values = values_at(plan.coordinates, point)
+        known = {**given, **{x: values[x] for x in settled}}
+        return point_from(plan, guess(plan.model, known).values)
+
+    for curve in curves:
+        symbols = symbols_in(curve.expression)
+        settled += symbols
+        fitted = curve_starts(plan, curve, points[0], any(x in given for x in symbols))
+        points = [*map(completed, fitted), *points]
+    return points
+
+
+def _feasible_first(problem: StartProblem, points: list[Array]) -> list[Array]:
+    plan, first, rng = problem.plan, points[0], np.random.default_rng(2)
+
+    def candidates() -> Iterator[Array]:
+        yield first
+        yield point_from(plan, guess(plan.model, {}, to_mean=True).values)
+        yield point_from(plan, {})
+        yield problem.interior(first)
+        for size in np.repeat(10.0 ** np.array([0, -1, 1, -2, 2, -4, 4, 6]), 25):
+            jump = rng.normal(size=first.size)
+            jump = np.abs(jump) if rng.random() < 0.5 else jump
+            centre = first if rng.random() < 0.5 else 0.0
+            yield centre + jump * np.where(plan.coordinates.is_transformed, 3.0, size)
+
+    def is_feasible(point: Array) -> bool:
+        value, gradient = problem.objective.value_and_gradient(point)
+        return bool(np.isfinite(value) and np.isfinite(gradient).all())
+
+    return [next(filter(is_feasible, candidates()), first), *points[1:]]
+
+
+def _mixture_splits(problem: StartProblem, points: list[Array]) -> list[Array]:
+    plan = problem.plan
+    starts = plan.starts(0) if plan.starts else []
+    return [*points, *(point_from(plan, {**values, **problem.given}) for values in starts)]
+
+
+def _random_restarts(problem: StartProblem, points: list[Array]) -> list[Array]:
+    if not problem.restarts:
+        return points
+    count = _affordable_restarts(problem.plan, has_others=len(points) > 1)
+    return [*points, *_random_points(problem.plan, points[0], count)]
+
+
+def _affordable_restarts(plan: ModePlan, has_others: bool) -> int:
+    rows = max((size_of(variable.axes) for variable in plan.model.variables), default=1)
+    if isinstance(plan.likelihood, Marginal) or rows * (1 + plan.coordinates.size // 10) > _COSTLY:
+        return 2
+    return _RESTARTS // 3 if has_others else _RESTARTS
+
+
+def _random_points(plan: ModePlan, first: Array, count: int) -> Iterator[Array]:
+    rng, transformed = np.random.default_rng(1), plan.coordinates.is_transformed
+    for attempt in range(count):
+        if attempt % 3 < 2 and not plan.starts:
+            point = point_from(plan, from_few_rows(plan.model, rng))
+            if not np.array_equal(point[~transformed], first[~transformed]):
+                yield np.where(transformed, first + 0.7 * rng.normal(size=first.size) - 0.7, point)
+                continue
+        sizes = np.where(transformed | (first == 0), 1.0, np.abs(first))
+        yield first + sizes * (0.5 + attempt / 6) * rng.normal(size=first.size)
+
+
+STRATEGIES: tuple[Strategy, ...] = (
+    _matched_moments,  # each argument of each observed line, matched to the data
+    _fitted_curves,  # before that, nonlinear least squares for arguments that are not linear
+    _feasible_first,  # in place of a first point with no finite objective, any that has one
+    _mixture_splits,  # each component, matched to its part of a split of the data
+    _random_restarts,  # matches to a few random rows, and jumps from the first point
+)
