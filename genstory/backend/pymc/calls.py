@@ -8,7 +8,7 @@ import ast
 import keyword
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isinf, isnan
 from typing import Any
@@ -121,6 +121,16 @@ def binary(sign: type[ast.operator | ast.cmpop], left: Any, right: Any) -> Code:
     if isinstance(made, ast.cmpop):
         return ast.Compare(code(left), [made], [code(right)])
     return ast.BinOp(code(left), made, code(right))
+
+
+def executed(listing: Listing, names: Mapping[str, Any], results: Sequence[Code] = ()) -> list[Any]:
+    """Applies the statements in turn, and gives the results' values after them."""
+    scope = dict(names)
+    for statement in listing.statements:
+        value = applied(statement.code, scope)
+        if statement.target:
+            scope[statement.target] = value
+    return [applied(result, scope) for result in results]
 
 
 def applied(node: Code | None, names: Mapping[str, Any]) -> Any:

@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.exceptions import ImputationWarning
 
-from genstory.backend.pymc.calls import applied
+from genstory.backend.pymc.calls import executed
 from genstory.backend.pymc.correlation import CorrelationTransform
 from genstory.backend.pymc.translate import translate
 from genstory.model.bound import BoundModel
@@ -25,8 +25,5 @@ def to_pymc(model: BoundModel) -> Any:
     names["CorrelationTransform"] = CorrelationTransform
     with pm.Model(coords=listing.coords, model=None) as made, warnings.catch_warnings():
         warnings.simplefilter("ignore", ImputationWarning)
-        for statement in listing.statements:
-            value = applied(statement.code, names)
-            if statement.target:
-                names[statement.target] = value
+        executed(listing, names)
     return made

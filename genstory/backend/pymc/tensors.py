@@ -152,7 +152,8 @@ class Tensors:
             first, count = int(values[0]), len(values)
             if np.array_equal(values, first + np.arange(count)):
                 return call("np.arange", *([first] if first else []), first + count)
-        if values.ndim == 2 and np.array_equal(values, np.eye(len(values))):
+        is_square = values.ndim == 2 and values.shape[0] == values.shape[1]
+        if is_square and np.array_equal(values, np.eye(len(values))):
             return call("np.eye", len(values))
         if values.size <= _INLINE_SIZE:
             return call("np.array", values.tolist())

@@ -26,7 +26,7 @@ def stepwise(
     model: BoundModel, block: BoundModel, batch: Axes, seed: int, shown: bool, why: Intractable
 ) -> Drawn:
     """`block` is one of the filled `model`'s."""
-    from genstory.backend.pymc.compound import sample_plain
+    from genstory.backend.pymc.sampling import sample_plain
 
     own = {part.symbol for parts in (block.unknowns, block.variables) for part in parts}
     unknowns = tuple(unknown for unknown in model.unknowns if unknown.symbol in own)

@@ -1,8 +1,9 @@
-"""Chains of NUTS by nutpie, each with its own seed and start, on as many threads as help."""
+"""Chains of NUTS (Hoffman and Gelman 2014), by nutpie on as many threads as help, or by NumPyro."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from threading import Event
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from genstory.algebra.axes import Array
+from genstory.errors import GenstoryError
 from genstory.inference.posterior.whitening import Preconditioner
 from genstory.plan.density.objective import ExpressionObjective
 from genstory.progress import Advance
@@ -62,6 +64,35 @@ class Job:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_numpyro(job: Job, advance: Advance, shown: bool | None = False) -> Chains:
+    """By PyMC's route to JAX, which reports no steps: the bar that may be `shown` is NumPyro's."""
+    if not (find_spec("jax") and find_spec("numpyro")):
+        raise GenstoryError(
+            'sampler="numpyro" needs NumPyro, which is not installed.',
+            fix="Run pip install numpyro.",
+        )
+    from rich.console import Console
+
+    from genstory.backend.pymc.sampling import POINT, sample_numpyro
+
+    console, tuning = Console(stderr=True), job.tuning
+    trace = sample_numpyro(
+        *job.frame.applied(job.objective),
+        job.starts,
+        tuning.depth,
+        draws=job.draws,
+        tune=tuning.warm_up,
+        target_accept=tuning.acceptance,
+        random_seed=job.seeds[0],
+        progressbar=(console.is_terminal or console.is_jupyter) if shown is None else shown,
+    )
+    statistics = {name: np.array(x) for name, x in trace["sample_stats"].data_vars.items()}
+    statistics["lp"] = -statistics["lp"]  # PyMC gives NumPyro's potential energy this name
+    statistics["reached_max_treedepth"] = statistics["tree_depth"] >= tuning.depth
+    points = job.frame.points(np.asarray(trace["posterior"][POINT]))
+    return Chains(points, statistics, ("sampled by NumPyro, through JAX",))
 
 
 def run_nutpie(job: Job, advance: Advance) -> Chains:

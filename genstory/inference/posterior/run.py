@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -13,8 +14,7 @@ from genstory.algebra.axes import BATCH, Axes, Axis, shape_of, size_of
 from genstory.errors import GenstoryError, Notice, listed, suggestion
 from genstory.inference.posterior import compound_step as stepwise
 from genstory.inference.posterior import samplers, trace
-from genstory.inference.posterior.jax_nuts import run_numpyro
-from genstory.inference.posterior.nuts import Chains, run_nutpie
+from genstory.inference.posterior.nuts import Chains, run_numpyro, run_nutpie
 from genstory.inference.posterior.propriety import block_guess, remote_tails, why_improper
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel
@@ -163,5 +163,7 @@ def _block_draws(
         return samplers.recovered(plan, Chains(np.zeros((*shape_of(batch), 0)), {}), batch, rng)
     if settings.sampler == "laplace":
         return samplers.laplace(plan, batch, rng)
-    run = run_numpyro if settings.sampler == "numpyro" else run_nutpie
-    return samplers.nuts(plan, batch, rng, run, settings.fast, settings.progress)
+    if settings.sampler == "numpyro":
+        run = partial(run_numpyro, shown=settings.progress)
+        return samplers.nuts(plan, batch, rng, run, settings.fast, shown=False)
+    return samplers.nuts(plan, batch, rng, run_nutpie, settings.fast, settings.progress)

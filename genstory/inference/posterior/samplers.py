@@ -115,15 +115,16 @@ def trouble(chains: Chains) -> str:
 
 def split_r_hat(points: Array) -> float:
     """The largest over the coordinates; 1 where the chains are too short to tell."""
-    half = points.shape[1] // 2
+    from arviz_stats.base import array_stats
+
+    half, method = points.shape[1] // 2, "split"
     if half < 10:
         return 1.0
-    halves = [chain[part] for chain in points for part in (slice(half), slice(-half, None))]
-    within = np.mean([part.var(axis=0, ddof=1) for part in halves], axis=0)
-    between = np.var([part.mean(axis=0) for part in halves], axis=0, ddof=1)
+    if len(points) == 1:  # ArviZ wants two chains before it splits them
+        points, method = np.concatenate([points[:, :half], points[:, -half:]]), "identity"
     with np.errstate(all="ignore"):
-        ratios = np.where(within > 0, between / within, np.inf)
-    return float(np.sqrt((half - 1) / half + ratios.max()))
+        r_hats = array_stats.rhat(points, chain_axis=0, draw_axis=1, method=method)
+    return float(np.where(np.isnan(r_hats), np.inf, r_hats).max())  # NaN if no chain moved
 
 
 def laplace(plan: SamplingPlan, batch: Axes, rng: np.random.Generator) -> Drawn:

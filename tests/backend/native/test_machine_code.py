@@ -1,4 +1,4 @@
-"""The compiled loops and the JAX functions against NumPy and SciPy."""
+"""The compiled loops against NumPy and SciPy."""
 
 import math
 
@@ -125,18 +125,6 @@ def test_machine_equals_numpy(text, rows):
     machine = Machine(Listing(*density), [])
     machine(-white)  # nothing may be left over from another point
     value, gradient = machine(white)
-    np.testing.assert_allclose(np.append(gradient, value), expected, rtol=1e-9, atol=1e-9)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("text", STORIES)
-def test_jax_equals_numpy(text):
-    jax = pytest.importorskip("jax")
-    from genstory.backend.pymc.jaxed import jax_density
-
-    density, white, expected = framed(text, 13)
-    with jax.enable_x64(True):
-        value, gradient = jax.jit(jax.value_and_grad(jax_density(*density)))(white)
     np.testing.assert_allclose(np.append(gradient, value), expected, rtol=1e-9, atol=1e-9)
 
 

@@ -66,6 +66,25 @@ def test_other_ways_give_the_same_law(settings):
     assert not any("machine code" in method for method in found.methods)
 
 
+@pytest.mark.slow
+def test_numpyro_samples_a_shape_under_censoring():
+    """JAX has no gradient of its own for the incomplete beta function in its shapes."""
+    share, hidden = np.array([0.2, 0.5, 0.7, 0.4, 0.9]), np.array([1, 0, 1, 0, 0])
+    text = "a ~ Gamma(3, 1); share ~ Beta(a, 2) censored(right_if=hidden)"
+    data = {"share": share, "hidden": hidden}
+    idata = drawn(text, data, chains=2, draws=500, sampler="numpyro").idata
+
+    def log_density(a):
+        beta = stats.beta(a[..., None], 2)
+        rows = np.where(hidden, beta.logsf(share), beta.logpdf(share))
+        return rows.sum(axis=-1) + stats.gamma(3).logpdf(a)
+
+    grid, a = np.linspace(0, 25, 5001), idata.posterior["a"].values
+    heights = np.exp(log_density((grid[1:] + grid[:-1]) / 2))
+    assert_follows(a, stats.rv_histogram((heights, grid), density=True))
+    np.testing.assert_allclose(idata.sample_stats["lp"], log_density(a) + np.log(a), atol=1e-9)
+
+
 def test_the_seed_alone_decides(monkeypatch):
     def run(cores, seed):
         monkeypatch.setattr(nuts, "cores", lambda: cores)
@@ -158,6 +177,16 @@ def test_chains_that_disagree_are_trouble():
     assert samplers.trouble(nuts.Chains(points, quiet)) == ""
     points[0, :, 1] += 1
     assert "r_hat" in samplers.trouble(nuts.Chains(points, quiet))
+
+
+@pytest.mark.parametrize("chains", [1, 3])
+def test_split_r_hat_is_gelmans(chains):
+    points = np.random.default_rng(0).normal(size=(chains, 41, 2))
+    halves = np.concatenate([points[:, :20], points[:, 21:]])
+    ratios = halves.mean(axis=1).var(axis=0, ddof=1) / halves.var(axis=1, ddof=1).mean(axis=0)
+    assert samplers.split_r_hat(points) == pytest.approx(np.sqrt(19 / 20 + ratios.max()))
+    points[..., 1] = 0  # a coordinate that never moved
+    assert samplers.split_r_hat(points) == np.inf
 
 
 def test_laplace_has_the_jacobian_and_a_pareto_k():
