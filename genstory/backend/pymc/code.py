@@ -27,10 +27,10 @@ def to_code(model: BoundModel) -> str:
     listing = translate(model)
     nodes = (node for statement in listing.statements for node in ast.walk(statement.code))
     used = {"np"} | {node.id for node in nodes if isinstance(node, ast.Name)}
-    own_class = "CorrelationTransform" in used
-    imports = [line for name, line in _IMPORTS.items() if name in used or own_class]
+    needs_transform = "CorrelationTransform" in used
+    imports = [line for name, line in _IMPORTS.items() if name in used or needs_transform]
     parts = ["\n".join(imports)]
-    if own_class:
+    if needs_transform:
         from genstory.backend.pymc.correlation import CorrelationTransform
 
         source = inspect.getsource(CorrelationTransform).replace("  # type: ignore[misc]", "")

@@ -1,4 +1,4 @@
-"""A draw as a PyMC distribution, wherever PyMC has one with the very same density."""
+"""A random variable as a PyMC distribution, wherever PyMC has one with the very same density."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class PyMCCall:
         return call(f"pm.{self.name}", name, **self.keywords, **self.options, **options)
 
 
-def has_twin(distribution: Distribution) -> bool:
+def has_equivalent(distribution: Distribution) -> bool:
     record = distribution.family.pymc
     if record is None:
         return False
@@ -41,26 +41,21 @@ def has_twin(distribution: Distribution) -> bool:
         return False
     places = [c.arguments["a"] for c in distribution.components if c.family.is_point_mass]
     # PyMC would add a point's mass to a density.
-    if places and not (
-        distribution.is_discrete and all(x.is_constant and not x.axes for x in places)
-    ):
+    are_fixed = all(x.is_constant and not x.axes for x in places)
+    if places and not (distribution.is_discrete and are_fixed):
         return False
-    return all(map(has_twin, distribution.components))
+    return all(map(has_equivalent, distribution.components))
 
 
-def twin(tensors: Tensors, distribution: Distribution, batch: Axes) -> PyMCCall:
-    """The law, with arguments that broadcast over the batch."""
-    family, keywords = distribution.family, dict[str, Any]()
+def equivalent(tensors: Tensors, distribution: Distribution, batch: Axes) -> PyMCCall:
+    """PyMC's distribution, with arguments that broadcast over the batch."""
+    family, axis, keywords = distribution.family, distribution.axis, dict[str, Any]()
     assert family.pymc is not None
     takes_logit = any(form.arguments[0].name == "logit_p" for form in family.forms)
     for argument in family.arguments:
         key = family.pymc.keywords.get(argument.name, argument.name)
         value = distribution.arguments[argument.name]
-        event = (
-            (distribution.axis, distribution.axis.twin(distribution.axis.copy + 1))[: argument.rank]
-            if distribution.axis
-            else ()
-        )
+        event = (axis, axis.twin(axis.copy + 1))[: argument.rank] if axis else ()
         if takes_logit and key == "p" and not argument.rank and value.operation == Op.SIGMOID:
             key, value = "logit_p", value.arguments[0]
         whole = argument.domain.kind == "integer"
@@ -68,7 +63,7 @@ def twin(tensors: Tensors, distribution: Distribution, batch: Axes) -> PyMCCall:
         keywords[key] = term.filling((*batch, *event), event)
     if distribution.components:
         keywords["comp_dists"] = [
-            twin(tensors, part, batch).unnamed() for part in distribution.components
+            equivalent(tensors, part, batch).unnamed() for part in distribution.components
         ]
     if family.is_point_mass:  # PyMC's is discrete only if its place has an integer type
         keywords["c"] = call("np.int64", keywords["c"])
@@ -80,7 +75,7 @@ def _tails(family: Family) -> str | None:
 
 
 def can_truncate(variable: RandomVariable) -> bool:
-    """Whether `pm.Truncated` gets the draw's normalising constant right."""
+    """Whether `pm.Truncated` gets the variable's normalising constant right."""
     assert variable.truncation is not None
     distribution, (lower, upper) = variable.distribution, variable.truncation
     if not _tails(distribution.family) or not distribution.family.proper:
@@ -111,19 +106,21 @@ def can_censor(variable: RandomVariable) -> bool:
 
 
 def pymc_call(tensors: Tensors, variable: RandomVariable, axes: Axes, truncate: bool) -> PyMCCall:
-    """The draw's distribution, for a value laid out over the axes."""
+    """The variable's distribution, for a value laid out over the axes."""
     batch = without(axes, variable.distribution.event_axes)
-    found = twin(tensors, variable.distribution, batch)
+    wrapped = equivalent(tensors, variable.distribution, batch)
 
     def ends(lower: Expression, upper: Expression) -> dict[str, Any]:
         pairs = (("lower", lower, -inf), ("upper", upper, inf))
-        return {key: tensors.term(x).over(batch) for key, x, loose in pairs if not x.equals(loose)}
+        return {
+            key: tensors.term(x).over(batch) for key, x, no_bound in pairs if not x.equals(no_bound)
+        }
 
     record = variable.distribution.family.pymc
     if truncate and variable.truncation and record and record.truncated:
-        found = PyMCCall(record.truncated, found.keywords | ends(*variable.truncation))
+        wrapped = PyMCCall(record.truncated, wrapped.keywords | ends(*variable.truncation))
     elif truncate and variable.truncation:
-        found = PyMCCall("Truncated", {"dist": found.unnamed(), **ends(*variable.truncation)})
+        wrapped = PyMCCall("Truncated", {"dist": wrapped.unnamed(), **ends(*variable.truncation)})
     if censoring := variable.censoring:
         # PyMC censors the values that lie on a bound.
         lower = op.where(censoring.left, variable.value, -inf)
@@ -132,5 +129,5 @@ def pymc_call(tensors: Tensors, variable: RandomVariable, axes: Axes, truncate: 
             low, high = censoring.limits
             lower = low if censoring.left is (variable.value <= low) else lower
             upper = high if censoring.right is (variable.value >= high) else upper
-        found = PyMCCall("Censored", {"dist": found.unnamed(), **ends(lower, upper)})
-    return found
+        wrapped = PyMCCall("Censored", {"dist": wrapped.unnamed(), **ends(lower, upper)})
+    return wrapped

@@ -15,7 +15,7 @@ from genstory.algebra.axes import Array
 
 type Density = Callable[[Array], tuple[float, Array]]
 
-_OUTSIDE = -1e100  # SciPy's line search backs away from a finite cliff, but not from -inf
+_OUTSIDE = -1e100  # SciPy's line search backs away from a finite drop, but not from -inf
 
 
 class _DensityOp(Op):  # type: ignore[misc]
@@ -47,8 +47,8 @@ def planned_model(density: Density, size: int) -> Any:
 def find_map(density: Density, size: int) -> Array:
     """Where `pm.find_MAP` ends, from the origin of well-scaled coordinates."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # its verdict is not used: the caller verifies the point
-        found = pm.find_MAP(
+        warnings.simplefilter("ignore")  # its status is not used: the caller verifies the point
+        optimum = pm.find_MAP(
             model=planned_model(density, size),
             jitter=False,
             return_inferencedata=False,
@@ -57,4 +57,4 @@ def find_map(density: Density, size: int) -> Array:
             maxiter=500,
             compile_kwargs={"mode": Mode(linker="py", optimizer=None)},
         )
-    return np.asarray(found["point"])
+    return np.asarray(optimum["point"])

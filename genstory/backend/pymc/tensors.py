@@ -79,13 +79,13 @@ class Term:
     def over(self, onto: Sequence[Axis]) -> Code:
         """The array, laid out so that it broadcasts against one over `onto`."""
         order = [self.axes.index(axis) for axis in onto if axis in self.axes]
-        found = self.code
+        array = self.code
         if order != sorted(order):
             flipped = len(order) == 2
-            found = ast.Attribute(found, "T") if flipped else method(found, "transpose", *order)
+            array = ast.Attribute(array, "T") if flipped else method(array, "transpose", *order)
         present = [axis in self.axes for axis in onto]
         marks = present[present.index(True) :] if self.axes else []
-        return found if all(marks) else item(found, *(_ALL if mark else None for mark in marks))
+        return array if all(marks) else item(array, *(_ALL if mark else None for mark in marks))
 
     def filling(self, onto: Sequence[Axis], needed: Iterable[Axis]) -> Code:
         """As `over`, and of full length along the needed axes."""
@@ -136,9 +136,9 @@ class Tensors:
         for x in postorder([root], stop=self._is_leaf):
             if x not in self.terms:
                 made = None if x.operation == Op.SYMBOL else self._made(x)
-                found = self.declare(x, made) or (made and self._shortened(x, made))
-                assert found is not None
-                self.terms[x] = found
+                term = self.declare(x, made) or (made and self._shortened(x, made))
+                assert term is not None
+                self.terms[x] = term
         return self.terms[root]
 
     def whole(self, x: Expression) -> Term:
@@ -184,9 +184,9 @@ class Tensors:
             return Term(code(int(x.detail) if whole else float(x.detail)), (), _KINDS[whole])
         if x.operation == Op.TAKE:
             return self._take(x)
-        if found := _softmax_of(x):
-            scores = self.term(found[0])
-            place = scores.axes.index(found[1])
+        if softmax := _softmax_of(x):
+            scores = self.term(softmax[0])
+            place = scores.axes.index(softmax[1])
             return Term(call("pt.special.softmax", scores.code, axis=place), scores.axes)
         parts = [self.term(part) for part in x.arguments]
         if x.operation in _STRUCTURAL:

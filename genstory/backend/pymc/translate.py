@@ -16,7 +16,7 @@ from genstory.backend.pymc.distributions import (
     PyMCCall,
     can_censor,
     can_truncate,
-    has_twin,
+    has_equivalent,
     pymc_call,
 )
 from genstory.backend.pymc.ranging import flat, kept_inside
@@ -38,9 +38,9 @@ _LARGEST_INT = 1000  # PyMC keeps integer data in 32 bits, where products of lar
 def translate(model: BoundModel) -> Listing:
     writer = _Writer(model)
     for data_input in model.data_inputs:
-        if data_input.symbol in writer.inputs and data_input.symbol not in writer.drawn:
+        if data_input.symbol in writer.inputs and data_input.symbol not in writer.variables:
             writer.tensors.term(data_input.symbol)
-    series = _used_before_drawn(model)
+    series = _used_before_defined(model)
     for unknown in model.unknowns:
         if model.variable_of(unknown) is None or unknown.symbol in series:
             writer.unknown(unknown, None)
@@ -57,20 +57,21 @@ def translate(model: BoundModel) -> Listing:
     return writer.listing
 
 
-def _used_before_drawn(model: BoundModel) -> set[Expression]:
+def _used_before_defined(model: BoundModel) -> set[Expression]:
     """Series whose past their own line needs, or an earlier one: PyMC's graph has no loops."""
-    used, found = set[Expression](), set[Expression]()
+    used, series = set[Expression](), set[Expression]()
     for variable in model.variables:
         used.update(symbols_in(*variable.inputs()))
-        found |= used & {variable.symbol}
-    return found
+        series |= used & {variable.symbol}
+    return series
 
 
 class _Writer:
     def __init__(self, model: BoundModel) -> None:
         self.model, self.listing = model, Listing()
         self.unknowns = {unknown.symbol: unknown for unknown in model.unknowns}
-        self.drawn = {variable.symbol: variable for variable in model.variables}
+        self.variables = {variable.symbol: variable for variable in model.variables}
+        self.data_inputs = {x.symbol: x for x in reversed(model.data_inputs)}
         named = [x.name for x in model.unknowns] + [x.name for x in model.observed]
         named += [x.name for x in model.definitions]
         self.names = {name: self.listing.fresh(name) for name in dict.fromkeys(named)}
@@ -82,7 +83,9 @@ class _Writer:
         self.inputs = set(symbols_in(*roots))
         self.tensors = Tensors(self.listing, roots, self.declare)
         spans = {x: (np.min(rows.detail), np.max(rows.detail)) for x, rows in model.rows.items()}
-        complete = (x for x in spans if x not in self.drawn or self.drawn[x].missing.equals(0))
+        complete = (
+            x for x in spans if x not in self.variables or self.variables[x].missing.equals(0)
+        )
         self.known = {**model.ranges, **{x: spans[x] for x in complete}}
 
     def dims(self, axes: Axes) -> dict[str, Any]:
@@ -121,10 +124,11 @@ class _Writer:
                 self.deterministic(quantity.name, term, quantity.axes)
 
     def data(self, symbol: Expression) -> Term:
-        data_input = next(
-            data_input for data_input in self.model.data_inputs if data_input.symbol is symbol
+        data_input = self.data_inputs[symbol]
+        values, variable = (
+            self.model.rows[symbol].array(data_input.axes),
+            self.variables.get(symbol),
         )
-        values, variable = self.model.rows[symbol].array(data_input.axes), self.drawn.get(symbol)
         counts = (
             bool(variable and variable.distribution.is_discrete)
             and np.abs(values).max() <= _LARGEST_INT
@@ -151,81 +155,66 @@ class _Writer:
         self.add(f"{variable.name}_logp", density, f"PyMC has no exact match for {variable.text}")
 
     def with_counts(self, variable: RandomVariable) -> RandomVariable:
-        """The draw with its numbers of trials as constants, since a tail may sum up to them."""
+        """The variable with its numbers of trials as constants, since a tail may sum up to them."""
         counts = [
             x for x in _whole_arguments(variable.distribution) if not self.model.unknowns_in([x])
         ]
         return variable.substituted({x: op.substitute(x, self.model.rows) for x in counts})
 
-    def apart(self, variable: RandomVariable, cut: Censoring) -> None:
+    def split_censored(self, variable: RandomVariable, cut: Censoring) -> None:
         """The exact values as observations, and the censored ones through their tails."""
-        self.observed(
-            replace(variable, censoring=None, weight=variable.weight * (1 - cut.left - cut.right))
-        )
+        uncensored = variable.weight * (1 - cut.left - cut.right)
+        self.observed(replace(variable, censoring=None, weight=uncensored))
         distribution = self.with_counts(variable).distribution
         tails = op.where(cut.left, self.tail(distribution, "log_cdf", cut.below), 0)
         tails = op.where(cut.right, self.tail(distribution, "log_sf", cut.above), tails)
         note = "The censored values, for which pm.Censored would lose the tail or differ"
-        self.add(
-            f"{variable.name}_censored",
-            op.total(op.scale(variable.counted, tails), variable.axes),
-            note,
-        )
+        total = op.total(op.scale(variable.counted, tails), variable.axes)
+        self.add(f"{variable.name}_censored", total, note)
 
     def tail(self, distribution: Distribution, side: str, x: Expression) -> Expression:
-        """The family's bare formula, where the data need none of the law's guards."""
+        """The family's bare formula, where the data need none of the distribution's guards."""
         lower, upper = distribution.bounds()
         inside = op.substitute((lower < x) * (x < upper), self.model.rows)
-        bare = (
-            inside.is_constant
-            and np.all(inside.detail)
-            and not (distribution.axis or distribution.is_discrete)
-        )
-        found: Expression = (
-            getattr(distribution.family, side)(x, **distribution.arguments)
-            if bare
-            else getattr(distribution, side)(x)
-        )
-        return found
+        is_inside = inside.is_constant and np.all(inside.detail)
+        log_tail: Expression
+        if is_inside and not (distribution.axis or distribution.is_discrete):
+            log_tail = getattr(distribution.family, side)(x, **distribution.arguments)
+        else:
+            log_tail = getattr(distribution, side)(x)
+        return log_tail
 
     def normalise(self, variable: RandomVariable) -> None:
         if variable.truncation and variable.distribution.family.proper:
-            mass = op.scale(
-                variable.counted,
-                self.with_counts(variable).distribution.log_between(*variable.truncation),
-            )
+            distribution = self.with_counts(variable).distribution
+            mass = op.scale(variable.counted, distribution.log_between(*variable.truncation))
             note = "The truncation's constant, which pm.Truncated would lack or lose in the tail"
             self.add(f"{variable.name}_truncation", -op.total(mass, variable.axes), note)
 
     def unknown(self, unknown: Unknown, prior: RandomVariable | None) -> None:
-        name, axes, support, variable = (
-            self.names[unknown.name],
-            unknown.axes,
-            unknown.support,
-            prior,
-        )
+        name, variable = self.names[unknown.name], prior
+        axes, support = unknown.axes, unknown.support
         pins = None if unknown.pins is None else constant(unknown.pins, unknown.symbol.axes)
         if pins is not None:
             name = self.listing.fresh(f"{name}_free")
             places = self.subset(f"{name}_dim", np.isnan(pins.array(axes)), axes, LABEL)
-            axes, variable = (
-                next(iter(places.values()), ZERO).axes,
-                variable and _part(variable, places),
-            )
+            axes = next(iter(places.values()), ZERO).axes
+            variable = variable and _part(variable, places)
             support = Support("real", *(op.take(x, places) for x in (support.lower, support.upper)))
         usable = bool(
-            variable and variable.distribution.family.proper and has_twin(variable.distribution)
+            variable
+            and variable.distribution.family.proper
+            and has_equivalent(variable.distribution)
         )
-        usable &= bool(
-            variable and variable.weight.equals(1)
-        )  # a lag gives the first rows no weight
+        # A lag gives the first rows no weight.
+        usable &= bool(variable and variable.weight.equals(1))
         exact = bool(variable and usable and (not variable.truncation or can_truncate(variable)))
         if variable and usable and (exact or not unknown.is_discrete):
-            found = pymc_call(self.tensors, variable, axes, exact)
+            distribution = pymc_call(self.tensors, variable, axes, exact)
             options = kept_inside(self.tensors, support, axes, variable, exact)
         else:
-            usable, (found, options) = False, flat(self.tensors, support, axes)
-        code = self.listing.assign(name, found.variable(name, **options, **self.dims(axes)))
+            usable, (distribution, options) = False, flat(self.tensors, support, axes)
+        code = self.listing.assign(name, distribution.variable(name, **options, **self.dims(axes)))
         if pins is not None:
             code = self.inserted(self.tensors.array(pins.array(unknown.axes)), places, code)
             name, dims = self.names[unknown.name], self.dims(unknown.axes)
@@ -239,41 +228,36 @@ class _Writer:
 
     def constrain(self, unknown: Unknown) -> None:
         """Bounds that no transform holds: those set by other unknowns, and those of a count."""
-        x, support, variable = (
-            unknown.symbol,
-            unknown.support,
-            self.model.filled.variable_of(unknown),
+        x, support = unknown.symbol, unknown.support
+        variable = self.model.filled.variable_of(unknown)
+        implied = (
+            [*variable.distribution.bounds(), *(variable.truncation or ())] if variable else []
         )
-        own = [*variable.distribution.bounds(), *(variable.truncation or ())] if variable else []
         ends = ((support.lower, support.lower <= x), (support.upper, x <= support.upper))
         for end, holds in ends:
             if end.is_constant and (not unknown.is_discrete or np.isinf(end.detail).all()):
                 continue
-            if end not in own or not (variable and variable.distribution.family.proper):
+            if end not in implied or not (variable and variable.distribution.family.proper):
                 self.add(f"{unknown.name}_bound", op.total(op.barrier(holds), holds.axes))
 
     def subset(self, name: str, mask: Array, axes: Axes, kind: int) -> dict[Axis, Expression]:
         """The positions of the chosen elements, along a new axis."""
-        found = np.nonzero(mask)
-        along = Axis(kind, name, len(found[0]))
+        chosen = np.nonzero(mask)
+        along = Axis(kind, name, len(chosen[0]))
         if len(axes) == 1:
             labels = self.model.coordinate(axes[0])
-            self.labels[name] = tuple(labels[place] for place in found[0])
-        return {axis: constant(at, (along,)) for axis, at in zip(axes, found, strict=True)}
+            self.labels[name] = tuple(labels[place] for place in chosen[0])
+        return {axis: constant(at, (along,)) for axis, at in zip(axes, chosen, strict=True)}
 
     def inserted(self, into: Code, places: dict[Axis, Expression], values: Code) -> Code:
         indexes = (self.tensors.whole(place).code for place in places.values())
         return method(item(call("pt.as_tensor", into), *indexes), "set", values)
 
     def observed(self, variable: RandomVariable) -> None:
-        axes = next(
-            data_input.axes
-            for data_input in self.model.data_inputs
-            if data_input.symbol is variable.symbol
-        )
+        axes = self.data_inputs[variable.symbol].axes
         filled = variable.substituted(self.model.rows)
         exact = not variable.truncation or can_truncate(filled)
-        usable = has_twin(variable.distribution) and (
+        usable = has_equivalent(variable.distribution) and (
             not variable.censoring or can_censor(variable)
         )
         partial = op.largest(variable.missing, variable.distribution.event_axes) - variable.missing
@@ -294,9 +278,9 @@ class _Writer:
             variable.censoring
             and not usable
             and not variable.truncation
-            and has_twin(variable.distribution)
+            and has_equivalent(variable.distribution)
         ):
-            self.apart(variable, variable.censoring)
+            self.split_censored(variable, variable.censoring)
             return
         moving = variable.truncation and self.model.unknowns_in(variable.truncation)
         counted = filled.counted
@@ -309,13 +293,13 @@ class _Writer:
             places = self.subset(f"{variable.name}_row", counted.array(cut) > 0, cut, ROW)
             part, axes = _part(variable, places), (*places[cut[0]].axes, *without(axes, cut))
         value = self.tensors.term(part.value).number.filling(axes, axes)
-        found = pymc_call(self.tensors, part, axes, exact)
+        distribution = pymc_call(self.tensors, part, axes, exact)
         if np.isin(counted.detail, (0, 1)).all():
-            self.observe(variable, found, value, axes, part is variable)
+            self.observe(variable, distribution, value, axes, part is variable)
         else:
             batch = without(axes, variable.distribution.event_axes)
             weights = self.tensors.term(part.weight).number.over(batch)
-            weighted = binary(ast.Mult, weights, call("pm.logp", found.unnamed(), value))
+            weighted = binary(ast.Mult, weights, call("pm.logp", distribution.unnamed(), value))
             self.potential(f"{variable.name}_weighted", weighted)
         if not exact:
             self.normalise(variable)
@@ -327,14 +311,16 @@ class _Writer:
         self.add(f"{variable.name}_jacobian", op.total(jacobian, variable.axes), note)
 
     def observe(
-        self, variable: RandomVariable, found: PyMCCall, value: Code, axes: Axes, whole: bool
+        self, variable: RandomVariable, distribution: PyMCCall, value: Code, axes: Axes, whole: bool
     ) -> None:
         name = self.names[variable.name]
         if variable.value is not variable.symbol:
             prefix = "log" if variable.value is op.log(variable.symbol) else "transformed"
             name, whole = self.listing.fresh(f"{prefix}_{name}"), False
-        code = self.listing.assign(name, found.variable(name, observed=value, **self.dims(axes)))
-        if whole:  # later lines take the variable, so that PyMC can tell the story forward
+        code = self.listing.assign(
+            name, distribution.variable(name, observed=value, **self.dims(axes))
+        )
+        if whole:  # later lines take the variable, so that PyMC can sample forward
             kind: Any = "int" if variable.distribution.is_discrete else "float"
             self.tensors.terms[variable.symbol] = Term(code, axes, kind)
 
@@ -346,10 +332,8 @@ class _Writer:
 
     def completed(self, variable: RandomVariable, filled: RandomVariable, axes: Axes) -> None:
         """Missing values as a flat variable, where PyMC cannot impute them by itself."""
-        name, mask = (
-            self.listing.fresh(f"{variable.name}_unobserved"),
-            variable.missing.array(axes) > 0,
-        )
+        name = self.listing.fresh(f"{variable.name}_unobserved")
+        mask = variable.missing.array(axes) > 0
         places = self.subset(f"{name}_dim", mask, axes, LABEL)
         along = places[axes[0]].axes
         ends = [op.take(x, places) for x in filled.distribution.bounds()]
@@ -358,9 +342,11 @@ class _Writer:
         )
         support = Support("integer" if variable.distribution.is_discrete else "real", lower, upper)
         inside = variable.value is variable.symbol
-        found, options = flat(self.tensors, support if inside else Support(support.kind), along)
+        distribution, options = flat(
+            self.tensors, support if inside else Support(support.kind), along
+        )
         options["initval"] = self.tensors.array(self.model.rows[variable.symbol].array(axes)[mask])
-        free = self.listing.assign(name, found.variable(name, **options, **self.dims(along)))
+        free = self.listing.assign(name, distribution.variable(name, **options, **self.dims(along)))
         data = self.tensors.term(variable.symbol)
         whole = self.inserted(data.code, places, free)
         made = call("pm.Deterministic", self.names[variable.name], whole, **self.dims(axes))
@@ -371,22 +357,22 @@ class _Writer:
 
 
 def _whole_arguments(distribution: Distribution) -> list[Expression]:
-    own = [
+    counts = [
         distribution.arguments[a.name]
         for a in distribution.family.arguments
         if a.domain.kind == "integer"
     ]
-    return [*own, *(x for part in distribution.components for x in _whole_arguments(part))]
+    return [*counts, *(x for part in distribution.components for x in _whole_arguments(part))]
 
 
 def _part(variable: RandomVariable, places: dict[Axis, Expression]) -> RandomVariable:
-    """The draw of some elements only."""
+    """The random variable of some elements only."""
     lagged = variable.symbol in symbols_in(*variable.inputs())
 
     def pick(x: Expression) -> Expression:
         return push_take(x, places) if lagged else op.take(x, places)
 
-    censoring = variable.censoring
+    censoring, ends = variable.censoring, variable.truncation
     if censoring:
         left, right, below, above = map(
             pick, (censoring.left, censoring.right, censoring.below, censoring.above)
@@ -397,7 +383,6 @@ def _part(variable: RandomVariable, places: dict[Axis, Expression]) -> RandomVar
         value=pick(variable.value),
         distribution=variable.distribution.map(pick),
         weight=pick(variable.weight),
-        truncation=variable.truncation
-        and (pick(variable.truncation[0]), pick(variable.truncation[1])),
+        truncation=ends and (pick(ends[0]), pick(ends[1])),
         censoring=censoring,
     )

@@ -14,23 +14,22 @@ from genstory.plan.modes import Intractable
 
 def suits(block: BoundModel) -> bool:
     """Whether the plain model means the same as this filled block, and Gibbs steps could help."""
-    # A weight stands for rows that each have latents of their own, which the plain model lacks.
+    # A weight stands for rows that each have latents of their symbols, which the plain model lacks.
     unweighted = all(np.isin(variable.weight.detail, (0, 1)).all() for variable in block.observed)
-    drawn = all(
-        block.variable_of(unknown) for unknown in block.latents
-    )  # not so for missing values
-    return unweighted and drawn and any(unknown.is_discrete for unknown in block.unknowns)
+    # A missing value is a latent with no line of its own.
+    have_priors = all(block.variable_of(unknown) for unknown in block.latents)
+    return unweighted and have_priors and any(unknown.is_discrete for unknown in block.unknowns)
 
 
-def stepwise(
+def sample(
     model: BoundModel, block: BoundModel, batch: Axes, seed: int, shown: bool, why: Intractable
 ) -> Drawn:
     """`block` is one of the filled `model`'s."""
     from genstory.backend.pymc.sampling import sample_plain
 
-    own = {part.symbol for parts in (block.unknowns, block.variables) for part in parts}
-    unknowns = tuple(unknown for unknown in model.unknowns if unknown.symbol in own)
-    variables = tuple(variable for variable in model.variables if variable.symbol in own)
+    symbols = {part.symbol for parts in (block.unknowns, block.variables) for part in parts}
+    unknowns = tuple(unknown for unknown in model.unknowns if unknown.symbol in symbols)
+    variables = tuple(variable for variable in model.variables if variable.symbol in symbols)
     chains, length = shape_of(batch)
     alone = replace(model, unknowns=unknowns, variables=variables, definitions=())
     trace = sample_plain(alone, length, chains, seed, shown)
@@ -40,10 +39,10 @@ def stepwise(
     if any(unknown.name not in posterior for unknown in unknowns):
         raise why
     values = {u.symbol: constant(posterior[u.name].values, (*batch, *u.axes)) for u in unknowns}
-    found = {"diverging": statistics["diverging"].values} if "diverging" in statistics else {}
+    divergences = {"diverging": statistics["diverging"].values} if "diverging" in statistics else {}
     names = tuple(unknown.name for unknown in unknowns if unknown.is_discrete)
     message = (
         f"PyMC's Gibbs or Metropolis steps sampled {listed(names)}, which can mix slowly. "
         f"Summing out failed: {str(why).rstrip('.')}."
     )
-    return Drawn(values, found, (Notice("stepwise", message, names),))
+    return Drawn(values, divergences, (Notice("stepwise", message, names),))

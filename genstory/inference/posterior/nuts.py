@@ -54,7 +54,7 @@ class Chains:
 @dataclass(frozen=True, eq=False)
 class Job:
     objective: ExpressionObjective
-    frame: Preconditioner
+    preconditioner: Preconditioner
     starts: Sequence[Array]  # white, one for each chain
     seeds: Sequence[int]
     draws: int
@@ -79,7 +79,7 @@ def run_numpyro(job: Job, advance: Advance, shown: bool | None = False) -> Chain
 
     console, tuning = Console(stderr=True), job.tuning
     trace = sample_numpyro(
-        *job.frame.applied(job.objective),
+        *job.preconditioner.applied(job.objective),
         job.starts,
         tuning.depth,
         draws=job.draws,
@@ -91,7 +91,7 @@ def run_numpyro(job: Job, advance: Advance, shown: bool | None = False) -> Chain
     statistics = {name: np.array(x) for name, x in trace["sample_stats"].data_vars.items()}
     statistics["lp"] = -statistics["lp"]  # PyMC gives NumPyro's potential energy this name
     statistics["reached_max_treedepth"] = statistics["tree_depth"] >= tuning.depth
-    points = job.frame.points(np.asarray(trace["posterior"][POINT]))
+    points = job.preconditioner.points(np.asarray(trace["posterior"][POINT]))
     return Chains(points, statistics, ("sampled by NumPyro, through JAX",))
 
 
@@ -101,7 +101,7 @@ def run_nutpie(job: Job, advance: Advance) -> Chains:
         return _run(job, lambda start: _interpreted(job, start), 1, advance)
     from genstory.backend.native.machine import Listing, Machine
 
-    listing = Listing(*job.frame.applied(job.objective), _NUDGE)
+    listing = Listing(*job.preconditioner.applied(job.objective), _NUDGE)
     failures: list[BaseException] = []
     # Threads that keep handing the GIL to one another are slower than one.
     threads = 1 if listing.needs_python and not listing.long else cores()
@@ -147,8 +147,8 @@ def _interpreted(job: Job, start: Array) -> Target:
         if halted.is_set():
             return 0.0, np.ones(start.size)
         with np.errstate(all="ignore"):
-            value, gradient = job.objective.value_and_gradient(job.frame.points(white))
-            slope = job.frame.slope(gradient) + _NUDGE
+            value, gradient = job.objective.value_and_gradient(job.preconditioner.points(white))
+            slope = job.preconditioner.slope(gradient) + _NUDGE
         return (value, slope) if np.isfinite(slope).all() else (-np.inf, np.zeros(start.size))
 
     def keep(*_: Any) -> Callable[[Array], dict[str, Array]]:
@@ -165,7 +165,7 @@ def _run(job: Job, target_at: Callable[[Array], Target], threads: int, advance: 
     import nutpie
 
     count = len(job.starts)
-    points = np.empty((count, job.draws, job.frame.centre.size))
+    points = np.empty((count, job.draws, job.preconditioner.centre.size))
     statistics: dict[int, dict[str, Array]] = {}
     waiting, running, done, shown = list(range(count)), dict[int, Any](), [0] * count, 0
 
@@ -184,7 +184,7 @@ def _run(job: Job, target_at: Callable[[Array], Target], threads: int, advance: 
             cores=1,
             blocking=False,  # or nutpie would swallow Ctrl-C and hand back part of a trace
             progress_bar=False,
-            progress_callback=lambda found: done.__setitem__(chain, found[0].finished_draws),
+            progress_callback=lambda reports: done.__setitem__(chain, reports[0].finished_draws),
             return_raw_trace=True,
         )
 
@@ -200,7 +200,7 @@ def _run(job: Job, target_at: Callable[[Array], Target], threads: int, advance: 
                     continue
                 del running[chain], halts[chain]
                 white, statistics[chain] = _read(trace, job.draws)
-                points[chain] = job.frame.points(white)
+                points[chain] = job.preconditioner.points(white)
                 done[chain] = job.draws + job.tuning.warm_up
             if (steps := sum(done) - shown) > 0:
                 advance(steps)
@@ -219,9 +219,9 @@ def _read(trace: Any, draws: int) -> tuple[Array, dict[str, Array]]:
 
     (values,), (statistics,) = trace.get_arrow_trace()
     white = pyarrow.array(values.column("white")).flatten().to_numpy()
-    found = {
-        name: np.array(pyarrow.array(statistics.column(own)).to_numpy(False)[-draws:])
-        for own, name in _STATISTICS.items()
+    columns = {
+        name: np.array(pyarrow.array(statistics.column(column)).to_numpy(False)[-draws:])
+        for column, name in _STATISTICS.items()
     }
-    signed = {name: x.astype(int) if x.dtype.kind == "u" else x for name, x in found.items()}
+    signed = {name: x.astype(int) if x.dtype.kind == "u" else x for name, x in columns.items()}
     return white.reshape(values.num_rows, -1)[-draws:], signed

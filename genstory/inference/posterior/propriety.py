@@ -24,37 +24,40 @@ from genstory.plan.modes import Intractable, Values
 _TAIL = (10.0, 20.0)  # steps from the mode on the log scale, to where only the tail is left
 _MATRIX_TAIL = (3.0, 6.0)  # further out, a covariance's curvature is lost in rounding
 _REMOTE = 25.0  # nats below the peak, past which no sampler and no vague prior would notice
+_CONVERGED = 1e-6  # nats; far less than the half nat by which a tail is judged
 
 
 @dataclass(frozen=True, eq=False)
-class _Survey:
+class _Propriety:
     guess: Values
     improper: Notice | None = None
     remote: Notice | None = None
 
 
-_SURVEYS: WeakKeyDictionary[Unknown, dict[bool, _Survey]] = WeakKeyDictionary()
+_ASSESSED: WeakKeyDictionary[Unknown, dict[bool, _Propriety]] = WeakKeyDictionary()
 
 
 def block_guess(block: BoundModel, fast: bool = True) -> Values:
     """Values of a filled block's parameters near the posterior's mode, inside their supports."""
-    return _survey(block, fast).guess
+    return _propriety(block, fast).guess
 
 
 def why_improper(block: BoundModel, fast: bool = True) -> Notice | None:
-    return _survey(block, fast).improper
+    return _propriety(block, fast).improper
 
 
 def remote_tails(model: BoundModel, fast: bool = True) -> list[Notice]:
     """Posteriors that are improper only so far out that their draws are still of use."""
-    found = (_survey(block, fast).remote for block in blocks(with_missing_latents(model).filled))
-    return [notice for notice in found if notice]
+    notices = (
+        _propriety(block, fast).remote for block in blocks(with_missing_latents(model).filled)
+    )
+    return [notice for notice in notices if notice]
 
 
-def _survey(block: BoundModel, fast: bool) -> _Survey:
-    known = _SURVEYS.setdefault(block.unknowns[0], {})
+def _propriety(block: BoundModel, fast: bool) -> _Propriety:
+    known = _ASSESSED.setdefault(block.unknowns[0], {})
     if fast not in known:
-        known[fast] = _look(block, fast)
+        known[fast] = _assess(block, fast)
     return known[fast]
 
 
@@ -82,69 +85,80 @@ def _remote(names: list[str]) -> Notice:
 
 
 @np.errstate(all="ignore")
-def _look(block: BoundModel, fast: bool) -> _Survey:
+def _assess(block: BoundModel, fast: bool) -> _Propriety:
     flat = {unknown.name for unknown in block.parameters if _has_no_prior(block, unknown)}
     try:
         thresholds = {u: states for u, states in stepping(block).items() if not u.is_discrete}
         if names := [unknown.name for unknown in thresholds if unknown.name in flat]:
-            return _Survey({}, _improper(names, "is level beyond the data"))
+            return _Propriety({}, _improper(names, "is level beyond the data"))
         # Whole numbers are summed out, as in sampling; a threshold stays in the middle.
         summed = tuple(replace(u, is_latent=u.is_latent or u.is_discrete) for u in block.unknowns)
         steps = {u.symbol: constant(states[len(states) // 2]) for u, states in thresholds.items()}
         plan = problem_of(replace(block, unknowns=summed, penalty=ZERO), steps, "map", fast).plan
     except Intractable:
-        return _Survey({})
+        return _Propriety({})
     problem = Problem(plan, plan.prior + plan.coordinates.log_jacobian)
-    verdict = maximise(problem, {}) if flat else None
-    point = (verdict or rough_summits(problem, {}, not has_one_peak(plan.model))[0]).point
+    diagnosis = maximise(problem, {}) if flat else None
+    point = (diagnosis or rough_summits(problem, {}, not has_one_peak(plan.model))[0]).point
     if problem.walls:
         point = problem.walls.away_from(point, problem.frame.directions)
-    survey = _Survey({**steps, **values_at(plan.coordinates, point)})
-    return _with_findings(survey, problem, verdict, flat) if verdict else survey
+    propriety = _Propriety({**steps, **values_at(plan.coordinates, point)})
+    return _with_notices(propriety, problem, diagnosis, flat) if diagnosis else propriety
 
 
-def _with_findings(
-    survey: _Survey, problem: Problem, verdict: Diagnosis, flat: set[str]
-) -> _Survey:
+def _with_notices(
+    propriety: _Propriety, problem: Problem, diagnosis: Diagnosis, flat: set[str]
+) -> _Propriety:
     """`flat` names the parameters that have no prior."""
     coordinates = problem.plan.coordinates
     pairs = zip(coordinates.unknowns, coordinates.slices, strict=True)
-    owners = {k: u.name for u, own in pairs if u.name in flat for k in range(own.start, own.stop)}
-    escaping = _escaping(problem, verdict)
+    owners = {
+        k: u.name for u, part in pairs if u.name in flat for k in range(part.start, part.stop)
+    }
+    escaping = _escaping(problem, diagnosis)
     if names := list(dict.fromkeys(name for k, name in owners.items() if escaping[k])):
-        return replace(survey, improper=_improper(names, "has no finite, unique peak"))
-    curved = [] if verdict.has_failed else [k for k in owners if coordinates.is_transformed[k]][:20]
+        return replace(propriety, improper=_improper(names, "has no finite, unique peak"))
+    transformed = (
+        [] if diagnosis.has_failed else [k for k in owners if coordinates.is_transformed[k]][:20]
+    )
     matrices = {u.name for u in coordinates.unknowns if u.support.kind == "covariance"}
     steps = {name: _MATRIX_TAIL if name in matrices else _TAIL for name in flat}
-    tails = ((owners[k], _level_tail(problem, verdict.point, k, steps[owners[k]])) for k in curved)
+    tails = (
+        (owners[k], _level_tail(problem, diagnosis.point, k, steps[owners[k]])) for k in transformed
+    )
     depths = {name: depth for name, depth in tails if depth is not None}
     if names := [name for name, depth in depths.items() if depth < _REMOTE]:
-        return replace(survey, improper=_improper(names, "falls too slowly as it grows"))
-    return replace(survey, remote=_remote(list(depths))) if depths else survey
+        return replace(propriety, improper=_improper(names, "falls too slowly as it grows"))
+    return replace(propriety, remote=_remote(list(depths))) if depths else propriety
 
 
-def _escaping(problem: Problem, verdict: Diagnosis) -> Array:
+def _escaping(problem: Problem, diagnosis: Diagnosis) -> Array:
     """For each coordinate, whether it can go to infinity at no cost."""
-    opened, value = verdict.flat_directions, problem.objective.value
-    if (
-        problem.kinks or problem.walls
-    ) and not verdict.divergent_path:  # between two, a ridge has ends
-        far = [max(value(verdict.point + t * way) for t in (1e6, -1e6)) for way in opened.T]
-        opened = opened[:, np.array(far) > verdict.value - 1]
-    return np.asarray(opened.any(axis=1) | np.isinf(verdict.limit))
+    directions, value = diagnosis.flat_directions, problem.objective.value
+    # A flat direction may end at a constraint, or at a point with no derivative.
+    if (problem.kinks or problem.walls) and not diagnosis.divergent_path:
+        far = [
+            max(value(diagnosis.point + t * direction) for t in (1e6, -1e6))
+            for direction in directions.T
+        ]
+        directions = directions[:, np.array(far) > diagnosis.value - 1]
+    return np.asarray(directions.any(axis=1) | np.isinf(diagnosis.limit))
 
 
 def _level_tail(
     problem: Problem, point: Array, place: int, steps: tuple[float, float]
 ) -> float | None:
-    """How far below its peak a coordinate's marginal density levels off, if it does."""
+    """How far below its peak a coordinate's marginal density levels off, if it does.
+
+    The other coordinates are integrated out by Laplace's method (Tierney and Kadane 1986).
+    """
     objective = problem.objective
-    frame = restricted(problem.frame.directions, np.eye(point.size)[[place]])
+    basis = restricted(problem.frame.directions, np.eye(point.size)[[place]])
     heights = []
     for by in (0.0, *steps):
-        summit = maximize(objective, moved(point, place, by), frame, 30, 1e-6)
-        if not np.isfinite(summit.value):
+        maximum = maximize(objective, moved(point, place, by), basis, 30, _CONVERGED)
+        if not np.isfinite(maximum.value):
             return None
-        sign, volume = np.linalg.slogdet(objective.curvature(summit.point, frame))
-        heights.append(summit.value - (0.5 * volume if sign > 0 else 0.0))
+        sign, volume = np.linalg.slogdet(objective.curvature(maximum.point, basis))
+        heights.append(maximum.value - (0.5 * volume if sign > 0 else 0.0))
     return heights[0] - heights[2] if heights[2] > heights[1] - 0.5 else None

@@ -12,8 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from genstory.algebra.axes import BATCH, Axes, Axis, shape_of, size_of
 from genstory.errors import GenstoryError, Notice, listed, suggestion
-from genstory.inference.posterior import compound_step as stepwise
-from genstory.inference.posterior import samplers, trace
+from genstory.inference.posterior import compound_step, samplers, trace
 from genstory.inference.posterior.nuts import Chains, run_numpyro, run_nutpie
 from genstory.inference.posterior.propriety import block_guess, remote_tails, why_improper
 from genstory.model.blocks import blocks
@@ -26,6 +25,7 @@ type Drawer = Callable[[BoundModel, Axes, np.random.Generator], Values]
 
 SAMPLERS = ("nutpie", "numpyro", "laplace", "exact")
 MEMORY_VARIABLE, MEMORY_GB = "GENSTORY_DRAWS_GB", 2.0
+_GB_PER_NUMBER = 8e-9  # a double takes 8 bytes
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,10 @@ def required_posterior(
 ) -> xr.DataTree:
     """The draws alone, with their notices in `attrs`; an error if any block cannot be sampled."""
     with threadpool_limits(1):
-        found = _sampled(model, settings, drawer, required=True)
-    if found.notices:
-        found.idata.attrs["notices"] = "\n".join(map(str, found.notices))
-    return found.idata
+        sampled = _sampled(model, settings, drawer, required=True)
+    if sampled.notices:
+        sampled.idata.attrs["notices"] = "\n".join(map(str, sampled.notices))
+    return sampled.idata
 
 
 def check_memory(model: BoundModel, settings: Settings) -> None:
@@ -88,7 +88,7 @@ def check_memory(model: BoundModel, settings: Settings) -> None:
         raise GenstoryError(f"{MEMORY_VARIABLE} is {given!r}.", fix=fix) from None
     sizes = {unknown.name: size_of(unknown.axes) for unknown in model.unknowns}
     sizes |= {quantity.name: size_of(quantity.axes) for quantity in model.reported}
-    needed = 8e-9 * settings.chains * settings.draws * sum(sizes.values())
+    needed = _GB_PER_NUMBER * settings.chains * settings.draws * sum(sizes.values())
     if needed > limit:
         largest = max(sizes, key=sizes.__getitem__)
         fitting = int(settings.draws * limit / needed)
@@ -155,10 +155,10 @@ def _block_draws(
     try:
         plan = sampling_plan(block, block_guess(block, settings.fast), settings.fast)
     except Intractable as why:
-        if settings.sampler != "nutpie" or not stepwise.suits(block):
+        if settings.sampler != "nutpie" or not compound_step.suits(block):
             raise
         seed = int(rng.integers(2**31))
-        return stepwise.stepwise(model, block, batch, seed, bool(settings.progress), why)
+        return compound_step.sample(model, block, batch, seed, bool(settings.progress), why)
     if not plan.coordinates.size:
         return samplers.recovered(plan, Chains(np.zeros((*shape_of(batch), 0)), {}), batch, rng)
     if settings.sampler == "laplace":

@@ -24,6 +24,9 @@ type Runner = Callable[[Job, Advance], Chains]
 SHORT, USUAL, CAREFUL = Tuning(100, 0.85), Tuning(600, 0.85), Tuning(1000, 0.97, 11)
 MOST_LAPLACE = 5000  # coordinates, for a dense covariance
 _SLOW = 1.05  # an r_hat below this is that of slow chains, not of chains in different places
+_FALSE_ALARMS = 1e-3  # the share of sound runs whose worst r_hat may pass the limit by chance
+_AT_MODE = 1e-4  # nats; a Newton decrement below this is a step of about 0.01 standard deviations
+_EQUAL_RATIOS = 1e-6  # log ratios closer than this differ by rounding, and have no tail
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +65,9 @@ def nuts(
     objective, names = ExpressionObjective(plan.coordinates, plan.density), _names(plan)
     count, draws = shape_of(batch)
 
-    def attempt(frame: whitening.Preconditioner, tuning: Tuning, label: str) -> Chains:
-        found = (whitening.dispersed(objective, frame, rng) for _ in range(count))
-        starts = [start for start in found if start is not None]
+    def attempt(preconditioner: whitening.Preconditioner, tuning: Tuning, label: str) -> Chains:
+        candidates = (whitening.dispersed(objective, preconditioner, rng) for _ in range(count))
+        starts = [start for start in candidates if start is not None]
         if len(starts) < count:
             raise Intractable(
                 "no values were found at which it has a density and a slope. Check that the "
@@ -73,16 +76,17 @@ def nuts(
         seeds = rng.integers(2**62, size=count).tolist()
         steps = count * (draws + tuning.warm_up)
         with progress(f"{label} {listed(names, 4)}", steps, shown) as advance:
-            return run(Job(objective, frame, starts, seeds, draws, tuning, fast), advance)
+            return run(Job(objective, preconditioner, starts, seeds, draws, tuning, fast), advance)
 
-    frame = whitening.choose_frame(objective, plan.start, fast)
-    chains = attempt(frame, SHORT if frame.misfit < whitening.TRUSTED else USUAL, "Sampling")
+    preconditioner = whitening.choose_preconditioner(objective, plan.start, fast)
+    tuning = SHORT if preconditioner.misfit < whitening.TRUSTED else USUAL
+    chains = attempt(preconditioner, tuning, "Sampling")
     notices: tuple[Notice, ...] = ()
     if first := trouble(chains):
-        frame = whitening.learned_frame(chains.points, fast, frame)
-        chains = attempt(frame, CAREFUL, "Sampling again")
+        preconditioner = whitening.learned_preconditioner(chains.points, fast, preconditioner)
+        chains = attempt(preconditioner, CAREFUL, "Sampling again")
         notices = (_retried(names, first, chains),)
-    chains = replace(chains, methods=(*frame.method, *chains.methods))
+    chains = replace(chains, methods=(*preconditioner.method, *chains.methods))
     return recovered(plan, chains, batch, rng, *notices)
 
 
@@ -104,17 +108,17 @@ def _retried(names: tuple[str, ...], first: str, second: Chains) -> Notice:
 
 def trouble(chains: Chains) -> str:
     """What went wrong, in words; empty if nothing did."""
-    divergences, spread = int(chains.statistics["diverging"].sum()), split_r_hat(chains.points)
+    divergences, r_hat = int(chains.statistics["diverging"].sum()), split_r_hat(chains.points)
     count, draws, size = chains.points.shape
     # Short chains differ by chance alone, and the more so in the worst of many coordinates.
-    chance = 3 * chdtri(2 * count - 1, 1e-3 / size) / (2 * count - 1) / draws
+    chance = 3 * chdtri(2 * count - 1, _FALSE_ALARMS / size) / (2 * count - 1) / draws
     limit = max(1.01, float(np.sqrt(1 + chance)))
-    found = [counted(divergences, "divergence")] if divergences else []
-    return listed([*found, *([f"an r_hat of {spread:.3f}"] if spread > limit else [])])
+    faults = [counted(divergences, "divergence")] if divergences else []
+    return listed([*faults, *([f"an r_hat of {r_hat:.3f}"] if r_hat > limit else [])])
 
 
 def split_r_hat(points: Array) -> float:
-    """The largest over the coordinates; 1 where the chains are too short to tell."""
+    """The largest split R-hat of the coordinates; 1 where the chains are too short to judge."""
     from arviz_stats.base import array_stats
 
     half, method = points.shape[1] // 2, "split"
@@ -128,51 +132,55 @@ def split_r_hat(points: Array) -> float:
 
 
 def laplace(plan: SamplingPlan, batch: Axes, rng: np.random.Generator) -> Drawn:
-    """The Normal at the mode of the unconstrained density, which has the Jacobian."""
+    """Laplace's approximation at the mode of the unconstrained density, which has the Jacobian."""
     objective, names = ExpressionObjective(plan.coordinates, plan.density), _names(plan)
     size, fix = plan.coordinates.size, 'Use sampler="nutpie".'
     if size > MOST_LAPLACE:
         limit = f"the Normal approximation takes at most {MOST_LAPLACE:,} numbers"
         raise Intractable(f"{limit}, and there are {size:,}. {fix}")
-    top = maximize(objective, plan.start, np.eye(size))
-    curvature = objective.curvature(top.point, np.eye(size))
+    mode = maximize(objective, plan.start, np.eye(size))
+    curvature = objective.curvature(mode.point, np.eye(size))
     root = whitening.inverse_root(curvature)
     if (
         root is None
-        or top.decrement > 1e-4
+        or mode.decrement > _AT_MODE
         or np.linalg.eigvalsh(root.T @ curvature @ root)[0] < 0.5
     ):
         raise Intractable(f"it has no smooth peak, and so no Normal approximation. {fix}")
     white = rng.standard_normal((*shape_of(batch), size))
-    points = top.point + white @ root.T
-    heights = np.array([objective.value(point) for point in points.reshape(-1, size)])
-    heights = heights.reshape(shape_of(batch))
-    shape = pareto_k((heights + 0.5 * (white**2).sum(axis=-1)).ravel())
-    outside = float(np.mean(~np.isfinite(heights)))
+    points = mode.point + white @ root.T
+    log_densities = np.array([objective.value(point) for point in points.reshape(-1, size)])
+    log_densities = log_densities.reshape(shape_of(batch))
+    shape = pareto_k((log_densities + 0.5 * (white**2).sum(axis=-1)).ravel())
+    outside = float(np.mean(~np.isfinite(log_densities)))
     if outside:
-        verdict = f"{outside:.1%} of them are impossible under the story. {fix}"
+        quality = f"{outside:.1%} of them are impossible under the story. {fix}"
     elif np.isnan(shape):
-        verdict = "They are too few to judge it by."
+        quality = "They are too few to judge it by."
     elif shape > 0.7:
-        verdict = f"Its Pareto k is {shape:.2f}, above 0.7: it is a poor one. {fix}"
+        quality = f"Its Pareto k is {shape:.2f}, above 0.7: it is a poor one. {fix}"
     else:
-        verdict = f"Its Pareto k is {shape:.2f}; above 0.7 it would be a poor one."
-    message = f"The draws of {listed(names)} are from a Normal approximation. {verdict}"
-    chains = Chains(points, {"lp": heights}, ("the Normal approximation at the mode",))
+        quality = f"Its Pareto k is {shape:.2f}; above 0.7 it would be a poor one."
+    message = f"The draws of {listed(names)} are from a Normal approximation. {quality}"
+    chains = Chains(points, {"lp": log_densities}, ("the Normal approximation at the mode",))
     drawn = recovered(plan, chains, batch, rng, Notice("laplace", message, names))
     return replace(drawn, pareto_k=shape)
 
 
 def pareto_k(log_ratios: Array) -> float:
-    """The shape of the importance ratios' upper tail; -inf where they are all the same."""
+    """The shape of the importance ratios' upper tail; -inf where they are all the same.
+
+    It is the diagnostic of Pareto smoothed importance sampling (Vehtari et al. 2024).
+    """
     from arviz_stats.base import array_stats
 
     finite = log_ratios[np.isfinite(log_ratios)]
     if finite.size < 50:
         return np.nan
-    if np.ptp(finite) < 1e-6:
+    if np.ptp(finite) < _EQUAL_RATIOS:
         return -np.inf
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the notice gives the verdict
-        found: Any = array_stats.psislw(-finite)[1]  # ArviZ takes log likelihoods, and negates them
-    return float(found)
+        warnings.simplefilter("ignore")  # the notice reports a large k
+        # ArviZ takes log likelihoods, and negates them.
+        shape: Any = array_stats.psislw(-finite)[1]
+    return float(shape)

@@ -47,8 +47,8 @@ def statistics_group(parts: Sequence[Mapping[str, Array]], batch: Axes) -> xr.Da
     coordinates = _over_batch(batch)
     merged = {"diverging": np.zeros([axis.size for axis in batch], dtype=bool)}
     for name in dict.fromkeys(name for part in parts for name in part):
-        found = [part[name] for part in parts if name in part]
-        merged[name] = reduce(_MERGES.get(name, np.maximum), found)
+        by_block = [part[name] for part in parts if name in part]
+        merged[name] = reduce(_MERGES.get(name, np.maximum), by_block)
     return xr.Dataset({name: (list(coordinates), x) for name, x in merged.items()}, coordinates)
 
 
@@ -56,24 +56,24 @@ def responsibility_groups(
     model: BoundModel, shares: Sequence[Responsibility]
 ) -> dict[str, xr.Dataset]:
     """The posterior probability of each value of the discrete unknowns that were summed out."""
-    found = {}
+    probabilities = {}
     for share in (share for share in shares if not share.unknown.is_hidden):
         name, labels = share.unknown.name, share.unknown.labels
         states = [labels[state] for state in share.states] if labels else share.states
         like = labelled(model, share.probabilities[..., 0], share.unknown.axes)
         last = {f"{name}_value": states}
-        found[name] = xr.DataArray(
+        probabilities[name] = xr.DataArray(
             share.probabilities, {**like.coords, **last}, (*like.dims, *last)
         )
-    return {"responsibilities": xr.Dataset(found)} if found else {}
+    return {"responsibilities": xr.Dataset(probabilities)} if probabilities else {}
 
 
 def data_groups(model: BoundModel) -> dict[str, xr.Dataset]:
     """Outcomes and inputs. Labels are positions among those in the `labels` attribute."""
-    drawn = {variable.symbol: variable for variable in model.observed}
+    observed = {variable.symbol: variable for variable in model.observed}
     groups: dict[str, dict[str, xr.DataArray]] = {"observed_data": {}, "constant_data": {}}
     for data_input in model.data_inputs:
-        variable = drawn.get(data_input.symbol)
+        variable = observed.get(data_input.symbol)
         name = variable.name if variable else data_input.column
         if name is None or data_input.symbol not in model.rows:
             continue

@@ -104,24 +104,30 @@ STORIES = [
 ]
 
 
-def framed(text, rows):
+def preconditioned(text, rows):
     data = {name: x for name, x in columns(rows).items() if name != "t" or "[t]" not in text}
     model = gs.Story(text)._bind(data).filled
     coordinates = coordinates_of(model.unknowns)
-    joint = op.add_all(total_density(draw, model.ranges) for draw in model.variables)
+    joint = op.add_all(total_density(variable, model.ranges) for variable in model.variables)
     density = op.substitute(joint, coordinates.values) + coordinates.log_jacobian
     objective, size = ExpressionObjective(coordinates, density), coordinates.size
     centre, scale, white = rng.normal(0, 0.3, (3, size))
-    frame = Preconditioner(centre, scale, np.array([size - 1, 0]), rng.normal(0, 0.3, (size, 2)))
-    value, gradient = objective.value_and_gradient(frame.points(white))
+    preconditioner = Preconditioner(
+        centre, scale, np.array([size - 1, 0]), rng.normal(0, 0.3, (size, 2))
+    )
+    value, gradient = objective.value_and_gradient(preconditioner.points(white))
     assert np.isfinite(value)
-    return frame.applied(objective), white, np.append(frame.slope(gradient), value)
+    return (
+        preconditioner.applied(objective),
+        white,
+        np.append(preconditioner.slope(gradient), value),
+    )
 
 
 @pytest.mark.parametrize("rows", [13, 3000])
 @pytest.mark.parametrize("text", STORIES)
 def test_machine_equals_numpy(text, rows):
-    density, white, expected = framed(text, rows)
+    density, white, expected = preconditioned(text, rows)
     machine = Machine(Listing(*density), [])
     machine(-white)  # nothing may be left over from another point
     value, gradient = machine(white)
@@ -129,9 +135,9 @@ def test_machine_equals_numpy(text, rows):
 
 
 def test_new_data_compile_nothing():
-    Machine(Listing(*framed(STORIES[3], 300)[0]), [])
+    Machine(Listing(*preconditioned(STORIES[3], 300)[0]), [])
     before = len(loops._ENGINES)
-    Machine(Listing(*framed(STORIES[3], 700)[0]), [])
+    Machine(Listing(*preconditioned(STORIES[3], 700)[0]), [])
     assert len(loops._ENGINES) == before
 
 

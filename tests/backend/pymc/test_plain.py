@@ -94,7 +94,7 @@ def test_the_source_has_the_density_of_the_story(text):
     assert_same_density(story._bind(DATA), run_code(story.to_code(DATA)))
 
 
-def test_names_dims_and_data_are_the_storys_own():
+def test_names_dims_and_data_are_those_of_the_story():
     made = gs.Story("a[g] ~ Normal(0, 1); d = 2*s; y ~ Normal(a[g] + b*x, s)").to_pymc(DATA)
     assert {x.name for x in made.free_RVs} == {"a", "b", "s"}
     assert [x.name for x in (*made.observed_RVs, *made.deterministics)] == ["y", "d"]

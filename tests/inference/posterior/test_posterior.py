@@ -27,10 +27,10 @@ def drawn(text, data, **settings):
     return posterior(gs.Story(text)._bind(data), Settings(**{"seed": 1, **settings}))
 
 
-def assert_follows(draws, law):
+def assert_follows(draws, distribution):
     from arviz_stats.base import array_stats
 
-    white = stats.norm.ppf(law.cdf(np.asarray(draws)))
+    white = stats.norm.ppf(distribution.cdf(np.asarray(draws)))
     for values, mean, sd in ((white, 0, 1), (white**2, 1, 2**0.5)):
         effective = array_stats.ess(values, method="mean")
         assert effective > values.size / 10
@@ -43,11 +43,11 @@ def two_blocks():
 
 
 def test_blocks_follow_their_closed_forms_independently(two_blocks):
-    found = two_blocks.posterior
-    assert_follows(found["p"], stats.beta(5, 4))
-    assert_follows(found["r"].sel(g="b"), stats.gamma(14, scale=1 / 4))
-    np.testing.assert_allclose(found["both"], found["p"] * found["r"].sel(g="a"))
-    assert abs(np.corrcoef(np.ravel(found["p"]), np.ravel(found["r"].sel(g="a")))[0, 1]) < 0.13
+    draws = two_blocks.posterior
+    assert_follows(draws["p"], stats.beta(5, 4))
+    assert_follows(draws["r"].sel(g="b"), stats.gamma(14, scale=1 / 4))
+    np.testing.assert_allclose(draws["both"], draws["p"] * draws["r"].sel(g="a"))
+    assert abs(np.corrcoef(np.ravel(draws["p"]), np.ravel(draws["r"].sel(g="a")))[0, 1]) < 0.13
 
 
 def test_only_the_storys_names(two_blocks):
@@ -60,10 +60,10 @@ def test_only_the_storys_names(two_blocks):
 @pytest.mark.parametrize(
     "settings", [{"fast": False}, pytest.param({"sampler": "numpyro"}, marks=pytest.mark.slow)]
 )
-def test_other_ways_give_the_same_law(settings):
-    found = drawn(COIN, FLIPS, chains=2, **settings)
-    assert_follows(found.idata.posterior["p"], stats.beta(5, 4))
-    assert not any("machine code" in method for method in found.methods)
+def test_other_ways_give_the_same_distribution(settings):
+    sampled = drawn(COIN, FLIPS, chains=2, **settings)
+    assert_follows(sampled.idata.posterior["p"], stats.beta(5, 4))
+    assert not any("machine code" in method for method in sampled.methods)
 
 
 @pytest.mark.slow
@@ -99,55 +99,55 @@ def test_the_seed_alone_decides(monkeypatch):
 def test_uncentred_years_cost_nothing():
     year = np.linspace(2000, 2001, 200)
     y = np.random.default_rng(0).normal(3 * year)
-    found = drawn("y ~ Normal(a + b*year, 1)", {"year": year, "y": y}).idata
+    idata = drawn("y ~ Normal(a + b*year, 1)", {"year": year, "y": y}).idata
     slope = stats.norm(np.polyfit(year, y, 1)[0], 1 / (year.std() * 200**0.5))
-    assert_follows(found.posterior["b"], slope)
-    assert found.sample_stats["n_steps"].mean() < 8
+    assert_follows(idata.posterior["b"], slope)
+    assert idata.sample_stats["n_steps"].mean() < 8
 
 
 def test_a_plateau_is_sampled():
-    found = drawn("m ~ Laplace(0, 1); y ~ Laplace(m, 1)", {"y": [1.2, 0.4, 3.1]}).idata
+    idata = drawn("m ~ Laplace(0, 1); y ~ Laplace(m, 1)", {"y": [1.2, 0.4, 3.1]}).idata
     grid = np.linspace(-10, 10, 20_001)
     heights = np.exp(-sum(np.abs((grid[1:] + grid[:-1]) / 2 - x) for x in (0, 1.2, 0.4, 3.1)))
-    assert_follows(found.posterior["m"], stats.rv_histogram((heights, grid), density=True))
+    assert_follows(idata.posterior["m"], stats.rv_histogram((heights, grid), density=True))
 
 
-def test_a_needle_at_the_mode_does_not_trap_the_chains():
+def test_a_spike_at_the_mode_does_not_trap_the_chains():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(8, 16)), rng.normal(size=8)
-    found = drawn("w ~ Normal(0, 0.1); s ~ HalfNormal(1); y ~ Normal(w·x, s)", {"x": x, "y": y})
+    sampled = drawn("w ~ Normal(0, 0.1); s ~ HalfNormal(1); y ~ Normal(w·x, s)", {"x": x, "y": y})
     grid = np.linspace(0, 5, 2001)
     sizes, directions = np.linalg.eigh(0.01 * x @ x.T)
     middles = (grid[1:] + grid[:-1]) / 2
     spreads = np.sqrt(sizes + middles[:, None] ** 2)
     heights = stats.norm(0, spreads).pdf(y @ directions).prod(axis=1) * stats.norm.pdf(middles)
-    assert_follows(found.idata.posterior["s"], stats.rv_histogram((heights, grid), density=True))
+    assert_follows(sampled.idata.posterior["s"], stats.rv_histogram((heights, grid), density=True))
 
 
-def test_an_arrow_whitens_many_groups():
+def test_an_arrowhead_whitens_many_groups():
     rng = np.random.default_rng(0)
     g = np.arange(1200) % 300
     data = {"g": g, "x": 50 + rng.normal(size=g.size), "y": rng.normal(size=g.size)}
     block = gs.Story("a[g] ~ Normal(0, 30); y ~ Normal(a[g] + b*x, 1)")._bind(data).filled
     plan = sampling_plan(block, block_guess(block))
     objective = ExpressionObjective(plan.coordinates, plan.density)
-    frame = whitening.choose_frame(objective, plan.start, True)
-    assert frame.dense.size == 1
-    assert frame.misfit < 1e-6  # the posterior is exactly Normal
+    preconditioner = whitening.choose_preconditioner(objective, plan.start, True)
+    assert preconditioner.dense.size == 1
+    assert preconditioner.misfit < 1e-6  # the posterior is exactly Normal
 
 
 def test_an_improper_block_leaves_the_others():
     text = f"{COIN}; y ~ Normal(a + b, 1); odds = p / (1 - p); total = a + p"
     data = {**FLIPS, "y": [1.0, 2, 3, 4, 5]}
-    found = drawn(text, data, draws=100)
-    assert set(found.idata.posterior.data_vars) == {"p", "odds"}
-    assert "improper" in [notice.kind for notice in found.notices]
+    sampled = drawn(text, data, draws=100)
+    assert set(sampled.idata.posterior.data_vars) == {"p", "odds"}
+    assert "improper" in [notice.kind for notice in sampled.notices]
     with pytest.raises(gs.GenstoryError, match="improper"):
         gs.Story(text).posterior(data)
 
 
 @pytest.mark.parametrize(("bad_runs", "kind"), [(1, "retried"), (2, "sampler")])
-def test_trouble_is_retried_once_and_told(monkeypatch, bad_runs, kind):
+def test_trouble_is_retried_once_and_reported(monkeypatch, bad_runs, kind):
     tunings = []
 
     def diverging(job, advance):
@@ -163,10 +163,10 @@ def test_trouble_is_retried_once_and_told(monkeypatch, bad_runs, kind):
     assert tunings[1:] == [samplers.CAREFUL]
 
 
-@pytest.mark.parametrize(("gap", "advice"), [(0.5, "Raise draws="), (3.0, "do not rely")])
-def test_slow_chains_are_told_from_separate_ones(gap, advice):
+@pytest.mark.parametrize(("shift", "advice"), [(0.5, "Raise draws="), (3.0, "do not rely")])
+def test_slow_chains_are_told_from_separate_ones(shift, advice):
     points = np.random.default_rng(0).normal(size=(4, 5000, 1))
-    points[0] += gap  # r_hat is √(1 + 3 gap²/14): 1.03 and 1.71
+    points[0] += shift  # r_hat is √(1 + 3 gap²/14): 1.03 and 1.71
     chains = nuts.Chains(points, {"diverging": np.zeros((4, 5000), dtype=bool)})
     assert advice in samplers._retried(("a",), "trouble", chains).message
 
@@ -190,11 +190,11 @@ def test_split_r_hat_is_gelmans(chains):
 
 
 def test_laplace_has_the_jacobian_and_a_pareto_k():
-    found = drawn(COIN, FLIPS, sampler="laplace")
+    sampled = drawn(COIN, FLIPS, sampler="laplace")
     # With the Jacobian the density of the logit is p^5 (1 − p)^4.
-    p = found.idata.posterior["p"]
+    p = sampled.idata.posterior["p"]
     assert_follows(np.log(p / (1 - p)), stats.norm(np.log(5 / 4), (1 / 5 + 1 / 4) ** 0.5))
-    assert f"{found.idata.sample_stats.attrs['pareto_k']:.2f}" in found.notices[0].message
+    assert f"{sampled.idata.sample_stats.attrs['pareto_k']:.2f}" in sampled.notices[0].message
 
 
 def test_pareto_k_is_the_shape_of_the_upper_tail():
@@ -225,8 +225,8 @@ def test_ctrl_c_stops_every_chain(monkeypatch):
 
     def watched(*given, **options):
         started.append(sample(*given, **options))
-        own, cancel = started[-1], started[-1].cancel
-        own.cancel = lambda: (stopped.append(own), cancel())
+        sampler, cancel = started[-1], started[-1].cancel
+        sampler.cancel = lambda: (stopped.append(sampler), cancel())
         if len(started) == 1:
             threading.Timer(0.2, _thread.interrupt_main).start()
         return started[-1]
