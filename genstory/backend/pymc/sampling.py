@@ -35,14 +35,17 @@ def sample_plain(model: BoundModel, draws: int, chains: int, seed: int, shown: b
 def sample_numpyro(
     point: Expression, density: Expression, starts: Sequence[Array], depth: int, **options: Any
 ) -> Any:
-    """PyMC's trace, with a chain from each start. The options are those of `pm.sample`."""
+    """PyMC's trace, with a chain from each start. The options are those of `pm.sample`.
+
+    The chains are vectorized, since NumPyro would otherwise compile the sampler for each.
+    """
     import jax
 
     with jax.enable_x64(True):
         return _sample(
             jax_model(point, density),
             nuts_sampler="numpyro",
-            nuts={"max_tree_depth": depth, "jitter": False, "chain_method": "sequential"},
+            nuts={"max_tree_depth": depth, "jitter": False, "chain_method": "vectorized"},
             chains=len(starts),
             initvals=[{POINT: start} for start in starts],
             **options,
@@ -50,7 +53,7 @@ def sample_numpyro(
 
 
 def _sample(model: Any, **options: Any) -> Any:
-    """Chains run in turn, so that a script needs no main guard."""
+    """In this process, so that a script needs no main guard."""
     logger = logging.getLogger("pymc")
     level = logger.level
     logger.setLevel(logging.CRITICAL)  # the fit's checks report any trouble
@@ -103,5 +106,5 @@ def _callback(kernel: Callable[..., Array], *arguments: Any) -> tuple[Any]:
 
     bits = [jax.lax.bitcast_convert_type(array, np.uint32) for array in arguments]
     shape = jax.ShapeDtypeStruct(bits[0].shape, np.uint32)
-    result = jax.pure_callback(on_the_host, shape, *bits, vmap_method="sequential")
+    result = jax.pure_callback(on_the_host, shape, *bits, vmap_method="broadcast_all")
     return (jax.lax.bitcast_convert_type(result, np.float64),)
