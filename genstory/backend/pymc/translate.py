@@ -177,11 +177,12 @@ class _Writer:
         lower, upper = distribution.bounds()
         inside = op.substitute((lower < x) * (x < upper), self.model.rows)
         is_inside = inside.is_constant and np.all(inside.detail)
-        log_tail: Expression
-        if is_inside and not (distribution.axis or distribution.is_discrete):
-            log_tail = getattr(distribution.family, side)(x, **distribution.arguments)
-        else:
-            log_tail = getattr(distribution, side)(x)
+        is_bare = is_inside and not (distribution.axis or distribution.is_discrete)
+        log_tail: Expression = (
+            getattr(distribution.family, side)(x, **distribution.arguments)
+            if is_bare
+            else getattr(distribution, side)(x)
+        )
         return log_tail
 
     def normalise(self, variable: RandomVariable) -> None:

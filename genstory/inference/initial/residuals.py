@@ -15,8 +15,8 @@ from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import ZERO, Expression, symbol, symbols_in
 from genstory.algebra.linear import affine
 from genstory.algebra.program import Program
-from genstory.inference.optimize.newton import EPSILON
 from genstory.inference.optimize.search_basis import places_of, straight_symbols
+from genstory.numerics.tolerances import EPSILON
 from genstory.plan.density.coordinates import Coordinates
 
 HUGE = 1e60  # stands for a residual that is not finite

@@ -83,7 +83,7 @@ def match_targets(
             nonlinear[target] = linear
             continue
         wanted = linear.at_rows(linear.wanted)
-        wanted = wanted.mean() if to_mean and wanted.size else wanted
+        wanted = np.asarray(wanted.mean()) if to_mean and wanted.size else wanted
         designs.append(form.design(linear.axes, symbols)[linear.rows])
         responses.append(wanted - linear.at_rows(form.offset))
     if not designs:

@@ -52,7 +52,7 @@ def scaling_groups(fitted: Fitted, progress: bool | None = None) -> xr.DataTree:
 
 def sensitivity_table(groups: xr.DataTree) -> pd.DataFrame:
     """Power-scaling sensitivity and its diagnosis (Kallioinen and others, 2024)."""
-    names = pd.Index(groups["posterior"]["name"].values.tolist(), name="name")
+    names = pd.Index(groups["posterior"].dataset["name"].values.tolist(), name="name")
     table = pd.DataFrame({part: _distances(groups, part) for part in COMPONENTS}, names)
     strong = table >= THRESHOLD
     table["diagnosis"] = np.select(
@@ -72,7 +72,7 @@ def _distances(groups: xr.DataTree, component: str) -> Array:
     """How far each element of the draws moves when the component is raised to a power."""
     from arviz_stats import psense
 
-    varies = np.ptp(groups["posterior"]["value"].values, axis=(0, 1)) > 0
+    varies = np.ptp(groups["posterior"].dataset["value"].values, axis=(0, 1)) > 0
     distances = np.zeros(len(varies))
     if groups[f"log_{component}"].attrs["is_flat"] or not varies.any():
         return distances
