@@ -48,15 +48,15 @@ class Problem:
         return self.plan.objective(self.term)
 
     @cached_property
-    def frame(self) -> SearchBasis:
+    def basis(self) -> SearchBasis:
         return design_basis(self.plan, self.term)
 
     @cached_property
-    def kinks(self) -> Nonsmooth | None:
+    def nonsmooth(self) -> Nonsmooth | None:
         return find_nonsmooth(self.plan, self.term)
 
     @cached_property
-    def walls(self) -> Constraints | None:
+    def constraints(self) -> Constraints | None:
         return find_constraints(self.plan, self.term)
 
     @cached_property
@@ -71,7 +71,7 @@ class Diagnosis:
     covariance_factor: Array  # columns whose outer products sum to the covariance
     flat_directions: Array  # columns along which the objective does not fall
     unidentified: Array  # for each coordinate, whether it lies in a ridge
-    kinked: Array  # for each coordinate, whether a constraint or a nonsmooth point holds it
+    is_held: Array  # for each coordinate, whether a constraint or a nonsmooth point holds it
     errorless: Array  # for each coordinate, whether the curvature gives it no standard error
     active: dict[int, Side] = field(default_factory=dict)  # the coordinates at a boundary
     divergent_path: tuple[Array, ...] = ()  # three points ever further on the way to infinity
@@ -83,7 +83,7 @@ class Diagnosis:
 
     @property
     def is_interior(self) -> bool:
-        return not (self.active or self.flat_directions.size or self.kinked.any())
+        return not (self.active or self.flat_directions.size or self.is_held.any())
 
     @property
     def limit(self) -> Array:
@@ -99,15 +99,15 @@ def failure(point: Array, value: float = -np.inf) -> Diagnosis:
 
 def verify(problem: Problem, start: Array, origin: Array) -> Diagnosis:
     """`origin` is where the search that reached `start` began."""
-    diagnosis = _polished(problem, start, origin, problem.frame.directions)
-    if diagnosis.has_failed and problem.walls and np.isfinite(problem.objective.value(start)):
-        return _with_constraints(problem, problem.walls, origin)
+    diagnosis = _polished(problem, start, origin, problem.basis.directions)
+    if diagnosis.has_failed and problem.constraints and np.isfinite(problem.objective.value(start)):
+        return _with_constraints(problem, problem.constraints, origin)
     return diagnosis
 
 
 def _with_constraints(problem: Problem, constraints: Constraints, origin: Array) -> Diagnosis:
     """An unconstrained search stops at the first constraint, wherever the maximum is."""
-    basis = problem.frame.directions
+    basis = problem.basis.directions
     end = constraints.approach(origin, basis)
     if not len(end.active):
         return _polished(problem, end.point, origin, basis)
@@ -125,7 +125,7 @@ def _with_constraints(problem: Problem, constraints: Constraints, origin: Array)
         point=point,
         value=problem.objective.value(point),
         covariance_factor=np.where(is_constrained[:, None], 0.0, diagnosis.covariance_factor),
-        kinked=diagnosis.kinked | is_constrained,
+        is_held=diagnosis.is_held | is_constrained,
     )
 
 
@@ -135,8 +135,8 @@ def _polished(problem: Problem, start: Array, origin: Array, directions: Array) 
     identity, transformed = np.eye(start.size), np.flatnonzero(objective.coordinates.is_transformed)
     for _ in range(_ROUNDS):
         basis, normals = restricted(directions, identity[list(active)]), identity[:0]
-        if problem.kinks:
-            point, normals = maximize_nonsmooth(problem.kinks, objective, point, basis)
+        if problem.nonsmooth:
+            point, normals = maximize_nonsmooth(problem.nonsmooth, objective, point, basis)
             basis = restricted(basis, normals)
         result = maximize(objective, point, basis)
         if not np.isfinite(result.value):
@@ -165,7 +165,7 @@ def _polished(problem: Problem, start: Array, origin: Array, directions: Array) 
             return replace(
                 interior,
                 active=active,
-                kinked=normals.any(axis=0),
+                is_held=normals.any(axis=0),
                 flat_directions=np.hstack([interior.flat_directions, idle.T]),
                 unidentified=interior.unidentified | idle.any(axis=0),
                 is_unbounded=unbounded,
@@ -187,14 +187,14 @@ def _at_a_pole(problem: Problem, point: Array, basis: Array, active: dict[int, S
     nearer_factor, _ = _covariance_factor(problem.objective, nearer, basis)
     errors, nearer_errors = (np.linalg.norm(x, axis=1) for x in (factor, nearer_factor))
     steady = np.isclose(errors, nearer_errors, rtol=_STEADY, atol=0.0)
-    flat = np.hstack([problem.frame.null, level])
+    flat = np.hstack([problem.basis.null, level])
     return Diagnosis(
         np.where(vanishing, 0.0, point),
         np.inf,
         factor * steady[:, None],
         flat,
         unidentified=flat.any(axis=1),
-        kinked=vanishing,
+        is_held=vanishing,
         errorless=~steady,
         active=active,
         is_unbounded=True,
@@ -235,13 +235,13 @@ def _past_rounding(problem: Problem, origin: Array, end: Array) -> Diagnosis:
     """The objective rose until only rounding stopped it: at a finite point, or towards infinity."""
     objective, path = problem.objective, [origin]
     for _ in range(100):
-        further = maximize(objective, path[-1], problem.frame.directions, 1).point
+        further = maximize(objective, path[-1], problem.basis.directions, 1).point
         if noise(objective, further) > _NOISY:
             break
         path.append(further)
     diagnosis = replace(failure(end, np.inf), has_failed=False, is_unbounded=True)
     if len(path) < 3 or not leaves_every_bound(objective, path[-3:]):
-        return replace(diagnosis, kinked=np.ones(end.size, dtype=bool))
+        return replace(diagnosis, is_held=np.ones(end.size, dtype=bool))
     step = path[-1] - path[-2]
     sizes = np.where(objective.coordinates.is_transformed, 1, np.abs(path[-1]))
     step = np.where(np.abs(step) > 1e-2 * sizes, step, 0)
@@ -284,7 +284,7 @@ class _FlatDirections:
 
 def _interior(problem: Problem, point: Array, basis: Array, tolerance: float) -> Diagnosis | Array:
     """The diagnosis along the directions that are left; or a higher point, to start again from."""
-    objective, null = problem.objective, problem.frame.null
+    objective, null = problem.objective, problem.basis.null
     value, gradient = objective.value_and_gradient(point)
     local = quadratic(objective, point, gradient, basis)
     if local is None:
@@ -294,8 +294,8 @@ def _interior(problem: Problem, point: Array, basis: Array, tolerance: float) ->
     separation = problem.separation if weak else None
     if separation:
         # Rows that are fitted perfectly say nothing more, so the rest decide the other directions.
-        shares = np.linalg.lstsq(problem.frame.directions, separation.undetermined, rcond=None)[0]
-        basis = restricted(basis, shares.T @ np.linalg.pinv(problem.frame.directions, rcond=0.0))
+        shares = np.linalg.lstsq(problem.basis.directions, separation.undetermined, rcond=None)[0]
+        basis = restricted(basis, shares.T @ np.linalg.pinv(problem.basis.directions, rcond=0.0))
         local = quadratic(objective, point, gradient, basis) or local
         weak = weak_directions(objective, point, local, tolerance)
         divergent_path = tuple(point + 10.0**power * separation.direction for power in (4, 6, 8))
@@ -331,7 +331,7 @@ def _interior(problem: Problem, point: Array, basis: Array, tolerance: float) ->
         factor,
         flat.columns,
         flat.unidentified,
-        kinked=np.zeros(point.size, dtype=bool),
+        is_held=np.zeros(point.size, dtype=bool),
         errorless=flat_topped,
         divergent_path=flat.divergent_path,
         separated_rows=separation.rows if separation else 0,

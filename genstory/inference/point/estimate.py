@@ -58,8 +58,8 @@ def estimate(
     }
     searched = {q: e for q, e in parameters.items() if not unsolved & set(symbols_in(q.value))}
     notices += status_notices(filled, kind, searched, solutions)
-    for solution in (s for s in solutions if not s.verdict.has_failed):
-        notices += solution.problem.plan.cautions(solution.verdict.point)
+    for solution in (s for s in solutions if not s.diagnosis.has_failed):
+        notices += solution.problem.plan.cautions(solution.diagnosis.point)
     if kind == "map" and errors:
         notices += _regularisation(
             filled, {owners[q.name]: elements[q] for q in elements if q.name in owners}
@@ -101,7 +101,7 @@ def _shaped(model: BoundModel, quantity: Quantity, flat: Array) -> Any:
 
 
 def _log_likelihood(solution: Solution) -> float:
-    diagnosis, problem = solution.verdict, solution.problem
+    diagnosis, problem = solution.diagnosis, solution.problem
     if diagnosis.has_failed:
         return np.nan
     if problem.term.equals(0):
@@ -111,7 +111,7 @@ def _log_likelihood(solution: Solution) -> float:
 
 def _parameter_count(solution: Solution) -> int:
     """The free numbers in the likelihood, less the unidentified and the lasso's zeros."""
-    diagnosis, model = solution.verdict, solution.problem.plan.model
+    diagnosis, model = solution.diagnosis, solution.problem.plan.model
     coordinates = solution.problem.plan.coordinates
     variables = (
         d for d in model.variables if d.is_observed or d.symbol in {u.symbol for u in model.latents}
@@ -123,11 +123,11 @@ def _parameter_count(solution: Solution) -> int:
         if u in used
     )
     unidentified = (
-        solution.problem.frame.null.shape[1]
+        solution.problem.basis.null.shape[1]
         if diagnosis.divergent_path
         else diagnosis.flat_directions.shape[1]
     )
-    zeros = int(np.sum(diagnosis.kinked & (diagnosis.point == 0)))
+    zeros = int(np.sum(diagnosis.is_held & (diagnosis.point == 0)))
     return int(sum(sizes) + sum(size_of(x.axes) for x in solution.steps) - unidentified - zeros)
 
 
@@ -165,8 +165,8 @@ def _covariance(model: BoundModel, elements: Mapping[Quantity, Elements]) -> Any
 def _latent_modes(solved: JointSolution, quantities: list[Quantity]) -> Iterator[tuple[str, Any]]:
     modes: dict[Expression, Expression] = {}
     for solution in solved.solutions if quantities else ():
-        plan, point = solution.problem.plan, solution.verdict.point
-        if not solution.verdict.has_failed:
+        plan, point = solution.problem.plan, solution.diagnosis.point
+        if not solution.diagnosis.has_failed:
             symbolic = {**plan.coordinates.values, **plan.latent_values}
             latents = plan.likelihood.modes(point) if isinstance(plan.likelihood, Marginal) else {}
             here = op.substitute_all(

@@ -55,9 +55,12 @@ def status_notices(
     solutions: Sequence[Solution],
 ) -> Iterator[Notice]:
     """Takes the parameters, whose statuses explain those of the definitions."""
-    rows = sum(solution.verdict.separated_rows for solution in solutions)
+    rows = sum(solution.diagnosis.separated_rows for solution in solutions)
     unbounded = {
-        u.symbol for s in solutions if s.verdict.is_unbounded for u in s.problem.plan.model.unknowns
+        u.symbol
+        for s in solutions
+        if s.diagnosis.is_unbounded
+        for u in s.problem.plan.model.unknowns
     }
     cause = f", because the predictors separate the outcomes (of {counted(rows, 'case')}) perfectly"
     for code, message in _MESSAGES.items():
@@ -99,7 +102,7 @@ def status_notices(
 
 
 def _about_the_peak(kind: Kind, solution: Solution) -> Iterator[Notice]:
-    plan, diagnosis = solution.problem.plan, solution.verdict
+    plan, diagnosis = solution.problem.plan, solution.diagnosis
 
     def owners(marked: Array) -> tuple[str, ...]:
         pairs = zip(plan.coordinates.unknowns, plan.coordinates.slices, strict=True)

@@ -106,11 +106,11 @@ class _Profiler:
             best = solve_block(block, self.kind, self.given, self.fast, through_pymc=False)
         except Intractable:
             return
-        least = best.verdict.value - margin
+        least = best.diagnosis.value - margin
         states = [steps for height, steps in best.tried if height >= least]
         for steps in states or [best.steps]:
             problem = problem_of(block, steps, self.kind, self.fast) if states else best.problem
-            diagnosis = maximise(problem, self.given) if states else best.verdict
+            diagnosis = maximise(problem, self.given) if states else best.diagnosis
             if not (diagnosis.has_failed or diagnosis.is_unbounded):
                 yield (
                     problem,
@@ -150,15 +150,15 @@ def _ends(
 
 def _maximum(problem: Problem, term: Expression | None, start: Array, basis: Array) -> Array:
     penalised = problem if term is None else Problem(problem.plan, problem.term + term)
-    if penalised.kinks is None:
+    if penalised.nonsmooth is None:
         result = maximize(penalised.objective, start, basis, 100, _SOLVED)
-        is_stuck = penalised.walls and not result.decrement < _STUCK
+        is_stuck = penalised.constraints and not result.decrement < _STUCK
         return (
-            penalised.walls.approach(start, basis).point
-            if penalised.walls and is_stuck
+            penalised.constraints.approach(start, basis).point
+            if penalised.constraints and is_stuck
             else result.point
         )
-    rounded = penalised.kinks.rounded(start)
+    rounded = penalised.nonsmooth.rounded(start)
     for width in 10.0 ** -np.arange(1, 8):
         start = maximize(rounded(width), start, basis, 40, _SOLVED).point
     return start
@@ -174,7 +174,7 @@ def _starts(diagnosis: Diagnosis, point: Array, skip: int | None = None) -> list
 
 def _coordinate_path(problem: Problem, diagnosis: Diagnosis, place: int, unit: float) -> Path:
     """Move one coordinate, and maximise over the others."""
-    whole = np.hstack([problem.frame.directions, problem.frame.null])
+    whole = np.hstack([problem.basis.directions, problem.basis.null])
     basis = restricted(whole, np.eye(diagnosis.point.size)[[place]])
     covariances = diagnosis.covariance_factor @ diagnosis.covariance_factor[place]
     tangent = (
@@ -206,7 +206,7 @@ def _penalty_path(
 ) -> Path:
     """Hold the element near a value by a quadratic penalty, and maximise over everything."""
     centre = op.substitute(element, problem.plan.coordinates.at(diagnosis.point))
-    basis = np.hstack([problem.frame.directions, problem.frame.null])
+    basis = np.hstack([problem.basis.directions, problem.basis.null])
 
     def path(distance: float, near: Array) -> Array:
         if np.isinf(distance):

@@ -51,17 +51,23 @@ def _is_linked(x: Expression) -> bool:
     return True
 
 
-def rough_summits(
+def local_maxima(
     problem: Problem, given: Values, many: bool, enough: float = _ROUGH
 ) -> list[NewtonResult]:
     """Where Newton's method ends from each start, best first; among equals, the earliest start."""
 
     def interior(point: Array) -> Array:
-        return problem.walls.entered(point, problem.frame.directions) if problem.walls else point
+        return (
+            problem.constraints.entered(point, problem.basis.directions)
+            if problem.constraints
+            else point
+        )
 
     points = starting_points(StartProblem(problem.plan, problem.objective, given, many, interior))
-    objective = problem.kinks.rounded(points[0])(1e-1) if problem.kinks else problem.objective
-    peaks = [maximize(objective, point, problem.frame.directions, 80, enough) for point in points]
+    objective = (
+        problem.nonsmooth.rounded(points[0])(1e-1) if problem.nonsmooth else problem.objective
+    )
+    peaks = [maximize(objective, point, problem.basis.directions, 80, enough) for point in points]
     peaks = [peak for peak in peaks if np.isfinite(peak.value)] or peaks[:1]
     best = max(peaks, key=lambda peak: peak.value)
     level = best.value - 10 * max(_ROUGH, noise(objective, best.point) if len(peaks) > 1 else 0.0)
@@ -77,11 +83,11 @@ def maximise(problem: Problem, given: Values, through_pymc: bool = False) -> Dia
     rejected = list[Diagnosis]()
     # A story that should have one peak gets more starts only if the first finds none.
     for many in (False, True) if has_one_peak(problem.plan.model) else (True,):
-        peaks = rough_summits(problem, given, many)
+        peaks = local_maxima(problem, given, many)
         for peak in peaks:
             if rejected and peak.decrement > _ROUGH:
                 continue
-            point, basis = peak.point, problem.frame.directions
+            point, basis = peak.point, problem.basis.directions
             point = _by_pymc(problem.objective, point, basis) if through_pymc else point
             diagnosis = verify(problem, point, peak.start)
             if not (diagnosis.is_unbounded or diagnosis.has_failed):
@@ -123,7 +129,7 @@ def _is_a_rival(problem: Problem, diagnosis: Diagnosis, peak: NewtonResult) -> b
     if min(map(objective.value, between)) > peak.value - _VALLEY_DEPTH:
         return False
     gradient = objective.value_and_gradient(peak.point)[1]
-    local = quadratic(objective, peak.point, gradient, problem.frame.directions)
+    local = quadratic(objective, peak.point, gradient, problem.basis.directions)
     transformed = np.eye(gradient.size)[:, objective.coordinates.is_transformed]
     on_a_plateau = np.any(
         np.diag(objective.curvature(peak.point, transformed)) <= PLATEAU_CURVATURE

@@ -12,7 +12,7 @@ from genstory.algebra.ranges import value_range
 from genstory.errors import DataError, Notice
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem
 from genstory.inference.optimize.discrete_search import RISING, StateSearch
-from genstory.inference.point.search import maximise, rough_summits
+from genstory.inference.point.search import local_maxima, maximise
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Support, Unknown
 from genstory.plan.modes import ModePlan, Values, mode_plan
@@ -26,7 +26,7 @@ _STILL_MOVING = 1e-3  # a coordinate that changes by more as a state doubles has
 @dataclass(frozen=True, eq=False)
 class Solution:
     problem: Problem
-    verdict: Diagnosis
+    diagnosis: Diagnosis
     unbounded_elsewhere: Notice | None
     steps: Values  # the discrete parameters
     step_statuses: dict[Expression, Array]
@@ -90,7 +90,7 @@ def solve_block(
             problem = problem_of(block, steps, kind, fast)
         except DataError:  # this state cannot produce the data, though others may
             return -np.inf
-        return rough_summits(problem, given, many=False, enough=_STATE_DECREMENT)[0].value
+        return local_maxima(problem, given, many=False, enough=_STATE_DECREMENT)[0].value
 
     search = StateSearch(block, height)
     state = search.best()

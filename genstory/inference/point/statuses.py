@@ -64,7 +64,7 @@ class JointSolution:
     @cached_property
     def diagnosis(self) -> Diagnosis:
         """Of all the blocks' coordinates at once. A block that does not diverge stays put."""
-        parts = [solution.verdict for solution in self.solutions]
+        parts = [solution.diagnosis for solution in self.solutions]
         starts = np.cumsum([0, *(part.point.size for part in parts)]).tolist()
         pairs = zip(parts, starts, strict=False)
         stages = zip(*(part.divergent_path or (part.point,) * 3 for part in parts), strict=True)
@@ -74,7 +74,7 @@ class JointSolution:
             _along_a_diagonal([part.covariance_factor for part in parts]),
             _along_a_diagonal([part.flat_directions for part in parts]),
             unidentified=_joined(part.unidentified for part in parts) > 0,
-            kinked=_joined(part.kinked for part in parts) > 0,
+            is_held=_joined(part.is_held for part in parts) > 0,
             errorless=_joined(part.errorless for part in parts) > 0,
             active={start + k: side for part, start in pairs for k, side in part.active.items()},
             divergent_path=tuple(map(_joined, stages)),
@@ -102,13 +102,13 @@ class JointSolution:
             used - set(known),
             [solution for solution in self.solutions if used & solution.symbols],
         )
-        if absent or any(solution.verdict.has_failed for solution in solutions):
+        if absent or any(solution.diagnosis.has_failed for solution in solutions):
             worst = UNDEFINED if absent and not self.unsolved & absent else FAILED
             nothing = np.full((count, 1), np.nan)
             return Elements(nothing[:, 0], np.full(count, worst), nothing)
         x = op.substitute(quantity.value, known)
         values, statuses = self._at(x, axes, self.diagnosis.point), np.full(count, OK)
-        is_interior = all(solution.verdict.is_interior for solution in solutions)
+        is_interior = all(solution.diagnosis.is_interior for solution in solutions)
         slopes = self._slopes(x if errors or not is_interior else ZERO, axes)
         if not is_interior:
             values, statuses = self._at_limits(x, axes, owner, values, slopes)
@@ -144,7 +144,7 @@ class JointSolution:
         slides = _moves(slopes, diagnosis.covariance_factor) & (
             owner is not None
         )  # along the nonsmooth set
-        pinned = _touches(slopes, diagnosis.kinked) & ~is_flat & ~slides
+        pinned = _touches(slopes, diagnosis.is_held) & ~is_flat & ~slides
         # A plain parameter whose bound is an unidentified parameter is unidentified too.
         is_plain = owner is not None and owner.support.kind == "real"
         fixed = on_boundary & (values == 0) if is_plain else on_boundary

@@ -13,7 +13,7 @@ from genstory.inference.diagnosis.maximum import Diagnosis, Problem
 from genstory.inference.optimize.discrete_search import stepping
 from genstory.inference.optimize.newton import maximize
 from genstory.inference.optimize.search_basis import restricted
-from genstory.inference.point.search import has_one_peak, maximise, rough_summits
+from genstory.inference.point.search import has_one_peak, local_maxima, maximise
 from genstory.inference.point.solution import problem_of
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Unknown
@@ -99,9 +99,9 @@ def _assess(block: BoundModel, fast: bool) -> _Propriety:
         return _Propriety({})
     problem = Problem(plan, plan.prior + plan.coordinates.log_jacobian)
     diagnosis = maximise(problem, {}) if flat else None
-    point = (diagnosis or rough_summits(problem, {}, not has_one_peak(plan.model))[0]).point
-    if problem.walls:
-        point = problem.walls.away_from(point, problem.frame.directions)
+    point = (diagnosis or local_maxima(problem, {}, not has_one_peak(plan.model))[0]).point
+    if problem.constraints:
+        point = problem.constraints.away_from(point, problem.basis.directions)
     propriety = _Propriety({**steps, **values_at(plan.coordinates, point)})
     return _with_notices(propriety, problem, diagnosis, flat) if diagnosis else propriety
 
@@ -136,7 +136,7 @@ def _escaping(problem: Problem, diagnosis: Diagnosis) -> Array:
     """For each coordinate, whether it can go to infinity at no cost."""
     directions, value = diagnosis.flat_directions, problem.objective.value
     # A flat direction may end at a constraint, or at a point with no derivative.
-    if (problem.kinks or problem.walls) and not diagnosis.divergent_path:
+    if (problem.nonsmooth or problem.constraints) and not diagnosis.divergent_path:
         far = [
             max(value(diagnosis.point + t * direction) for t in (1e6, -1e6))
             for direction in directions.T
@@ -153,7 +153,7 @@ def _level_tail(
     The other coordinates are integrated out by Laplace's method (Tierney and Kadane 1986).
     """
     objective = problem.objective
-    basis = restricted(problem.frame.directions, np.eye(point.size)[[place]])
+    basis = restricted(problem.basis.directions, np.eye(point.size)[[place]])
     heights = []
     for by in (0.0, *steps):
         maximum = maximize(objective, moved(point, place, by), basis, 30, _CONVERGED)

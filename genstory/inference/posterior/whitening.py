@@ -63,7 +63,7 @@ class Preconditioner:
 
     @property
     def method(self) -> tuple[str, ...]:
-        return ("sampled in a frame whitened by the curvature",) if self.dense.size else ()
+        return ("preconditioned by the curvature",) if self.dense.size else ()
 
 
 def dense_preconditioner(centre: Array, root: Array) -> Preconditioner:
