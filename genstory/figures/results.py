@@ -1,21 +1,29 @@
-"""The figures of predictions, comparisons, sweeps and studies."""
+"""The figures of predictions, comparisons, sweeps, studies, bootstraps and calibrations."""
 
 from collections.abc import Sequence
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import arviz_plots
 import numpy as np
 import pandas as pd
+import xarray as xr
+from arviz_base import rc_context
+from arviz_plots import PlotCollection, visuals
+from matplotlib.figure import Figure
 
 from genstory.algebra.axes import Array
 from genstory.errors import printable
 from genstory.figures.colours import COLOURS, LINES, MARKERS, TITLES
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from genstory.figures.visuals import VALUE, add_intervals, add_visual, each_panel
 
 MOST_PANELS = 12
-_OTHERS = ("#CC79A7", "#E69F00", "#56B4E9", "#555555", "#0072B2", "#D55E00", "#009E73")
+_ANSWERS = ("mle", "map", "posterior")
+_OTHER_COLOURS = ("#CC79A7", "#E69F00", "#56B4E9", "#555555", "#0072B2", "#D55E00", "#009E73")
+_CLASS_MARKERS = "os^Dv"
+_FEWEST_JOINED = 8  # rows; a line through fewer would suggest a shape that they do not show
+_LOG_SCALE_RATIO = 30  # of a sweep's greatest value to its least
+_BINS = 30
 
 
 def _text(label: object) -> str:
@@ -24,165 +32,219 @@ def _text(label: object) -> str:
     return f" {shown}" if shown.startswith("_") else shown
 
 
-def _panels(count: int, columns: int = 3, width: float = 3.6) -> tuple["Figure", list[Any]]:
-    import matplotlib.pyplot as plt
-
-    columns = min(count, columns)
-    rows = ceil(count / columns)
-    size = (max(width * columns, 7.0), max(2.7 * rows, 3.6))
-    figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)
-    for spare in grid.flat[count:]:
-        spare.remove()
-    for panel in grid.flat[:count]:
-        panel.spines[["top", "right"]].set_visible(False)
-    return figure, list(grid.flat[:count])
+def _figure_options(across: int = 1, down: int = 1) -> dict[str, Any]:
+    return {"figsize": (max(3.6 * across, 7.0), max(2.7 * down, 3.6)), "layout": "constrained"}
 
 
-def _style(answer: str, place: int = 0) -> dict[str, Any]:
-    if answer in ("mle", "map", "posterior"):
-        looks = {"color": COLOURS[answer], "marker": MARKERS[answer], "linestyle": LINES[answer]}
-        return looks | {"label": TITLES[answer], "markersize": 4}
-    colour = _OTHERS[place % len(_OTHERS)]
-    return {
-        "color": colour,
-        "marker": "^",
-        "linestyle": ":",
-        "label": _text(answer),
-        "markersize": 4,
-    }
+def _panels(count: int) -> Any:
+    """A PlotCollection of so many panels, three to a row."""
+    across = min(count, 3)
+    with rc_context({"plot.max_subplots": None}):
+        return PlotCollection.wrap(
+            xr.Dataset({VALUE: ("panel", np.zeros(count))}, {"panel": np.arange(count)}),
+            cols=["panel"],
+            col_wrap=across,
+            backend="matplotlib",
+            figure_kwargs=_figure_options(across, ceil(count / across)),
+        )
 
 
-def _legend(figure: "Figure", panel: Any) -> None:
-    handles, labels = panel.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
+def _finished(collection: Any) -> Figure:
+    """The figure, without its spare panels, and with one legend below the others."""
+    figure: Figure = collection.get_viz("figure")
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+        axes.spines[["top", "right"]].set_visible(False)
+        if not axes.axison:
+            axes.remove()
+    if entries:
+        figure.legend(entries.values(), entries, loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def _style(estimator: str, place: int = 0) -> dict[str, Any]:
+    """An answer's usual look; for anything else, one chosen by its place."""
+    if estimator in _ANSWERS:
+        colour, marker, line = COLOURS[estimator], MARKERS[estimator], LINES[estimator]
+        label = TITLES[estimator]
+    else:
+        colour, marker, line = _OTHER_COLOURS[place % len(_OTHER_COLOURS)], "^", ":"
+        label = _text(estimator)
+    return {"color": colour, "marker": marker, "linestyle": line, "label": label, "markersize": 4}
+
+
+def _add_band(collection: Any, x: Array, lower: Array, upper: Array, **style: Any) -> None:
+    ends = {"y_bottom": lower, "y_top": upper}
+    add_visual(collection, visuals.fill_between_y, "ci_band", x=x, **ends, **style)
 
 
 def prediction(
     table: pd.DataFrame, name: str, x_name: str, x: Array | None, using: str, prob: float
-) -> "Figure":
-    figure, (panel,) = _panels(1)
+) -> Figure:
+    """The visuals of `plot_lm`, from the summary: a large prediction does not hold its draws."""
+    collection = _panels(1)
     along = table.index.to_numpy() if x is None else x
     order = np.argsort(along, kind="stable")
-    table, along, colour = table.iloc[order], along[order], COLOURS[using]
+    table, along = table.iloc[order], along[order]
     shares = [column for column in table if column.startswith("p(")]
-    level = f"{100 * prob:g}%"
     if len(shares) > 2:
         for place, column in enumerate(shares):
-            panel.plot(
-                along, table[column], **_style(column, place) | {"marker": "os^Dv"[place % 5]}
-            )
+            style = _style(column, place) | {"marker": _CLASS_MARKERS[place % len(_CLASS_MARKERS)]}
+            add_visual(collection, visuals.line_xy, "pe_line", x=along, y=table[column], **style)
+        y_name = f"probability of each {name}"
     else:
-        bands = [("low", "high", "a new value", 0.15), ("mean_low", "mean_high", "the mean", 0.4)]
-        for low, high, what, alpha in bands[bool(shares) :]:
-            looks = {"color": colour, "alpha": alpha, "label": f"{level} interval for {what}"}
-            if len(table) < 8 or len(set(along)) < len(along):
-                panel.vlines(along, table[low], table[high], linewidth=6, **looks)
-            else:
-                panel.fill_between(along, table[low], table[high], linewidth=0, **looks)
-        joined = len(table) >= 8 and len(set(along)) == len(along)
-        panel.plot(along, table["mean"], "-" if joined else "o", color=colour, label="mean")
-    ordinate = f"probability of {name} = {shares[1][2:-1]}" if len(shares) == 2 else name
-    ordinate = f"probability of each {name}" if len(shares) > 2 else ordinate
-    panel.set(
-        xlabel=_text(x_name), ylabel=_text(ordinate), title=f"Predicted from the {TITLES[using]}"
-    )
+        _add_means(collection, table, along, COLOURS[using], prob, is_class=bool(shares))
+        y_name = f"probability of {name} = {shares[1][2:-1]}" if len(shares) == 2 else name
+    axes = collection.get_viz("plot")
+    title = f"Predicted from the {TITLES[using]}"
+    axes.set(xlabel=_text(x_name), ylabel=_text(y_name), title=title)
     if x is None:
-        panel.locator_params(axis="x", integer=True)
-    _legend(figure, panel)
-    return figure
+        axes.locator_params(axis="x", integer=True)
+    return _finished(collection)
 
 
-def comparison(table: pd.DataFrame) -> "Figure":
-    figure, (panel,) = _panels(1)
-    places = np.arange(len(table))[::-1]
-    panel.errorbar(
-        table["elpd_difference"],
-        places,
-        xerr=table["difference_se"],
-        fmt="o",
-        color=COLOURS["posterior"],
+def _add_means(
+    collection: Any, table: pd.DataFrame, x: Array, colour: str, prob: float, is_class: bool
+) -> None:
+    """The mean, with its interval and, unless it is a class's, that of a new value."""
+    joined = len(table) >= _FEWEST_JOINED and len(set(x)) == len(x)
+    intervals = [("low", "high", "a new value", 0.15), ("mean_low", "mean_high", "the mean", 0.4)]
+    for low, high, what, alpha in intervals[is_class:]:
+        style = {"color": colour, "alpha": alpha, "label": f"{100 * prob:g}% interval for {what}"}
+        lower, upper = table[low].to_numpy(), table[high].to_numpy()
+        if joined:
+            _add_band(collection, x, lower, upper, **style)
+        else:
+            add_intervals(collection, x, lower, upper, width=6, **style)
+    visual = visuals.line_xy if joined else visuals.scatter_xy
+    add_visual(collection, visual, "pe_line", x=x, y=table["mean"], color=colour, label="mean")
+
+
+def comparison(table: pd.DataFrame) -> Figure:
+    differences = table.rename(
+        index=_text, columns={"elpd_difference": "elpd_diff", "difference_se": "dse"}
     )
-    panel.axvline(0, color=COLOURS["data"], linewidth=0.8, linestyle=":")
-    panel.set_yticks(places, [_text(name) for name in table.index])
-    panel.set(
+    collection = arviz_plots.plot_compare(
+        differences,
+        backend="matplotlib",
+        visuals={
+            "point_estimate": {"color": COLOURS["posterior"]},
+            "error_bar": {"color": COLOURS["posterior"]},
+            "ref_line": {"color": COLOURS["data"], "width": 0.8, "linestyle": ":"},
+            "title": False,
+        },
+        figure_kwargs=_figure_options(),
+    )
+    collection.get_viz("plot").set(
         xlabel="expected log predictive density (PSIS-LOO) less the best, ± 1 se",
-        ylim=(-0.5, len(table) - 0.5),
+        ylim=(0.5, len(table) + 0.5),
     )
-    return figure
+    return _finished(collection)
 
 
-def sweep(table: pd.DataFrame, constant: str) -> "Figure":
+def sweep(table: pd.DataFrame, constant: str) -> Figure:
     names = list(table.index.unique("name"))[:MOST_PANELS]
-    figure, panels = _panels(len(names))
-    for panel, name in zip(panels, names, strict=True):
-        own = table.loc[name].sort_index()
-        along = own.index.to_numpy(dtype=float)
-        if "posterior" in own:
-            looks = {"color": COLOURS["posterior"], "alpha": 0.15, "linewidth": 0}
+    collection = _panels(len(names))
+    for axes, name in zip(each_panel(collection), names, strict=True):
+        path = table.loc[name].sort_index()
+        x = path.index.to_numpy(dtype=float)
+        if "posterior" in path:
             label = f"{100 * table.attrs['prob']:g}% interval"
-            panel.fill_between(along, own["low"], own["high"], label=label, **looks)
-        for answer in [answer for answer in ("mle", "map", "posterior") if answer in own]:
-            panel.plot(along, own[answer], **_style(answer))
-        if along.min() > 0 and along.max() / along.min() >= 30:
-            panel.set_xscale("log")
-        panel.set(xlabel=_text(constant), title=_text(name))
-    _legend(figure, panels[0])
-    return figure
+            style = {"color": COLOURS["posterior"], "alpha": 0.15, "label": label}
+            _add_band(collection, x, path["low"].to_numpy(), path["high"].to_numpy(), **style)
+        for answer in (answer for answer in _ANSWERS if answer in path):
+            add_visual(collection, visuals.line_xy, answer, x=x, y=path[answer], **_style(answer))
+        if x.min() > 0 and x.max() / x.min() >= _LOG_SCALE_RATIO:
+            axes.set_xscale("log")
+        axes.set(xlabel=_text(constant), title=_text(name))
+    return _finished(collection)
 
 
-def study(table: pd.DataFrame, names: Sequence[str], prob: float) -> "Figure":
-    measures = {
+def study(table: pd.DataFrame, names: Sequence[str], prob: float) -> Figure:
+    titles = {
         "bias": "bias",
         "mse": "mean squared error",
         "coverage": f"coverage of {100 * prob:g}% intervals",
     }
-    figure, panels = _panels(3 * len(names))
-    for row, name in enumerate(names):
-        own = table.loc[name]
-        sizes = sorted(own.index.unique("n"))
-        for panel, (measure, title) in zip(panels[3 * row :], measures.items(), strict=False):
-            for place, estimator in enumerate(own.index.unique("estimator")):
-                part = own.xs(estimator, level="estimator")
-                errors = 2 * part[f"{measure}_se"]
-                panel.errorbar(part.index, part[measure], errors, **_style(estimator, place))
-            if measure == "mse" and (own["mse"] > 0).all():
-                panel.set_yscale("log")
-            elif measure != "mse":
-                level = prob if measure == "coverage" else 0
-                panel.axhline(level, color=COLOURS["data"], linewidth=0.8, zorder=0)
-            panel.set_xscale("log")
-            panel.set_xticks(sizes, [str(size) for size in sizes])
-            panel.set_xticks([], minor=True)
-            panel.set(xlabel="rows", title=f"{_text(name)}: {title}")
-    figure.suptitle("Bars are ± 2 Monte Carlo standard errors", fontsize="medium")
-    _legend(figure, panels[0])
-    return figure
+    ideals = {"bias": 0.0, "coverage": prob}
+    cells = [(name, measure) for name in names for measure in titles]
+    collection = _panels(len(cells))
+    for axes, (name, measure) in zip(each_panel(collection), cells, strict=True):
+        measures = table.loc[name]
+        _add_estimators(collection, measures, measure)
+        if measure in ideals:
+            style = {"color": COLOURS["data"], "width": 0.8, "zorder": 0}
+            add_visual(collection, visuals.hline, "ref_line", at=ideals[measure], **style)
+        elif (measures[measure] > 0).all():
+            axes.set_yscale("log")
+        sizes = sorted(measures.index.unique("n"))
+        axes.set(xscale="log", xlabel="rows", title=f"{_text(name)}: {titles[measure]}")
+        axes.set_xticks(sizes, [str(size) for size in sizes])
+        axes.set_xticks([], minor=True)
+    collection.add_title("Bars are ± 2 Monte Carlo standard errors", size="medium")
+    return _finished(collection)
 
 
-def bootstrap(estimates: pd.DataFrame, originals: pd.Series) -> "Figure":
+def _add_estimators(collection: Any, measures: pd.DataFrame, measure: str) -> None:
+    """One measure against the size, for each estimator, with its Monte Carlo error."""
+    for place, estimator in enumerate(measures.index.unique("estimator")):
+        rows, style = measures.xs(estimator, level="estimator"), _style(estimator, place)
+        x, y = rows.index.to_numpy(), rows[measure].to_numpy()
+        margin = 2 * rows[f"{measure}_se"].to_numpy()
+        add_visual(collection, visuals.line_xy, "pe_line", x=x, y=y, **style)
+        add_intervals(collection, x, y - margin, y + margin, color=style["color"])
+
+
+def _one_chain(group: str, draws: pd.Series) -> xr.DataTree:
+    values = xr.Dataset({VALUE: (("chain", "draw"), draws.to_numpy()[None])})
+    return xr.DataTree.from_dict({group: values})
+
+
+def bootstrap(estimates: pd.DataFrame, originals: pd.Series) -> Figure:
     names = list(estimates.columns.unique("name"))[:MOST_PANELS]
-    figure, panels = _panels(len(names))
-    for panel, name in zip(panels, names, strict=True):
-        own = estimates[name].to_numpy()
-        edges = np.histogram_bin_edges(own[np.isfinite(own)], 30)
-        for answer, values in estimates[name].items():
-            looks = {"color": COLOURS[answer], "linestyle": LINES[answer]}
-            panel.hist(values.dropna(), edges, histtype="step", label=TITLES[answer], **looks)
-            panel.axvline(originals[name, answer], linewidth=1, **looks)
-        panel.set(title=_text(name), ylabel="resamples")
-    _legend(figure, panels[0])
-    return figure
+    collection = _panels(len(names))
+    hidden = ("credible_interval", "point_estimate", "point_estimate_text", "title", "remove_axis")
+    for axes, name in zip(each_panel(collection), names, strict=True):
+        pooled = estimates[name].to_numpy()
+        edges = np.histogram_bin_edges(pooled[np.isfinite(pooled)], _BINS)
+        # An empty bin at each end brings the outline down to the axis.
+        edges = np.pad(edges, 1, "reflect", reflect_type="odd")
+        edges[-2] = np.nextafter(edges[-2], np.inf)
+        for answer, resampled in estimates[name].items():
+            style = {"color": COLOURS[answer], "linestyle": LINES[answer], "width": 1.2}
+            if resampled.notna().any():
+                arviz_plots.plot_dist(
+                    _one_chain("bootstrap", resampled.dropna()),
+                    group="bootstrap",
+                    sample_dims=["chain", "draw"],
+                    kind="hist",
+                    plot_collection=collection,
+                    stats={"dist": {"bins": edges, "density": False}},
+                    visuals={"dist": style | {"label": TITLES[answer]}}
+                    | dict.fromkeys(hidden, False),
+                )
+            add_visual(collection, visuals.vline, answer, at=originals[name, answer], **style)
+        axes.set(title=_text(name), ylabel="resamples", ylim=(0, None))
+    return _finished(collection)
 
 
-def calibration(ranks: pd.DataFrame, band: float) -> "Figure":
+def calibration(ranks: pd.DataFrame, band: float) -> Figure:
+    """The band is that of the test in the summary. ArviZ's test is another, so it is not shown."""
     names = list(ranks)[:MOST_PANELS]
-    figure, panels = _panels(len(names))
-    grid = np.linspace(0, 1, 201)
-    for panel, name in zip(panels, names, strict=True):
-        own = np.sort(ranks[name].dropna().to_numpy())
-        excess = np.searchsorted(own, grid, side="right") / max(len(own), 1) - grid
-        panel.axhspan(-band, band, color=COLOURS["data"], alpha=0.12, linewidth=0, label="allowed")
-        panel.plot(grid, excess, color=COLOURS["posterior"], label="found")
-        panel.set(title=_text(name), xlabel="rank of the truth", ylabel="ECDF less uniform")
-    _legend(figure, panels[0])
-    return figure
+    collection = _panels(len(names))
+    for axes, name in zip(each_panel(collection), names, strict=True):
+        style = {"color": COLOURS["data"], "alpha": 0.12, "label": "allowed"}
+        _add_band(collection, np.array([0, 1]), np.full(2, -band), np.full(2, band), **style)
+        if ranks[name].notna().any():
+            arviz_plots.plot_ecdf_pit(
+                _one_chain("prior_sbc", ranks[name].dropna()),
+                sample_dims=["chain", "draw"],
+                plot_collection=collection,
+                visuals={"ecdf_lines": {"color": COLOURS["posterior"], "label": "found"}}
+                | dict.fromkeys(("suspicious_points", "p_value_text", "title"), False),
+            )
+        axes.autoscale(axis="y")
+        axes.set(title=_text(name), xlabel="rank of the truth", ylabel="ECDF less uniform")
+    return _finished(collection)

@@ -33,7 +33,7 @@ def plot_labellings(hypotheses: HypothesisClass, points: Any) -> "Figure":
     if count > _MOST_DRAWN or dim > 2:
         fix = f"Give at most {_MOST_DRAWN} points, on a line or a plane; labellings lists more."
         raise GenstoryError(f"{count} points in {dim} dimensions cannot be drawn.", fix=fix)
-    found = hypotheses.labellings(array)
+    witnesses = hypotheses.labellings(array)
     flat = np.hstack([array, np.zeros((count, 2 - dim))])
     margin = 0.35 * np.where(np.ptp(flat, axis=0) > 0, np.ptp(flat, axis=0), 2)
     low, high = flat.min(axis=0) - margin, flat.max(axis=0) + margin
@@ -46,8 +46,8 @@ def plot_labellings(hypotheses: HypothesisClass, points: Any) -> "Figure":
     panels = figure.subplots(rows, columns, squeeze=False).ravel()
     for panel, labels in zip(panels, product((0, 1), repeat=count), strict=True):
         panel.set(xticks=[], yticks=[], xlim=(low[0], high[0]), ylim=(low[1], high[1]))
-        if labels in found:
-            region = found[labels](grid).reshape(x.shape)
+        if labels in witnesses:
+            region = witnesses[labels](grid).reshape(x.shape)
             panel.contourf(x, y, region, [0.5, 1.5], colors=[_ONE], alpha=0.18)
             if region.min() < region.max():
                 panel.contour(x, y, region, [0.5], colors=[_ONE], linewidths=1)
@@ -58,7 +58,9 @@ def plot_labellings(hypotheses: HypothesisClass, points: Any) -> "Figure":
             )
         faces = [_ONE if label else "white" for label in labels]
         panel.scatter(*flat.T, c=faces, edgecolors="black", s=45, zorder=3)
-    title = f"{hypotheses!r}: {len(found)} of {2**count} labellings\nFilled points and shade are 1"
+    title = (
+        f"{hypotheses!r}: {len(witnesses)} of {2**count} labellings\nFilled points and shade are 1"
+    )
     figure.suptitle(title, fontsize=11)
     return figure
 

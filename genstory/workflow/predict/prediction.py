@@ -14,7 +14,6 @@ from genstory.algebra.expression import Expression
 from genstory.algebra.operation import Op
 from genstory.data.columns.table import Label
 from genstory.errors import DataError, GenstoryError, Notice, counted, listed
-from genstory.figures import results as figures
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel
 from genstory.model.labelling import element_names, labelled
@@ -95,12 +94,12 @@ class Prediction(Record):
                 arrays[piece.target] = np.empty(shape)
             arrays[piece.target][:, piece.rows] = piece.values
         lead = (Axis(BATCH, "chain", chains), Axis(BATCH, "draw", draws), Axis(ROW, "row", count))
-        found = {}
+        variables = {}
         for target, array in arrays.items():
             axes = (*lead, *target.inner)
             values = decoded(array.reshape(shape_of(axes)), target.labels, target.is_whole)
-            found[target.name] = labelled(self._model, values, axes)
-        return xr.Dataset(found)
+            variables[target.name] = labelled(self._model, values, axes)
+        return xr.Dataset(variables)
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """For each name and row: the mean, and equal-tailed intervals for it and for a new value.
@@ -112,23 +111,25 @@ class Prediction(Record):
             names = element_names(self._model, piece.target.name, piece.target.inner)
             columns = _summarised(piece, tails)
             for place, name in enumerate(names):
-                own = {key: values[:, place] for key, values in columns.items()}
-                parts.setdefault(name, []).append(pd.DataFrame(own, index=piece.rows))
-        frames = {name: pd.concat(own).sort_index() for name, own in parts.items()}
-        table = pd.concat(frames, names=["name", "row"])
+                element = {key: values[:, place] for key, values in columns.items()}
+                parts.setdefault(name, []).append(pd.DataFrame(element, index=piece.rows))
+        tables = {name: pd.concat(blocks).sort_index() for name, blocks in parts.items()}
+        table = pd.concat(tables, names=["name", "row"])
         table.attrs["prob"] = prob
         return table
 
     def plot(self, name: str | None = None, x: str | None = None, prob: float = 0.95) -> "Figure":
         """One name's means and intervals, or class probabilities, against a column or the row."""
+        from genstory.figures import results as figures
+
         table = self.summary(prob)
         names = list(table.index.unique("name"))
         name = one_of("name", names[-1] if name is None else name, names)
         if x is None and len(self._inputs) == 1:
             (x,) = self._inputs
         along = None if x is None else self._inputs[one_of("x", x, self._inputs)]
-        own = table.loc[name].dropna(axis="columns", how="all")
-        return figures.prediction(own, name, x or "row", along, self.using, prob)
+        rows = table.loc[name].dropna(axis="columns", how="all")
+        return figures.prediction(rows, name, x or "row", along, self.using, prob)
 
     def _title(self) -> str:
         source = {"mle": "the MLE", "map": "the MAP", "posterior": "the posterior"}[self.using]
@@ -178,7 +179,9 @@ def scene_for(
 def no_number(fitted: Fitted, using: str, name: str, row: int) -> GenstoryError:
     """Why a row has no prediction."""
     status = {} if using == "posterior" else getattr(fitted, using).status
-    if lacking := [f"{own} ({word})" for own, word in status.items() if word not in HAS_A_VALUE]:
+    if lacking := [
+        f"{unknown} ({word})" for unknown, word in status.items() if word not in HAS_A_VALUE
+    ]:
         return GenstoryError(
             f"{name} cannot be predicted for row {row}: "
             f"the {using.upper()} has no value for {listed(lacking)}.",
@@ -193,11 +196,11 @@ def no_number(fitted: Fitted, using: str, name: str, row: int) -> GenstoryError:
     )
 
 
-def _targets(extended: Extended, scene: ConditionedModel) -> dict[Axis, list[Target]]:
-    model, found = extended.model, dict[Axis, list[Target]]()
-    for axis in scene.row_axes:
-        for variable in scene.draws_on(axis):
-            if scene.open_rows(variable.symbol, axis)[extended.new_rows(axis)].any():
+def _targets(extended: Extended, conditioned: ConditionedModel) -> dict[Axis, list[Target]]:
+    model, targets = extended.model, dict[Axis, list[Target]]()
+    for axis in conditioned.row_axes:
+        for variable in conditioned.draws_on(axis):
+            if conditioned.open_rows(variable.symbol, axis)[extended.new_rows(axis)].any():
                 refuse_circular(variable)
                 axes, labels = layout(model, variable.symbol)
                 target = Target(
@@ -208,46 +211,49 @@ def _targets(extended: Extended, scene: ConditionedModel) -> dict[Axis, list[Tar
                     class_labels(model, variable),
                     is_whole(variable),
                 )
-                found.setdefault(axis, []).append(target)
-        for source, x in scene.recovered(axis).items():  # y itself, where y[t] - y[t-1] is drawn
+                targets.setdefault(axis, []).append(target)
+        for source, x in conditioned.recovered(
+            axis
+        ).items():  # y itself, where y[t] - y[t-1] is drawn
             data_input = next(
                 data_input for data_input in model.data_inputs if data_input.symbol is source
             )
-            if axis in found and data_input.column and x.operation != Op.TAKE:
+            if axis in targets and data_input.column and x.operation != Op.TAKE:
                 inner = without(data_input.axes, (axis,))
-                found[axis].append(Target(data_input.column, source, inner, None, None))
-    if not found:
+                targets[axis].append(Target(data_input.column, source, inner, None, None))
+    if not targets:
         names = listed((variable.name for variable in model.observed), joint="or")
         raise DataError(
             "the new rows have every column that the story draws, so there is nothing to predict.",
             fix=f"Leave out {names}; or use score to see how well they are predicted.",
         )
-    return found
+    return targets
 
 
-def _piece(scene: ConditionedModel, axis: Axis, told: Told, target: Target) -> Piece:
-    first, source = scene.first[axis], target.symbol
-    new = told.rows >= first
-    lead = (scene.batch, told.axis, *target.inner)
+def _piece(conditioned: ConditionedModel, axis: Axis, sampled: Told, target: Target) -> Piece:
+    first, source = conditioned.first[axis], target.symbol
+    new = sampled.rows >= first
+    lead = (conditioned.batch, sampled.axis, *target.inner)
 
     def laid_out(x: Expression, *more: Axis) -> Array:
-        shape = (scene.batch.size, told.axis.size, size_of(target.inner), *shape_of(more))
+        shape = (conditioned.batch.size, sampled.axis.size, size_of(target.inner), *shape_of(more))
         return x.array((*lead, *more)).reshape(shape)[:, new]
 
-    if source in told.values:
-        values = laid_out(told.values[source])
+    if source in sampled.values:
+        values = laid_out(sampled.values[source])
     else:  # these rows give it, though others do not
-        stored = scene.values[source].array((axis, *target.inner))[told.rows[new]]
+        stored = conditioned.values[source].array((axis, *target.inner))[sampled.rows[new]]
         values = np.broadcast_to(
-            stored.reshape(len(stored), -1), (scene.batch.size, len(stored), size_of(target.inner))
+            stored.reshape(len(stored), -1),
+            (conditioned.batch.size, len(stored), size_of(target.inner)),
         )
-    means = laid_out(told.means[source]) if source in told.means else None
+    means = laid_out(sampled.means[source]) if source in sampled.means else None
     shares = None
-    if source in told.probabilities and target.classes:
-        shares = laid_out(told.probabilities[source], class_axis(len(target.classes)))
+    if source in sampled.probabilities and target.classes:
+        shares = laid_out(sampled.probabilities[source], class_axis(len(target.classes)))
     elif target.classes:
         shares = 1.0 * (values[..., None] == np.arange(len(target.classes)))
-    return Piece(target, told.rows[new] - first, values, means, shares)
+    return Piece(target, sampled.rows[new] - first, values, means, shares)
 
 
 def predict(
@@ -262,18 +268,25 @@ def predict(
     using = one_of("using", using, ANSWERS)
     entropy = [fitted.settings.seed if seed is None else count_of("seed", seed, 0), 11]
     extended, shape = extend(fitted, new), sample_shape(fitted)
-    scene = scene_for(fitted, extended, using, shape[0] * shape[1], np.random.default_rng(entropy))
-    targets = _targets(extended, scene)
+    conditioned = scene_for(
+        fitted, extended, using, shape[0] * shape[1], np.random.default_rng(entropy)
+    )
+    targets = _targets(extended, conditioned)
 
     def pieces() -> Iterator[Piece]:
         rng = np.random.default_rng([*entropy, 1])
         with progress_bar("Predicting", extended.count * len(targets), progress) as advance:
-            for axis, own in targets.items():
-                rows = extended.rows_to_tell(scene, axis)
-                for told in sample_forward(scene, axis, rows, Request(summarise=True), rng):
-                    if told.rows[-1] >= scene.first[axis]:
-                        yield from (checked(_piece(scene, axis, told, target)) for target in own)
-                        advance(len(told.rows))
+            for axis, on_axis in targets.items():
+                rows = extended.rows_to_tell(conditioned, axis)
+                for sampled in sample_forward(
+                    conditioned, axis, rows, Request(summarise=True), rng
+                ):
+                    if sampled.rows[-1] >= conditioned.first[axis]:
+                        yield from (
+                            checked(_piece(conditioned, axis, sampled, target))
+                            for target in on_axis
+                        )
+                        advance(len(sampled.rows))
 
     def checked(piece: Piece) -> Piece:
         broken = np.isnan(piece.values).any(axis=(0, 2))
@@ -281,10 +294,10 @@ def predict(
             raise no_number(fitted, using, piece.target.name, int(piece.rows[broken.argmax()]) + 1)
         return piece
 
-    every = [target for own in targets.values() for target in own]
+    every = [target for on_axis in targets.values() for target in on_axis]
     width = sum(size_of(target.inner) * (2 + len(target.classes or ())) for target in every)
     source: Callable[[], Iterator[Piece]] = pieces
-    if scene.batch.size * extended.count * width <= _KEPT_ELEMENTS:
+    if conditioned.batch.size * extended.count * width <= _KEPT_ELEMENTS:
         source = list(pieces()).__iter__
     else:
         next(pieces())  # so that a fault in the rows is raised here

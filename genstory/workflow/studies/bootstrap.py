@@ -13,7 +13,6 @@ from genstory.algebra.axes import Axis
 from genstory.algebra.expression import Expression, constant, postorder, symbols_in
 from genstory.binder.resolve.script import Script
 from genstory.errors import GenstoryError, Notice, counted, listed
-from genstory.figures import results as figures
 from genstory.figures.colours import TITLES
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel
@@ -55,17 +54,19 @@ class Bootstrap(Record):
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Beside each estimate and its standard error: bias, spread and a percentile interval."""
         low, high = tails_of(prob)
-        own = self.estimates
+        resampled = self.estimates
         return self._fitted.assign(
-            bias=own.mean() - self._fitted["estimate"],
-            bootstrap_se=own.std(),
-            low=own.quantile(low),
-            high=own.quantile(high),
-            no_estimate=own.isna().sum(),
+            bias=resampled.mean() - self._fitted["estimate"],
+            bootstrap_se=resampled.std(),
+            low=resampled.quantile(low),
+            high=resampled.quantile(high),
+            no_estimate=resampled.isna().sum(),
         )
 
     def plot(self) -> "Figure":
-        """A histogram for each name, with a line at the fit's own estimate."""
+        """A histogram for each name, with a line at the fit's estimate."""
+        from genstory.figures import results as figures
+
         return figures.bootstrap(self.estimates, self._fitted["estimate"])
 
     def _title(self) -> str:
@@ -108,10 +109,10 @@ def _resampled(script: Script, model: BoundModel, count: int, rng: np.random.Gen
 
     def rebound(place: int) -> BoundModel:
         """Marks of what is missing go with their rows."""
-        own = {axis: op.take(x, {batch: place}) for axis, x in picks.items()}
-        moved = model.substituted({x: op.take(x, own) for x in fixed})
+        picked = {axis: op.take(x, {batch: place}) for axis, x in picks.items()}
+        moved = model.substituted({x: op.take(x, picked) for x in fixed})
         variables = tuple(
-            replace(variable, missing=op.take(variable.missing, own))
+            replace(variable, missing=op.take(variable.missing, picked))
             for variable in moved.variables
         )
         return replace(moved, variables=variables, rows=sets.rows_at(place))
@@ -160,9 +161,9 @@ def bootstrap(
     ]
     results = run_tasks("Resampling", tasks, executor, progress)
     wanted, notices = estimands(model), list[Notice]()
-    found = {kind: Answers.joined([result[kind] for result in results]) for kind in kinds}
-    for kind, own in found.items():
-        if words := tally(own.statuses):
+    by_kind = {kind: Answers.joined([result[kind] for result in results]) for kind in kinds}
+    for kind, replicated in by_kind.items():
+        if words := tally(replicated.statuses):
             notices.append(
                 Notice("replications", f"{TITLES[kind]}: of {total:,} resamples, {words}.")
             )
@@ -175,10 +176,13 @@ def bootstrap(
     index = pd.MultiIndex.from_product(
         [estimand_names(model, wanted), kinds], names=["name", "estimator"]
     )
-    estimates = np.stack([own.numbers[0] for own in found.values()], axis=-1).reshape(total, -1)
+    estimates = np.stack(
+        [replicated.numbers[0] for replicated in by_kind.values()], axis=-1
+    ).reshape(total, -1)
     originals = {
         column: np.stack(
-            [np.concatenate([np.ravel(own[q.name]) for q in wanted]) for own in parts], axis=-1
+            [np.concatenate([np.ravel(by_name[q.name]) for q in wanted]) for by_name in parts],
+            axis=-1,
         ).ravel()
         for column, parts in (
             ("estimate", points.values()),

@@ -1,4 +1,7 @@
-"""Simulation-based calibration: a truth from the prior must look like any draw of its posterior."""
+"""Simulation-based calibration (Talts et al. 2018).
+
+A truth drawn from the prior must look like any draw of its posterior.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +15,6 @@ from scipy import stats
 from genstory.algebra.axes import Array, shape_of, size_of
 from genstory.binder.resolve.script import Script
 from genstory.errors import GenstoryError, Notice, counted, listed
-from genstory.figures import results as figures
 from genstory.inference.posterior.run import Settings, posterior
 from genstory.model.bound import Quantity
 from genstory.names import Named
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 type Sampler = Callable[[pd.DataFrame, int], Mapping[str, Any]]
 
 FALSE_ALARMS = 0.01  # over all names together
-_TASK = 5
+_REPLICATIONS_A_TASK = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,68 +59,73 @@ class Calibration(Record):
 
     def summary(self) -> pd.DataFrame:
         """Tests that ranks are uniform: `p_shift` finds a bias, and `p_spread` a wrong width."""
-        found = {}
+        tests = {}
         for name, column in self.ranks.items():
-            own = column.dropna().to_numpy()
-            shift, spread = (_p_value(x) for x in (own, np.abs(2 * own - 1)))
-            found[name] = {
+            ranks = column.dropna().to_numpy()
+            shift, spread = (_p_value(x) for x in (ranks, np.abs(2 * ranks - 1)))
+            tests[name] = {
                 "mean_rank": column.mean(),
                 "in_central_90": ((column - 0.5).abs() <= 0.45)[column.notna()].mean(),
                 "p_shift": shift,
                 "p_spread": spread,
-                "no_posterior": len(column) - len(own),
-                "passed": min(shift, spread) >= self._level and len(own) == len(column),
+                "no_posterior": len(column) - len(ranks),
+                "passed": min(shift, spread) >= self._level and len(ranks) == len(column),
             }
-        return pd.DataFrame.from_dict(found, orient="index").rename_axis("name")
+        return pd.DataFrame.from_dict(tests, orient="index").rename_axis("name")
 
     def plot(self) -> "Figure":
         """How far the ranks' distribution strays from the uniform, and how far it may."""
+        from genstory.figures import results as figures
+
         return figures.calibration(self.ranks, float(stats.kstwo(len(self.ranks)).isf(self._level)))
 
     def _title(self) -> str:
-        verdict = (
+        conclusion = (
             "✓ No sign of miscalibration" if self.passed else "✗ The posterior is not calibrated"
         )
-        return f"{verdict} in {counted(len(self.ranks), 'replication')}."
+        return f"{conclusion} in {counted(len(self.ranks), 'replication')}."
 
 
 def _p_value(ranks: Array) -> float:
     return float(stats.kstest(ranks, "uniform").pvalue) if len(ranks) else np.nan
 
 
-def _draws(found: Mapping[str, Any], quantity: Quantity) -> Array:
-    own, shape = np.asarray(found[quantity.name], dtype=float), shape_of(quantity.axes)
-    if own.ndim <= len(shape) or own.shape[own.ndim - len(shape) :] != shape:
+def _draws(draws_by_name: Mapping[str, Any], quantity: Quantity) -> Array:
+    draws, shape = np.asarray(draws_by_name[quantity.name], dtype=float), shape_of(quantity.axes)
+    if draws.ndim <= len(shape) or draws.shape[draws.ndim - len(shape) :] != shape:
         fix = f"Return an array of shape {('draws', *shape)} for it."
         raise GenstoryError(
-            f"the sampler's draws of {quantity.name} have shape {own.shape}.", fix=fix
+            f"the sampler's draws of {quantity.name} have shape {draws.shape}.", fix=fix
         )
-    return own.reshape(-1, size_of(quantity.axes))
+    return draws.reshape(-1, size_of(quantity.axes))
 
 
 def _ranks(
     source: Source, count: int, seed: Sequence[int], sampler: Sampler | None, settings: Settings
 ) -> Array:
-    sets, values, frame = source.draw(count, seed)
+    sets, values, data_frame = source.draw(count, seed)
     wanted, rng = estimands(sets.model), np.random.default_rng([*seed, 1, 1])
     true = truths(wanted, values, count)
     ranks = np.full(true.shape, np.nan)
     for place in range(count):
-        own = int(rng.integers(2**31))
-        found: Mapping[Any, Any]
+        sampler_seed = int(rng.integers(2**31))
+        draws_by_name: Mapping[Any, Any]
         if sampler:
-            found = sampler(frame(place), own)
+            draws_by_name = sampler(data_frame(place), sampler_seed)
         else:
-            found = (
-                posterior(sets.model_at(place), replace(settings, seed=own))
+            draws_by_name = (
+                posterior(sets.model_at(place), replace(settings, seed=sampler_seed))
                 .idata["posterior"]
                 .data_vars
             )
-        found, start = Named((str(name), own) for name, own in found.items()), 0
+        draws_by_name, start = (
+            Named((str(name), values) for name, values in draws_by_name.items()),
+            0,
+        )
         for quantity in wanted:
             part = slice(start, start := start + size_of(quantity.axes))
-            if quantity.name in found:
-                draws = _draws(found, quantity)
+            if quantity.name in draws_by_name:
+                draws = _draws(draws_by_name, quantity)
                 below, tied = (
                     (draws < true[place, part]).sum(0),
                     (draws == true[place, part]).sum(0),
@@ -143,20 +150,20 @@ def calibrate(
     progress: bool | None,
 ) -> Calibration:
     total, seed = count_of("replications", replications, 2), seed_of(seed)
-    own = sampler if callable(sampler) else None
-    name = "nutpie" if own else one_of("sampler", sampler, ("nutpie", "numpyro", "laplace"))
+    function = sampler if callable(sampler) else None
+    name = "nutpie" if function else one_of("sampler", sampler, ("nutpie", "numpyro", "laplace"))
     settings = Settings(draws, 1, seed, name, progress=False)
     if n is not None or data is None or callable(data):
         n = 20 if n is None else count_of("n", n)
         data = first_rows(script, data, n)
     source = Source.of(simulator(script, n, {}, data, columns), seed)
-    model = source.teller.model
+    model = source.simulator.model
     names = estimand_names(model, estimands(model))
     if not names:
         raise GenstoryError("the story has no parameter to calibrate.", fix="Give a name a prior.")
     tasks = [
-        (partial(_ranks, source, count, [seed, place], own, settings), count)
-        for place, count in enumerate(shares(total, _TASK))
+        (partial(_ranks, source, count, [seed, place], function, settings), count)
+        for place, count in enumerate(shares(total, _REPLICATIONS_A_TASK))
     ]
     ranks = pd.DataFrame(
         np.vstack(run_tasks("Calibrating", tasks, executor, progress)), columns=names

@@ -14,7 +14,6 @@ from scipy import special
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
 from genstory.errors import DataError, GenstoryError, Notice, counted, listed
-from genstory.figures import results as figures
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel, RandomVariable
 from genstory.names import canonical
@@ -48,6 +47,8 @@ class Comparison(Record):
 
     def plot(self) -> "Figure":
         """Each fit's distance from the best, with its standard error."""
+        from genstory.figures import results as figures
+
         return figures.comparison(self._table)
 
     def _title(self) -> str:
@@ -78,19 +79,19 @@ def _refuse_unlike(fits: Mapping[str, Fitted]) -> None:
     (first, base), *others = fits.items()
     lines = {canonical(variable.name): variable for variable in base.model.observed}
     for name, fitted in others:
-        own = {canonical(variable.name): variable for variable in fitted.model.observed}
-        if set(own) != set(lines):
+        other_lines = {canonical(variable.name): variable for variable in fitted.model.observed}
+        if set(other_lines) != set(lines):
             raise DataError(
-                f"{first} is a story of {listed(lines)}, and {name} of {listed(own)}.",
+                f"{first} is a story of {listed(lines)}, and {name} of {listed(other_lines)}.",
                 fix="Compare stories that draw the same columns; x ~ ? makes x an input.",
             )
-        for key, variable in own.items():
+        for key, variable in other_lines.items():
             (values, counts), (theirs, their_counts) = (
                 _outcome(base.model, lines[key]),
                 _outcome(fitted.model, variable),
             )
             if counts.shape != their_counts.shape or np.any(counts != their_counts):
-                sizes = [f"{own.sum():,.10g}" for own in (their_counts, counts)]
+                sizes = [f"{weights.sum():,.10g}" for weights in (their_counts, counts)]
                 raise DataError(
                     f"{first} and {name} are fitted to different rows: "
                     f"{sizes[0]} values and {sizes[1]}.",
@@ -126,34 +127,37 @@ def _by_row(fitted: Fitted) -> tuple[Array, Array]:
         parts.setdefault(axis or variable, []).append(
             (terms.sum(axis=-1), weights.reshape(shape).max(axis=-1))
         )
-    totals = np.hstack([sum(terms for terms, _ in own) for own in parts.values()])
-    counts = np.hstack([np.max([weights for _, weights in own], axis=0) for own in parts.values()])
+    totals = np.hstack([sum(terms for terms, _ in lines) for lines in parts.values()])
+    counts = np.hstack(
+        [np.max([weights for _, weights in lines], axis=0) for lines in parts.values()]
+    )
     return totals[:, counts > 0] / counts[counts > 0], counts[counts > 0]
 
 
 def _loo(fitted: Fitted) -> tuple[Array, Array, dict[str, float]]:
+    """PSIS-LOO (Vehtari, Gelman and Gabry 2017): each row's elpd and count, and their summary."""
     from arviz_stats import loo
 
     terms, counts = _by_row(fitted)
     log_count = np.log(len(terms))
     pointwise, shapes = log_count - special.logsumexp(-terms, axis=0), np.zeros(len(counts))
     # Where many draws share the largest weight, as with a discrete parameter, there is no tail.
-    moving = (terms == terms.min(axis=0)).sum(axis=0) < min(len(terms) / 5, 3 * len(terms) ** 0.5)
-    if moving.any():
-        own = terms[:, moving].reshape(*sample_shape(fitted), -1)
+    has_tail = (terms == terms.min(axis=0)).sum(axis=0) < min(len(terms) / 5, 3 * len(terms) ** 0.5)
+    if has_tail.any():
+        by_chain = terms[:, has_tail].reshape(*sample_shape(fitted), -1)
         groups = {
-            "posterior": xr.Dataset({"total": (("chain", "draw"), own.sum(axis=-1))}),
-            "log_likelihood": xr.Dataset({"rows": (("chain", "draw", "row"), own)}),
+            "posterior": xr.Dataset({"total": (("chain", "draw"), by_chain.sum(axis=-1))}),
+            "log_likelihood": xr.Dataset({"rows": (("chain", "draw", "row"), by_chain)}),
         }
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of Pareto k, which becomes a notice
-            found = loo(xr.DataTree.from_dict(groups), pointwise=True, reff=_efficiency(own))
-        pointwise[moving], shapes[moving] = found.elpd_i.values, found.pareto_k.values
+            psis = loo(xr.DataTree.from_dict(groups), pointwise=True, reff=_efficiency(by_chain))
+        pointwise[has_tail], shapes[has_tail] = psis.elpd_i.values, psis.pareto_k.values
     effective = float(counts @ (special.logsumexp(terms, axis=0) - log_count - pointwise))
     limit = min(1 - 1 / log10(max(len(terms), 11)), 0.7)
     summary = {
         "elpd_loo": float(counts @ pointwise),
-        "se": _error(pointwise, counts),
+        "se": _standard_error(pointwise, counts),
         "p_loo": effective,
     }
     return pointwise, counts, summary | {"high_k": int(np.sum(shapes > limit))}
@@ -167,7 +171,7 @@ def _efficiency(terms: Array) -> float:
     return float(np.clip(np.nan_to_num(ess(total, method="mean", relative=True), nan=1), 0.01, 1))
 
 
-def _error(terms: Array, counts: Array) -> float:
+def _standard_error(terms: Array, counts: Array) -> float:
     return float(np.sqrt(counts @ (terms - np.average(terms, weights=counts)) ** 2))
 
 
@@ -176,10 +180,10 @@ def _criteria(name: str, fitted: Fitted, notices: list[Notice]) -> dict[str, flo
     if fitted.penalty or not np.isfinite(mle.log_likelihood):
         why = "its MLE is penalised" if fitted.penalty else "its likelihood has no finite maximum"
         notices.append(Notice("no_aic", f"{name} has no AIC or BIC: {why}."))
-        found = {"aic": nan, "bic": nan}
+        criteria = {"aic": nan, "bic": nan}
     else:
-        found = {"aic": mle.aic, "bic": mle.bic}
-    return found | {"log_evidence": nan if evidence is None else evidence}
+        criteria = {"aic": mle.aic, "bic": mle.bic}
+    return criteria | {"log_evidence": nan if evidence is None else evidence}
 
 
 def compare(fits: Mapping[str, Fitted], progress: bool | None = None) -> Comparison:
@@ -196,23 +200,23 @@ def compare(fits: Mapping[str, Fitted], progress: bool | None = None) -> Compari
     rows, pointwise, notices = dict[str, dict[str, float]](), dict[str, Array](), list[Notice]()
     with progress_bar("Comparing", len(fits), progress) as advance:
         for name, fitted in fits.items():
-            own = dict.fromkeys(("elpd_loo", "se", "p_loo", "high_k"), nan)
+            summary = dict.fromkeys(("elpd_loo", "se", "p_loo", "high_k"), nan)
             try:
-                pointwise[name], counts, own = _loo(fitted)
+                pointwise[name], counts, summary = _loo(fitted)
             except GenstoryError as error:
                 notices.append(Notice("no_loo", f"{name} has no PSIS-LOO: {error.message}"))
-            if own["high_k"] > 0:
-                count = counted(int(own["high_k"]), "row")
+            if summary["high_k"] > 0:
+                count = counted(int(summary["high_k"]), "row")
                 message = f"PSIS-LOO is not reliable for {name}: {count} with a high Pareto k."
                 notices.append(Notice("pareto_k", message))
             if not all(check.passed for check in fitted.checks):
                 notices.append(Notice("checks", f"A check of {name} failed; see its own summary."))
-            rows[name] = own | _criteria(name, fitted, notices)
+            rows[name] = summary | _criteria(name, fitted, notices)
             advance(1)
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("name")
     table = table.sort_values("elpd_loo", ascending=False, kind="stable")
     best = pointwise.get(table.index[0])
-    errors = {name: _error(own - best, counts) for name, own in pointwise.items()}
+    errors = {name: _standard_error(elpd - best, counts) for name, elpd in pointwise.items()}
     table.insert(2, "elpd_difference", table["elpd_loo"] - table["elpd_loo"].max())
     table.insert(3, "difference_se", pd.Series(errors, dtype=float))
     known = table["log_evidence"].dropna()

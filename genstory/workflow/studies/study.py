@@ -15,7 +15,6 @@ from genstory.binder.bind import bind
 from genstory.binder.resolve.script import Script
 from genstory.data.read import as_table
 from genstory.errors import GenstoryError, Notice, StoryError, counted, listed
-from genstory.figures import results as figures
 from genstory.figures.colours import TITLES
 from genstory.model.bound import BoundModel, Quantity, RandomVariable
 from genstory.names import Named
@@ -45,8 +44,8 @@ class Study(Record):
     """`estimates` has every replication, with its truth, interval and status.
 
     >>> import genstory as gs
-    >>> found = gs.study(gs.Story("x ~ Bernoulli(p)"), {"p": 0.3}, [20], 50, answers="mle", seed=1)
-    >>> found.estimates.shape[0], int(found.summary().loc[("p", 20, "mle"), "no_estimate"])
+    >>> coin = gs.study(gs.Story("x ~ Bernoulli(p)"), {"p": 0.3}, [20], 50, answers="mle", seed=1)
+    >>> coin.estimates.shape[0], int(coin.summary().loc[("p", 20, "mle"), "no_estimate"])
     (50, 0)
     """
 
@@ -61,13 +60,17 @@ class Study(Record):
         The first three are over the replications that have an estimate. Coverage is over all.
         """
         groups = self.estimates.groupby(["name", "n", "estimator"], sort=False)
-        table = pd.DataFrame.from_dict({key: _measures(own) for key, own in groups}, orient="index")
+        table = pd.DataFrame.from_dict(
+            {key: _measures(rows) for key, rows in groups}, orient="index"
+        )
         return table.rename_axis(["name", "n", "estimator"]).sort_index(
             level=[0, 1], sort_remaining=False
         )
 
     def plot(self, names: str | Sequence[str] | None = None) -> "Figure":
         """Bias, error and coverage against the size; by default of the first four names."""
+        from genstory.figures import results as figures
+
         known = list(self.estimates["name"].unique())
         chosen = known[:4] if names is None else some_of("names", names, known)
         return figures.study(self.summary(), chosen, self.prob)
@@ -84,37 +87,37 @@ def _measures(rows: pd.DataFrame) -> dict[str, float]:
     has_intervals = rows["low"].notna().any()
     spread = (errors - errors.mean()) ** 2 * len(errors) / max(len(errors) - 1, 1)
     terms = {"bias": errors, "variance": spread, "mse": errors**2}
-    found: dict[str, float] = {}
-    for name, own in (terms | {"coverage": covered if has_intervals else covered[:0]}).items():
-        found |= {name: own.mean(), f"{name}_se": own.sem()}
-    return found | {"no_estimate": len(rows) - len(errors)}
+    measures: dict[str, float] = {}
+    for name, values in (terms | {"coverage": covered if has_intervals else covered[:0]}).items():
+        measures |= {name: values.mean(), f"{name}_se": values.sem()}
+    return measures | {"no_estimate": len(rows) - len(errors)}
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     """Makes data sets of one size. `is_shared` if one bound model serves them all."""
 
-    teller: Simulator
+    simulator: Simulator
     is_shared: bool
 
     @classmethod
-    def of(cls, teller: Simulator, seed: int) -> "Source":
-        for variable in teller.model.observed:
-            if symbols_in(variable.weight) and not _counts_once(teller.model, variable):
+    def of(cls, simulator: Simulator, seed: int) -> "Source":
+        for variable in simulator.model.observed:
+            if symbols_in(variable.weight) and not _counts_once(simulator.model, variable):
                 raise StoryError(
                     "a simulated row is one observation, and this line would count it many times.",
                     variable.span,
                     fix="Leave the weights out of data, and ask for a row for each observation.",
                 )
-        own, values = teller.settled([seed])
-        real = bind(teller.script, table_of(own.drawn_columns(values, 1, 0)), checked=False)
-        pairs = zip(_constants(real), _constants(teller.model), strict=True)
-        return cls(teller, all(np.array_equal(*pair) for pair in pairs))
+        settled, values = simulator.settled([seed])
+        real = bind(simulator.script, table_of(settled.drawn_columns(values, 1, 0)), checked=False)
+        pairs = zip(_constants(real), _constants(simulator.model), strict=True)
+        return cls(simulator, all(np.array_equal(*pair) for pair in pairs))
 
     @property
     def notices(self) -> list[Notice]:
         """A class that would be hidden in real data must not pass for a column unnoticed."""
-        names = tuple(self.teller.drawn)
+        names = tuple(self.simulator.drawn)
         message = f"The fits see the columns {listed(names)}; columns= chooses others."
         return [Notice("columns", message, names)] if len(names) > 1 else []
 
@@ -122,27 +125,29 @@ class Source:
         self, count: int, seed: Sequence[int]
     ) -> tuple[DataSets, Values, Callable[[int], pd.DataFrame]]:
         """The data sets, the values of all symbols behind them, and each as a frame."""
-        teller, batch = self.teller, batch_axis(count)
+        simulator, batch = self.simulator, batch_axis(count)
         if self.is_shared:
-            values = teller.sample_forward(count, np.random.default_rng(seed))
+            values = simulator.sample_forward(count, np.random.default_rng(seed))
         else:
-            each = [teller.settled([*seed, place])[1] for place in range(count)]
+            each = [simulator.settled([*seed, place])[1] for place in range(count)]
             values = {
-                x: op.stack(batch, [op.take(own[x], {batch_axis(1): 0}) for own in each])
+                x: op.stack(batch, [op.take(drawn[x], {batch_axis(1): 0}) for drawn in each])
                 for x in each[0]
             }
 
         def rebound(place: int) -> BoundModel:
             return bind(
-                teller.script, table_of(teller.drawn_columns(values, count, place)), checked=False
+                simulator.script,
+                table_of(simulator.drawn_columns(values, count, place)),
+                checked=False,
             )
 
-        def frame(place: int) -> pd.DataFrame:
-            return teller.frame(teller.drawn_columns(values, count, place))
+        def data_frame(place: int) -> pd.DataFrame:
+            return simulator.frame(simulator.drawn_columns(values, count, place))
 
-        rows = {x: values[x] for x in teller.model.rows} if self.is_shared else None
-        sets = DataSets(teller.script, teller.model, count, rows, None if rows else rebound)
-        return sets, values, frame
+        rows = {x: values[x] for x in simulator.model.rows} if self.is_shared else None
+        sets = DataSets(simulator.script, simulator.model, count, rows, None if rows else rebound)
+        return sets, values, data_frame
 
 
 def _counts_once(model: BoundModel, variable: RandomVariable) -> bool:
@@ -157,8 +162,8 @@ def _constants(model: BoundModel) -> list[Array]:
 
 
 def truths(wanted: Sequence[Quantity], values: Values, count: int) -> Array:
-    found = op.substitute_all([quantity.value for quantity in wanted], values)
-    arrays = (x.array((batch_axis(count), *q.axes)) for x, q in zip(found, wanted, strict=True))
+    true = op.substitute_all([quantity.value for quantity in wanted], values)
+    arrays = (x.array((batch_axis(count), *q.axes)) for x, q in zip(true, wanted, strict=True))
     return np.hstack([array.reshape(count, -1) for array in arrays])
 
 
@@ -184,25 +189,25 @@ def _replications(
     tails: tuple[float, float],
     fast: bool,
 ) -> tuple[Array, dict[str, Answers]]:
-    sets, values, frame = source.draw(count, seed)
-    wanted, found = estimands(sets.model), {}
+    sets, values, data_frame = source.draw(count, seed)
+    wanted, by_estimator = estimands(sets.model), {}
     for kind in kinds:
         rng = np.random.default_rng([*seed, 1 + ANSWERS.index(kind), 1])
-        found[kind] = answers(sets, kind, source.teller.known, tails, rng, fast)
-    frames = [frame(place) for place in range(count)] if statistics else []
+        by_estimator[kind] = answers(sets, kind, source.simulator.known, tails, rng, fast)
+    tables = [data_frame(place) for place in range(count)] if statistics else []
     for name, statistic in statistics.items():
-        found[name] = Answers.joined(
-            [_applied(name, statistic(own.copy()), sets.model) for own in frames]
+        by_estimator[name] = Answers.joined(
+            [_applied(name, statistic(rows.copy()), sets.model) for rows in tables]
         )
-    return truths(wanted, values, count), found
+    return truths(wanted, values, count), by_estimator
 
 
 def _applied(name: str, result: Any, model: BoundModel) -> Answers:
     """A statistic's result, placed among the estimands. The others have no status."""
     wanted = estimands(model)
-    own = [q.name for q in wanted if any(u.name == q.name for u in model.parameters)]
-    if not hasattr(result, "items") and len(own) == 1:
-        result = {own[0]: result}
+    parameters = [q.name for q in wanted if any(u.name == q.name for u in model.parameters)]
+    if not hasattr(result, "items") and len(parameters) == 1:
+        result = {parameters[0]: result}
     given = (
         Named((str(k), x) for k, x in result.items()) if hasattr(result, "items") else Named[Any]()
     )
@@ -225,9 +230,9 @@ def _applied(name: str, result: Any, model: BoundModel) -> Answers:
         numbers += np.where(np.isfinite(value), value, np.nan).ravel().tolist()
         words = np.where(np.isfinite(value), "ok", "not_finite").ravel().tolist()
         statuses += words if quantity.name in given else [""] * value.size
-    found = Answers.empty(1, len(numbers))
-    found.numbers[0, 0], found.statuses[0] = numbers, statuses
-    return found
+    estimates = Answers.empty(1, len(numbers))
+    estimates.numbers[0, 0], estimates.statuses[0] = numbers, statuses
+    return estimates
 
 
 def study(
@@ -247,8 +252,10 @@ def study(
 ) -> Study:
     tails, seed, kinds = tails_of(prob), seed_of(seed), some_of("answers", kinds, ANSWERS)
     total = count_of("replications", replications, 2)
-    ns = sorted({count_of("a size", n) for n in np.atleast_1d(np.asarray(sizes, dtype=object))})
-    if not ns or not (kinds or statistics):
+    sample_sizes = sorted(
+        {count_of("a size", n) for n in np.atleast_1d(np.asarray(sizes, dtype=object))}
+    )
+    if not sample_sizes or not (kinds or statistics):
         raise GenstoryError(
             "there is nothing to study.", fix="Give at least one size and one answer."
         )
@@ -260,16 +267,16 @@ def study(
             )
     sources = {
         n: Source.of(simulator(script, n, truth, first_rows(script, data, n), columns), seed)
-        for n in ns
+        for n in sample_sizes
     }
-    if not estimands(sources[ns[0]].teller.model):
+    if not estimands(sources[sample_sizes[0]].simulator.model):
         raise GenstoryError(
             "the story has no parameter to estimate.", fix="Replace a number by a name."
         )
     plan = [
         (n, place, count)
         for n, source in sources.items()
-        for place, count in enumerate(shares(total, task_size(source.teller.model)))
+        for place, count in enumerate(shares(total, task_size(source.simulator.model)))
     ]
     tasks = [
         (
@@ -281,25 +288,29 @@ def study(
         for n, place, count in plan
     ]
     results = run_tasks("Studying", tasks, executor, progress)
-    frames, notices = [], sources[ns[0]].notices
+    tables, notices = [], sources[sample_sizes[0]].notices
     for n, source in sources.items():
-        own = [result for (size, _, _), result in zip(plan, results, strict=True) if size == n]
-        model, true = source.teller.model, np.vstack([result[0] for result in own])
+        at_size = [result for (size, _, _), result in zip(plan, results, strict=True) if size == n]
+        model, true = source.simulator.model, np.vstack([result[0] for result in at_size])
         for kind in (*kinds, *statistics):
-            found = Answers.joined([result[1][kind] for result in own])
-            frames.append(_long(estimand_names(model, estimands(model)), n, kind, true, found))
-            if words := tally(np.where(found.statuses == "", "ok", found.statuses)):
+            estimates = Answers.joined([result[1][kind] for result in at_size])
+            tables.append(
+                _long_table(estimand_names(model, estimands(model)), n, kind, true, estimates)
+            )
+            if words := tally(np.where(estimates.statuses == "", "ok", estimates.statuses)):
                 where = f"{TITLES.get(kind, kind)} with {counted(n, 'row')}"
                 message = f"{where}: of {total:,} replications, {words}."
                 notices.append(Notice("replications", message))
-    teller = sources[ns[0]].teller
-    if drawn := [u.name for u in teller.model.parameters if u.symbol not in teller.known]:
+    first = sources[sample_sizes[0]].simulator
+    if drawn := [u.name for u in first.model.parameters if u.symbol not in first.known]:
         message = f"Not in the truth, so drawn from the prior in each replication: {listed(drawn)}."
         notices.append(Notice("drawn", message, tuple(drawn)))
-    return Study(pd.concat(frames, ignore_index=True), prob, seed, tuple(notices))
+    return Study(pd.concat(tables, ignore_index=True), prob, seed, tuple(notices))
 
 
-def _long(names: Sequence[str], n: int, kind: str, true: Array, found: Answers) -> pd.DataFrame:
+def _long_table(
+    names: Sequence[str], n: int, kind: str, true: Array, estimates: Answers
+) -> pd.DataFrame:
     count = len(true)
     table = pd.DataFrame(
         {
@@ -310,9 +321,9 @@ def _long(names: Sequence[str], n: int, kind: str, true: Array, found: Answers) 
             "truth": true.T.ravel(),
             **{
                 key: x.T.ravel()
-                for key, x in zip(("estimate", "low", "high"), found.numbers, strict=True)
+                for key, x in zip(("estimate", "low", "high"), estimates.numbers, strict=True)
             },
-            "status": found.statuses.T.ravel(),
+            "status": estimates.statuses.T.ravel(),
         }
     )
     return table[table["status"] != ""]

@@ -14,7 +14,6 @@ from genstory.binder.resolve.script import Script, written_lines
 from genstory.data.columns.table import Column
 from genstory.data.read import as_table
 from genstory.errors import GenstoryError, Notice, listed, suggestion
-from genstory.figures import results as figures
 from genstory.figures.colours import TITLES
 from genstory.inference.posterior.run import Settings
 from genstory.syntax import tree
@@ -50,6 +49,8 @@ class Sweep(Record):
 
     def plot(self, names: str | Sequence[str] | None = None) -> "Figure":
         """A panel for each name, of the first twelve by default."""
+        from genstory.figures import results as figures
+
         known = list(self._table.index.unique("name"))
         chosen = list(known if names is None else some_of("names", names, known))
         return figures.sweep(self._table.loc[chosen], self.constant)
@@ -75,7 +76,7 @@ def _check_name(script: Script, name: str, penalty: str | None, headers: Sequenc
         *script.statements,
         *([script.normalised(parse_expression(penalty))] if penalty else []),
     ]
-    used = dict.fromkeys(found.name for found in tree.names_in(*roots))
+    used = dict.fromkeys(node.name for node in tree.names_in(*roots))
     lines = {line.name: line for line in written_lines(script)}
     line = lines.get(name)
     if name not in used:
@@ -136,22 +137,24 @@ def sweep(
     model = bind(scripts[0], table, penalty)
     columns = used_columns(model, table)
     tasks = [
-        (partial(_at_value, own, columns, penalty, kinds, tails, settings, start), 1)
-        for own in scripts
+        (partial(_at_value, variant, columns, penalty, kinds, tails, settings, start), 1)
+        for variant in scripts
     ]
     results = run_tasks(f"Sweeping {name}", tasks, executor, progress)
     if len({result[kinds[0]].statuses.shape for result in results}) > 1:
         fix = "Fit the story at each value, and use gs.compare."
         raise GenstoryError(f"{name} changes how many parameters there are.", fix=fix)
-    found, notices = dict[str, Array](), list(model.notices)
+    paths, notices = dict[str, Array](), list(model.notices)
     for kind in kinds:
-        own = Answers.joined([result[kind] for result in results])
+        path = Answers.joined([result[kind] for result in results])
         keys = (kind, "low", "high") if kind == "posterior" else (kind,)
-        found |= {key: x.T.ravel() for key, x in zip(keys, own.numbers, strict=False)}
-        for word in sorted(set(own.statuses.ravel()) - {"ok", "boundary"}):
-            at = listed(f"{value:g}" for value in grid[(own.statuses == word).any(axis=1)])
+        paths |= {key: x.T.ravel() for key, x in zip(keys, path.numbers, strict=False)}
+        for word in sorted(set(path.statuses.ravel()) - {"ok", "boundary"}):
+            at = listed(f"{value:g}" for value in grid[(path.statuses == word).any(axis=1)])
             notices.append(Notice("status", f"{TITLES[kind]}: {word} where {name} is {at}."))
     names = estimand_names(model, estimands(model))
-    frame = pd.DataFrame(found, pd.MultiIndex.from_product([names, grid], names=["name", "value"]))
-    frame.attrs["prob"] = prob
-    return Sweep(name, settings.seed, tuple(notices), frame)
+    summary = pd.DataFrame(
+        paths, pd.MultiIndex.from_product([names, grid], names=["name", "value"])
+    )
+    summary.attrs["prob"] = prob
+    return Sweep(name, settings.seed, tuple(notices), summary)
