@@ -47,9 +47,9 @@ def run(
     from genstory.inference.point.differences import differences
     from genstory.inference.point.estimate import estimate
     from genstory.inference.point.explanations import joint_notices
-    from genstory.inference.posterior.run import check_memory, posterior
+    from genstory.inference.posterior.run import check_settings, posterior
 
-    check_memory(model, settings)
+    check_settings(model, settings)
     mle = estimate(model, "mle", start, settings.fast)
     mode = estimate(model, "map", start, settings.fast)
     drawn = posterior(model, settings, draw_exact)

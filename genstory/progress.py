@@ -8,6 +8,14 @@ from genstory.errors import printable
 type Advance = Callable[[int], None]
 
 
+def is_shown(asked: bool | None) -> bool:
+    """Whether another library should show its bar."""
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    return (console.is_terminal or console.is_jupyter) if asked is None else asked
+
+
 @contextmanager
 def progress(label: str, total: int, shown: bool | None = None) -> Iterator[Advance]:
     """Gives a function that moves the bar on by so many steps. `shown` overrides the choice.

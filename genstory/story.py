@@ -149,8 +149,14 @@ class Story:
         *,
         fast: bool = True,
         progress: bool | None = None,
+        tune: int | None = None,
+        target_accept: float | None = None,
+        cores: int | None = None,
     ) -> "xr.DataTree":
         """Draws of every parameter and latent, in the form that ArviZ takes.
+
+        `sampler` is "nutpie", "pymc", "numpyro", "advi", "smc", "laplace" or "exact". `tune`,
+        `target_accept` and `cores` are as in `pm.sample`.
 
         >>> idata = Story("x ~ Bernoulli(p)").posterior({"x": [0, 1]}, draws=200, seed=1)
         >>> idata.posterior["p"].shape
@@ -160,7 +166,8 @@ class Story:
         from genstory.exact.sampling import draw_exact
         from genstory.inference.posterior.run import required_posterior
 
-        settings = _settings(draws, chains, seed, sampler, fast, progress)
+        tuning = (tune, target_accept, cores)
+        settings = _settings(draws, chains, seed, sampler, fast, progress, *tuning)
         return required_posterior(model, settings, draw_exact)
 
     def exact(self, data: object) -> "Exact":
@@ -189,6 +196,9 @@ class Story:
         include: Sequence[str] = (),
         fast: bool = True,
         progress: bool | None = None,
+        tune: int | None = None,
+        target_accept: float | None = None,
+        cores: int | None = None,
     ) -> "Fit":
         """The MLE, the MAP and the posterior, checked against the closed form where there is one.
 
@@ -205,7 +215,8 @@ class Story:
         model = bind(script, table, penalty)
         from genstory.fit import run
 
-        settings = _settings(draws, chains, seed, sampler, fast, progress)
+        tuning = (tune, target_accept, cores)
+        settings = _settings(draws, chains, seed, sampler, fast, progress, *tuning)
         return run(script, table, model, settings, start, penalty, include, Story)
 
     def to_pymc(self, data: object) -> Any:
@@ -286,10 +297,8 @@ def _estimate(
     return Estimate._from(estimate(model, kind, start, fast))
 
 
-def _settings(
-    draws: int, chains: int, seed: int | None, sampler: str, fast: bool, progress: bool | None
-) -> "Settings":
+def _settings(draws: int, chains: int, seed: int | None, *options: Any) -> "Settings":
     from genstory.inference.posterior.run import Settings
 
     chosen = secrets.randbelow(2**31) if seed is None else seed
-    return Settings(draws, chains, chosen, sampler, fast, progress)
+    return Settings(draws, chains, chosen, *options)

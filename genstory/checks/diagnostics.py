@@ -8,6 +8,7 @@ import numpy as np
 from genstory.algebra.axes import Array
 from genstory.checks.words import element_name
 from genstory.errors import counted
+from genstory.inference.posterior.samplers import MOST_PARETO_K
 from genstory.results import Check
 
 if TYPE_CHECKING:
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
-MOST_PARETO_K = 0.7
 LEAST_DRAWS = 4  # in a chain, for either to be estimated
 WORST_ELEMENTS = 25  # of a long vector, by each quick measure, that ArviZ then judges
 _TINY = 1e-300  # stands for a variance of 0, so that a constant has no drift
@@ -58,7 +58,9 @@ def diagnostics(idata: "xr.DataTree") -> Iterator[Check]:
     if "step_size" in stats.data_vars or diverging.any():  # only NUTS can diverge
         yield _divergences(diverging)
     if "pareto_k" in stats.attrs:
-        yield _pareto_k(float(np.max(stats.attrs["pareto_k"])))
+        yield _pareto_k(
+            float(np.max(stats.attrs["pareto_k"])), stats.attrs.get("sampler", "laplace")
+        )
 
 
 def _mixing(drawn: dict[str, Any]) -> Iterator[Check]:
@@ -153,17 +155,19 @@ def _divergences(diverging: Array) -> Check:
         return Check("divergences", True, "The sampler had no divergences.")
     message = (
         f"{count:,} of {diverging.size:,} draws diverged: the sampler could not enter part of "
-        "the posterior, so the draws may be biased. Firmer priors, above all on scales, often help."
+        "the posterior, so the draws may be biased. Firmer priors, above all on scales, often "
+        "help, and so does a higher target_accept=."
     )
     return Check("divergences", False, message)
 
 
-def _pareto_k(k: float) -> Check:
+def _pareto_k(k: float, sampler: str) -> Check:
+    name = "ADVI" if sampler == "advi" else "Laplace"
     if k <= MOST_PARETO_K:
-        message = f"The Laplace approximation is close to the posterior (Pareto k {k:.2f})."
+        message = f"The {name} approximation is close to the posterior (Pareto k {k:.2f})."
         return Check("pareto_k", True, message)
     message = (
-        f"The Laplace approximation is far from the posterior (Pareto k {k:.2f}, above "
-        f'{MOST_PARETO_K}). Leave out sampler="laplace".'
+        f"The {name} approximation is far from the posterior (Pareto k {k:.2f}, above "
+        f'{MOST_PARETO_K}). Leave out sampler="{sampler}".'
     )
     return Check("pareto_k", False, message)

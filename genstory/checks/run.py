@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from genstory.checks.diagnostics import diagnostics
 from genstory.checks.draws import check_draws
+from genstory.checks.evidence import check_evidence
 from genstory.checks.modes import check_modes
 from genstory.exact.result import Exact
 from genstory.model.bound import BoundModel
@@ -18,4 +19,5 @@ def run_checks(
 ) -> tuple[Check, ...]:
     """A penalised MLE is not the closed form's, and an improper posterior has no draws."""
     estimates = [mle, mode] if model.penalty.equals(0) else [mode]
-    return (*check_modes(estimates, exact), *check_draws(idata, exact), *diagnostics(idata))
+    of_draws = (*check_draws(idata, exact), *diagnostics(idata), *check_evidence(idata, exact))
+    return (*check_modes(estimates, exact), *of_draws)

@@ -49,7 +49,14 @@ def fit(
     seed: Seed = None,
     draws: Draws = 1000,
     chains: Chains = 4,
-    sampler: Annotated[str, Option(help="The sampler.")] = "nutpie",
+    sampler: Annotated[
+        str, Option(help="nutpie, pymc, numpyro, advi, smc, laplace or exact.")
+    ] = "nutpie",
+    tune: Annotated[int | None, Option(help="Warm-up steps in each chain; ADVI's steps.")] = None,
+    target_accept: Annotated[
+        float | None, Option(help="Between 0 and 1. A higher one gives NUTS smaller steps.")
+    ] = None,
+    cores: Annotated[int | None, Option(help="The most chains to run at once.")] = None,
     start: Annotated[
         list[str] | None,
         Option(metavar="NAME=VALUE", help="Start the search here. May be repeated."),
@@ -71,6 +78,7 @@ def fit(
         raise GenstoryError("--kind says what --plot draws.", fix="Add --plot FILE.")
     starts = values_of(start, "--start") or None
     options: dict[str, Any] = {"draws": draws, "chains": chains, "sampler": sampler, "fast": fast}
+    options |= {"tune": tune, "target_accept": target_accept, "cores": cores}
     result = inputs.story(story).fit(
         inputs.data(data), seed, start=starts, penalty=penalty, **options
     )

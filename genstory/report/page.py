@@ -127,7 +127,8 @@ def _provenance(fitted: "Fitted") -> Iterator[tuple[str, str]]:
     settings, script = fitted.settings, fitted.script
     yield "Seed", str(settings.seed)
     draws = f"{counted(settings.chains, 'chain')} of {counted(settings.draws, 'draw')}"
-    yield "Sampler", f"{settings.sampler}, {draws}" + ", fast=False" * (not settings.fast)
+    tuning = "".join(f", {name}={value:g}" for name, value in settings.tuning.items())
+    yield "Sampler", f"{settings.sampler}, {draws}{tuning}" + ", fast=False" * (not settings.fast)
     if script.constants:
         yield (
             "Constants",

@@ -1,6 +1,8 @@
 """The last resort, for discrete unknowns that cannot be summed out: sample them one by one."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -22,9 +24,9 @@ def suits(block: BoundModel) -> bool:
 
 
 def sample(
-    model: BoundModel, block: BoundModel, batch: Axes, seed: int, shown: bool, why: Intractable
+    model: BoundModel, block: BoundModel, batch: Axes, options: Mapping[str, Any], why: Intractable
 ) -> Drawn:
-    """`block` is one of the filled `model`'s."""
+    """`block` is one of the filled `model`'s. The options are those of `pm.sample`."""
     from genstory.backend.pymc.sampling import sample_plain
 
     symbols = {part.symbol for parts in (block.unknowns, block.variables) for part in parts}
@@ -32,10 +34,8 @@ def sample(
     variables = tuple(variable for variable in model.variables if variable.symbol in symbols)
     chains, length = shape_of(batch)
     alone = replace(model, unknowns=unknowns, variables=variables, definitions=())
-    trace = sample_plain(alone, length, chains, seed, shown)
+    trace = sample_plain(alone, draws=length, chains=chains, **options)
     posterior, statistics = trace["posterior"], trace["sample_stats"]
-    if posterior.sizes["chain"] * posterior.sizes["draw"] < chains * length:
-        raise KeyboardInterrupt  # PyMC swallows it, and hands back part of a trace
     if any(unknown.name not in posterior for unknown in unknowns):
         raise why
     values = {u.symbol: constant(posterior[u.name].values, (*batch, *u.axes)) for u in unknowns}

@@ -1,4 +1,4 @@
-"""Chains of NUTS (Hoffman and Gelman 2014), by nutpie on as many threads as help, or by NumPyro."""
+"""Chains of NUTS (Hoffman and Gelman 2014), by nutpie on as many threads as help, or by PyMC."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -60,24 +60,42 @@ class Job:
     draws: int
     tuning: Tuning
     fast: bool
+    cores: int | None = None  # all that there are, by default
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_numpyro(job: Job, advance: Advance, shown: bool | None = False) -> Chains:
+def run_pymc(job: Job, advance: Advance, given: Mapping[str, Any], shown: bool = False) -> Chains:
+    """`pm.sample` with only the `given` settings. It makes its own starts, and its own bar."""
+    from genstory.backend.pymc.sampling import POINT, sample_default
+
+    trace = sample_default(
+        *job.preconditioner.applied(job.objective),
+        draws=job.draws,
+        chains=len(job.starts),
+        cores=job.cores,
+        random_seed=job.seeds[0],
+        progressbar=shown,
+        **given,
+    )
+    reported = trace["sample_stats"].data_vars
+    statistics = {ours: np.array(reported[theirs]) for theirs, ours in _STATISTICS.items()}
+    points = job.preconditioner.points(np.asarray(trace["posterior"][POINT]))
+    return Chains(points, _signed(statistics), ("sampled by pm.sample",))
+
+
+def run_numpyro(job: Job, advance: Advance, shown: bool = False) -> Chains:
     """By PyMC's route to JAX, which reports no steps: the bar that may be `shown` is NumPyro's."""
     if not (find_spec("jax") and find_spec("numpyro")):
         raise GenstoryError(
             'sampler="numpyro" needs NumPyro, which is not installed.',
             fix="Run pip install numpyro.",
         )
-    from rich.console import Console
-
     from genstory.backend.pymc.sampling import POINT, sample_numpyro
 
-    console, tuning = Console(stderr=True), job.tuning
+    tuning = job.tuning
     trace = sample_numpyro(
         *job.preconditioner.applied(job.objective),
         job.starts,
@@ -86,7 +104,7 @@ def run_numpyro(job: Job, advance: Advance, shown: bool | None = False) -> Chain
         tune=tuning.warm_up,
         target_accept=tuning.acceptance,
         random_seed=job.seeds[0],
-        progressbar=(console.is_terminal or console.is_jupyter) if shown is None else shown,
+        progressbar=shown,
     )
     statistics = {name: np.array(x) for name, x in trace["sample_stats"].data_vars.items()}
     statistics["lp"] = -statistics["lp"]  # PyMC gives NumPyro's potential energy this name
@@ -104,7 +122,7 @@ def run_nutpie(job: Job, advance: Advance) -> Chains:
     listing = Listing(*job.preconditioner.applied(job.objective), _NUDGE)
     failures: list[BaseException] = []
     # Threads that keep handing the GIL to one another are slower than one.
-    threads = 1 if listing.needs_python and not listing.long else cores()
+    threads = 1 if listing.needs_python and not listing.long else job.cores or cores()
     chains = _run(job, lambda start: _native(Machine(listing, failures), start), threads, advance)
     if failures:
         raise failures[0]
@@ -176,7 +194,7 @@ def _run(job: Job, target_at: Callable[[Array], Target], threads: int, advance: 
         return nutpie.sample(
             model,
             draws=job.draws,
-            tune=job.tuning.warm_up,
+            tune=max(job.tuning.warm_up, 1),  # nutpie cannot do with none
             target_accept=job.tuning.acceptance,
             maxdepth=job.tuning.depth,
             seed=job.seeds[chain],
@@ -223,5 +241,8 @@ def _read(trace: Any, draws: int) -> tuple[Array, dict[str, Array]]:
         name: np.array(pyarrow.array(statistics.column(column)).to_numpy(False)[-draws:])
         for column, name in _STATISTICS.items()
     }
-    signed = {name: x.astype(int) if x.dtype.kind == "u" else x for name, x in columns.items()}
-    return white.reshape(values.num_rows, -1)[-draws:], signed
+    return white.reshape(values.num_rows, -1)[-draws:], _signed(columns)
+
+
+def _signed(columns: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: x.astype(int) if x.dtype.kind == "u" else x for name, x in columns.items()}

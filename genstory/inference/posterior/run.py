@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 import xarray as xr
@@ -12,18 +12,30 @@ from threadpoolctl import threadpool_limits
 
 from genstory.algebra.axes import BATCH, Axes, Axis, shape_of, size_of
 from genstory.errors import GenstoryError, Notice, listed, suggestion
-from genstory.inference.posterior import compound_step, samplers, trace
-from genstory.inference.posterior.nuts import Chains, run_numpyro, run_nutpie
+from genstory.inference.posterior import compound_step, samplers, smc, trace
+from genstory.inference.posterior.nuts import Chains, run_numpyro, run_nutpie, run_pymc
 from genstory.inference.posterior.propriety import block_guess, remote_tails, why_improper
-from genstory.model.blocks import blocks
+from genstory.model.blocks import blocks, involved
 from genstory.model.bound import BoundModel
+from genstory.model.density import total_density
 from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Values
 from genstory.plan.sampling import sampling_plan
+from genstory.progress import is_shown
 
 type Drawer = Callable[[BoundModel, Axes, np.random.Generator], Values]
 
-SAMPLERS = ("nutpie", "numpyro", "laplace", "exact")
+_TUNING = ("tune", "target_accept")
+# Each sampler, and which of those settings it takes.
+SAMPLERS = {
+    "nutpie": _TUNING,
+    "pymc": _TUNING,
+    "numpyro": _TUNING,
+    "advi": ("tune",),
+    "smc": (),
+    "laplace": (),
+    "exact": (),
+}
 MEMORY_VARIABLE, MEMORY_GB = "GENSTORY_DRAWS_GB", 2.0
 _GB_PER_NUMBER = 8e-9  # a double takes 8 bytes
 
@@ -36,15 +48,24 @@ class Settings:
     sampler: str = "nutpie"
     fast: bool = True
     progress: bool | None = None
+    tune: int | None = None
+    target_accept: float | None = None
+    cores: int | None = None
 
     def __post_init__(self) -> None:
-        for name, least in (("draws", 1), ("chains", 1), ("seed", 0)):
+        optional = (pair for pair in (("tune", 0), ("cores", 1)) if vars(self)[pair[0]] is not None)
+        for name, least in (("draws", 1), ("chains", 1), ("seed", 0), *optional):
             value = getattr(self, name)
             if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
                 fix = f"Give a whole number, {least} or more."
                 raise GenstoryError(f"{name} is {value!r}.", fix=fix)
             object.__setattr__(self, name, int(value))
-        if self.sampler not in SAMPLERS:
+        if (target := self.target_accept) is not None:
+            if not (isinstance(target, Real | float) and 0 < float(target) < 1):
+                fix = "Give a number between 0 and 1, such as 0.95."
+                raise GenstoryError(f"target_accept is {target!r}.", fix=fix)
+            object.__setattr__(self, "target_accept", float(target))
+        if not isinstance(self.sampler, str) or self.sampler not in SAMPLERS:
             choices = f"Choose {listed(SAMPLERS, joint='or')}."
             fix = suggestion(str(self.sampler), SAMPLERS, choices)
             raise GenstoryError(f"There is no sampler {self.sampler!r}.", fix=fix)
@@ -52,6 +73,11 @@ class Settings:
             if getattr(self, name) not in allowed:
                 fix = f"Give {listed(allowed, joint='or')}."
                 raise GenstoryError(f"{name} is {getattr(self, name)!r}.", fix=fix)
+
+    @property
+    def tuning(self) -> dict[str, float]:
+        """`tune` and `target_accept`, as far as they were given."""
+        return {name: getattr(self, name) for name in _TUNING if getattr(self, name) is not None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +102,13 @@ def required_posterior(
     if sampled.notices:
         sampled.idata.attrs["notices"] = "\n".join(map(str, sampled.notices))
     return sampled.idata
+
+
+def check_settings(model: BoundModel, settings: Settings) -> None:
+    """Refuses what the sampler cannot do for this model, before any work is done."""
+    check_memory(model, settings)
+    if settings.sampler == "smc":
+        smc.refuse_flat_priors(model.filled)
 
 
 def check_memory(model: BoundModel, settings: Settings) -> None:
@@ -108,7 +141,7 @@ def _sampled(
     model: BoundModel, settings: Settings, drawer: Drawer | None, required: bool
 ) -> Posterior:
     whole = with_missing_latents(model)
-    check_memory(whole, settings)
+    check_settings(whole, settings)
     reasons = {block: why_improper(block, settings.fast) for block in blocks(whole.filled)}
     notices = [reason for reason in reasons.values() if reason]
     if required and notices:
@@ -126,6 +159,9 @@ def _sampled(
             notices.append(Notice("not_sampled", message, names))
     notices += [notice for part in parts for notice in part.notices]
     notices += remote_tails(whole, settings.fast)
+    if unused := [name for name in settings.tuning if name not in SAMPLERS[settings.sampler]]:
+        message = f'sampler="{settings.sampler}" makes no use of {listed(unused)}.'
+        notices.append(Notice("unused_setting", message))
     values = {source: value for part in parts for source, value in part.values.items()}
     statistics = trace.statistics_group([part.statistics for part in parts], batch)
     statistics.attrs["sampler"] = settings.sampler
@@ -138,7 +174,21 @@ def _sampled(
         **trace.responsibility_groups(whole, [x for part in parts for x in part.responsibilities]),
     }
     methods = dict.fromkeys(method for part in parts for method in part.methods)
-    return Posterior(xr.DataTree.from_dict(groups), tuple(notices), tuple(methods))
+    idata = xr.DataTree.from_dict(groups)
+    if settings.sampler == "smc" and len(parts) == len(reasons):
+        idata.attrs |= _log_evidence(whole.filled, [p.evidence for p in parts if p.evidence])
+    return Posterior(idata, tuple(notices), tuple(methods))
+
+
+def _log_evidence(model: BoundModel, parts: list[samplers.Evidence]) -> dict[str, float]:
+    """Over all the blocks, and the lines that hold no unknown."""
+    fixed = (variable for variable in model.variables if not involved(model, variable))
+    rest = sum(float(total_density(variable, {}).detail) for variable in fixed)
+    return {
+        "log_evidence": rest + sum(part.value for part in parts),
+        "log_evidence_se": float(np.sqrt(sum(part.variance for part in parts))),
+        "log_evidence_by_importance": rest + sum(part.by_importance for part in parts),
+    }
 
 
 def _block_draws(
@@ -155,15 +205,29 @@ def _block_draws(
     try:
         plan = sampling_plan(block, block_guess(block, settings.fast), settings.fast)
     except Intractable as why:
-        if settings.sampler != "nutpie" or not compound_step.suits(block):
+        if settings.sampler not in ("nutpie", "pymc") or not compound_step.suits(block):
             raise
-        seed = int(rng.integers(2**31))
-        return compound_step.sample(model, block, batch, seed, bool(settings.progress), why)
+        options = {
+            "random_seed": int(rng.integers(2**31)),
+            "progressbar": bool(settings.progress),
+            "cores": settings.cores or 1,  # more are processes, for which a script needs a guard
+        }
+        return compound_step.sample(model, block, batch, options | settings.tuning, why)
+    if settings.sampler == "smc":
+        return smc.sample(block, plan, batch, rng, settings.cores or 1, is_shown(settings.progress))
     if not plan.coordinates.size:
         return samplers.recovered(plan, Chains(np.zeros((*shape_of(batch), 0)), {}), batch, rng)
     if settings.sampler == "laplace":
         return samplers.laplace(plan, batch, rng)
-    if settings.sampler == "numpyro":
-        run = partial(run_numpyro, shown=settings.progress)
-        return samplers.nuts(plan, batch, rng, run, settings.fast, shown=False)
-    return samplers.nuts(plan, batch, rng, run_nutpie, settings.fast, settings.progress)
+    if settings.sampler == "advi":
+        shown = is_shown(settings.progress)
+        return samplers.advi(plan, batch, rng, settings.tune, settings.fast, shown)
+    retry = settings.sampler != "pymc" and not settings.tuning
+    control = samplers.Control(settings.tune, settings.target_accept, settings.cores, retry)
+    if settings.sampler == "nutpie":
+        return samplers.nuts(
+            plan, batch, rng, run_nutpie, settings.fast, settings.progress, control
+        )
+    run = partial(run_pymc, given=settings.tuning) if settings.sampler == "pymc" else run_numpyro
+    with_its_bar = partial(run, shown=is_shown(settings.progress))
+    return samplers.nuts(plan, batch, rng, with_its_bar, settings.fast, False, control)

@@ -1,4 +1,4 @@
-"""Draws of one block's unknowns, by NUTS or from the Normal approximation."""
+"""Draws of one block's unknowns, by NUTS or from a Normal approximation."""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -23,10 +23,33 @@ type Runner = Callable[[Job, Advance], Chains]
 
 SHORT, USUAL, CAREFUL = Tuning(100, 0.85), Tuning(600, 0.85), Tuning(1000, 0.97, 11)
 MOST_LAPLACE = 5000  # coordinates, for a dense covariance
+MOST_PARETO_K = 0.7
+ADVI_STEPS = 10_000  # PyMC's default
+_USE_NUTS = 'Use sampler="nutpie".'
+_NORMALS = {"laplace": "the Normal approximation at the mode", "advi": "ADVI by pm.fit"}
 _SLOW = 1.05  # an r_hat below this is that of slow chains, not of chains in different places
 _FALSE_ALARMS = 1e-3  # the share of sound runs whose worst r_hat may pass the limit by chance
 _AT_MODE = 1e-4  # nats; a Newton decrement below this is a step of about 0.01 standard deviations
 _EQUAL_RATIOS = 1e-6  # log ratios closer than this differ by rounding, and have no tail
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The log probability of one block's data."""
+
+    value: float
+    variance: float  # of the value, from the spread between chains
+    by_importance: float  # a second estimate, to check the first; NaN if there is none
+
+
+@dataclass(frozen=True)
+class Control:
+    """What was asked of NUTS, as `pm.sample` names it. None leaves the choice open."""
+
+    tune: int | None = None
+    target_accept: float | None = None
+    cores: int | None = None
+    retry: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +60,7 @@ class Drawn:
     methods: tuple[str, ...] = ()
     responsibilities: tuple[Responsibility, ...] = ()
     pareto_k: float | None = None
+    evidence: Evidence | None = None
 
 
 def recovered(
@@ -60,8 +84,9 @@ def nuts(
     run: Runner,
     fast: bool,
     shown: bool | None,
+    control: Control,
 ) -> Drawn:
-    """A run in trouble is made once more, with more care."""
+    """A run in trouble is made once more, with more care, if the control allows."""
     objective, names = ExpressionObjective(plan.coordinates, plan.density), _names(plan)
     count, draws = shape_of(batch)
 
@@ -76,13 +101,16 @@ def nuts(
         seeds = rng.integers(2**62, size=count).tolist()
         steps = count * (draws + tuning.warm_up)
         with progress(f"{label} {listed(names, 4)}", steps, shown) as advance:
-            return run(Job(objective, preconditioner, starts, seeds, draws, tuning, fast), advance)
+            job = Job(objective, preconditioner, starts, seeds, draws, tuning, fast, control.cores)
+            return run(job, advance)
 
     preconditioner = whitening.choose_preconditioner(objective, plan.start, fast)
     tuning = SHORT if preconditioner.misfit < whitening.TRUSTED else USUAL
+    warm_up = tuning.warm_up if control.tune is None else control.tune
+    tuning = Tuning(warm_up, control.target_accept or tuning.acceptance)
     chains = attempt(preconditioner, tuning, "Sampling")
     notices: tuple[Notice, ...] = ()
-    if first := trouble(chains):
+    if control.retry and (first := trouble(chains)):
         preconditioner = whitening.learned_preconditioner(chains.points, fast, preconditioner)
         chains = attempt(preconditioner, CAREFUL, "Sampling again")
         notices = (_retried(names, first, chains),)
@@ -133,11 +161,10 @@ def split_r_hat(points: Array) -> float:
 
 def laplace(plan: SamplingPlan, batch: Axes, rng: np.random.Generator) -> Drawn:
     """Laplace's approximation at the mode of the unconstrained density, which has the Jacobian."""
-    objective, names = ExpressionObjective(plan.coordinates, plan.density), _names(plan)
-    size, fix = plan.coordinates.size, 'Use sampler="nutpie".'
+    objective, size = ExpressionObjective(plan.coordinates, plan.density), plan.coordinates.size
     if size > MOST_LAPLACE:
         limit = f"the Normal approximation takes at most {MOST_LAPLACE:,} numbers"
-        raise Intractable(f"{limit}, and there are {size:,}. {fix}")
+        raise Intractable(f"{limit}, and there are {size:,}. {_USE_NUTS}")
     mode = maximize(objective, plan.start, np.eye(size))
     curvature = objective.curvature(mode.point, np.eye(size))
     root = whitening.inverse_root(curvature)
@@ -146,24 +173,60 @@ def laplace(plan: SamplingPlan, batch: Axes, rng: np.random.Generator) -> Drawn:
         or mode.decrement > _AT_MODE
         or np.linalg.eigvalsh(root.T @ curvature @ root)[0] < 0.5
     ):
-        raise Intractable(f"it has no smooth peak, and so no Normal approximation. {fix}")
-    white = rng.standard_normal((*shape_of(batch), size))
-    points = mode.point + white @ root.T
-    log_densities = np.array([objective.value(point) for point in points.reshape(-1, size)])
-    log_densities = log_densities.reshape(shape_of(batch))
+        raise Intractable(f"it has no smooth peak, and so no Normal approximation. {_USE_NUTS}")
+    near = whitening.dense_preconditioner(mode.point, root)
+    return _from_normal(plan, near.points, batch, rng, "laplace")
+
+
+def advi(
+    plan: SamplingPlan,
+    batch: Axes,
+    rng: np.random.Generator,
+    steps: int | None,
+    fast: bool,
+    shown: bool,
+) -> Drawn:
+    """Mean-field ADVI in whitened coordinates, which carry the correlations at the mode."""
+    from genstory.backend.pymc.sampling import fit_advi
+
+    objective = ExpressionObjective(plan.coordinates, plan.density)
+    near = whitening.choose_preconditioner(objective, plan.start, fast)
+    steps, seed = ADVI_STEPS if steps is None else steps, int(rng.integers(2**31))
+    try:
+        means, sds = fit_advi(*near.applied(objective), steps, seed, shown)
+    except FloatingPointError:
+        why = "ADVI's Normal reaches values at which the story has no density or no slope"
+        raise Intractable(f"{why}. {_USE_NUTS}") from None
+    return _from_normal(plan, lambda z: near.points(means + sds * z), batch, rng, "advi")
+
+
+def _from_normal(
+    plan: SamplingPlan,
+    linear: Callable[[Array], Array],
+    batch: Axes,
+    rng: np.random.Generator,
+    kind: str,
+) -> Drawn:
+    """Draws that are a `linear` map of standard Normals, judged by their importance ratios."""
+    objective, names = ExpressionObjective(plan.coordinates, plan.density), _names(plan)
+    white = rng.standard_normal((*shape_of(batch), plan.coordinates.size))
+    points = linear(white)
+    log_densities = np.apply_along_axis(objective.value, -1, points)
     shape = pareto_k((log_densities + 0.5 * (white**2).sum(axis=-1)).ravel())
     outside = float(np.mean(~np.isfinite(log_densities)))
     if outside:
-        quality = f"{outside:.1%} of them are impossible under the story. {fix}"
+        quality = f"{outside:.1%} of them are impossible under the story. {_USE_NUTS}"
     elif np.isnan(shape):
         quality = "They are too few to judge it by."
-    elif shape > 0.7:
-        quality = f"Its Pareto k is {shape:.2f}, above 0.7: it is a poor one. {fix}"
+    elif shape > MOST_PARETO_K:
+        quality = (
+            f"Its Pareto k is {shape:.2f}, above {MOST_PARETO_K}: it is a poor one. {_USE_NUTS}"
+        )
     else:
-        quality = f"Its Pareto k is {shape:.2f}; above 0.7 it would be a poor one."
+        quality = f"Its Pareto k is {shape:.2f}; above {MOST_PARETO_K} it would be a poor one."
     message = f"The draws of {listed(names)} are from a Normal approximation. {quality}"
-    chains = Chains(points, {"lp": log_densities}, ("the Normal approximation at the mode",))
-    drawn = recovered(plan, chains, batch, rng, Notice("laplace", message, names))
+    chains = Chains(points, {"lp": log_densities}, (_NORMALS[kind],))
+    drawn = recovered(plan, chains, batch, rng, Notice(kind, message, names))
     return replace(drawn, pareto_k=shape)
 
 

@@ -62,9 +62,16 @@ def _part(distribution: Distribution, line: Axis, chosen: Array) -> tuple[Distri
     return distribution.map(lambda x: op.take(x, {line: places})), shorter
 
 
+def can_draw(distribution: Distribution) -> bool:
+    if distribution.components:
+        return all(map(can_draw, distribution.components))
+    family = distribution.family
+    return bool(family.sample or family.scipy or family.log_cdf)
+
+
 def _plain(distribution: Distribution, line: Axis, rng: np.random.Generator) -> Array:
     family = distribution.family
-    if not (distribution.components or family.sample or family.scipy or family.log_cdf):
+    if not (distribution.components or can_draw(distribution)):
         fix = "Give it a proper distribution, or a value."
         fix = "Give the family a sample= or a log_cdf=." if family.proper else fix
         raise GenstoryError(f"nothing can be drawn from {family.name}.", fix=fix)

@@ -37,7 +37,7 @@ type Path = str | os.PathLike[str]
 
 # Two log likelihoods this close are one: latents are integrated out only to a tolerance.
 _SAME_SHARE, _SAME_NATS = 1e-6, 1e-3
-_SETTINGS = ("draws", "chains", "seed", "sampler", "fast")
+_SETTINGS = ("draws", "chains", "seed", "sampler", "fast", "tune", "target_accept")
 _BY_NAME = ("point", "se", "element_status", "latents")
 _TOTALS = ("log_likelihood", "parameter_count", "observation_count", "covariance")
 
@@ -110,7 +110,7 @@ def _rebuilt(
             f"this genstory reads {listed(changed)} in {source} otherwise than when it was saved.",
             fix=f"Load it with genstory {record['versions']['genstory']}, or fit the story again.",
         )
-    settings = Settings(**{name: record["settings"][name] for name in _SETTINGS})
+    settings = Settings(**{k: value for k, value in record["settings"].items() if k in _SETTINGS})
     mle, mode = (_estimate(record[kind], kind, model, settings.fast) for kind in ("mle", "map"))
     if record["functions"] or record["families"]:
         _check_user_code(model, (mle, mode), source)
