@@ -23,7 +23,16 @@ def canonical(name: str) -> str:
     ('sigma^2', 'sigma^2', 'beta0')
     """
     powers = _RAISED.sub(lambda raised: "^" + raised.group(), name).replace("**", "^")
-    return unicodedata.normalize("NFKC", powers).translate(_SPELLED)
+    return unicodedata.normalize("NFKC", powers).translate(_SPELLED).replace("÷", "/")
+
+
+def storable(name: str) -> str:
+    """A spelling that xarray, NetCDF and PyMC can hold: to them a slash is part of a path.
+
+    >>> storable("1/σ^2"), canonical(storable("1/σ^2"))
+    ('1÷σ^2', '1/sigma^2')
+    """
+    return name.replace("/", "÷")
 
 
 def one_edit_apart(first: str, second: str) -> bool:

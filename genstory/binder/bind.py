@@ -23,6 +23,7 @@ from genstory.data.columns.table import Table
 from genstory.errors import Notice, StoryError, counted
 from genstory.model.bound import BoundModel, Quantity, RandomVariable, Unknown
 from genstory.model.supports import with_supports
+from genstory.names import storable
 from genstory.syntax import tree
 from genstory.syntax.parse import parse_expression
 from genstory.syntax.printing import to_text
@@ -120,7 +121,7 @@ def _unknowns(story: Lowering, pins: Mapping[Expression, Array]) -> Iterator[Unk
             random_effect = pooled and story.shapes.is_grouped(name)
             latent = "latent" in line.modifiers or name in story.rows.axis_of or random_effect
         yield Unknown(
-            name,
+            storable(name),
             source,
             story.axes_of(name),
             is_latent=latent,
@@ -137,7 +138,8 @@ def _definitions(story: Lowering) -> Iterator[Quantity]:
         value = story.context(None).numeric(value, name) if fitted else value
         rows = tuple(axis for axis in value.expression.axes if axis.kind == ROW)
         shown = fitted and (not rows or line.is_implied)
-        yield Quantity(line.name, value.expression, (*rows, *value.shape), shown, line.text)
+        called = storable(line.name) if shown else line.name
+        yield Quantity(called, value.expression, (*rows, *value.shape), shown, line.text)
 
 
 def _variances(story: Lowering) -> Iterator[Quantity]:

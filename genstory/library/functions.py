@@ -7,7 +7,7 @@ from math import log
 from typing import Literal
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import Axes, size_of
+from genstory.algebra.axes import Axes, size_of, without
 from genstory.algebra.expression import Expression
 from genstory.algebra.operation import ELEMENTWISE, Op, logit
 from genstory.library.families.discrete import softmax
@@ -29,13 +29,25 @@ class Function:
     inverse: str | None = None  # in story syntax, of `x`, if it is not one of these functions
 
 
-def _mean(x: Expression, rows: Axes, present: Expression) -> Expression:
-    return op.total(op.scale(present, x), rows) / op.total(present, rows)
+def _mean(x: Expression, rows: Axes, counts: Expression) -> Expression:
+    return op.total(op.scale(counts, x), rows) / op.total(counts, rows)
 
 
-def _sd(x: Expression, rows: Axes, present: Expression) -> Expression:
-    squares = op.total(op.scale(present, op.square(x - _mean(x, rows, present))), rows)
-    return op.sqrt(squares / (op.total(present, rows) - 1))
+def _sd(x: Expression, rows: Axes, counts: Expression) -> Expression:
+    variance = _mean(op.square(x - _mean(x, rows, counts)), rows, counts)
+    # Shares that sum to 1 are no count, so n is at least the number of rows.
+    n = op.maximum(op.total(counts, rows), op.total(counts > 0, rows))
+    return op.sqrt(variance * n / (n - 1))
+
+
+def _crossprod(x: Expression, rows: Axes, counts: Expression) -> Expression:
+    twins = {axis: axis.twin(axis.copy + 1) for axis in without(x.axes, rows)}
+    return op.contract(op.scale(counts, x), op.rename(x, twins), rows)
+
+
+def _diag(x: Expression, axes: Axes) -> Expression:
+    """The matrix with a vector on its diagonal, or the diagonal of a matrix."""
+    return op.diagonal(x, axes) if axes[1:] else x * op.identity(axes[0], axes[0].twin())
 
 
 def _of(operation: Op, *aliases: str, name: str = "", inverse: str | None = None) -> Function:
@@ -67,11 +79,12 @@ FUNCTIONS = (
     Function("max", lambda *xs: reduce(op.maximum, xs), arity=None),
     Function("sum", op.total, "vector"),
     Function("softmax", lambda x, axes: softmax(x, axes[-1]), "vector"),
-    Function("diag", lambda x, axes: x * op.identity(axes[0], axes[0].twin()), "vector"),
+    Function("diag", _diag, "vector"),
     Function("mean", _mean, "rows"),
     Function("sd", _sd, "rows", aliases=("std",)),
     Function("center", _mean, "rows", aliases=("centre",)),
     Function("standardize", _sd, "rows", aliases=("standardise",)),
+    Function("crossprod", _crossprod, "rows"),
 )
 # What min, max and mean do with one argument that is a vector, and with one that is a column.
 OF_A_VECTOR: dict[str, Callable[[Expression, Axes], Expression]] = {
@@ -80,11 +93,13 @@ OF_A_VECTOR: dict[str, Callable[[Expression, Axes], Expression]] = {
     "mean": lambda x, axes: op.total(x, axes) / size_of(axes),
 }
 OF_A_COLUMN: dict[str, Callable[[Expression, Axes, Expression], Expression]] = {
-    "min": lambda x, rows, present: -op.largest(op.barrier(present) - x, rows),
-    "max": lambda x, rows, present: op.largest(op.barrier(present) + x, rows),
+    "min": lambda x, rows, counts: -op.largest(op.barrier(counts > 0) - x, rows),
+    "max": lambda x, rows, counts: op.largest(op.barrier(counts > 0) + x, rows),
     "mean": _mean,
     "sd": _sd,
+    "crossprod": _crossprod,
 }
+EXTREMES = ("min", "max")  # of a column of vectors, these are each row's own
 
 _BY_NAME = {name: f for f in FUNCTIONS for name in (f.name, *f.aliases)}
 

@@ -41,6 +41,23 @@ def implied_limits(
             seen.update(pending)
 
 
+def undone(x: Expression, lower: float, upper: float) -> tuple[Expression, float, float]:
+    """Bounds on a log, an exponential or a reciprocal, as bounds on what is inside it."""
+    while x.arguments:
+        inner = x.arguments[-1]
+        with np.errstate(divide="ignore", over="ignore"):
+            if x.operation == Op.LOG:
+                lower, upper = np.exp([lower, upper])
+            elif x.operation == Op.EXP and upper > 0:
+                lower, upper = np.log([max(lower, 0.0), upper])
+            elif x.operation == Op.DIVIDE and x.arguments[0].equals(1) and 0 <= lower < upper < inf:
+                lower, upper = 1 / np.array([upper, lower])
+            else:
+                break
+        x = inner
+    return x, float(lower), float(upper)
+
+
 def _direct_limit(x: Expression, lower: Expression, upper: Expression) -> Limit | None:
     symbols = symbols_in(x)
     if len(symbols) != 1:

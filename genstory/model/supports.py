@@ -17,7 +17,7 @@ from genstory.library.families.continuous import BETA
 from genstory.library.families.discrete import BETA_BINOMIAL
 from genstory.library.families.family import RANKS, Distribution, Kind
 from genstory.model.bound import HIGHEST, LOWEST, BoundModel, RandomVariable, Support, Unknown
-from genstory.model.limits import Limit, implied_limits, only_squared, tighter
+from genstory.model.limits import Limit, implied_limits, only_squared, tighter, undone
 from genstory.model.probing import covariance_limits
 
 _STRICT_MARGIN = 1e-9  # keeps a whole number off a strict bound, and rules out no other
@@ -107,7 +107,10 @@ class _SupportInference:
         ends = [
             end if end.is_constant else loose for end, loose in ((lower, LOWEST), (upper, HIGHEST))
         ]
-        if ends != [LOWEST, HIGHEST]:
+        if not (ends[0].axes or ends[1].axes):
+            x, *numbers = undone(x, float(ends[0].detail), float(ends[1].detail))
+            ends = [constant(number) for number in numbers]
+        if not (ends[0].equals(-inf) and ends[1].equals(inf)):
             for limit in implied_limits(x, ends[0], ends[1], self.known):
                 self.tighten(limit)
 

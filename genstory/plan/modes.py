@@ -68,8 +68,9 @@ def mode_plan(block: BoundModel, fast: bool = True) -> ModePlan:
     """Takes a filled block whose parameters are all continuous."""
     model = within_reach(block)
     coordinates = coordinates_of(model.parameters)
-    parameters = {unknown.symbol for unknown in model.parameters}
-    priors = [variable for variable in model.variables if variable.symbol in parameters]
+    # A discrete parameter that has been given a value is no unknown here, yet keeps its prior.
+    latents = {unknown.symbol for unknown in model.latents}
+    priors = [v for v in model.variables if not v.is_observed and v.symbol not in latents]
     prior = op.add_all(total_density(variable, model.ranges) for variable in priors)
     ends = [end for u in model.parameters for end in (u.support.lower, u.support.upper)]
     for unknown in model.unknowns_in([prior, model.penalty, *ends]):

@@ -94,9 +94,9 @@ def read_pins(story: Lowering) -> dict[Expression, Array]:
         if isinstance(statement, tree.DefinitionStatement):
             source, places, given = _pin(story, statement)
             values = pins.setdefault(source, np.full(shape_of(source.axes), np.nan))
-            if not np.isnan(values.flat[places]).all():
-                fix = "Keep one of the two lines."
-                raise StoryError("this element is already pinned.", statement.span, fix=fix)
+            if np.any(np.abs(values.flat[places] - given) > 0):
+                message = "this element is already pinned, to another value."
+                raise StoryError(message, statement.span, fix="Keep one of the two lines.")
             values.flat[places] = given
     return pins
 

@@ -6,10 +6,12 @@ from functools import partial
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import ROW
-from genstory.algebra.expression import Expression
-from genstory.binder.lower.context import Context
+from genstory.algebra.axes import ROW, Axes, without
+from genstory.algebra.expression import ONE, Expression
+from genstory.binder.lower.context import Context, StoryContext
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Value, combined
+from genstory.binder.resolve.designs import nodes_behind
+from genstory.binder.shapes.ranks import factors_of
 from genstory.binder.shapes.unification import distinct
 from genstory.errors import StoryError
 from genstory.library.functions import OF_A_COLUMN, OF_A_VECTOR, Function
@@ -62,6 +64,9 @@ def _of_vector(context: Context, call: Call, function: Function) -> Value:
         if line is None:  # a penalty on a parameter that turns out to be one number
             return value
     value = value if value.shape else replace(value, shape=runs[-1:]).tidied()
+    if function.name == "diag" and value.is_square_matrix:
+        diagonal = function.build(value.expression, value.shape)
+        return Value(diagonal, value.shape[:1], absent=value.absent).tidied()
     if len(value.shape) != 1 and not (function.name == "softmax" and value.shape):
         fix = "Give it a vector, such as [a, b], or an expression with a free index, w[k]."
         raise StoryError(f"{call.name} takes a vector, and this is not one.", inner.span, fix=fix)
@@ -78,6 +83,9 @@ def _over_rows(context: Context, call: Call, name: str) -> Value:
         if name in OF_A_VECTOR:
             fix += f" For a vector's elements leave the index out: {name}(w)."
         raise StoryError(f"{call.name} runs over the rows of data alone.", call.span, fix=fix)
+    if name == "crossprod" and without(by_row.expression.axes, (*rows, *by_row.shape[:1])):
+        fix = "Give it one number or one vector for each row, with no index."
+        raise StoryError(f"{to_text(inner)} is not a design.", inner.span, fix=fix)
     # Each line has its own copy of an index's axis, and a statistic is shared by all.
     indexed = tuple(axis for axis in by_row.expression.axes if axis.copy >= FIRST_INDEX_COPY)
     plain = dict(
@@ -88,10 +96,11 @@ def _over_rows(context: Context, call: Call, name: str) -> Value:
         key = f"{kind}({to_text(inner)})"
         if key not in story.statistics:
             present = op.equal(story.data_inputs.missing_in(by_row.expression) + by_row.absent, 0)
-            computed = OF_A_COLUMN[kind](story.data_inputs.value(by_row.expression), rows, present)
+            counts = present * _frequencies(story, call, rows)
+            computed = OF_A_COLUMN[kind](story.data_inputs.value(by_row.expression), rows, counts)
             story.statistics[key] = op.rename(computed, plain)
         on_line_axes = op.rename(story.statistics[key], {new: old for old, new in plain.items()})
-        return Value(on_line_axes, by_row.shape)
+        return Value(on_line_axes, distinct(by_row.shape * (2 if kind == "crossprod" else 1)))
 
     if name in OF_A_COLUMN:
         return statistic(name)
@@ -103,3 +112,28 @@ def _over_rows(context: Context, call: Call, name: str) -> Value:
         message = f"{to_text(inner)} does not vary, so it cannot be standardized."
         raise StoryError(message, call.span, fix="Leave it out of the story, or use it as it is.")
     return combined(Expression.__truediv__, [centred, spread])
+
+
+def _frequencies(story: StoryContext, call: Call, rows: Axes) -> Expression:
+    """How many rows each stands for: the factors of weighted(…) that all observed lines share.
+
+    A weight that only some lines have, as in a hurdle, picks those lines' rows and repeats none.
+    """
+    scope, counts = story.scope, ONE
+    lines = [
+        line
+        for name, line in scope.variables.items()
+        if scope.is_observed(name) and story.rows.axis_of.get(name) in rows
+    ]
+    weights = [line.modifiers.get("weighted", {}).get("weights") for line in lines]
+    if not weights or None in weights or scope.script.edition == 1:
+        return counts
+    given = [weight for weight in weights if weight]
+    if call in nodes_behind(given, scope.definitions) or scope.unknowns_in(*given):
+        return counts  # the weights rest on this very statistic, or are about to be refused
+    shared = [x for x in factors_of(given[0]) if all(x in factors_of(other) for other in given)]
+    for factor in given[:1] if len(set(given)) == 1 else shared:
+        value = story.context_by_row(lines[0]).number(factor)
+        if set(value.expression.axes) <= set(rows):
+            counts = counts * story.data_inputs.value(value.expression) * op.equal(value.absent, 0)
+    return abs(counts)  # a negative weight is refused later, by its row

@@ -48,10 +48,6 @@ _OPERATORS: dict[str, Callable[..., Expression]] = {
 }
 
 
-def _is_square_matrix(value: Value) -> bool:
-    return len(value.shape) == 2 and value.shape[0].name == value.shape[1].name
-
-
 class Lowering:
     """Shared by all the lines of one story: its symbols, definitions and statistics."""
 
@@ -286,7 +282,7 @@ class LineLowering:
             raise StoryError("this may be an outer or an inner product.", node.span, fix=fix)
         if node.operator == "·" and left.shape and right.shape:
             return dot(left, right)
-        if node.operator == "^" and right.expression.equals(-1) and _is_square_matrix(left):
+        if node.operator == "^" and right.expression.equals(-1) and left.is_square_matrix:
             return replace(left, expression=op.inverse(left.expression, left.shape))
         ranks = sorted((len(left.shape), len(right.shape)))
         if node.operator == "*" and ranks[0] > 0 and ranks[1] > 1:

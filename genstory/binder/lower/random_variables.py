@@ -277,6 +277,6 @@ def _reading(line: Line, written: DistributionCall) -> str:
     )
     statement = tree.DrawStatement((target,), written.with_keywords(), modifiers, line.ranges)
     # A name such as sigma^2 is the story's own text, and needs no backquotes.
-    is_verbatim = not is_reference(target) or "^" in line.name or "(" in line.name
+    is_verbatim = not is_reference(target) or any(sign in line.name for sign in "^(÷*")
     text = to_text(statement)
     return text.replace(f"`{line.name}`", line.name) if is_verbatim else text

@@ -25,6 +25,10 @@ class Value:
     absent: Expression = ZERO  # the rows for which it has no value, such as the first of a lag
     column: str | None = None  # behind the labels
 
+    @property
+    def is_square_matrix(self) -> bool:
+        return len(self.shape) == 2 and self.shape[0].name == self.shape[1].name
+
     def over(self, shape: Axes, memory: Renamings | None = None) -> "Value":
         """The same over the last of these axes."""
         names = dict(zip(reversed(self.shape), reversed(shape), strict=False))

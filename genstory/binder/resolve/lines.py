@@ -24,6 +24,7 @@ class Line:
     modifiers: Mapping[str, Mapping[str, Node]] = field(default_factory=dict)
     transform: Node | None = None  # the invertible function of the data that is drawn
     inverse: Node | None = None  # the data, where the name stands for the transform's value
+    conditions: tuple[Node, ...] = ()  # what an implied definition needs, as a root's inverse does
     is_implied: bool = False  # not written, but needed to read what was
     text: str = ""  # of a definition, as written
 

@@ -4,12 +4,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from genstory.binder.resolve.columns import match_columns, read_column
+from genstory.binder.resolve.designs import with_gram_matrices
 from genstory.binder.resolve.lines import Line, ordered_definitions, ordered_names, refuse_repeats
 from genstory.binder.resolve.scope import BUILT_IN, Scope, holds_vector, values_in
 from genstory.binder.resolve.script import Script, is_pin, written_lines
-from genstory.binder.resolve.targets import base_name, is_reference, plain_lines, references
+from genstory.binder.resolve.targets import (
+    base_name,
+    is_reference,
+    names_with_lines,
+    plain_lines,
+    references,
+)
 from genstory.data.columns.table import Column, Table
 from genstory.errors import StoryError
+from genstory.library.functions import EXTREMES
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node
 
@@ -26,13 +34,19 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
         )
         written = written_lines(script)
     data = _data_names(script, written, set(matches))
+    of_rows = data - _data_names(script, written, set())
+    summed = with_gram_matrices(script, written, of_rows) if script.edition > 1 else script
+    if summed is not script:
+        script, written = summed, written_lines(summed)
     _refuse_redefinitions(script, written, table)
     columns = {
         name: read_column(name, match, table, script.labels) for name, match in matches.items()
     }
     is_fixed = _fixed_numbers(script, written, columns)
-    lines = [plain for line in written for plain in plain_lines(script, line, data, is_fixed)]
+    known = names_with_lines(script, written)
+    lines = [new for line in written for new in plain_lines(script, line, data, is_fixed, known)]
     refuse_repeats(lines)
+    extras += [tree.ConstraintStatement(c, span=c.span) for ln in lines for c in ln.conditions]
     definitions = {line.name: _by_row(line, columns) for line in ordered_definitions(lines)}
     drawn = {line.name: _by_row(line, columns) for line in lines if line.value is None}
     for line in drawn.values():
@@ -42,7 +56,7 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
     def is_constant(call: Call) -> bool:
         if not script.is_statistic(call) or any(n.name not in data for n in values_in(call)):
             return False
-        return script.function(call).name in ("mean", "sd") or not holds_vector(call, vectors)
+        return script.function(call).name not in EXTREMES or not holds_vector(call, vectors)
 
     order = ordered_names(lines, is_constant)
     assumed = (n for match in matches.values() for h in match.headers for n in table[h].notices)

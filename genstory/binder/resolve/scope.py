@@ -13,6 +13,7 @@ from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.data.columns.table import Column
 from genstory.errors import Notice, Span
 from genstory.library.families.family import Family
+from genstory.library.functions import EXTREMES
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node
 
@@ -182,7 +183,7 @@ class Scope:
             return False
         if self.unknowns_in(node):
             return False
-        extreme = self.script.function(node).name in ("min", "max")
+        extreme = self.script.function(node).name in EXTREMES
         return not (extreme and holds_vector(node, self.vectors))
 
     def sums(self, node: Node) -> bool:

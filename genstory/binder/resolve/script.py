@@ -25,6 +25,9 @@ from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary
 
 MAXIMUM_LINES = 2_000
+# Of the rules for reading. A saved fit keeps its own, since its numbers rest on them. In edition 1
+# weights play no part in mean(x), XᵀX is always per row, and u in tau*u[g] is a parameter.
+EDITION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,7 @@ class Script:
     functions: Mapping[str, Function]
     families: tuple[Family, ...]
     spellings: Mapping[str, str]  # from each name's canonical form to its first spelling
+    edition: int = EDITION
 
     def function(self, call: Call) -> Function:
         known = self.functions.get(canonical(call.name)) or find_function(call.name)

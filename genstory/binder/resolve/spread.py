@@ -161,9 +161,12 @@ def _is_root(node: Node) -> bool:
 
 
 def _holds_a_square(scope: Scope, root: Node) -> bool:
+    """Not one that only undoes a left side, as that of `sqrt(s) ~ …` does."""
+    implied = {id(line.value) for line in scope.definitions.values() if line.conditions}
     return any(
         is_square(node) or (isinstance(node, Binary) and node == Binary("*", node.left, node.left))
         for node in _parts(scope, root, lambda node: not _is_root(node))
+        if id(node) not in implied
     )
 
 

@@ -20,6 +20,15 @@ class Ranks:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
+        self.diagonals: set[Node] = set()  # the calls of diag that take a matrix
+        self._settle()
+        calls = (n for n in tree.walk(*scope.roots) if isinstance(n, Call) and n.name == "diag")
+        if diagonals := {call for call in calls if self.rank(call.arguments[0]) == 2}:
+            self.diagonals.update(diagonals)
+            self._settle()  # afresh: until the matrix was known, each passed for a matrix itself
+
+    def _settle(self) -> None:
+        scope = self.scope
         self.of = dict.fromkeys((*scope.unknowns, *scope.definitions), 0)
         self.of |= {name: len(column.entry_shape) for name, column in scope.columns.items()}
         self.of |= {name: _constant_rank(value) for name, value in scope.script.constants.items()}
@@ -174,7 +183,11 @@ class Ranks:
             return 0
         if function.kind == "vector":
             self.demand(inner, 0 if self.scope.open_indexes(inner) else 1)
-            return 2 if function.name == "diag" else max(ranks[0], 1)
+            if function.name == "diag":
+                return 1 if call in self.diagonals else 2
+            return max(ranks[0], 1)
+        if function.name == "crossprod":
+            return 2 * ranks[0]
         reduces = function.name in ("min", "max") or (
             function.name == "mean" and not self.scope.is_of_columns(call)
         )

@@ -207,7 +207,11 @@ class Shapes:
         name = self.scope.script.function(call).name
         if name in ("softmax", "diag") and not shape:
             shape = self._over_index(call.arguments[0], line)
-        return shape * 2 if name == "diag" else shape if self.ranks.rank(call) else ()
+        if call in self.ranks.diagonals:
+            return (join(shape[0], shape[1], call.span),)
+        return (
+            shape * 2 if name in ("diag", "crossprod") else shape if self.ranks.rank(call) else ()
+        )
 
     def _over_index(self, node: Node, line: Line | None) -> Shape:
         names = self.scope.open_indexes(node)

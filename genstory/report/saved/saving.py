@@ -62,6 +62,7 @@ def _contents(fitted: Fitted) -> list[bytes | memoryview]:
     used = dict.fromkeys(header for headers in model.headers.values() for header in headers)
     record = {
         "story": script.text,
+        "edition": script.edition,
         "constants": script.constants,
         "labels": script.labels,
         "functions": list(script.functions),
@@ -101,6 +102,7 @@ def _rebuilt(
     _check_options(record, source, options)
     given = {"constants": record["constants"], "labels": record["labels"], **options}
     script: Script = make_story(record["story"], **given)._script
+    script = replace(script, edition=record.get("edition", 1))
     table = Table({name: partial(_column, name, column) for name, column in record["data"].items()})
     model = bind(script, table, record["penalty"])
     model = replace(model, notices=_notices(record["reading_notices"]))
