@@ -7,18 +7,22 @@ import numpy as np
 from genstory.algebra.axes import ROW, Array, size_of
 from genstory.algebra.expression import ZERO, Expression, symbol
 from genstory.binder.lint.mistakes import refuse_mistakes
+from genstory.binder.lower.codings import coding_notices
+from genstory.binder.lower.conditions import condition_notices
 from genstory.binder.lower.constraints import check_pins, read_constraints, read_pins, unpinned
 from genstory.binder.lower.lowering import Lowering
 from genstory.binder.lower.random_variables import read_random_variable
+from genstory.binder.lower.row_order import order_notices
 from genstory.binder.lower.sequences import check_label_order, check_row_ranges, check_steps
 from genstory.binder.resolve.resolver import read_scope
 from genstory.binder.resolve.script import Script, check_calls
 from genstory.binder.shapes.ambiguities import refuse_ambiguities
+from genstory.binder.shapes.categories import without_empty_categories
 from genstory.binder.shapes.notices import story_notices
 from genstory.binder.shapes.ranks import Ranks
 from genstory.binder.shapes.roles import read_rows
 from genstory.binder.shapes.unification import Shapes
-from genstory.binder.validate import check_shares, validate
+from genstory.binder.validate import check_edges, check_shares, validate
 from genstory.data.columns.table import Table
 from genstory.errors import Notice, StoryError, counted
 from genstory.model.bound import BoundModel, Quantity, RandomVariable, Unknown
@@ -63,7 +67,7 @@ def _bind(
     scope = read_scope(script, table, cost)
     refuse_mistakes(scope)
     ranks = Ranks(scope)
-    rows = read_rows(scope, ranks.of)
+    rows = without_empty_categories(scope, read_rows(scope, ranks.of))
     refuse_ambiguities(ranks)
     shapes = Shapes(scope, ranks, rows.columns)
     _refuse_huge(shapes)
@@ -85,7 +89,12 @@ def _bind(
         story.data_inputs.rows,
         story.statistics,
         {name: match.headers for name, match in scope.matches.items()},
-        (*scope.notices, *rows.notices, *_missing(variables), *story_notices(shapes)),
+        (
+            *scope.notices,
+            *rows.notices,
+            *_data_notices(story, table, variables),
+            *story_notices(shapes),
+        ),
         total_cost,
     )
     if checked:
@@ -95,6 +104,7 @@ def _bind(
     if checked:
         validate(model, rows.columns)
         check_shares(model)
+        check_edges(model, rows.columns)
     check_pins(story, model)
     return model
 
@@ -167,7 +177,13 @@ def _penalty(story: Lowering, cost: Node | None) -> Expression:
     return value.expression
 
 
-def _missing(variables: tuple[RandomVariable, ...]) -> Iterator[Notice]:
+def _data_notices(
+    story: Lowering, table: Table, variables: tuple[RandomVariable, ...]
+) -> Iterator[Notice]:
+    chosen = story.scope.script.labels
+    yield from coding_notices(variables, story.data_inputs.made, story.rows.columns, chosen)
+    yield from condition_notices(story, variables)
+    yield from order_notices(story, table, variables)
     for variable in variables:
         if count := int(np.sum(variable.missing.detail)):
             how = "summed" if variable.distribution.is_discrete else "integrated"

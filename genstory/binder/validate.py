@@ -1,7 +1,7 @@
 """Hold the data and the story's fixed numbers against what each family allows."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -74,6 +74,36 @@ def check_shares(model: BoundModel) -> None:
                         variable.span,
                         fix="Write [p, 1 - p], softmax(…), or one name for the whole vector.",
                     )
+
+
+def check_edges(model: BoundModel, columns: Mapping[str, Column]) -> None:
+    """At the very edge of its support a density may be 0 or infinite, as a Beta's is at 1."""
+    unknowns = {unknown.symbol: unknown for unknown in model.unknowns}
+    for variable in model.observed:
+        if variable.distribution.is_discrete or variable.distribution.family.has_axis:
+            continue
+        for edge in variable.distribution.bounds():
+            if not edge.is_constant or edge.axes or abs(edge.detail) == inf:
+                continue
+            cut, distribution = variable.censoring, variable.distribution
+            on_edge = op.equal(variable.value, edge) * (1 - cut.left - cut.right if cut else 1)
+            if not np.any(op.substitute(on_edge * variable.counted, model.rows).detail):
+                continue
+            density = distribution.family.log_density(edge, **distribution.arguments)
+            density = at_some_point(op.substitute(density, model.rows), unknowns)
+            fix = (
+                f"Its density there is 0 or infinite. If the value was rounded, move it inside; "
+                f"if {edge.detail:g} is an outcome of its own, mix in Point({edge.detail:g})."
+            )
+            rule = _Rule(
+                variable.value,
+                f"an outcome of {distribution.family.name}",
+                Domain(open=True),
+                *distribution.bounds(),
+                fix=fix,
+            )
+            weight = variable.weight * on_edge * op.equal(abs(density), inf)
+            _check(model, columns, replace(variable, weight=weight), rule)
 
 
 def _rules(model: BoundModel, variable: RandomVariable) -> Iterator[_Rule]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -64,7 +65,9 @@ def _series(column: Column) -> Any:
     if column.order or column.spellings:
         labels, codes = column.factorised
         entries = np.array([*labels, None], dtype=object)[np.atleast_1d(codes)].tolist()
-        return pd.Series(pd.Categorical(entries, column.order) if column.order else entries)
+        if not column.order:
+            return pd.Series(entries)
+        return pd.Series(pd.Categorical(entries, column.order, not column.is_unordered))
     if not column.is_numeric:
         return pd.Series(values.tolist())
     if column.is_boolean:
@@ -96,7 +99,9 @@ def _column(frame: Any, current: Table, origin: Origin, name: str) -> Column:
     if frame.index.equals(shown.index):
         return column
     is_short = not column.is_scalar and len(column.values) < len(shown)  # and so was padded
-    return column.take(positions[positions < len(column.values)] if is_short else positions)
+    if is_short:
+        return column.take(positions[positions < len(column.values)])
+    return replace(column.take(positions), index=frame.index)
 
 
 def _alike(now: Any, before: Any) -> bool:

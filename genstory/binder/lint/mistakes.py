@@ -7,7 +7,7 @@ from genstory.binder.resolve.script import is_literal
 from genstory.errors import StoryError, listed, nearest, suggestion
 from genstory.syntax import tree
 from genstory.syntax.printing import name_text, to_text
-from genstory.syntax.tree import Binary, Index
+from genstory.syntax.tree import Binary, Index, Node
 
 _AXIS_NAMES = ("chain", "draw", "row")
 
@@ -39,6 +39,18 @@ def column_offer(scope: Scope, name: str) -> str:
         return f"Did you mean the column {name_text(likely)}? Write it in place of {name}."
     columns = listed(map(name_text, unused or scope.headers), 20)
     return f"Use a column's name in place of {name}: {columns or 'but the data have none'}."
+
+
+def refuse_absent_column(scope: Scope, node: Node, use: str) -> None:
+    """Where only data can stand, a name with no line is a column that the data lack."""
+    for name in (name for name in scope.unknowns_in(node) if name not in scope.variables):
+        columns = listed(map(name_text, scope.headers), 20)
+        close = suggestion(name, scope.unused_headers())
+        raise StoryError(
+            f"the data have no column {name} {use}.",
+            next((n.span for n in tree.names_in(node) if n.name == name), node.span),
+            fix=f"{close} The columns are {columns}.".strip(),
+        )
 
 
 def _refuse_stray_names(scope: Scope) -> None:
@@ -115,6 +127,8 @@ def _refuse_false_lags(scope: Scope) -> None:
                 continue
             lag, base = lag_of(index), to_text(node.base)
             drawn = lag and scope.has_meaning(lag[0]) and lag[0] not in scope.columns
+            if lag and not drawn and lag[0] in ("t", "i"):
+                refuse_absent_column(scope, node.base, "to lag")
             if not lag or drawn or (base in scope.places and base not in scope.variables):
                 raise StoryError(
                     f"{to_text(index)} cannot index {base}.",

@@ -1,11 +1,15 @@
-"""How a column's labels become the 0s and 1s of a Bernoulli."""
+"""How a column's labels become the 0s and 1s of a Bernoulli, or ranks."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from genstory.algebra.expression import Expression
 from genstory.data.columns.numbers import MISSING
 from genstory.data.columns.options import option
 from genstory.data.columns.table import Column, Label
-from genstory.errors import listed
+from genstory.errors import Notice, listed
+from genstory.model.bound import DataInput, RandomVariable
 
 _PAIRS = (
     ("no", "yes"),
@@ -49,6 +53,35 @@ def binary_labels(column: Column, chosen: bool) -> tuple[Label, Label]:
         "Mend the entry; or use Categorical for more labels, Binomial for counts, Beta for shares."
     )
     raise column.fault(at, message, _ALLOWED, fix)
+
+
+def coding_notices(
+    variables: Sequence[RandomVariable],
+    data_inputs: Mapping[Expression, DataInput],
+    columns: Mapping[str, Column],
+    chosen: Collection[str],
+) -> Iterator[Notice]:
+    """Where the meaning of an outcome rests on an order that the user may not have chosen."""
+    for variable in variables:
+        name, family = variable.name, variable.distribution.family
+        labels = data_inputs[variable.symbol].labels if variable.is_observed else None
+        if not labels or name in chosen or name not in columns:
+            continue
+        column = columns[name]
+        if column.order and not column.is_unordered:
+            continue
+        if family.is_binary and not _known_pair(labels):
+            message = (
+                f"In {name}, {labels[1]!r} counts as 1 and {labels[0]!r} as 0. "
+                f'For the other way round: labels={{"{name}": {list(labels[::-1])}}}.'
+            )
+            yield Notice("coding", message, (name,))
+        elif family.is_ordinal and not column.is_numeric:
+            message = (
+                f"The categories of {name} are not marked as ordered, and are ranked as they "
+                f"are listed: {' < '.join(map(str, labels))}."
+            )
+            yield Notice("coding", message, (name,))
 
 
 def _refuse_marks(column: Column) -> None:

@@ -1,6 +1,6 @@
 """The data symbols of a model, made as the story asks for them, with their values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -15,9 +15,13 @@ from genstory.model.bound import DataInput
 
 class DataInputs:
     def __init__(
-        self, columns: Mapping[str, Column], labels: Mapping[str, tuple[Label, ...]]
+        self,
+        columns: Mapping[str, Column],
+        labels: Mapping[str, tuple[Label, ...]],
+        bounds: Collection[str] = (),
     ) -> None:
-        self.columns, self.labels = columns, labels
+        """`bounds` are the columns in which infinity means no bound."""
+        self.columns, self.labels, self.bounds = columns, labels, bounds
         self.made: dict[Expression, DataInput] = {}
         self.rows: dict[Expression, Expression] = {}
         self.missing: dict[Expression, Expression] = {}
@@ -44,7 +48,8 @@ class DataInputs:
         column = self.columns[name]
         if not column.is_numeric:
             raise not_numeric(column)
-        if (name, None) not in self._keys and np.isinf(column.values).any():
+        is_new = (name, None) not in self._keys
+        if is_new and name not in self.bounds and np.isinf(column.values).any():
             at = np.argwhere(np.atleast_1d(np.isinf(column.values)))[0]
             raise column.fault(
                 at, "{} is not finite.", "finite numbers", "Mend the entry or leave it empty."

@@ -8,6 +8,7 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Axes, without
 from genstory.algebra.expression import ONE, Expression
+from genstory.binder.lint.mistakes import refuse_absent_column
 from genstory.binder.lower.context import Context, StoryContext
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Value, combined
 from genstory.binder.resolve.designs import nodes_behind
@@ -79,6 +80,8 @@ def _over_rows(context: Context, call: Call, name: str) -> Value:
     by_row = story.context_by_row(context.line).number(inner)
     rows = tuple(axis for axis in by_row.expression.axes if axis.kind == ROW)
     if story.scope.unknowns_in(call) or not rows:
+        if not rows and not by_row.expression.axes:
+            refuse_absent_column(story.scope, inner, f"for {call.name}(…)")
         fix = "Apply it to a column, or to an expression of columns."
         if name in OF_A_VECTOR:
             fix += f" For a vector's elements leave the index out: {name}(w)."

@@ -153,7 +153,7 @@ def compared_labels(context: Context, node: Binary) -> list[Value] | None:
         return None
     known = next((value for value in values if value), None)
     column = context.story.rows.columns.get(known.column or "") if known else None
-    has_order = bool(column and (column.order or column.is_date))
+    has_order = bool(column and (column.is_ranked or column.is_date))
     if known is None or (node.operator not in ("==", "!=") and not has_order):
         fix = "Compare a column with == or !=, or give its labels' order in labels=."
         raise StoryError("these labels have no order to compare by.", node.span, fix=fix)

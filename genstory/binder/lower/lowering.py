@@ -11,6 +11,7 @@ from genstory.algebra.axes import ROW, Axes, Axis, refuse_huge, without
 from genstory.algebra.expression import ZERO, Expression, apply, constant, symbol
 from genstory.algebra.operation import Op
 from genstory.algebra.pushing import Renamings
+from genstory.binder.lint.mistakes import refuse_absent_column
 from genstory.binder.lower.codings import binary_labels
 from genstory.binder.lower.data_inputs import DataInputs
 from genstory.binder.lower.function_calls import applied
@@ -53,7 +54,7 @@ class Lowering:
 
     def __init__(self, shapes: Shapes, rows: Rows, statistics: Mapping[str, Expression]) -> None:
         self.scope, self.ranks, self.shapes, self.rows = shapes.scope, shapes.ranks, shapes, rows
-        self.data_inputs = DataInputs(rows.columns, shapes.labels)
+        self.data_inputs = DataInputs(rows.columns, shapes.labels, self.scope.bounds)
         self.statistics = dict(statistics)
         self._defined: dict[tuple[str, Groups], Value] = {}
         self._contexts: dict[tuple[Line | None, Groups], LineLowering] = {}
@@ -271,6 +272,8 @@ class LineLowering:
     def _binary(self, node: Binary) -> Value:
         if node.operator in tree.COMPARISONS and (sides := compared_labels(self, node)):
             return combined(_OPERATORS[node.operator], sides)
+        if isinstance(node.left, tree.Text) or isinstance(node.right, tree.Text):
+            refuse_absent_column(self.scope, node, "to compare with a label")
         left, right = self.number(node.left), self.number(node.right)
         if node.operator in ("==", "!="):
             self._check_class(node.left, node.right)

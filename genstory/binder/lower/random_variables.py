@@ -11,6 +11,7 @@ from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import ONE, ZERO, Expression, symbols_in
 from genstory.algebra.pushing import push_rename
 from genstory.binder.lint.arguments import refuse_ambiguous_arguments
+from genstory.binder.lint.mistakes import refuse_absent_column
 from genstory.binder.lower.fixes import bare_vector_fix, vector_fix
 from genstory.binder.lower.lowering import Lowering
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Value
@@ -223,6 +224,9 @@ def _refuse_misplaced_modifiers(reader: _VariableReader, distribution: Distribut
     for name, given in line.modifiers.items():
         nodes = list(given.values())
         describes_data = name in ("censored", "weighted")
+        for node in nodes if describes_data and reader.is_observed else ():
+            if not set(scope.unknowns_in(node)) & set(scope.unknowns_in(reader.written.call)):
+                refuse_absent_column(scope, node, f"for {name}(…)")
         if describes_data and (not reader.is_observed or scope.unknowns_in(*nodes)):
             fix = "Use it on an observed line, with columns or numbers as its arguments."
             raise StoryError(f"{name} describes the data alone.", nodes[0].span, fix=fix)

@@ -34,12 +34,12 @@ def check_steps(story: Lowering) -> None:
 def check_label_order(story: Lowering) -> None:
     for name, distribution in story.ranks.distributions.items():
         outcome = story.rows.columns.get(name)
-        unordered = outcome and not (outcome.is_numeric or outcome.order)
+        unordered = outcome and not (outcome.is_numeric or outcome.is_ranked)
         if distribution.family.is_ordinal and outcome and unordered:
             fix = f'Give them from lowest to highest: labels={{"{name}": {list(outcome.labels)}}}.'
-            raise StoryError(
-                f"the labels of {name} have no known order.", distribution.call.span, fix=fix
-            )
+            why = ": its categories are only sorted by the alphabet" if outcome.order else ""
+            message = f"the labels of {name} have no known order{why}."
+            raise StoryError(message, distribution.call.span, fix=fix)
 
 
 def check_row_ranges(story: Lowering) -> None:

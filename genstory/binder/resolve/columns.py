@@ -80,7 +80,8 @@ def read_column(
     given = labels.get(name)
     if given is None:
         return column
-    return replace(column, order=tuple(dict.fromkeys(map(as_label, given))))
+    order = tuple(dict.fromkeys(map(as_label, given)))
+    return replace(column, order=order, is_categorical=False, is_unordered=False)
 
 
 def _gathered(name: str, columns: list[Column], numbers: tuple[int, ...]) -> Column:
@@ -88,6 +89,7 @@ def _gathered(name: str, columns: list[Column], numbers: tuple[int, ...]) -> Col
     for column in columns[1:]:
         if column.values.shape != first.values.shape:
             raise unequal_lengths(first, column, f"they make up {name}")
+        check_indexes(first, column)
         if column.is_numeric != first.is_numeric:
             raise not_numeric(first if column.is_numeric else column)
     values = np.stack([np.atleast_1d(column.values) for column in columns], axis=1)
@@ -104,6 +106,22 @@ def unequal_lengths(first: Column, second: Column, why: str) -> DataError:
         source=second.source,
         fix="Give them one entry a row each. Pass any other fixed array in constants=.",
     )
+
+
+def check_indexes(first: Column, second: Column) -> None:
+    """pandas would pair two Series by index, and NumPy by position.
+
+    Indexes with no label in common leave only the position.
+    """
+    if first.index is None or second.index is None or second.index.equals(first.index):
+        return
+    if second.index.to_flat_index().isin(first.index.to_flat_index()).any():
+        raise DataError(
+            f"its index differs from that of {first.name}, or is in another order, "
+            "so the rows could pair in two ways.",
+            column=second.name,
+            fix="Pass pd.DataFrame(data) to pair by index, or .to_numpy() to pair by position.",
+        )
 
 
 def not_numeric(column: Column) -> DataError:

@@ -1,6 +1,7 @@
 """Check what a story is given besides its text: constants, labels, functions and families."""
 
 from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -28,11 +29,14 @@ def read_constants(given: object) -> dict[str, Any]:
         index = getattr(value, "index", 0)
         labelled = np.ndim(index) == 1 and type(index).__name__ != "RangeIndex"
         by_label = isinstance(value, Mapping) or (labelled and np.ndim(value) == 1)
+        if np.ma.is_masked(value):
+            fix = "Fill it in, with .filled(…), or leave it out together with the rows that use it."
+            raise GenstoryError(f"the constant {name} has a masked value.", fix=fix)
         constants[name] = dict(value.items()) if by_label else value
         if not isinstance(value, str) and not _is_numeric(constants[name]):
             fix = "Pass a number, an array of numbers, a dict from labels to numbers, or a label."
             raise GenstoryError(f"the constant {name} is not numeric.", fix=fix)
-    return constants
+    return deepcopy(constants)  # the caller may change its arrays after the fit
 
 
 def _is_numeric(value: object) -> bool:

@@ -79,6 +79,13 @@ class Scope:
         return any(isinstance(n, Index) and lag_of(n.indexes[0]) for n in tree.walk(*self.roots))
 
     @cached_property
+    def bounds(self) -> frozenset[str]:
+        """The names behind the limits of truncation and of censoring, other than outcomes."""
+        given = (x for line in self.variables.values() for x in line.modifiers.values())
+        limits = (x[end] for x in given for end in ("lower", "upper") if end in x)
+        return self.sources_in(*limits).difference(self.variables)
+
+    @cached_property
     def unknowns(self) -> tuple[str, ...]:
         """Those with a line first, as written; then the rest, as they first appear."""
         lines = sorted(self.variables.values(), key=lambda line: line.target.span.start)

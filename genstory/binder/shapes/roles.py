@@ -8,7 +8,7 @@ import numpy as np
 
 from genstory.algebra.axes import ROW, Axis
 from genstory.binder.lint.mistakes import column_offer
-from genstory.binder.resolve.columns import unequal_lengths
+from genstory.binder.resolve.columns import check_indexes, unequal_lengths
 from genstory.binder.resolve.lines import Line
 from genstory.binder.resolve.scope import Scope
 from genstory.data.columns.table import Column
@@ -207,6 +207,7 @@ def _lengths(scope: Scope, per_row: set[str]) -> dict[str, int]:
     lengths: dict[str, int] = {}
     for part in connected([*aligned, *([name] for name in sorted(per_row))]):
         columns = [scope.columns[name] for name in part if name in scope.columns]
+        indexed = [column for column in columns if column.index is not None]
         for column in columns:
             if len(column.values) != len(columns[0].values):
                 raise unequal_lengths(columns[0], column, "they meet in a line of the story")
@@ -215,6 +216,8 @@ def _lengths(scope: Scope, per_row: set[str]) -> dict[str, int]:
                 raise DataError(
                     "it has no rows.", column=column.name, source=column.source, fix=fix
                 )
+        for column in indexed[1:]:
+            check_indexes(indexed[0], column)
         lengths |= dict.fromkeys(part, len(columns[0].values) if columns else max(sizes, default=1))
     return lengths
 

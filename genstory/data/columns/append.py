@@ -32,6 +32,7 @@ def appended(old: Column, new: Column, new_labels: Iterable[Label]) -> Column:
         old,
         values=np.concatenate([c.values if is_alike else as_labels(c) for c in (old, new)]),
         order=old.order and tuple(dict.fromkeys((*old.order, *new_labels))),
+        index=None,
         source=new.source,  # only the new rows can be at fault
         row_numbers=np.concatenate([_row_numbers(old), _row_numbers(new)]),
     )

@@ -13,7 +13,7 @@ import numpy as np
 
 from genstory.algebra.axes import Array
 from genstory.data.columns.fields import factorise
-from genstory.data.columns.labels import fault_at, tidy, with_labels, with_spellings
+from genstory.data.columns.labels import as_dates, fault_at, tidy, with_labels, with_spellings
 from genstory.data.columns.numbers import LARGEST_EXACT, is_number
 from genstory.data.columns.table import Column, Label, as_label
 from genstory.errors import DataError
@@ -42,13 +42,15 @@ def as_column(name: str, given: Any, source: str = "") -> Column:
     if values.dtype.kind in "biuf":
         return _from_numbers(blank, values)
     if values.dtype.kind == "M":
-        values = values.astype("datetime64[us]")
+        return _from_dates(blank, values)
     if values.dtype.kind == "m":
         values = values.astype("timedelta64[us]")
     return _from_objects(blank, values.astype(object))
 
 
 def _unwrapped(blank: Column, given: Any) -> tuple[Column, Array]:
+    if is_a(given, "pandas", "Series", "DataFrame"):
+        blank = replace(blank, index=given.index)
     if is_a(given, "polars", "Series"):
         order = given.dtype.categories if type(given.dtype).__name__ == "Enum" else None
         return _unwrapped(_ordered(blank, order), given.to_arrow())
@@ -61,6 +63,7 @@ def _unwrapped(blank: Column, given: Any) -> tuple[Column, Array]:
         given, "pandas.api.extensions", "ExtensionArray"
     ):
         blank = _ordered(blank, getattr(given.dtype, "categories", None))
+        blank = replace(blank, is_unordered=not getattr(given.dtype, "ordered", True))
         if getattr(given.dtype, "numpy_dtype", None) == np.float32:
             return blank, given.to_numpy(np.float32, na_value=nan)
         is_plain = isinstance(given.dtype, np.dtype)
@@ -81,7 +84,20 @@ def _ordered(blank: Column, categories: Any) -> Column:
         return blank
     labels = (_item(label) for label in categories)
     tidied = (tidy(label) if isinstance(label, str) else label for label in labels)
-    return replace(blank, order=tuple(dict.fromkeys(x for x in tidied if x not in (None, ""))))
+    order = tuple(dict.fromkeys(x for x in tidied if x not in (None, "")))
+    return replace(blank, order=order, is_categorical=True)
+
+
+def _from_dates(blank: Column, values: Array) -> Column:
+    """NumPy spells the dates as `as_label` does, and far sooner."""
+    moments, codes = np.unique(values.astype("datetime64[us]"), return_inverse=True)
+    texts = np.strings.replace(np.datetime_as_string(moments), ".000000", "")
+    labels = [None if text == "NaT" else text.removesuffix("T00:00:00") for text in texts.tolist()]
+    codes = codes.reshape(values.shape)
+    if not any(labels):
+        return _from_items(blank, labels, codes)
+    column = replace(blank, values=np.array(np.array(labels, dtype=object)[codes], dtype=object))
+    return as_dates(column, labels, codes, is_iso=True)
 
 
 def _from_arrow(blank: Column, given: Any) -> tuple[Column, Array]:
@@ -107,8 +123,9 @@ def _from_list(blank: Column, given: Any) -> Array:
 
 
 def _from_numbers(blank: Column, values: Array) -> Column:
-    floats = (_widened(values) if values.dtype == np.float32 else np.asarray(values, float)).view()
-    floats.flags.writeable = False  # it may be the caller's own array
+    # Always a copy, since the caller may change its array after the fit.
+    floats = _widened(values) if values.dtype == np.float32 else np.array(values, float)
+    floats.flags.writeable = False
     column = replace(blank, values=floats, is_boolean=values.dtype.kind == "b")
     if values.dtype.kind in "iu" and floats.size and np.abs(floats).max() >= LARGEST_EXACT:
         distinct, codes = np.unique(values, return_inverse=True)
@@ -133,11 +150,11 @@ def _widened(singles: Array) -> Array:
 
 
 def _from_objects(blank: Column, values: Array) -> Column:
-    items = values.ravel().tolist()
+    items = [None if item is np.ma.masked else item for item in values.ravel().tolist()]
     kinds = set(map(type, items))
     if any(issubclass(kind, (*_SEQUENCES, np.ndarray)) for kind in kinds):
         stacked = as_column(blank.name, stack(blank, items), blank.source)
-        return replace(stacked, order=blank.order)
+        return replace(stacked, order=blank.order, index=blank.index)
     try:
         raw_items, flat = factorise(items)
     except TypeError:

@@ -31,7 +31,6 @@ def columns_of(data: Any) -> list[tuple[Any, Any]]:
         levels = [name for name in data.index.names if name is not None and name not in data]
         return [*data.items(), *((name, data.index.get_level_values(name)) for name in levels)]
     if isinstance(data, Mapping):
-        _refuse_misaligned(data)
         return list(data.items())
     if is_a(data, "pyarrow", "Table", "RecordBatch"):
         return list(zip(data.column_names, data.columns, strict=True))
@@ -57,23 +56,6 @@ def _from_other(data: Any) -> list[tuple[Any, Any]]:
         f"the data are of type {type(data).__name__}, which has no column names.",
         fix='Pass a data frame, a path, or a dict such as {"y": values}.',
     )
-
-
-def _refuse_misaligned(data: Mapping[Any, Any]) -> None:
-    """pandas would pair such series by index, and NumPy by position."""
-    series = [(name, values) for name, values in data.items() if is_a(values, "pandas", "Series")]
-    for name, other in series[1:]:
-        first, index = series[0][0], series[0][1].index
-        if (
-            len(other) == len(index)
-            and not other.index.equals(index)
-            and other.index.isin(index).all()
-        ):
-            raise DataError(
-                f"it has the index of {first} in another order, so rows could pair in two ways.",
-                column=str(name),
-                fix="Pass pd.DataFrame(data) to pair by index, or .to_numpy() to pair by position.",
-            )
 
 
 def _from_dataset(dataset: Any) -> Table:

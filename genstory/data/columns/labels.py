@@ -1,5 +1,6 @@
 """Columns of labels, and of numbers that may serve as labels."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,9 +11,15 @@ from genstory.algebra.axes import Array
 from genstory.data.columns.dates import ISO_DATE, is_date
 from genstory.data.columns.options import option
 from genstory.data.columns.table import Column, Label
-from genstory.errors import DataError
+from genstory.errors import DataError, counted
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\u00ad"))
+# Cyrillic letters and typographic marks that look like Latin and plain ones.
+_LOOKS = str.maketrans("аеорсухАВЕКМНОРСТХ’‘–—‐", "aeopcyxABEKMHOPCTX''---")
+# Accents, the joints between words, and the stops and quotes at either end; but no sign or digit.
+_SLIPS = re.compile(
+    r"[\u0300-\u036f]|(?<=[^\W\d_])[-_. ]+(?=[^\W\d_])|^[\"'“]|[\"”.,;:。]+$|(?<=\w\w)'$"
+)
 
 
 def tidy(text: str) -> str:
@@ -68,7 +75,36 @@ def with_labels(
         column = _clashing(column, codes, clash, (tidied[clash], folded[clash]), case)
     tidied = folded if case == "fold" else tidied
     values = np.array(np.array([*tidied, None], dtype=object)[codes], dtype=object)
-    return _dated(replace(column, values=values), tidied, codes)
+    column = replace(column, values=values)
+    texts = [str(label) for label in tidied if label is not None]
+    if texts and all(map(is_date, texts)):
+        return as_dates(column, tidied, codes, all(map(ISO_DATE.fullmatch, texts)))
+    return _noting_lookalikes(column, list(firsts.values()))
+
+
+def _noting_lookalikes(column: Column, labels: Sequence[str]) -> Column:
+    """north. may be north, or another place: only the user knows."""
+    firsts: dict[str, str] = {}
+    pairs = [
+        f"{_spelled(label, first)} and {_spelled(first, label)}"
+        for label in labels
+        if (look := _look(label)) and (first := firsts.setdefault(look, label)) != label
+    ]
+    if not pairs:
+        return column
+    more = f", as are {counted(len(pairs) - 1, 'more such pair')}" * (len(pairs) > 1)
+    message = f"{pairs[0]} are kept as different labels{more}. If they are one, spell them alike."
+    return column.noting("lookalike_labels", message)
+
+
+def _look(label: str) -> str:
+    plain = label if label.isascii() else unicodedata.normalize("NFKD", label).translate(_LOOKS)
+    return _SLIPS.sub("", plain).casefold()
+
+
+def _spelled(label: str, other: str) -> str:
+    """With escapes, where the eye cannot tell the two apart."""
+    return ascii(label) if label.translate(_LOOKS) == other.translate(_LOOKS) else repr(label)
 
 
 def _clashing(
@@ -87,16 +123,13 @@ def _clashing(
     return replace(column, label_fault=fault_at(column, codes, code, label, message, fix))
 
 
-def _dated(column: Column, labels: Sequence[Label | None], codes: Array) -> Column:
+def as_dates(column: Column, labels: Sequence[Label | None], codes: Array, is_iso: bool) -> Column:
     """Only ISO dates count as `is_date`, for only they sort as text in the order of time."""
-    first = next((code for code, label in enumerate(labels) if label is not None), None)
-    texts = [str(label) for label in labels if label is not None]
-    if first is None or not all(map(is_date, texts)):
-        return column
+    first = int(codes.flat[np.argmin(column.missing)])
     fix = f"Add a column of days since a start, and use that; or index by it: a[{column.name}]."
     message = "is a date, and the story does arithmetic on it."
     fault = fault_at(column, codes, first, labels[first], message, fix, "numbers")
-    return replace(column, is_date=all(map(ISO_DATE.fullmatch, texts)), number_fault=fault)
+    return replace(column, is_date=is_iso, number_fault=fault)
 
 
 def with_spellings(

@@ -1,9 +1,12 @@
 """Columns as the rest of genstory sees them, whatever they came from."""
 
 import datetime
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from string import ascii_uppercase
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from genstory.errors import DataError, Notice
 type Label = str | int | float | bool
 
 ROW_WEIGHT = "row_weight"  # the column that a reduced table gains
+_ROMAN = ["I", "II", "III", "IV"]
 
 
 def as_label(value: object) -> Label:
@@ -30,6 +34,15 @@ def sorted_labels(labels: set[Label]) -> tuple[Label, ...]:
     """Numbers by value, then text; dates by time, however they are written."""
     by_time = in_time_order(labels)
     return tuple(by_time or sorted(labels, key=lambda label: (isinstance(label, str), label)))
+
+
+def _are_enumerated(texts: Sequence[str]) -> bool:
+    """Whether sorted labels carry their ranks: A, B, C; Stage I, Stage II; 1 low, 2 high."""
+    ends = [text.split()[-1].upper() for text in texts]
+    if ends == list(ascii_uppercase[: len(ends)]) or ends == _ROMAN[: len(ends)]:
+        return True
+    numbers = [int(match[1]) for text in texts if (match := re.match(r"[\w ]*?(\d+)", text))]
+    return len(numbers) == len(texts) and numbers == sorted(set(numbers))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +64,9 @@ class Column:
     spellings: Mapping[float, Label] | None = None  # numbers that are other labels: 7 is "007"
     number_fault: DataError | None = None  # why these labels are not numbers
     label_fault: DataError | None = None  # why it cannot serve as labels, unless they are listed
+    is_categorical: bool = False  # its order came with the data, and may hold labels with no rows
+    is_unordered: bool = False  # its order only lists the labels, and may not rank them
+    index: Any = None  # pandas' labels for its rows
 
     @property
     def is_scalar(self) -> bool:
@@ -97,6 +113,15 @@ class Column:
         return self.order or self.factorised[0]
 
     @property
+    def is_ranked(self) -> bool:
+        """Whether its labels run from lowest to highest. pandas sorts categories unasked."""
+        texts = [label for label in self.order or () if isinstance(label, str)]
+        is_alphabetical = len(texts) > 1 and texts in (sorted(texts), sorted(texts, key=str.lower))
+        if self.is_unordered and is_alphabetical:
+            return self.is_date or _are_enumerated(texts)
+        return bool(self.order)
+
+    @property
     def is_timeline(self) -> bool:
         """Whether it holds dates, written in any way, that `factorised` has in order of time."""
         return not (self.is_numeric or self.label_fault) and bool(in_time_order(self.factorised[0]))
@@ -123,7 +148,10 @@ class Column:
             return self
         numbers = self.row_numbers
         numbers = np.arange(1, len(self.values) + 1) if numbers is None else numbers
-        return replace(self, values=self.values[positions], row_numbers=numbers[positions])
+        index = None if self.index is None else self.index[positions]
+        return replace(
+            self, values=self.values[positions], row_numbers=numbers[positions], index=index
+        )
 
     def noting(self, kind: str, message: str) -> "Column":
         """The column with one more notice."""

@@ -38,6 +38,7 @@ type Path = str | os.PathLike[str]
 # Two log likelihoods this close are one: latents are integrated out only to a tolerance.
 _SAME_SHARE, _SAME_NATS = 1e-6, 1e-3
 _SETTINGS = ("draws", "chains", "seed", "sampler", "fast", "tune", "target_accept")
+_CATEGORY_FLAGS = ("is_categorical", "is_unordered")
 _BY_NAME = ("point", "se", "element_status", "latents")
 _TOTALS = ("log_likelihood", "parameter_count", "observation_count", "covariance")
 
@@ -204,6 +205,7 @@ def _column_record(column: Column) -> Record:
         "is_date": column.is_date,
         "is_boolean": column.is_boolean,
         "spellings": column.spellings,
+        **{key: getattr(column, key) for key in _CATEGORY_FLAGS},
     }
 
 
@@ -215,7 +217,8 @@ def _column(name: str, record: Record) -> Column:
     listings: Record = {
         key: record[key] and tuple(record[key]) for key in ("order", "element_labels")
     }
-    return Column(name, values, **listings, **{key: record[key] for key in kept})
+    flags = {key: record.get(key, False) for key in _CATEGORY_FLAGS}
+    return Column(name, values, **listings, **flags, **{key: record[key] for key in kept})
 
 
 def _estimate_record(estimate: PointEstimate) -> Record:

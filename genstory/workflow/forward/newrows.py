@@ -9,7 +9,12 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axis, shape_of, without
 from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
 from genstory.binder.bind import bind
-from genstory.binder.resolve.columns import match_columns, read_column, unequal_lengths
+from genstory.binder.resolve.columns import (
+    check_indexes,
+    match_columns,
+    read_column,
+    unequal_lengths,
+)
 from genstory.binder.resolve.lines import lag_of
 from genstory.binder.resolve.script import Script
 from genstory.data.columns.append import appended, as_labels, repeated
@@ -126,6 +131,9 @@ def _read(fitted: Fitted, new: object) -> tuple[dict[str, Column], int, list[Not
     for column in long[1:]:
         if len(column.values) != len(long[0].values):
             raise unequal_lengths(long[0], column, "they are both of the new rows")
+    indexed = [column for column in long if column.index is not None]
+    for column in indexed[1:]:
+        check_indexes(indexed[0], column)
     if not given and table:
         long = [table[next(iter(table))]]
         message = f"The story uses none of the columns {listed(table)}."
@@ -138,7 +146,7 @@ def _read(fitted: Fitted, new: object) -> tuple[dict[str, Column], int, list[Not
 
 def _empty(like: Column, count: int) -> Column:
     values = np.full((count, *like.entry_shape), np.nan if like.is_numeric else None)
-    return replace(like, values=values, row_numbers=None, source="")
+    return replace(like, values=values, row_numbers=None, source="", index=None)
 
 
 def _like(added: Column, column: Column) -> Column:

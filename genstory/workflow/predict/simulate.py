@@ -153,7 +153,8 @@ def _flattened(name: str, column: Column, is_count: bool) -> dict[str, Any]:
     def entries(values: Array) -> Any:
         if not column.is_numeric or column.order:
             labels = [None if x is None or x != x else as_label(x) for x in values.tolist()]
-            return pd.Categorical(labels, column.order) if column.order else labels
+            is_ordered = not column.is_unordered
+            return pd.Categorical(labels, column.order, is_ordered) if column.order else labels
         if column.is_boolean:
             return values.astype(bool)
         return decoded(values, None, is_count) if values.ndim else values.item()
@@ -184,7 +185,9 @@ def read_inputs(script: Script, table: Table) -> dict[str, Column]:
     names = list(dict.fromkeys(name.name for name in tree.names_in(*script.statements)))
     wanted = [name for name in names if name not in script.constants]
     matches = match_columns(wanted, (), table)[0]
-    return {name: read_column(name, match, table, {}) for name, match in matches.items()}
+    columns = {name: read_column(name, match, table, {}) for name, match in matches.items()}
+    # With values for the unknowns, a category with no rows does no harm, and is kept.
+    return {name: replace(column, is_categorical=False) for name, column in columns.items()}
 
 
 def _inputs(script: Script, table: Table, n: int | None) -> tuple[dict[str, Column], int]:

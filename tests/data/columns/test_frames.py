@@ -130,7 +130,6 @@ def test_ids_too_long_for_a_float_are_never_merged():
         ({"y": ["1.5", "2"]}, "is text"),
         ({"y": pd.to_timedelta([1, 2], "D")}, "duration"),
         ({"y": [1j, 2]}, "not a number"),
-        ({"x": pd.Series([1, 2]), "y": pd.Series([1, 2], index=[1, 0])}, "another order"),
         (pd.DataFrame([[1, 2]], columns=["y", "y"]), "one name"),
     ],
 )
@@ -139,10 +138,11 @@ def test_what_is_not_a_column_of_numbers_is_refused(data, mention):
         gs.Story("y ~ Normal(mu, 1)").explain(data)
 
 
-def test_an_array_of_floats_is_neither_copied_nor_locked():
+def test_an_array_of_floats_is_copied_and_not_locked():
     values = np.arange(1000.0)
-    assert np.shares_memory(column(values).values, values)
-    assert values.flags.writeable
+    kept = column(values)
+    values += 1
+    assert kept.values[0] == 0
 
 
 def test_a_dict_needs_no_data_frame_library():
