@@ -162,6 +162,13 @@ def printable(text: str) -> str:
     )
 
 
+def shortened(text: str, most: int) -> str:
+    """The text with its middle left out, since long labels often differ only at one end."""
+    if len(text) <= most:
+        return text
+    return f"{text[: most - most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
 def nearest(word: str, candidates: Iterable[str]) -> str | None:
     """The candidate most like the word, if any is close."""
     by_case = {candidate.casefold(): candidate for candidate in candidates}

@@ -9,8 +9,24 @@ def axes_of(plot):
 
 
 def drawn(axes, label):
-    (line,) = (line for line in axes.lines if line.get_label().startswith(label))
-    return np.asarray(line.get_xdata(), float), np.asarray(line.get_ydata(), float)
+    """The x and y of the lines and dots with this label. ArviZ may make an artist for each dot."""
+    points = [
+        artist.get_xydata() if artist in axes.lines else artist.get_offsets()
+        for artist in labelled(axes, label)
+    ]
+    return np.asarray(np.concatenate(points), float).T
+
+
+def labelled(axes, label):
+    artists = (*axes.lines, *axes.collections)
+    return [artist for artist in artists if artist.get_label().startswith(label)]
+
+
+def bars(outline):
+    """The middle and the height of each bar of a histogram that is drawn as one outline."""
+    x, y = outline.get_path().vertices.T
+    tops = (np.diff(x) > 0) & (y[1:] > 0)
+    return (x[:-1] + x[1:])[tops] / 2, y[1:][tops]
 
 
 def words(plot):

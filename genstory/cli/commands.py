@@ -92,7 +92,7 @@ def fit(
     if report:
         result.report(report)
     if plot:
-        from genstory.report.plots.canvas import figure_of
+        from genstory.figures.canvas import figure_of
 
         outputs.write_picture(figure_of(result.plot(kind)), plot)
     if strict and failed:

@@ -1,66 +1,46 @@
 """The figures of predictions, comparisons, sweeps, studies, bootstraps and calibrations."""
 
 from collections.abc import Sequence
-from math import ceil
 from typing import Any
 
 import arviz_plots
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_base import rc_context
-from arviz_plots import PlotCollection, visuals
+from arviz_plots import visuals
 from matplotlib.figure import Figure
 
 from genstory.algebra.axes import Array
-from genstory.errors import printable
+from genstory.figures.canvas import (
+    MOST_PANELS,
+    VALUE,
+    add_band,
+    add_intervals,
+    add_visual,
+    drawing,
+    each_panel,
+    figure_of,
+    finished,
+    grid_size,
+    panels,
+)
 from genstory.figures.colours import COLOURS, LINES, MARKERS, TITLES
-from genstory.figures.visuals import VALUE, add_intervals, add_visual, each_panel
+from genstory.figures.text import literal
 
-MOST_PANELS = 12
 _ANSWERS = ("mle", "map", "posterior")
 _OTHER_COLOURS = ("#CC79A7", "#E69F00", "#56B4E9", "#555555", "#0072B2", "#D55E00", "#009E73")
 _CLASS_MARKERS = "os^Dv"
 _FEWEST_JOINED = 8  # rows; a line through fewer would suggest a shape that they do not show
 _LOG_SCALE_RATIO = 30  # of a sweep's greatest value to its least
 _BINS = 30
+_LONGEST_NAME = 60  # characters
 
 
-def _text(label: object) -> str:
-    """As it was written: a dollar starts no formula, and an underscore hides no legend entry."""
-    shown = printable(str(label)).replace("$", r"\$")
-    return f" {shown}" if shown.startswith("_") else shown
-
-
-def _figure_options(across: int = 1, down: int = 1) -> dict[str, Any]:
-    return {"figsize": (max(3.6 * across, 7.0), max(2.7 * down, 3.6)), "layout": "constrained"}
-
-
-def _panels(count: int) -> Any:
-    """A PlotCollection of so many panels, three to a row."""
-    across = min(count, 3)
-    with rc_context({"plot.max_subplots": None}):
-        return PlotCollection.wrap(
-            xr.Dataset({VALUE: ("panel", np.zeros(count))}, {"panel": np.arange(count)}),
-            cols=["panel"],
-            col_wrap=across,
-            backend="matplotlib",
-            figure_kwargs=_figure_options(across, ceil(count / across)),
-        )
-
-
-def _finished(collection: Any) -> Figure:
-    """The figure, without its spare panels, and with one legend below the others."""
-    figure: Figure = collection.get_viz("figure")
-    entries: dict[str, Any] = {}
+def _finished(collection: Any, *notes: str) -> Figure:
+    figure: Figure = figure_of(finished(collection, *notes))
     for axes in figure.axes:
-        handles, labels = axes.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
-        axes.spines[["top", "right"]].set_visible(False)
-        if not axes.axison:
+        if not axes.axison:  # a spare panel
             axes.remove()
-    if entries:
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
@@ -71,20 +51,16 @@ def _style(estimator: str, place: int = 0) -> dict[str, Any]:
         label = TITLES[estimator]
     else:
         colour, marker, line = _OTHER_COLOURS[place % len(_OTHER_COLOURS)], "^", ":"
-        label = _text(estimator)
+        label = " " * estimator.startswith("_") + literal(estimator)  # or the legend hides it
     return {"color": colour, "marker": marker, "linestyle": line, "label": label, "markersize": 4}
 
 
-def _add_band(collection: Any, x: Array, lower: Array, upper: Array, **style: Any) -> None:
-    ends = {"y_bottom": lower, "y_top": upper}
-    add_visual(collection, visuals.fill_between_y, "ci_band", x=x, **ends, **style)
-
-
+@drawing()
 def prediction(
     table: pd.DataFrame, name: str, x_name: str, x: Array | None, using: str, prob: float
 ) -> Figure:
     """The visuals of `plot_lm`, from the summary: a large prediction does not hold its draws."""
-    collection = _panels(1)
+    collection, (axes,) = panels([name])
     along = table.index.to_numpy() if x is None else x
     order = np.argsort(along, kind="stable")
     table, along = table.iloc[order], along[order]
@@ -97,9 +73,8 @@ def prediction(
     else:
         _add_means(collection, table, along, COLOURS[using], prob, is_class=bool(shares))
         y_name = f"probability of {name} = {shares[1][2:-1]}" if len(shares) == 2 else name
-    axes = collection.get_viz("plot")
     title = f"Predicted from the {TITLES[using]}"
-    axes.set(xlabel=_text(x_name), ylabel=_text(y_name), title=title)
+    axes.set(xlabel=literal(x_name), ylabel=literal(y_name, _LONGEST_NAME), title=title)
     if x is None:
         axes.locator_params(axis="x", integer=True)
     return _finished(collection)
@@ -115,16 +90,18 @@ def _add_means(
         style = {"color": colour, "alpha": alpha, "label": f"{100 * prob:g}% interval for {what}"}
         lower, upper = table[low].to_numpy(), table[high].to_numpy()
         if joined:
-            _add_band(collection, x, lower, upper, **style)
+            add_band(collection, x, lower, upper, **style)
         else:
             add_intervals(collection, x, lower, upper, width=6, **style)
     visual = visuals.line_xy if joined else visuals.scatter_xy
     add_visual(collection, visual, "pe_line", x=x, y=table["mean"], color=colour, label="mean")
 
 
+@drawing()
 def comparison(table: pd.DataFrame) -> Figure:
     differences = table.rename(
-        index=_text, columns={"elpd_difference": "elpd_diff", "difference_se": "dse"}
+        index=lambda name: literal(name, _LONGEST_NAME),
+        columns={"elpd_difference": "elpd_diff", "difference_se": "dse"},
     )
     collection = arviz_plots.plot_compare(
         differences,
@@ -135,33 +112,36 @@ def comparison(table: pd.DataFrame) -> Figure:
             "ref_line": {"color": COLOURS["data"], "width": 0.8, "linestyle": ":"},
             "title": False,
         },
-        figure_kwargs=_figure_options(),
+        figure_kwargs=grid_size(1)["figure_kwargs"],
     )
     collection.get_viz("plot").set(
         xlabel="expected log predictive density (PSIS-LOO) less the best, ± 1 se",
         ylim=(0.5, len(table) + 0.5),
     )
+    collection.get_viz("plot").use_sticky_edges = False  # or a bar would touch the frame
     return _finished(collection)
 
 
+@drawing()
 def sweep(table: pd.DataFrame, constant: str) -> Figure:
     names = list(table.index.unique("name"))[:MOST_PANELS]
-    collection = _panels(len(names))
+    collection, _ = panels(names)
     for axes, name in zip(each_panel(collection), names, strict=True):
         path = table.loc[name].sort_index()
         x = path.index.to_numpy(dtype=float)
         if "posterior" in path:
             label = f"{100 * table.attrs['prob']:g}% interval"
             style = {"color": COLOURS["posterior"], "alpha": 0.15, "label": label}
-            _add_band(collection, x, path["low"].to_numpy(), path["high"].to_numpy(), **style)
+            add_band(collection, x, path["low"].to_numpy(), path["high"].to_numpy(), **style)
         for answer in (answer for answer in _ANSWERS if answer in path):
             add_visual(collection, visuals.line_xy, answer, x=x, y=path[answer], **_style(answer))
         if x.min() > 0 and x.max() / x.min() >= _LOG_SCALE_RATIO:
             axes.set_xscale("log")
-        axes.set(xlabel=_text(constant), title=_text(name))
+        axes.set(xlabel=literal(constant), title=literal(name))
     return _finished(collection)
 
 
+@drawing()
 def study(table: pd.DataFrame, names: Sequence[str], prob: float) -> Figure:
     titles = {
         "bias": "bias",
@@ -170,21 +150,24 @@ def study(table: pd.DataFrame, names: Sequence[str], prob: float) -> Figure:
     }
     ideals = {"bias": 0.0, "coverage": prob}
     cells = [(name, measure) for name in names for measure in titles]
-    collection = _panels(len(cells))
+    collection, _ = panels(
+        [f"{name}: {measure}" for name, measure in cells],
+        across=len(titles),
+        figsize=(10.8, 2.7 * len(names) + 0.9),
+    )
     for axes, (name, measure) in zip(each_panel(collection), cells, strict=True):
         measures = table.loc[name]
         _add_estimators(collection, measures, measure)
         if measure in ideals:
             style = {"color": COLOURS["data"], "width": 0.8, "zorder": 0}
-            add_visual(collection, visuals.hline, "ref_line", at=ideals[measure], **style)
+            add_visual(collection, visuals.hline, "ref_line", VALUE, ideals[measure], **style)
         elif (measures[measure] > 0).all():
             axes.set_yscale("log")
         sizes = sorted(measures.index.unique("n"))
-        axes.set(xscale="log", xlabel="rows", title=f"{_text(name)}: {titles[measure]}")
+        axes.set(xscale="log", xlabel="rows", title=f"{literal(name)}: {titles[measure]}")
         axes.set_xticks(sizes, [str(size) for size in sizes])
         axes.set_xticks([], minor=True)
-    collection.add_title("Bars are ± 2 Monte Carlo standard errors", size="medium")
-    return _finished(collection)
+    return _finished(collection, "Bars are ± 2 Monte Carlo standard errors.")
 
 
 def _add_estimators(collection: Any, measures: pd.DataFrame, measure: str) -> None:
@@ -202,9 +185,10 @@ def _one_chain(group: str, draws: pd.Series) -> xr.DataTree:
     return xr.DataTree.from_dict({group: values})
 
 
+@drawing()
 def bootstrap(estimates: pd.DataFrame, originals: pd.Series) -> Figure:
     names = list(estimates.columns.unique("name"))[:MOST_PANELS]
-    collection = _panels(len(names))
+    collection, _ = panels(names)
     hidden = ("credible_interval", "point_estimate", "point_estimate_text", "title", "remove_axis")
     for axes, name in zip(each_panel(collection), names, strict=True):
         pooled = estimates[name].to_numpy()
@@ -225,26 +209,27 @@ def bootstrap(estimates: pd.DataFrame, originals: pd.Series) -> Figure:
                     visuals={"dist": style | {"label": TITLES[answer]}}
                     | dict.fromkeys(hidden, False),
                 )
-            add_visual(collection, visuals.vline, answer, at=originals[name, answer], **style)
-        axes.set(title=_text(name), ylabel="resamples", ylim=(0, None))
+            add_visual(collection, visuals.vline, answer, VALUE, originals[name, answer], **style)
+        axes.set(title=literal(name), ylabel="resamples", ylim=(0, None))
     return _finished(collection)
 
 
+@drawing()
 def calibration(ranks: pd.DataFrame, band: float) -> Figure:
     """The band is that of the test in the summary. ArviZ's test is another, so it is not shown."""
     names = list(ranks)[:MOST_PANELS]
-    collection = _panels(len(names))
+    collection, _ = panels(names)
     for axes, name in zip(each_panel(collection), names, strict=True):
         style = {"color": COLOURS["data"], "alpha": 0.12, "label": "allowed"}
-        _add_band(collection, np.array([0, 1]), np.full(2, -band), np.full(2, band), **style)
+        add_band(collection, np.array([0, 1]), np.full(2, -band), np.full(2, band), **style)
         if ranks[name].notna().any():
             arviz_plots.plot_ecdf_pit(
                 _one_chain("prior_sbc", ranks[name].dropna()),
                 sample_dims=["chain", "draw"],
                 plot_collection=collection,
-                visuals={"ecdf_lines": {"color": COLOURS["posterior"], "label": "found"}}
+                visuals={"ecdf_lines": {"color": COLOURS["posterior"], "label": "observed"}}
                 | dict.fromkeys(("suspicious_points", "p_value_text", "title"), False),
             )
         axes.autoscale(axis="y")
-        axes.set(title=_text(name), xlabel="rank of the truth", ylabel="ECDF less uniform")
+        axes.set(title=literal(name), xlabel="rank of the truth", ylabel="ECDF less uniform")
     return _finished(collection)

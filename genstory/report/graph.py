@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Patch
 
 from genstory.figures.figure import ShownFigure
+from genstory.figures.text import with_fonts
 from genstory.model.bound import BoundModel
 from genstory.report.plates import (
     HEIGHT,
@@ -54,7 +55,7 @@ def plate_diagram(model: BoundModel) -> Figure:
     roles = [role for role in _LOOKS if any(vertex.role == role for vertex in layout)]
     key = [Patch(label=role, **_LOOKS[role]) for role in roles]
     panel.legend(handles=key, loc="center right", frameon=False, fontsize=8)
-    return figure
+    return with_fonts(figure)
 
 
 def _write(panel: Axes, x: float, y: float, text: str, **style: Any) -> None:

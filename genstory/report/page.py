@@ -9,12 +9,11 @@ from textwrap import dedent
 from typing import TYPE_CHECKING
 
 from genstory.data.files.writing import write_whole
-from genstory.errors import GenstoryError, counted, listed
+from genstory.errors import GenstoryError, counted, listed, shortened
 from genstory.report.tables.elements import all_draws
 from genstory.report.tables.reading import read_lines
 from genstory.report.tables.sheets import estimate_sheet, fit_sheet
 from genstory.report.tables.templating import render
-from genstory.report.tables.words import shortened
 from genstory.results import HAS_A_VALUE, PointEstimate
 
 if TYPE_CHECKING:
@@ -101,8 +100,9 @@ def _conclusion(fitted: "Fitted") -> tuple[bool, str]:
 def _figures(fitted: "Fitted") -> Iterator[_Figure]:
     import matplotlib.pyplot as plt
 
+    from genstory.figures.canvas import MOST_PANELS, figure_of
     from genstory.report.plots import plot
-    from genstory.report.plots.canvas import MOST_PANELS, default_elements, figure_of
+    from genstory.report.plots.data.selection import default_elements
 
     many = bool(fitted.model.reported) and len(default_elements(fitted, None, True)) > MOST_PANELS
     drawn = set()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 _MOST_DRAWN, _LONGEST_CURVE = 6, 500
+_LONGEST_TITLE = 70  # characters
 _ONE, _REFUSED = COLOURS["posterior"], COLOURS["mle"]
 
 
@@ -27,6 +28,7 @@ def plot_labellings(hypotheses: HypothesisClass, points: Any) -> "Figure":
     8
     """
     from genstory.figures.figure import ShownFigure
+    from genstory.figures.text import literal, with_fonts
 
     array = as_points(points, hypotheses.dim)
     count, dim = array.shape
@@ -58,11 +60,9 @@ def plot_labellings(hypotheses: HypothesisClass, points: Any) -> "Figure":
             )
         faces = [_ONE if label else "white" for label in labels]
         panel.scatter(*flat.T, c=faces, edgecolors="black", s=45, zorder=3)
-    title = (
-        f"{hypotheses!r}: {len(witnesses)} of {2**count} labellings\nFilled points and shade are 1"
-    )
-    figure.suptitle(title, fontsize=11)
-    return figure
+    title = f"{literal(repr(hypotheses), _LONGEST_TITLE)}: {len(witnesses)} of {2**count}"
+    figure.suptitle(f"{title} labellings\nFilled points and shade are 1", fontsize=11)
+    return with_fonts(figure)
 
 
 def plot_growth(hypotheses: HypothesisClass, up_to: int = 12) -> "Figure":
@@ -74,6 +74,7 @@ def plot_growth(hypotheses: HypothesisClass, up_to: int = 12) -> "Figure":
     from matplotlib.ticker import MaxNLocator
 
     from genstory.figures.figure import ShownFigure
+    from genstory.figures.text import literal, with_fonts
 
     if whole("up_to", up_to) > _LONGEST_CURVE:
         raise GenstoryError(f"up_to is {up_to}.", fix=f"Give at most {_LONGEST_CURVE}.")
@@ -93,7 +94,8 @@ def plot_growth(hypotheses: HypothesisClass, up_to: int = 12) -> "Figure":
     if np.any(lower < upper):
         panel.fill_between(sizes, lower, upper, color=_ONE, alpha=0.2, lw=0, label="bounds on it")
     panel.set(yscale="log", xlabel="points, M", ylabel="labellings")
-    panel.set_title(f"{hypotheses!r}\nVC dimension {'infinite' if vc == inf else vc}", fontsize=11)
+    title = literal(repr(hypotheses), _LONGEST_TITLE)
+    panel.set_title(f"{title}\nVC dimension {'infinite' if vc == inf else vc}", fontsize=11)
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     panel.legend(frameon=False)
-    return figure
+    return with_fonts(figure)

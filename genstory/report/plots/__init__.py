@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from genstory.errors import GenstoryError, listed, suggestion
+from genstory.figures.canvas import MOST_PANELS, drawing
 from genstory.fitted import Fitted
 from genstory.report.plots.arrival import arrival
 from genstory.report.plots.boundary import boundary
-from genstory.report.plots.canvas import MOST_PANELS, default_elements, drawing, with_fonts
 from genstory.report.plots.chains import pairs, rank, trace
 from genstory.report.plots.comparison import comparison
 from genstory.report.plots.curve import curve
+from genstory.report.plots.data.selection import default_elements
 from genstory.report.plots.forest import forest
 from genstory.report.plots.measures import score, sensitivity
 from genstory.report.plots.predictive import predictive
@@ -56,4 +57,4 @@ def plot(fitted: Fitted, kind: str | None = None, **options: Any) -> Any:
     if kind in _OF_THE_ROWS:
         refuse_reduced(fitted, f"the {kind} plot")
     with drawing():
-        return with_fonts(KINDS[kind](fitted, **options))
+        return KINDS[kind](fitted, **options)

@@ -4,26 +4,21 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from arviz_plots import visuals
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
 from genstory.errors import GenstoryError, listed
 from genstory.exact.solve import solve
-from genstory.figures.colours import COLOURS
+from genstory.figures.canvas import add_curves, by_panel, finished, line_style, panels
+from genstory.figures.colours import COLOURS, MARKERS
+from genstory.figures.text import literal
 from genstory.fitted import Fitted
 from genstory.inference.point.estimate import estimate
 from genstory.inference.posterior.run import posterior
 from genstory.model.bound import BoundModel
-from genstory.report.plots.canvas import (
-    Names,
-    default_elements,
-    finished,
-    first_few,
-    line_style,
-    literal,
-    panels,
-)
+from genstory.report.plots.data.selection import Names, default_elements, first_few
 from genstory.report.tables.elements import Element, draws_of, estimated, exact_of
 from genstory.report.tables.summary import summary_of
 from genstory.report.tables.words import percent
@@ -54,12 +49,12 @@ def arrival(
     counts = _counts(rows, usual if steps is None else count_of("steps", steps, 2), closed)
     stages = [_stage(fitted, elements, count, rows, closed, prob) for count in counts]
     collection, axes = panels([element.label for element in elements])
-    for place, (element, own) in enumerate(zip(elements, axes, strict=True)):
-        bands, mles = np.array([s.bands[place] for s in stages]), [s.mles[place] for s in stages]
-        _panel(own, counts, bands, np.array(mles), prob)
-        own.set(xlabel="rows so far", ylabel=literal(element.label))
-    gaps = [n for n, stage in zip(counts, stages, strict=True) if np.isnan(stage.bands).any()]
-    lacking = f"No proper, well-sampled posterior at {listed(gaps)} rows." if gaps else ""
+    bands = np.stack([stage.bands for stage in stages], axis=-1)  # by element, level and stage
+    _add_answers(collection, counts, bands, np.column_stack([s.mles for s in stages]), prob)
+    for element, band, panel in zip(elements, bands, axes, strict=True):
+        _format_axes(panel, element, counts, band)
+    skipped = [n for n, stage in zip(counts, stages, strict=True) if np.isnan(stage.bands).any()]
+    lacking = f"No proper, well-sampled posterior at {listed(skipped)} rows." if skipped else ""
     how = "From the closed form." if closed else "Sampled afresh at each point."
     return finished(collection, how, lacking, note)
 
@@ -97,24 +92,41 @@ def _stage(
     levels = sorted([0.5, *tails_of(prob)])
     if closed:
         marginals = (exact_of(early, element) for element in elements)
-        bands = np.array([own.ppf(levels) if own else [np.nan] * 3 for own in marginals])
+        bands = np.array([exact.ppf(levels) if exact else [np.nan] * 3 for exact in marginals])
     else:
         mixed = ~(summary_of(early, elements, prob)["r_hat"].to_numpy() > _WORST_R_HAT)
-        found = (draws_of(early, element) for element in elements)
+        chains = (draws_of(early, element) for element in elements)
         bands = np.array(
-            [[np.nan] * 3 if own is None else np.quantile(own, levels) for own in found]
+            [[np.nan] * 3 if draws is None else np.quantile(draws, levels) for draws in chains]
         )
         bands[~mixed] = np.nan
     return _Stage(bands, np.array([estimated(early.mle, element)[0] for element in elements]))
 
 
-def _panel(axes: Any, counts: Array, bands: Array, mles: Array, prob: float) -> None:
-    lower, middle, upper = bands.T
-    label, colour = f"{percent(prob)} equal-tailed interval", COLOURS["posterior"]
-    axes.fill_between(counts, lower, upper, color=colour, alpha=0.2, linewidth=0, label=label)
-    axes.plot(
-        counts, middle, **line_style("posterior", "posterior median"), marker="o", markersize=3
+def _add_answers(collection: Any, counts: Array, bands: Array, mles: Array, prob: float) -> None:
+    labels = collection.viz["parameter"]
+    intervals, medians, estimates = {}, {}, {}
+    for label, (lower, median, upper), mle in zip(labels.values, bands, mles, strict=True):
+        intervals[label] = (counts, lower, upper)
+        medians[label], estimates[label] = (counts, median), (counts, mle)
+    collection.map(
+        visuals.fill_between_y,
+        "credible_interval",
+        data=by_panel(labels, intervals, ("x", "y_bottom", "y_top")).rename(plot_axis="kwarg"),
+        color=COLOURS["posterior"],
+        alpha=0.2,
+        label=f"{percent(prob)} equal-tailed interval",
     )
+    for answer, curves, title in (
+        ("posterior", medians, "posterior median"),
+        ("mle", estimates, "MLE, where it exists"),
+    ):
+        style = line_style(answer, title) | {"marker": MARKERS[answer], "markersize": 3}
+        add_curves(collection, answer, curves, **style)
+
+
+def _format_axes(axes: Any, element: Element, counts: Array, bands: Array) -> None:
+    axes.set(xlabel="rows so far", ylabel=literal(element.label))
     if counts[-1] > 30:
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(
@@ -128,4 +140,3 @@ def _panel(axes: Any, counts: Array, bands: Array, mles: Array, prob: float) -> 
         low, high = bands[np.isfinite(bands)].min(), bands[np.isfinite(bands)].max()
         margin = 0.15 * (high - low) or 1.0
         axes.set_ylim(low - margin, high + margin)
-    axes.plot(counts, mles, **line_style("mle", "MLE, where it exists"), marker="s", markersize=3)

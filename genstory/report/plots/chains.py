@@ -11,24 +11,16 @@ from arviz_base.labels import BaseLabeller
 
 from genstory.algebra.axes import Array
 from genstory.errors import GenstoryError, listed
+from genstory.figures.canvas import MOST_PANELS, figure_of, finished, grid_size, point_style
 from genstory.figures.colours import COLOURS, TITLES
+from genstory.figures.text import literal
 from genstory.fitted import Fitted
-from genstory.report.plots.canvas import (
-    MOST_PANELS,
-    Names,
-    default_elements,
-    figure_of,
-    finished,
-    first_few,
-    grid_size,
-    literal,
-    point_style,
-)
 from genstory.report.plots.contours import add_contours
+from genstory.report.plots.data.selection import Names, default_elements, draws_tree, first_few
 from genstory.report.tables.elements import Element, draws_of, estimated
 
 _MOST_PAIRS = 5
-_TWO = {"width_ratios": (4, 1.4), "height_ratios": (1.4, 4)}
+_ONE_PAIR_RATIOS = {"width_ratios": (4, 1.4), "height_ratios": (1.4, 4)}
 _CHAIN_COLOURS = ("#0072B2", "#56B4E9", "#332288", "#999999", "#000000", "#88CCAA")
 
 
@@ -39,26 +31,19 @@ class _Labeller(BaseLabeller):
     make_label_flat = make_label_vert
 
 
-def _drawn(fitted: Fitted, names: Names, most: int) -> tuple[list[Element], xr.DataTree, str]:
+def _varying_draws(
+    fitted: Fitted, names: Names, most: int
+) -> tuple[list[Element], xr.DataTree, str]:
     """The elements that vary, and their draws as one variable over a `parameter` dimension."""
     wanted = default_elements(fitted, names)
-    varied = [e for e in wanted if (own := draws_of(fitted, e)) is not None and np.ptp(own) > 0]
+    varied = [e for e in wanted if (draws := draws_of(fitted, e)) is not None and np.ptp(draws) > 0]
     if not varied:
         fix = "An improper posterior has no draws; fit.notices says how to mend it."
         raise GenstoryError(f"no draws of {listed(e.label for e in wanted)} vary.", fix=fix)
     elements, note = first_few(varied, names, most)
     if left_out := [element.label for element in wanted if element not in set(varied)]:
         note += f" Left out, with no draws that vary: {listed(left_out, 4)}."
-    values = np.stack([np.asarray(draws_of(fitted, element)) for element in elements], axis=-1)
-    coordinates = {
-        "chain": np.arange(values.shape[0]),
-        "draw": np.arange(values.shape[1]),
-        "parameter": [element.label for element in elements],
-    }
-    groups = {"posterior": xr.Dataset({"value": (list(coordinates), values)}, coordinates)}
-    if "sample_stats" in fitted.idata.children:
-        groups["sample_stats"] = fitted.idata["sample_stats"].to_dataset()
-    return elements, xr.DataTree.from_dict(groups), note.strip()
+    return elements, draws_tree(fitted, elements), note.strip()
 
 
 def _by_chain(fitted: Fitted, count: int) -> dict[str, Any]:
@@ -67,7 +52,7 @@ def _by_chain(fitted: Fitted, count: int) -> dict[str, Any]:
 
 
 def trace(fitted: Fitted, names: Names = None) -> Any:
-    elements, draws, note = _drawn(fitted, names, MOST_PANELS)
+    elements, draws, note = _varying_draws(fitted, names, MOST_PANELS)
     visuals = {"trace": {"width": 0.5, "alpha": 0.7}, "title": False}
     collection = arviz_plots.plot_trace(draws, visuals=visuals, **_by_chain(fitted, len(elements)))
     for element, axes in zip(elements, figure_of(collection).axes, strict=False):
@@ -78,7 +63,7 @@ def trace(fitted: Fitted, names: Names = None) -> Any:
 def rank(fitted: Fitted, names: Names = None) -> Any:
     if fitted.settings.chains < 2:
         raise GenstoryError("a rank plot compares chains, and there is one.", fix="Use chains=4.")
-    elements, draws, note = _drawn(fitted, names, MOST_PANELS)
+    elements, draws, note = _varying_draws(fitted, names, MOST_PANELS)
     values = draws["posterior"].dataset["value"]
     draws["posterior"]["value"] = values.copy(data=_untied(values.values, fitted.settings.seed))
     options = _by_chain(fitted, len(elements))
@@ -96,10 +81,12 @@ def _untied(draws: Array, seed: int) -> Array:
 
 
 def pairs(fitted: Fitted, names: Names = None) -> Any:
-    own = {unknown.name for unknown in fitted.model.parameters}
-    plain = [element for element in default_elements(fitted, names) if element.name in own]
+    parameters = {unknown.name for unknown in fitted.model.parameters}
+    plain = [element for element in default_elements(fitted, names) if element.name in parameters]
     two = names is None and len(plain) == 2  # their definitions would cost them their contours
-    elements, draws, note = _drawn(fitted, [e.label for e in plain] if two else names, _MOST_PAIRS)
+    elements, draws, note = _varying_draws(
+        fitted, [e.label for e in plain] if two else names, _MOST_PAIRS
+    )
     if len(elements) < 2:
         fix = 'Name two that have draws, or use kind="comparison".'
         raise GenstoryError(f"pairs need two parameters, and {elements[0].label} is one.", fix=fix)
@@ -110,7 +97,7 @@ def pairs(fitted: Fitted, names: Names = None) -> Any:
         draws,
         labeller=_Labeller(),
         visuals={"scatter": dots, "dist": {"color": COLOURS["posterior"]}, "divergence": True},
-        figure_kwargs={"figsize": (side, side + 0.5), **(_TWO if count == 2 else {})},
+        figure_kwargs={"figsize": (side, side + 0.5), **(_ONE_PAIR_RATIOS if count == 2 else {})},
     )
     grid = np.reshape(figure_of(matrix).axes, (count, count))
     grid[0, 0].set_ylabel("density")

@@ -8,12 +8,12 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import BATCH, Array, Axis, shape_of, size_of
 from genstory.algebra.expression import Expression, constant
+from genstory.figures.canvas import line_style
 from genstory.figures.colours import COLOURS, LINES
 from genstory.fitted import Fitted
 from genstory.model.blocks import involved
 from genstory.model.bound import BoundModel
 from genstory.model.density import total_density
-from genstory.report.plots.canvas import line_style
 from genstory.report.plots.data.densities import Densities
 from genstory.report.plots.data.values import estimate_values, evaluated, typical_values
 from genstory.report.tables.elements import Element

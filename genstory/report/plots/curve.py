@@ -4,16 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import arviz_plots
 import numpy as np
+import xarray as xr
+from arviz_base import rc_context
+from arviz_plots import visuals
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import BATCH, Array, Axes, Axis
 from genstory.algebra.expression import ONE, Expression, constant
-from genstory.errors import GenstoryError
+from genstory.errors import GenstoryError, listed
+from genstory.figures.canvas import MOST_PANELS, VALUE, each_panel, finished, grid_size, line_style
 from genstory.figures.colours import COLOURS, TITLES
+from genstory.figures.text import literal
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel, RandomVariable
-from genstory.report.plots.canvas import MOST_PANELS, finished, line_style, literal, panels
 from genstory.report.plots.data import inputs as data
 from genstory.report.plots.data.inputs import Input
 from genstory.report.plots.data.values import drawn_values, estimate_values
@@ -21,10 +26,12 @@ from genstory.report.tables.words import percent
 from genstory.workflow.forward.ancestral import at_values, needs
 from genstory.workflow.forward.means import expectation
 from genstory.workflow.forward.options import tails_of
-from genstory.workflow.forward.values import row_axis
+from genstory.workflow.forward.values import Values, row_axis
 
 MOST_POINTS = 5000
 _GRID = 120
+_FEWEST_DRAWS, _MOST_DRAWS = 40, 1000
+_MOST_NUMBERS = 4_000_000  # in the curves of one panel
 _ROW = "row"
 
 
@@ -32,7 +39,7 @@ _ROW = "row"
 class _Panel:
     title: str
     along: Axis
-    grid: Array
+    grid: Array  # NaN where no curve is drawn
     change: dict[Expression, Expression]
     rows: Array | slice  # those of the complete rows that are shown
     label: int | None = None  # whose chance is drawn
@@ -60,21 +67,20 @@ def curve(
         chosen = _horizontal(inputs, x)
         parts, notes = _over_input(model, variable, inputs, chosen, by)
         places, x_name = chosen.values, chosen.label
-    labels = data.feed_of(model, variable.symbol).labels or ()
+    labels = data.data_input_of(model, variable.symbol).labels or ()
     if variable.distribution.family.labelled:
         notes += ["Only the first labels are shown."] * (len(labels) > MOST_PANELS)
         parts = list(_by_label(parts, labels, name))
     weights = data.row_weights(model, variable)[kept]
     areas = weights / weights.mean()
     notes += ["A dot's area is its row's weight."] * bool(np.ptp(weights))
-    titles = [f"{k}: {part.title}" for k, part in enumerate(parts)]
-    collection, axes = panels(titles, "panel", sharex=True, sharey=True)
-    for part, own in zip(parts, axes, strict=True):
-        shown = values if part.label is None else values == part.label
-        scatter(own, places[part.rows], shown[part.rows], areas[part.rows])
-        notes += _answers(own, fitted, variable, part, prob)
-        title = "probability" if part.label is not None else name
-        own.set(xlabel=literal(x_name), ylabel=literal(title), title=literal(part.title))
+    dots = [_dots(part, places, values, areas) for part in parts]
+    collection, lacking = _fitted_curves(fitted, variable, parts, dots, prob)
+    notes += lacking
+    for axes, part in zip(each_panel(collection), parts, strict=True):
+        y_name = "probability" if part.label is not None else name
+        axes.set(xlabel=literal(x_name), ylabel=literal(y_name), title=literal(part.title))
+        axes.tick_params(labelbottom=True)  # the last row of panels may be short
     if variable.censoring and variable.censoring.limits is None:
         notes.append("The curves are for the outcome itself; a censored row shows only its bound.")
     notes += [f"At most {MOST_POINTS:,} rows are drawn in a panel."] * (rows.size > MOST_POINTS)
@@ -96,14 +102,15 @@ def _outcome(model: BoundModel, name: str | None, x: str | None) -> tuple[Random
 def _trials(variable: RandomVariable) -> Expression | None:
     """The number of trials, where the outcome is better shown as a share of them."""
     plain = not (variable.truncation or variable.censoring or variable.inverse is not None)
-    shares = plain and variable.distribution.family.name in ("Binomial", "BetaBinomial")
-    return variable.distribution.arguments["n"] if shares else None
+    name = variable.distribution.family.argument_with("trials")
+    return variable.distribution.arguments[name] if plain and name else None
 
 
 def _in_columns(model: BoundModel, variable: RandomVariable) -> RandomVariable:
     distribution = variable.distribution
-    if _trials(variable) is not None:
-        distribution = replace(distribution, arguments={**distribution.arguments, "n": ONE})
+    name = distribution.family.argument_with("trials")
+    if name and _trials(variable) is not None:
+        distribution = replace(distribution, arguments={**distribution.arguments, name: ONE})
     return replace(variable, distribution=distribution.map(lambda x: data.expanded(model, x)))
 
 
@@ -122,7 +129,7 @@ def _centre(
 def _observed(model: BoundModel, variable: RandomVariable, rows: Axis) -> tuple[Array, str]:
     """The outcome as it is plotted, and its name."""
     values, total = model.rows[variable.symbol], _trials(variable)
-    labels = data.feed_of(model, variable.symbol).labels
+    labels = data.data_input_of(model, variable.symbol).labels
     if total is not None:
         share = op.substitute(values / total, model.rows)
         if share.is_constant:
@@ -134,13 +141,13 @@ def _observed(model: BoundModel, variable: RandomVariable, rows: Axis) -> tuple[
 
 
 def _horizontal(inputs: Sequence[Input], name: str | None) -> Input:
-    numeric = [own for own in inputs if own.data_input.labels is None]
+    numeric = [candidate for candidate in inputs if candidate.data_input.labels is None]
     if name is not None:
         return data.named(numeric, name)
     if not numeric:
         fix = 'Use kind="forest" for the groups, or x="row".'
         raise GenstoryError("a curve needs an input that is a number.", fix=fix)
-    return next((own for own in numeric if not own.is_factor), numeric[0])
+    return next((candidate for candidate in numeric if not candidate.is_factor), numeric[0])
 
 
 def _over_input(
@@ -149,27 +156,36 @@ def _over_input(
     along = Axis(BATCH, "grid", _GRID)
     grid = np.linspace(x.values.min(), x.values.max(), _GRID)
     given = {x: constant(grid, (along,))}
-    others = [own for own in inputs if own is not x]
-    factors = (own for own in others if own.is_factor and len(own.levels) > 1)
+    others = [candidate for candidate in inputs if candidate is not x]
+    factors = (
+        candidate for candidate in others if candidate.is_factor and len(candidate.levels) > 1
+    )
     group = next(factors, None) if by is None else data.named(others, by)
-    notes = [data.held_note(inputs, (x, group))]
     if group is None:
-        return [_Panel("", along, grid, data.placed(model, inputs, given), slice(None))], notes
-    levels, counts = np.unique(group.values, return_counts=True)
+        panel = _Panel("", along, grid, data.placed(model, inputs, given), slice(None))
+        return [panel], [data.held_note(inputs, [x])]
     most = 1 + MOST_PANELS // 4 if variable.distribution.family.labelled else MOST_PANELS
+    levels, counts = np.unique(group.values, return_counts=True)
+    largest = np.sort(levels[np.argsort(-counts, kind="stable")[:most]])
+    members = {level: group.values == level for level in largest}
+    # One value for all panels keeps them comparable, unless some group has no rows near it.
+    by_group = [
+        other
+        for other in others
+        if other is not group and not all(map(other.is_typical_of, members.values()))
+    ]
+    parts = []
+    for level, rows in members.items():
+        held = {column: constant(column.typical_in(rows)) for column in by_group}
+        change = data.placed(model, inputs, given | held | {group: constant(level)})
+        parts.append(_Panel(group.text(level), along, grid, change, rows))
+    notes = [data.held_note(inputs, (x, group, *by_group))]
+    if by_group:
+        names = listed((column.label for column in by_group), 4)
+        notes.append(f"Held at each panel's mean or commonest value: {names}.")
     if len(levels) > most:
         notes.append(f"The {most} largest of {len(levels):,} groups by {group.label}.")
-    largest = np.sort(levels[np.argsort(-counts, kind="stable")[:most]])
-    return [
-        _Panel(
-            group.text(level),
-            along,
-            grid,
-            data.placed(model, inputs, given | {group: constant(level)}),
-            group.values == level,
-        )
-        for level in largest
-    ], notes
+    return parts, notes
 
 
 def _over_rows(
@@ -192,7 +208,8 @@ def _over_rows(
             f"each row of {variable.name} has its own class, so it has no one curve.", fix=fix
         )
     places, change = np.arange(rows.size), dict(model.rows)
-    if data.feed_of(model, variable.symbol).labels is None:  # no line through a lag that is missing
+    # No line is drawn through a lag that is missing.
+    if data.data_input_of(model, variable.symbol).labels is None:
         change[variable.symbol] = op.where(variable.missing, np.nan, change[variable.symbol])
     panel = _Panel("", rows, np.where(kept, places, np.nan), change, slice(None))
     return [panel], places[kept], ["Each row's fitted value."]
@@ -205,41 +222,118 @@ def _by_label(parts: Sequence[_Panel], labels: Sequence[object], name: str) -> I
             yield replace(part, title=title, label=place)
 
 
-def scatter(axes: Any, x: Array, y: Array, areas: Array | float = 1.0, **style: Any) -> None:
-    """The rows as dots; of very many, an evenly spaced share."""
-    step = -(-len(x) // MOST_POINTS) or 1
-    size, alpha = (22, 0.7) if len(x) <= 100 else (12, 0.45) if len(x) <= 1000 else (5, 0.25)
-    plain = {"color": COLOURS["data"], "label": "data", "linewidths": 0, "alpha": alpha}
-    plain["zorder"] = 3 if len(x) <= 100 else 1
-    axes.scatter(
-        x[::step], y[::step], size * np.broadcast_to(areas, len(x))[::step], **plain | style
-    )
+def evenly_spaced(count: int) -> slice:
+    """All of so many rows; of very many, an evenly spaced share."""
+    return slice(None, None, -(-count // MOST_POINTS) or 1)
 
 
-def _answers(
-    axes: Any, fitted: Fitted, variable: RandomVariable, part: _Panel, prob: float
-) -> list[str]:
-    notes = []
-    batch, drawn = drawn_values(fitted, min(1000, max(4_000_000 // part.along.size, 40)))
-    curves = _centre(variable, part.change | drawn, (batch, part.along), part.label)
+def dot_style(count: int) -> dict[str, Any]:
+    """The more rows, the smaller and fainter their dots. A few lie over the lines."""
+    size, alpha = (22, 0.7) if count <= 100 else (12, 0.45) if count <= 1000 else (5, 0.25)
+    return {"size": size, "alpha": alpha, "zorder": 3 if count <= 100 else 1}
+
+
+def _dots(part: _Panel, x: Array, values: Array, areas: Array) -> Array:
+    """The x, y and relative area of each row that the panel shows."""
+    y = values if part.label is None else values == part.label
+    dots = np.array([x, y, areas], dtype=float)[:, part.rows]
+    return np.asarray(dots[:, evenly_spaced(dots.shape[1])])
+
+
+def _means(
+    variable: RandomVariable, parts: Sequence[_Panel], values: Values, *batch: Axis
+) -> Array | None:
+    """The curves at these values, over panel, batch and point. None if a value is lacking."""
+    curves = []
+    for part in parts:
+        means = _centre(variable, part.change | values, (*batch, part.along), part.label)
+        if means is None:
+            return None
+        shown = evenly_spaced(part.along.size)
+        curves.append(np.where(np.isnan(part.grid[shown]), np.nan, means[..., shown]))
+    return np.array(curves)
+
+
+def _tree(titles: list[str], grid: Array, curves: Array, dots: Array) -> xr.DataTree:
+    """The panels as `plot_lm` takes them: the grid as new inputs, the curves as predictions."""
+    arrays = {
+        "constant_data": (VALUE, ("panel", "row"), dots[:, 0]),
+        "observed_data": ("y", ("panel", "row"), dots[:, 1]),
+        "predictions_constant_data": (VALUE, ("panel", "point"), np.tile(grid, (len(titles), 1))),
+        "predictions": ("y", ("chain", "panel", "draw", "point"), curves[None]),
+    }
+    groups = {
+        group: xr.Dataset({name: (dims, array)}, {"panel": titles})
+        for group, (name, dims, array) in arrays.items()
+    }
+    return xr.DataTree.from_dict(groups)
+
+
+def _fitted_curves(
+    fitted: Fitted,
+    variable: RandomVariable,
+    parts: Sequence[_Panel],
+    dots: Sequence[Array],
+    prob: float,
+) -> tuple[Any, list[str]]:
+    """The PlotCollection, and notes on what it shows and lacks."""
+    size = parts[0].along.size
+    # `plot_lm` sorts the grid, so a gap is marked in the curves alone.
+    grid = np.where(np.isnan(parts[0].grid), np.arange(size), parts[0].grid)[evenly_spaced(size)]
+    batch, drawn = drawn_values(fitted, min(max(_MOST_NUMBERS // size, _FEWEST_DRAWS), _MOST_DRAWS))
+    curves = _means(variable, parts, drawn, batch)
     if curves is None:
-        notes.append("The posterior is improper, so it has no curve.")
+        notes = ["The posterior is improper, so it has no curve."]
+        curves = np.full((len(parts), 1, len(grid)), np.nan)
     elif not np.isfinite(curves).any():
-        notes.append("The outcome has no mean to draw.")
+        notes = ["The outcome has no mean to draw."]
     else:
-        lower, middle, upper = np.quantile(curves, sorted([0.5, *tails_of(prob)]), axis=0)
-        label = f"{percent(prob)} credible band"
-        colour = COLOURS["posterior"]
-        axes.fill_between(
-            part.grid, lower, upper, color=colour, alpha=0.2, linewidth=0, label=label
-        )
-        axes.plot(part.grid, middle, **line_style("posterior", "posterior median"))
-        notes.append("The band is equal-tailed, for the outcome's mean and not for a new row.")
+        notes = ["The band is equal-tailed, for the outcome's mean and not for a new row."]
+    titles = [f"{k}: {part.title}" for k, part in enumerate(parts)]
+    collection = _posterior_and_data(titles, grid, curves, dots, prob)
     for answer in ("map", "mle"):
-        values = estimate_values(fitted.model, getattr(fitted, answer))
-        line = _centre(variable, part.change | values, (part.along,), part.label)
-        if line is None or not np.isfinite(line).any():
+        lines = _means(variable, parts, estimate_values(fitted.model, getattr(fitted, answer)))
+        if lines is None or not np.isfinite(lines).any(axis=1).all():
             notes.append(f"There is no {TITLES[answer]} to draw.")
-        else:
-            axes.plot(part.grid, line, **line_style(answer))
-    return notes
+        if lines is not None and np.isfinite(lines).any():
+            means = xr.Dataset({VALUE: (("panel", "point"), lines)}, {"panel": titles})
+            style = {"ignore_aes": "all", **line_style(answer)}
+            collection.map(visuals.line_xy, answer, data=means, x=grid, **style)
+    return collection, notes
+
+
+def _posterior_and_data(
+    titles: list[str], grid: Array, curves: Array, dots: Sequence[Array], prob: float
+) -> Any:
+    most = max(panel.shape[1] for panel in dots)
+    padded = np.array(
+        [np.pad(x, ((0, 0), (0, most - x.shape[1])), constant_values=np.nan) for x in dots]
+    )
+    scatter = {"color": COLOURS["data"], "label": "data", **dot_style(most)}
+    scatter["size"] *= xr.DataArray(padded[:, 2], {"panel": titles}, ("panel", "row"))
+    band = {"color": COLOURS["posterior"], "alpha": 0.2, "label": f"{percent(prob)} credible band"}
+    median = {**line_style("posterior", "posterior median"), "alpha": 1}
+    has_curves = bool(np.isfinite(curves).any())
+    layout = grid_size(len(titles))
+    layout["figure_kwargs"] |= {"sharex": True, "sharey": True}
+    with rc_context({"stats.round_to": "none"}):  # or the median would have two digits
+        return arviz_plots.plot_lm(
+            _tree(titles, grid, curves, padded),
+            group="predictions",
+            sample_dims=["chain", "draw"],
+            plot_dim="point",
+            smooth=False,
+            point_estimate="median",
+            ci_kind="eti",
+            ci_prob=prob,
+            cols=["panel"],
+            aes={"color": False},
+            visuals={
+                "observed_scatter": scatter,
+                "ci_band": has_curves and band,
+                "pe_line": has_curves and median,
+                "xlabel": False,
+                "ylabel": False,
+            },
+            **layout,
+        )

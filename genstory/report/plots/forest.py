@@ -1,23 +1,20 @@
-"""The three answers for many parameters, one row each."""
+"""The three answers for many parameters, one row each, on ArviZ's `plot_forest`."""
 
 from math import ceil, isfinite
 from typing import Any
 
+import arviz_plots
 import numpy as np
-from scipy.special import ndtri
+import xarray as xr
+from arviz_plots import PlotCollection, visuals
+from scipy.special import expit, logit, ndtri
 
+from genstory.figures.canvas import NOTE_COLOUR, finished, panels, point_style
 from genstory.figures.colours import COLOURS, TITLES
+from genstory.figures.text import literal
 from genstory.fitted import Fitted
-from genstory.report.plots.canvas import (
-    NOTE_COLOUR,
-    Names,
-    default_elements,
-    finished,
-    first_few,
-    literal,
-    panels,
-    point_style,
-)
+from genstory.report.plots.data.densities import Densities
+from genstory.report.plots.data.selection import Names, default_elements, draws_tree, first_few
 from genstory.report.tables.elements import Element, draws_of, estimated
 from genstory.report.tables.words import number, percent
 from genstory.results import HAS_A_VALUE
@@ -25,6 +22,7 @@ from genstory.workflow.forward.options import tails_of
 
 _MOST_ROWS = 240
 _ROWS_IN_A_COLUMN = 50
+_LARGEST_EXPONENT = 30  # far out of view; an infinite end would not be drawn
 _OFFSETS = {"mle": -0.27, "map": 0.0, "posterior": 0.27}
 
 
@@ -33,41 +31,80 @@ def forest(fitted: Fitted, names: Names = None, prob: float = 0.95) -> Any:
     elements, note = first_few(default_elements(fitted, names, whole=True), names, _MOST_ROWS)
     across = min(ceil(len(elements) / _ROWS_IN_A_COLUMN), 5)
     rows = ceil(len(elements) / across)
-    parts = [elements[start : start + rows] for start in range(0, len(elements), rows)]
     width = 7 if across == 1 else 3.6 * across + 1
     height = 1.5 + rows * (0.36 if rows <= 20 else 0.22)
-    labels = [part[0].label for part in parts]
-    collection, axes = panels(labels, across=len(parts), figsize=(width, height), sharex=True)
-    table = {element: _intervals(fitted, element, prob) for element in elements}
+    columns = [elements[start : start + rows] for start in range(0, len(elements), rows)]
+    tree = draws_tree(fitted, elements)
+    collection, axes = _collection(tree, columns, figsize=(width, height), sharex=True)
+    bounds = dict(zip(elements, map(Densities(fitted).limits, elements), strict=True))
+    table = {element: _intervals(fitted, element, prob, bounds[element]) for element in elements}
+    _plot_answers(collection, tree, list(table.values()), prob, 5 if rows <= 20 else 3)
     limits = _limits(list(table.values()))
-    for part, own in zip(parts, axes, strict=True):
-        _column(own, fitted, {element: table[element] for element in part}, limits, prob)
-        own.set(xlim=limits, ylim=(rows - 0.5, -0.5), xlabel="value")
+    for column, panel in zip(columns, axes, strict=True):
+        _label_rows(panel, {e.label: _absent(fitted, e, table[e], limits) for e in column})
+        panel.set(xlim=limits, ylim=(rows - 0.5, -0.5), xlabel="value")
     latent = any(estimated(fitted.mle, element)[2] == "latent" for element in elements)
     modes = "A latent's MLE and MAP marks are its modes, given those estimates."
-    return finished(collection, note, modes * latent)
+    bounded = any("mle" in table[e] and np.isfinite(bounds[e]).any() for e in elements)
+    scales = "A bounded quantity's ± is on the log or the logit scale."
+    return finished(collection, note, modes * latent, scales * bounded)
+
+
+def plot_intervals(
+    collection: Any, tree: xr.DataTree, ends: xr.DataArray, points: xr.DataArray, **styles: Any
+) -> None:
+    """`plot_forest` on panels that are labelled by ticks: its column of labels cuts long ones."""
+    arviz_plots.plot_forest(
+        tree,
+        sample_dims=["chain", "draw"],
+        combined=True,
+        labels=[],
+        plot_collection=collection,
+        stats={"twig": ends.to_dataset(), "point_estimate": points.to_dataset()},
+        visuals={"trunk": False, "ticklabels": False, "remove_axis": False, **styles},
+    )
 
 
 type Intervals = dict[str, tuple[float, float, float]]  # by answer: the point, and the two ends
 
 
-def _intervals(fitted: Fitted, element: Element, prob: float) -> Intervals:
-    found: Intervals = {}
+def _intervals(
+    fitted: Fitted, element: Element, prob: float, bounds: tuple[float, float]
+) -> Intervals:
+    intervals: Intervals = {}
     for answer in ("mle", "map"):
         value, se, status = estimated(getattr(fitted, answer), element)
         if status in (*HAS_A_VALUE, "latent") and isfinite(value):
             reach = ndtri((1 + prob) / 2) * se if answer == "mle" and isfinite(se) else 0.0
-            found[answer] = (value, value - reach, value + reach)
+            intervals[answer] = (value, *wald_interval(value, reach, *bounds))
     if (draws := draws_of(fitted, element)) is not None:
         median, lower, upper = np.quantile(draws, [0.5, *tails_of(prob)])
-        found["posterior"] = (median, lower, upper)
-    return found
+        intervals["posterior"] = (median, lower, upper)
+    return intervals
+
+
+def wald_interval(value: float, reach: float, lower: float, upper: float) -> tuple[float, float]:
+    """Value ± reach, taken by the delta method on a scale that has no bounds.
+
+    For an odds ratio `exp(b)` that is the usual `exp(b ± z se)`.
+    """
+    steps, above, below = np.array([-reach, reach]), value - lower, upper - value
+    if min(above, below) <= 0 or not (isfinite(lower) or isfinite(upper)):
+        ends = np.clip(value + steps, min(lower, value), max(upper, value))
+    elif not isfinite(upper):
+        ends = lower + above * np.exp(np.minimum(steps / above, _LARGEST_EXPONENT))
+    elif not isfinite(lower):
+        ends = upper - below * np.exp(np.minimum(-steps / below, _LARGEST_EXPONENT))
+    else:
+        width = upper - lower
+        ends = lower + width * expit(logit(above / width) + steps * width / (above * below))
+    return float(ends[0]), float(ends[1])
 
 
 def _limits(table: list[Intervals]) -> tuple[float, float]:
     """Wide enough for every posterior; one wild MLE does not squeeze the rest."""
     every = np.array(
-        [x for row in table for own in row.values() for x in own if isfinite(x)] or [0]
+        [x for row in table for interval in row.values() for x in interval if isfinite(x)] or [0]
     )
     core = [x for row in table for x in row.get("posterior", row.get("mle", ())) if isfinite(x)]
     low, high = min(core, default=every.min()), max(core, default=every.max())
@@ -76,36 +113,59 @@ def _limits(table: list[Intervals]) -> tuple[float, float]:
     return low - 0.05 * width, high + 0.05 * width
 
 
-def _column(
-    axes: Any,
-    fitted: Fitted,
-    table: dict[Element, Intervals],
-    limits: tuple[float, float],
-    prob: float,
+def _collection(
+    tree: xr.DataTree, columns: list[list[Element]], **figure: Any
+) -> tuple[Any, list[Any]]:
+    """A collection in which each parameter has a row of one column, and the columns' axes."""
+    layout, axes = panels([column[0].label for column in columns], across=len(columns), **figure)
+    posterior, viz = tree["posterior"].to_dataset(), layout.viz.to_dataset()
+    if len(columns) == 1:
+        viz = viz.squeeze(drop=True)
+    else:
+        of_row = [place for place, column in enumerate(columns) for _ in column]
+        viz = viz.isel(parameter=of_row).assign_coords(parameter=posterior["parameter"])
+    heights = [row + _OFFSETS["posterior"] for column in columns for row in range(len(column))]
+    aesthetics = {"aes": {"y": ["parameter"]}, "y": heights}
+    return PlotCollection(posterior, xr.DataTree(viz), backend=layout.backend, **aesthetics), axes
+
+
+def _plot_answers(
+    collection: Any, tree: xr.DataTree, table: list[Intervals], prob: float, size: float
 ) -> None:
-    size = 5 if len(table) <= 20 else 3
-    labels = {
+    titles = {
         "mle": f"MLE ± {number(ndtri((1 + prob) / 2))} se",
         "map": "MAP",
         "posterior": f"posterior median, {percent(prob)} equal-tailed interval",
     }
-    axes.axvline(0, color="#999999", linewidth=0.7)
+    rows = collection.get_aes_as_dataset("y")["mapping"] - _OFFSETS["posterior"]
+    coordinates = {"parameter": rows["parameter"], "ci_bound": ["point", "lower", "upper"]}
     for answer, offset in _OFFSETS.items():
-        rows = [(k + offset, *row[answer]) for k, row in enumerate(table.values()) if answer in row]
-        if rows:
-            places, points, lower, upper = np.array(rows).T
-            axes.hlines(places, lower, upper, color=COLOURS[answer], linewidth=1.2)
-            axes.plot(points, places, **point_style(answer, labels[answer]), markersize=size)
-    for place, (element, row) in enumerate(table.items()):
-        if place % 2 == 0:
-            axes.axhspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
-        if absent := _absent(fitted, element, row, limits):
-            where = axes.get_yaxis_transform()
-            axes.text(
-                1.01, place, absent, transform=where, va="center", size=7.5, color=NOTE_COLOUR
-            )
-    axes.set_yticks(range(len(table)), [literal(element.label, 28) for element in table])
-    axes.tick_params(axis="y", length=0, labelsize=9.5 if len(table) <= 20 else 8)
+        values = [row.get(answer, (np.nan,) * 3) for row in table]
+        data = xr.DataArray(values, coordinates, list(coordinates), name="value")
+        points, ends = data.isel(ci_bound=0, drop=True), data.isel(ci_bound=[1, 2])
+        line = {"color": COLOURS[answer], "width": 1.2}
+        if answer == "posterior":
+            dot = {"color": COLOURS[answer], "facecolor": COLOURS[answer], "size": size**2}
+            dot |= {"label": titles[answer]}
+            plot_intervals(collection, tree, ends, points, twig=line, point_estimate=dot)
+            continue
+        if answer == "mle":
+            collection.map(visuals.line_x, "mle_interval", data=ends, y=rows + offset, **line)
+        mark = point_style(answer, titles[answer]) | {"markersize": size}
+        collection.map(visuals.line_x, answer, data=points, y=rows + offset, **mark)
+
+
+def _label_rows(axes: Any, remarks: dict[str, str]) -> None:
+    """Each row's label on the left, and on the right a remark on what it lacks."""
+    axes.axvline(0, color="#999999", linewidth=0.7, zorder=1)
+    where = axes.get_yaxis_transform()
+    for row, remark in enumerate(remarks.values()):
+        if row % 2 == 0:
+            axes.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
+        if remark:
+            axes.text(1.01, row, remark, transform=where, va="center", size=7.5, color=NOTE_COLOUR)
+    axes.set_yticks(range(len(remarks)), [literal(label, 28) for label in remarks])
+    axes.tick_params(axis="y", length=0, labelsize=9.5 if len(remarks) <= 20 else 8)
 
 
 def _absent(fitted: Fitted, element: Element, row: Intervals, limits: tuple[float, float]) -> str:

@@ -1,178 +1,186 @@
-"""The data beside data told forward from the posterior, in the form that suits the outcome."""
+"""Posterior predictive checks, each in the form that suits the outcome."""
 
-from dataclasses import replace
 from typing import Any
 
 import arviz_plots
 import numpy as np
 import xarray as xr
+from arviz_plots import visuals
 from matplotlib.ticker import MaxNLocator
 from scipy import optimize, stats
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import ROW, Array, Axis, shape_of, size_of, without
-from genstory.algebra.expression import Expression, constant, postorder
+from genstory.algebra.axes import ROW, Array, Axis, without
 from genstory.errors import GenstoryError
-from genstory.figures.colours import COLOURS
-from genstory.fitted import Fitted
-from genstory.model.bound import BoundModel, RandomVariable
-from genstory.report.plots.canvas import (
+from genstory.figures.canvas import (
     MOST_PANELS,
-    figure_of,
+    VALUE,
+    add_band,
+    add_visual,
+    each_panel,
     finished,
     grid_size,
     line_style,
-    literal,
     panels,
-    point_style,
+    variable_name,
 )
+from genstory.figures.colours import COLOURS
+from genstory.figures.text import literal
+from genstory.fitted import Fitted
+from genstory.model.bound import BoundModel, RandomVariable
 from genstory.report.plots.data import inputs as data
-from genstory.report.plots.data.values import thinned, with_fewer_draws
-from genstory.report.tables.words import element_label, percent
-from genstory.workflow.forward.ancestral import at_values, needs, sample
-from genstory.workflow.forward.groups import completed, fitted_scene, needed
-from genstory.workflow.forward.means import expectation
+from genstory.report.plots.data.replicates import (
+    FEWEST_REPLICATES,
+    Replicates,
+    observations,
+    replicates_of,
+)
+from genstory.report.plots.data.values import thinned
+from genstory.report.tables.words import percent
 from genstory.workflow.forward.options import tails_of
 from genstory.workflow.forward.values import row_axis
 
-_CURVES = 40
+_CURVES = FEWEST_REPLICATES
 _MOST_BARS = 40
-_MOST_NUMBERS = 4_000_000
-_MOST_OBSERVATIONS = 100_000
 _FEW_ROWS = 12
+_FEWEST_CALIBRATED = 30  # rows; of fewer, a calibration curve is all noise
+_HISTOGRAM_RANGE = (0.005, 0.995)  # quantiles, so that one wild replicate does not set the scale
+_BARS_RANGE = (0.002, 0.998)  # likewise; wider, as there is a replicate for every row
+_LONGEST_TICKS = 50  # characters in all, beyond which they are turned upright
 _REPLICATED = "told forward from the posterior"
-
-type Columns = dict[str, tuple[Array, Array]]  # by label: the rows, and each replicate's
+_DATA_LINE = {"color": "#000000", "width": 1.8}
+_SAMPLE_DIMS = ["chain", "draw"]
+_NO_LABELS = dict.fromkeys(("xlabel", "ylabel", "title"), False)
 
 
 def predictive(fitted: Fitted, y: str | None = None, prob: float = 0.95) -> Any:
     tails_of(prob)
     model = fitted.model
-    draw = data.outcomes(model, y, with_rows=False)[0]
-    picks, is_thinned = _observations(model, draw)
-    columns, total = _columns(fitted, draw, picks)
-    notes = [f"The first {len(columns)} of {total:,} elements."] * (total > len(columns))
+    variable = data.outcomes(model, y, with_rows=False)[0]
+    picks, is_thinned = observations(model, variable)
+    # A calibration curve takes the chances themselves: shares of draws would blur it.
+    means = _is_classifier(model, variable, picks)
+    replicates, total = replicates_of(fitted, variable, picks, MOST_PANELS, means)
+    notes = [f"The first {len(replicates)} of {total:,} elements."] * (total > len(replicates))
     notes += [f"An even share of the data: {len(picks):,} observations."] * is_thinned
-    others = [other.name for other in model.observed if other is not draw]
+    others = [other.name for other in model.observed if other is not variable]
     notes += [f'See y="{others[-1]}" too.'] if others and y is None else []
-    return finished(_suited(model, draw, picks, columns, prob), *notes)
+    return finished(_suited(model, variable, picks, replicates, prob), *notes)
 
 
 def _suited(
-    model: BoundModel, variable: RandomVariable, picks: Array, columns: Columns, prob: float
+    model: BoundModel, variable: RandomVariable, picks: Array, replicates: Replicates, prob: float
 ) -> Any:
+    family = variable.distribution.family
     if variable.censoring and variable.censoring.limits is None:
-        return _survival(model, variable, picks, columns)
+        return _survival(model, variable, picks, replicates)
     if _is_classifier(model, variable, picks):
-        return _calibration(model, variable, *columns[variable.name], prob)
-    if variable.distribution.family.is_binary or variable.distribution.family.labelled:
-        return _frequencies(model, variable, columns, prob)
+        return _calibration(model, variable, *replicates[variable.name], prob)
+    if family.is_binary or family.labelled:
+        return _rootogram(model, variable, replicates, prob)
     if len(picks) == 1:
-        return _single(variable, columns)
+        return _single(variable, replicates)
     if _varies_by_row(variable) and len(set(picks)) == len(picks) <= _FEW_ROWS:
-        return _row_by_row(model, variable, picks, columns, prob)
-    if (
-        variable.distribution.is_discrete
-        and max(np.ptp(own) for own, _ in columns.values()) < _MOST_BARS
-    ):
-        return _frequencies(model, variable, columns, prob)
-    return _distributions(columns)
+        return _row_by_row(model, variable, picks, replicates, prob)
+    if variable.distribution.is_discrete and all(_fits_bars(x) for x, _ in replicates.values()):
+        return _rootogram(model, variable, replicates, prob)
+    return _ecdfs(replicates)
 
 
 def _varies_by_row(variable: RandomVariable) -> bool:
     return any(axis.kind == ROW for x in variable.distribution.expressions() for axis in x.axes)
 
 
+def _fits_bars(observed: Array) -> bool:
+    return bool(np.ptp(observed) < _MOST_BARS and np.all(observed == observed.round()))
+
+
 def _is_classifier(model: BoundModel, variable: RandomVariable, picks: Array) -> bool:
     """Whether it is one 0 or 1 a row, with inputs, and enough of both for a calibration curve."""
-    if (
-        not variable.distribution.family.is_binary
-        or len(variable.symbol.axes) != 1
-        or len(picks) < 30
-    ):
+    is_one_bit = variable.distribution.family.is_binary and len(variable.symbol.axes) == 1
+    if not is_one_bit or len(picks) < _FEWEST_CALIBRATED:
         return False
     return _varies_by_row(variable) and bool(np.ptp(model.rows[variable.symbol].detail[picks]))
 
 
-def _observations(model: BoundModel, variable: RandomVariable) -> tuple[Array, bool]:
-    """The row of each observation, so a weighted row many times; and whether that is a share."""
-    rows = row_axis(variable.axes)
-    if rows is None:
-        return np.zeros(1, dtype=int), False
-    weights = data.row_weights(model, variable)
-    if not weights.any():
-        fix = 'Use kind="comparison".'
-        raise GenstoryError(f"no row has the whole of {variable.name}.", fix=fix)
-    total = max(round(weights.sum()), np.count_nonzero(weights))
-    count = min(total, _MOST_OBSERVATIONS)
-    places = (np.arange(count) + 0.5) * weights.sum() / count
-    return np.searchsorted(weights.cumsum(), places), bool(count < total)
+def _tree(label: str, observed: Array, replicated: Array, **coordinates: list[str]) -> xr.DataTree:
+    """Arrays over the coordinates and the rows, as ArviZ takes them. Replicates are one chain."""
+    name, dims = variable_name(label), (*coordinates, "row")
+    drawn = {**coordinates, "chain": [0], "draw": np.arange(len(replicated))}
+    predicted = {name: (("chain", "draw", *dims), replicated[None])}
+    groups = {
+        "observed_data": xr.Dataset({name: (dims, observed)}, coordinates),
+        "posterior_predictive": xr.Dataset(predicted, drawn),
+    }
+    return xr.DataTree.from_dict(groups)
 
 
-def _columns(fitted: Fitted, variable: RandomVariable, picks: Array) -> tuple[Columns, int]:
-    """The first elements of the outcome, over the observations; and how many there are."""
-    model, rows, along = (
-        fitted.model,
-        row_axis(variable.axes),
-        Axis(ROW, " observation", len(picks)),
-    )
-    inner = tuple(axis for axis in data.feed_of(model, variable.symbol).axes if axis != rows)
-
-    def picked(x: Expression) -> Expression:
-        return op.take(x, {rows: constant(picks, (along,))}) if rows else x
-
-    size = size_of(inner) * max(along.size, rows.size if rows else 1)
-    scene = fitted_scene(with_fewer_draws(fitted, min(max(_MOST_NUMBERS // size, _CURVES), 1000)))
-    rng = np.random.default_rng(fitted.settings.seed)
-    line = at_values(variable, needed(completed(scene, rng), needs(variable)))
-    roots = [*line.inputs(), *([] if line.inverse is None else [line.inverse])]
-    change = {x: picked(x) for x in postorder(roots) if x.is_constant}
-    line = replace(
-        line.substituted(change),
-        axes=tuple(axis for axis in line.axes if axis != rows),
-        inverse=None if line.inverse is None else op.substitute(line.inverse, change),
-    )
-    # A calibration curve takes the chances themselves: shares of draws would blur it.
-    exact = _is_classifier(model, variable, picks)
-    told = expectation(line) if exact else sample(line, (scene.batch, along), rng)
-    replicated = told.array((scene.batch, *inner, along))
-    observed = picked(model.rows[variable.symbol]).array((*inner, along))
-    columns = {}
-    for index in list(np.ndindex(shape_of(inner)))[:MOST_PANELS]:
-        labels = (model.coordinate(axis)[k] for axis, k in zip(inner, index, strict=True))
-        columns[element_label(variable.name, labels)] = (observed[index], replicated[:, *index])
-    return columns, size_of(inner)
+def _set_ticks(axes: Any, texts: list[str]) -> None:
+    axes.set_xticks(range(len(texts)), texts, rotation=90 * (sum(map(len, texts)) > _LONGEST_TICKS))
 
 
-def _single(variable: RandomVariable, columns: Columns) -> Any:
-    collection, axes = panels(list(columns), "outcome")
-    for own, (title, ((observed,), replicated)) in zip(axes, columns.items(), strict=True):
-        values = replicated[:, 0]
-        low, high = np.nanquantile(values, [0.005, 0.995], method="nearest")
+def _median_style(prob: float) -> dict[str, Any]:
+    label = f"{_REPLICATED}: median, {percent(prob)} equal-tailed interval"
+    return {"color": COLOURS["posterior"], "marker": "o", "size": 20, "label": label}
+
+
+def _single(variable: RandomVariable, replicates: Replicates) -> Any:
+    """One observation, against the histogram of its replicates."""
+    collection, _ = panels(list(replicates), "outcome")
+    for axes, label in zip(each_panel(collection), replicates, strict=True):
+        observed, replicated = replicates[label]
+        low, high = np.nanquantile(replicated, _HISTOGRAM_RANGE, method="nearest")
         edges = np.histogram_bin_edges([low, high], 30)
         if variable.distribution.is_discrete:
             step = (high - low) // _MOST_BARS + 1
             edges = np.arange(low - 0.5, high + step, step)
-            own.xaxis.set_major_locator(MaxNLocator(integer=True))
-        shares = np.full(len(values), 1 / len(values))
-        style = {"color": COLOURS["posterior"], "alpha": 0.45, "label": _REPLICATED}
-        own.hist(values, edges, weights=shares, **style)
-        own.axvline(observed, color="#000000", linewidth=1.8, label="data")
-        own.set(xlabel=literal(title), ylabel="probability")
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        shares = xr.DataArray(np.full(len(replicated), 1 / len(replicated)), dims="sample")
+        arviz_plots.plot_ppc_tstat(
+            _tree(label, observed, replicated),
+            t_stat="mean",  # of one value
+            sample_dims=_SAMPLE_DIMS,
+            kind="hist",
+            plot_collection=collection,
+            stats={"dist": {"bins": edges, "weights": shares, "density": False}},
+            visuals={"dist": line_style("posterior", _REPLICATED)}
+            | dict.fromkeys(("observed_tstat", "title", "remove_axis"), False),
+        )
+        name = variable_name(label)
+        outline = collection.get_viz("dist", name).get_path().vertices
+        face = {"x": outline[:, 0], "y_bottom": 0.0, "y_top": outline[:, 1], "alpha": 0.4}
+        add_visual(
+            collection, visuals.fill_between_y, "face", name, color=COLOURS["posterior"], **face
+        )
+        style = {**_DATA_LINE, "label": "data", "zorder": 3}
+        add_visual(collection, visuals.vline, "observed_tstat", name, observed[0], **style)
+        axes.set(xlabel=literal(label), ylabel="probability", ylim=(0, None))
     return collection
 
 
 def _row_by_row(
-    model: BoundModel, variable: RandomVariable, picks: Array, columns: Columns, prob: float
+    model: BoundModel, variable: RandomVariable, picks: Array, replicates: Replicates, prob: float
 ) -> Any:
-    name, ticks = _row_names(model, variable, picks)
-    collection, axes = panels(list(columns), "outcome")
-    for own, (title, (observed, replicated)) in zip(axes, columns.items(), strict=True):
-        _intervals(own, picks, replicated, prob)
-        own.plot(picks, observed, "x", color="#000000", label="data")
-        own.set(xlabel=literal(name), ylabel=literal(title))
-        own.set_xticks(picks, ticks, rotation=90 * (sum(map(len, ticks)) > 50))
-        own.margins(x=0.5 / len(picks))
+    x_name, ticks = _row_names(model, variable, picks)
+    collection, _ = panels(list(replicates), "outcome")
+    for axes, label in zip(each_panel(collection), replicates, strict=True):
+        arviz_plots.plot_ppc_interval(
+            _tree(label, *replicates[label]),
+            sample_dims=_SAMPLE_DIMS,
+            point_estimate="median",
+            ci_kind="eti",
+            ci_probs=(prob, prob),
+            plot_collection=collection,
+            visuals={
+                "trunk": {"color": COLOURS["posterior"], "solid_capstyle": "butt"},
+                "twig": False,
+                "prediction_markers": _median_style(prob),
+                "observed_markers": {"color": "#000000", "marker": "x", "label": "data"},
+                **_NO_LABELS,
+            },
+        )
+        axes.set(xlabel=literal(x_name), ylabel=literal(label), xlim=(-0.5, len(picks) - 0.5))
+        _set_ticks(axes, ticks)
     return collection
 
 
@@ -190,61 +198,49 @@ def _row_names(model: BoundModel, variable: RandomVariable, picks: Array) -> tup
     return "row", [str(row) for row in picks]
 
 
-def _intervals(axes: Any, places: Array, replicated: Array, prob: float) -> None:
-    lower, middle, upper = np.quantile(replicated, sorted([0.5, *tails_of(prob)]), axis=0)
-    axes.vlines(places, lower, upper, color=COLOURS["posterior"])
-    legend = f"{_REPLICATED}: median, {percent(prob)} equal-tailed interval"
-    axes.plot(places, middle, **point_style("posterior", legend), markersize=4)
-
-
-def _tree(observed: Array, replicated: Array, labels: list[str]) -> xr.DataTree:
-    """Arrays over element and row as ArviZ takes them; the replicates have a first axis."""
-    axes, coordinates = ("outcome", "row"), {"outcome": labels}
-    drawn = {**coordinates, "chain": [0], "draw": np.arange(len(replicated))}
-    groups = {
-        "observed_data": xr.Dataset({"value": (axes, observed)}, coordinates),
-        "posterior_predictive": xr.Dataset(
-            {"value": (("chain", "draw", *axes), replicated[None])}, drawn
-        ),
-    }
-    return xr.DataTree.from_dict(groups)
-
-
-def _distributions(columns: Columns) -> Any:
-    observed = np.array([own for own, _ in columns.values()])
-    replicated = np.stack(
-        [thinned(own[None], min(_CURVES, len(own))) for _, own in columns.values()], 1
-    )
+def _ecdfs(replicates: Replicates) -> Any:
+    observed = np.array([values for values, _ in replicates.values()])
+    replicated = np.stack([_curves(values) for _, values in replicates.values()], axis=1)
     lows, highs = observed.min(axis=1, keepdims=True), observed.max(axis=1, keepdims=True)
     reach = np.where(highs > lows, highs - lows, 1.0)
+    # A wild replicate is held just out of view, where it still counts in the ECDF.
+    replicated = np.clip(replicated, lows - reach, highs + reach)
     collection = arviz_plots.plot_ppc_dist(
-        # A wild replicate is held just out of view, where it still counts in the ECDF.
-        _tree(observed, np.clip(replicated, lows - reach, highs + reach), list(columns)),
+        _tree(VALUE, observed, replicated, outcome=list(replicates)),
+        sample_dims=_SAMPLE_DIMS,
         kind="ecdf",
         num_samples=len(replicated),
         cols=["outcome"],
         visuals={
-            "predictive_dist": {"color": COLOURS["posterior"], "alpha": 0.2, "width": 0.8},
-            "observed_dist": {"color": "#000000", "width": 1.8},
+            "predictive_dist": {
+                **line_style("posterior", _REPLICATED),
+                "alpha": 0.25,
+                "width": 0.8,
+            },
+            "observed_dist": {**_DATA_LINE, "label": "data"},
             "title": False,
             "remove_axis": False,
         },
-        **grid_size(len(columns)),
+        **grid_size(len(replicates)),
     )
-    axes = figure_of(collection).axes
-    for label, own, low, high in zip(
-        columns, axes, (lows - reach / 4).flat, (highs + reach / 4).flat, strict=False
-    ):
-        own.set(xlabel=literal(label), ylabel="share of rows at or below", xlim=(low, high))
-    axes[0].plot([], [], color="#000000", linewidth=1.8, label="data")
-    axes[0].plot([], [], **line_style("posterior", _REPLICATED), alpha=0.5)
+    views = np.hstack([lows - reach / 4, highs + reach / 4])
+    for axes, label, view in zip(each_panel(collection), replicates, views, strict=True):
+        axes.set(xlabel=literal(label), ylabel="share of rows at or below", xlim=view)
     return collection
+
+
+def _curves(replicated: Array) -> Array:
+    """The replicates that each get a line."""
+    return thinned(replicated[None], min(_CURVES, len(replicated)))
 
 
 def _calibration(
     model: BoundModel, variable: RandomVariable, observed: Array, chances: Array, prob: float
 ) -> Any:
-    """Isotonic regression on the predicted chance. ArviZ's own does not pool rows that tie."""
+    """Isotonic regression on the predicted chance (Dimitriadis, Gneiting and Jordan 2021).
+
+    `plot_ppc_pava` does not pool rows that tie, and would fit a rise through them.
+    """
     levels, places, counts = np.unique(
         chances.mean(axis=0).round(4), return_inverse=True, return_counts=True
     )
@@ -254,45 +250,84 @@ def _calibration(
         return np.asarray(optimize.isotonic_regression(shares, weights=counts).x)
 
     rng = np.random.default_rng(0)
-    replicates = [calibrated(rng.random(len(own)) < own) for own in chances]
-    lower, upper = np.quantile(replicates, tails_of(prob), axis=0)
+    replicated = [calibrated(rng.random(len(chance)) < chance) for chance in chances]
+    lower, upper = np.quantile(replicated, tails_of(prob), axis=0)
     collection, (axes,) = panels([variable.name], "outcome", figsize=(6.8, 5))
     band = f"{_REPLICATED}: {percent(prob)} band"
-    colour = COLOURS["posterior"]
-    axes.fill_between(levels, lower, upper, color=colour, alpha=0.2, linewidth=0, label=band)
-    axes.plot(levels, levels, color="#808080", linestyle="--", label="perfect calibration")
-    dots = {"marker": "o"} if len(levels) <= _FEW_ROWS else {}
-    axes.plot(levels, calibrated(observed), color="#000000", label="data", **dots)
-    event = literal(
-        f"{variable.name} = {(data.feed_of(model, variable.symbol).labels or (1,))[-1]}"
-    )
+    add_band(collection, levels, lower, upper, color=COLOURS["posterior"], alpha=0.2, label=band)
+    ideal = {"color": "#808080", "linestyle": "--", "label": "perfect calibration"}
+    add_visual(collection, visuals.line_xy, "reference_line", x=levels, y=levels, **ideal)
+    style = {**_DATA_LINE, "label": "data", "marker": "o" * (len(levels) <= _FEW_ROWS)}
+    add_visual(collection, visuals.line_xy, "lines", x=levels, y=calibrated(observed), **style)
+    labels = data.data_input_of(model, variable.symbol).labels or (1,)
+    event = literal(f"{variable.name} = {labels[-1]}")
     axes.set(xlabel=f"predicted probability of {event}", ylabel=f"share of rows with {event}")
     return collection
 
 
-def _frequencies(model: BoundModel, variable: RandomVariable, columns: Columns, prob: float) -> Any:
-    labels = data.feed_of(model, variable.symbol).labels
-    collection, axes = panels(list(columns), "outcome")
-    for own, (title, (observed, replicated)) in zip(axes, columns.items(), strict=True):
-        low, high = np.nanquantile(replicated, [0.002, 0.998])
-        low = min(max(np.floor(low), observed.min() - _MOST_BARS / 2), observed.min())
-        high = max(min(np.ceil(high), observed.max() + _MOST_BARS / 2), observed.max())
-        values = np.arange(len(labels)) if labels else np.arange(low, high + 1)
-        counts = np.array([(replicated == value).sum(axis=1) for value in values])
-        seen = [(observed == value).sum() for value in values]
-        own.bar(values, seen, color=COLOURS["data"], alpha=0.35, label="data")
-        _intervals(own, values, counts.T, prob)
-        own.set(xlabel=literal(title), ylabel="observations")
-        own.xaxis.set_major_locator(MaxNLocator(integer=True))
-        own.yaxis.set_major_locator(MaxNLocator(integer=True))
+def _rootogram(
+    model: BoundModel, variable: RandomVariable, replicates: Replicates, prob: float
+) -> Any:
+    """How many observations have each value."""
+    labels = data.data_input_of(model, variable.symbol).labels
+    collection, _ = panels(list(replicates), "outcome")
+    for axes, label in zip(each_panel(collection), replicates, strict=True):
+        observed, replicated = replicates[label]
+        values = np.arange(len(labels)) if labels else _counts_in_view(observed, replicated)
+        # ArviZ draws every value that occurs, so those out of view are gathered at one.
+        gathered = np.where(np.isin(replicated, values), replicated, values[-1] + 1)
+        # The data are bars: ArviZ has no marker for a value that was never seen.
+        heights = [np.sum(observed == value) for value in values]
+        add_visual(collection, _bars, "observed_bars", variable_name(label), x=values, y=heights)
+        arviz_plots.plot_ppc_rootogram(
+            _tree(label, observed.astype(int), gathered.astype(int)),
+            sample_dims=_SAMPLE_DIMS,
+            ci_prob=prob,
+            point_estimate="median",
+            yscale="linear",
+            plot_collection=collection,
+            visuals={
+                "predictive_markers": _median_style(prob),
+                "credible_interval": {
+                    "color": COLOURS["posterior"],
+                    "alpha": 0.7,
+                    "width": 2,
+                    "solid_capstyle": "butt",
+                },
+                "observed_markers": False,
+                "grid": False,
+                **_NO_LABELS,
+            },
+        )
+        view = (values[0] - 0.6, values[-1] + 0.6)
+        axes.set(xlabel=literal(label), ylabel="observations", xlim=view)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
         if labels and len(labels) <= _MOST_BARS:
-            texts = [literal(label, 16) for label in labels]
-            own.set_xticks(values, texts, rotation=90 * (sum(map(len, texts)) > 50))
+            _set_ticks(axes, [literal(text, 16) for text in labels])
     return collection
 
 
-def _survival(model: BoundModel, variable: RandomVariable, picks: Array, columns: Columns) -> Any:
-    """Kaplan–Meier curves, since some rows hold only a bound."""
+def _counts_in_view(observed: Array, replicated: Array) -> Array:
+    """All within the data's range, and as far beyond as the replicates go, up to a limit."""
+    low, high = np.nanquantile(replicated, _BARS_RANGE)
+    low = np.clip(np.floor(low), observed.min() - _MOST_BARS / 2, observed.min())
+    high = np.clip(np.ceil(high), observed.max(), observed.max() + _MOST_BARS / 2)
+    return np.arange(low, high + 1)
+
+
+def _bars(_: xr.DataArray, target: Any, x: Array, y: Array) -> None:
+    target.bar(x, y, color=COLOURS["data"], alpha=0.35, label="data")
+
+
+def _survival(
+    model: BoundModel, variable: RandomVariable, picks: Array, replicates: Replicates
+) -> Any:
+    """Kaplan–Meier curves, since some rows hold only a bound.
+
+    The visuals are those of `plot_ppc_censored`, and the numbers are not: it draws each drop one
+    event early, counts tied replicates once, and knows no censoring on the left.
+    """
     rows = row_axis(variable.axes) or Axis(ROW, "row", 1)
     censoring = variable.substituted(model.rows).censoring
     assert censoring is not None
@@ -304,15 +339,27 @@ def _survival(model: BoundModel, variable: RandomVariable, picks: Array, columns
             f"{variable.name} is censored on both sides, so it has no Kaplan–Meier curve.", fix=fix
         )
     sign = -1 if left.any() else 1
-    collection, axes = panels(list(columns), "outcome")
-    for own, (title, (observed, replicated)) in zip(axes, columns.items(), strict=True):
-        grid = np.unique(sign * observed)
-        for one in thinned(replicated[None], min(_CURVES, len(replicated))):
-            beyond = 1 - np.searchsorted(np.sort(sign * one), grid, "right") / len(one)
-            style = line_style("posterior", _REPLICATED)
-            own.step(sign * grid, beyond, where="post", **style, alpha=0.25, linewidth=0.8)
-        sample = stats.CensoredData.right_censored(sign * observed, left | right)
-        estimate = stats.ecdf(sample).sf.evaluate(grid)
-        own.step(sign * grid, estimate, where="post", color="#000000", label="data (Kaplan–Meier)")
-        own.set(xlabel=literal(title), ylabel=f"share of rows {'above' if sign > 0 else 'below'}")
+    collection, _ = panels(list(replicates), "outcome")
+    for axes, label in zip(each_panel(collection), replicates, strict=True):
+        observed, replicated = replicates[label]
+        name, times = variable_name(label), np.unique(sign * observed)
+        ended = [
+            np.searchsorted(np.sort(sign * one), times, "right") for one in _curves(replicated)
+        ]
+        surviving = 1 - np.array(ended) / len(observed)
+        collection.map(
+            visuals.multiple_lines,
+            "predictive",
+            data=xr.Dataset({name: (("sample", "time"), surviving.repeat(2, axis=1)[:, :-1])}),
+            x_dim="time",
+            xvalues=sign * times.repeat(2)[1:],  # each time twice, to make steps
+            alpha=0.25,
+            width=0.8,
+            **line_style("posterior", _REPLICATED),
+        )
+        censored = stats.CensoredData.right_censored(sign * observed, left | right)
+        estimate = {"x": sign * times, "y": stats.ecdf(censored).sf.evaluate(times)}
+        style = {**_DATA_LINE, "drawstyle": "steps-post", "label": "data (Kaplan–Meier)"}
+        add_visual(collection, visuals.line_xy, "observed_km", name, **estimate, **style)
+        axes.set(xlabel=literal(label), ylabel=f"share of rows {'above' if sign > 0 else 'below'}")
     return collection

@@ -1,19 +1,27 @@
-"""Each group's estimate from its own rows alone, and how far the story pulls it in."""
+"""Each group's estimate from its own rows alone, and how far the story pulls it in.
 
-from dataclasses import replace
+ArviZ's `plot_forest` draws the posteriors, and the unpooled estimates are mapped over it.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
+from arviz_plots import PlotCollection, visuals
 
 from genstory.algebra.axes import LABEL, Array, Axis
 from genstory.algebra.expression import ZERO
 from genstory.errors import GenstoryError, counted, listed
+from genstory.figures.canvas import add_curves, finished, panels, point_style, segments
 from genstory.figures.colours import COLOURS
+from genstory.figures.text import literal
 from genstory.fitted import Fitted
 from genstory.inference.point.estimate import estimate
 from genstory.model.bound import BoundModel, Quantity, Unknown
-from genstory.report.plots.canvas import Names, finished, literal, panels, point_style
+from genstory.report.plots.data.selection import Names
 from genstory.report.plots.data.values import typical_values
+from genstory.report.plots.forest import plot_intervals
 from genstory.report.tables.elements import all_draws, chosen
 from genstory.report.tables.words import percent
 from genstory.results import PointEstimate
@@ -21,21 +29,46 @@ from genstory.workflow.forward.options import tails_of
 
 _MOST_LABELS = 60
 _MOST_GROUPS = 2000
+_BESIDE = 0.35  # rows between a group's MLE and its posterior
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """One quantity's groups, from the least precisely measured to the most."""
+
+    axis: Axis
+    labels: list[object]
+    draws: Array  # over chain, draw and group
+    mles: Array
+
+    @property
+    def means(self) -> Array:
+        return np.asarray(self.draws.mean(axis=(0, 1)))
+
+    @property
+    def mle_rows(self) -> Array:
+        return np.arange(self.axis.size) - _BESIDE
 
 
 def shrinkage(fitted: Fitted, names: Names = None, prob: float = 0.95) -> Any:
     tails_of(prob)
     shown = _grouped(fitted, names)
-    size = max(quantity.axes[0].size for quantity in shown)
-    figsize = (min(max(7, 0.2 * size), 13), 1 + 3.6 * len(shown))
-    collection, axes = panels([quantity.name for quantity in shown], across=1, figsize=figsize)
-    alone: dict[Unknown, PointEstimate] = {}
-    notes = ["A group's own MLE has no prior, and holds everything else at its posterior mean."]
-    for quantity, own in zip(shown, axes, strict=True):
+    unpooled: dict[Unknown, PointEstimate] = {}
+    tables = {}
+    for quantity in shown:
         (unknown,) = fitted.model.unknowns_in([quantity.value])
-        if unknown not in alone:
-            alone[unknown] = _unpooled(fitted, unknown, shown)
-        notes += _panel(own, fitted, quantity, alone[unknown], prob)
+        if unknown not in unpooled:
+            unpooled[unknown] = _unpooled(fitted, unknown, shown)
+        tables[quantity.name] = _sorted_groups(fitted, quantity, unpooled[unknown])
+    most = max(groups.axis.size for groups in tables.values())
+    size = 5 if most <= _MOST_LABELS else 3
+    collection = _plot_posteriors(tables, most, prob, size)
+    _add_unpooled(collection, tables, size)
+    notes = ["A group's own MLE has no prior, and holds everything else at its posterior mean."]
+    for name, groups in tables.items():
+        _format_axes(collection.get_viz("plot", parameter=name), name, groups)
+        if lacking := int(np.isnan(groups.mles).sum()):
+            notes.append(f"{name} has no MLE of its own in {counted(lacking, 'group')}.")
     return finished(collection, *notes)
 
 
@@ -86,9 +119,9 @@ def _unpooled(fitted: Fitted, unknown: Unknown, shown: list[Quantity]) -> PointE
     model = fitted.model.filled
     held = {s: x for s, x in typical_values(fitted).items() if s is not unknown.symbol}
     fixed = model.substituted(held)
-    (own,) = (other for other in fixed.unknowns if other.symbol is unknown.symbol)
+    (free,) = (other for other in fixed.unknowns if other.symbol is unknown.symbol)
     variables = tuple(
-        variable for variable in fixed.observed if own in fixed.unknowns_in(variable.inputs())
+        variable for variable in fixed.observed if free in fixed.unknowns_in(variable.inputs())
     )
     if len(fixed.unknowns_in([x for variable in variables for x in variable.inputs()])) > 1:
         fix = 'Use kind="forest".'
@@ -98,7 +131,7 @@ def _unpooled(fitted: Fitted, unknown: Unknown, shown: list[Quantity]) -> PointE
     names = {q.name for q in shown if fitted.model.unknowns_in([q.value]) == (unknown,)}
     alone = replace(
         fixed,
-        unknowns=(replace(own, is_latent=False),),
+        unknowns=(replace(free, is_latent=False),),
         variables=variables,
         definitions=tuple(quantity for quantity in fixed.definitions if quantity.name in names),
         penalty=ZERO,
@@ -106,42 +139,66 @@ def _unpooled(fitted: Fitted, unknown: Unknown, shown: list[Quantity]) -> PointE
     return estimate(alone, "mle", None, fitted.settings.fast)
 
 
-def _panel(
-    axes: Any, fitted: Fitted, quantity: Quantity, alone: PointEstimate, prob: float
-) -> list[str]:
+def _sorted_groups(fitted: Fitted, quantity: Quantity, unpooled: PointEstimate) -> _Groups:
     (axis,) = quantity.axes
-    draws = np.asarray(all_draws(fitted, quantity.name)).reshape(-1, axis.size)
-    own, errors = np.asarray(alone[quantity.name]), np.asarray(alone.se[quantity.name])
-    lower, upper = np.quantile(draws, tails_of(prob), axis=0)
+    errors, labels = np.asarray(unpooled.se[quantity.name]), fitted.model.coordinate(axis)
     order = np.argsort(-np.where(np.isnan(errors), np.inf, errors), kind="stable")
-    places, pooled = np.argsort(order), draws.mean(axis=0)
-    size, colour = (5 if axis.size <= _MOST_LABELS else 3), COLOURS["posterior"]
-    axes.axhline(pooled.mean(), color=COLOURS["data"], linewidth=0.8, label="mean of the groups")
-    axes.vlines(places, lower, upper, color=colour, alpha=0.25, linewidth=size * 0.8)
-    label = f"posterior mean, {percent(prob)} equal-tailed interval"
-    axes.plot(places, pooled, **point_style("posterior", label), markersize=size, zorder=4)
-    finite = np.isfinite(own)
-    beside = places - 0.35
-    pulls = [beside[finite], places[finite]], [own[finite], pooled[finite]]
-    axes.plot(*pulls, color=COLOURS["mle"], linewidth=0.7)
+    draws, mles = np.asarray(all_draws(fitted, quantity.name)), np.asarray(unpooled[quantity.name])
+    return _Groups(axis, [labels[place] for place in order], draws[..., order], mles[order])
+
+
+def _plot_posteriors(tables: dict[str, _Groups], most: int, prob: float, size: float) -> Any:
+    height = float(np.clip(2 + 0.15 * most, 4.6, 11)) if most <= _MOST_LABELS else 8
+    layout, _ = panels(list(tables), across=3, figsize=(max(7, 4.4 * len(tables)), height))
+    each = [xr.DataArray(t.draws, dims=["chain", "draw", "row"]) for t in tables.values()]
+    padded = [draws.pad(row=(0, most - draws.sizes["row"])) for draws in each]
+    draws = xr.concat(padded, "parameter").rename("value")
+    draws = draws.assign_coords(parameter=list(tables), row=np.arange(most))
+    collection = PlotCollection(
+        draws.to_dataset(), layout.viz, backend=layout.backend, aes={"y": ["row"]}, y=range(most)
+    )
+    colour, label = COLOURS["posterior"], f"posterior mean, {percent(prob)} equal-tailed interval"
+    plot_intervals(
+        collection,
+        xr.DataTree.from_dict({"posterior": collection.data}),
+        draws.quantile(tails_of(prob), ["chain", "draw"], skipna=False),
+        draws.mean(["chain", "draw"], skipna=False),
+        twig={"color": colour, "alpha": 0.25, "width": 0.8 * size, "solid_capstyle": "butt"},
+        point_estimate={
+            "color": colour,
+            "facecolor": colour,
+            "size": size**2,
+            "zorder": 4,
+            "label": label,
+        },
+    )
+    centres = draws.mean(["chain", "draw", "row"])
+    style = {"color": COLOURS["data"], "width": 0.8, "label": "mean of the groups"}
+    collection.map(visuals.vline, "mean", data=centres, ignore_aes="all", **style)
+    return collection
+
+
+def _add_unpooled(collection: Any, tables: dict[str, _Groups], size: float) -> None:
+    marks, pulls = {}, {}
+    for name, groups in tables.items():
+        finite = np.isfinite(groups.mles)
+        mles, rows = groups.mles[finite], groups.mle_rows[finite]
+        marks[name] = (mles, rows)
+        pulls[name] = (segments(mles, groups.means[finite]), segments(rows, rows + _BESIDE))
+    add_curves(collection, "pull", pulls, color=COLOURS["mle"], linewidth=0.7)
     style = point_style("mle", "MLE from the group's own rows")
-    axes.plot(beside[finite], own[finite], **style, markersize=size)
-    axes.set_xticks([])
-    _infinite(axes, beside, own)
-    if axis.size <= _MOST_LABELS:
-        labels = [literal(fitted.model.coordinate(axis)[k], 18) for k in order]
-        upright = sum(map(len, labels)) < 60
-        axes.set_xticks(range(axis.size), labels, rotation=0 if upright else 90, size=8)
-    title = f"{axis.name}, from the least precisely measured to the most"
-    axes.set(xlabel=literal(title, 90), ylabel=literal(quantity.name))
-    lacking = int(np.isnan(own).sum())
-    note = f"{quantity.name} has no MLE of its own in {counted(lacking, 'group')}."
-    return [note] if lacking else []
+    add_curves(collection, "mle", marks, **style, markersize=size)
 
 
-def _infinite(axes: Any, places: Array, own: Array) -> None:
-    for end, marker, height in ((np.inf, "^", 1), (-np.inf, "v", 0)):
-        if len(at := places[own == end]):
-            style = point_style("mle", f"own MLE at {'+' if height else '−'}∞") | {"marker": marker}
-            where = axes.get_xaxis_transform()
-            axes.plot(at, np.full(len(at), height), **style, transform=where, clip_on=False)
+def _format_axes(axes: Any, name: str, groups: _Groups) -> None:
+    count = groups.axis.size
+    title = f"{literal(groups.axis.name, 20)}, the least precise at the top"
+    axes.set(xlabel=literal(name), yticks=[], ylim=(1.01 * count - 0.5, -0.01 * count - 0.8))
+    axes.set_ylabel(title)
+    if count <= _MOST_LABELS:
+        axes.set_yticks(range(count), [literal(label, 18) for label in groups.labels], size=8)
+    for end, marker, side in ((np.inf, ">", 1), (-np.inf, "<", 0)):
+        if len(rows := groups.mle_rows[groups.mles == end]):
+            style = point_style("mle", f"own MLE at {'+' if side else '−'}∞") | {"marker": marker}
+            where = axes.get_yaxis_transform()
+            axes.plot(np.full(len(rows), side), rows, **style, transform=where, clip_on=False)

@@ -44,13 +44,6 @@ def element_label(name: str, labels: Iterable[object]) -> str:
     return f"{name}[{inside}]" if inside else name
 
 
-def shortened(text: str, most: int) -> str:
-    """The text with its middle left out, since long labels often differ only at one end."""
-    if len(text) <= most:
-        return text
-    return f"{text[: most - most // 2 - 1]}…{text[-(most // 2) :]}"
-
-
 def columns(rows: Sequence[Sequence[str]], right: Sequence[bool], gap: int = 3) -> list[str]:
     """The rows as aligned lines. A row of one cell spans the table."""
     cells = [[printable(cell) for cell in row] for row in rows]

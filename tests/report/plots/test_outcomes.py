@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from plot_contents import axes_of, drawn, words
+from plot_contents import axes_of, bars, drawn, labelled, words
 from scipy import optimize, special, stats
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -25,8 +25,25 @@ def test_a_transformed_outcome_is_drawn_as_its_own_mean(fit_of):
 def test_a_missing_value_is_not_drawn_as_data(fit_of):
     data = {"x": [0.0, np.nan, 2.0, 3.0, 4.0], "y": [0.5, 9.0, np.nan, 2.5, 4.5]}
     fit = fit_of("x ~ Normal(2, 2); y ~ Normal(b*x, 1)", data).fit
-    dots = axes_of(fit.plot("curve"))[0].collections[0].get_offsets()
+    dots = drawn(axes_of(fit.plot("curve"))[0], "data").T
     assert dots.tolist() == [[0.0, 0.5], [3.0, 2.5], [4.0, 4.5]]
+
+
+def test_a_covariate_of_the_group_is_held_at_the_groups_value(fit_of):
+    x, noise = np.random.default_rng(4).normal(size=(2, 24))
+    rows = {"site": np.repeat(list("ABC"), 8), "depth": np.repeat([0.0, 3, 30], 8), "x": x}
+    rows["rain"] = np.tile([-2.0, 0, 1, 2], 6) + np.repeat([0, 0.3, -0.3], 8)
+    rows["y"] = rows["depth"] + rows["rain"] + 2 * x + noise / 10
+    fit = fit_of("y ~ Normal(u[site]*x + c*depth + d*rain, 1)", rows).fit
+    design = np.c_[np.eye(3).repeat(8, axis=0) * x[:, None], rows["depth"], rows["rain"]]
+    *slopes, c, d = np.linalg.lstsq(design, rows["y"])[0]
+    plot = fit.plot("curve", x="x", by="site")
+    for axes, slope, depth in zip(axes_of(plot), slopes, [0, 3, 30], strict=True):
+        grid, curve = drawn(axes, "MLE")
+        # Every site spans the mean rain, so that stays common to them.
+        expected = slope * grid + c * depth + d * rows["rain"].mean()
+        np.testing.assert_allclose(curve, expected, atol=1e-6)
+    assert "each panel's mean or commonest value: depth." in words(plot)
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +54,7 @@ def classes():
 
 
 def mle_boundary(fit):
-    contours = [
-        own for own in axes_of(fit.plot("boundary"))[0].collections if hasattr(own, "levels")
-    ]
-    return contours[-1].get_paths()[0].vertices
+    return fit.plot("boundary").get_viz("mle").get_paths()[0].vertices
 
 
 def test_a_discriminative_boundary(fit_of, classes):
@@ -96,6 +110,7 @@ def test_the_predictive_check_of_one_value(fit_of):
     fit = fit_of("p ~ Beta(2, 2); k ~ Binomial(20, p)", {"k": 14}).fit
     (axes,) = axes_of(fit.plot("predictive"))
     assert drawn(axes, "data")[0][0] == 14
-    places, shares = np.array([(b.get_center()[0], b.get_height()) for b in axes.patches]).T
+    places, shares = bars(*labelled(axes, "told"))
+    assert shares.sum() > 0.98
     # A share of 1,000 draws has an sd of at most 0.011.
     np.testing.assert_allclose(shares, stats.betabinom(20, 16, 8).pmf(places), atol=0.05)

@@ -6,11 +6,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from arviz_plots import PlotCollection
-from plot_contents import axes_of, drawn, words
-from scipy import integrate, stats
+from matplotlib.colors import to_hex
+from matplotlib.lines import Line2D
+from plot_contents import axes_of, bars, drawn, labelled, words
+from scipy import integrate, special, stats
 
 import genstory as gs
-from genstory.figures.colours import COLOURS
+from genstory.figures.colours import COLOURS, TITLES
+from genstory.report.plots.forest import wald_interval
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -66,7 +69,9 @@ def test_a_discrete_parameter_has_bars(fit_of):
     np.testing.assert_allclose(prior, 1 / 12)
     mass = stats.binom.pmf(3, n, 0.5) * stats.binom.pmf(5, n, 0.5)
     np.testing.assert_allclose(drawn(axes, "exact")[1], mass / mass.sum(), atol=1e-9)
-    assert sum(bar.get_height() for bar in axes.patches) == pytest.approx(1)
+    places, shares = bars(*labelled(axes, "posterior"))
+    assert shares.sum() == pytest.approx(1)
+    assert places == pytest.approx(np.unique(fit.idata["posterior"]["n"]))
 
 
 def test_a_missing_answer_has_a_note_and_no_mark(separated, improper):
@@ -87,9 +92,44 @@ def test_many_parameters_get_a_forest_with_every_one(wide):
     assert "12 of 200" in words(wide.fit.plot("trace"))
 
 
+def test_an_odds_ratio_has_woolfs_interval(fit_of):
+    story = "a, b ~ Normal(0, 2); y ~ Bernoulli(sigmoid(a + b*x)) weighted(n); ratio = exp(b)"
+    counts = np.array([5, 3, 2, 6])
+    fit = fit_of(story, {"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": counts}).fit
+    plot = fit.plot("forest", names=["b", "ratio"], prob=0.9)
+    expected = np.array(stats.norm(np.log(5), np.sqrt(np.sum(1 / counts))).interval(0.9))
+    for name, ends in (("b", expected), ("ratio", np.exp(expected))):
+        interval = plot.get_viz("mle_interval", parameter=name).get_xdata()
+        np.testing.assert_allclose(interval, ends, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("value", "bounds", "expected"),
+    [
+        (0.5, (0, 1), special.expit([-4, 4])),  # the logit's slope at a half is 4
+        (-2, (-np.inf, 0), -2 * np.exp([0.5, -0.5])),
+        (3, (1, np.inf), 1 + 2 * np.exp([-0.5, 0.5])),
+        (0, (0, np.inf), [0, 1]),
+    ],
+)
+def test_a_wald_interval_stays_within_the_bounds(value, bounds, expected):
+    np.testing.assert_allclose(wald_interval(value, 1, *bounds), expected)
+
+
+def test_power_scaling_draws_the_coins_scaled_posteriors(coin_fit):
+    _, prior, likelihood = axes_of(coin_fit.plot("sensitivity"))
+    # Beta(2, 2) and 3 heads in 5, with either raised to the power.
+    for axes, exponents in ((prior, np.array([1, 1])), (likelihood, np.array([3, 2]))):
+        curves = [drawn(axes, f"power {power}") for power in (0.8, 1.25)]
+        wide, narrow = (np.sqrt(np.cov(x, aweights=y, ddof=0)) for x, y in curves)
+        low, high = (stats.beta(*([5, 4] + (power - 1) * exponents)).std() for power in (0.8, 1.25))
+        # The ratios are 1.04 and 1.11; smoothing and resampling move them by about 0.01.
+        assert wide / narrow == pytest.approx(low / high, abs=0.035)
+
+
 def test_the_contours_are_the_likelihoods(line):
     axes = axes_of(line.fit.plot("pairs", names=["a", "b"]))[2]
-    contours = next(own for own in axes.collections if hasattr(own, "levels"))
+    contours = next(lines for lines in axes.collections if hasattr(lines, "levels"))
     a, b = contours.get_paths()[-1].vertices.T
     least = np.polyfit(line.x, line.y, 1, full=True)[1][0]
     squares = ((line.y - a[:, None] - b[:, None] * line.x) ** 2).sum(axis=1)
@@ -100,8 +140,8 @@ def test_shrinkage_starts_from_each_groups_own_mean(groups):
     (axes,) = axes_of(groups.fit.plot("shrinkage"))
     smallest_first = dict.fromkeys(groups.g)
     expected = [groups.y[groups.g == label].mean() for label in smallest_first]
-    places, own = drawn(axes, "MLE")
-    np.testing.assert_allclose(own[np.argsort(places)], expected, atol=1e-6)
+    mles, places = drawn(axes, "MLE")
+    np.testing.assert_allclose(mles[np.argsort(places)], expected, atol=1e-6)
 
 
 def test_the_coins_posterior_as_tosses_arrive(coin_fit):
@@ -133,12 +173,16 @@ def test_awkward_labels_are_drawn_as_text(groups, kind):
     assert dict(plt.rcParams) == before
 
 
+def colour_of(artist):
+    return to_hex(artist.get_color() if isinstance(artist, Line2D) else artist.get_facecolor())
+
+
 def test_an_answer_has_one_colour(line):
     for kind in ("comparison", "forest", "pairs", "curve"):
-        lines = [own for axes in axes_of(line.fit.plot(kind)) for own in axes.lines]
+        panels = axes_of(line.fit.plot(kind))
         for answer in ("mle", "map", "posterior"):
-            found = {own.get_color() for own in lines if own.get_label().lower().startswith(answer)}
-            assert found == {COLOURS[answer]}
+            artists = [artist for axes in panels for artist in labelled(axes, TITLES[answer])]
+            assert set(map(colour_of, artists)) == {COLOURS[answer].lower()}
 
 
 @pytest.mark.parametrize(
@@ -167,7 +211,7 @@ def test_the_score_and_the_sensitivity_are_drawn_as_they_are_tabled(coin_fit):
     held_out = {"x": list("HHHT")}
     loss = axes_of(coin_fit.plot("score", held_out=held_out))[0]
     assert drawn(loss, "MLE")[1] == pytest.approx(-(3 * np.log(0.6) + np.log(0.4)) / 4)
-    (axes,) = axes_of(coin_fit.plot("sensitivity"))
+    axes, *_ = axes_of(coin_fit.plot("sensitivity"))
     wanted = coin_fit.sensitivity().loc["theta", ["prior", "likelihood"]]
     assert [bar.get_width() for bar in axes.patches] == pytest.approx(list(wanted))
     with pytest.raises(gs.GenstoryError, match="held_out="):
@@ -184,4 +228,4 @@ def test_an_unknown_label_is_shown_by_name():
     assert "posterior: bent 0.8" in str(fit)  # 0.854, and the sd of its estimate is 0.008
     assert "| c | bent |" in fit.export("markdown")
     # Mixed chains stay within 0.1 of the uniform (Kolmogorov: all but 1 time in 5,000).
-    assert all(np.abs(own.get_ydata()).max() < 0.1 for own in axes_of(fit.plot("rank"))[0].lines)
+    assert all(np.abs(ecdf.get_ydata()).max() < 0.1 for ecdf in axes_of(fit.plot("rank"))[0].lines)

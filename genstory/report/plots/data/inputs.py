@@ -35,16 +35,26 @@ class Input:
 
     @property
     def typical(self) -> float:
-        """The commonest level, or the mean."""
-        levels, counts = np.unique(self.values, return_counts=True)
-        return float(levels[counts.argmax()] if self.is_factor else self.values.mean())
+        return self.typical_in(slice(None))
+
+    def typical_in(self, rows: Array | slice) -> float:
+        """The commonest level in these rows, or their mean."""
+        levels, counts = np.unique(self.values[rows], return_counts=True)
+        return float(levels[counts.argmax()] if self.is_factor else self.values[rows].mean())
+
+    def is_typical_of(self, rows: Array) -> bool:
+        """Whether these rows have the level that is commonest overall, or span the overall mean."""
+        values, typical = self.values[rows], self.typical
+        return bool(
+            typical in values if self.is_factor else values.min() <= typical <= values.max()
+        )
 
     def text(self, value: float) -> str:
         labels = self.data_input.labels
         return f"{self.label} = {labels[int(value)] if labels else number(value)}"
 
 
-def feed_of(model: BoundModel, symbol: Expression) -> DataInput:
+def data_input_of(model: BoundModel, symbol: Expression) -> DataInput:
     return next(data_input for data_input in model.data_inputs if data_input.symbol is symbol)
 
 
@@ -59,14 +69,16 @@ def outcomes(model: BoundModel, name: str | None, with_rows: bool = True) -> lis
     if name is None and variables:
         return variables
     names = [variable.name for variable in variables]
-    found = [variable for variable in variables if canonical(variable.name) == canonical(str(name))]
-    if not found:
+    matches = [
+        variable for variable in variables if canonical(variable.name) == canonical(str(name))
+    ]
+    if not matches:
         choices = f"Choose among {listed(names)}." if names else 'Use kind="comparison".'
         what = "the story has no outcome" if name is None else f"{name} is not an outcome"
         raise GenstoryError(
             f"{what}{' with rows' * with_rows}.", fix=suggestion(str(name), names, choices)
         )
-    return found
+    return matches
 
 
 def row_weights(model: BoundModel, variable: RandomVariable) -> Array:
@@ -81,9 +93,9 @@ def complete_rows(model: BoundModel, variable: RandomVariable) -> Array:
     """The rows that count and have all their inputs: a missing value's data are a stand-in."""
     rows, used = row_axis(variable.axes), set(symbols_in(*variable.inputs()))
     parents = (other for other in model.observed if other.symbol in used and other is not variable)
-    gaps = op.add_all(op.largest(p.missing, set(p.missing.axes) - {rows}) for p in parents)
+    missing = op.add_all(op.largest(p.missing, set(p.missing.axes) - {rows}) for p in parents)
     assert rows is not None
-    return np.asarray((row_weights(model, variable) > 0) & (gaps.array((rows,)) == 0))
+    return np.asarray((row_weights(model, variable) > 0) & (missing.array((rows,)) == 0))
 
 
 def expanded(model: BoundModel, x: Expression, kept: Iterable[Expression] = ()) -> Expression:
@@ -102,23 +114,23 @@ def inputs_in(
     model: BoundModel, roots: Sequence[Expression], rows: Axis, kept: Array
 ) -> list[Input]:
     """The inputs in the expressions, over the rows that are kept."""
-    used, found = set(symbols_in(*roots)), []
+    used, inputs = set(symbols_in(*roots)), []
     for data_input in model.data_inputs:
         if data_input.symbol in used and rows in data_input.axes:
-            own = tuple(axis for axis in data_input.axes if axis != rows)
-            values = model.rows[data_input.symbol].array((*own, rows))
-            for index in np.ndindex(shape_of(own)):
-                labels = (model.coordinate(axis)[k] for axis, k in zip(own, index, strict=True))
+            inner = tuple(axis for axis in data_input.axes if axis != rows)
+            values = model.rows[data_input.symbol].array((*inner, rows))
+            for index in np.ndindex(shape_of(inner)):
+                labels = (model.coordinate(axis)[k] for axis, k in zip(inner, index, strict=True))
                 label = element_label(data_input.column or str(data_input.symbol.detail), labels)
-                found.append(Input(data_input, index, label, values[index][kept]))
-    return found
+                inputs.append(Input(data_input, index, label, values[index][kept]))
+    return inputs
 
 
 def named(inputs: Sequence[Input], name: str) -> Input:
-    labels = [own.label for own in inputs]
-    for own in inputs:
-        if canonical(own.label) == canonical(str(name)):
-            return own
+    labels = [column.label for column in inputs]
+    for column in inputs:
+        if canonical(column.label) == canonical(str(name)):
+            return column
     choices = f"Choose among {listed(labels)}." if labels else "It has none."
     fix = suggestion(str(name), labels, choices)
     raise GenstoryError(f"{name} is not an input that can be plotted here.", fix=fix)
@@ -135,20 +147,20 @@ def placed(
 ) -> dict[Expression, Expression]:
     """The data symbols, with the inputs at the given values and the others at typical ones."""
     change = dict(model.rows)
-    for data_input in dict.fromkeys(own.data_input for own in inputs):
+    for data_input in dict.fromkeys(column.data_input for column in inputs):
         axes = tuple(axis for axis in data_input.axes if axis.kind != ROW)
         typical, moved = np.zeros(shape_of(axes)), []
-        for own in (own for own in inputs if own.data_input is data_input):
-            if own in given:
+        for column in (column for column in inputs if column.data_input is data_input):
+            if column in given:
                 mask = np.zeros(shape_of(axes))
-                mask[own.index] = 1
-                moved.append(constant(mask, axes) * given[own])
+                mask[column.index] = 1
+                moved.append(constant(mask, axes) * given[column])
             else:
-                typical[own.index] = own.typical
+                typical[column.index] = column.typical
         change[data_input.symbol] = op.add_all([constant(typical, axes), *moved])
     return change
 
 
 def held_note(inputs: Sequence[Input], moving: Iterable[Input | None]) -> str:
-    held = [own.text(own.typical) for own in inputs if own not in set(moving)]
+    held = [column.text(column.typical) for column in inputs if column not in set(moving)]
     return f"Held at the mean or the commonest value: {listed(held, 4)}." if held else ""

@@ -1,10 +1,9 @@
-"""What every figure shares: its style, its panels, its legend, and labels that stay text."""
+"""What every figure shares: its style, its panels, what is drawn on them, and its legend."""
 
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
 from math import ceil
 from typing import Any
 
@@ -12,29 +11,17 @@ import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from arviz_base import rc_context
-from arviz_plots import PlotCollection
-from matplotlib import font_manager
-from matplotlib.text import Text
+from arviz_plots import PlotCollection, visuals
 
-from genstory.errors import GenstoryError, printable
+from genstory.algebra.axes import Array
 from genstory.figures.colours import COLOURS, LINES, MARKERS, TITLES
-from genstory.fitted import Fitted
-from genstory.report.tables.elements import (
-    Element,
-    chosen,
-    elements_of,
-    is_latent,
-    is_per_row,
-    is_pinned,
-    quantities,
-)
-from genstory.report.tables.words import shortened
+from genstory.figures.text import literal, with_fonts
 
-type Names = str | Sequence[str] | None
+type Curve = Sequence[Array | Sequence[float]]  # its x and its y
 
+VALUE = "value"  # the name of the variable, where there is only one
 MOST_PANELS = 12  # unless the user names more
 NOTE_COLOUR = "#444444"
-_LONGEST_LABEL = 36
 _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -60,6 +47,8 @@ def drawing() -> Iterator[None]:
         with rc_context(settings), np.errstate(all="ignore"), warnings.catch_warnings():
             # ArviZ guesses an outcome's kind from its values; here the story has said it.
             warnings.filterwarnings("ignore", "Variables .* look", UserWarning)
+            # It takes a table of counts, by value and statistic, for one by chain and draw.
+            warnings.filterwarnings("ignore", "Found chain dimension", UserWarning)
             warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
             yield
     except BaseException:
@@ -68,38 +57,6 @@ def drawing() -> Iterator[None]:
         raise
     finally:
         plt.rcParams.update(usual)
-
-
-def default_elements(fitted: Fitted, names: Names, whole: bool = False) -> list[Element]:
-    """Those named; or the free parameters and definitions; if whole, latents and pins too."""
-    model = fitted.model
-    if names is not None:
-        found = chosen(model, names)
-    else:
-        wanted = [q for q in quantities(model) if not is_per_row(q)]
-        plain = [q for q in wanted if not is_latent(model, q)]
-        shown = (wanted if whole else plain) or quantities(model)
-        matrices = {u.name for u in model.unknowns if len(u.event_axes) == 2}
-        every = (element for quantity in shown for element in elements_of(model, quantity))
-        found = [e for e in every if e.name not in matrices or e.index[-2] <= e.index[-1]]
-        if not whole:
-            found = [element for element in found if not is_pinned(model, element)] or found
-    if not found:
-        raise GenstoryError("there is nothing to plot.", fix="Name at least one parameter.")
-    return found
-
-
-def first_few(elements: list[Element], names: Names, most: int) -> tuple[list[Element], str]:
-    """All that were named; otherwise `most`, shared among the names, with a note to say so."""
-    if names is not None or len(elements) <= most:
-        return elements, ""
-    place: dict[Element, int] = {}
-    seen: dict[str, int] = {}
-    for element in elements:
-        place[element] = seen[element.name] = seen.get(element.name, 0) + 1
-    kept = set(sorted(elements, key=place.__getitem__)[:most])
-    note = f"Showing {most} of {len(elements):,}; choose others with names=."
-    return [element for element in elements if element in kept], note
 
 
 def grid_size(count: int, size: tuple[float, float] = (3.3, 2.5)) -> dict[str, Any]:
@@ -124,6 +81,76 @@ def panels(
     return collection, list(np.ravel(collection.viz["plot"].values))
 
 
+def by_panel(
+    panel_labels: xr.DataArray, curves: Mapping[str, Curve], parts: Sequence[str] = ("x", "y")
+) -> xr.DataArray:
+    """Each panel's arrays as ArviZ lays them out, padded with NaN, which is not drawn."""
+    longest = max((len(curve[0]) for curve in curves.values()), default=1)
+    values = np.full((panel_labels.size, len(parts), longest), np.nan)
+    for place, label in enumerate(panel_labels.values):
+        if label in curves:
+            values[place, :, : len(curves[label][0])] = curves[label]
+    coordinates = {panel_labels.name: panel_labels.values, "plot_axis": list(parts)}
+    return xr.DataArray(values, coordinates, [*coordinates, "point"], name="value")
+
+
+def add_curves(collection: Any, name: str, curves: Mapping[str, Curve], **style: Any) -> None:
+    """One line or set of marks in each panel that has one, which `get_viz(name)` then gives."""
+    if curves:
+        (dimension,) = collection.facet_dims
+        data = by_panel(collection.viz[dimension], curves)
+        collection.map(visuals.line_xy, name, data=data, ignore_aes="all", **style)
+
+
+def each_panel(collection: Any) -> Iterator[Any]:
+    """Each panel's Matplotlib axes. Until the next, ArviZ draws on that panel alone."""
+    (dimension,) = collection.viz["plot"].dims
+    try:
+        for label in collection.viz["plot"][dimension].values:
+            collection.coords = {dimension: label}
+            yield collection.get_viz("plot")
+    finally:
+        collection.coords = None
+
+
+def variable_name(label: object) -> str:
+    """The label as a DataTree takes it: there, a slash would part a path."""
+    return str(label).replace("/", "\N{DIVISION SLASH}")
+
+
+def add_visual(
+    collection: Any,
+    visual: Callable[..., Any],
+    key: str,
+    name: str = VALUE,
+    at: float = 0.0,
+    /,
+    **options: Any,
+) -> None:
+    """Draws a visual on the present panel, and keeps it for `get_viz(key, name)`.
+
+    `at` places a vertical or a horizontal line; other visuals take `x` and `y`.
+    """
+    collection.map(visual, key, data=xr.Dataset({name: at}), **options)
+
+
+def add_band(collection: Any, x: Array, lower: Array, upper: Array, **style: Any) -> None:
+    ends = {"y_bottom": lower, "y_top": upper}
+    add_visual(collection, visuals.fill_between_y, "ci_band", x=x, **ends, **style)
+
+
+def add_intervals(collection: Any, x: Array, lower: Array, upper: Array, **style: Any) -> None:
+    """Upright intervals as one broken line. ArviZ's `ci_line_y` makes an artist for each."""
+    ends = segments(lower, upper)
+    style = {"solid_capstyle": "butt", **style}
+    add_visual(collection, visuals.line_xy, "intervals", x=np.repeat(x, 3), y=ends, **style)
+
+
+def segments(starts: Array, ends: Array) -> Array:
+    """One coordinate of a line that is broken after each segment."""
+    return np.column_stack([starts, ends, np.full(len(starts), np.nan)]).ravel()
+
+
 def figure_of(collection: Any) -> Any:
     return collection.get_viz("figure")
 
@@ -139,11 +166,14 @@ def finished(collection: Any, *notes: str) -> Any:
     if entries:
         needed = sum(0.6 + 0.075 * len(label) for label in entries)
         across = ceil(len(entries) / ceil(needed / width))
-        figure.legend(entries.values(), entries, loc="outside upper center", ncols=across)
+        legend = figure.legend(entries.values(), entries, loc="outside upper center", ncols=across)
+        for line in legend.get_lines():  # one of many faint lines could not be seen alone
+            line.set_alpha(None)
     if note := " ".join(dict.fromkeys(filter(None, notes))):
         wrapped = textwrap.wrap(note, int(width * 13.5))
         text = "\n".join(literal(line, len(line)) for line in wrapped)
         figure.supxlabel(text, fontsize=8.5, color=NOTE_COLOUR)
+    with_fonts(figure)
     return collection
 
 
@@ -154,31 +184,3 @@ def line_style(answer: str, label: str | None = None) -> dict[str, Any]:
 def point_style(answer: str, label: str | None = None) -> dict[str, Any]:
     style = {"color": COLOURS[answer], "marker": MARKERS[answer], "linestyle": ""}
     return {**style, "label": label or TITLES[answer]}
-
-
-def literal(text: object, most: int = _LONGEST_LABEL) -> str:
-    """The text as Matplotlib will show it unchanged: no formulas, and no glyph that it lacks."""
-    shown = printable(shortened(str(text), most))
-    drawable = "".join(c if c.isascii() or _font_with(c) else ascii(c)[1:-1] for c in shown)
-    return drawable.replace("$", r"\$")
-
-
-def with_fonts(collection: Any) -> Any:
-    """The collection, with fallback fonts for the characters that the usual one lacks."""
-    for text in figure_of(collection).findobj(Text):
-        if needed := {_font_with(c) for c in text.get_text() if not c.isascii()} - {None}:
-            text.set_fontfamily([*text.get_fontfamily(), *sorted(map(str, needed))])
-    return collection
-
-
-@cache
-def _font_with(character: str) -> str | None:
-    plain = (
-        font
-        for font in font_manager.fontManager.ttflist
-        if font.style == "normal" and font.weight == 400 and "Last Resort" not in font.name
-    )
-    for font in sorted(plain, key=lambda font: (font.name != "DejaVu Sans", font.name)):
-        if font_manager.get_font(font.fname).get_char_index(ord(character)):
-            return font.name
-    return None
