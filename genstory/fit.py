@@ -58,7 +58,7 @@ def run(
     why = differences(model, mle, mode, drawn.idata)
     told = (*model.notices, *joint_notices(mle, mode), *drawn.notices, *why)
     notices = tuple(dict.fromkeys(told))
-    methods = tuple(dict.fromkeys((*mle.methods, *drawn.methods)))
+    methods = tuple(dict.fromkeys((*mle.methods, *mode.methods, *drawn.methods)))
     versions = tuple((name, version(name)) for name in _LIBRARIES)
     answers = (mle, mode, drawn.idata, exact, checks, notices, methods, versions)
     fitted = Fitted(script, table, model, settings, penalty, *answers)

@@ -48,7 +48,7 @@ class PointEstimate(Mapping[str, Number]):
     observation_count: float
     covariance: "pd.DataFrame"  # between the parameters' elements, on the story's scale
     latents: Named[Number] = field(default_factory=Named)  # their conditional modes
-    methods: tuple[str, ...] = ()  # how latents were summed or integrated out
+    methods: tuple[str, ...] = ()  # how latents were removed, and which search found a MAP
     notices: tuple[Notice, ...] = ()
     _profile: Callable[[str, float], tuple[Number, Number]] | None = None
 

@@ -15,7 +15,8 @@ from genstory.algebra.axes import Array
 
 type Density = Callable[[Array], tuple[float, Array]]
 
-_OUTSIDE = -1e100  # SciPy's line search backs away from a finite drop, but not from -inf
+# Of L-BFGS. Where a unit is about a standard error, these leave Newton's method one step.
+_SEARCH = {"maxiter": 500, "maxcor": 30, "gtol": 1e-4, "ftol": 1e-12}
 
 
 class _DensityOp(Op):  # type: ignore[misc]
@@ -29,9 +30,7 @@ class _DensityOp(Op):  # type: ignore[misc]
 
     def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
         value, gradient = self.density(inputs[0])
-        usable = np.isfinite(value) and np.isfinite(gradient).all()
-        outputs[0][0] = np.asarray(value if usable else _OUTSIDE)
-        outputs[1][0] = gradient if usable else np.zeros_like(gradient)
+        outputs[0][0], outputs[1][0] = np.asarray(value), gradient
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
         return [cotangents[0] * outputs[1]]
@@ -45,16 +44,16 @@ def planned_model(density: Density, size: int) -> Any:
 
 
 def find_map(density: Density, size: int) -> Array:
-    """Where `pm.find_MAP` ends, from the origin of well-scaled coordinates."""
+    """Where `pm.find_MAP` ends, from the origin of whitened coordinates. The density is finite."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # its status is not used: the caller verifies the point
         optimum = pm.find_MAP(
             model=planned_model(density, size),
             jitter=False,
-            return_inferencedata=False,
+            return_inferencedata=True,
             progressbar=False,
             random_seed=0,
-            maxiter=500,
             compile_kwargs={"mode": Mode(linker="py", optimizer=None)},
+            **_SEARCH,
         )
-    return np.asarray(optimum["point"])
+    return np.asarray(optimum["posterior"]["point"][0, 0])

@@ -78,7 +78,7 @@ def estimate(
         _rows(filled),
         _covariance(filled, parameters) if errors else None,
         Named(_latent_modes(solved, [q for q in reported if q not in elements])),
-        tuple(dict.fromkeys(method for s in solutions for method in s.problem.plan.methods)),
+        tuple(dict.fromkeys(method for s in solutions for method in s.methods)),
         (*model.notices, *notices),
         profiler(bound, kind, fast, given),
     )

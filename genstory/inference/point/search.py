@@ -1,5 +1,6 @@
 """Find the highest maximum of a smooth block: from one start where one will do, else from many."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -12,20 +13,19 @@ from genstory.algebra.operation import Op
 from genstory.inference.diagnosis.boundary import is_unbounded_at_an_edge
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem, failure, verify
 from genstory.inference.initial.strategies import StartProblem, starting_points
-from genstory.inference.optimize.newton import FAR, NewtonResult, maximize, noise, quadratic
+from genstory.inference.optimize.newton import NewtonResult, maximize, noise, quadratic
 from genstory.model.bound import BoundModel
 from genstory.numerics.tolerances import PLATEAU_CURVATURE
 from genstory.plan.density.matching import INVERSE_LINKS, values_at
 from genstory.plan.density.objective import ExpressionObjective, Objective
 from genstory.plan.modes import Values
 
-_ROUGH = 1e-5  # the Newton decrement at which maxima can be ranked; only the best is polished
+ROUGH = 1e-5  # the Newton decrement at which maxima can be ranked; only the best is polished
 _RIVAL_WITHIN = 10.0  # nats; a peak that is lower still is no answer that anyone expects
 _HIGHER = 1e-3  # nats by which another point must beat a maximum
 _HIGHER_FAR_OUT = 0.05  # the same far along a divergent path, where terms cancel and leave noise
 _VALLEY_DEPTH = 1e-2  # nats that the objective must dip between two distinct peaks
 _DEFINITE = 1e-10  # a curvature above this is more than rounding
-_LEAST_CURVATURE = 1e-8  # keeps a flat direction finite when the peak is whitened
 
 
 def has_one_peak(model: BoundModel) -> bool:
@@ -51,11 +51,7 @@ def _is_linked(x: Expression) -> bool:
     return True
 
 
-def local_maxima(
-    problem: Problem, given: Values, many: bool, enough: float = _ROUGH
-) -> list[NewtonResult]:
-    """Where Newton's method ends from each start, best first; among equals, the earliest start."""
-
+def start_points(problem: Problem, given: Values, many: bool) -> list[Array]:
     def interior(point: Array) -> Array:
         return (
             problem.constraints.entered(point, problem.basis.directions)
@@ -63,33 +59,46 @@ def local_maxima(
             else point
         )
 
-    points = starting_points(StartProblem(problem.plan, problem.objective, given, many, interior))
+    return starting_points(StartProblem(problem.plan, problem.objective, given, many, interior))
+
+
+def local_maxima(
+    problem: Problem, given: Values, many: bool, enough: float = ROUGH
+) -> list[NewtonResult]:
+    return maxima_from(problem, start_points(problem, given, many), enough)
+
+
+def maxima_from(problem: Problem, points: list[Array], enough: float = ROUGH) -> list[NewtonResult]:
+    """Where Newton's method ends from each start, best first; among equals, the earliest start."""
     objective = (
         problem.nonsmooth.rounded(points[0])(1e-1) if problem.nonsmooth else problem.objective
     )
     peaks = [maximize(objective, point, problem.basis.directions, 80, enough) for point in points]
     peaks = [peak for peak in peaks if np.isfinite(peak.value)] or peaks[:1]
     best = max(peaks, key=lambda peak: peak.value)
-    level = best.value - 10 * max(_ROUGH, noise(objective, best.point) if len(peaks) > 1 else 0.0)
+    level = best.value - 10 * max(ROUGH, noise(objective, best.point) if len(peaks) > 1 else 0.0)
     return sorted(peaks, key=lambda peak: -min(peak.value, level))
 
 
 @np.errstate(all="ignore")
-def maximise(problem: Problem, given: Values, through_pymc: bool = False) -> Diagnosis:
+def maximise(problem: Problem, given: Values) -> Diagnosis:
     """The diagnosis of the best interior maximum; failing that, of the best point of any kind."""
     if not problem.plan.coordinates.size:
         value = problem.objective.value(np.zeros(0))
         return replace(failure(np.zeros(0), value), has_failed=not np.isfinite(value))
-    rejected = list[Diagnosis]()
     # A story that should have one peak gets more starts only if the first finds none.
-    for many in (False, True) if has_one_peak(problem.plan.model) else (True,):
-        peaks = local_maxima(problem, given, many)
+    rounds = (False, True) if has_one_peak(problem.plan.model) else (True,)
+    return best_of(problem, (local_maxima(problem, given, many) for many in rounds))
+
+
+def best_of(problem: Problem, rounds: Iterable[list[NewtonResult]]) -> Diagnosis:
+    """Verifies each round's peaks in turn, until one is a maximum."""
+    rejected = list[Diagnosis]()
+    for peaks in rounds:
         for peak in peaks:
-            if rejected and peak.decrement > _ROUGH:
+            if rejected and peak.decrement > ROUGH:
                 continue
-            point, basis = peak.point, problem.basis.directions
-            point = _by_pymc(problem.objective, point, basis) if through_pymc else point
-            diagnosis = verify(problem, point, peak.start)
+            diagnosis = verify(problem, peak.point, peak.start)
             if not (diagnosis.is_unbounded or diagnosis.has_failed):
                 return _in_context(problem, diagnosis, rejected, peaks)
             rejected.append(diagnosis)
@@ -114,19 +123,22 @@ def _in_context(
     return replace(diagnosis, is_unbounded_elsewhere=unbounded, rival=rival)
 
 
+def is_one_peak(objective: Objective, point: Array, peak: NewtonResult) -> bool:
+    """Whether no valley parts the peak from a point that is at least as high."""
+    between = (point + share * (peak.point - point) for share in (0.2, 0.5, 0.8))
+    return min(map(objective.value, between)) > peak.value - _VALLEY_DEPTH
+
+
 def _is_a_rival(problem: Problem, diagnosis: Diagnosis, peak: NewtonResult) -> bool:
     """Whether a local maximum is another true peak, high enough to be a likely answer."""
     objective, drop = problem.objective, diagnosis.value - peak.value
     if (
-        peak.decrement > _ROUGH
+        peak.decrement > ROUGH
         or drop > _RIVAL_WITHIN
         or (diagnosis.flat_directions.size and drop < 0.5)
     ):
         return False
-    between = (
-        diagnosis.point + share * (peak.point - diagnosis.point) for share in (0.2, 0.5, 0.8)
-    )
-    if min(map(objective.value, between)) > peak.value - _VALLEY_DEPTH:
+    if is_one_peak(objective, diagnosis.point, peak):
         return False
     gradient = objective.value_and_gradient(peak.point)[1]
     local = quadratic(objective, peak.point, gradient, problem.basis.directions)
@@ -164,24 +176,3 @@ def _has_a_funnel(problem: Problem, point: Array) -> bool:
             if np.isfinite(neck).all() and is_unbounded_at_an_edge(problem.objective, neck):
                 return True
     return False
-
-
-def _by_pymc(objective: Objective, start: Array, basis: Array) -> Array:
-    """`pm.find_MAP`, from a good start and in a basis in which the peak is round."""
-    from genstory.backend.pymc.planned import find_map
-
-    value, gradient = objective.value_and_gradient(start)
-    local = quadratic(objective, start, gradient, basis) if np.isfinite(value) else None
-    if local is None or not basis.size:
-        return start
-    white = local.directions / np.sqrt(np.maximum(np.abs(local.curvatures), _LEAST_CURVATURE))
-    longest = np.abs(white[objective.coordinates.is_transformed]).max(axis=0, initial=0.0)
-    white = white / np.maximum(longest, 1.0)
-
-    def density(step: Array) -> tuple[float, Array]:
-        height, slopes = objective.value_and_gradient(start + white @ step)
-        return height - value, slopes @ white
-
-    end = start + white @ find_map(density, white.shape[1])
-    near = np.all(np.abs(end - start)[objective.coordinates.is_transformed] < FAR)
-    return end if near and objective.value(end) >= value else start

@@ -12,6 +12,7 @@ from genstory.algebra.ranges import value_range
 from genstory.errors import DataError, Notice
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem
 from genstory.inference.optimize.discrete_search import RISING, StateSearch
+from genstory.inference.point.map_search import by_own_search, search_map
 from genstory.inference.point.search import local_maxima, maximise
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Support, Unknown
@@ -31,6 +32,7 @@ class Solution:
     steps: Values  # the discrete parameters
     step_statuses: dict[Expression, Array]
     tried: tuple[tuple[float, Values], ...]  # the maximum at each of their states that was tried
+    methods: tuple[str, ...]  # the plan's, and for a MAP which search found it
 
     @property
     def symbols(self) -> set[Expression]:
@@ -95,7 +97,10 @@ def solve_block(
     search = StateSearch(block, height)
     state = search.best()
     problem = problem_of(block, search.values(state), kind, fast)
-    diagnosis, codes = maximise(problem, given, through_pymc), tuple(search.statuses(state))
+    diagnosis, how = search_map(problem, given) if through_pymc else (maximise(problem, given), ())
+    if through_pymc and (discrete := tuple(u.name for u in block.parameters if u.is_discrete)):
+        how = (by_own_search(discrete, "pm.find_MAP moves no discrete unknown"), *how)
+    codes = tuple(search.statuses(state))
     if RISING in codes and not diagnosis.has_failed:  # the others move too, to limits of their own
         rising = np.equal(codes, RISING)
         nearer = (tuple(np.where(rising, np.array(state) // by, state)) for by in (4, 2))
@@ -114,6 +119,7 @@ def solve_block(
         search.values(state),
         {x: np.asarray(code.detail) for x, code in search.values(codes).items()},
         tuple((value, search.values(other)) for other, value in search.heights.items()),
+        (*problem.plan.methods, *how),
     )
 
 
