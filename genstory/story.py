@@ -236,7 +236,7 @@ class Story:
         >>> "pm.Normal" in Story("x ~ Normal(mu, 1)").to_code({"x": [0, 1]})
         True
         """
-        from genstory.backend.pymc.code import to_code
+        from genstory.backend.pymc.source.code import to_code
 
         return to_code(self._bind(data))
 

@@ -17,8 +17,8 @@ import pytensor.tensor as pt
 from genstory.algebra.axes import Axes, shape_of
 from genstory.algebra.expression import Expression, postorder
 from genstory.algebra.operation import Op
-from genstory.backend.pymc.calls import Listing, call, executed
-from genstory.backend.pymc.tensors import Tensors, Term, layout
+from genstory.backend.pymc.source.calls import Listing, call, executed
+from genstory.backend.pymc.source.tensors import Tensors, Term, layout
 
 type Tensor = Any  # PyTensor's TensorVariable, which has no type hints to check against
 type Inputs = Mapping[Expression, Input]

@@ -13,9 +13,9 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.exceptions import ImputationWarning
 
-from genstory.backend.pymc.calls import executed
 from genstory.backend.pymc.correlation import CorrelationTransform
-from genstory.backend.pymc.translate import translate
+from genstory.backend.pymc.source.calls import executed
+from genstory.backend.pymc.source.translate import translate
 from genstory.model.bound import BoundModel
 
 

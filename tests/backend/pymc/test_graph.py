@@ -15,10 +15,10 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import LABEL, ROW, Axis, shape_of
 from genstory.algebra.expression import constant, node, symbol
 from genstory.algebra.operation import ELEMENTWISE, OPERATIONS, Op
-from genstory.backend.pymc.calls import Listing
 from genstory.backend.pymc.graph import Input, graph_model, to_tensors
 from genstory.backend.pymc.sampling import jax_model
-from genstory.backend.pymc.tensors import Tensors
+from genstory.backend.pymc.source.calls import Listing
+from genstory.backend.pymc.source.tensors import Tensors
 from genstory.inference.posterior.whitening import Preconditioner
 from genstory.plan.density.objective import ExpressionObjective
 from genstory.plan.sampling import sampling_plan

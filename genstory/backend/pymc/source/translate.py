@@ -11,16 +11,16 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import LABEL, ROW, Array, Axes, Axis, without
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
 from genstory.algebra.pushing import push_take
-from genstory.backend.pymc.calls import Code, Listing, Statement, binary, call, item, method
-from genstory.backend.pymc.distributions import (
+from genstory.backend.pymc.source.calls import Code, Listing, Statement, binary, call, item, method
+from genstory.backend.pymc.source.distributions import (
     PyMCCall,
     can_censor,
     can_truncate,
     has_equivalent,
     pymc_call,
 )
-from genstory.backend.pymc.ranging import flat, kept_inside
-from genstory.backend.pymc.tensors import Tensors, Term, is_whole
+from genstory.backend.pymc.source.ranging import flat, kept_inside
+from genstory.backend.pymc.source.tensors import Tensors, Term, is_whole
 from genstory.library.families.family import Distribution
 from genstory.model.bound import (
     BoundModel,

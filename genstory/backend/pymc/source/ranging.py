@@ -9,9 +9,9 @@ from scipy import stats
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, shape_of
 from genstory.algebra.expression import Expression, constant
-from genstory.backend.pymc.calls import Code, call, dotted, returning
-from genstory.backend.pymc.distributions import PyMCCall
-from genstory.backend.pymc.tensors import Tensors, Term
+from genstory.backend.pymc.source.calls import Code, call, dotted, returning
+from genstory.backend.pymc.source.distributions import PyMCCall
+from genstory.backend.pymc.source.tensors import Tensors, Term
 from genstory.model.bound import HIGHEST, LOWEST, RandomVariable, Support
 
 type Options = dict[str, Any]

@@ -11,8 +11,8 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, without
 from genstory.algebra.expression import Expression
 from genstory.algebra.operation import Op
-from genstory.backend.pymc.calls import Code, call
-from genstory.backend.pymc.tensors import Tensors, is_whole
+from genstory.backend.pymc.source.calls import Code, call
+from genstory.backend.pymc.source.tensors import Tensors, is_whole
 from genstory.library.families.family import Distribution, Family
 from genstory.model.bound import RandomVariable
 

@@ -11,7 +11,7 @@ import numpy as np
 from genstory.algebra.axes import ROW, Array, Axes, Axis, shape_of, without
 from genstory.algebra.expression import Expression, postorder
 from genstory.algebra.operation import TRUTHS, Op
-from genstory.backend.pymc.calls import Code, Listing, binary, call, code, item, method
+from genstory.backend.pymc.source.calls import Code, Listing, binary, call, code, item, method
 
 type Kind = Literal["bool", "int", "float"]
 

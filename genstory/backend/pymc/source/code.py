@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from genstory.algebra.axes import Array
-from genstory.backend.pymc.calls import Statement, code
-from genstory.backend.pymc.translate import translate
+from genstory.backend.pymc.source.calls import Statement, code
+from genstory.backend.pymc.source.translate import translate
 from genstory.errors import printable
 from genstory.model.bound import BoundModel
 
