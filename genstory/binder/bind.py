@@ -1,11 +1,13 @@
 """Bind a story to data. Every stage of the reading is called from here."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from genstory.algebra.axes import ROW, Array, size_of
 from genstory.algebra.expression import ZERO, Expression, symbol
+from genstory.binder.lint.habits import fractional_weights
 from genstory.binder.lint.mistakes import refuse_mistakes
 from genstory.binder.lower.codings import coding_notices
 from genstory.binder.lower.conditions import condition_notices
@@ -18,6 +20,7 @@ from genstory.binder.resolve.resolver import read_scope
 from genstory.binder.resolve.script import Script, check_calls
 from genstory.binder.shapes.ambiguities import refuse_ambiguities
 from genstory.binder.shapes.categories import without_empty_categories
+from genstory.binder.shapes.effects import random_effects, refuse_shared_indicators
 from genstory.binder.shapes.notices import story_notices
 from genstory.binder.shapes.ranks import Ranks
 from genstory.binder.shapes.roles import read_rows
@@ -71,6 +74,7 @@ def _bind(
     refuse_ambiguities(ranks)
     shapes = Shapes(scope, ranks, rows.columns)
     _refuse_huge(shapes)
+    refuse_shared_indicators(shapes, rows.axis_of)
     story = Lowering(shapes, rows, statistics)
     check_steps(story)
     check_label_order(story)
@@ -105,6 +109,8 @@ def _bind(
         validate(model, rows.columns)
         check_shares(model)
         check_edges(model, rows.columns)
+        habits = tuple(fractional_weights(scope, model))
+        model = replace(model, notices=(*model.notices, *habits)) if habits else model
     check_pins(story, model)
     return model
 
@@ -120,16 +126,12 @@ def _refuse_huge(shapes: Shapes) -> None:
 
 
 def _unknowns(story: Lowering, pins: Mapping[Expression, Array]) -> Iterator[Unknown]:
-    scope = story.scope
-    observed = (line for line in scope.variables.values() if scope.is_observed(line.name))
-    direct = set(scope.unknowns_in(*(node for line in observed for node in line.nodes())))
+    scope, effects = story.scope, random_effects(story.shapes)
     for name in scope.unknowns:
         line, source = scope.variables.get(name), symbol(name, story.axes_of(name))
         latent = False
         if line and "parameter" not in line.modifiers:
-            pooled = not direct.issuperset(scope.unknowns_in(*line.nodes()))
-            random_effect = pooled and story.shapes.is_grouped(name)
-            latent = "latent" in line.modifiers or name in story.rows.axis_of or random_effect
+            latent = "latent" in line.modifiers or name in story.rows.axis_of or name in effects
         yield Unknown(
             storable(name),
             source,

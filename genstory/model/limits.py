@@ -34,7 +34,7 @@ def implied_limits(
     while pending:
         current = pending.pop()
         ends = (lower, upper) if current is x else loosest
-        if limit := _direct_limit(current, *ends):
+        if limit := direct_limit(current, *ends):
             yield limit
         else:
             pending += [part for part in _passed_on(current, sign_only, known) if part not in seen]
@@ -58,7 +58,7 @@ def undone(x: Expression, lower: float, upper: float) -> tuple[Expression, float
     return x, float(lower), float(upper)
 
 
-def _direct_limit(x: Expression, lower: Expression, upper: Expression) -> Limit | None:
+def direct_limit(x: Expression, lower: Expression, upper: Expression) -> Limit | None:
     symbols = symbols_in(x)
     if len(symbols) != 1:
         return None

@@ -17,7 +17,7 @@ from genstory.library.families.continuous import BETA
 from genstory.library.families.discrete import BETA_BINOMIAL
 from genstory.library.families.family import RANKS, Distribution, Kind
 from genstory.model.bound import HIGHEST, LOWEST, BoundModel, RandomVariable, Support, Unknown
-from genstory.model.limits import Limit, implied_limits, only_squared, tighter, undone
+from genstory.model.limits import Limit, direct_limit, implied_limits, only_squared, tighter, undone
 from genstory.model.probing import covariance_limits
 
 _STRICT_MARGIN = 1e-9  # keeps a whole number off a strict bound, and rules out no other
@@ -291,6 +291,20 @@ def interval_text(support: Support) -> str:
         return {inf: "∞", -inf: "-∞"}.get(value, f"{value:.6g}")
 
     return f"({end(support.lower, 0)}, {end(support.upper, 1)})"
+
+
+def threshold_limit(model: BoundModel, variable: RandomVariable) -> Limit | None:
+    """All that `y ~ Bernoulli(z > 0)` says: on which side each z is. Takes `filled`."""
+    p, y = variable.distribution.arguments.get("p"), variable.value
+    if not (variable.is_observed and variable.distribution.family.is_binary and y.is_constant):
+        return None
+    if p is None or p.operation not in (Op.LESS, Op.LESS_EQUAL):
+        return None
+    if not all(u.is_latent and not u.is_discrete for u in model.unknowns_in([p])):
+        return None
+    counted = variable.counted > 0
+    lower, upper = op.where(counted * y, 0, -inf), op.where(counted * (1 - y), 0, inf)
+    return direct_limit(p.arguments[1] - p.arguments[0], lower, upper)
 
 
 def observed_limits(model: BoundModel) -> Iterator[Limit]:

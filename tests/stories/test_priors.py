@@ -80,3 +80,44 @@ def test_pins_may_overlap_where_they_agree():
 def test_diag_of_a_matrix_is_its_diagonal():
     estimate = gs.Story("X ~ MvNormal(m, Sigma); spread = sqrt(diag(Sigma))").mle({"X": X})
     assert estimate["spread"].values == pytest.approx(X.std(axis=0))
+
+
+def test_a_point_mass_in_a_prior_keeps_its_probability():
+    """Within 4 standard errors of a mean, at an effective size of 1,000."""
+    text = "theta ~ Mixture([0.5, 0.5], [Point(0.5), Beta(1, 1)]); k ~ Binomial(20, theta)"
+    theta = gs.Story(text).posterior({"k": 13}, seed=1).posterior["theta"].values
+    odds = stats.binom.pmf(13, 20, 0.5) * 21
+    assert np.mean(theta == 0.5) == pytest.approx(odds / (1 + odds), abs=0.06)
+
+
+def test_a_point_mass_for_each_row_is_summed_out():
+    story = gs.Story("u[i] ~ Mixture([p, 1 - p], [Point(0), Normal(0, 3)]); y ~ Normal(u, 1)")
+    mixed = 0.3 * stats.norm.pdf(Y) + 0.7 * stats.norm.pdf(Y, 0, 10**0.5)
+    assert story.log_likelihood({"y": Y}, {"p": 0.3}) == pytest.approx(np.log(mixed).sum(), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [
+        ("w ~ Mixture([0.5, 0.5], [Point(0), Normal(0, 1)]); y ~ Normal(w·X, 1)", r"w\[j\]"),
+        ("u ~ Mixture([0.5, 0.5], [Point(0), Normal(X[0], 1)]); y ~ Normal(u, 1)", r"u\[i\]"),
+    ],
+)
+def test_one_indicator_is_not_shared_in_silence(text, fix):
+    with pytest.raises(gs.StoryError, match=fix):
+        gs.Story(text).explain({"X": X, "y": Y})
+
+
+@pytest.mark.parametrize("effect", ["tau*u[g]", "u[g]*tau", "u[g]/(1/tau)"])
+def test_an_effect_with_its_scale_outside_is_integrated_out(effect):
+    data = {"g": np.repeat([0, 1, 2, 3, 4], 3), "y": np.sort(Y)}
+    got = gs.Story(f"tau > 0; u[g] ~ Normal(0, 1); y ~ Normal(m + {effect}, s)").mle(data)
+    wanted = gs.Story("u[g] ~ Normal(0, tau); y ~ Normal(m + u[g], s)").mle(data)
+    assert dict(got) == pytest.approx(dict(wanted), rel=1e-5)
+
+
+def test_a_threshold_on_a_latent_is_a_probit():
+    data = {"x": X[:, 0], "y": Y > 0}
+    got = gs.Story("z ~ Normal(a + b*x, 1); y ~ Bernoulli(z > 0)").mle(data)
+    wanted = gs.Story("y ~ Bernoulli(Phi(a + b*x))").mle(data)
+    assert dict(got) == pytest.approx(dict(wanted), rel=1e-4)

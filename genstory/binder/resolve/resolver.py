@@ -6,6 +6,7 @@ from dataclasses import replace
 from genstory.binder.resolve.columns import match_columns, read_column
 from genstory.binder.resolve.designs import with_gram_matrices
 from genstory.binder.resolve.lines import Line, ordered_definitions, ordered_names, refuse_repeats
+from genstory.binder.resolve.point_masses import with_indicators
 from genstory.binder.resolve.scope import BUILT_IN, Scope, holds_vector, values_in
 from genstory.binder.resolve.script import Script, is_pin, written_lines
 from genstory.binder.resolve.targets import (
@@ -35,9 +36,9 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
         written = written_lines(script)
     data = _data_names(script, written, set(matches))
     of_rows = data - _data_names(script, written, set())
-    summed = with_gram_matrices(script, written, of_rows) if script.edition > 1 else script
-    if summed is not script:
-        script, written = summed, written_lines(summed)
+    for rewritten in (with_gram_matrices, with_indicators) if script.edition > 1 else ():
+        if (plainer := rewritten(script, written, of_rows)) is not script:
+            script, written = plainer, written_lines(plainer)
     _refuse_redefinitions(script, written, table)
     columns = {
         name: read_column(name, match, table, script.labels) for name, match in matches.items()

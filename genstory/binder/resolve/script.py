@@ -26,7 +26,8 @@ from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, 
 
 MAXIMUM_LINES = 2_000
 # Of the rules for reading. A saved fit keeps its own, since its numbers rest on them. In edition 1
-# weights play no part in mean(x), XᵀX is always per row, and u in tau*u[g] is a parameter.
+# weights play no part in mean(x), XᵀX is always per row, u in tau*u[g] is a parameter, and a
+# prior's Point has no indicator.
 EDITION = 2
 
 

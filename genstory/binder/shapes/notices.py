@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from genstory.binder.lint.habits import argument_orders
 from genstory.binder.lint.lookalikes import subscripted
 from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.targets import base_name, is_reference
+from genstory.binder.shapes.effects import effect_notices
 from genstory.binder.shapes.ranks import Ranks
 from genstory.binder.shapes.unification import Shapes
 from genstory.errors import Notice, listed
@@ -31,6 +33,8 @@ def story_notices(shapes: Shapes) -> Iterator[Notice]:
     for name in scope.variables:
         yield from _ambiguous_spread(scope, name, ranks.distributions[name])
     yield from _not_columns(ranks)
+    yield from effect_notices(shapes)
+    yield from argument_orders(scope)
     for name, column in subscripted(scope):
         indexed = f"{name.partition('_')[0]}[{column}]"
         message = f"{name} does not depend on {column}. For one for each {column} write {indexed}."

@@ -14,7 +14,7 @@ from genstory.algebra.expression import Expression, constant, symbols_in
 from genstory.errors import DataError
 from genstory.model.bound import BoundModel, Support, Unknown
 from genstory.model.limits import tighter
-from genstory.model.supports import observed_limits
+from genstory.model.supports import observed_limits, threshold_limit
 from genstory.plan.density.transforms import TRANSFORMS, Transform
 
 
@@ -111,7 +111,8 @@ def coordinates_of(unknowns: Sequence[Unknown]) -> Coordinates:
 def within_reach(model: BoundModel) -> BoundModel:
     """A filled model with supports cut to where the likelihood is not zero; priors are kept."""
     supports = {unknown.symbol: unknown.support for unknown in model.unknowns}
-    for limit in observed_limits(model):
+    thresholds = {x: limit for x in model.variables if (limit := threshold_limit(model, x))}
+    for limit in (*observed_limits(model), *thresholds.values()):
         old = supports[limit.symbol]
         lower, upper = tighter(old.lower, limit.lower, 0), tighter(old.upper, limit.upper, 1)
         supports[limit.symbol] = Support(old.kind, lower, upper)
@@ -122,4 +123,5 @@ def within_reach(model: BoundModel) -> BoundModel:
                 fix="Widen its prior or the family's bounds, or look for an outlying entry.",
             )
     unknowns = tuple(replace(u, support=supports[u.symbol]) for u in model.unknowns)
-    return replace(model, unknowns=unknowns)
+    variables = tuple(variable for variable in model.variables if variable not in thresholds)
+    return replace(model, unknowns=unknowns, variables=variables)
