@@ -39,10 +39,11 @@ def file_table(file: Any, options: Mapping[str, Any]) -> Table:
 
 
 def read_table(path: File, **options: Any) -> "pd.DataFrame":
-    """Read a CSV, TSV, Excel, JSON or Parquet file as `Story.fit` does; "-" is standard input.
+    """Read a text, Excel, JSON, Parquet, Stata, SPSS or R file as `Story.fit` does.
 
-    The frame fits just as the path would. `frame.attrs["notices"]` lists what was assumed, and
-    any column left as text because it could be read in two ways. The options settle these:
+    "-" is standard input. The frame fits just as the path would. `frame.attrs["notices"]` lists
+    what was assumed, and any column left as text because it could be read in two ways.
+    The options settle these:
 
     separator, decimal, encoding: as ";", "," and "cp1252".
     header: the row that holds the names, counted from 1; 0 if there is none.
@@ -52,7 +53,7 @@ def read_table(path: File, **options: Any) -> "pd.DataFrame":
     types: "number" or "text" by column, as {"zip": "text"}.
     case: "keep" or "fold", for labels that differ only by case.
     rename: names by column number, as {3: "weight"}.
-    sheet: the name of a workbook's sheet.
+    sheet: the name of a workbook's sheet, or of a data frame in an .RData file.
 
     >>> from io import StringIO
     >>> read_table(StringIO("site;depth\\nNA;1,5\\nSE;2,25\\n"))

@@ -125,6 +125,7 @@ def _from_list(blank: Column, given: Any) -> Array:
 def _from_numbers(blank: Column, values: Array) -> Column:
     # Always a copy, since the caller may change its array after the fit.
     floats = _widened(values) if values.dtype == np.float32 else np.array(values, float)
+    np.copyto(floats, nan, where=np.isnan(floats))  # NumPy warns at R's NA, a signalling NaN
     floats.flags.writeable = False
     column = replace(blank, values=floats, is_boolean=values.dtype.kind == "b")
     if values.dtype.kind in "iu" and floats.size and np.abs(floats).max() >= LARGEST_EXACT:

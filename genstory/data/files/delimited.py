@@ -65,6 +65,8 @@ def _lines(text: str) -> Iterator[str]:
 def _reader(lines: Any, separator: str) -> Any:
     if separator in (" ", _NO_SEPARATOR):
         lines = (line.strip() + "\n" for line in lines)
+    if separator == " ":  # any run of spaces and tabs
+        lines = (line.replace("\t", " ") for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
@@ -99,14 +101,26 @@ def find_separator(lines: Sequence[str]) -> str:
     """
     lines = [line.strip("\n ") for line in lines if line.strip()]
     lines = [line for line in lines if not line.startswith("# ") or line is lines[0]]
+    if _mixes_tabs_and_spaces(lines):
+        return " "
     if _is_one_column(lines):
         return _NO_SEPARATOR
     scores = {separator: _score(lines, separator) for separator in _SEPARATORS}
     spaced = scores.pop(" ")
     best = max(scores, key=scores.__getitem__)
-    if scores[best]:
-        return best
-    return " " if spaced > len(lines) else _NO_SEPARATOR
+    is_title_alone = 2 * sum(best in line for line in lines) < len(lines)
+    if spaced > len(lines) and (is_title_alone or not scores[best]):
+        return " "
+    return best if scores[best] else _NO_SEPARATOR
+
+
+def _mixes_tabs_and_spaces(lines: Sequence[str]) -> bool:
+    """Whether the names and the rows of numbers are alike in words, but not in their tabs."""
+    numeric = [k for k, line in enumerate(lines) if any(map(is_number, line.split()))]
+    start = max(set(range(max(numeric, default=0))) - set(numeric), default=0)
+    block = lines[start : max(numeric, default=0) + 1]
+    tabs, words = {x.rstrip().count("\t") for x in block}, {len(x.split()) for x in block}
+    return len(tabs) > 1 and len(words) == 1 and not re.search(r"[;|]|, ", "".join(block))
 
 
 def _is_one_column(lines: Sequence[str]) -> bool:

@@ -86,15 +86,17 @@ def _check_widths(body: Sequence[Row], layout: Layout, source: str, separator: s
     named = max((k for k, header in enumerate(layout.headers, 1) if header.strip()), default=width)
     # A field that is split in two pushes the last one under a header's trailing separator.
     allowed = named if len({len(row.cells) for row in body}) > 1 else width
+    aligned = f" If tabs and spaces only line the columns up, use {option('separator', ' ')}."
+    aligned *= separator == "\t"
     for row in body:
         if len(row.cells) > allowed and any(row.texts[allowed:]):
             fix = f"Put quotes round any field that holds a {separator!r}, or name every column."
             fix += f" If the names are in another row, use {option('header', row.number)}."
             message = f"it has {len(row.cells)} fields, for {counted(named, 'column name')}."
-            raise DataError(message, row=row.number, source=source, fix=fix)
+            raise DataError(message, row=row.number, source=source, fix=fix + aligned)
     if short := [row.number for row in body if len(row.cells) < named]:
         message = f"Too few fields in {rows_named(short)}: the last columns are read as missing."
-        return [Notice("short_rows", message)]
+        return [Notice("short_rows", message + aligned)]
     return []
 
 

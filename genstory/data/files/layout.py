@@ -144,7 +144,9 @@ def _likely_header(rows: Sequence[Row]) -> Row | None:
         if not _are_names(row, rows[position + 1 :], typed):
             if all(map(_is_value, row.filled)):
                 break
-        elif _is_title(best, row, is_apart, len(typed), before is best):
+        elif _is_title(best, row, is_apart, len(typed), before is best) or (
+            typed and len(best.filled) > max(len(other.cells) for other in (row, *late))
+        ):  # a title cut at its spaces can have more words than the table has columns
             best = row
     return None if all(map(_is_value, best.filled)) else best
 
@@ -199,7 +201,12 @@ def _lacks_row_names(header: Row, below: Sequence[Row]) -> bool:
     firsts = [row.text(0) for row in below]
     if len(set(firsts)) < len(firsts) or not any(row.texts[-1] for row in below):
         return False
-    return firsts == [str(k) for k in range(1, len(firsts) + 1)] or not any(map(is_number, firsts))
+    # Sorting and filtering leave the rows their old numbers; a row drawn twice is 7 and 7.1.
+    stems = [text.partition(".") for text in firsts]
+    are_counts = all(
+        re.fullmatch(r"[1-9]\d*", x) and (not dot or x in firsts) for x, dot, _ in stems
+    )
+    return are_counts or not any(map(is_number, firsts))
 
 
 def _is_split(rows: Sequence[Row]) -> bool:

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations_with_replacement
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from genstory.binder.bind import bind
 from genstory.binder.resolve.columns import match_columns
 from genstory.binder.resolve.script import Script, read_script
 from genstory.data.columns.table import ROW_WEIGHT, Table
+from genstory.data.files.folders import open_folder
 from genstory.data.read import as_table
 from genstory.errors import DataError, GenstoryError, Notice, counted, listed
 from genstory.fitted import Fitted
@@ -61,7 +61,7 @@ def refuse_reduced(fitted: Fitted, what: str) -> None:
 
 def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> tuple[Script, Table]:
     """The same story with weighted rows, and the rows to fit it to."""
-    parts = _partitions(script, data)
+    parts, skipped = _partitions(script, data)
     anchors = _anchors(script, parts)
     reduce = partial(_reduced_partition, script, anchors)
     if isinstance(data, str | os.PathLike):
@@ -82,7 +82,7 @@ def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> t
         f"{counted(used, 'row')} in {counted(len(parts), 'partition')} were reduced to "
         f"{counted(len(kept), 'weighted row')} with the same sufficient statistics."
     )
-    notices = [Notice("reduced", message)]
+    notices = [Notice("reduced", message), *skipped]
     if read > used:
         notices.append(
             Notice(
@@ -115,32 +115,15 @@ def _wanted(script: Script, headers: Sequence[str]) -> list[str]:
     return [header for header in headers if header in used] or list(headers)
 
 
-def _partitions(script: Script, data: Any) -> list[Any]:
+def _partitions(script: Script, data: Any) -> tuple[list[Any], Sequence[Notice]]:
     """For each partition, a function that reads the columns which the story may use."""
-    if not isinstance(data, str | os.PathLike):
-        return [part.compute for part in data[_wanted(script, list(data.columns))].to_delayed()]
-    from pyarrow import ArrowException, dataset, unify_schemas
-
-    files = [
-        str(p) for p in sorted(Path(data).rglob("*")) if p.suffix in (".parquet", ".parq", ".pq")
-    ]
-    if not files:
-        raise DataError(
-            "this folder has no Parquet files.", source=str(data), fix="Name a file in it."
-        )
-    try:
-        whole = dataset.dataset(
-            files, format="parquet", partitioning="hive", partition_base_dir=str(data)
-        )
-        # The first file does not speak for all: another may have more columns, or wider types.
-        schemas = [whole.schema, *(file.physical_schema for file in whole.get_fragments())]
-        schema = unify_schemas(schemas, promote_options="permissive")
-        pieces = [piece for file in whole.get_fragments() for piece in file.split_by_row_group()]
-    except (ArrowException, OSError) as error:
-        fix = "Remove any damaged file, and give a column the same type in all."
-        raise DataError(f"cannot be read: {error}", source=str(data), fix=fix) from None
-    columns = _wanted(script, schema.names)
-    return [lambda piece=piece: piece.to_table(schema, columns).to_pandas() for piece in pieces]
+    if isinstance(data, str | os.PathLike):
+        folder = open_folder(data)
+        columns = _wanted(script, folder.schema.names)
+        return [partial(folder.read, piece, columns) for piece in folder.pieces], folder.notices
+    if data.index.name is not None and data.index.name not in data.columns:
+        data = data.reset_index()  # as in pandas, a named index counts as a column
+    return [part.compute for part in data[_wanted(script, list(data.columns))].to_delayed()], ()
 
 
 def _anchors(script: Script, parts: Sequence[Any]) -> pd.DataFrame:
