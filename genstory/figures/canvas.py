@@ -22,6 +22,10 @@ type Curve = Sequence[Array | Sequence[float]]  # its x and its y
 VALUE = "value"  # the name of the variable, where there is only one
 MOST_PANELS = 12  # unless the user names more
 NOTE_COLOUR = "#444444"
+# Those of our predictive checks, and those that ArviZ adds to them.
+_DIMENSIONS = frozenset(
+    {"chain", "draw", "sample", "row", "time", "outcome", "plot_axis", "ci_bound", "hist_dim"}
+)
 _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -114,8 +118,9 @@ def each_panel(collection: Any) -> Iterator[Any]:
 
 
 def variable_name(label: object) -> str:
-    """The label as a DataTree takes it: there, a slash would part a path."""
-    return str(label).replace("/", "\N{DIVISION SLASH}")
+    """The label as a DataTree takes it: with no slash, and not the name of a dimension."""
+    name = str(label).replace("/", "\N{DIVISION SLASH}")
+    return f"{name}_" if name in _DIMENSIONS else name
 
 
 def add_visual(
@@ -158,23 +163,32 @@ def figure_of(collection: Any) -> Any:
 def finished(collection: Any, *notes: str) -> Any:
     """The collection with one legend above its panels, and notes below them."""
     figure = figure_of(collection)
-    entries: dict[str, Any] = {}
-    for axes in figure.axes:
-        handles, labels = axes.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
-    width = figure.get_figwidth()
-    if entries:
-        needed = sum(0.6 + 0.075 * len(label) for label in entries)
-        across = ceil(len(entries) / ceil(needed / width))
-        legend = figure.legend(entries.values(), entries, loc="outside upper center", ncols=across)
-        for line in legend.get_lines():  # one of many faint lines could not be seen alone
-            line.set_alpha(None)
+    _add_legend(figure)
     if note := " ".join(dict.fromkeys(filter(None, notes))):
-        wrapped = textwrap.wrap(note, int(width * 13.5))
+        wrapped = textwrap.wrap(note, int(figure.get_figwidth() * 13.5))
         text = "\n".join(literal(line, len(line)) for line in wrapped)
         figure.supxlabel(text, fontsize=8.5, color=NOTE_COLOUR)
     with_fonts(figure)
     return collection
+
+
+def _add_legend(figure: Any) -> None:
+    """Each label once, in as few rows as fit the figure's width."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    if not entries:
+        return
+    inches = np.array([0.6 + 0.07 * len(label) for label in entries])
+    for across in range(len(entries), 0, -1):
+        if sum(column.max() for column in np.array_split(inches, across)) <= figure.get_figwidth():
+            break
+    across = ceil(len(entries) / ceil(len(entries) / across))  # the same rows, evenly filled
+    legend = figure.legend(entries.values(), entries, loc="outside upper center", ncols=across)
+    for line in legend.get_lines():
+        if line.get_linewidth() < 1:  # one of many faint lines could not be seen alone
+            line.set_alpha(None)
 
 
 def line_style(answer: str, label: str | None = None) -> dict[str, Any]:

@@ -6,10 +6,18 @@ from typing import Any
 import arviz_plots
 import numpy as np
 import xarray as xr
-from arviz_plots import PlotCollection, visuals
+from arviz_plots import PlotCollection
 from scipy.special import expit, logit, ndtri
 
-from genstory.figures.canvas import NOTE_COLOUR, finished, panels, point_style
+from genstory.figures.canvas import (
+    NOTE_COLOUR,
+    VALUE,
+    add_curves,
+    finished,
+    panels,
+    point_style,
+    segments,
+)
 from genstory.figures.colours import COLOURS, TITLES
 from genstory.figures.text import literal
 from genstory.fitted import Fitted
@@ -23,6 +31,7 @@ from genstory.workflow.forward.options import tails_of
 _MOST_ROWS = 240
 _ROWS_IN_A_COLUMN = 50
 _LARGEST_EXPONENT = 30  # far out of view; an infinite end would not be drawn
+_LINE_WIDTH = 1.2
 _OFFSETS = {"mle": -0.27, "map": 0.0, "posterior": 0.27}
 
 
@@ -34,18 +43,26 @@ def forest(fitted: Fitted, names: Names = None, prob: float = 0.95) -> Any:
     width = 7 if across == 1 else 3.6 * across + 1
     height = 1.5 + rows * (0.36 if rows <= 20 else 0.22)
     columns = [elements[start : start + rows] for start in range(0, len(elements), rows)]
-    tree = draws_tree(fitted, elements)
-    collection, axes = _collection(tree, columns, figsize=(width, height), sharex=True)
     bounds = dict(zip(elements, map(Densities(fitted).limits, elements), strict=True))
     table = {element: _intervals(fitted, element, prob, bounds[element]) for element in elements}
-    _plot_answers(collection, tree, list(table.values()), prob, 5 if rows <= 20 else 3)
+    by_column = {column[0].label: [table[element] for element in column] for column in columns}
+    layout, axes = panels(
+        list(by_column), across=len(columns), figsize=(width, height), sharex=True
+    )
+    size = 5 if rows <= 20 else 3
+    _add_estimates(layout, by_column, prob, size)
+    tree = draws_tree(fitted, elements)
+    collection = _by_row(layout, tree, columns)
+    _plot_posteriors(collection, tree, list(table.values()), prob, size)
     limits = _limits(list(table.values()))
     for column, panel in zip(columns, axes, strict=True):
         _label_rows(panel, {e.label: _absent(fitted, e, table[e], limits) for e in column})
         panel.set(xlim=limits, ylim=(rows - 0.5, -0.5), xlabel="value")
     latent = any(estimated(fitted.mle, element)[2] == "latent" for element in elements)
     modes = "A latent's MLE and MAP marks are its modes, given those estimates."
-    bounded = any("mle" in table[e] and np.isfinite(bounds[e]).any() for e in elements)
+    bounded = any(
+        np.ptp(row.get("mle", 0)) and np.isfinite(bounds[e]).any() for e, row in table.items()
+    )
     scales = "A bounded quantity's ± is on the log or the logit scale."
     return finished(collection, note, modes * latent, scales * bounded)
 
@@ -113,46 +130,59 @@ def _limits(table: list[Intervals]) -> tuple[float, float]:
     return low - 0.05 * width, high + 0.05 * width
 
 
-def _collection(
-    tree: xr.DataTree, columns: list[list[Element]], **figure: Any
-) -> tuple[Any, list[Any]]:
-    """A collection in which each parameter has a row of one column, and the columns' axes."""
-    layout, axes = panels([column[0].label for column in columns], across=len(columns), **figure)
-    posterior, viz = tree["posterior"].to_dataset(), layout.viz.to_dataset()
+def _add_estimates(
+    layout: Any, columns: dict[str, list[Intervals]], prob: float, size: float
+) -> None:
+    """One artist for each column: one for each row would double the time of a long forest."""
+    titles = {"mle": f"MLE ± {number(ndtri((1 + prob) / 2))} se", "map": "MAP"}
+    for answer, title in titles.items():
+        marks, bars = {}, {}
+        for label, table in columns.items():
+            rows = [(k, *row[answer]) for k, row in enumerate(table) if answer in row]
+            if rows:
+                places, points, lower, upper = np.array(rows).T
+                heights = places + _OFFSETS[answer]
+                marks[label] = (points, heights)
+                bars[label] = (segments(lower, upper), segments(heights, heights))
+        if answer == "mle":
+            add_curves(layout, "mle_interval", bars, color=COLOURS[answer], linewidth=_LINE_WIDTH)
+        add_curves(layout, answer, marks, **point_style(answer, title), markersize=size)
+
+
+def _by_row(layout: Any, tree: xr.DataTree, columns: list[list[Element]]) -> Any:
+    """The same figure, as a collection in which each parameter has a row of its column."""
+    posterior = tree["posterior"].to_dataset()
     if len(columns) == 1:
-        viz = viz.squeeze(drop=True)
+        viz = layout.viz.isel(parameter=0, drop=True)
     else:
         of_row = [place for place, column in enumerate(columns) for _ in column]
-        viz = viz.isel(parameter=of_row).assign_coords(parameter=posterior["parameter"])
+        viz = layout.viz.map_over_datasets(
+            lambda artists: artists.isel(parameter=of_row).assign_coords(
+                parameter=posterior["parameter"]
+            )
+        )
     heights = [row + _OFFSETS["posterior"] for column in columns for row in range(len(column))]
-    aesthetics = {"aes": {"y": ["parameter"]}, "y": heights}
-    return PlotCollection(posterior, xr.DataTree(viz), backend=layout.backend, **aesthetics), axes
+    return PlotCollection(
+        posterior, viz, backend=layout.backend, aes={"y": ["parameter"]}, y=heights
+    )
 
 
-def _plot_answers(
+def _plot_posteriors(
     collection: Any, tree: xr.DataTree, table: list[Intervals], prob: float, size: float
 ) -> None:
-    titles = {
-        "mle": f"MLE ± {number(ndtri((1 + prob) / 2))} se",
-        "map": "MAP",
-        "posterior": f"posterior median, {percent(prob)} equal-tailed interval",
-    }
-    rows = collection.get_aes_as_dataset("y")["mapping"] - _OFFSETS["posterior"]
-    coordinates = {"parameter": rows["parameter"], "ci_bound": ["point", "lower", "upper"]}
-    for answer, offset in _OFFSETS.items():
-        values = [row.get(answer, (np.nan,) * 3) for row in table]
-        data = xr.DataArray(values, coordinates, list(coordinates), name="value")
-        points, ends = data.isel(ci_bound=0, drop=True), data.isel(ci_bound=[1, 2])
-        line = {"color": COLOURS[answer], "width": 1.2}
-        if answer == "posterior":
-            dot = {"color": COLOURS[answer], "facecolor": COLOURS[answer], "size": size**2}
-            dot |= {"label": titles[answer]}
-            plot_intervals(collection, tree, ends, points, twig=line, point_estimate=dot)
-            continue
-        if answer == "mle":
-            collection.map(visuals.line_x, "mle_interval", data=ends, y=rows + offset, **line)
-        mark = point_style(answer, titles[answer]) | {"markersize": size}
-        collection.map(visuals.line_x, answer, data=points, y=rows + offset, **mark)
+    values = [row.get("posterior", (np.nan,) * 3) for row in table]
+    data = xr.DataArray(
+        values, {"parameter": collection.data["parameter"]}, ("parameter", "ci_bound"), VALUE
+    )
+    colour, label = COLOURS["posterior"], f"posterior median, {percent(prob)} equal-tailed interval"
+    plot_intervals(
+        collection,
+        tree,
+        data.isel(ci_bound=[1, 2]),
+        data.isel(ci_bound=0),
+        twig={"color": colour, "width": _LINE_WIDTH},
+        point_estimate={"color": colour, "facecolor": colour, "size": size**2, "label": label},
+    )
 
 
 def _label_rows(axes: Any, remarks: dict[str, str]) -> None:

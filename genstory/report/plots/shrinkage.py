@@ -62,7 +62,13 @@ def shrinkage(fitted: Fitted, names: Names = None, prob: float = 0.95) -> Any:
         tables[quantity.name] = _sorted_groups(fitted, quantity, unpooled[unknown])
     most = max(groups.axis.size for groups in tables.values())
     size = 5 if most <= _MOST_LABELS else 3
-    collection = _plot_posteriors(tables, most, prob, size)
+    height = float(np.clip(2 + 0.15 * most, 4.6, 11)) if most <= _MOST_LABELS else 8
+    collection, _ = panels(list(tables), across=3, figsize=(max(7, 4.4 * len(tables)), height))
+    if most <= _MOST_LABELS:
+        collection = _plot_posteriors(collection, tables, prob, size)
+    else:
+        _add_many_posteriors(collection, tables, prob, size)
+    _add_centres(collection, tables)
     _add_unpooled(collection, tables, size)
     notes = ["A group's own MLE has no prior, and holds everything else at its posterior mean."]
     for name, groups in tables.items():
@@ -147,9 +153,15 @@ def _sorted_groups(fitted: Fitted, quantity: Quantity, unpooled: PointEstimate) 
     return _Groups(axis, [labels[place] for place in order], draws[..., order], mles[order])
 
 
-def _plot_posteriors(tables: dict[str, _Groups], most: int, prob: float, size: float) -> Any:
-    height = float(np.clip(2 + 0.15 * most, 4.6, 11)) if most <= _MOST_LABELS else 8
-    layout, _ = panels(list(tables), across=3, figsize=(max(7, 4.4 * len(tables)), height))
+def _posterior_styles(prob: float, size: float) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those of an interval and of a mean."""
+    colour, label = COLOURS["posterior"], f"posterior mean, {percent(prob)} equal-tailed interval"
+    interval = {"color": colour, "alpha": 0.25, "width": 0.8 * size, "solid_capstyle": "butt"}
+    return interval, {"color": colour, "zorder": 4, "label": label}
+
+
+def _plot_posteriors(layout: Any, tables: dict[str, _Groups], prob: float, size: float) -> Any:
+    most = max(groups.axis.size for groups in tables.values())
     each = [xr.DataArray(t.draws, dims=["chain", "draw", "row"]) for t in tables.values()]
     padded = [draws.pad(row=(0, most - draws.sizes["row"])) for draws in each]
     draws = xr.concat(padded, "parameter").rename("value")
@@ -157,25 +169,40 @@ def _plot_posteriors(tables: dict[str, _Groups], most: int, prob: float, size: f
     collection = PlotCollection(
         draws.to_dataset(), layout.viz, backend=layout.backend, aes={"y": ["row"]}, y=range(most)
     )
-    colour, label = COLOURS["posterior"], f"posterior mean, {percent(prob)} equal-tailed interval"
+    interval, mean = _posterior_styles(prob, size)
     plot_intervals(
         collection,
         xr.DataTree.from_dict({"posterior": collection.data}),
         draws.quantile(tails_of(prob), ["chain", "draw"], skipna=False),
         draws.mean(["chain", "draw"], skipna=False),
-        twig={"color": colour, "alpha": 0.25, "width": 0.8 * size, "solid_capstyle": "butt"},
-        point_estimate={
-            "color": colour,
-            "facecolor": colour,
-            "size": size**2,
-            "zorder": 4,
-            "label": label,
-        },
+        twig=interval,
+        point_estimate=mean | {"facecolor": mean["color"], "size": size**2},
     )
-    centres = draws.mean(["chain", "draw", "row"])
+    return collection
+
+
+def _add_many_posteriors(
+    collection: Any, tables: dict[str, _Groups], prob: float, size: float
+) -> None:
+    """The same as one artist a panel. `plot_forest` makes two a row, which takes seconds."""
+    intervals, means = {}, {}
+    for name, groups in tables.items():
+        rows = np.arange(groups.axis.size)
+        lower, upper = np.quantile(groups.draws, tails_of(prob), axis=(0, 1))
+        intervals[name] = (segments(lower, upper), segments(rows, rows))
+        means[name] = (groups.means, rows)
+    interval, mean = _posterior_styles(prob, size)
+    add_curves(collection, "twig", intervals, **interval)
+    add_curves(
+        collection, "point_estimate", means, **point_style("posterior") | mean, markersize=size
+    )
+
+
+def _add_centres(collection: Any, tables: dict[str, _Groups]) -> None:
+    means = [groups.means.mean() for groups in tables.values()]
+    centres = xr.DataArray(means, {"parameter": list(tables)}, name="value")
     style = {"color": COLOURS["data"], "width": 0.8, "label": "mean of the groups"}
     collection.map(visuals.vline, "mean", data=centres, ignore_aes="all", **style)
-    return collection
 
 
 def _add_unpooled(collection: Any, tables: dict[str, _Groups], size: float) -> None:
@@ -199,6 +226,6 @@ def _format_axes(axes: Any, name: str, groups: _Groups) -> None:
         axes.set_yticks(range(count), [literal(label, 18) for label in groups.labels], size=8)
     for end, marker, side in ((np.inf, ">", 1), (-np.inf, "<", 0)):
         if len(rows := groups.mle_rows[groups.mles == end]):
-            style = point_style("mle", f"own MLE at {'+' if side else '−'}∞") | {"marker": marker}
+            style = point_style("mle", f"MLE at {'+' if side else '−'}∞") | {"marker": marker}
             where = axes.get_yaxis_transform()
             axes.plot(np.full(len(rows), side), rows, **style, transform=where, clip_on=False)

@@ -84,10 +84,21 @@ def test_the_predictive_check_of_labels(fit_of):
 
 
 def test_censored_rows_get_kaplan_meier(fit_of):
-    data = {"t": [1.0, 2.0, 3.0, 4.0], "alive": [0, 1, 0, 0]}
-    fit = fit_of("r ~ Gamma(2, 2); t ~ Exponential(r) censored(right_if=alive)", data).fit
-    survival = drawn(axes_of(fit.plot("predictive"))[0], "data")[1]
-    np.testing.assert_allclose(survival, [3 / 4, 3 / 4, 3 / 8, 0])
+    data = {"time": [1.0, 2.0, 3.0, 4.0], "alive": [0, 1, 0, 0]}
+    fit = fit_of("r ~ Gamma(2, 2); time ~ Exponential(r) censored(right_if=alive)", data).fit
+    (axes,) = axes_of(fit.plot("predictive"))
+    np.testing.assert_allclose(drawn(axes, "data")[1], [3 / 4, 3 / 4, 3 / 8, 0])
+    (replicates,) = labelled(axes, "told")
+    assert len(replicates.get_segments()) == 40
+
+
+@pytest.mark.parametrize("name", ["row", "draw", "outcome"])
+def test_an_outcome_may_have_the_name_of_a_dimension(fit_of, name):
+    fit = fit_of(f"r ~ Gamma(1, 1); {name} ~ Poisson(r)", {name: [0, 1, 1, 2]}).fit
+    (axes,) = axes_of(fit.plot("predictive"))
+    assert axes.get_xlabel() == name
+    assert [bar.get_height() for bar in axes.patches[:3]] == [1, 2, 1]
+    assert labelled(axes, "told")
 
 
 def test_the_predictive_check_counts_weights(fit_of):

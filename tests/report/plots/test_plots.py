@@ -98,9 +98,8 @@ def test_an_odds_ratio_has_woolfs_interval(fit_of):
     fit = fit_of(story, {"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": counts}).fit
     plot = fit.plot("forest", names=["b", "ratio"], prob=0.9)
     expected = np.array(stats.norm(np.log(5), np.sqrt(np.sum(1 / counts))).interval(0.9))
-    for name, ends in (("b", expected), ("ratio", np.exp(expected))):
-        interval = plot.get_viz("mle_interval", parameter=name).get_xdata()
-        np.testing.assert_allclose(interval, ends, rtol=1e-5)
+    ends = np.reshape(plot.get_viz("mle_interval").get_xdata(), (2, 3))[:, :2]
+    np.testing.assert_allclose(ends, [expected, np.exp(expected)], rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -142,6 +141,17 @@ def test_shrinkage_starts_from_each_groups_own_mean(groups):
     expected = [groups.y[groups.g == label].mean() for label in smallest_first]
     mles, places = drawn(axes, "MLE")
     np.testing.assert_allclose(mles[np.argsort(places)], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [4, 70])
+def test_shrinkage_ends_at_each_groups_posterior(fit_of, count):
+    y = np.linspace(-3, 3, count)
+    fit = fit_of("a[g] ~ Normal(0, 1); y ~ Normal(a[g], 1)", {"g": range(count), "y": y}).fit
+    (axes,) = axes_of(fit.plot("shrinkage"))
+    (mles, _), (means, rows) = drawn(axes, "MLE"), drawn(axes, "posterior")
+    np.testing.assert_array_equal(rows, range(count))
+    # Each mean of 1,000 draws has an sd near 0.025, so this is 6 of them.
+    np.testing.assert_allclose(means, mles / 2, atol=0.15)
 
 
 def test_the_coins_posterior_as_tosses_arrive(coin_fit):
@@ -216,6 +226,13 @@ def test_the_score_and_the_sensitivity_are_drawn_as_they_are_tabled(coin_fit):
     assert [bar.get_width() for bar in axes.patches] == pytest.approx(list(wanted))
     with pytest.raises(gs.GenstoryError, match="held_out="):
         coin_fit.plot("score")
+
+
+def test_a_legend_of_long_labels_fits_the_figure(fit_of):
+    rows = {"g": list("aabbcc"), "y": [1, 1, 0, 0, 0, 1]}
+    fit = fit_of("a[g] ~ Normal(0, 1); y ~ Bernoulli(sigmoid(a[g]))", rows).fit
+    figure = fit.plot("shrinkage").get_viz("figure")
+    assert figure.legends[0].get_window_extent().width < figure.bbox.width
 
 
 def test_an_unknown_label_is_shown_by_name():
