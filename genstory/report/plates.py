@@ -10,7 +10,7 @@ import numpy as np
 
 from genstory.algebra.axes import ROW, Array, Axes, Axis
 from genstory.algebra.expression import Expression, postorder
-from genstory.errors import printable
+from genstory.figures.text import drawable
 from genstory.model.bound import BoundModel
 
 type Role = Literal["parameter", "latent", "observed", "input", "defined"]
@@ -46,7 +46,7 @@ class Vertex:
 
 
 def shortened(text: str) -> str:
-    shown = printable(text)
+    shown = drawable(text)
     return shown if len(shown) <= _LONGEST_NAME else shown[: _LONGEST_NAME - 1] + "…"
 
 

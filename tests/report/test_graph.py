@@ -44,3 +44,9 @@ def test_lags_that_make_a_cycle_and_odd_names_are_drawn():
         "b",
         "3 rows",
     }
+
+
+@pytest.mark.filterwarnings("error")  # Matplotlib warns of a glyph that it lacks
+def test_the_diagram_has_no_missing_glyphs(tmp_path):
+    rows = {"都市": ["a", "b"], "体重": [1.0, 2.0]}
+    gs.Story("体重 ~ Normal(m[都市], 1)").graph(rows).savefig(tmp_path / "diagram.png")
