@@ -41,6 +41,7 @@ def run(
     story_type: Callable[..., Any],
 ) -> "Fit":
     """Every stage of a fit, in order. `story_type` makes a story of a closed-form posterior."""
+    from genstory.checks.pymc import check_pymc
     from genstory.checks.run import run_checks
     from genstory.exact.sampling import draw_exact
     from genstory.exact.solve import solve
@@ -51,10 +52,11 @@ def run(
 
     check_settings(model, settings)
     mle = estimate(model, "mle", start, settings.fast)
-    mode = estimate(model, "map", start, settings.fast)
+    mode = estimate(model, "map", start, settings.fast, evaluated=True)
     drawn = posterior(model, settings, draw_exact)
     exact = solve(script, model, story_type, table)
     checks = run_checks(model, mle, mode, drawn.idata, exact)
+    checks += tuple(check_pymc(model, (*mode._evaluations, *drawn.evaluations)))
     why = differences(model, mle, mode, drawn.idata)
     told = (*model.notices, *joint_notices(mle, mode), *drawn.notices, *why)
     notices = tuple(dict.fromkeys(told))
@@ -92,6 +94,16 @@ class Fit:
     @property
     def idata(self) -> "xr.DataTree":
         return self._fitted.idata
+
+    @cached_property
+    def model(self) -> Any:
+        """The story's plain `pm.Model` on the fit's data, to use with `idata` in PyMC.
+
+        >>> pm.sample_posterior_predictive(fit.idata, fit.model)  # doctest: +SKIP
+        """
+        from genstory.backend.pymc.plain import to_pymc
+
+        return to_pymc(self._fitted.model)
 
     @property
     def exact(self) -> "Exact":

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import log, nan
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from genstory.errors import Notice
 from genstory.names import Named
@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     import xarray as xr
 
 type Number = float | xr.DataArray
+type Place = Literal["map", "start", "draw"]
 
 STATUSES = ("ok", "boundary", "local", "not_unique", "diverges", "undefined", "failed")
 HAS_A_VALUE = STATUSES[:3]
+FOR_PYMC = "for_pymc"  # the attribute that marks draws of a variable that only `Fit.model` has
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,16 @@ class Check:
         return f"{'✓' if self.passed else '✗'} {self.message}"
 
 
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The joint log density of some lines, as a search or a sampler had it at one point."""
+
+    place: Place
+    values: Mapping[str, Any]  # each unknown's array, by the name of its symbol
+    lines: frozenset[str]  # by the names of their symbols
+    log_density: float
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class PointEstimate(Mapping[str, Number]):
     """An MLE or a MAP, as the later stages take it. Users get it as an `Estimate`."""
@@ -51,6 +63,7 @@ class PointEstimate(Mapping[str, Number]):
     methods: tuple[str, ...] = ()  # how latents were removed, and which search found a MAP
     notices: tuple[Notice, ...] = ()
     _profile: Callable[[str, float], tuple[Number, Number]] | None = None
+    _evaluations: tuple[Evaluation, ...] = ()  # of a fit's MAP, for the check against PyMC
 
     def __getitem__(self, name: str) -> Number:
         return self.latents[name] if name in self.latents else self.point[name]

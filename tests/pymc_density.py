@@ -39,7 +39,7 @@ def at_a_point(made, seed=0):
 
 def assert_same_density(model, made):
     logp, values = at_a_point(made)
-    change = {u.symbol: constant(values[u.name], u.axes) for u in model.unknowns}
+    change = {u.symbol: constant(positions(u, values[u.name]), u.axes) for u in model.unknowns}
     densities = [total_density(draw, model.ranges) for draw in model.filled.variables]
     expected = float(op.substitute(op.add_all(densities), change).detail)
     assert np.isfinite(expected)
@@ -48,3 +48,10 @@ def assert_same_density(model, made):
         if quantity.is_reported:
             own = op.substitute(quantity.value, change).array(quantity.axes)
             np.testing.assert_allclose(values[quantity.name], own, rtol=1e-9)
+
+
+def positions(unknown, values):
+    """PyMC's variable takes the labels themselves, where they are numbers."""
+    if not unknown.labels or any(isinstance(label, str) for label in unknown.labels):
+        return values
+    return np.argmax(values[..., None] == np.array(unknown.labels), axis=-1)

@@ -9,7 +9,7 @@ from genstory.algebra.axes import Array
 from genstory.checks.words import element_name
 from genstory.errors import counted
 from genstory.inference.posterior.samplers import MOST_PARETO_K
-from genstory.results import Check
+from genstory.results import FOR_PYMC, Check
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -24,7 +24,8 @@ _TINY = 1e-300  # stands for a variance of 0, so that a constant has no drift
 def posterior_of(idata: "xr.DataTree") -> dict[str, Any]:
     """Each name's draws, with chain and draw as the first axes."""
     variables = idata["posterior"].data_vars.items() if "posterior" in idata.children else ()
-    return {str(name): draws.transpose("chain", "draw", ...) for name, draws in variables}
+    named = ((str(name), draws) for name, draws in variables if FOR_PYMC not in draws.attrs)
+    return {name: draws.transpose("chain", "draw", ...) for name, draws in named}
 
 
 def spread_out(positions: Array, most: int) -> Array:

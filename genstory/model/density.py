@@ -10,10 +10,13 @@ from genstory.algebra.ranges import value_range
 from genstory.model.bound import RandomVariable
 
 
-def unweighted_density(variable: RandomVariable, known: Mapping[Expression, Range]) -> Expression:
-    """The log density of each element, with every constant."""
+def unweighted_density(
+    variable: RandomVariable, known: Mapping[Expression, Range], bare: Expression | None = None
+) -> Expression:
+    """The log density of each element, with every constant. `bare` stands for the family's."""
     distribution, censoring = variable.distribution, variable.censoring
-    density = distribution.log_density(variable.value, known) + variable.log_jacobian
+    density = distribution.log_density(variable.value, known) if bare is None else bare
+    density = density + variable.log_jacobian
     if censoring and variable.truncation:
         lower, upper = variable.truncation
         start = censoring.above + 1 if distribution.is_discrete else censoring.above

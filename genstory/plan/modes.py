@@ -17,7 +17,7 @@ from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import ExpressionObjective, Objective
 from genstory.plan.density.terms import factors_of
 from genstory.plan.discrete.mixtures import mixings
-from genstory.plan.discrete.recovery import likeliest, recovered, window_notices
+from genstory.plan.discrete.recovery import likeliest, recovered, to_joint, window_notices
 from genstory.plan.discrete.splits import Splitter, collapse_notice, mixture_starts
 from genstory.plan.discrete.variable_elimination import Step, sum_out
 from genstory.plan.laplace.integral import MarginalObjective
@@ -56,6 +56,9 @@ class ModePlan:
     starts: Callable[[int], list[Values]] | None = None  # structural starts, from a seed
     collapse: Callable[[bool], Notice | None] | None = None  # if unbounded, given use of the prior
     cautions: Callable[[Array], tuple[Notice, ...]] = lambda _: ()  # about the answer at a point
+    # From a point, every unknown's value and the log likelihood to the latents' and the data's
+    # joint log density. Of a numerical integral it takes the integrand.
+    joint: Callable[[Array, Values, float], float] = lambda point, values, likelihood: likelihood
 
     def objective(self, term: Expression) -> Objective:
         """The log likelihood plus a term."""
@@ -125,8 +128,20 @@ def _in_one_form(
     summation = sum_out(model, [u for u in model.latents if u.is_discrete], factors)
     steps, names = summation.steps, [u.name for u in plan.model.latents if not u.is_discrete]
     integrated = integration(model, coordinates, summation.factors, names) if names else None
+    unstandardised = plan.model
+
+    def joint_density(point: Array, values: Values, likelihood: float) -> float:
+        if integrated:
+            standard_values = {**values, **_continuous_values(coordinates, integrated, point)}
+            integrand = op.add_all(factor.total for factor in summation.factors)
+            likelihood = float(op.substitute(integrand, standard_values).detail)
+            likelihood += _of_latents(unstandardised, values) - _of_latents(model, standard_values)
+            values = standard_values
+        return likelihood + to_joint(model, steps, values)
+
     plan = replace(
         plan,
+        joint=joint_density,
         methods=(*summation.methods, *([integrated.method] if integrated else []), *methods),
         cautions=lambda point: _cautions(steps, coordinates, integrated, point),
     )
@@ -157,6 +172,13 @@ def _in_one_form(
         return replace(plan, likelihood=marginal), integrated
     best = {x: op.substitute(value, coordinates.values) for x, value in likeliest(steps).items()}
     return replace(plan, likelihood=total, latent_values=best), integrated
+
+
+def _of_latents(model: BoundModel, values: Values) -> float:
+    """The log density of the continuous latents' lines, which is all that standardising changes."""
+    lines = (model.variable_of(unknown) for unknown in model.latents if not unknown.is_discrete)
+    total = op.add_all(total_density(line, model.ranges) for line in lines if line)
+    return float(op.substitute(total, values).detail)
 
 
 def _is_closed(model: BoundModel, integrated: Integration) -> bool:

@@ -13,6 +13,7 @@ from genstory.errors import Notice, listed
 from genstory.model.bound import BoundModel, Unknown
 from genstory.model.density import total_density
 from genstory.plan.density.coordinates import Coordinates, coordinates_of, within_reach
+from genstory.plan.density.evaluations import evaluations
 from genstory.plan.density.factors import Intractable, Values
 from genstory.plan.density.matching import mask_of, observed_medians, values_at
 from genstory.plan.density.objective import ExpressionObjective
@@ -20,13 +21,14 @@ from genstory.plan.density.terms import factors_of
 from genstory.plan.density.transforms import Transform
 from genstory.plan.discrete.label_switching import relabelled
 from genstory.plan.discrete.mixtures import mixings
-from genstory.plan.discrete.recovery import Responsibility, recovered, window_notices
+from genstory.plan.discrete.recovery import Responsibility, recovered, to_joint, window_notices
 from genstory.plan.discrete.splits import Splitter, mixture_starts
 from genstory.plan.discrete.variable_elimination import Step, sum_out
 from genstory.plan.laplace.marginalization import refuse_repeated_rows
 from genstory.plan.reparam.centring import Effect, Evidence, centring, effects_of, evidence_of
 from genstory.plan.reparam.series import Series
 from genstory.plan.reparam.smoothing import lone_series, smoothing
+from genstory.results import Evaluation
 
 _MOST_ITERATIONS = 200  # towards a rough mode
 
@@ -43,6 +45,8 @@ class SamplingPlan:
     methods: tuple[str, ...] = ()
     # From the same points to the posterior probability of each state of each discrete unknown.
     responsibilities: Callable[[Array, Axes], tuple[Responsibility, ...]] = lambda *_: ()
+    # From one point, and values of the discrete unknowns, to the joint density there.
+    evaluated: Callable[[Array, Values], tuple[Evaluation, ...]] = lambda *_: ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,6 +168,12 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
         shares = recovered(steps, values, batch, np.random.default_rng(0))[1]
         return tuple(share for share in shares if not share.unknown.is_hidden)
 
+    def evaluated(point: Array, drawn: Values) -> tuple[Evaluation, ...]:
+        values = {u.symbol: drawn[u.symbol] for u in discrete} | values_at(coordinates, point)
+        summed = op.substitute(density - coordinates.log_jacobian, coordinates.at(point))
+        joint = float(summed.detail) + to_joint(model, steps, values)
+        return evaluations(model, "draw", values, joint)
+
     names = [unknown.name for unknown in moved]
     verb, them = ("are", "them") if names[1:] else ("is", "it")
     centred = f"{listed(names)} {verb} centred as far as the data determine {them}"
@@ -172,7 +182,7 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
         options = (start, start * ~mask_of(coordinates, apart))
         start = max(options, key=ExpressionObjective(coordinates, density).value)
     methods = (*summation.methods, *([centred] if moved else []), *methods)
-    return SamplingPlan(coordinates, density, start, recover, methods, responsibilities)
+    return SamplingPlan(coordinates, density, start, recover, methods, responsibilities, evaluated)
 
 
 def _with_unit_diagonals(model: BoundModel, values: Values) -> Values:

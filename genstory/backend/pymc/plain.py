@@ -11,19 +11,27 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions import transforms
-from pymc.exceptions import ImputationWarning
 
 from genstory.backend.pymc.correlation import CorrelationTransform
-from genstory.backend.pymc.source.calls import executed
+from genstory.backend.pymc.source.calls import Listing, executed
 from genstory.backend.pymc.source.translate import translate
 from genstory.model.bound import BoundModel
+from genstory.plan.density.evaluations import has_repeated_latents
 
 
 def to_pymc(model: BoundModel) -> Any:
-    listing = translate(model)
+    if has_repeated_latents(model.filled):
+        message = (
+            "A weighted row stands for several, each with latents of its own, and this model "
+            "gives it one set. Pass marginalize=True to to_pymc, or repeat the rows."
+        )
+        warnings.warn(message, stacklevel=3)
+    return built(translate(model).listing)
+
+
+def built(listing: Listing) -> Any:
     names = {"np": np, "pm": pm, "pt": pt, "transforms": transforms, "data": listing.data}
     names["CorrelationTransform"] = CorrelationTransform
-    with pm.Model(coords=listing.coords, model=None) as made, warnings.catch_warnings():
-        warnings.simplefilter("ignore", ImputationWarning)
+    with pm.Model(coords=listing.coords, model=None) as made:
         executed(listing, names)
     return made

@@ -19,7 +19,7 @@ from genstory.model.bound import BoundModel, Quantity, Unknown
 from genstory.model.labelling import element_names, labelled, read_values
 from genstory.names import Named
 from genstory.plan.density.missing import with_missing_latents
-from genstory.plan.modes import Intractable, Marginal
+from genstory.plan.modes import Intractable
 from genstory.results import STATUSES, PointEstimate
 
 
@@ -31,8 +31,10 @@ def estimate(
     *,
     through_pymc: bool = True,
     errors: bool = True,
+    evaluated: bool = False,
 ) -> PointEstimate:
-    """Loops over many data sets may skip `pm.find_MAP` and the standard errors."""
+    """Loops over many data sets may skip `pm.find_MAP` and the standard errors. A fit has its
+    MAP `evaluated`, for the check against PyMC."""
     given, model = read_values(bound, start or {}, "start"), with_missing_latents(bound)
     filled = model.filled
     solutions, unsolved, notices = list[Solution](), set[Expression](), list[Notice]()
@@ -81,6 +83,7 @@ def estimate(
         tuple(dict.fromkeys(method for s in solutions for method in s.methods)),
         (*model.notices, *notices),
         profiler(bound, kind, fast, given),
+        tuple(x for solution in solutions if evaluated for x in solution.evaluated()),
     )
 
 
@@ -165,14 +168,7 @@ def _covariance(model: BoundModel, elements: Mapping[Quantity, Elements]) -> Any
 def _latent_modes(solved: JointSolution, quantities: list[Quantity]) -> Iterator[tuple[str, Any]]:
     modes: dict[Expression, Expression] = {}
     for solution in solved.solutions if quantities else ():
-        plan, point = solution.problem.plan, solution.diagnosis.point
-        if not solution.diagnosis.has_failed:
-            symbolic = {**plan.coordinates.values, **plan.latent_values}
-            latents = plan.likelihood.modes(point) if isinstance(plan.likelihood, Marginal) else {}
-            here = op.substitute_all(
-                list(symbolic.values()), {**plan.coordinates.at(point), **latents}
-            )
-            modes |= {**solution.steps, **dict(zip(symbolic, here, strict=True)), **latents}
+        modes |= {} if solution.diagnosis.has_failed else solution.values
     for quantity in quantities:
         value = op.substitute(quantity.value, modes)
         flat = (

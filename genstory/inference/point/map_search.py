@@ -37,6 +37,7 @@ def search_map(problem: Problem, given: Values) -> tuple[Diagnosis, tuple[str, .
     """The diagnosis of the MAP, and in words which search found it."""
     if not problem.plan.coordinates.size:
         return maximise(problem, given), ()
+    reason: str | None
     if problem.nonsmooth:
         diagnosis, reason = maximise(problem, given), "the density has a kink"
     else:

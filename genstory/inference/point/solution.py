@@ -1,6 +1,7 @@
 """The maximum of one block, over its discrete parameters as well as its continuous ones."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -13,10 +14,12 @@ from genstory.errors import DataError, Notice
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem
 from genstory.inference.optimize.discrete_search import RISING, StateSearch
 from genstory.inference.point.map_search import by_own_search, search_map
-from genstory.inference.point.search import local_maxima, maximise
+from genstory.inference.point.search import local_maxima, maximise, start_points
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Support, Unknown
-from genstory.plan.modes import ModePlan, Values, mode_plan
+from genstory.plan.density.evaluations import evaluations
+from genstory.plan.modes import Marginal, ModePlan, Values, mode_plan
+from genstory.results import Evaluation
 
 type Kind = Literal["mle", "map"]
 
@@ -37,6 +40,31 @@ class Solution:
     @property
     def symbols(self) -> set[Expression]:
         return {*self.steps, *(unknown.symbol for unknown in self.problem.plan.model.unknowns)}
+
+    @cached_property
+    def values(self) -> Values:
+        """Every unknown at the maximum, with the latents at their conditional modes."""
+        return self._values_at(self.diagnosis.point)
+
+    def _values_at(self, point: Array) -> Values:
+        plan = self.problem.plan
+        symbolic = {**plan.coordinates.values, **plan.latent_values}
+        latents = plan.likelihood.modes(point) if isinstance(plan.likelihood, Marginal) else {}
+        here = op.substitute_all(list(symbolic.values()), {**plan.coordinates.at(point), **latents})
+        return {**self.steps, **dict(zip(symbolic, here, strict=True)), **latents}
+
+    @np.errstate(all="ignore")
+    def evaluated(self) -> tuple[Evaluation, ...]:
+        """The MAP's joint density; at the start, if the MAP lies where digits are lost."""
+        problem, diagnosis, plan = self.problem, self.diagnosis, self.problem.plan
+        if diagnosis.has_failed:
+            return ()
+        is_remote = diagnosis.active or diagnosis.divergent_path or diagnosis.is_unbounded
+        point = start_points(problem, {}, False)[0] if is_remote else diagnosis.point
+        values = self._values_at(point) if is_remote else self.values
+        prior = float(op.substitute(problem.term, plan.coordinates.at(point)).detail)
+        joint = plan.joint(point, values, problem.objective.value(point) - prior) + prior
+        return evaluations(plan.model, "start" if is_remote else "map", values, joint)
 
 
 def relevant_part(model: BoundModel, kind: Kind) -> BoundModel:

@@ -33,7 +33,8 @@ def sample(
     unknowns = tuple(unknown for unknown in model.unknowns if unknown.symbol in symbols)
     variables = tuple(variable for variable in model.variables if variable.symbol in symbols)
     chains, length = shape_of(batch)
-    alone = replace(model, unknowns=unknowns, variables=variables, definitions=())
+    by_position = tuple(replace(unknown, labels=None) for unknown in unknowns)
+    alone = replace(model, unknowns=by_position, variables=variables, definitions=())
     trace = sample_plain(alone, draws=length, chains=chains, **options)
     posterior, statistics = trace["posterior"], trace["sample_stats"]
     if any(unknown.name not in posterior for unknown in unknowns):

@@ -22,6 +22,7 @@ from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Values
 from genstory.plan.sampling import sampling_plan
 from genstory.progress import is_shown
+from genstory.results import Evaluation
 
 type Drawer = Callable[[BoundModel, Axes, np.random.Generator], Values]
 
@@ -85,6 +86,7 @@ class Posterior:
     idata: xr.DataTree  # the names of an improper block are left out, with a notice
     notices: tuple[Notice, ...] = ()
     methods: tuple[str, ...] = ()
+    evaluations: tuple[Evaluation, ...] = ()  # for the check against PyMC
 
 
 def posterior(model: BoundModel, settings: Settings, drawer: Drawer | None = None) -> Posterior:
@@ -177,7 +179,8 @@ def _sampled(
     idata = xr.DataTree.from_dict(groups)
     if settings.sampler == "smc" and len(parts) == len(reasons):
         idata.attrs |= _log_evidence(whole.filled, [p.evidence for p in parts if p.evidence])
-    return Posterior(idata, tuple(notices), tuple(methods))
+    evaluations = tuple(x for part in parts for x in part.evaluations)
+    return Posterior(idata, tuple(notices), tuple(methods), evaluations)
 
 
 def _log_evidence(model: BoundModel, parts: list[samplers.Evidence]) -> dict[str, float]:

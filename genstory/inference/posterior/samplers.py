@@ -1,14 +1,15 @@
 """Draws of one block's unknowns, by NUTS or from a Normal approximation."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtri
 
-from genstory.algebra.axes import Array, Axes, shape_of
+from genstory.algebra import operations as op
+from genstory.algebra.axes import Array, Axes, shape_of, size_of
 from genstory.errors import Notice, counted, listed
 from genstory.inference.optimize.newton import maximize
 from genstory.inference.posterior import whitening
@@ -18,6 +19,7 @@ from genstory.plan.discrete.recovery import Responsibility
 from genstory.plan.modes import Intractable, Values
 from genstory.plan.sampling import SamplingPlan
 from genstory.progress import Advance, progress
+from genstory.results import Evaluation
 
 type Runner = Callable[[Job, Advance], Chains]
 
@@ -25,6 +27,7 @@ SHORT, USUAL, CAREFUL = Tuning(100, 0.85), Tuning(600, 0.85), Tuning(1000, 0.97,
 MOST_LAPLACE = 5000  # coordinates, for a dense covariance
 MOST_PARETO_K = 0.7
 ADVI_STEPS = 10_000  # PyMC's default
+_EVALUATED = 3  # draws, for the check against PyMC
 _USE_NUTS = 'Use sampler="nutpie".'
 _NORMALS = {"laplace": "the Normal approximation at the mode", "advi": "ADVI by pm.fit"}
 _SLOW = 1.05  # an r_hat below this is that of slow chains, not of chains in different places
@@ -61,6 +64,7 @@ class Drawn:
     responsibilities: tuple[Responsibility, ...] = ()
     pareto_k: float | None = None
     evidence: Evidence | None = None
+    evaluations: tuple[Evaluation, ...] = ()
 
 
 def recovered(
@@ -70,7 +74,18 @@ def recovered(
     values, more = plan.recover(chains.points, batch, rng)
     methods = (*plan.methods, *chains.methods)
     shares = plan.responsibilities(chains.points, batch)
-    return Drawn(values, chains.statistics, (*notices, *more), methods, shares)
+    drawn = Drawn(values, chains.statistics, (*notices, *more), methods, shares)
+    return replace(drawn, evaluations=tuple(_evaluations(plan, chains.points, values, batch)))
+
+
+def _evaluations(
+    plan: SamplingPlan, points: Array, values: Values, batch: Axes
+) -> Iterator[Evaluation]:
+    """At a few draws, from the first of the first chain to the last of the last."""
+    for flat in np.unique(np.linspace(0, size_of(batch) - 1, _EVALUATED).astype(int)):
+        index = np.unravel_index(flat, shape_of(batch))
+        places = {axis: float(at) for axis, at in zip(batch, index, strict=True)}
+        yield from plan.evaluated(points[index], {x: op.take(v, places) for x, v in values.items()})
 
 
 def _names(plan: SamplingPlan) -> tuple[str, ...]:

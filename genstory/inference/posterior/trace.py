@@ -1,6 +1,7 @@
 """Draws and data as the DataTree that ArviZ takes, with the story's own names and labels."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -10,10 +11,12 @@ import xarray as xr
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes
 from genstory.algebra.expression import symbols_in
+from genstory.backend.pymc.source.variables import free_variables
 from genstory.model.bound import BoundModel
 from genstory.model.labelling import labelled
 from genstory.plan.discrete.recovery import Responsibility
 from genstory.plan.modes import Values
+from genstory.results import FOR_PYMC
 
 # How independent blocks' statistics combine; the rest keep the worst block's.
 _MERGES: dict[str, Callable[[Any, Any], Any]] = {
@@ -40,7 +43,21 @@ def posterior_group(model: BoundModel, values: Values, batch: Axes) -> xr.Datase
             if quantity.name in whole and np.array_equal(array, np.round(array)):
                 array = array.astype(np.int64)
             draws[quantity.name] = labelled(model, array, axes)
-    return xr.Dataset(draws, coords=_over_batch(batch))
+    return xr.Dataset({**draws, **_for_pymc(model, values, batch)}, coords=_over_batch(batch))
+
+
+def _for_pymc(model: BoundModel, values: Values, batch: Axes) -> dict[str, xr.DataArray]:
+    """The PyMC model's free variables that the story does not name, which its samplers read."""
+    draws = {}
+    for source, free in free_variables(model).items():
+        if source in values and (free.places or free.unknown.is_hidden):
+            axes = (*batch, *free.axes)
+            array = np.array(op.substitute(free.value, values).array(axes), order="C")
+            is_whole = free.unknown.is_discrete and np.array_equal(array, np.round(array))
+            named = replace(model, labels={**model.labels, **free.coordinates})
+            draws[free.name] = labelled(named, array.astype(np.int64) if is_whole else array, axes)
+            draws[free.name].attrs[FOR_PYMC] = 1
+    return draws
 
 
 def statistics_group(parts: Sequence[Mapping[str, Array]], batch: Axes) -> xr.Dataset:

@@ -31,6 +31,10 @@ def with_missing_latents(model: BoundModel) -> BoundModel:
     return model
 
 
+def missing_name(variable: RandomVariable) -> str:
+    return f"{variable.name} (missing)"
+
+
 def _is_partly_missing(variable: RandomVariable) -> bool:
     whole = op.largest(variable.missing, variable.distribution.event_axes)
     is_real = (
@@ -88,7 +92,7 @@ def _with_latent(model: BoundModel, source: Expression) -> BoundModel:
     missing = variable.missing * (op.substitute(variable.weight, model.rows) > 0)
     if not np.any(missing.detail):
         return model
-    name = f"{variable.name} (missing)"
+    name = missing_name(variable)
     latent = symbol(name, source.axes)
     pins = op.where(missing, constant(np.nan), model.rows[source]).array(source.axes)
     data_input = next(data_input for data_input in model.data_inputs if data_input.symbol is source)

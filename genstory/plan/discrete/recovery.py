@@ -8,12 +8,12 @@ from scipy.special import softmax
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import BATCH, STATE, Array, Axes, Axis, shape_of, size_of
-from genstory.algebra.expression import Expression, constant, postorder
+from genstory.algebra.expression import ZERO, Expression, constant, postorder
 from genstory.errors import Notice
-from genstory.model.bound import Unknown
+from genstory.model.bound import BoundModel, Unknown
 from genstory.plan.density.factors import Values
-from genstory.plan.discrete.forward_backward import Pick, chosen_paths
-from genstory.plan.discrete.variable_elimination import Step, Variable, with_pins
+from genstory.plan.discrete.forward_backward import Pick, chosen_paths, summed_paths
+from genstory.plan.discrete.variable_elimination import Step, Variable, first_row_density, with_pins
 
 _CHUNK_CELLS = 2_000_000
 _LAST_STATE_MASS = 1e-8  # more than this on a window's last state, and the window is too short
@@ -55,6 +55,30 @@ def likeliest(steps: Sequence[Step]) -> dict[Expression, Expression]:
             op.where(best, -op.positions(axis), 1 - axis.size), (axis,)
         )
     return {v.unknown.symbol: _value(v, choice) for v, choice in choices.items()}
+
+
+def to_joint(model: BoundModel, steps: Sequence[Step], values: Values) -> float:
+    """What the joint log density at the values has beyond the one with the steps summed out.
+
+    It is the log of the discrete unknowns' conditional probability.
+    """
+    choices: Choices = {}
+    total = ZERO
+    for step in reversed(steps):
+        variable, unknown, axis = step.variable, step.variable.unknown, step.variable.axis
+        differs = abs(with_pins(unknown, variable.values) - values[unknown.symbol])
+        matches = op.equal(op.total(differs, variable.joint), 0)
+        choice = -op.largest(op.where(matches, -op.positions(axis), 1 - axis.size), (axis,))
+        weights = _given(step, op.substitute(step.weights, values), choices)
+        choices[variable], indexes = choice, {axis: choice}
+        if rows := variable.lagged:
+            indexes[axis.twin()] = op.take(choice, {rows: op.maximum(op.positions(rows) - 1, 0)})
+            total -= summed_paths(weights, axis.twin(), axis, rows)
+        else:
+            total -= op.total(op.logsumexp(weights, (axis,)), variable.plate)
+        total += op.total(op.take(weights, indexes), variable.plate)
+        total -= op.total(first_row_density(model, unknown, variable.states), unknown.axes)
+    return float(total.detail)
 
 
 def _chunks(steps: Sequence[Step], values: Values, batch: Axes) -> Iterator[tuple[Axis, Values]]:

@@ -138,11 +138,15 @@ def _admissible(model: BoundModel, unknown: Unknown, states: Array) -> Factor:
     if unknown.pins is not None:
         is_free = constant(np.isnan(unknown.pins), x.axes)
         allowed = op.where(is_free, allowed, op.equal(x, float(states[0])))
-    variable, density = model.variable_of(unknown), op.barrier(allowed)
-    if variable and unknown.pins is None:
-        # A chain's first row has no distribution: all states are as likely.
-        density = density - op.equal(variable.weight, 0) * log(len(states))
-    return Factor(density, x.axes)
+    return Factor(op.barrier(allowed) + first_row_density(model, unknown, states), x.axes)
+
+
+def first_row_density(model: BoundModel, unknown: Unknown, states: Array) -> Expression:
+    """A chain's first row has no distribution: all states are as likely."""
+    variable = model.variable_of(unknown)
+    if variable is None or unknown.pins is not None:
+        return ZERO
+    return op.equal(variable.weight, 0) * -log(len(states))
 
 
 def _indexes(source: Expression, axis: Axis, references: Sequence[Expression]) -> list[Expression]:

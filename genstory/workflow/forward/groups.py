@@ -12,7 +12,7 @@ from genstory.algebra.expression import ONE, Expression, constant, symbols_in
 from genstory.data.columns.table import Label
 from genstory.errors import GenstoryError, listed
 from genstory.fitted import Fitted
-from genstory.model.bound import BoundModel, RandomVariable
+from genstory.model.bound import BoundModel, RandomVariable, dimension_name
 from genstory.model.density import unweighted_density
 from genstory.model.labelling import labelled
 from genstory.progress import progress
@@ -50,9 +50,29 @@ def with_groups(fitted: Fitted, include: Sequence[str]) -> xr.DataTree:
             # The two prior groups share a stream, so that one is drawn from the other.
             rng = np.random.default_rng([fitted.settings.seed, max(number, 1)])
             groups[name] = _dataset(fitted.model, make(fitted, rng), shape)
+            if name == "log_likelihood":
+                groups[name] = _counted_only(fitted.model, groups[name])
     tree = xr.DataTree.from_dict(groups)
     tree.attrs.update(fitted.idata.attrs)
     return tree
+
+
+def _counted_only(model: BoundModel, terms: xr.Dataset) -> xr.Dataset:
+    """Without the rows that have no weight, no lag or no outcome, which LOO cannot leave out."""
+    arrays = {}
+    for variable in model.observed:
+        name = variable_name(variable)
+        array, plate = terms[name], _plate(model, variable)
+        plate = tuple(axis for axis in plate if dimension_name(axis) in array.dims)
+        counts, along = weights_of(model, variable, plate) > 0, f"{name}_row"
+        if not counts.all() and plate:
+            chosen = zip(plate, np.nonzero(counts), strict=True)
+            places = {dimension_name(axis): xr.DataArray(at, dims=along) for axis, at in chosen}
+            array = array.isel(places)
+            rows = np.arange(counts.sum()) if plate[1:] else array[next(iter(places))].values
+            array = array.drop_vars(list(places)).assign_coords({along: rows})
+        arrays[name] = array
+    return xr.Dataset(arrays)
 
 
 def variable_name(variable: RandomVariable) -> str:

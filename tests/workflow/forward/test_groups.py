@@ -47,7 +47,7 @@ def test_the_log_likelihood_sums_out_a_missing_class():
     p = idata.posterior["p"].values
     mixed = p * stats.norm.pdf(1.2, 2) + (1 - p) * stats.norm.pdf(1.2)
     np.testing.assert_allclose(idata.log_likelihood["x"][..., 2], np.log(mixed))
-    np.testing.assert_allclose(idata.log_likelihood["y"], np.log(np.stack([1 - p, p, p**0], -1)))
+    np.testing.assert_allclose(idata.log_likelihood["y"], np.log(np.stack([1 - p, p], -1)))
 
 
 def test_prior_draws_keep_the_constraints():

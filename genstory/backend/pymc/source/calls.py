@@ -10,6 +10,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import isinf, isnan
 from typing import Any
 
@@ -37,6 +38,8 @@ class Statement:
     code: Code
     target: str | None = None
     comment: str = ""
+    parameters: tuple[str, ...] | None = None  # if it defines a function, which returns the code
+    body: tuple["Statement", ...] = ()
 
 
 @dataclass
@@ -53,10 +56,24 @@ class Listing:
         """A name that PyMC takes, and that no other variable or dimension has."""
         return _unused(wanted.replace("/", "÷").replace("::", ":").strip(":") or "x", self.names)
 
-    def assign(self, name: str, value: Code, comment: str = "") -> Code:
+    def identifier(self, name: str) -> str:
         word = re.sub("[^A-Za-z0-9_]+", "_", canonical(name).replace("^", "")).strip("_")
-        target = _unused(word if word.isidentifier() else f"v{word}", self.identifiers)
+        return _unused(word if word.isidentifier() else f"v{word}", self.identifiers)
+
+    def assign(self, name: str, value: Code, comment: str = "") -> Code:
+        target = self.identifier(name)
         self.statements.append(Statement(value, target, comment))
+        return ast.Name(target)
+
+    def nested(self) -> "Listing":
+        """The body of a function, which shares the data and sees none of the variables."""
+        body = Listing(self.coords, self.data, [], self.names)
+        body.identifiers |= {"value", "size"}
+        return body
+
+    def define(self, name: str, parameters: Sequence[str], body: "Listing", result: Code) -> Code:
+        target = self.identifier(name)
+        self.statements.append(Statement(result, target, "", (*parameters,), (*body.statements,)))
         return ast.Name(target)
 
     def stored(self, name: str, array: Array) -> Code:
@@ -125,12 +142,25 @@ def binary(sign: type[ast.operator | ast.cmpop], left: Any, right: Any) -> Code:
 
 def executed(listing: Listing, names: Mapping[str, Any], results: Sequence[Code] = ()) -> list[Any]:
     """Applies the statements in turn, and gives the results' values after them."""
+    scope = _scope_after(listing.statements, names)
+    return [applied(result, scope) for result in results]
+
+
+def _scope_after(statements: Sequence[Statement], names: Mapping[str, Any]) -> dict[str, Any]:
     scope = dict(names)
-    for statement in listing.statements:
-        value = applied(statement.code, scope)
+    for statement in statements:
+        is_function = statement.parameters is not None
+        value = (
+            partial(_called, statement, names) if is_function else applied(statement.code, scope)
+        )
         if statement.target:
             scope[statement.target] = value
-    return [applied(result, scope) for result in results]
+    return scope
+
+
+def _called(function: Statement, names: Mapping[str, Any], *arguments: Any) -> Any:
+    given = dict(zip(function.parameters or (), arguments, strict=True))
+    return applied(function.code, _scope_after(function.body, {**names, **given}))
 
 
 def applied(node: Code | None, names: Mapping[str, Any]) -> Any:

@@ -24,8 +24,9 @@ _IMPORTS = {
 
 
 def to_code(model: BoundModel) -> str:
-    listing = translate(model)
-    nodes = (node for statement in listing.statements for node in ast.walk(statement.code))
+    listing = translate(model).listing
+    statements = (part for whole in listing.statements for part in (whole, *whole.body))
+    nodes = (node for statement in statements for node in ast.walk(statement.code))
     used = {"np"} | {node.id for node in nodes if isinstance(node, ast.Name)}
     needs_transform = "CorrelationTransform" in used
     imports = [line for name, line in _IMPORTS.items() if name in used or needs_transform]
@@ -38,7 +39,9 @@ def to_code(model: BoundModel) -> str:
     coords = {name: _labels(labels) for name, labels in listing.coords.items()}
     parts.append(_dictionary("coords", coords))
     parts.append(_dictionary("data", {name: _array(x) for name, x in listing.data.items()}))
-    body = (line for statement in listing.statements for line in _lines(statement))
+    functions = [x for x in listing.statements if x.parameters is not None]
+    parts += ["\n" + "\n".join(_function(x)) + "\n" * (x is functions[-1]) for x in functions]
+    body = (line for x in listing.statements if x.parameters is None for line in _lines(x))
     parts.append("\n".join(["with pm.Model(coords=coords) as model:", *body]))
     parts.append(f'if __name__ == "__main__":\n{_INDENT}idata = pm.sample(model=model)')
     return "\n\n".join(parts) + "\n"
@@ -62,6 +65,13 @@ def _lines(statement: Statement) -> Iterator[str]:
         yield f"{_INDENT}# {printable(statement.comment)}"
     start = f"{statement.target} = " if statement.target else ""
     yield from _broken(start, statement.code, "", _INDENT)
+
+
+def _function(function: Statement) -> Iterator[str]:
+    yield f"def {function.target}({', '.join(function.parameters or ())}):"
+    for statement in function.body:
+        yield from _lines(statement)
+    yield from _broken("return ", function.code, "", _INDENT)
 
 
 def _broken(start: str, node: ast.expr, end: str, indent: str) -> Iterator[str]:

@@ -1,17 +1,16 @@
 """A random variable as a PyMC distribution, wherever PyMC has one with the very same density."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any
 
 import numpy as np
 
-from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, without
 from genstory.algebra.expression import Expression
 from genstory.algebra.operation import Op
-from genstory.backend.pymc.source.calls import Code, call
+from genstory.backend.pymc.source.calls import Code, call, item
 from genstory.backend.pymc.source.tensors import Tensors, is_whole
 from genstory.library.families.family import Distribution, Family
 from genstory.model.bound import RandomVariable
@@ -24,12 +23,14 @@ class PyMCCall:
     name: str
     keywords: dict[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
+    arguments: tuple[Code, ...] = ()
 
-    def unnamed(self) -> Code:
-        return call(f"pm.{self.name}.dist", **self.keywords)
+    def unnamed(self, **options: Any) -> Code:
+        return call(f"pm.{self.name}.dist", *self.arguments, **self.keywords, **options)
 
     def variable(self, name: str, **options: Any) -> Code:
-        return call(f"pm.{self.name}", name, **self.keywords, **self.options, **options)
+        keywords = {**self.keywords, **self.options, **options}
+        return call(f"pm.{self.name}", name, *self.arguments, **keywords)
 
 
 def has_equivalent(distribution: Distribution) -> bool:
@@ -70,6 +71,13 @@ def equivalent(tensors: Tensors, distribution: Distribution, batch: Axes) -> PyM
     return PyMCCall(family.pymc.name or family.name, keywords, family.pymc.options)
 
 
+def counted_from(first: int, categorical: PyMCCall) -> PyMCCall:
+    """Empty classes before the first keep it a `pm.Categorical`, which has Gibbs steps."""
+    p = categorical.keywords["p"]
+    empty = call("pt.zeros_like", item(call("pt.as_tensor", p), ..., slice(1)))
+    return replace(categorical, keywords={"p": call("pt.concatenate", [*[empty] * first, p], -1)})
+
+
 def _tails(family: Family) -> str | None:
     return family.pymc.tails if family.pymc else None
 
@@ -99,10 +107,19 @@ def _finite(x: Expression) -> Any:
 
 
 def can_censor(variable: RandomVariable) -> bool:
-    """PyMC censors a count at P(Y ≥ c), where `right_if` means P(Y > c)."""
-    return _tails(variable.distribution.family) == "both" and not (
-        variable.distribution.is_discrete or variable.truncation
+    """PyMC censors the values on a limit, and a count at P(Y ≥ c), where we mean P(Y > c)."""
+    assert variable.censoring is not None
+    return (
+        variable.censoring.limits is not None
+        and _tails(variable.distribution.family) == "both"
+        and not (variable.distribution.is_discrete or variable.truncation)
     )
+
+
+def can_draw(variable: RandomVariable) -> bool:
+    distribution = variable.distribution
+    can_cut = not variable.truncation or bool(_tails(distribution.family))
+    return has_equivalent(distribution) and distribution.family.proper and can_cut
 
 
 def pymc_call(tensors: Tensors, variable: RandomVariable, axes: Axes, truncate: bool) -> PyMCCall:
@@ -121,13 +138,7 @@ def pymc_call(tensors: Tensors, variable: RandomVariable, axes: Axes, truncate: 
         wrapped = PyMCCall(record.truncated, wrapped.keywords | ends(*variable.truncation))
     elif truncate and variable.truncation:
         wrapped = PyMCCall("Truncated", {"dist": wrapped.unnamed(), **ends(*variable.truncation)})
-    if censoring := variable.censoring:
-        # PyMC censors the values that lie on a bound.
-        lower = op.where(censoring.left, variable.value, -inf)
-        upper = op.where(censoring.right, variable.value, inf)
-        if censoring.limits:
-            low, high = censoring.limits
-            lower = low if censoring.left is (variable.value <= low) else lower
-            upper = high if censoring.right is (variable.value >= high) else upper
-        wrapped = PyMCCall("Censored", {"dist": wrapped.unnamed(), **ends(lower, upper)})
+    if variable.censoring and variable.censoring.limits:
+        limits = ends(*variable.censoring.limits)
+        wrapped = PyMCCall("Censored", {"dist": wrapped.unnamed(), **limits})
     return wrapped

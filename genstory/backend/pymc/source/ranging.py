@@ -9,7 +9,7 @@ from scipy import stats
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, shape_of
 from genstory.algebra.expression import Expression, constant
-from genstory.backend.pymc.source.calls import Code, call, dotted, returning
+from genstory.backend.pymc.source.calls import call, dotted, returning
 from genstory.backend.pymc.source.distributions import PyMCCall
 from genstory.backend.pymc.source.tensors import Tensors, Term
 from genstory.model.bound import HIGHEST, LOWEST, RandomVariable, Support
@@ -24,32 +24,41 @@ _MATRIX_TRANSFORMS = {
 
 def flat(tensors: Tensors, support: Support, axes: Axes) -> tuple[PyMCCall, Options]:
     """A variable with a log density of zero all over the support."""
-    if support.kind in _MATRIX_TRANSFORMS:
-        eye = Term(call("np.eye", axes[-1].size), axes[-2:]).filling(axes, axes)
-        transform = call(_MATRIX_TRANSFORMS[support.kind], axes[-1].size)
-        return PyMCCall("Flat"), {"default_transform": transform, "initval": eye}
-    if support.kind == "simplex":
-        even = call("np.full", shape_of(axes), 1 / axes[-1].size)
-        options: Options = {"default_transform": dotted("transforms.simplex"), "initval": even}
-        return PyMCCall("Flat"), options
-    if support.kind == "integer":
-        start = np.ceil(_middle(*_ends(support)).array(axes)).astype(int)
-        options = {"dtype": "int64", "initval": tensors.array(start) if axes else int(start)}
-        return PyMCCall("CustomDist", {"logp": dotted("pt.zeros_like")}), options
     lower, upper = _ends(support)
-    half = lower.equals(0) and upper.equals(inf)
-    options = {} if half else _interval(tensors, support, axes)
-    return PyMCCall("HalfFlat" if half else "Flat"), options | _order(tensors, support, axes)
+    if support.kind == "real" and lower.equals(0) and upper.equals(inf):
+        return PyMCCall("HalfFlat"), {}
+    if not (options := kept_inside(tensors, support, axes)):
+        return PyMCCall("Flat"), {}
+    options |= {"dtype": "int64"} if support.kind == "integer" else {}
+    return PyMCCall("CustomDist", {"logp": dotted("pt.zeros_like")}), options
 
 
 def kept_inside(
-    tensors: Tensors, support: Support, axes: Axes, prior: RandomVariable, exact: bool
+    tensors: Tensors, support: Support, axes: Axes, prior: RandomVariable | None = None
 ) -> Options:
-    """What a prior's own distribution does not see to."""
+    """A `pm.CustomDist`'s transforms and start. PyMC cannot transform a model with an `initval`."""
     options: Options = {}
-    if support.kind in ("real", "ordered") and (prior.distribution.components or not exact):
-        options = {"default_transform": None} | _interval(tensors, support, axes)
-    return options | _order(tensors, support, axes, prior)
+    start: Any
+    if support.kind in _MATRIX_TRANSFORMS:
+        start = Term(call("np.eye", axes[-1].size), axes[-2:]).filling(axes, axes)
+        options["default_transform"] = call(_MATRIX_TRANSFORMS[support.kind], axes[-1].size)
+    elif support.kind == "simplex":
+        start = call("np.full", shape_of(axes), 1 / axes[-1].size)
+        options["default_transform"] = dotted("transforms.simplex")
+    elif support.kind == "integer":
+        whole = np.ceil(_middle(*_ends(support)).array(axes)).astype(int)
+        start = tensors.array(whole) if axes else call("np.int64", int(whole))
+    else:
+        options = _interval(tensors, support, axes)
+        if support.kind == "ordered":
+            options["transform"] = dotted("transforms.ordered")
+        elif not options and prior is None:
+            return {}
+        middle = _start(support, axes, prior)
+        start = (
+            tensors.array(middle.array(axes)) if axes else call("np.float64", float(middle.detail))
+        )
+    return options | {"support_point": returning(call("pt.as_tensor", start))}
 
 
 def _ends(support: Support) -> tuple[Expression, Expression]:
@@ -64,10 +73,6 @@ def _middle(lower: Expression, upper: Expression, share: Any = 0.5) -> Expressio
     return op.where((lower > -inf) * (upper < inf), lower + share * (upper - lower), one_sided)
 
 
-def _values(tensors: Tensors, x: Expression, axes: Axes) -> Code | float:
-    return tensors.array(x.array(axes)) if axes else float(x.detail)
-
-
 def _interval(tensors: Tensors, support: Support, axes: Axes) -> Options:
     lower, upper = _ends(support)
     if lower.equals(-inf) and upper.equals(inf):
@@ -79,17 +84,12 @@ def _interval(tensors: Tensors, support: Support, axes: Axes) -> Options:
     else:
         ends = (None if x in (LOWEST, HIGHEST) else float(x.detail) for x in (lower, upper))
         transform = call("transforms.Interval", *ends)
-    return {
-        "default_transform": transform,
-        "initval": _values(tensors, _middle(lower, upper), axes),
-    }
+    return {"default_transform": transform}
 
 
-def _order(
-    tensors: Tensors, support: Support, axes: Axes, prior: RandomVariable | None = None
-) -> Options:
+def _start(support: Support, axes: Axes, prior: RandomVariable | None) -> Expression:
     if support.kind != "ordered":
-        return {}
+        return _middle(*_ends(support))
     shares = np.arange(1, axes[-1].size + 1) / (axes[-1].size + 1)
     start = _middle(*_ends(support), constant(shares, axes[-1:]))
     distribution = prior.distribution if prior and not prior.truncation else None
@@ -101,4 +101,4 @@ def _order(
         given = {name: x.detail for name, x in distribution.arguments.items()}
         frozen = distribution.family.scipy(stats, **given) if distribution.axis is None else None
         start = constant(frozen.ppf(shares), axes[-1:]) if frozen else start
-    return {"transform": dotted("transforms.ordered"), "initval": _values(tensors, start, axes)}
+    return start

@@ -1,0 +1,1 @@
+"""Distributions of PyMC and functions in PyTensor, which the library lacks."""
