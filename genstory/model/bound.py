@@ -81,16 +81,22 @@ class RandomVariable:
     text: str = ""  # as it was read
     span: Span = field(default_factory=Span)
     converted: tuple[tuple[Argument, Expression], ...] = ()  # such as a Gamma's mu= and sigma=
+    gate: Expression | None = None  # of a hurdle, in forward sampling: the value is 0 where it is
 
     @property
     def counted(self) -> Expression:
         """How many times each element counts in the likelihood."""
         return self.weight * (1 - op.largest(self.missing, self.distribution.event_axes))
 
+    @property
+    def gate_symbols(self) -> list[Expression]:
+        return [] if self.gate is None else symbols_in(self.gate)
+
     def inputs(self) -> list[Expression]:
         """All that the variable depends on."""
         limits = self.censoring.limits if self.censoring else None
-        return [*self.distribution.expressions(), *(self.truncation or ()), *(limits or ())]
+        gate = () if self.gate is None else (self.gate,)
+        return [*self.distribution.expressions(), *(self.truncation or ()), *(limits or ()), *gate]
 
     def substituted(self, change: Change) -> "RandomVariable":
         """The variable with nodes replaced in everything but `symbol` and `inverse`."""
@@ -112,6 +118,7 @@ class RandomVariable:
             truncation=self.truncation and (put(self.truncation[0]), put(self.truncation[1])),
             censoring=censoring,
             log_jacobian=put(self.log_jacobian),
+            gate=None if self.gate is None else put(self.gate),
             converted=tuple((argument, put(given)) for argument, given in self.converted),
         )
 

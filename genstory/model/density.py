@@ -37,6 +37,8 @@ def unweighted_density(
         low, high = value_range(variable.value, known)
         if value_range(lower, known)[1] > low or value_range(upper, known)[0] < high:
             density = op.where((lower <= variable.value) * (variable.value <= upper), density, -inf)
+    if variable.gate is not None:
+        density = op.where(variable.gate, density, op.log(op.equal(variable.symbol, 0)))
     return density
 
 

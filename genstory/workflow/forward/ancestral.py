@@ -53,6 +53,8 @@ def sample(
     Along `evenly`, a Normal's draws are stratified, one in each equal slice,
     to steady averages.
     """
+    if variable.gate is not None:
+        return op.where(variable.gate, sample(replace(variable, gate=None), lead, rng, evenly), 0)
     extra = (axis for x in variable.inputs() for axis in x.axes if axis.kind in (BATCH, STATE))
     axes, distribution = ordered(lead, variable.axes, extra), variable.distribution
     if evenly is None or distribution.family is not NORMAL or variable.truncation:

@@ -18,6 +18,7 @@ from genstory.model.labelling import labelled
 from genstory.progress import progress
 from genstory.workflow.forward.ancestral import at_values, needs, sample, tell_unknowns
 from genstory.workflow.forward.conditioned import ConditionedModel, lagged_symbols, solved
+from genstory.workflow.forward.hurdles import with_hurdles
 from genstory.workflow.forward.options import some_of
 from genstory.workflow.forward.partitions import refuse_reduced
 from genstory.workflow.forward.rows import ELEMENTS, Request, gathered, sample_forward
@@ -150,7 +151,7 @@ def _prior(fitted: Fitted, rng: np.random.Generator) -> Group:
 
 
 def _prior_predictive(fitted: Fitted, rng: np.random.Generator) -> Group:
-    conditioned, model = _condition_on_prior(fitted, rng), fitted.model
+    conditioned, model = _condition_on_prior(fitted, rng), with_hurdles(fitted.model)
     flat = [
         u.name
         for u in model.unknowns
@@ -209,13 +210,15 @@ def _posterior_predictive(fitted: Fitted, rng: np.random.Generator) -> Group:
     """Each line afresh, given the observed values of its parents, as its log likelihood is."""
     conditioned = fitted_scene(fitted)
     values, drawn = completed(conditioned, rng), {}
-    for variable in fitted.model.observed:
+    for variable in with_hurdles(fitted.model).observed:
+        # A hurdle's two lines draw one outcome, so its zeros are drawn afresh too.
+        gates = {x: drawn[x] for x in variable.gate_symbols}
 
         def make(sliced: Values, batch: Axis, variable: RandomVariable = variable) -> Expression:
             return sample(at_values(variable, sliced), (batch,), rng)
 
         array = _in_slices(
-            needed(values, needs(variable)), conditioned.batch, variable.symbol.axes, make
+            needed(values | gates, needs(variable)), conditioned.batch, variable.symbol.axes, make
         )
         drawn[variable.symbol] = constant(array, (conditioned.batch, *variable.symbol.axes))
     return _outcomes(fitted.model, drawn, conditioned.batch)

@@ -1,6 +1,7 @@
 """The expected value of a line whose inputs are constants, on the scale of its data."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 from math import inf, nan
 
@@ -27,6 +28,8 @@ _MOST_COUNTS = 20_000
 
 def expectation(variable: RandomVariable) -> Expression:
     """Infinite where a tail makes it so, and NaN where there is none or no way to it."""
+    if variable.gate is not None:
+        return op.where(variable.gate, expectation(replace(variable, gate=None)), 0)
     distribution = variable.distribution
     limits = variable.censoring.limits if variable.censoring else None
     if variable.inverse is None and not (limits or variable.truncation):

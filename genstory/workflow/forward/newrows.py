@@ -26,6 +26,7 @@ from genstory.model.bound import BoundModel, Unknown
 from genstory.syntax import tree
 from genstory.workflow.forward.ancestral import has_prior, tell_unknowns
 from genstory.workflow.forward.conditioned import ConditionedModel, lagged_symbols
+from genstory.workflow.forward.hurdles import selection_notices, with_hurdles
 from genstory.workflow.forward.options import count_of
 from genstory.workflow.forward.values import Values, row_axis, table_of, used_columns
 
@@ -110,7 +111,8 @@ def extend(fitted: Fitted, new: object) -> Extended:
     for name in [name for name in lacking if name not in drawn and lacking[name].any()]:
         columns[name], lacking[name] = _stood_in(fitted, name, columns, lacking[name])
     longer = bind(_by_rows(script, model), table_of(columns), statistics=model.statistics)
-    notices += _unseen(model, longer, given)
+    longer = with_hurdles(longer)
+    notices += [*_unseen(model, longer, given), *selection_notices(longer)]
     return Extended(model, longer, count, given, _masks(longer, lacking), tuple(notices))
 
 

@@ -82,6 +82,7 @@ class Prediction(Record):
     _shape: tuple[int, int, int]  # chains, draws and rows
     _pieces: Callable[[], Iterator[Piece]]
     _inputs: dict[str, Array] = field(default_factory=dict)
+    _index: pd.Index | None = None  # of the new rows, if they came from pandas
 
     @cached_property
     def draws(self) -> xr.Dataset:
@@ -99,13 +100,18 @@ class Prediction(Record):
             axes = (*lead, *target.inner)
             values = decoded(array.reshape(shape_of(axes)), target.labels, target.is_whole)
             variables[target.name] = labelled(self._model, values, axes)
-        return xr.Dataset(variables)
+        drawn = xr.Dataset(variables)
+        return drawn if self._index is None else drawn.assign_coords(row=self._index.to_numpy())
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """For each name and row: the mean, and equal-tailed intervals for it and for a new value.
 
-        A class has its most probable label, and a column `p(label)` for each label.
+        A class has its most probable label, and a column `p(label)` for each label. Rows keep the
+        index of a pandas frame, so `summary().loc[name]` can be joined to it.
         """
+        return self._table(prob, self._index)
+
+    def _table(self, prob: float, index: pd.Index | None) -> pd.DataFrame:
         tails, parts = tails_of(prob), dict[str, list[pd.DataFrame]]()
         for piece in self._pieces():
             names = element_names(self._model, piece.target.name, piece.target.inner)
@@ -114,7 +120,10 @@ class Prediction(Record):
                 element = {key: values[:, place] for key, values in columns.items()}
                 parts.setdefault(name, []).append(pd.DataFrame(element, index=piece.rows))
         tables = {name: pd.concat(blocks).sort_index() for name, blocks in parts.items()}
-        table = pd.concat(tables, names=["name", "row"])
+        if index is not None:
+            tables = {name: rows.set_axis(index[rows.index]) for name, rows in tables.items()}
+        levels = index.names if isinstance(index, pd.MultiIndex) else ["row"]
+        table = pd.concat(tables, names=["name", *levels])
         table.attrs["prob"] = prob
         return table
 
@@ -122,7 +131,7 @@ class Prediction(Record):
         """One name's means and intervals, or class probabilities, against a column or the row."""
         from genstory.figures import results as figures
 
-        table = self.summary(prob)
+        table = self._table(prob, None)
         names = list(table.index.unique("name"))
         name = one_of("name", names[-1] if name is None else name, names)
         if x is None and len(self._inputs) == 1:
@@ -308,4 +317,10 @@ def predict(
     }
     names = tuple(target.name for target in every)
     size = (*shape, extended.count)
-    return Prediction(using, names, extended.notices, extended.model, size, source, inputs)
+    index = _index_of(new, extended)
+    return Prediction(using, names, extended.notices, extended.model, size, source, inputs, index)
+
+
+def _index_of(new: object, extended: Extended) -> pd.Index | None:
+    indexes = (getattr(new, "index", None), *(column.index for column in extended.given.values()))
+    return next((x for x in indexes if isinstance(x, pd.Index) and len(x) == extended.count), None)

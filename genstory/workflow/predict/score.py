@@ -26,6 +26,8 @@ def default_target(model: BoundModel) -> RandomVariable:
     """The class on which every other observed line rests, if there is one; else the last line."""
     by_row = [variable for variable in model.observed if row_axis(variable.axes)]
     lines = by_row or list(model.observed)
+    gates = {x for variable in lines for x in variable.gate_symbols}
+    lines = [variable for variable in lines if variable.symbol not in gates]
     for variable in lines:
         below = {variable.symbol}
         for other in model.variables:
@@ -116,13 +118,14 @@ def _row_scores(
     if not weights[first:].any():
         fix = "Give the held-out rows their outcome, or name another with target=."
         raise DataError("the held-out rows have no value of it.", column=variable.name, fix=fix)
-    below = {source}
+    below = {source, *variable.gate_symbols}
     for other in conditioned.draws_on(axis):  # lines that share an unseen cause with it count too
         open_causes = [x for x in needs(other) if x in below or _is_lacking(conditioned, x, axis)]
         below |= {other.symbol} if open_causes else set()
-    others = [x for x in below if x is not source]
+    parts = [source, *variable.gate_symbols]  # a hurdle's Bernoulli would give the outcome away
+    others = [x for x in below if x not in parts]
     losses, errors = np.full(axis.size, nan), np.full(axis.size, nan)
-    hidden = Request(summarise=True, weighed=others, hidden=[source])
+    hidden = Request(summarise=True, weighed=others, hidden=parts)
     for window in sample_forward(conditioned, axis, rows, hidden, rng):
         seen = op.take(conditioned.values[source], {axis: constant(window.rows, (window.axis,))})
         errors[window.rows] = _errors(conditioned, variable, window, seen)
@@ -145,6 +148,8 @@ def _is_lacking(conditioned: ConditionedModel, source: Expression, axis: Axis) -
 
 def _weights(conditioned: ConditionedModel, axis: Axis, variable: RandomVariable) -> Array:
     """Frequencies where the rows give them, and none for a row that lacks the target."""
+    if gates := variable.gate_symbols:  # it counts the zeros too
+        variable = next(x for x in conditioned.model.observed if x.symbol in gates)
     ones = {
         x: op.where(conditioned.masks[x], 1, conditioned.values[x])
         for x in conditioned.masks

@@ -29,6 +29,7 @@ from genstory.workflow.forward.conditioned import (
     solved,
 )
 from genstory.workflow.forward.groups import completed
+from genstory.workflow.forward.hurdles import with_hurdles
 from genstory.workflow.forward.options import count_of, seed_of
 from genstory.workflow.forward.values import (
     Values,
@@ -142,7 +143,7 @@ class Simulator:
             if all(np.allclose(*pair, rtol=_FIXED_POINT, atol=0) for pair in pairs):
                 return current, values
             model = bind(self.script, table_of(self.columns), statistics=statistics, checked=False)
-            current = replace(current, model=model)
+            current = replace(current, model=with_hurdles(model))
         raise GenstoryError(
             f"the story uses {listed(self.model.statistics)} to draw the column it comes from.",
             fix="Write fixed numbers in its place.",
@@ -239,7 +240,7 @@ def simulator(
         fix = "Leave a drawn name out of values and out of data."
         raise GenstoryError("every draw is given, so there is nothing to simulate.", fix=fix)
     every = {**inputs, **placeholders}
-    model = bind(script, table_of(every), checked=False)
+    model = with_hurdles(bind(script, table_of(every), checked=False))
     known = read_values(model, given, "values")
     _check(model, known, [name for name in names if drawn[name].any()], list(table))
     prepared = Simulator(script, model, every, {k: v for k, v in drawn.items() if v.any()}, known)
@@ -288,7 +289,8 @@ def _check(model: BoundModel, known: Values, names: Sequence[str], headers: Sequ
                 fix = "Give a finite value that its prior, its constraints and its use allow."
                 raise GenstoryError(f"the value of {unknown.name} is outside its support.", fix=fix)
     formulas = {data_input.symbol: data_input for data_input in model.data_inputs}
-    for variable in model.observed:
+    gates = {x for variable in model.observed for x in variable.gate_symbols}
+    for variable in (variable for variable in model.observed if variable.symbol not in gates):
         data_input = formulas[variable.symbol]
         formula = data_input.formula
         behind = [] if formula is None or data_input.groups else symbols_in(formula)

@@ -143,7 +143,10 @@ def stand_ins(
     lines = written_lines(script)
     plain = {line.name for line in lines if line.distribution and is_reference(line.target)}
     numbers = np.linspace(0.2, 0.8, n)
-    scalars = {name: Column(name, numbers) for name in names if name not in plain}
+    # A name may have a line of its own and stand behind another, as y does in a hurdle's y > 0.
+    drawn = ((line.name, _drawn_names(script, line, lines)) for line in lines if line.distribution)
+    behind = {name for target, sources in drawn for name in sources if name != target}
+    scalars = {name: Column(name, numbers) for name in names if name in behind or name not in plain}
     scope = read_scope(script, table_of({**inputs, **scalars}))
     fixed = {name: _as_constant(value) for name, value in values.items() if name in scope.unknowns}
     scope = replace(scope, script=replace(scope.script, constants={**script.constants, **fixed}))

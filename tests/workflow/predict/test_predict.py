@@ -300,3 +300,20 @@ def test_a_class_with_no_one_estimate_is_not_scored():
     table = fit.score(data)
     assert np.isnan(table.loc["mle", "log_loss"])
     assert "no value" in table.loc["mle", "note"]
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index(["z", "a"]),
+        pd.date_range("2024-01-01", periods=2, name="day"),
+        pd.MultiIndex.from_tuples([("b", 1), ("a", 2)], names=["farm", "plot"]),
+    ],
+)
+def test_a_prediction_can_be_joined_to_its_rows(index):
+    story = gs.Story("b ~ Normal(0, 1); y ~ Normal(b*x, 1)")
+    fit = story.fit({"x": [1, 2], "y": [2, 4]}, 1, draws=20, sampler="exact")
+    new = pd.DataFrame({"x": [5.0, 3]}, index=index)
+    prediction = fit.predict(new, using="mle")
+    assert new.join(prediction.summary().loc["y"])["mean"].tolist() == pytest.approx([10, 6])
+    assert prediction.draws["row"].size == 2 and prediction.draws.indexes["row"][0] == index[0]
