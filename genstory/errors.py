@@ -1,12 +1,19 @@
 """The typed errors and notices, and their one renderer."""
 
+import codecs
 import difflib
+import re
+import sys
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
 EXCERPT_WIDTH = 100
+_SPELL_OUT = "genstory.spell_out"
+_PLAIN_SIGNS = {"✓": "ok:", "✗": "FAILED:", "−": "-", "–": "-", "×": "*", "·": "@", "±": "+/-"}
+_PLAIN_SIGNS |= {"≤": "<=", "≥": ">=", "≠": "!=", "≈": "~", "∞": "inf", "√": "sqrt", "∑": "sum"}
+_PLAIN_SIGNS |= {"→": "->", "∈": "in", "²": "^2", "ᵀ": "'", "⁻": "^-", "∝": "propto", "…": "..."}
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,7 @@ class GenstoryError(ValueError):
 
     def __str__(self) -> str:
         lines = [*self._lines(), *([f"Fix: {self.fix}"] if self.fix else [])]
-        return "\n".join(map(printable, lines))
+        return encodable("\n".join(map(printable, lines)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (type(self)._restore, (self.message,), self.__dict__)
@@ -167,6 +174,25 @@ def shortened(text: str, most: int) -> str:
     if len(text) <= most:
         return text
     return f"{text[: most - most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+def encodable(text: str) -> str:
+    """The text in the characters that standard output has: on Windows, a pipe has no ✓ or θ."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, _SPELL_OUT).decode(encoding)
+
+
+def _spelled_out(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    character = error.object[error.start]
+    plain = unicodedata.normalize("NFKC", character)
+    if greek := re.fullmatch(r"GREEK (\w+) LETTER (\w+)", unicodedata.name(plain[0], "")):
+        plain = (greek[2].lower() if greek[1] == "SMALL" else greek[2].title()).replace("md", "mbd")
+    plain = _PLAIN_SIGNS.get(character, plain)
+    return plain if plain.isascii() else ascii(character)[1:-1], error.start + 1
+
+
+codecs.register_error(_SPELL_OUT, _spelled_out)
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:

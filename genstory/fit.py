@@ -14,6 +14,7 @@ from genstory.estimate import Estimate
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel
 from genstory.results import Check
+from genstory.workflow.threads import keeping_warning_filters
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,6 +72,13 @@ def run(
     return Fit(fitted)
 
 
+def _unpickled(contents: bytes, code: bytes) -> "Fit":
+    from genstory.report.saved.saving import unpickled
+
+    return Fit(unpickled(contents, code))
+
+
+@keeping_warning_filters
 class Fit:
     """The three answers side by side, with their checks. Made by `Story.fit` and `load`.
 
@@ -82,6 +90,12 @@ class Fit:
 
     def __init__(self, fitted: Fitted) -> None:
         self._fitted = fitted
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the saved file, so it is small and outlasts a release."""
+        from genstory.report.saved.saving import pickled
+
+        return _unpickled, pickled(self._fitted)
 
     @cached_property
     def mle(self) -> Estimate:

@@ -1,11 +1,12 @@
 """The immutable result records."""
 
+import pickle
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import log, nan
 from typing import TYPE_CHECKING, Any, Literal
 
-from genstory.errors import Notice
+from genstory.errors import Notice, encodable
 from genstory.names import Named
 
 if TYPE_CHECKING:
@@ -18,6 +19,21 @@ type Place = Literal["map", "start", "draw"]
 STATUSES = ("ok", "boundary", "local", "not_unique", "diverges", "undefined", "failed")
 HAS_A_VALUE = STATUSES[:3]
 FOR_PYMC = "for_pymc"  # the attribute that marks draws of a variable that only `Fit.model` has
+
+
+class Portable:
+    """Pickles although it holds closures, such as a story's own functions."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return _unpacked, (type(self), cloudpickle.dumps(vars(self)))
+
+
+def _unpacked(kind: type[Any], attributes: bytes) -> Any:
+    record = object.__new__(kind)
+    vars(record).update(pickle.loads(attributes))
+    return record
 
 
 @dataclass(frozen=True)
@@ -34,7 +50,7 @@ class Check:
     names: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{'✓' if self.passed else '✗'} {self.message}"
+        return encodable(f"{'✓' if self.passed else '✗'} {self.message}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +64,7 @@ class Evaluation:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PointEstimate(Mapping[str, Number]):
+class PointEstimate(Portable, Mapping[str, Number]):
     """An MLE or a MAP, as the later stages take it. Users get it as an `Estimate`."""
 
     kind: Literal["mle", "map"]

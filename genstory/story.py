@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from genstory.errors import GenstoryError
+from genstory.workflow.threads import keeping_warning_filters
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from genstory.workflow.studies.sweep import Sweep
 
 
+@keeping_warning_filters
 class Story:
     """A generative story, as it would stand on a whiteboard.
 

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import genstory as gs
 from genstory.estimator import StoryClassifier, StoryRegressor
@@ -43,3 +46,26 @@ def test_classes_come_back_as_they_were_spelled(classes):
     ours = StoryClassifier("w ~ Normal(0, 1); y ~ Bernoulli(sigmoid(w·x + b))", **QUICK)
     theirs = LogisticRegression(tol=1e-10).fit(X, labels)
     assert ours.fit(X, labels).predict(X).tolist() == theirs.predict(X).tolist()
+
+
+def test_a_row_that_lacks_a_feature_gets_nan_and_a_warning():
+    ours = pickle.loads(pickle.dumps(StoryRegressor("y ~ Normal(w·x + b, 1)", **QUICK).fit(X, Y)))
+    with pytest.warns(UserWarning, match="1 row with a missing feature"):
+        means = ours.predict([[1, np.nan], [1, 2]])
+    np.testing.assert_allclose(means, [np.nan, *Ridge(0).fit(X, Y).predict([[1, 2]])], rtol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "ours",
+    [
+        StoryRegressor("w ~ Normal(0, 5); s ~ HalfNormal(5); y ~ Normal(w·x, s + 0.1)", **QUICK),
+        StoryClassifier(
+            "p ~ Dirichlet(2); y ~ Categorical(p); m ~ Normal(0, 9); x[j] ~ Normal(m[y, j], 1)",
+            **QUICK,
+        ),
+    ],
+    ids=["regressor", "classifier"],
+)
+def test_scikit_learn_s_own_checks_pass(ours):
+    check_estimator(ours, on_skip=None)

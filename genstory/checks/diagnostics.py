@@ -66,7 +66,7 @@ def diagnostics(idata: "xr.DataTree") -> Iterator[Check]:
 
 def _mixing(drawn: dict[str, Any]) -> Iterator[Check]:
     r_hats: dict[str, tuple[float, str]] = {}
-    sizes: dict[str, tuple[float, str]] = {}
+    sizes: dict[str, tuple[float, str, str]] = {}
     for name, draws in drawn.items():
         chains, length = draws.shape[:2]
         if length < LEAST_DRAWS:
@@ -81,9 +81,11 @@ def _mixing(drawn: dict[str, Any]) -> Iterator[Check]:
         if not len(positions):
             continue
         sample = sample[..., positions].astype(float)
-        r_hat, size = _r_hat(sample), _least_size(sample)
-        for worst, values, k in ((r_hats, r_hat, r_hat.argmax()), (sizes, size, size.argmin())):
-            worst[name] = float(values[k]), element_name(name, draws, int(positions[k]))
+        r_hat, (size, in_tail) = _r_hat(sample), _least_size(sample)
+        most, least = r_hat.argmax(), size.argmin()
+        r_hats[name] = float(r_hat[most]), element_name(name, draws, int(positions[most]))
+        element = element_name(name, draws, int(positions[least]))
+        sizes[name] = float(size[least]), element, "tail ESS" if in_tail[least] else "ESS"
     if r_hats:
         yield _agreement(r_hats)
         yield _precision(sizes)
@@ -118,9 +120,11 @@ def _r_hat(sample: Array) -> Array:
     return np.nan_to_num(_statistic("rhat", sample), nan=1.0, posinf=np.inf)
 
 
-def _least_size(sample: Array) -> Array:
+def _least_size(sample: Array) -> tuple[Array, Array]:
+    """The lesser ESS, and whether it is the tails'. A fit's table shows the bulk's."""
     bulk = _statistic("ess", sample, method="bulk")
-    return np.asarray(np.fmin(bulk, _statistic("ess", sample, method="tail", prob=(0.05, 0.95))))
+    tail = _statistic("ess", sample, method="tail", prob=(0.05, 0.95))
+    return np.asarray(np.fmin(bulk, tail)), tail < bulk
 
 
 def _agreement(r_hats: dict[str, tuple[float, str]]) -> Check:
@@ -137,14 +141,14 @@ def _agreement(r_hats: dict[str, tuple[float, str]]) -> Check:
     return Check("r_hat", False, f"{message} {advice}", failed)
 
 
-def _precision(sizes: dict[str, tuple[float, str]]) -> Check:
-    least, element = min(sizes.values())
-    failed = tuple(name for name, (value, _) in sizes.items() if value < LEAST_ESS)
+def _precision(sizes: dict[str, tuple[float, str, str]]) -> Check:
+    least, element, kind = min(sizes.values())
+    failed = tuple(name for name, (value, *_) in sizes.items() if value < LEAST_ESS)
     if not failed:
-        message = f"The draws are worth at least {int(least):,} independent ones (ESS)."
+        message = f"The draws are worth at least {int(least):,} independent ones ({kind})."
         return Check("ess", True, message, tuple(sizes))
     message = (
-        f"The draws of {element} are worth only {int(least):,} independent ones (ESS), and "
+        f"The draws of {element} are worth only {int(least):,} independent ones ({kind}), and "
         f"intervals need {LEAST_ESS}. Raise draws=."
     )
     return Check("ess", False, message, failed)

@@ -21,7 +21,7 @@ StoryPath = Annotated[
     str, Argument(help="A story file, - for standard input, or the story itself.")
 ]
 DataPath = Annotated[
-    str, Argument(help="A CSV, Excel, JSON or Parquet file, or - for standard input.")
+    str, Argument(help="A CSV, Excel, JSON, Parquet, Stata, SPSS or R file; - is standard input.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same result.")]

@@ -12,7 +12,7 @@ from genstory.algebra.axes import BATCH, Axes, Axis
 from genstory.algebra.expression import Expression, symbols_in
 from genstory.binder.resolve.script import Script
 from genstory.data.columns.table import Table
-from genstory.errors import GenstoryError, printable
+from genstory.errors import GenstoryError, encodable, printable
 from genstory.exact.conjugate.findings import Finding, findings, log_evidence
 from genstory.exact.forms.conditionals import ConditionalPosterior, Solution
 from genstory.exact.forms.derivation import Derivation, derivation
@@ -23,6 +23,7 @@ from genstory.exact.sampling import no_closed_form
 from genstory.model.bound import BoundModel
 from genstory.model.labelling import labelled
 from genstory.names import Named
+from genstory.results import Portable
 
 if TYPE_CHECKING:
     from genstory.exact.grid.finite import Finite
@@ -34,7 +35,7 @@ type Index = int | tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Exact(Mapping[str, Any]):
+class Exact(Portable, Mapping[str, Any]):
     """A mapping from each name to the frozen SciPy distribution of its marginal posterior.
 
     A name with no closed form has no entry, and `reasons` says why.
@@ -310,7 +311,7 @@ class Exact(Mapping[str, Any]):
             lines.append(printable(message[0].upper() + message[1:]))
         if self.log_evidence is not None:
             lines.append(f"log evidence = {self.log_evidence:.6g}")
-        return "\n".join(lines)
+        return encodable("\n".join(lines))
 
     def _repr_latex_(self) -> str | None:
         if self.reasons or not self.derivations:

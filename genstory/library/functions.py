@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from math import log
-from typing import Literal
+from typing import Any, Literal
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, size_of, without
@@ -12,10 +12,11 @@ from genstory.algebra.expression import Expression
 from genstory.algebra.operation import ELEMENTWISE, Op, logit
 from genstory.library.families.discrete import softmax
 from genstory.names import canonical
+from genstory.results import Portable
 
 
 @dataclass(frozen=True)
-class Function:
+class Function(Portable):
     """A function of elements, of a whole vector, or of a column over the rows.
 
     `build` takes the arguments; that of a vector or rows function takes the axes after them.
@@ -27,6 +28,7 @@ class Function:
     arity: int | None = 1
     aliases: tuple[str, ...] = ()
     inverse: str | None = None  # in story syntax, of `x`, if it is not one of these functions
+    given: Callable[..., Any] | None = None  # a user's, as it was passed
 
 
 def _mean(x: Expression, rows: Axes, counts: Expression) -> Expression:

@@ -9,7 +9,7 @@ import numpy as np
 
 from genstory.algebra.axes import Array
 from genstory.data.columns.table import Label, as_label
-from genstory.errors import GenstoryError, listed, printable, suggestion
+from genstory.errors import GenstoryError, encodable, listed, printable, suggestion
 from genstory.probability import checking
 from genstory.probability.checking import TOLERANCE, Variables, heading
 
@@ -224,11 +224,12 @@ class Table:
             [*map(str, key), *("undefined" if np.isnan(p) else f"{p:.6g}" for p in numbers)]
             for key, numbers in zip(keys, body, strict=False)
         ]
-        rows = [[printable(cell) for cell in row] for row in rows]
+        rows = [[encodable(printable(cell)) for cell in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
         rest = [f"… and {len(body) - _MOST_LINES:,} more rows"] if len(body) > _MOST_LINES else []
-        return "\n".join([printable(heading(self._variables, self._given)), *lines, *rest])
+        title = printable(heading(self._variables, self._given))
+        return encodable("\n".join([title, *lines, *rest]))
 
     def _known(self, names: Names) -> tuple[str, ...]:
         chosen = list(names) if isinstance(names, list | tuple | set) else [names]

@@ -12,7 +12,7 @@ from genstory.algebra.axes import Array, size_of
 from genstory.algebra.linear import flat_positions
 from genstory.binder.bind import bind
 from genstory.data.read import as_table
-from genstory.errors import DataError, GenstoryError, printable
+from genstory.errors import DataError, GenstoryError, encodable, printable
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel
 from genstory.theory.bounds import Bound, binomial_bound, inside_unit, pac_bayes_bound, vc_bound
@@ -71,7 +71,7 @@ class Generalization:
         head = f"The error of the {self.classifier} classifier on new rows from the same source"
         foot = f"Each bound by itself fails with probability at most {self.delta:g}."
         body = (printable(f"{name:<17}{text}") for name, text in lines.items())
-        return "\n".join([head, "", *body, "", foot])
+        return encodable("\n".join([head, "", *body, "", foot]))
 
 
 def generalization(fitted: Fitted, delta: float = 0.05, held_out: object = None) -> Generalization:

@@ -68,7 +68,9 @@ def read_functions(given: object) -> dict[str, Function]:
             raise GenstoryError(f"{name} in functions= cannot be called.", fix=fix)
         if name in ("dot", "ordered", "min", "max") or (known and known.kind != "element"):
             raise GenstoryError(f"{name} cannot be redefined.", fix="Give yours another name.")
-        functions[canonical(name)] = Function(name, partial(traced, function), arity=None)
+        functions[canonical(name)] = Function(
+            name, partial(traced, function), arity=None, given=function
+        )
     return functions
 
 

@@ -13,6 +13,7 @@ from genstory.algebra.expression import ZERO, Expression, apply, constant
 from genstory.algebra.intervals import Range
 from genstory.algebra.operation import Op
 from genstory.algebra.ranges import value_range
+from genstory.results import Portable
 
 type Kind = Literal["real", "integer", "simplex", "ordered", "covariance", "correlation"]
 type Bound = float | str | Callable[..., Expression]
@@ -86,7 +87,7 @@ class PyMCTwin:
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class Family(Portable):
     """A distribution. Its formulas take the value, then the arguments by keyword.
 
     Where an argument or the value is a vector or a matrix, `log_density` also takes `axis`.

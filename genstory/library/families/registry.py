@@ -1,5 +1,8 @@
 """Every family, by any of its names."""
 
+import copyreg
+from typing import Any
+
 from genstory.library.families import continuous, discrete, multivariate
 from genstory.library.families.family import Family
 from genstory.names import canonical
@@ -26,3 +29,12 @@ def find_family(name: str) -> Family | None:
     'Normal'
     """
     return _BY_NAME.get(family_key(name))
+
+
+def _reduced(family: Family) -> tuple[Any, ...]:
+    """The library's families are pickled by name, so that each stays the only one of its kind."""
+    is_built_in = find_family(family.name) is family
+    return (find_family, (family.name,)) if is_built_in else family.__reduce__()
+
+
+copyreg.pickle(Family, _reduced)

@@ -4,12 +4,14 @@ Every later version must read format 1: add keys with defaults, and never change
 """
 
 import os
+import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import isclose, isfinite
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from genstory.algebra.axes import ROW, Axis
@@ -47,15 +49,15 @@ def save_fit(fitted: Fitted, path: Path) -> None:
     write_whole(path, _contents(fitted))
 
 
-def pickled(fitted: Fitted) -> tuple[bytes, Record]:
+def pickled(fitted: Fitted) -> tuple[bytes, bytes]:
     """The saved file and the story's own code, which is all that a pickle of a fit need hold."""
-    functions = own_functions(fitted.script)
-    return b"".join(_contents(fitted)), {"functions": functions, "families": fitted.script.families}
+    options = {"functions": own_functions(fitted.script), "families": fitted.script.families}
+    return b"".join(_contents(fitted)), cloudpickle.dumps((fitted.exact._make_story, options))
 
 
-def unpickled(raw: bytes, options: Record, make_story: Callable[..., Any]) -> Fitted:
-    idata, record = unpacked(raw, "the pickle")
-    return _rebuilt(record, idata, "the pickle", make_story, options)
+def unpickled(contents: bytes, code: bytes) -> Fitted:
+    idata, record = unpacked(contents, "the pickle")
+    return _rebuilt(record, idata, "the pickle", *pickle.loads(code))
 
 
 def _contents(fitted: Fitted) -> list[bytes | memoryview]:

@@ -10,7 +10,7 @@ from genstory.algebra.axes import ROW, Array, Axes, Axis, arrange, size_of
 from genstory.algebra.expression import Expression
 from genstory.algebra.operation import Op
 from genstory.data.columns.table import Label
-from genstory.errors import Notice, counted, listed, printable
+from genstory.errors import Notice, counted, encodable, listed, printable
 from genstory.model.bound import BoundModel, DataInput, RandomVariable, Unknown
 from genstory.plan.density.sufficient_statistics import FEWEST_ROWS, fast_paths
 from genstory.report.tables.words import columns, element_label, number
@@ -49,7 +49,8 @@ class Reading:
     def __repr__(self) -> str:
         notes = [f"Note: {notice}" for notice in self.notices]
         notes += [f"Fast path: {path}" for path in self.fast_paths]
-        return "\n\n".join(filter(None, (lines_text(self.lines), "\n".join(map(printable, notes)))))
+        parts = (lines_text(self.lines), "\n".join(map(printable, notes)))
+        return encodable("\n\n".join(filter(None, parts)))
 
     def _repr_html_(self) -> str:
         from genstory.report.tables.templating import render

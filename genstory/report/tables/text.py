@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from genstory.errors import printable
+from genstory.errors import encodable, printable
 from genstory.report.tables.reading import lines_text, read_lines
 from genstory.report.tables.sheets import Sheet, estimate_sheet, fit_sheet
 from genstory.report.tables.words import columns
@@ -47,8 +47,8 @@ def _wrapped(sentences: Iterable[str]) -> str:
     wrapper = textwrap.TextWrapper(
         _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )
-    return "\n".join(wrapper.fill(printable(sentence)) for sentence in sentences)
+    return "\n".join(wrapper.fill(encodable(printable(sentence))) for sentence in sentences)
 
 
 def _joined(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))
+    return encodable("\n\n".join(filter(None, parts)))

@@ -5,7 +5,7 @@ from math import floor, inf, isfinite, isnan, log10
 
 from rich.cells import cell_len
 
-from genstory.errors import printable
+from genstory.errors import encodable, printable
 
 _MOST_DIGITS = 12
 _ROUNDING = 1e-10  # a value this small beside its spread is zero, but for rounding
@@ -46,7 +46,7 @@ def element_label(name: str, labels: Iterable[object]) -> str:
 
 def columns(rows: Sequence[Sequence[str]], right: Sequence[bool], gap: int = 3) -> list[str]:
     """The rows as aligned lines. A row of one cell spans the table."""
-    cells = [[printable(cell) for cell in row] for row in rows]
+    cells = [[encodable(printable(cell)) for cell in row] for row in rows]
     full = [row for row in cells if len(row) > 1]
     widths = [max(map(cell_len, column)) for column in zip(*full, strict=True)]
 

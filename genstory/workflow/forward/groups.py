@@ -209,7 +209,7 @@ def needed(values: Values, sources: Sequence[Expression]) -> Values:
 def _posterior_predictive(fitted: Fitted, rng: np.random.Generator) -> Group:
     """Each line afresh, given the observed values of its parents, as its log likelihood is."""
     conditioned = fitted_scene(fitted)
-    values, drawn = completed(conditioned, rng), {}
+    values, drawn = completed(conditioned, rng), dict[Expression, Expression]()
     for variable in with_hurdles(fitted.model).observed:
         # A hurdle's two lines draw one outcome, so its zeros are drawn afresh too.
         gates = {x: drawn[x] for x in variable.gate_symbols}

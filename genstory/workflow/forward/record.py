@@ -5,12 +5,13 @@ from html import escape
 
 import pandas as pd
 
-from genstory.errors import Notice, printable
+from genstory.errors import Notice, encodable, printable
+from genstory.results import Portable
 
 _MOST_ROWS = 60
 
 
-class Record(ABC):
+class Record(Portable, ABC):
     notices: tuple[Notice, ...]
 
     @abstractmethod
@@ -23,9 +24,8 @@ class Record(ABC):
         shown = self.summary().rename(index=_plain, columns=_plain).map(_plain)
         table = shown.to_string(float_format=_number, na_rep="", max_rows=_MOST_ROWS, min_rows=20)
         notices = [printable(str(notice)) for notice in self.notices]
-        return "\n".join(
-            [printable(self._title()), "", table, *([""] if notices else []), *notices]
-        )
+        lines = [printable(self._title()), "", table, *([""] if notices else []), *notices]
+        return encodable("\n".join(lines))
 
     def _repr_html_(self) -> str:
         table = self.summary().to_html(float_format=_number, na_rep="", max_rows=_MOST_ROWS)
@@ -34,7 +34,7 @@ class Record(ABC):
 
 
 def _plain(value: object) -> object:
-    return printable(value) if isinstance(value, str) else value
+    return encodable(printable(value)) if isinstance(value, str) else value
 
 
 def _number(value: float) -> str:

@@ -141,7 +141,7 @@ def is_whole(variable: RandomVariable) -> bool:
 
 def own_functions(script: Script) -> dict[str, Any]:
     """In the form of `functions=`."""
-    return {function.name: function.build for function in script.functions.values()}
+    return {function.name: function.given for function in script.functions.values()}
 
 
 def table_of(columns: Mapping[str, Column]) -> Table:

@@ -322,5 +322,6 @@ def predict(
 
 
 def _index_of(new: object, extended: Extended) -> pd.Index | None:
-    indexes = (getattr(new, "index", None), *(column.index for column in extended.given.values()))
+    in_memory = (column for column in extended.given.values() if not column.source)
+    indexes = (getattr(new, "index", None), *(column.index for column in in_memory))
     return next((x for x in indexes if isinstance(x, pd.Index) and len(x) == extended.count), None)

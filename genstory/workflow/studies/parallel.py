@@ -1,6 +1,5 @@
 """Run independent tasks here, on any `concurrent.futures` executor, or on a Dask client."""
 
-import io
 import pickle
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -8,32 +7,17 @@ from typing import Any, Protocol
 import cloudpickle
 
 from genstory.errors import GenstoryError
-from genstory.library.families.family import Family
-from genstory.library.families.registry import find_family
 from genstory.progress import progress
+from genstory.workflow.threads import warning_filters_kept
 
 
 class Executor(Protocol):
     def submit(self, function: Callable[..., Any], /, *arguments: Any) -> Any: ...
 
 
-class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
-    """The library's families travel by name, so that a worker uses its own."""
-
-    def reducer_override(self, value: object) -> Any:
-        if isinstance(value, Family) and find_family(value.name) is value:
-            return find_family, (value.name,)
-        return super().reducer_override(value)
-
-
-def _packed(value: object) -> bytes:
-    stream = io.BytesIO()
-    _Packer(stream).dump(value)
-    return stream.getvalue()
-
-
 def _run_packed(task: bytes) -> Any:
-    return pickle.loads(task)()
+    with warning_filters_kept():
+        return pickle.loads(task)()
 
 
 def run_tasks[Result](
@@ -52,7 +36,9 @@ def run_tasks[Result](
     results = []
     try:
         if executor is not None:
-            futures.extend(executor.submit(_run_packed, _packed(task)) for task, _ in tasks)
+            futures.extend(
+                executor.submit(_run_packed, cloudpickle.dumps(task)) for task, _ in tasks
+            )
         with progress(label, sum(steps for _, steps in tasks), shown) as advance:
             for place, (task, steps) in enumerate(tasks):
                 results.append(futures[place].result() if futures else task())
