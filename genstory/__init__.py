@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from genstory.gallery import example
     from genstory.library.custom import define_family
     from genstory.results import Check
-    from genstory.studies import calibrate, compare, study
+    from genstory.studies import calibrate, compare, likelihood_ratio, study
     from genstory.workflow.predict.prediction import Prediction
+    from genstory.workflow.quantities.hypotheses import Test
 
 # Imported on first use, so that `import genstory` stays instant.
 _HOMES = {
@@ -24,10 +25,12 @@ _HOMES = {
     "Exact": "exact.result",
     "Fit": "fit",
     "Prediction": "workflow.predict.prediction",
+    "Test": "workflow.quantities.hypotheses",
     "calibrate": "studies",
     "compare": "studies",
     "define_family": "library.custom",
     "example": "gallery",
+    "likelihood_ratio": "studies",
     "read_table": "data.read",
     "study": "studies",
 }
@@ -43,10 +46,12 @@ __all__ = [
     "Prediction",
     "Story",
     "StoryError",
+    "Test",
     "calibrate",
     "compare",
     "define_family",
     "example",
+    "likelihood_ratio",
     "load",
     "read_table",
     "study",

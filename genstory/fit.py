@@ -11,9 +11,12 @@ from genstory.binder.resolve.script import Script
 from genstory.data.columns.table import Table
 from genstory.errors import Notice
 from genstory.estimate import Estimate
-from genstory.fitted import Fitted
+from genstory.fitted import BoundStory, Fitted
+from genstory.inference.adjusted.method import Method, Search
 from genstory.model.bound import BoundModel
-from genstory.results import Check
+from genstory.results import Check, PointEstimate
+from genstory.workflow.forward.options import ANSWERS, one_of
+from genstory.workflow.quantities.methods import Quantities
 from genstory.workflow.threads import keeping_warning_filters
 
 if TYPE_CHECKING:
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
     from genstory.inference.posterior.run import Settings
     from genstory.theory.generalization import Generalization
     from genstory.workflow.predict.prediction import Prediction
+    from genstory.workflow.quantities.answer import Answer, PosteriorAnswer
     from genstory.workflow.studies.bootstrap import Bootstrap
 
 _LIBRARIES = ("genstory", "pymc", "nutpie", "arviz", "numpy", "scipy")
@@ -40,6 +44,7 @@ def run(
     penalty: str | None,
     include: Sequence[str],
     story_type: Callable[..., Any],
+    method: Method,
 ) -> "Fit":
     """Every stage of a fit, in order. `story_type` makes a story of a closed-form posterior."""
     from genstory.checks.pymc import check_pymc
@@ -53,17 +58,22 @@ def run(
 
     check_settings(model, settings)
     mle = estimate(model, "mle", start, settings.fast)
+    reported = mle
+    if method != Method():  # the checks and the explanations are about the plain MLE
+        reported = replace(
+            Search.resumed(model, table, mle, settings.fast), method=method
+        ).estimate()
     mode = estimate(model, "map", start, settings.fast, evaluated=True)
     drawn = posterior(model, settings, draw_exact)
     exact = solve(script, model, story_type, table)
     checks = run_checks(model, mle, mode, drawn.idata, exact)
     checks += tuple(check_pymc(model, (*mode._evaluations, *drawn.evaluations)))
     why = differences(model, mle, mode, drawn.idata)
-    told = (*model.notices, *joint_notices(mle, mode), *drawn.notices, *why)
+    told = (*model.notices, *joint_notices(reported, mode), *drawn.notices, *why)
     notices = tuple(dict.fromkeys(told))
-    methods = tuple(dict.fromkeys((*mle.methods, *mode.methods, *drawn.methods)))
+    methods = tuple(dict.fromkeys((*reported.methods, *mode.methods, *drawn.methods)))
     versions = tuple((name, version(name)) for name in _LIBRARIES)
-    answers = (mle, mode, drawn.idata, exact, checks, notices, methods, versions)
+    answers = (reported, mode, drawn.idata, exact, checks, notices, methods, versions)
     fitted = Fitted(script, table, model, settings, penalty, *answers)
     if include:
         from genstory.workflow.forward.groups import with_groups
@@ -79,7 +89,7 @@ def _unpickled(contents: bytes, code: bytes) -> "Fit":
 
 
 @keeping_warning_filters
-class Fit:
+class Fit(Quantities):
     """The three answers side by side, with their checks. Made by `Story.fit` and `load`.
 
     >>> from genstory import Story
@@ -99,11 +109,37 @@ class Fit:
 
     @cached_property
     def mle(self) -> Estimate:
-        return Estimate._from(self._fitted.mle)
+        return self._estimate(self._fitted.mle)
 
     @cached_property
     def map(self) -> Estimate:
-        return Estimate._from(self._fitted.map)
+        return self._estimate(self._fitted.map)
+
+    def _estimate(self, record: PointEstimate) -> Estimate:
+        fitted = self._fitted
+        search = Search.resumed(fitted.model, fitted.table, record, fitted.settings.fast)
+        return Estimate._from(record, BoundStory(fitted.script, fitted.table, fitted.model), search)
+
+    @cached_property
+    def _posterior(self) -> "PosteriorAnswer":
+        from genstory.workflow.quantities.answer import PosteriorAnswer
+
+        return PosteriorAnswer(self._fitted)
+
+    def _answer(self, using: str | None) -> "Answer":
+        using = one_of("using", using or "posterior", ANSWERS)
+        if using == "posterior":
+            return self._posterior
+        return (self.mle if using == "mle" else self.map)._answer()
+
+    def draws_of(self, expression: str, data: object = None) -> "xr.DataArray":
+        """The posterior draws of any expression, on the fitted rows or on those of `data`.
+
+        >>> (fit.draws_of("p/(1 - p)") > 1).mean()  # doctest: +SKIP
+        """
+        from genstory.workflow.quantities.expressions import draws_of
+
+        return draws_of(self._posterior, expression, data)
 
     @property
     def idata(self) -> "xr.DataTree":
@@ -221,7 +257,7 @@ class Fit:
         return sensitivity(self._fitted)
 
     def bootstrap(self, replications: int = 1000, **options: Any) -> "Bootstrap":
-        """The estimates' spread over resampled rows.
+        """The estimates' spread over resampled rows; with `by=`, over that column's groups.
 
         >>> fit.bootstrap(500, seed=1).summary()  # doctest: +SKIP
         """

@@ -17,10 +17,16 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class BoundStory:
+    """A story with its data: enough to bind it again, with more rows or more lines."""
+
     script: Script
     table: Table
     model: BoundModel
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted(BoundStory):
     settings: "Settings"
     penalty: str | None
     mle: PointEstimate

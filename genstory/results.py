@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 type Number = float | xr.DataArray
 type Place = Literal["map", "start", "draw"]
+type Profile = Callable[[str, float], tuple[Number, Number]]  # a name and a level to an interval
 
 STATUSES = ("ok", "boundary", "local", "not_unique", "diverges", "undefined", "failed")
 HAS_A_VALUE = STATUSES[:3]
@@ -78,8 +79,12 @@ class PointEstimate(Portable, Mapping[str, Number]):
     latents: Named[Number] = field(default_factory=Named)  # their conditional modes
     methods: tuple[str, ...] = ()  # how latents were removed, and which search found a MAP
     notices: tuple[Notice, ...] = ()
-    _profile: Callable[[str, float], tuple[Number, Number]] | None = None
+    _profile: Profile | None = None
     _evaluations: tuple[Evaluation, ...] = ()  # of a fit's MAP, for the check against PyMC
+    reml: bool = False
+    errors: str = "model"  # or the sandwich's "robust" or "cluster"
+    cluster: str | None = None
+    df: Named[Number] = field(default_factory=Named)  # Satterthwaite's, under REML
 
     def __getitem__(self, name: str) -> Number:
         return self.latents[name] if name in self.latents else self.point[name]

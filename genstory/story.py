@@ -121,14 +121,18 @@ class Story:
         penalty: str | None = None,
         *,
         fast: bool = True,
+        reml: bool = False,
+        errors: str = "model",
+        cluster: str | None = None,
     ) -> "Estimate":
         """The maximum of the likelihood, less `penalty`, a story expression, if there is one.
+
+        `reml` is for Gaussian linear stories. `errors` may be "robust", or "cluster" with a column.
 
         >>> round(Story("x ~ Exponential(λ)").mle({"x": [1, 2, 3]})["lambda"], 6)
         0.5
         """
-        model = self._bind(data, penalty)
-        return _estimate(model, "mle", start, fast)
+        return _estimate(*self._read(data), penalty, "mle", start, fast, reml, errors, cluster)
 
     def map(
         self, data: object, start: Mapping[str, Any] | None = None, *, fast: bool = True
@@ -138,8 +142,7 @@ class Story:
         >>> round(Story("r ~ Gamma(2, 4); x ~ Exponential(r)").map({"x": [1, 2, 3]})["r"], 6)
         0.4
         """
-        model = self._bind(data)
-        return _estimate(model, "map", start, fast)
+        return _estimate(*self._read(data), None, "map", start, fast)
 
     def posterior(
         self,
@@ -201,11 +204,15 @@ class Story:
         tune: int | None = None,
         target_accept: float | None = None,
         cores: int | None = None,
+        reml: bool = False,
+        errors: str = "model",
+        cluster: str | None = None,
     ) -> "Fit":
         """The MLE, the MAP and the posterior, checked against the closed form where there is one.
 
         `include` adds groups to `fit.idata`: "prior", "prior_predictive", "posterior_predictive",
-        "log_likelihood" and "log_prior". `fast=False` turns every fast path off.
+        "log_likelihood" and "log_prior". `fast=False` turns every fast path off. `reml`, `errors`
+        and `cluster` are as in `mle`.
 
         >>> fit = Story("p ~ Beta(2, 2); x ~ Bernoulli(p)").fit({"x": list("HHTHT")}, seed=1)
         >>> all(check.passed for check in fit.checks)
@@ -216,10 +223,12 @@ class Story:
         script, table = self._read(data)
         model = bind(script, table, penalty)
         from genstory.fit import run
+        from genstory.inference.adjusted.method import Method
 
         tuning = (tune, target_accept, cores)
         settings = _settings(draws, chains, seed, sampler, fast, progress, *tuning)
-        return run(script, table, model, settings, start, penalty, include, Story)
+        method = Method(reml, errors, cluster)
+        return run(script, table, model, settings, start, penalty, include, Story, method)
 
     def to_pymc(self, data: object) -> Any:
         """A plain `pm.Model`, with the story's names, dims and `pm.Data`.
@@ -291,12 +300,25 @@ def load(path: str | os.PathLike[str], **options: Any) -> "Fit":
 
 
 def _estimate(
-    model: "BoundModel", kind: Literal["mle", "map"], start: Mapping[str, Any] | None, fast: bool
+    script: "Script",
+    table: "Table",
+    penalty: str | None,
+    kind: Literal["mle", "map"],
+    start: Mapping[str, Any] | None,
+    fast: bool,
+    *method: Any,
 ) -> "Estimate":
-    from genstory.estimate import Estimate
-    from genstory.inference.point.estimate import estimate
+    from genstory.binder.bind import bind
 
-    return Estimate._from(estimate(model, kind, start, fast))
+    model = bind(script, table, penalty)
+    from genstory.estimate import Estimate
+    from genstory.fitted import BoundStory
+    from genstory.inference.adjusted.method import Method, Search
+    from genstory.model.labelling import read_values
+
+    given = read_values(model, start or {}, "start")
+    search = Search(model, table, kind, given, fast, Method(*method), through_pymc=True)
+    return Estimate._from(search.estimate(), BoundStory(script, table, model), search)
 
 
 def _settings(draws: int, chains: int, seed: int | None, *options: Any) -> "Settings":

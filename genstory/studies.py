@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from genstory.binder.resolve.script import Script
 from genstory.errors import GenstoryError
+from genstory.estimate import Estimate
 from genstory.fit import Fit
 from genstory.story import Story
 
 if TYPE_CHECKING:
+    from genstory.workflow.quantities.hypotheses import Test
     from genstory.workflow.studies.calibrate import Calibration, Sampler
     from genstory.workflow.studies.compare import Comparison
     from genstory.workflow.studies.parallel import Executor
@@ -19,20 +21,51 @@ def _script(story: Story | str) -> Script:
     return (story if isinstance(story, Story) else Story(story))._script
 
 
-def compare(fits: Mapping[Any, Fit], *, progress: bool | None = None) -> "Comparison":
+def compare(
+    fits: Mapping[Any, Fit] | Mapping[Any, Estimate], *, progress: bool | None = None
+) -> "Comparison":
     """PSIS-LOO, AIC, BIC and, where exact, the evidence of fits to the same rows.
+
+    Given MLEs in place of fits, it compares their log likelihoods, AIC and BIC.
 
     >>> data = {"x": [1, 1, 1, 0, 1, 1]}
     >>> fits = {k: Story(f"p ~ Beta({k}, {k}); x ~ Bernoulli(p)").fit(data, 1) for k in (1, 50)}
     >>> compare(fits).summary()["aic"].round(2).tolist()
     [7.41, 7.41]
     """
-    from genstory.workflow.studies.compare import compare as compared
+    from genstory.workflow.studies import compare as comparing
 
-    if not isinstance(fits, Mapping) or not all(isinstance(fit, Fit) for fit in fits.values()):
-        fix = 'Write gs.compare({"a": story.fit(data), "b": other.fit(data)}).'
-        raise GenstoryError("compare takes a dict of fits by name.", fix=fix)
-    return compared({str(name): fit._fitted for name, fit in fits.items()}, progress)
+    named = {str(name): each for name, each in fits.items()} if isinstance(fits, Mapping) else {}
+    whole = {name: each._fitted for name, each in named.items() if isinstance(each, Fit)}
+    points = {name: each for name, each in named.items() if isinstance(each, Estimate)}
+    if not isinstance(fits, Mapping) or len(named) not in (len(whole), len(points)):
+        fix = (
+            'Write gs.compare({"a": story.fit(data), "b": other.fit(data)}), or the same with mle.'
+        )
+        raise GenstoryError("compare takes a dict of fits by name, or one of estimates.", fix=fix)
+    if len(named) < 2:
+        fix = 'Write gs.compare({"a": fit, "b": other}).'
+        raise GenstoryError("there are fewer than two fits.", fix=fix)
+    if points:
+        return comparing.compare_estimates({n: (x._answer().story, x) for n, x in points.items()})
+    return comparing.compare(whole, progress)
+
+
+def likelihood_ratio(small: Estimate, large: Estimate) -> "Test":
+    """Test a story against a larger one that holds it as a special case, on the same rows.
+
+    >>> data = {"x": [0, 0, 1, 1], "y": [0, 1, 2, 3]}
+    >>> small, large = (Story(f"y ~ Normal({mu}, 1)").mle(data) for mu in ("a", "a + b*x"))
+    >>> round(likelihood_ratio(small, large).statistic, 3)
+    4.0
+    """
+    from genstory.workflow.quantities import criteria
+
+    if not (isinstance(small, Estimate) and isinstance(large, Estimate)):
+        fix = "Pass story.mle(data), or fit.mle, for each."
+        raise GenstoryError("likelihood_ratio takes two estimates.", fix=fix)
+    pair = {"the smaller story": small, "the larger": large}
+    return criteria.likelihood_ratio({name: (x._answer().story, x) for name, x in pair.items()})
 
 
 def study(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from genstory.data.columns.table import Column, Table, as_label
-from genstory.errors import DataError, Notice, listed
+from genstory.errors import DataError, Notice, listed, suggestion
 from genstory.names import canonical
 
 _NUMBERED = re.compile(r"(.+?)(?:[_.]?([0-9]{1,9})|\[([0-9]{1,9})\])")
@@ -149,3 +149,12 @@ def not_numeric(column: Column) -> DataError:
     )
     fix += " If not, mend the entry or leave it empty."
     return column.fault(place, "{} is not a number.", "numbers", fix)
+
+
+def named_column(table: Table, name: str) -> Column:
+    """The column that an option names, matched as a story's names are."""
+    matches = match_columns([str(name)], (), table)[0]
+    if not matches:
+        fix = suggestion(str(name), table, f"The columns are {listed(table, 20)}.")
+        raise DataError(f"the data have no column {name}.", fix=fix)
+    return read_column(str(name), matches[str(name)], table, {})

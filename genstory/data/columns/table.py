@@ -4,7 +4,7 @@ import datetime
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from string import ascii_uppercase
 from typing import Any
 
@@ -178,6 +178,13 @@ class Table(Mapping[str, Column]):
         if name not in self._made:
             self._made[name] = self._makers[name]()
         return self._made[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the columns that were used, and not the user's whole frame."""
+        return Table, (
+            {name: partial(self._made.__getitem__, name) for name in self._made},
+            self.notices,
+        )
 
     def __contains__(self, name: object) -> bool:
         return name in self._makers

@@ -1,6 +1,7 @@
 """The MLE and the MAP of a whole model, block by block."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,8 @@ from genstory.model.bound import BoundModel, Quantity, Unknown
 from genstory.model.labelling import element_names, labelled, read_values
 from genstory.names import Named
 from genstory.plan.density.missing import with_missing_latents
-from genstory.plan.modes import Intractable
-from genstory.results import STATUSES, PointEstimate
+from genstory.plan.modes import Intractable, Values
+from genstory.results import STATUSES, PointEstimate, Profile
 
 
 def estimate(
@@ -35,8 +36,17 @@ def estimate(
 ) -> PointEstimate:
     """Loops over many data sets may skip `pm.find_MAP` and the standard errors. A fit has its
     MAP `evaluated`, for the check against PyMC."""
-    given, model = read_values(bound, start or {}, "start"), with_missing_latents(bound)
-    filled = model.filled
+    given = read_values(bound, start or {}, "start")
+    solved = solve_blocks(bound, kind, given, fast, through_pymc)
+    record = described(solved, kind, profiler(bound, kind, fast, given), errors)
+    points = (x for solution in solved.solutions if evaluated for x in solution.evaluated())
+    return replace(record, _evaluations=tuple(points))
+
+
+def solve_blocks(
+    bound: BoundModel, kind: Kind, given: Values, fast: bool, through_pymc: bool = False
+) -> JointSolution:
+    model = with_missing_latents(bound)
     solutions, unsolved, notices = list[Solution](), set[Expression](), list[Notice]()
     for block in relevant_blocks(model, kind):
         values = {u.symbol: given[u.symbol] for u in block.parameters if u.symbol in given}
@@ -48,7 +58,15 @@ def estimate(
             why = str(reason).rstrip(".")
             message = f"There is no {kind.upper()} of {listed(names)}: {why}. Use the posterior."
             notices.append(Notice("intractable", message, names))
-    solved = JointSolution(filled, solutions, frozenset(unsolved))
+    return JointSolution(model.filled, solutions, frozenset(unsolved), tuple(notices))
+
+
+def described(
+    solved: JointSolution, kind: Kind, profile: Profile | None, errors: bool = True
+) -> PointEstimate:
+    """The solution in the story's own names."""
+    filled, solutions, unsolved = solved.model, list(solved.solutions), solved.unsolved
+    notices = list(solved.notices)
     latents, owners = {u.symbol for u in filled.latents}, {u.name: u for u in filled.unknowns}
     reported = filled.reported
     shown = [q for q in reported if not latents & set(symbols_in(q.value))]
@@ -81,9 +99,9 @@ def estimate(
         _covariance(filled, parameters) if errors else None,
         Named(_latent_modes(solved, [q for q in reported if q not in elements])),
         tuple(dict.fromkeys(method for s in solutions for method in s.methods)),
-        (*model.notices, *notices),
-        profiler(bound, kind, fast, given),
-        tuple(x for solution in solutions if evaluated for x in solution.evaluated()),
+        (*filled.notices, *notices),
+        profile,
+        df=Named() if solved.restricted is None else named(solved.degrees_of_freedom),
     )
 
 
@@ -165,10 +183,16 @@ def _covariance(model: BoundModel, elements: Mapping[Quantity, Elements]) -> Any
     return pd.DataFrame(factor @ factor.T, index=names, columns=names)
 
 
-def _latent_modes(solved: JointSolution, quantities: list[Quantity]) -> Iterator[tuple[str, Any]]:
+def conditional_modes(solved: JointSolution) -> dict[Expression, Expression]:
+    """Each unknown's value at the maximum, and each latent's mode given those."""
     modes: dict[Expression, Expression] = {}
-    for solution in solved.solutions if quantities else ():
+    for solution in solved.solutions:
         modes |= {} if solution.diagnosis.has_failed else solution.values
+    return modes
+
+
+def _latent_modes(solved: JointSolution, quantities: list[Quantity]) -> Iterator[tuple[str, Any]]:
+    modes = conditional_modes(solved) if quantities else {}
     for quantity in quantities:
         value = op.substitute(quantity.value, modes)
         flat = (

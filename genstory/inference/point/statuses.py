@@ -9,6 +9,7 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, arrange, shape_of, size_of
 from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
+from genstory.errors import Notice
 from genstory.inference.diagnosis.maximum import Diagnosis
 from genstory.inference.optimize.discrete_search import FALLING, ON_A_STEP, RISING, TIED
 from genstory.inference.point.solution import Solution
@@ -42,12 +43,41 @@ class Elements:
 
 
 @dataclass(frozen=True, eq=False)
+class Restricted:
+    """What REML adds to a solution, in terms of the columns of its covariance factor."""
+
+    log_likelihood: float
+    is_fixed: Array  # for each column, whether it is of the fixed effects
+    slopes: Array  # of the fixed effects' curvature, along each of the other columns
+
+    @np.errstate(all="ignore")
+    def degrees_of_freedom(self, factor: Array) -> Array:
+        """Satterthwaite's (1946), for each row of a factor; infinite for a spread."""
+        if factor.shape[1] != self.is_fixed.size:
+            return np.full(len(factor), np.nan)
+        fixed = factor[:, self.is_fixed]
+        variance, rest = np.sum(fixed**2, axis=1), np.sum(factor[:, ~self.is_fixed] ** 2, axis=1)
+        wobble = sum((np.sum(fixed @ slope * fixed, axis=1) ** 2 for slope in self.slopes), 0.0)
+        df = np.where(rest < _CANCELLED * variance, 2 * variance**2 / wobble, np.inf)
+        return np.where(np.isnan(variance), np.nan, df)
+
+
+@dataclass(frozen=True, eq=False)
 class JointSolution:
     """The blocks' solutions side by side."""
 
     model: BoundModel  # filled
     solutions: Sequence[Solution]
     unsolved: frozenset[Expression]  # the unknowns of blocks that could not be searched
+    notices: tuple[Notice, ...] = ()
+    meat: Array | None = None  # a root of the sandwich's, between the covariance factor's columns
+    restricted: Restricted | None = None
+
+    def degrees_of_freedom(self, elements: Elements) -> Array:
+        factor = elements.covariance_factor
+        if self.restricted is None:
+            return np.full(len(factor), np.inf)
+        return self.restricted.degrees_of_freedom(factor)
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -68,11 +98,12 @@ class JointSolution:
         starts = np.cumsum([0, *(part.point.size for part in parts)]).tolist()
         pairs = zip(parts, starts, strict=False)
         stages = zip(*(part.divergent_path or (part.point,) * 3 for part in parts), strict=True)
+        factor = along_a_diagonal([part.covariance_factor for part in parts])
         return Diagnosis(
             _joined(part.point for part in parts),
             sum(part.value for part in parts),
-            _along_a_diagonal([part.covariance_factor for part in parts]),
-            _along_a_diagonal([part.flat_directions for part in parts]),
+            factor if self.meat is None else factor @ self.meat,
+            along_a_diagonal([part.flat_directions for part in parts]),
             unidentified=_joined(part.unidentified for part in parts) > 0,
             is_held=_joined(part.is_held for part in parts) > 0,
             errorless=_joined(part.errorless for part in parts) > 0,
@@ -151,7 +182,7 @@ class JointSolution:
         statuses = np.select([is_flat & ~fixed, on_boundary | pinned], [NOT_UNIQUE, BOUNDARY], OK)
         driven = is_flat & ~_touches(slopes, diagnosis.unidentified) & ~on_boundary
         if driven.any():
-            ends = _limit_along([self._at(x, axes, stage) for stage in diagnosis.divergent_path])
+            ends = limit_along([self._at(x, axes, stage) for stage in diagnosis.divergent_path])
             steady = np.isclose(ends, here, rtol=_STEADY, atol=0.0)
             values = np.where(driven & ~steady, ends, values)
             statuses = np.where(driven, np.where(np.isnan(ends), NOT_UNIQUE, BOUNDARY), statuses)
@@ -172,7 +203,7 @@ def _joined(vectors: Iterable[Array]) -> Array:
     return np.concatenate([np.zeros(0), *vectors])
 
 
-def _along_a_diagonal(parts: list[Array]) -> Array:
+def along_a_diagonal(parts: list[Array]) -> Array:
     """SciPy's block_diag would import JAX to do it."""
     ends = np.cumsum([(0, 0), *(part.shape for part in parts)], axis=0)
     whole = np.zeros(ends[-1])
@@ -203,7 +234,7 @@ def _moves(slopes: Array, directions: Array) -> Array:
     return np.asarray(np.any(np.abs(slopes @ directions) > _CANCELLED * terms, axis=1))
 
 
-def _limit_along(values: list[Array]) -> Array:
+def limit_along(values: list[Array]) -> Array:
     """The limit of three values along a path, by Aitken's Δ²; infinite unless the steps shrink."""
     with np.errstate(all="ignore"):
         first, second = values[1] - values[0], values[2] - values[1]

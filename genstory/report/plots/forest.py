@@ -7,7 +7,7 @@ import arviz_plots
 import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
-from scipy.special import expit, logit, ndtri
+from scipy.special import ndtri
 
 from genstory.figures.canvas import (
     NOTE_COLOUR,
@@ -27,10 +27,10 @@ from genstory.report.tables.elements import Element, draws_of, estimated
 from genstory.report.tables.words import number, percent
 from genstory.results import HAS_A_VALUE
 from genstory.workflow.forward.options import tails_of
+from genstory.workflow.quantities.intervals import Scale
 
 _MOST_ROWS = 240
 _ROWS_IN_A_COLUMN = 50
-_LARGEST_EXPONENT = 30  # far out of view; an infinite end would not be drawn
 _LINE_WIDTH = 1.2
 _OFFSETS = {"mle": -0.27, "map": 0.0, "posterior": 0.27}
 
@@ -93,29 +93,12 @@ def _intervals(
         value, se, status = estimated(getattr(fitted, answer), element)
         if status in (*HAS_A_VALUE, "latent") and isfinite(value):
             reach = ndtri((1 + prob) / 2) * se if answer == "mle" and isfinite(se) else 0.0
-            intervals[answer] = (value, *wald_interval(value, reach, *bounds))
+            low, high = Scale(*bounds).interval(np.array([value]), np.array([reach]))
+            intervals[answer] = (value, float(low[0]), float(high[0]))
     if (draws := draws_of(fitted, element)) is not None:
         median, lower, upper = np.quantile(draws, [0.5, *tails_of(prob)])
         intervals["posterior"] = (median, lower, upper)
     return intervals
-
-
-def wald_interval(value: float, reach: float, lower: float, upper: float) -> tuple[float, float]:
-    """Value ± reach, taken by the delta method on a scale that has no bounds.
-
-    For an odds ratio `exp(b)` that is the usual `exp(b ± z se)`.
-    """
-    steps, above, below = np.array([-reach, reach]), value - lower, upper - value
-    if min(above, below) <= 0 or not (isfinite(lower) or isfinite(upper)):
-        ends = np.clip(value + steps, min(lower, value), max(upper, value))
-    elif not isfinite(upper):
-        ends = lower + above * np.exp(np.minimum(steps / above, _LARGEST_EXPONENT))
-    elif not isfinite(lower):
-        ends = upper - below * np.exp(np.minimum(-steps / below, _LARGEST_EXPONENT))
-    else:
-        width = upper - lower
-        ends = lower + width * expit(logit(above / width) + steps * width / (above * below))
-    return float(ends[0]), float(ends[1])
 
 
 def _limits(table: list[Intervals]) -> tuple[float, float]:

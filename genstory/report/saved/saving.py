@@ -5,7 +5,7 @@ Every later version must read format 1: add keys with defaults, and never change
 
 import os
 import pickle
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from math import isclose, isfinite
@@ -16,6 +16,7 @@ import numpy as np
 
 from genstory.algebra.axes import ROW, Axis
 from genstory.binder.bind import bind
+from genstory.binder.resolve.columns import named_column
 from genstory.binder.resolve.script import Script
 from genstory.data.columns.fields import factorise
 from genstory.data.columns.table import Column, Table
@@ -24,6 +25,7 @@ from genstory.data.files.writing import write_whole
 from genstory.errors import GenstoryError, Notice, listed
 from genstory.exact.solve import solve
 from genstory.fitted import Fitted
+from genstory.inference.adjusted.method import interior_values
 from genstory.inference.point.likelihood import log_likelihood
 from genstory.inference.point.profile import profiler
 from genstory.inference.posterior.run import Settings
@@ -41,6 +43,7 @@ type Path = str | os.PathLike[str]
 _SAME_SHARE, _SAME_NATS = 1e-6, 1e-3
 _SETTINGS = ("draws", "chains", "seed", "sampler", "fast", "tune", "target_accept")
 _CATEGORY_FLAGS = ("is_categorical", "is_unordered")
+_METHOD = ("reml", "errors", "cluster")
 _BY_NAME = ("point", "se", "element_status", "latents")
 _TOTALS = ("log_likelihood", "parameter_count", "observation_count", "covariance")
 
@@ -63,6 +66,8 @@ def unpickled(contents: bytes, code: bytes) -> Fitted:
 def _contents(fitted: Fitted) -> list[bytes | memoryview]:
     script, model = fitted.script, fitted.model
     used = dict.fromkeys(header for headers in model.headers.values() for header in headers)
+    if fitted.mle.cluster:
+        used[named_column(fitted.table, fitted.mle.cluster).name] = None
     record = {
         "story": script.text,
         "edition": script.edition,
@@ -154,8 +159,8 @@ def _check_options(record: Record, source: str, options: Record) -> None:
 
 def _check_user_code(model: BoundModel, estimates: Sequence[PointEstimate], source: str) -> None:
     """The functions that were passed must give the likelihood that was saved."""
-    for estimate in estimates:
-        values = _interior(model, estimate)
+    for estimate in (each for each in estimates if not each.reml):
+        values = interior_values(model, estimate)
         if len(values) == len(model.parameters) and isfinite(saved := estimate.log_likelihood):
             now = log_likelihood(model, values)
             if not isclose(now, saved, rel_tol=_SAME_SHARE, abs_tol=_SAME_NATS):
@@ -224,24 +229,21 @@ def _column(name: str, record: Record) -> Column:
 
 
 def _estimate_record(estimate: PointEstimate) -> Record:
-    record = {key: getattr(estimate, key) for key in (*_BY_NAME, *_TOTALS, "methods")}
+    record = {
+        key: getattr(estimate, key) for key in (*_BY_NAME, *_TOTALS, *_METHOD, "df", "methods")
+    }
     return {**record, "notices": _notice_records(estimate.notices)}
 
 
 def _estimate(record: Record, kind: Any, model: BoundModel, fast: bool) -> PointEstimate:
     parts: Record = {key: Named(record[key]) for key in _BY_NAME}
-    parts |= {key: record[key] for key in _TOTALS}
+    parts |= {key: record[key] for key in (*_TOTALS, *_METHOD) if key in record}
+    parts["df"] = Named(record.get("df", {}))
     notices = _notices(record["notices"])
     estimate = PointEstimate(kind, **parts, methods=tuple(record["methods"]), notices=notices)
     # The search for a profile starts from the saved maximum, which may have needed start=.
-    start = read_values(model, _interior(model, estimate), "the saved estimate")
+    start = read_values(model, interior_values(model, estimate), "the saved estimate")
     return replace(estimate, _profile=profiler(model, kind, fast, start))
-
-
-def _interior(model: BoundModel, estimate: PointEstimate) -> Mapping[str, Any]:
-    names = (unknown.name for unknown in model.parameters if not unknown.is_discrete)
-    status = estimate.status
-    return {n: np.asarray(estimate[n]) for n in names if status.get(n) in ("ok", "local")}
 
 
 def _notice_records(notices: Iterable[Notice]) -> list[list[Any]]:

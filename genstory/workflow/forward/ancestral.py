@@ -94,7 +94,7 @@ def has_prior(model: BoundModel, unknown: Unknown) -> bool:
     return variable is not None and variable.distribution.family.proper
 
 
-def tell_unknowns(
+def sample_unknowns(
     model: BoundModel,
     known: Values,
     masks: Values,

@@ -16,7 +16,7 @@ from genstory.model.bound import BoundModel, RandomVariable, dimension_name
 from genstory.model.density import unweighted_density
 from genstory.model.labelling import labelled
 from genstory.progress import progress
-from genstory.workflow.forward.ancestral import at_values, needs, sample, tell_unknowns
+from genstory.workflow.forward.ancestral import at_values, needs, sample, sample_unknowns
 from genstory.workflow.forward.conditioned import ConditionedModel, lagged_symbols, solved
 from genstory.workflow.forward.hurdles import with_hurdles
 from genstory.workflow.forward.options import some_of
@@ -96,7 +96,7 @@ def _dataset(model: BoundModel, group: Group, shape: tuple[int, int]) -> xr.Data
     )
 
 
-def fitted_scene(fitted: Fitted) -> ConditionedModel:
+def conditioned_fit(fitted: Fitted) -> ConditionedModel:
     """The fit's own rows, with the posterior's draws."""
     model, batch = fitted.model, batch_axis(int(np.prod(sample_shape(fitted))))
     values = {**model.rows, **posterior_values(model, posterior_of(fitted), batch)}
@@ -133,7 +133,7 @@ def completed(
 def _condition_on_prior(fitted: Fitted, rng: np.random.Generator) -> ConditionedModel:
     model, batch = fitted.model, batch_axis(int(np.prod(sample_shape(fitted))))
     return ConditionedModel(
-        model, batch, tell_unknowns(model, dict(model.rows), {}, batch, rng), {}
+        model, batch, sample_unknowns(model, dict(model.rows), {}, batch, rng), {}
     )
 
 
@@ -170,7 +170,7 @@ def _prior_predictive(fitted: Fitted, rng: np.random.Generator) -> Group:
             behind = solved(data_input.formula, data_input.symbol, symbols_in(data_input.formula))
             masks = dict.fromkeys(behind, masks[data_input.symbol]) | masks
     once = {x: mask for x, mask in masks.items() if not row_axis(x.axes)}
-    values = tell_unknowns(model, conditioned.values, once, conditioned.batch, rng)
+    values = sample_unknowns(model, conditioned.values, once, conditioned.batch, rng)
     by_row = {x: mask for x, mask in masks.items() if x not in once}
     values = completed(ConditionedModel(model, conditioned.batch, values, by_row), rng)
     return _outcomes(model, values, conditioned.batch)
@@ -208,7 +208,7 @@ def needed(values: Values, sources: Sequence[Expression]) -> Values:
 
 def _posterior_predictive(fitted: Fitted, rng: np.random.Generator) -> Group:
     """Each line afresh, given the observed values of its parents, as its log likelihood is."""
-    conditioned = fitted_scene(fitted)
+    conditioned = conditioned_fit(fitted)
     values, drawn = completed(conditioned, rng), dict[Expression, Expression]()
     for variable in with_hurdles(fitted.model).observed:
         # A hurdle's two lines draw one outcome, so its zeros are drawn afresh too.
@@ -242,7 +242,7 @@ def _plate(model: BoundModel, variable: RandomVariable) -> Axes:
 
 def unweighted_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
     """The log density of one copy of each observation, with what a row lacks summed out."""
-    conditioned, model = fitted_scene(fitted), fitted.model
+    conditioned, model = conditioned_fit(fitted), fitted.model
     past = lagged_symbols(model)
     for variable in model.observed:
         if variable.symbol in past and np.any(variable.missing.detail):
@@ -296,7 +296,7 @@ def log_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
 
 def log_prior(fitted: Fitted, rng: np.random.Generator) -> Group:
     """Of the priors at the top, which hold no unknown: those that power scaling should move."""
-    conditioned, group = fitted_scene(fitted), {}
+    conditioned, group = conditioned_fit(fitted), {}
     for unknown in fitted.model.parameters:
         variable = fitted.model.variable_of(unknown)
         if (

@@ -36,10 +36,27 @@ def expectation(variable: RandomVariable) -> Expression:
         return _plain(distribution)
     if distribution.event_axes:
         return constant(nan)
+    return _average(variable, lambda x: x)
+
+
+def variance(variable: RandomVariable) -> Expression:
+    distribution, family = variable.distribution, variable.distribution.family
+    limits = variable.censoring.limits if variable.censoring else None
+    if variable.inverse is None and not (limits or variable.truncation) and family.scipy:
+        axes = ordered(*(x.axes for x in distribution.arguments.values()))
+        arrays = {name: x.array(axes) for name, x in distribution.arguments.items()}
+        return constant(family.scipy(stats, **arrays).var(), axes)
+    mean = expectation(variable)
+    return _average(variable, lambda x: op.square(x - mean))
+
+
+def _average(variable: RandomVariable, f: Function) -> Expression:
+    """Of a function of what the data would hold."""
+    limits = variable.censoring.limits if variable.censoring else None
     lower, upper = variable.truncation or (LOWEST, HIGHEST)
     breakpoints = [op.minimum(op.maximum(end, lower), upper) for end in limits or ()]
     total, mass = _integral(
-        distribution, [lower, *breakpoints, upper], lambda x: recorded(variable, x)
+        variable.distribution, [lower, *breakpoints, upper], lambda x: f(recorded(variable, x))
     )
     return op.where(_has_a_pole(variable, lower, upper), nan, total / mass)
 

@@ -21,10 +21,10 @@ from genstory.data.columns.append import appended, as_labels, repeated
 from genstory.data.columns.table import Column
 from genstory.data.read import as_table
 from genstory.errors import DataError, Notice, counted, listed, suggestion
-from genstory.fitted import Fitted
+from genstory.fitted import BoundStory
 from genstory.model.bound import BoundModel, Unknown
 from genstory.syntax import tree
-from genstory.workflow.forward.ancestral import has_prior, tell_unknowns
+from genstory.workflow.forward.ancestral import has_prior, sample_unknowns
 from genstory.workflow.forward.conditioned import ConditionedModel, lagged_symbols
 from genstory.workflow.forward.hurdles import selection_notices, with_hurdles
 from genstory.workflow.forward.options import count_of
@@ -45,7 +45,7 @@ class Extended:
     def new_rows(self, axis: Axis) -> Array:
         return np.arange(axis.size - self.count, axis.size)
 
-    def rows_to_tell(self, conditioned: ConditionedModel, axis: Axis) -> Array:
+    def rows_to_sample(self, conditioned: ConditionedModel, axis: Axis) -> Array:
         """The new rows, and before them any run of missing values on which their lags rest."""
         start, past = axis.size - self.count, lagged_symbols(self.model)
         masks = [conditioned.open_rows(x, axis) for x in past if axis in x.axes]
@@ -53,24 +53,32 @@ class Extended:
             start -= 1
         return np.arange(start, axis.size)
 
-    def scene(self, fitted: Values, batch: Axis, rng: np.random.Generator) -> ConditionedModel:
-        """With the fit's values, and a fresh draw for each label that it has not seen."""
-        values, masks, unseen = dict(self.model.rows), dict(self.masks), {}
+    def carried(self, fitted: Values) -> tuple[Values, Values]:
+        """The data and the fit's values; and masks of the labels that it has not seen."""
+        values, unseen = dict(self.model.rows), {}
         before = {unknown.name: unknown for unknown in self.original.unknowns}
         for unknown in self.model.unknowns:
-            old, rows = before[unknown.name], row_axis(unknown.axes)
+            old = before[unknown.name]
             if old.symbol not in fitted:
                 continue
             values[unknown.symbol], mask = self._carried(old, unknown, fitted[old.symbol])
-            if rows:
-                masks[unknown.symbol] = op.positions(rows) >= rows.size - self.count
-            elif not mask.equals(0):
+            if not (mask.equals(0) or row_axis(unknown.axes)):
                 unseen[unknown.symbol] = mask
+        return values, unseen
+
+    def conditioned(
+        self, fitted: Values, batch: Axis, rng: np.random.Generator
+    ) -> ConditionedModel:
+        """With the fit's values, and a fresh draw for each label that it has not seen."""
+        (values, unseen), masks = self.carried(fitted), dict(self.masks)
+        for unknown in self.model.unknowns:
+            if unknown.symbol in values and (rows := row_axis(unknown.axes)):
+                masks[unknown.symbol] = op.positions(rows) >= rows.size - self.count
         lacking = {u.symbol for u in self.model.unknowns} - set(values)
         fresh = replace(
             self.model, variables=tuple(d for d in self.model.variables if d.symbol not in lacking)
         )
-        values = tell_unknowns(fresh, values, unseen, batch, rng) if unseen else values
+        values = sample_unknowns(fresh, values, unseen, batch, rng) if unseen else values
         axes = filter(None, (row_axis(variable.symbol.axes) for variable in self.model.variables))
         return ConditionedModel(
             self.model, batch, values, masks, {a: a.size - self.count for a in axes}
@@ -89,7 +97,7 @@ class Extended:
         return op.where(mask, np.nan, op.take(x, places)), mask
 
 
-def extend(fitted: Fitted, new: object) -> Extended:
+def extend(fitted: BoundStory, new: object) -> Extended:
     model, script = fitted.model, fitted.script
     old = used_columns(model, fitted.table)
     given, count, notices = _read(fitted, new)
@@ -116,7 +124,7 @@ def extend(fitted: Fitted, new: object) -> Extended:
     return Extended(model, longer, count, given, _masks(longer, lacking), tuple(notices))
 
 
-def _read(fitted: Fitted, new: object) -> tuple[dict[str, Column], int, list[Notice]]:
+def _read(fitted: BoundStory, new: object) -> tuple[dict[str, Column], int, list[Notice]]:
     if isinstance(new, Integral):
         return {}, count_of("the number of rows", new), []
     table, model = as_table(new), fitted.model
@@ -204,7 +212,7 @@ def _refuse_others(column: Column, labels: tuple[object, ...], message: str, fix
 
 
 def _stood_in(
-    fitted: Fitted, name: str, columns: dict[str, Column], masks: Array
+    fitted: BoundStory, name: str, columns: dict[str, Column], masks: Array
 ) -> tuple[Column, Array]:
     """Real entries in place of those that an input lacks, and which of them remain unknown."""
     column, count = columns[name], len(masks)

@@ -59,7 +59,7 @@ class Request:
 
 
 @dataclass(frozen=True, eq=False)
-class Told:
+class SampledRows:
     """Constants over `axis`, which stands for `rows`, by the symbols of the whole model."""
 
     rows: Array
@@ -80,12 +80,12 @@ def sample_forward(
     rows: Array,
     request: Request,
     rng: np.random.Generator,
-) -> Iterator[Told]:
+) -> Iterator[SampledRows]:
     """The rows in windows of bounded size. Those of one window lack the same things."""
     windows: dict[int, Window] = {}
     history: History = {}
 
-    def in_windows(part: Array, particles: int) -> Iterator[Told]:
+    def in_windows(part: Array, particles: int) -> Iterator[SampledRows]:
         step = max(ELEMENTS // _WindowSampler(reader(part[:1]), request, particles).width, 1)
         for start in range(0, len(part), step):
             some = part[start : start + step]
@@ -121,7 +121,7 @@ def _state(conditioned: ConditionedModel, variable: RandomVariable, axis: Axis) 
     return (op.largest(mask, inner) - op.largest(-mask, inner)).array((axis,))
 
 
-def gathered(parts: list[tuple[Told, Expression]], rows: Array, lead: Axes) -> Array:
+def gathered(parts: list[tuple[SampledRows, Expression]], rows: Array, lead: Axes) -> Array:
     """The windows' constants as one array over `lead` and then the rows, which must rise."""
     whole = np.full((*shape_of(lead), len(rows)), np.nan)
     for window, x in parts:
@@ -184,7 +184,7 @@ class _WindowSampler:
         classes = (self._classes(x) for x in self.open if self.request.summarise)
         return self.conditioned.batch.size * size_of(self.hidden) * max([1, *inner, *classes])
 
-    def run(self, rng: np.random.Generator) -> Told | None:
+    def run(self, rng: np.random.Generator) -> SampledRows | None:
         """None if the weighted draws were too few to stand for the rows."""
         reader, lines = self.reader, self.window.variables
         log_weight = ZERO
@@ -210,7 +210,7 @@ class _WindowSampler:
         spoiled = self._spoiled(weight)
         values = {x: op.take(y, picks) + spoiled for x, y in values.items()}
         evidence = total - log(size_of(self.particles))
-        return Told(reader.rows, self.window.axis, values, evidence, means, probabilities)
+        return SampledRows(reader.rows, self.window.axis, values, evidence, means, probabilities)
 
     def _spoiled(self, weight: Expression) -> Expression:
         """NaN where no state can have led to the given values."""

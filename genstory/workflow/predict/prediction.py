@@ -18,12 +18,12 @@ from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel
 from genstory.model.labelling import element_names, labelled
 from genstory.progress import progress as progress_bar
-from genstory.results import HAS_A_VALUE
+from genstory.results import HAS_A_VALUE, PointEstimate
 from genstory.workflow.forward.conditioned import ConditionedModel, refuse_circular
 from genstory.workflow.forward.newrows import Extended, extend
 from genstory.workflow.forward.options import ANSWERS, count_of, one_of, tails_of
 from genstory.workflow.forward.record import Record
-from genstory.workflow.forward.rows import Request, Told, class_axis, sample_forward
+from genstory.workflow.forward.rows import Request, SampledRows, class_axis, sample_forward
 from genstory.workflow.forward.values import (
     batch_axis,
     class_labels,
@@ -38,6 +38,8 @@ from genstory.workflow.forward.values import (
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+type MeanIntervals = Callable[[str, Array, float], tuple[Array, Array]]  # by name, means and level
 
 _KEPT_ELEMENTS = 10_000_000  # beyond this, draws are made again when asked for, and not held
 
@@ -83,6 +85,7 @@ class Prediction(Record):
     _pieces: Callable[[], Iterator[Piece]]
     _inputs: dict[str, Array] = field(default_factory=dict)
     _index: pd.Index | None = None  # of the new rows, if they came from pandas
+    _mean_intervals: MeanIntervals | None = field(default=None, kw_only=True)
 
     @cached_property
     def draws(self) -> xr.Dataset:
@@ -119,7 +122,7 @@ class Prediction(Record):
             for place, name in enumerate(names):
                 element = {key: values[:, place] for key, values in columns.items()}
                 parts.setdefault(name, []).append(pd.DataFrame(element, index=piece.rows))
-        tables = {name: pd.concat(blocks).sort_index() for name, blocks in parts.items()}
+        tables = {name: self._joined(name, blocks, prob) for name, blocks in parts.items()}
         if index is not None:
             tables = {name: rows.set_axis(index[rows.index]) for name, rows in tables.items()}
         levels = index.names if isinstance(index, pd.MultiIndex) else ["row"]
@@ -139,6 +142,13 @@ class Prediction(Record):
         along = None if x is None else self._inputs[one_of("x", x, self._inputs)]
         rows = table.loc[name].dropna(axis="columns", how="all")
         return figures.prediction(rows, name, x or "row", along, self.using, prob)
+
+    def _joined(self, name: str, blocks: list[pd.DataFrame], prob: float) -> pd.DataFrame:
+        rows = pd.concat(blocks).sort_index()
+        if self._mean_intervals and "mean" in rows:
+            ends = self._mean_intervals(name, rows["mean"].to_numpy(), prob)
+            rows["mean_low"], rows["mean_high"] = ends
+        return rows
 
     def _title(self) -> str:
         source = {"mle": "the MLE", "map": "the MAP", "posterior": "the posterior"}[self.using]
@@ -173,21 +183,24 @@ def _summarised(piece: Piece, tails: tuple[float, float]) -> dict[str, Array]:
     return numeric | {"median": median, "low": low, "high": high} | columns
 
 
-def scene_for(
+def estimate_of(fitted: Fitted, using: str) -> PointEstimate | None:
+    return {"mle": fitted.mle, "map": fitted.map}.get(using)
+
+
+def conditioned_on(
     fitted: Fitted, extended: Extended, using: str, size: int, rng: np.random.Generator
 ) -> ConditionedModel:
-    batch = batch_axis(size)
-    if using == "posterior":
+    batch, estimate = batch_axis(size), estimate_of(fitted, using)
+    if estimate is None:
         values = posterior_values(fitted.model, posterior_of(fitted), batch)
     else:
-        estimate = fitted.mle if using == "mle" else fitted.map
         values = point_values(fitted.model, {**estimate.point, **estimate.latents})
-    return extended.scene(values, batch, rng)
+    return extended.conditioned(values, batch, rng)
 
 
-def no_number(fitted: Fitted, using: str, name: str, row: int) -> GenstoryError:
-    """Why a row has no prediction."""
-    status = {} if using == "posterior" else getattr(fitted, using).status
+def no_number(estimate: PointEstimate | None, name: str, row: int) -> GenstoryError:
+    """Why a row has no prediction, from the estimate or else from the posterior."""
+    status, using = ({}, "") if estimate is None else (estimate.status, estimate.kind)
     if lacking := [
         f"{unknown} ({word})" for unknown, word in status.items() if word not in HAS_A_VALUE
     ]:
@@ -239,7 +252,9 @@ def _targets(extended: Extended, conditioned: ConditionedModel) -> dict[Axis, li
     return targets
 
 
-def _piece(conditioned: ConditionedModel, axis: Axis, sampled: Told, target: Target) -> Piece:
+def _piece(
+    conditioned: ConditionedModel, axis: Axis, sampled: SampledRows, target: Target
+) -> Piece:
     first, source = conditioned.first[axis], target.symbol
     new = sampled.rows >= first
     lead = (conditioned.batch, sampled.axis, *target.inner)
@@ -277,16 +292,32 @@ def predict(
     using = one_of("using", using, ANSWERS)
     entropy = [fitted.settings.seed if seed is None else count_of("seed", seed, 0), 11]
     extended, shape = extend(fitted, new), sample_shape(fitted)
-    conditioned = scene_for(
+    conditioned = conditioned_on(
         fitted, extended, using, shape[0] * shape[1], np.random.default_rng(entropy)
     )
+    return forward_prediction(
+        new, extended, conditioned, estimate_of(fitted, using), shape, entropy, progress
+    )
+
+
+def forward_prediction(
+    new: object,
+    extended: Extended,
+    conditioned: ConditionedModel,
+    estimate: PointEstimate | None,
+    shape: tuple[int, int],
+    entropy: list[int],
+    progress: bool | None,
+) -> Prediction:
+    """The prediction from an estimate's values, or else from the posterior's."""
+    using = "posterior" if estimate is None else estimate.kind
     targets = _targets(extended, conditioned)
 
     def pieces() -> Iterator[Piece]:
         rng = np.random.default_rng([*entropy, 1])
         with progress_bar("Predicting", extended.count * len(targets), progress) as advance:
             for axis, on_axis in targets.items():
-                rows = extended.rows_to_tell(conditioned, axis)
+                rows = extended.rows_to_sample(conditioned, axis)
                 for sampled in sample_forward(
                     conditioned, axis, rows, Request(summarise=True), rng
                 ):
@@ -300,7 +331,7 @@ def predict(
     def checked(piece: Piece) -> Piece:
         broken = np.isnan(piece.values).any(axis=(0, 2))
         if broken.any():
-            raise no_number(fitted, using, piece.target.name, int(piece.rows[broken.argmax()]) + 1)
+            raise no_number(estimate, piece.target.name, int(piece.rows[broken.argmax()]) + 1)
         return piece
 
     every = [target for on_axis in targets.values() for target in on_axis]

@@ -17,9 +17,9 @@ from genstory.workflow.forward.ancestral import needs
 from genstory.workflow.forward.conditioned import ConditionedModel
 from genstory.workflow.forward.newrows import extend
 from genstory.workflow.forward.options import ANSWERS, count_of, one_of
-from genstory.workflow.forward.rows import Request, Told, class_axis, sample_forward
+from genstory.workflow.forward.rows import Request, SampledRows, class_axis, sample_forward
 from genstory.workflow.forward.values import class_labels, row_axis, sample_shape
-from genstory.workflow.predict.prediction import no_number, scene_for
+from genstory.workflow.predict.prediction import conditioned_on, estimate_of, no_number
 
 
 def default_target(model: BoundModel) -> RandomVariable:
@@ -63,8 +63,8 @@ def score(
         for using in ANSWERS:
             rng = np.random.default_rng(entropy)
             try:
-                conditioned = scene_for(fitted, extended, using, size, rng)
-                rows = extended.rows_to_tell(conditioned, axis)
+                conditioned = conditioned_on(fitted, extended, using, size, rng)
+                rows = extended.rows_to_sample(conditioned, axis)
                 losses, errors, weights = _row_scores(
                     conditioned, axis, rows, variable, rng, advance
                 )
@@ -80,7 +80,7 @@ def score(
                 scores[using] |= {"rmse": nan, "note": "a censored row has no value to be near."}
             if (broken := np.isnan(losses) & (weights > 0)).any():
                 row = int(broken.argmax()) + 1
-                scores[using]["note"] = no_number(fitted, using, name, row).message
+                scores[using]["note"] = no_number(estimate_of(fitted, using), name, row).message
     table = pd.DataFrame.from_dict(scores, orient="index")
     if "note" in table:
         table["note"] = table.pop("note").fillna("")
@@ -161,7 +161,7 @@ def _weights(conditioned: ConditionedModel, axis: Axis, variable: RandomVariable
 
 
 def _errors(
-    conditioned: ConditionedModel, variable: RandomVariable, window: Told, seen: Expression
+    conditioned: ConditionedModel, variable: RandomVariable, window: SampledRows, seen: Expression
 ) -> Array:
     """The share of wrong labels, or the mean squared error."""
     inner = without(seen.axes, (window.axis,))

@@ -21,7 +21,7 @@ from genstory.model.bound import BoundModel
 from genstory.model.labelling import read_values
 from genstory.names import canonical
 from genstory.syntax import tree
-from genstory.workflow.forward.ancestral import has_prior, needs, tell_unknowns
+from genstory.workflow.forward.ancestral import has_prior, needs, sample_unknowns
 from genstory.workflow.forward.conditioned import (
     ConditionedModel,
     lagged_symbols,
@@ -67,7 +67,7 @@ class Simulator:
         for source in lagged_symbols(model) & set(masks):  # a series starts from rest
             values[source] = op.where(masks[source], 0, values[source])
         once = {x: mask for x, mask in masks.items() if not row_axis(x.axes)}
-        values = tell_unknowns(model, values, once, batch, rng)
+        values = sample_unknowns(model, values, once, batch, rng)
         for data_input in model.data_inputs:
             if data_input.symbol in once and data_input.formula is not None:
                 codes = {axis: op.substitute(code, values) for axis, code in data_input.groups}

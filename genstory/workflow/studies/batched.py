@@ -270,7 +270,7 @@ class _BatchedSolver:
 
 
 def _inverted(curvatures: Array) -> tuple[Array, Array]:
-    """Inverses with the eigenvalues compiled positive, and where they were clearly so already."""
+    """Inverses with the eigenvalues made positive, and where they were clearly so already."""
     size = curvatures.shape[-1]
     diagonal = np.abs(np.einsum("bii->bi", curvatures))
     usable = np.isfinite(curvatures).all(axis=(1, 2)) & (diagonal > _LEAST_DIAGONAL).all(axis=1)

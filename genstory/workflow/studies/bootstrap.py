@@ -1,4 +1,4 @@
-"""The spread of the MLE and the MAP over resampled rows."""
+"""The spread of the MLE and the MAP over resampled rows, or groups of rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,18 +9,29 @@ import numpy as np
 import pandas as pd
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import Axis
+from genstory.algebra.axes import Array, Axis
 from genstory.algebra.expression import Expression, constant, postorder, symbols_in
+from genstory.binder.bind import bind
 from genstory.binder.resolve.script import Script
-from genstory.errors import GenstoryError, Notice, counted, listed
+from genstory.data.columns.table import Column
+from genstory.errors import DataError, GenstoryError, Notice, counted, listed
 from genstory.figures.colours import TITLES
 from genstory.fitted import Fitted
+from genstory.inference.adjusted.method import cluster_codes
+from genstory.inference.point.estimate import estimate
 from genstory.model.bound import BoundModel
 from genstory.workflow.forward.conditioned import lagged_symbols
 from genstory.workflow.forward.options import count_of, seed_of, some_of, tails_of
 from genstory.workflow.forward.partitions import refuse_reduced
 from genstory.workflow.forward.record import Record
-from genstory.workflow.forward.values import Values, batch_axis, point_values, row_axis
+from genstory.workflow.forward.values import (
+    Values,
+    batch_axis,
+    point_values,
+    row_axis,
+    table_of,
+    used_columns,
+)
 from genstory.workflow.studies.parallel import Executor, run_tasks, shares
 from genstory.workflow.studies.replicate import (
     Answers,
@@ -50,6 +61,7 @@ class Bootstrap(Record):
     seed: int
     notices: tuple[Notice, ...]
     _fitted: pd.DataFrame
+    by: str | None = None
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Beside each estimate and its standard error: bias, spread and a percentile interval."""
@@ -70,7 +82,8 @@ class Bootstrap(Record):
         return figures.bootstrap(self.estimates, self._fitted["estimate"])
 
     def _title(self) -> str:
-        return f"{counted(len(self.estimates), 'resample')} of the rows; 95% percentile intervals"
+        what = f"each {self.by}'s rows together" if self.by else "the rows"
+        return f"{counted(len(self.estimates), 'resample')} of {what}; 95% percentile intervals"
 
 
 def _frequencies(model: BoundModel, axis: Axis) -> Expression | None:
@@ -120,16 +133,73 @@ def _resampled(script: Script, model: BoundModel, count: int, rng: np.random.Gen
     return DataSets(script, model, count, None, rebound)
 
 
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The rows of each group, and the columns from which a resample is bound afresh."""
+
+    members: list[Array]
+    columns: dict[str, Column]
+    nested: tuple[str, ...]  # the latents' groupings: a group that is drawn twice becomes two
+    penalty: str | None
+
+    def resampled(
+        self, script: Script, model: BoundModel, count: int, rng: np.random.Generator
+    ) -> DataSets:
+        picks = rng.integers(len(self.members), size=(count, len(self.members)))
+
+        def rebound(place: int) -> BoundModel:
+            groups = [self.members[k] for k in picks[place]]
+            rows, copies = (
+                np.concatenate(groups),
+                np.repeat(np.arange(len(groups)), list(map(len, groups))),
+            )
+            columns = {name: replace(c.take(rows), index=None) for name, c in self.columns.items()}
+            for name in self.nested:
+                labels, codes = columns[name].factorised
+                columns[name] = Column(
+                    name, np.where(codes < 0, np.nan, copies * len(labels) + codes)
+                )
+            unlisted = {name: x for name, x in script.labels.items() if name not in self.nested}
+            return bind(
+                replace(script, labels=unlisted), table_of(columns), self.penalty, model.statistics
+            )
+
+        return DataSets(script, model, count, None, rebound)
+
+
+def _groups(fitted: Fitted, by: str) -> Groups:
+    model, codes = fitted.model, cluster_codes(fitted.table, by)
+    columns = used_columns(model, fitted.table)
+    if any(len(column.values) != len(codes) for column in columns.values() if not column.is_scalar):
+        fix = "Put the story's columns and the groups in one table."
+        raise DataError("it does not give a group for each row.", column=by, fix=fix)
+    if codes.max() < 1:
+        raise DataError("it has one group only.", column=by, fix="Resample rows: leave by out.")
+    groupings = {axis.name for unknown in model.latents for axis in unknown.axes} & set(columns)
+    pairs = {name: set(zip(columns[name].factorised[1], codes, strict=True)) for name in groupings}
+    nested = tuple(name for name, seen in pairs.items() if len(seen) == len(dict(seen)))
+    nested = tuple(n for n in nested if all(a.name != n for q in estimands(model) for a in q.axes))
+    for source in model.data_inputs:  # a label that a resample lacks keeps its place
+        if source.labels and source.column and source.column not in nested:
+            columns[source.column] = replace(
+                columns[source.column], order=source.labels, is_categorical=False
+            )
+    order = np.argsort(codes, kind="stable")
+    members = np.split(order, np.cumsum(np.bincount(codes))[:-1])
+    return Groups(members, columns, nested, fitted.penalty)
+
+
 def _replications(
     script: Script,
     model: BoundModel,
+    groups: Groups | None,
     starts: dict[str, Values],
     count: int,
     seed: Sequence[int],
     fast: bool,
 ) -> dict[str, Answers]:
     rng = np.random.default_rng(seed)
-    sets = _resampled(script, model, count, rng)
+    sets = (groups.resampled if groups else _resampled)(script, model, count, rng)
     return {
         kind: answers_of(sets, kind, x, tails_of(0.95), rng, fast) for kind, x in starts.items()
     }
@@ -139,6 +209,7 @@ def bootstrap(
     fitted: Fitted,
     replications: int = 1000,
     *,
+    by: str | None = None,
     answers: str | Sequence[str] = ("mle", "map"),
     seed: int | None = None,
     executor: Executor | None = None,
@@ -153,24 +224,30 @@ def bootstrap(
             fix="Draw new data from the estimate instead: gs.study(story, fit.mle, [n]).",
         )
     points = {kind: fitted.mle if kind == "mle" else fitted.map for kind in kinds}
+    notices, groups = list[Notice](), None if by is None else _groups(fitted, by)
+    if fitted.mle.reml and "mle" in points:
+        points["mle"] = estimate(model, "mle", fast=fitted.settings.fast)
+        notices.append(Notice("ml", "The MLE here is the plain one, not REML's."))
     starts = {kind: point_values(model, point) for kind, point in points.items()}
-    work = partial(_replications, fitted.script, model, starts)
+    work = partial(_replications, fitted.script, model, groups, starts)
     tasks = [
         (partial(work, count, [seed, place], fitted.settings.fast), count)
         for place, count in enumerate(shares(total, task_size(model)))
     ]
     results = run_tasks("Resampling", tasks, executor, progress)
-    wanted, notices = estimands(model), list[Notice]()
+    wanted = estimands(model)
     by_kind = {kind: Answers.joined([result[kind] for result in results]) for kind in kinds}
     for kind, replicated in by_kind.items():
         if words := tally(replicated.statuses):
             notices.append(
                 Notice("replications", f"{TITLES[kind]}: of {total:,} resamples, {words}.")
             )
-    if effects := [u.name for u in model.latents if not row_axis(u.axes)]:
+    resampled = set(groups.nested if groups else ())
+    kept = (u for u in model.latents if not resampled & {axis.name for axis in u.axes})
+    if effects := [u.name for u in kept if not row_axis(u.axes)]:
         message = (
             "Rows were resampled and groups were not, so the spread leaves out that of "
-            f"{listed(effects)} over new groups. gs.study(story, fit.mle) draws them afresh."
+            f"{listed(effects)} over new groups. Resample them with by=."
         )
         notices.append(Notice("groups", message, tuple(effects)))
     index = pd.MultiIndex.from_product(
@@ -190,5 +267,9 @@ def bootstrap(
         )
     }
     return Bootstrap(
-        pd.DataFrame(estimates, columns=index), seed, tuple(notices), pd.DataFrame(originals, index)
+        pd.DataFrame(estimates, columns=index),
+        seed,
+        tuple(notices),
+        pd.DataFrame(originals, index),
+        by,
     )

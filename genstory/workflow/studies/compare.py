@@ -11,17 +11,22 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
-from genstory.errors import DataError, GenstoryError, Notice, counted, listed
+from genstory.errors import GenstoryError, Notice, counted, listed
 from genstory.fitted import Fitted
-from genstory.model.bound import BoundModel, RandomVariable
 from genstory.names import canonical
 from genstory.progress import progress as progress_bar
+from genstory.results import PointEstimate
 from genstory.workflow.forward.groups import unweighted_likelihood, variable_name, weights_of
 from genstory.workflow.forward.partitions import is_reduced
 from genstory.workflow.forward.record import Record
-from genstory.workflow.forward.values import decoded, layout, row_axis, sample_shape
+from genstory.workflow.forward.values import row_axis, sample_shape
+from genstory.workflow.quantities.criteria import (
+    Estimates,
+    refuse_incomparable,
+    refuse_mixed_reml,
+    refuse_unlike,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,7 +34,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Record):
-    """Fits side by side, the best by PSIS-LOO first.
+    """Fits side by side, the best by PSIS-LOO first; or estimates, the best by AIC first.
 
     >>> import genstory as gs
     >>> data = {"x": [1, 1, 1, 0, 1, 1]}
@@ -49,70 +54,15 @@ class Comparison(Record):
         """Each fit's distance from the best, with its standard error."""
         from genstory.figures import results as figures
 
+        if "elpd_loo" not in self._table:
+            message = "estimates have no errors for their criteria, so there is nothing to draw."
+            raise GenstoryError(message, fix="Read summary(), or compare whole fits.")
         return figures.comparison(self._table)
 
     def _title(self) -> str:
+        if "elpd_loo" not in self._table:
+            return "Lower is better for aic and bic"
         return "Higher is better for elpd_loo and log_evidence, and lower for aic and bic"
-
-
-def _outcome(model: BoundModel, variable: RandomVariable) -> tuple[Array, Array]:
-    """A line's values as the user gave them, and how often each counts."""
-    axes, labels = layout(model, variable.symbol)
-    counts = (op.substitute(variable.weight, model.rows) * (1 - variable.missing)).array(axes)
-    values = decoded(model.rows[variable.symbol].array(axes), labels)
-    return np.atleast_1d(np.where(counts > 0, values, 0)), np.atleast_1d(counts)
-
-
-def _scale(model: BoundModel, variable: RandomVariable) -> Array:
-    """Which values get a probability, where the others get a density."""
-    axes, places = layout(model, variable.symbol)[0], variable.distribution.components
-    mass = op.add_all(
-        op.equal(variable.value, c.arguments["a"]) for c in places if c.family.is_point_mass
-    )
-    if variable.censoring:
-        mass = mass + variable.censoring.left + variable.censoring.right
-    mass = op.substitute(mass + float(variable.distribution.is_discrete), model.rows)
-    return np.atleast_1d(mass.array(axes) > 0 if mass.is_constant else False)
-
-
-def _refuse_unlike(fits: Mapping[str, Fitted]) -> None:
-    (first, base), *others = fits.items()
-    lines = {canonical(variable.name): variable for variable in base.model.observed}
-    for name, fitted in others:
-        other_lines = {canonical(variable.name): variable for variable in fitted.model.observed}
-        if set(other_lines) != set(lines):
-            raise DataError(
-                f"{first} is a story of {listed(lines)}, and {name} of {listed(other_lines)}.",
-                fix="Compare stories that draw the same columns; x ~ ? makes x an input.",
-            )
-        for key, variable in other_lines.items():
-            (values, counts), (theirs, their_counts) = (
-                _outcome(base.model, lines[key]),
-                _outcome(fitted.model, variable),
-            )
-            if counts.shape != their_counts.shape or np.any(counts != their_counts):
-                sizes = [f"{weights.sum():,.10g}" for weights in (their_counts, counts)]
-                raise DataError(
-                    f"{first} and {name} are fitted to different rows: "
-                    f"{sizes[0]} values and {sizes[1]}.",
-                    column=variable.name,
-                    fix="Fit both to the same rows. A missing input or a lag leaves rows out.",
-                )
-            if np.any(differs := values != theirs):
-                raise DataError(
-                    f"{first} and {name} are fitted to different data.",
-                    column=variable.name,
-                    row=int(np.argwhere(differs)[0, 0]) + 1,
-                    fix="Fit both to the same rows, in the same order.",
-                )
-            if np.any(
-                (_scale(base.model, lines[key]) != _scale(fitted.model, variable)) & (counts > 0)
-            ):
-                raise GenstoryError(
-                    f"one of {first} and {name} gives values of {variable.name} a probability, "
-                    "and the other a density, which cannot be compared.",
-                    fix="Compare counts with counts, and censor both stories alike.",
-                )
 
 
 def _by_row(fitted: Fitted) -> tuple[Array, Array]:
@@ -175,28 +125,43 @@ def _standard_error(terms: Array, counts: Array) -> float:
     return float(np.sqrt(counts @ (terms - np.average(terms, weights=counts)) ** 2))
 
 
-def _criteria(name: str, fitted: Fitted, notices: list[Notice]) -> dict[str, float]:
-    mle, evidence = fitted.mle, fitted.exact.log_evidence
-    if fitted.penalty or not np.isfinite(mle.log_likelihood):
-        why = "its MLE is penalised" if fitted.penalty else "its likelihood has no finite maximum"
+def _information_criteria(
+    name: str, mle: PointEstimate, is_penalised: bool, notices: list[Notice]
+) -> dict[str, float]:
+    if is_penalised or not np.isfinite(mle.log_likelihood):
+        why = "its MLE is penalised" if is_penalised else "its likelihood has no finite maximum"
         notices.append(Notice("no_aic", f"{name} has no AIC or BIC: {why}."))
-        criteria = {"aic": nan, "bic": nan}
-    else:
-        criteria = {"aic": mle.aic, "bic": mle.bic}
+        return {"aic": nan, "bic": nan}
+    return {"aic": mle.aic, "bic": mle.bic}
+
+
+def _criteria(name: str, fitted: Fitted, notices: list[Notice]) -> dict[str, float]:
+    evidence = fitted.exact.log_evidence
+    criteria = _information_criteria(name, fitted.mle, bool(fitted.penalty), notices)
     return criteria | {"log_evidence": nan if evidence is None else evidence}
 
 
+def compare_estimates(estimates: Estimates) -> Comparison:
+    """By AIC and BIC alone, with no sampling."""
+    refuse_incomparable(estimates)
+    notices, rows = list[Notice](), {}
+    for name, (_, mle) in estimates.items():
+        size = {"parameters": mle.parameter_count, "log_likelihood": mle.log_likelihood}
+        rows[name] = size | _information_criteria(name, mle, False, notices)
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("name")
+    table = table.sort_values("aic", kind="stable")
+    table.insert(3, "aic_difference", table["aic"] - table["aic"].min())
+    return Comparison(tuple(notices), table)
+
+
 def compare(fits: Mapping[str, Fitted], progress: bool | None = None) -> Comparison:
-    if len(fits) < 2:
-        raise GenstoryError(
-            "there are fewer than two fits.", fix='Write gs.compare({"a": fit, "b": other}).'
-        )
     if reduced := [name for name, fitted in fits.items() if is_reduced(fitted)]:
         fix = "Compare fit.mle.aic or fit.exact.log_evidence, or fit rows held in memory."
         raise GenstoryError(
             f"{reduced[0]} kept only sufficient statistics, and no rows to compare.", fix=fix
         )
-    _refuse_unlike(fits)
+    refuse_unlike(fits)
+    refuse_mixed_reml({name: (fitted, fitted.mle) for name, fitted in fits.items()})
     rows, pointwise, notices = dict[str, dict[str, float]](), dict[str, Array](), list[Notice]()
     with progress_bar("Comparing", len(fits), progress) as advance:
         for name, fitted in fits.items():

@@ -9,11 +9,10 @@ from arviz_plots import PlotCollection
 from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 from plot_contents import axes_of, bars, drawn, labelled, words
-from scipy import integrate, special, stats
+from scipy import integrate, stats
 
 import genstory as gs
 from genstory.figures.colours import COLOURS, TITLES
-from genstory.report.plots.forest import wald_interval
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -100,19 +99,6 @@ def test_an_odds_ratio_has_woolfs_interval(fit_of):
     expected = np.array(stats.norm(np.log(5), np.sqrt(np.sum(1 / counts))).interval(0.9))
     ends = np.reshape(plot.get_viz("mle_interval").get_xdata(), (2, 3))[:, :2]
     np.testing.assert_allclose(ends, [expected, np.exp(expected)], rtol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("value", "bounds", "expected"),
-    [
-        (0.5, (0, 1), special.expit([-4, 4])),  # the logit's slope at a half is 4
-        (-2, (-np.inf, 0), -2 * np.exp([0.5, -0.5])),
-        (3, (1, np.inf), 1 + 2 * np.exp([-0.5, 0.5])),
-        (0, (0, np.inf), [0, 1]),
-    ],
-)
-def test_a_wald_interval_stays_within_the_bounds(value, bounds, expected):
-    np.testing.assert_allclose(wald_interval(value, 1, *bounds), expected)
 
 
 def test_power_scaling_draws_the_coins_scaled_posteriors(coin_fit):

@@ -28,7 +28,7 @@ from genstory.report.plots.data.values import (
     typical_values,
 )
 from genstory.report.tables.elements import Element
-from genstory.workflow.forward.ancestral import tell_unknowns
+from genstory.workflow.forward.ancestral import sample_unknowns
 from genstory.workflow.forward.values import Values, row_axis
 
 _PRIOR_DRAWS = 2000
@@ -138,7 +138,7 @@ class Densities:
         priors = replace(model, unknowns=tuple(once), variables=variables)
         rng = np.random.default_rng(self.fitted.settings.seed)
         try:
-            return tell_unknowns(priors, dict(model.rows), {}, batch, rng)
+            return sample_unknowns(priors, dict(model.rows), {}, batch, rng)
         except GenstoryError:  # the constraints leave too little of the prior to draw from
             return {}
 

@@ -14,7 +14,7 @@ from genstory.report.plots.data import inputs as data
 from genstory.report.plots.data.values import with_fewer_draws
 from genstory.report.tables.words import element_label
 from genstory.workflow.forward.ancestral import at_values, needs, sample
-from genstory.workflow.forward.groups import completed, fitted_scene, needed
+from genstory.workflow.forward.groups import completed, conditioned_fit, needed
 from genstory.workflow.forward.means import expectation
 from genstory.workflow.forward.values import row_axis
 
@@ -57,7 +57,7 @@ def replicates_of(
 
     size = size_of(inner) * max(along.size, rows.size if rows else 1)
     count = min(max(_MOST_NUMBERS // size, FEWEST_REPLICATES), _MOST_REPLICATES)
-    conditioned = fitted_scene(with_fewer_draws(fitted, count))
+    conditioned = conditioned_fit(with_fewer_draws(fitted, count))
     rng = np.random.default_rng(fitted.settings.seed)
     line = at_values(variable, needed(completed(conditioned, rng), needs(variable)))
     roots = [*line.inputs(), *([] if line.inverse is None else [line.inverse])]

@@ -1,0 +1,1 @@
+"""What a paper reports: any quantity of an answer, with its uncertainty."""
