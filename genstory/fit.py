@@ -55,20 +55,22 @@ def run(
     from genstory.inference.point.estimate import estimate
     from genstory.inference.point.explanations import joint_notices
     from genstory.inference.posterior.run import check_settings, posterior
+    from genstory.model.labelling import read_values
 
     check_settings(model, settings)
-    mle = estimate(model, "mle", start, settings.fast)
+    read_values(model, start or {}, "start")  # refused now, and not after the sampling
+    drawn = posterior(model, settings, draw_exact)
+    mle = estimate(model, "mle", start, settings.fast, like=drawn.values)
     reported = mle
     if method != Method():  # the checks and the explanations are about the plain MLE
         reported = replace(
             Search.resumed(model, table, mle, settings.fast), method=method
         ).estimate()
-    mode = estimate(model, "map", start, settings.fast, evaluated=True)
-    drawn = posterior(model, settings, draw_exact)
+    mode = estimate(model, "map", start, settings.fast, evaluated=True, like=drawn.values)
     exact = solve(script, model, story_type, table)
     checks = run_checks(model, mle, mode, drawn.idata, exact)
     checks += tuple(check_pymc(model, (*mode._evaluations, *drawn.evaluations)))
-    why = differences(model, mle, mode, drawn.idata)
+    why = differences(model, mle, mode, drawn.idata, drawn.notices)
     told = (*model.notices, *joint_notices(reported, mode), *drawn.notices, *why)
     notices = tuple(dict.fromkeys(told))
     methods = tuple(dict.fromkeys((*reported.methods, *mode.methods, *drawn.methods)))

@@ -19,6 +19,8 @@ type Profile = Callable[[str, float], tuple[Number, Number]]  # a name and a lev
 
 STATUSES = ("ok", "boundary", "local", "not_unique", "diverges", "undefined", "failed")
 HAS_A_VALUE = STATUSES[:3]
+SEVERAL_MODES = "several_modes"  # a kind of notice
+NO_MEAN, NO_SD = "no_mean", "no_sd"  # kinds of notice, whose names are those of elements
 FOR_PYMC = "for_pymc"  # the attribute that marks draws of a variable that only `Fit.model` has
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 MOST_R_HAT = 1.01
+MOST_MODE_ERROR = 0.025  # in the share of a mode: that of 400 independent draws
 LEAST_ESS = 400
 LEAST_DRAWS = 4  # in a chain, for either to be estimated
 WORST_ELEMENTS = 25  # of a long vector, by each quick measure, that ArviZ then judges
@@ -58,6 +59,8 @@ def diagnostics(idata: "xr.DataTree") -> Iterator[Check]:
     diverging = np.asarray(stats.dataset.get("diverging", False))
     if "step_size" in stats.data_vars or diverging.any():  # only NUTS can diverge
         yield _divergences(diverging)
+    if "mode_error" in stats.attrs:
+        yield _modes(float(np.max(stats.attrs["mode_error"])))
     if "pareto_k" in stats.attrs:
         yield _pareto_k(
             float(np.max(stats.attrs["pareto_k"])), stats.attrs.get("sampler", "laplace")
@@ -164,6 +167,16 @@ def _divergences(diverging: Array) -> Check:
         "help, and so does a higher target_accept=."
     )
     return Check("divergences", False, message)
+
+
+def _modes(error: float) -> Check:
+    if error <= MOST_MODE_ERROR:
+        return Check("modes", True, "The draws hold each mode that was found in its share.")
+    fault = "the draws miss some" if error >= 1 else f"their shares are rough (± {error:.0%})"
+    message = (
+        f"The posterior has several modes, and {fault}. Pick one with a constraint or a prior."
+    )
+    return Check("modes", False, message)
 
 
 def _pareto_k(k: float, sampler: str) -> Check:

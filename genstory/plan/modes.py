@@ -12,7 +12,7 @@ from genstory.errors import Notice
 from genstory.model.bound import BoundModel
 from genstory.model.density import total_density
 from genstory.plan.density.coordinates import Coordinates, coordinates_of, within_reach
-from genstory.plan.density.factors import Intractable, Values
+from genstory.plan.density.factors import Intractable, Unanchored, Values
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import ExpressionObjective, Objective
 from genstory.plan.density.terms import factors_of
@@ -29,7 +29,7 @@ from genstory.plan.laplace.marginalization import (
 )
 from genstory.plan.reparam.series import EitherObjective, departures_form
 
-__all__ = ["Intractable", "Marginal", "ModePlan", "Values", "mode_plan"]
+__all__ = ["Intractable", "Marginal", "ModePlan", "Unanchored", "Values", "mode_plan"]
 
 _HARMLESS_LOSS = 100.0  # the factor by which rounding may grow before a series changes its form
 

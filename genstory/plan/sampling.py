@@ -1,6 +1,6 @@
 """The plan for the posterior of one block."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,8 +19,8 @@ from genstory.plan.density.matching import mask_of, observed_medians, values_at
 from genstory.plan.density.objective import ExpressionObjective
 from genstory.plan.density.terms import factors_of
 from genstory.plan.density.transforms import Transform
-from genstory.plan.discrete.label_switching import relabelled
-from genstory.plan.discrete.mixtures import mixings
+from genstory.plan.discrete.label_switching import Exchange, relabelled, symmetry
+from genstory.plan.discrete.mixtures import Mixing, mixings
 from genstory.plan.discrete.recovery import Responsibility, recovered, to_joint, window_notices
 from genstory.plan.discrete.splits import Splitter, mixture_starts
 from genstory.plan.discrete.variable_elimination import Step, sum_out
@@ -40,6 +40,9 @@ class SamplingPlan:
     coordinates: Coordinates  # of the continuous unknowns
     density: Expression  # with the Jacobian; it may hold no coordinate at all
     start: Array
+    start_at: Callable[[Values], Array]  # another, from the parameters' values at another mode
+    # Draws with a mixture's components numbered as in some other draws, where that is no change.
+    aligned: Callable[[Values, Axes, Values], Values]
     # From points over the batch axes to draws of every unknown, the summed-out ones included.
     recover: Callable[[Array, Axes, np.random.Generator], tuple[Values, tuple[Notice, ...]]]
     methods: tuple[str, ...] = ()
@@ -107,15 +110,25 @@ class _Posterior:
         coordinates = Coordinates(self.plain.unknowns, tuple(transforms.values()))
         return coordinates, op.substitute(density, values) + slopes
 
-    def in_order(self, values: Values, batch: Axes) -> tuple[Values, tuple[Notice, ...]]:
+    def _symmetries(self, values: Values, batch: Axes) -> Iterator[tuple[Mixing, Exchange]]:
         lines = (self.model.variable_of(effect.unknown) for effect in self.effects)
         effects = op.add_all(total_density(line, self.model.ranges) for line in lines if line)
         density = self.rest + self._series_density + effects
-        notices: tuple[Notice, ...] = ()
         for mixing in mixings(self.model):
-            values, more = relabelled(self.model, mixing, density, values, batch)
+            if exchange := symmetry(self.model, mixing, density, values, batch):
+                yield mixing, exchange
+
+    def in_order(self, values: Values, batch: Axes) -> tuple[Values, tuple[Notice, ...]]:
+        notices: tuple[Notice, ...] = ()
+        for mixing, exchange in self._symmetries(values, batch):
+            values, more = relabelled(mixing, exchange, values, batch)
             notices += more
         return values, notices
+
+    def aligned(self, values: Values, batch: Axes, like: Values) -> Values:
+        for _, exchange in self._symmetries(values, batch):
+            values = exchange.aligned(values, batch, {**dict.fromkeys(values, ZERO), **like})
+        return values
 
 
 def _is_unbounded(unknown: Unknown) -> bool:
@@ -182,7 +195,21 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
         options = (start, start * ~mask_of(coordinates, apart))
         start = max(options, key=ExpressionObjective(coordinates, density).value)
     methods = (*summation.methods, *([centred] if moved else []), *methods)
-    return SamplingPlan(coordinates, density, start, recover, methods, responsibilities, evaluated)
+
+    def start_at(mode: Values) -> Array:
+        return _finite(coordinates.point_of(_reference(posterior, {**guess, **mode})))
+
+    return SamplingPlan(
+        coordinates,
+        density,
+        start,
+        start_at,
+        posterior.aligned,
+        recover,
+        methods,
+        responsibilities,
+        evaluated,
+    )
 
 
 def _with_unit_diagonals(model: BoundModel, values: Values) -> Values:

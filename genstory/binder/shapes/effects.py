@@ -8,6 +8,7 @@ from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.binder.shapes.ranks import factors_of
 from genstory.binder.shapes.unification import Shapes
 from genstory.errors import Notice, StoryError
+from genstory.library.families.family import REAL
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Node, Number, Unary
 
@@ -67,7 +68,7 @@ def _is_centred(scope: Scope, name: str) -> bool:
         return False
     centre = distribution.given.get(location)
     zeros = centre.elements if isinstance(centre, tree.Vector) else (centre,)
-    return distribution.family.support.lower < 0 and set(zeros) == {Number(0)}
+    return distribution.family.support == REAL and set(zeros) == {Number(0)}
 
 
 def _has_a_scale(shapes: Shapes, name: str) -> bool:

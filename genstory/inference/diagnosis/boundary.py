@@ -24,6 +24,8 @@ _QUIET = 1e-10  # nats; noise so small shows a scale that is well above rounding
 _STEEP = 1e-3  # a slope far out on a log scale; a bounded density's has died away there
 _LEVEL = 1e-8  # a slope that leaves nothing to gain further out
 _AT_REST = 1e-15  # a slope that is only rounding
+_LOUD = 1e-6  # nats; with more noise, a curvature may be that of rounding
+_STEADY_FACTOR = 0.1  # on the log scale
 _MOST_PROBED = 20  # coordinates
 
 
@@ -90,17 +92,19 @@ def newly_active(
     curvature = np.diag(objective.curvature(start, np.eye(start.size)[:, free]))
     is_sloping = np.abs(gradient[free]) > 0.1 * np.sqrt(np.abs(curvature))
     point, active, unbounded = start, dict[int, Side](), False
-    for place in free[~(curvature > PLATEAU_CURVATURE) | is_sloping]:
+    for place in free[~(curvature > PLATEAU_CURVATURE) | is_sloping | (tolerance > _LOUD)]:
         ends = {side: _limit(objective, point, place, side, value - tolerance) for side in Side}
         reached = [(side, end) for side, end in ends.items() if end is not None]
         best = point
-        if len(reached) == 1:
+        if not reached and (last := _before_the_noise(objective, point, place)):
+            point, active = last.point, active | last.active
+        elif len(reached) == 1:
             side, end = reached[0]
             best = max((moved(point, place, -side * by) for by in _INWARDS), key=objective.value)
         if len(reached) == 1 and objective.value(best) <= objective.value(end) + tolerance:
             active[int(place)], point = side, end
             unbounded |= _is_steep(objective, point, place, side)
-        elif objective.value(best) > value + tolerance:
+        elif reached and objective.value(best) > value + tolerance:
             point = best
         value = objective.value(point)
     return None if point is start and not active else ActiveSet(point, active, unbounded)
@@ -131,6 +135,29 @@ def _limit(
         # Near enough to the boundary that the rest have their limits, and no nearer than need be.
         return moved(point, place, side * max(25.0 - side * point[place], 0.0))
     return last if resting is None else resting
+
+
+def _before_the_noise(objective: Objective, point: Array, place: int) -> ActiveSet | None:
+    """Where rounding hides the boundary, a slope that shrinks by a steady factor shows the limit.
+
+    The coordinate is held at the last point at which that slope can be told from the noise.
+    """
+    for side in Side:
+        inwards = (moved(point, place, -side * by) for by in _INWARDS[:8])
+        last = next((x for x in inwards if side * _slope(objective, x, place) > _STEEP), None)
+        if last is None:
+            continue
+        slopes = [side * _slope(objective, last, place)]
+        while len(slopes) < LOG_SCALE_LIMIT:
+            further = moved(last, place, side)
+            slope = side * _slope(objective, further, place)
+            if not 100 * noise(objective, further) < slope < slopes[-1] / 2:
+                break
+            last, slopes = further, [*slopes, slope]
+        factors = np.diff(np.log(slopes))[-3:]
+        if len(factors) == 3 and np.ptp(factors) < _STEADY_FACTOR and slopes[-1] < _STEEP / 10:
+            return ActiveSet(last, {int(place): side})
+    return None
 
 
 def _slope(objective: Objective, point: Array, place: int) -> np.float64:

@@ -20,7 +20,14 @@ from genstory.inference.diagnosis.identifiability import (
 )
 from genstory.inference.diagnosis.separation import Separation, find_separation
 from genstory.inference.optimize.barrier import Constraints, find_constraints
-from genstory.inference.optimize.newton import NewtonResult, Quadratic, maximize, noise, quadratic
+from genstory.inference.optimize.newton import (
+    NewtonResult,
+    Quadratic,
+    maximize,
+    noise,
+    off_a_saddle,
+    quadratic,
+)
 from genstory.inference.optimize.nonsmooth import Nonsmooth, find_nonsmooth, maximize_nonsmooth
 from genstory.inference.optimize.search_basis import SearchBasis, design_basis, restricted
 from genstory.numerics.tolerances import ROOT_TINY, TINY
@@ -289,6 +296,8 @@ def _interior(problem: Problem, point: Array, basis: Array, tolerance: float) ->
     local = quadratic(objective, point, gradient, basis)
     if local is None:
         return failure(point, value)
+    if (higher := off_a_saddle(objective, point, local, _NOISY + 10 * tolerance)) is not None:
+        return higher
     weak = weak_directions(objective, point, local, tolerance)
     flat = _FlatDirections(null, null.any(axis=1))
     separation = problem.separation if weak else None

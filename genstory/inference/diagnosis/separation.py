@@ -14,7 +14,12 @@ from genstory.algebra.axes import Array, ordered, size_of
 from genstory.algebra.expression import ONE, Expression, symbols_in
 from genstory.algebra.linear import affine
 from genstory.algebra.operation import Op
-from genstory.inference.optimize.search_basis import places_of, straight_symbols, whitening
+from genstory.inference.optimize.search_basis import (
+    places_of,
+    straight_symbols,
+    whitening,
+    without_outliers,
+)
 from genstory.library.families.discrete import (
     BERNOULLI,
     BINOMIAL,
@@ -107,6 +112,7 @@ def find_separation(plan: ModePlan, term: Expression) -> Separation | None:
     if not symbols or sum(size_of(s.value.axes) for s in predictors) * len(places) > _LARGEST:
         return None
     design, sides = map(np.concatenate, zip(*_designs(predictors, symbols), strict=True))
+    design = without_outliers(design)
     spanning, null = whitening(design)
     white = design @ spanning
     white /= np.maximum(np.linalg.norm(white, axis=1, keepdims=True), TINY)

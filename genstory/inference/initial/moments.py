@@ -23,6 +23,7 @@ from genstory.plan.modes import ModePlan, Values
 
 _MOST_ROWS = 4_000  # a start needs no more
 _MOST_DENSE_COLUMNS = 300  # a wider design is solved by LSQR
+_CONFLICT = 2.5  # scales of a prior; a second peak needs the data to be further off
 _LEAST_WIDTH = 1e-8  # as a share of the data's, so that an exact fit still starts with some noise
 # Of an operation that picks a value, the arguments from which it picks.
 _ALTERNATIVES = {Op.TAKE: slice(1), Op.WHERE: slice(1, None), Op.STACK: slice(None)}
@@ -196,6 +197,18 @@ def _prior_centres(model: BoundModel) -> Iterator[tuple[Expression, Expression]]
             centre = variable.distribution.arguments[location]
             if centre.is_constant:
                 yield unknown.symbol, centre
+
+
+def distant_centres(model: BoundModel, values: Values) -> Values:
+    """The centres of the priors from which the values lie several of their scales away."""
+    distant = {}
+    for source, centre in _prior_centres(model):
+        prior = next(x.distribution for x in model.variables if x.symbol is source)
+        scale = prior.arguments.get(prior.family.argument_with("scale") or "", ZERO)
+        is_known = scale.is_constant and not scale.equals(0) and source in values
+        if is_known and np.any((abs(values[source] - centre) > _CONFLICT * scale).detail):
+            distant[source] = centre
+    return distant
 
 
 def point_from(plan: ModePlan, values: Values) -> Array:

@@ -9,7 +9,13 @@ import numpy as np
 from genstory.algebra.axes import Array, size_of
 from genstory.algebra.expression import Expression, symbols_in
 from genstory.inference.initial.curves import curve_starts
-from genstory.inference.initial.moments import Guess, from_few_rows, guess, point_from
+from genstory.inference.initial.moments import (
+    Guess,
+    distant_centres,
+    from_few_rows,
+    guess,
+    point_from,
+)
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import Objective
 from genstory.plan.modes import Marginal, ModePlan, Values
@@ -88,7 +94,22 @@ def _feasible_first(problem: StartProblem, points: list[Array]) -> list[Array]:
 def _mixture_splits(problem: StartProblem, points: list[Array]) -> list[Array]:
     plan = problem.plan
     starts = plan.starts(0) if plan.starts else []
-    return [*points, *(point_from(plan, {**values, **problem.given}) for values in starts)]
+    splits = [point_from(plan, {**values, **problem.given}) for values in starts]
+    # The matched moments make all components alike, which is a long way from any peak.
+    heights = map(problem.objective.value, splits[:1] if not problem.given else [])
+    is_beaten = any(height > problem.objective.value(points[-1]) for height in heights)
+    return [*splits, *points[:-1]] if is_beaten else [*points, *splits]
+
+
+def _prior_centres(problem: StartProblem, points: list[Array]) -> list[Array]:
+    """Where the data are far from a prior, a wide noise or a heavy tail may explain them away."""
+    plan = problem.plan
+    families = (variable.distribution.family for variable in plan.model.variables)
+    is_concave = not plan.coordinates.is_transformed.any() and all(x.one_peak for x in families)
+    if is_concave or is_costly(plan):
+        return points
+    centres = distant_centres(plan.model, values_at(plan.coordinates, points[0]))
+    return [*points, point_from(plan, guess(plan.model, centres).values)] if centres else points
 
 
 def _random_restarts(problem: StartProblem, points: list[Array]) -> list[Array]:
@@ -98,9 +119,15 @@ def _random_restarts(problem: StartProblem, points: list[Array]) -> list[Array]:
     return [*points, *_random_points(problem.plan, points[0], count)]
 
 
-def _affordable_restarts(plan: ModePlan, has_others: bool) -> int:
+def is_costly(plan: ModePlan, with_latents: bool = True) -> bool:
+    """Whether a climb takes long: by the rows, or since latents are integrated out at each step."""
     rows = max((size_of(variable.axes) for variable in plan.model.variables), default=1)
-    if isinstance(plan.likelihood, Marginal) or rows * (1 + plan.coordinates.size // 10) > _COSTLY:
+    is_integrated = with_latents and isinstance(plan.likelihood, Marginal)
+    return is_integrated or rows * (1 + plan.coordinates.size // 10) > _COSTLY
+
+
+def _affordable_restarts(plan: ModePlan, has_others: bool) -> int:
+    if is_costly(plan):
         return 2
     return _RESTARTS // 3 if has_others else _RESTARTS
 
@@ -122,5 +149,6 @@ STRATEGIES: tuple[Strategy, ...] = (
     _fitted_curves,  # before that, nonlinear least squares for arguments that are not linear
     _feasible_first,  # in place of a first point with no finite objective, any that has one
     _mixture_splits,  # each component, matched to its part of a split of the data
+    _prior_centres,  # for a prior that the data contradict, its centre
     _random_restarts,  # matches to a few random rows, and jumps from the first point
 )

@@ -92,6 +92,12 @@ class StateSearch:
                 state = _coordinate_ascent(self._candidates, state, self._profile)
         return state
 
+    def ties(self, state: State) -> list[State]:
+        """A few other states that are as good, from both ends of their range."""
+        level = self._profile(state) - _TIE
+        tied = sorted(x for x, value in self.heights.items() if value >= level and x != state)
+        return list(dict.fromkeys([*tied[:2], *tied[-2:]]))
+
     def statuses(self, state: State) -> Iterator[int]:
         """Of each element of the best state, against its neighbours."""
         for place, (unknown, states) in enumerate(zip(self._owners, self._candidates, strict=True)):

@@ -18,7 +18,9 @@ _CONVERGED = 1e-19  # nats; a decrement that leaves the point within 1e-9 of a s
 _STALL_RATIO = 0.7  # above 1/e, by which the decrement shrinks on the way to a boundary
 _LONGEST_LOG_STEP = 4.0  # on a log or logit scale
 _MOST_DAMPINGS = 24
+_SADDLE_STEPS = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0, 8.0, -8.0)  # in standard errors
 _NEGLIGIBLE_SLOPE = 1e-9  # along a direction with no curvature, it is only rounding
+_CLEAR_CURVATURE = 1e-4  # of either sign; a rough maximum on a ridge shows less
 _LEAST_UNIT = 1e-6  # of a slope, so that a direction with no curvature has a scale too
 _NEGLIGIBLE_UNIT = 1e-13  # of another column's, it is only rounding
 
@@ -30,6 +32,10 @@ class Quadratic:
     directions: Array  # columns, in the coordinates
     curvatures: Array  # the eigenvalues of the curvature, scaled to a unit diagonal
     slopes: Array
+
+    @property
+    def is_definite(self) -> bool:
+        return bool(np.all(self.curvatures > _CLEAR_CURVATURE))
 
     def step(self, damping: float, floor: float) -> Array:
         """How far to go along each direction, with no curvature taken as less than `floor`."""
@@ -46,6 +52,7 @@ class NewtonResult:
     value: float
     decrement: float  # what one more Newton step is expected to add
     start: Array
+    local: Quadratic | None = None  # at the last step
 
 
 @np.errstate(all="ignore")
@@ -68,7 +75,23 @@ def maximize(
     rule = StoppingRule(steps, enough, _STALL_RATIO)
     end = damped_newton(_DenseSolver(objective, basis), first, rule, has_diverged)
     decrement = end.step.decrement if end.step else np.inf
-    return NewtonResult(end.iterate.point, end.iterate.value, decrement, start)
+    return NewtonResult(
+        end.iterate.point, end.iterate.value, decrement, start, end.step.local if end.step else None
+    )
+
+
+def off_a_saddle(
+    objective: Objective, point: Array, local: Quadratic | None, margin: float
+) -> Array | None:
+    """A point that is higher by the margin, along the directions that curve upwards, if any."""
+    if local is None or not np.any(rising := local.curvatures < -_CLEAR_CURVATURE):
+        return None
+    steps = local.directions[:, rising] / np.sqrt(-local.curvatures[rising])
+    # Unequal shares of them all, since a symmetry that hid one direction may hide the others.
+    ways = (steps[:, 0], steps @ np.cos(np.arange(steps.shape[1]) ** 2))
+    trials = (point + length * way for way in ways for length in _SADDLE_STEPS)
+    best = max(trials, key=objective.value)
+    return best if objective.value(point) + margin < objective.value(best) < np.inf else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,8 @@ RANK_TOLERANCE = 1e-13  # of the largest singular value; a smaller one is only r
 _NULL_ENTRY = 1e-7  # a smaller entry of a unit null vector is only rounding
 _DEPENDENT_NORMALS = 1e-10  # a singular value below which unit normals are linearly dependent
 _NEGLIGIBLE_ENTRY = 1e-12  # of a row of the basis, an entry is what cancellation has left
+_WILD = 1e4  # times the median size of an entry in its column
+_TYPICAL_ROWS = 1000
 _LARGEST_DESIGN = 60_000_000  # entries; wider symbols, such as group effects, keep their own axes
 
 
@@ -59,12 +61,25 @@ def design_basis(plan: ModePlan, term: Expression) -> SearchBasis:
     if len(places) < 2:
         return SearchBasis(identity, identity[:, :0])
     forms = ((piece, affine(piece, symbols)) for piece in linear_pieces(roots, symbols))
-    designs = [qr_factor(form.dense(piece.axes, symbols)) for piece, form in forms if form]
+    whole = (form.dense(piece.axes, symbols) for piece, form in forms if form)
+    saturates = any(variable.distribution.is_discrete for variable in plan.model.observed)
+    designs = [qr_factor(without_outliers(design) if saturates else design) for design in whole]
     spanning, null = whitening(np.vstack(designs))
     others = np.delete(identity, places, axis=1)
     return SearchBasis(
         np.hstack([identity[:, places] @ spanning, others]), identity[:, places] @ null
     )
+
+
+def without_outliers(design: Array) -> Array:
+    """With each wild row scaled down, since it would leave all the others parallel.
+
+    Behind a link that saturates, such a row has no more say than any other.
+    """
+    some = np.ma.masked_equal(np.abs(design[:: 1 + len(design) // _TYPICAL_ROWS]), 0)
+    typical = np.ma.median(some, axis=0).filled(np.inf) if some.size else np.inf
+    sizes = np.abs(design / typical).max(axis=1, keepdims=True, initial=0.0)
+    return np.asarray(design / np.where(sizes > _WILD, sizes, 1.0))
 
 
 def whitening(design: Array) -> tuple[Array, Array]:

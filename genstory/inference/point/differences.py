@@ -1,6 +1,6 @@
 """Say why the three answers differ, where they differ by much."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from genstory.errors import Notice, listed
 from genstory.model.bound import BoundModel
 from genstory.model.labelling import element_names
-from genstory.results import PointEstimate
+from genstory.results import NO_MEAN, NO_SD, SEVERAL_MODES, PointEstimate
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -29,7 +29,11 @@ class _Difference(NamedTuple):
 
 
 def differences(
-    model: BoundModel, mle: PointEstimate, mode: PointEstimate, idata: "xr.DataTree"
+    model: BoundModel,
+    mle: PointEstimate,
+    mode: PointEstimate,
+    idata: "xr.DataTree",
+    told: Sequence[Notice],
 ) -> Iterator[Notice]:
     drawn = idata["posterior"].data_vars if "posterior" in idata.children else {}
     parameters = {unknown.name for unknown in model.parameters if not unknown.is_discrete}
@@ -42,6 +46,9 @@ def differences(
             skews += _large_differences(
                 name, labels, mode[name], draws.mean(0), draws.std(0), _FAR_APART
             )
+    # A mean between modes, or one that does not exist, has been explained already.
+    explained = {x for n in told if n.kind in (SEVERAL_MODES, NO_MEAN, NO_SD) for x in n.names}
+    skews = [skew for skew in skews if explained.isdisjoint((skew.name, skew.label))]
     for kind, large in (("prior_pull", pulls), ("skew", skews)):
         if large:
             most = f"{'up to ' * (len(large) > 1)}{max(each.size for each in large):.1f}"

@@ -14,13 +14,19 @@ from genstory.inference.point.explanations import status_notices
 from genstory.inference.point.likelihood import fixed_part
 from genstory.inference.point.profile import profiler
 from genstory.inference.point.regularisation import regularisation
-from genstory.inference.point.solution import Kind, Solution, relevant_blocks, solve_block
+from genstory.inference.point.solution import (
+    Kind,
+    Solution,
+    labelled_like,
+    relevant_blocks,
+    solve_block,
+)
 from genstory.inference.point.statuses import Elements, JointSolution
 from genstory.model.bound import BoundModel, Quantity, Unknown
 from genstory.model.labelling import element_names, labelled, read_values
 from genstory.names import Named
 from genstory.plan.density.missing import with_missing_latents
-from genstory.plan.modes import Intractable, Values
+from genstory.plan.modes import Intractable, Unanchored, Values
 from genstory.results import STATUSES, PointEstimate, Profile
 
 
@@ -33,11 +39,14 @@ def estimate(
     through_pymc: bool = True,
     errors: bool = True,
     evaluated: bool = False,
+    like: Values | None = None,
 ) -> PointEstimate:
     """Loops over many data sets may skip `pm.find_MAP` and the standard errors. A fit has its
-    MAP `evaluated`, for the check against PyMC."""
+    MAP `evaluated`, for the check against PyMC, and numbers components as the draws `like` do."""
     given = read_values(bound, start or {}, "start")
     solved = solve_blocks(bound, kind, given, fast, through_pymc)
+    if like:
+        solved = replace(solved, solutions=[labelled_like(x, like) for x in solved.solutions])
     record = described(solved, kind, profiler(bound, kind, fast, given), errors)
     points = (x for solution in solved.solutions if evaluated for x in solution.evaluated())
     return replace(record, _evaluations=tuple(points))
@@ -56,7 +65,8 @@ def solve_blocks(
             names = tuple(unknown.name for unknown in block.parameters)
             unsolved |= {unknown.symbol for unknown in block.unknowns}
             why = str(reason).rstrip(".")
-            message = f"There is no {kind.upper()} of {listed(names)}: {why}. Use the posterior."
+            message = f"There is no {kind.upper()} of {listed(names)}: {why}."
+            message += "" if isinstance(reason, Unanchored) else " Use the posterior."
             notices.append(Notice("intractable", message, names))
     return JointSolution(model.filled, solutions, frozenset(unsolved), tuple(notices))
 

@@ -54,7 +54,7 @@ def _smooth_search(problem: Problem, given: Values) -> tuple[Diagnosis, str | No
     points = start_points(problem, given, many)
     found = _pymc_peak(problem, points[0] if given else max(points, key=problem.objective.value))
     # Where there may be several peaks, Newton's method looks for the others from every start.
-    others = maxima_from(problem, points) if many else []
+    others = maxima_from(problem, points, further=many) if many or points[1:] else []
     if found:
         diagnosis = best_of(problem, [_ranked(problem.objective, found, others)])
         if _is_regular(diagnosis):

@@ -7,16 +7,16 @@ import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
-from genstory.algebra.expression import Expression, symbols_in
-from genstory.algebra.linear import affine
-from genstory.algebra.operation import Op
+from genstory.algebra.expression import symbols_in
 from genstory.inference.diagnosis.boundary import is_unbounded_at_an_edge
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem, failure, verify
+from genstory.inference.initial.jumps import curved_symbols
 from genstory.inference.initial.strategies import StartProblem, starting_points
-from genstory.inference.optimize.newton import NewtonResult, maximize, noise, quadratic
+from genstory.inference.optimize.newton import NewtonResult, noise, quadratic
+from genstory.inference.point.peaks import climbed, highest, is_past_a_valley, with_further_peaks
 from genstory.model.bound import BoundModel
 from genstory.numerics.tolerances import PLATEAU_CURVATURE
-from genstory.plan.density.matching import INVERSE_LINKS, values_at
+from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import ExpressionObjective, Objective
 from genstory.plan.modes import Values
 
@@ -24,7 +24,6 @@ ROUGH = 1e-5  # the Newton decrement at which maxima can be ranked; only the bes
 _RIVAL_WITHIN = 10.0  # nats; a peak that is lower still is no answer that anyone expects
 _HIGHER = 1e-3  # nats by which another point must beat a maximum
 _HIGHER_FAR_OUT = 0.05  # the same far along a divergent path, where terms cancel and leave noise
-_VALLEY_DEPTH = 1e-2  # nats that the objective must dip between two distinct peaks
 _DEFINITE = 1e-10  # a curvature above this is more than rounding
 
 
@@ -32,23 +31,9 @@ def has_one_peak(model: BoundModel) -> bool:
     if any(latent.is_discrete for latent in model.latents):
         return False
     families = (variable.distribution.family for variable in model.observed)
-    arguments = (x for variable in model.variables for x in variable.distribution.expressions())
-    plain = all(family.one_peak for family in families) and all(map(_is_linked, arguments))
+    plain = all(family.one_peak for family in families) and not curved_symbols(model)
+    plain = plain and not any(variable.distribution.components for variable in model.variables)
     return plain and not any(variable.truncation for variable in model.observed)
-
-
-def _is_linked(x: Expression) -> bool:
-    """Whether x is a monotone function of something linear."""
-    while affine(x, symbols_in(x)) is None:
-        moving = [part for part in x.arguments if not part.is_constant]
-        softmax = x.operation == Op.SUBTRACT and x.arguments[1].operation == Op.LOGSUMEXP
-        scaled = x.operation in (Op.MULTIPLY, Op.DIVIDE) and len(moving) == 1 and not moving[0].axes
-        exposed = x.operation == Op.MULTIPLY and len(moving) == 1 and moving[0].operation == Op.EXP
-        linked = x.operation in INVERSE_LINKS and (x.operation != Op.SQUARE or not x.axes)
-        if not (softmax or scaled or exposed or linked):
-            return False
-        x = moving[0]
-    return True
 
 
 def start_points(problem: Problem, given: Values, many: bool) -> list[Array]:
@@ -65,19 +50,25 @@ def start_points(problem: Problem, given: Values, many: bool) -> list[Array]:
 def local_maxima(
     problem: Problem, given: Values, many: bool, enough: float = ROUGH
 ) -> list[NewtonResult]:
-    return maxima_from(problem, start_points(problem, given, many), enough)
+    return maxima_from(problem, start_points(problem, given, many), enough, many)
 
 
-def maxima_from(problem: Problem, points: list[Array], enough: float = ROUGH) -> list[NewtonResult]:
+def maxima_from(
+    problem: Problem, points: list[Array], enough: float = ROUGH, further: bool = True
+) -> list[NewtonResult]:
     """Where Newton's method ends from each start, best first; among equals, the earliest start."""
     objective = (
         problem.nonsmooth.rounded(points[0])(1e-1) if problem.nonsmooth else problem.objective
     )
-    peaks = [maximize(objective, point, problem.basis.directions, 80, enough) for point in points]
+    peaks = [climbed(objective, point, problem.basis.directions, enough) for point in points]
+    if further and problem.plan.coordinates.size:
+        peaks = with_further_peaks(problem, objective, peaks, enough)
     peaks = [peak for peak in peaks if np.isfinite(peak.value)] or peaks[:1]
-    best = max(peaks, key=lambda peak: peak.value)
+    best = highest(peaks, ROUGH)
     level = best.value - 10 * max(ROUGH, noise(objective, best.point) if len(peaks) > 1 else 0.0)
-    return sorted(peaks, key=lambda peak: -min(peak.value, level))
+    return sorted(
+        peaks, key=lambda peak: -(level if level < peak.value <= best.value else peak.value)
+    )
 
 
 @np.errstate(all="ignore")
@@ -125,8 +116,7 @@ def _in_context(
 
 def is_one_peak(objective: Objective, point: Array, peak: NewtonResult) -> bool:
     """Whether no valley parts the peak from a point that is at least as high."""
-    between = (point + share * (peak.point - point) for share in (0.2, 0.5, 0.8))
-    return min(map(objective.value, between)) > peak.value - _VALLEY_DEPTH
+    return not is_past_a_valley(objective, point, peak.point, peak.value)
 
 
 def _is_a_rival(problem: Problem, diagnosis: Diagnosis, peak: NewtonResult) -> bool:

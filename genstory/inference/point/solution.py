@@ -1,5 +1,6 @@
 """The maximum of one block, over its discrete parameters as well as its continuous ones."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -11,19 +12,23 @@ from genstory.algebra.axes import Array
 from genstory.algebra.expression import ZERO, Expression, constant
 from genstory.algebra.ranges import value_range
 from genstory.errors import DataError, Notice
-from genstory.inference.diagnosis.maximum import Diagnosis, Problem
-from genstory.inference.optimize.discrete_search import RISING, StateSearch
+from genstory.inference.diagnosis.maximum import Diagnosis, Problem, verify
+from genstory.inference.optimize.discrete_search import RISING, TIED, StateSearch
 from genstory.inference.point.map_search import by_own_search, search_map
 from genstory.inference.point.search import local_maxima, maximise, start_points
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Support, Unknown
 from genstory.plan.density.evaluations import evaluations
+from genstory.plan.density.matching import values_at
+from genstory.plan.discrete.label_switching import exchanges
+from genstory.plan.discrete.mixtures import mixings
 from genstory.plan.modes import Marginal, ModePlan, Values, mode_plan
 from genstory.results import Evaluation
 
 type Kind = Literal["mle", "map"]
 
 _STATE_DECREMENT = 1e-10  # nats; the maxima at neighbouring states may be very close
+_SAME_HEIGHT = 1e-6  # nats
 _STILL_MOVING = 1e-3  # a coordinate that changes by more as a state doubles has not converged
 
 
@@ -140,6 +145,9 @@ def solve_block(
             divergent_path=path,
             flat_directions=np.column_stack([diagnosis.flat_directions, step]),
         )
+    if TIED in codes and not diagnosis.has_failed:
+        others = (problem_of(block, search.values(x), kind, fast) for x in search.ties(state))
+        diagnosis = _with_ties(diagnosis, (maximise(other, given) for other in others))
     return Solution(
         problem,
         diagnosis,
@@ -149,6 +157,40 @@ def solve_block(
         tuple((value, search.values(other)) for other, value in search.heights.items()),
         (*problem.plan.methods, *how),
     )
+
+
+@np.errstate(all="ignore")
+def labelled_like(solution: Solution, like: Values) -> Solution:
+    """With a mixture's components in the order that is nearest to the draws, if it fits as well."""
+    problem, diagnosis = solution.problem, solution.diagnosis
+    model, coordinates = problem.plan.model, problem.plan.coordinates
+    if diagnosis.has_failed or not like.keys() >= coordinates.values.keys():
+        return solution
+    for mixing in mixings(model):
+        values = values_at(coordinates, diagnosis.point)
+        for exchange in exchanges(model, mixing, values):
+            point = coordinates.point_of(exchange.aligned(values, (), like))
+            is_as_good = abs(problem.objective.value(point) - diagnosis.value) < _SAME_HEIGHT
+            if not is_as_good or np.allclose(point, diagnosis.point):
+                continue
+            if not (other := verify(problem, point, point)).has_failed:
+                context = (diagnosis.rival, diagnosis.is_unbounded_elsewhere)
+                diagnosis = replace(other, rival=context[0], is_unbounded_elsewhere=context[1])
+                break
+    return replace(solution, diagnosis=diagnosis)
+
+
+def _with_ties(diagnosis: Diagnosis, others: Iterable[Diagnosis]) -> Diagnosis:
+    """What differs between equally good states is no more unique than they are."""
+    errors = np.linalg.norm(diagnosis.covariance_factor, axis=1)
+    for other in (other for other in others if not other.has_failed):
+        step = other.point - diagnosis.point
+        moves = (np.abs(step) > _STILL_MOVING * errors) & (errors > 0)
+        if np.any(moves & ~diagnosis.unidentified):
+            flat = np.column_stack([diagnosis.flat_directions, step * moves])
+            unidentified = diagnosis.unidentified | moves
+            diagnosis = replace(diagnosis, flat_directions=flat, unidentified=unidentified)
+    return diagnosis
 
 
 def _elsewhere(plan: ModePlan, kind: Kind, diagnosis: Diagnosis) -> Notice | None:

@@ -8,7 +8,8 @@ import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, arrange, shape_of, size_of
-from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
+from genstory.algebra.expression import ZERO, Expression, constant, postorder, symbols_in
+from genstory.algebra.operation import Op
 from genstory.errors import Notice
 from genstory.inference.diagnosis.maximum import Diagnosis
 from genstory.inference.optimize.discrete_search import FALLING, ON_A_STEP, RISING, TIED
@@ -21,6 +22,7 @@ from genstory.results import STATUSES
 
 OK, BOUNDARY, LOCAL, NOT_UNIQUE, DIVERGES, UNDEFINED, FAILED = range(len(STATUSES))
 _OF_A_STEP = {ON_A_STEP: BOUNDARY, TIED: NOT_UNIQUE, RISING: DIVERGES, FALLING: DIVERGES}
+_JUMPS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.SIGN, Op.FLOOR, Op.CEIL)
 
 _UNMOVED = 1e-9  # a value that changes by a smaller share at a bound does not depend on it
 _STEADY = 1e-5  # a value that changes by a smaller share along a path has reached its limit
@@ -158,6 +160,7 @@ class JointSolution:
         )
         has_error = (statuses == OK) | ((statuses == LOCAL) & factor.any(axis=1))
         has_error &= errors & ~_touches(slopes, self.diagnosis.errorless)
+        has_error &= factor.any(axis=1) | (not _has_a_jump(x))  # level here, and yet uncertain
         values = np.where(statuses == NOT_UNIQUE, np.nan, values + 0.0)  # adding turns -0 into 0
         return Elements(values, statuses, np.where(has_error[:, None], factor, np.nan))
 
@@ -197,6 +200,10 @@ class JointSolution:
         near = self._at(x, axes, np.nan_to_num(limit, posinf=300.0, neginf=-300.0))
         values = self._at(x, axes, limit)
         return np.select([~np.isnan(values), ~np.isnan(near)], [values, near], here)
+
+
+def _has_a_jump(x: Expression) -> bool:
+    return any(part.operation in _JUMPS for part in postorder([x]))
 
 
 def _joined(vectors: Iterable[Array]) -> Array:

@@ -1,6 +1,7 @@
 """Where a block's posterior has its bulk, and whether it is a distribution at all."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -8,23 +9,24 @@ import numpy as np
 from genstory.algebra.axes import Array
 from genstory.algebra.expression import ZERO, constant
 from genstory.errors import Notice, listed
-from genstory.inference.diagnosis.boundary import moved
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem
 from genstory.inference.optimize.discrete_search import stepping
-from genstory.inference.optimize.newton import maximize
-from genstory.inference.optimize.search_basis import restricted
-from genstory.inference.point.search import has_one_peak, local_maxima, maximise
+from genstory.inference.point.search import best_of, has_one_peak, local_maxima
 from genstory.inference.point.solution import problem_of
+from genstory.inference.posterior.modes import Mode, weighty_modes
+from genstory.inference.posterior.tails import (
+    REMOTE,
+    has_a_light_prior,
+    heaviest_tail,
+    may_level_off,
+)
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Unknown
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.missing import with_missing_latents
-from genstory.plan.modes import Intractable, Values
+from genstory.plan.modes import Intractable, Unanchored, Values
 
-_TAIL = (10.0, 20.0)  # steps from the mode on the log scale, to where only the tail is left
-_MATRIX_TAIL = (3.0, 6.0)  # further out, a covariance's curvature is lost in rounding
-_REMOTE = 25.0  # nats below the peak, past which no sampler and no vague prior would notice
-_CONVERGED = 1e-6  # nats; far less than the half nat by which a tail is judged
+_MOST_TAILS = 20  # coordinates on a log scale, and as many others
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class _Propriety:
     guess: Values
     improper: Notice | None = None
     remote: Notice | None = None
+    modes: tuple[Mode, ...] = ()
 
 
 _ASSESSED: WeakKeyDictionary[Unknown, dict[bool, _Propriety]] = WeakKeyDictionary()
@@ -40,6 +43,12 @@ _ASSESSED: WeakKeyDictionary[Unknown, dict[bool, _Propriety]] = WeakKeyDictionar
 def block_guess(block: BoundModel, fast: bool = True) -> Values:
     """Values of a filled block's parameters near the posterior's mode, inside their supports."""
     return _propriety(block, fast).guess
+
+
+def block_modes(block: BoundModel, fast: bool = True) -> tuple[Mode, ...]:
+    """The modes that carry weight, if there are several. The guess is at the first."""
+    modes = _propriety(block, fast).modes
+    return modes if modes[1:] else ()
 
 
 def why_improper(block: BoundModel, fast: bool = True) -> Notice | None:
@@ -67,13 +76,20 @@ def _has_no_prior(block: BoundModel, unknown: Unknown) -> bool:
     return not bounded and (prior is None or not prior.distribution.family.proper)
 
 
-def _improper(names: list[str], why: str) -> Notice:
+def _improper(names: list[str], why: str, priors: str = "") -> Notice:
     """`why` is what the likelihood does."""
     message = (
         f"The posterior of {listed(names)} is improper, so it is not sampled: there is no prior, "
-        f"and the likelihood {why}. Add a prior."
+        f"and the likelihood {why}. Add a prior{priors and ', such as '}{priors}."
     )
     return Notice("improper", message, tuple(names))
+
+
+def _wide_prior(unknown: Unknown, values: Array) -> str:
+    """A line whose scale is a few times the values at the peak."""
+    scale = f"{float(f'{3 * np.abs(values).max() or 1:.1g}'):g}"
+    is_positive = unknown.support.lower.equals(0)
+    return f"{unknown.name} ~ " + (f"HalfNormal({scale})" if is_positive else f"Normal(0, {scale})")
 
 
 def _remote(names: list[str]) -> Notice:
@@ -84,25 +100,45 @@ def _remote(names: list[str]) -> Notice:
     return Notice("improper_tail", message, tuple(names))
 
 
+def _thresholds(block: BoundModel) -> dict[Unknown, Array]:
+    return {u: states for u, states in stepping(block).items() if not u.is_discrete}
+
+
+def _problem(
+    block: BoundModel, thresholds: dict[Unknown, Array], fast: bool
+) -> tuple[Problem, Values]:
+    """Whole numbers are summed out, as in sampling; a threshold is held in the middle."""
+    summed = tuple(replace(u, is_latent=u.is_latent or u.is_discrete) for u in block.unknowns)
+    steps = {u.symbol: constant(states[len(states) // 2]) for u, states in thresholds.items()}
+    plan = problem_of(replace(block, unknowns=summed, penalty=ZERO), steps, "map", fast).plan
+    return Problem(plan, plan.prior + plan.coordinates.log_jacobian), steps
+
+
 @np.errstate(all="ignore")
 def _assess(block: BoundModel, fast: bool) -> _Propriety:
     flat = {unknown.name for unknown in block.parameters if _has_no_prior(block, unknown)}
     try:
-        thresholds = {u: states for u, states in stepping(block).items() if not u.is_discrete}
+        thresholds = _thresholds(block)
         if names := [unknown.name for unknown in thresholds if unknown.name in flat]:
             return _Propriety({}, _improper(names, "is level beyond the data"))
-        # Whole numbers are summed out, as in sampling; a threshold stays in the middle.
-        summed = tuple(replace(u, is_latent=u.is_latent or u.is_discrete) for u in block.unknowns)
-        steps = {u.symbol: constant(states[len(states) // 2]) for u, states in thresholds.items()}
-        plan = problem_of(replace(block, unknowns=summed, penalty=ZERO), steps, "map", fast).plan
+        problem, steps = _problem(block, thresholds, fast)
+    except Unanchored as why:
+        names = [unknown.name for unknown in block.unknowns if not unknown.is_hidden]
+        message = f"The posterior of {listed(names)} is improper, so it is not sampled: {why}."
+        return _Propriety({}, Notice("improper", message, tuple(names)))
     except Intractable:
         return _Propriety({})
-    problem = Problem(plan, plan.prior + plan.coordinates.log_jacobian)
-    diagnosis = maximise(problem, {}) if flat else None
-    point = (diagnosis or local_maxima(problem, {}, not has_one_peak(plan.model))[0]).point
+    coordinates, many = problem.plan.coordinates, not has_one_peak(problem.plan.model)
+    peaks = local_maxima(problem, {}, many)
+    retries = (local_maxima(problem, {}, True) for _ in range(not many))
+    diagnosis = best_of(problem, chain([peaks], retries)) if flat and coordinates.size else None
+    modes = weighty_modes(problem, peaks) if peaks[1:] and not thresholds else ()
+    point = (diagnosis or peaks[0]).point
+    if modes and (modes[1:] or modes[0].height < peaks[0].value - 1):  # the highest may hold little
+        point = modes[0].near.centre
     if problem.constraints:
         point = problem.constraints.away_from(point, problem.basis.directions)
-    propriety = _Propriety({**steps, **values_at(plan.coordinates, point)})
+    propriety = _Propriety({**steps, **values_at(coordinates, point)}, modes=modes)
     return _with_notices(propriety, problem, diagnosis, flat) if diagnosis else propriety
 
 
@@ -111,25 +147,48 @@ def _with_notices(
 ) -> _Propriety:
     """`flat` names the parameters that have no prior."""
     coordinates = problem.plan.coordinates
-    pairs = zip(coordinates.unknowns, coordinates.slices, strict=True)
-    owners = {
-        k: u.name for u, part in pairs if u.name in flat for k in range(part.start, part.stop)
-    }
+    owners = {k: u for k, u in enumerate(coordinates.owners) if u.name in flat}
     escaping = _escaping(problem, diagnosis)
-    if names := list(dict.fromkeys(name for k, name in owners.items() if escaping[k])):
+    if names := list(dict.fromkeys(u.name for k, u in owners.items() if escaping[k])):
         return replace(propriety, improper=_improper(names, "has no finite, unique peak"))
-    transformed = (
-        [] if diagnosis.has_failed else [k for k in owners if coordinates.is_transformed[k]][:20]
-    )
-    matrices = {u.name for u in coordinates.unknowns if u.support.kind == "covariance"}
-    steps = {name: _MATRIX_TAIL if name in matrices else _TAIL for name in flat}
+    if diagnosis.has_failed:
+        return propriety
+    doubtful = may_level_off(problem.plan.model)
+    places = [k for k in owners if coordinates.is_transformed[k]][:_MOST_TAILS]
+    places += [
+        k for k, u in owners.items() if not coordinates.is_transformed[k] and u.symbol in doubtful
+    ][:_MOST_TAILS]
+    errors = np.linalg.norm(diagnosis.covariance_factor, axis=1)
     tails = (
-        (owners[k], _level_tail(problem, diagnosis.point, k, steps[owners[k]])) for k in transformed
+        (owners[k].name, heaviest_tail(problem, diagnosis.point, k, errors[k])) for k in places
     )
-    depths = {name: depth for name, depth in tails if depth is not None}
-    if names := [name for name, depth in depths.items() if depth < _REMOTE]:
-        return replace(propriety, improper=_improper(names, "falls too slowly as it grows"))
-    return replace(propriety, remote=_remote(list(depths))) if depths else propriety
+    level = [(name, tail.depth) for name, tail in tails if tail.is_level]
+    if names := list(dict.fromkeys(name for name, depth in level if depth < REMOTE)):
+        unknowns = (u for u in coordinates.unknowns if u.name in names and u.support.kind == "real")
+        priors = "; ".join(_wide_prior(u, propriety.guess[u.symbol].array()) for u in unknowns)
+        notice = _improper(names, "falls too slowly far from its peak", priors)
+        return replace(propriety, improper=notice)
+    return replace(propriety, remote=_remote(list(dict(level)))) if level else propriety
+
+
+@np.errstate(all="ignore")
+def tail_indexes(block: BoundModel, unknown: Unknown, elements: Array, fast: bool) -> Array | None:
+    """Of some elements of a parameter: moments of lower order exist. None if it is not known."""
+    guess, is_plain = (
+        block_guess(block, fast),
+        unknown.support.kind == "real" and unknown.pins is None,
+    )
+    if np.isfinite(block.ranges[unknown.symbol]).all() or has_a_light_prior(block, unknown):
+        return np.full(len(elements), np.inf)
+    if not is_plain or unknown.symbol not in guess or _thresholds(block):
+        return None
+    problem = _problem(block, {}, fast)[0]
+    coordinates = problem.plan.coordinates
+    point, identity = coordinates.point_of(guess), np.eye(coordinates.size)
+    errors = np.sqrt(np.abs(np.diag(np.linalg.pinv(problem.objective.curvature(point, identity)))))
+    free = coordinates.symbols[list(coordinates.values).index(unknown.symbol)]
+    places = coordinates.places[free].array(unknown.axes).ravel().astype(int)[elements].tolist()
+    return np.array([heaviest_tail(problem, point, k, errors[k], 3 * REMOTE).index for k in places])
 
 
 def _escaping(problem: Problem, diagnosis: Diagnosis) -> Array:
@@ -143,22 +202,3 @@ def _escaping(problem: Problem, diagnosis: Diagnosis) -> Array:
         ]
         directions = directions[:, np.array(far) > diagnosis.value - 1]
     return np.asarray(directions.any(axis=1) | np.isinf(diagnosis.limit))
-
-
-def _level_tail(
-    problem: Problem, point: Array, place: int, steps: tuple[float, float]
-) -> float | None:
-    """How far below its peak a coordinate's marginal density levels off, if it does.
-
-    The other coordinates are integrated out by Laplace's method (Tierney and Kadane 1986).
-    """
-    objective = problem.objective
-    basis = restricted(problem.basis.directions, np.eye(point.size)[[place]])
-    heights = []
-    for by in (0.0, *steps):
-        maximum = maximize(objective, moved(point, place, by), basis, 30, _CONVERGED)
-        if not np.isfinite(maximum.value):
-            return None
-        sign, volume = np.linalg.slogdet(objective.curvature(maximum.point, basis))
-        heights.append(maximum.value - (0.5 * volume if sign > 0 else 0.0))
-    return heights[0] - heights[2] if heights[2] > heights[1] - 0.5 else None

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral, Real
 
@@ -13,8 +13,14 @@ from threadpoolctl import threadpool_limits
 from genstory.algebra.axes import BATCH, Axes, Axis, shape_of, size_of
 from genstory.errors import GenstoryError, Notice, listed, suggestion
 from genstory.inference.posterior import compound_step, samplers, smc, trace
+from genstory.inference.posterior.moments import moment_notices
 from genstory.inference.posterior.nuts import Chains, run_numpyro, run_nutpie, run_pymc
-from genstory.inference.posterior.propriety import block_guess, remote_tails, why_improper
+from genstory.inference.posterior.propriety import (
+    block_guess,
+    block_modes,
+    remote_tails,
+    why_improper,
+)
 from genstory.model.blocks import blocks, involved
 from genstory.model.bound import BoundModel
 from genstory.model.density import total_density
@@ -87,6 +93,7 @@ class Posterior:
     notices: tuple[Notice, ...] = ()
     methods: tuple[str, ...] = ()
     evaluations: tuple[Evaluation, ...] = ()  # for the check against PyMC
+    values: Values = field(default_factory=dict)  # the same draws, by symbol
 
 
 def posterior(model: BoundModel, settings: Settings, drawer: Drawer | None = None) -> Posterior:
@@ -169,8 +176,12 @@ def _sampled(
     statistics.attrs["sampler"] = settings.sampler
     if shapes := [part.pareto_k for part in parts if part.pareto_k is not None]:
         statistics.attrs["pareto_k"] = float(np.max(shapes))
+    if errors := [part.mode_error for part in parts if part.mode_error is not None]:
+        statistics.attrs["mode_error"] = max(errors)
+    draws = trace.posterior_group(whole, values, batch)
+    notices += moment_notices(whole, list(reasons), draws, settings.fast)
     groups = {
-        "posterior": trace.posterior_group(whole, values, batch),
+        "posterior": draws,
         "sample_stats": statistics,
         **trace.data_groups(model),
         **trace.responsibility_groups(whole, [x for part in parts for x in part.responsibilities]),
@@ -180,7 +191,7 @@ def _sampled(
     if settings.sampler == "smc" and len(parts) == len(reasons):
         idata.attrs |= _log_evidence(whole.filled, [p.evidence for p in parts if p.evidence])
     evaluations = tuple(x for part in parts for x in part.evaluations)
-    return Posterior(idata, tuple(notices), tuple(methods), evaluations)
+    return Posterior(idata, tuple(notices), tuple(methods), evaluations, values)
 
 
 def _log_evidence(model: BoundModel, parts: list[samplers.Evidence]) -> dict[str, float]:
@@ -220,17 +231,19 @@ def _block_draws(
         return smc.sample(block, plan, batch, rng, settings.cores or 1, is_shown(settings.progress))
     if not plan.coordinates.size:
         return samplers.recovered(plan, Chains(np.zeros((*shape_of(batch), 0)), {}), batch, rng)
+    modes = block_modes(block, settings.fast)
     if settings.sampler == "laplace":
-        return samplers.laplace(plan, batch, rng)
+        return samplers.of_one_mode(samplers.laplace(plan, batch, rng), modes)
     if settings.sampler == "advi":
         shown = is_shown(settings.progress)
-        return samplers.advi(plan, batch, rng, settings.tune, settings.fast, shown)
+        drawn = samplers.advi(plan, batch, rng, settings.tune, settings.fast, shown)
+        return samplers.of_one_mode(drawn, modes)
     retry = settings.sampler != "pymc" and not settings.tuning
     control = samplers.Control(settings.tune, settings.target_accept, settings.cores, retry)
     if settings.sampler == "nutpie":
         return samplers.nuts(
-            plan, batch, rng, run_nutpie, settings.fast, settings.progress, control
+            plan, batch, rng, run_nutpie, settings.fast, settings.progress, control, modes
         )
     run = partial(run_pymc, given=settings.tuning) if settings.sampler == "pymc" else run_numpyro
     with_its_bar = partial(run, shown=is_shown(settings.progress))
-    return samplers.nuts(plan, batch, rng, with_its_bar, settings.fast, False, control)
+    return samplers.nuts(plan, batch, rng, with_its_bar, settings.fast, False, control, modes)

@@ -1,7 +1,7 @@
 """Draws of one block's unknowns, by NUTS or from a Normal approximation."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,13 +13,14 @@ from genstory.algebra.axes import Array, Axes, shape_of, size_of
 from genstory.errors import Notice, counted, listed
 from genstory.inference.optimize.newton import maximize
 from genstory.inference.posterior import whitening
+from genstory.inference.posterior.modes import MOST_MODES, Mode, Weighed, across_modes, described
 from genstory.inference.posterior.nuts import Chains, Job, Tuning
 from genstory.plan.density.objective import ExpressionObjective
 from genstory.plan.discrete.recovery import Responsibility
 from genstory.plan.modes import Intractable, Values
 from genstory.plan.sampling import SamplingPlan
 from genstory.progress import Advance, progress
-from genstory.results import Evaluation
+from genstory.results import SEVERAL_MODES, Evaluation
 
 type Runner = Callable[[Job, Advance], Chains]
 
@@ -30,6 +31,7 @@ ADVI_STEPS = 10_000  # PyMC's default
 _EVALUATED = 3  # draws, for the check against PyMC
 _USE_NUTS = 'Use sampler="nutpie".'
 _NORMALS = {"laplace": "the Normal approximation at the mode", "advi": "ADVI by pm.fit"}
+_SHOWN_SHARE = 0.001
 _SLOW = 1.05  # an r_hat below this is that of slow chains, not of chains in different places
 _FALSE_ALARMS = 1e-3  # the share of sound runs whose worst r_hat may pass the limit by chance
 _AT_MODE = 1e-4  # nats; a Newton decrement below this is a step of about 0.01 standard deviations
@@ -65,6 +67,7 @@ class Drawn:
     pareto_k: float | None = None
     evidence: Evidence | None = None
     evaluations: tuple[Evaluation, ...] = ()
+    mode_error: float | None = None  # of the modes' shares; 1 if some have no draws
 
 
 def recovered(
@@ -100,6 +103,7 @@ def nuts(
     fast: bool,
     shown: bool | None,
     control: Control,
+    modes: Sequence[Mode] = (),
 ) -> Drawn:
     """A run in trouble is made once more, with more care, if the control allows."""
     objective, names = ExpressionObjective(plan.coordinates, plan.density), _names(plan)
@@ -119,18 +123,56 @@ def nuts(
             job = Job(objective, preconditioner, starts, seeds, draws, tuning, fast, control.cores)
             return run(job, advance)
 
-    preconditioner = whitening.choose_preconditioner(objective, plan.start, fast)
-    tuning = SHORT if preconditioner.misfit < whitening.TRUSTED else USUAL
-    warm_up = tuning.warm_up if control.tune is None else control.tune
-    tuning = Tuning(warm_up, control.target_accept or tuning.acceptance)
-    chains = attempt(preconditioner, tuning, "Sampling")
-    notices: tuple[Notice, ...] = ()
-    if control.retry and (first := trouble(chains)):
-        preconditioner = whitening.learned_preconditioner(chains.points, fast, preconditioner)
-        chains = attempt(preconditioner, CAREFUL, "Sampling again")
-        notices = (_retried(names, first, chains),)
-    chains = replace(chains, methods=(*preconditioner.method, *chains.methods))
-    return recovered(plan, chains, batch, rng, *notices)
+    def sample(start: Array) -> Chains:
+        preconditioner = whitening.choose_preconditioner(objective, start, fast)
+        tuning = SHORT if preconditioner.misfit < whitening.TRUSTED else USUAL
+        warm_up = tuning.warm_up if control.tune is None else control.tune
+        tuning = Tuning(warm_up, control.target_accept or tuning.acceptance)
+        chains = attempt(preconditioner, tuning, "Sampling")
+        if control.retry and (first := trouble(chains)):
+            preconditioner = whitening.learned_preconditioner(chains.points, fast, preconditioner)
+            chains = attempt(preconditioner, CAREFUL, "Sampling again")
+            notices.append(_retried(names, first, chains))
+        return replace(chains, methods=(*preconditioner.method, *chains.methods))
+
+    notices: list[Notice] = []
+    if not 1 < len(modes) <= MOST_MODES:
+        chains = sample(plan.start)
+        return of_one_mode(recovered(plan, chains, batch, rng, *notices), modes)
+    weighed = across_modes(plan, modes, sample, rng)
+    if not weighed.modes:
+        return recovered(plan, weighed.chains, batch, rng, *notices)
+    drawn = recovered(plan, weighed.chains, batch, rng, *notices, _shares(weighed))
+    return replace(drawn, mode_error=weighed.error)
+
+
+def _shares(weighed: Weighed) -> Notice:
+    names, places = described(weighed.modes)
+    shares = (
+        f"{share:.1%}" if share >= _SHOWN_SHARE else f"under {_SHOWN_SHARE:.1%}"
+        for share in weighed.shares
+    )
+    parts = "; ".join(f"{share} near {place}" for share, place in zip(shares, places, strict=True))
+    message = (
+        f"The posterior of {listed(names)} has {len(places)} separate modes: {parts}. The draws "
+        "hold each in its share, so a mean may lie between them. A constraint or a prior picks one."
+    )
+    return Notice(SEVERAL_MODES, message, names)
+
+
+def of_one_mode(drawn: Drawn, modes: Sequence[Mode]) -> Drawn:
+    """Draws from around the first of the modes, marked as that if there are others."""
+    if not modes:
+        return drawn
+    names, places = described(modes)
+    count = f"more than {MOST_MODES}" if len(modes) > MOST_MODES else len(modes)
+    fix = "" if len(modes) > MOST_MODES else ' sampler="nutpie" draws from them all.'
+    message = (
+        f"The posterior of {listed(names)} has {count} modes, and the draws are from around the "
+        f"one near {places[0]}. A constraint or a prior picks one.{fix}"
+    )
+    notices = (*drawn.notices, Notice(SEVERAL_MODES, message, names))
+    return replace(drawn, notices=notices, mode_error=1.0)
 
 
 def _retried(names: tuple[str, ...], first: str, second: Chains) -> Notice:

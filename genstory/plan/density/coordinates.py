@@ -39,6 +39,12 @@ class Coordinates:
         return int(self.slices[-1].stop) if self.slices else 0
 
     @cached_property
+    def owners(self) -> tuple[Unknown, ...]:
+        """The unknown to which each coordinate belongs."""
+        pairs = zip(self.unknowns, self.symbols, strict=True)
+        return tuple(unknown for unknown, free in pairs for _ in range(size_of(free.axes)))
+
+    @cached_property
     def places(self) -> dict[Expression, Expression]:
         """Each free symbol to its elements' places in the flat vector."""
         return self.at(np.arange(self.size))
@@ -66,10 +72,11 @@ class Coordinates:
         pairs = zip(self.slices, self._shapes, strict=True)
         return [point[part].reshape(shape) if shape else point[part.start] for part, shape in pairs]
 
-    def joined(self, constants: Sequence[Expression]) -> Array:
-        """One constant for each free symbol, as a flat vector."""
-        pairs = zip(constants, self.symbols, strict=True)
-        return np.concatenate([np.zeros(0), *(x.array(free.axes).ravel() for x, free in pairs)])
+    def joined(self, constants: Sequence[Expression], batch: Axes = ()) -> Array:
+        """One constant for each free symbol, as a flat vector for each place in the batch."""
+        pairs, lead = zip(constants, self.symbols, strict=True), shape_of(batch)
+        parts = (x.array((*batch, *free.axes)).reshape(*lead, -1) for x, free in pairs)
+        return np.concatenate([np.zeros((*lead, 0)), *parts], axis=-1)
 
     def at(self, points: Array, batch: Axes = ()) -> dict[Expression, Expression]:
         """The free symbols as constants. Points may have leading dimensions, named by `batch`."""
@@ -80,9 +87,9 @@ class Coordinates:
             for free, part in zip(self.symbols, self.slices, strict=True)
         }
 
-    def point_of(self, values: Mapping[Expression, Expression]) -> Array:
+    def point_of(self, values: Mapping[Expression, Expression], batch: Axes = ()) -> Array:
         """The flat vector at constant values of the unknowns; not finite outside a support."""
-        return self.joined(op.substitute_all([t.inverse for t in self.transforms], values))
+        return self.joined(op.substitute_all([t.inverse for t in self.transforms], values), batch)
 
     def flat(
         self, parts: Sequence[Expression], arrays: Sequence[Any], batch: Axis | None = None

@@ -20,6 +20,10 @@ class Intractable(Exception):
     """The latents cannot be summed or integrated out. The message says why, for the user."""
 
 
+class Unanchored(Intractable):
+    """Some latents can go to infinity together at no cost, so their posterior is improper too."""
+
+
 @dataclass(frozen=True, eq=False)
 class Factor:
     """One term of the log density for each element over `axes`.

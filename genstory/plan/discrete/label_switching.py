@@ -1,18 +1,19 @@
 """Put a mixture's components in one order in every draw, where the story cannot tell them apart."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import BATCH, Array, Axes, Axis, shape_of, size_of
+from genstory.algebra.axes import BATCH, Array, Axes, Axis, ordered, shape_of, size_of
 from genstory.algebra.expression import Expression, constant, symbols_in
 from genstory.algebra.linear import flat_positions
 from genstory.algebra.pushing import push_takes_to
 from genstory.errors import Notice
 from genstory.model.bound import BoundModel, Unknown
-from genstory.numerics.tolerances import TINY
+from genstory.numerics.tolerances import ROOT_TINY, TINY
 from genstory.plan.density.factors import Values, references
 from genstory.plan.discrete.mixtures import Mixing
 
@@ -49,6 +50,16 @@ class Exchange:
         result[:, self.slots] = flat[draws, self.slots[orders]]
         result[:, self.flipped] = np.abs(orders[:, :1] - flat[:, self.flipped])
         return result
+
+    def aligned(self, values: Values, batch: Axes, like: Values) -> dict[Expression, Expression]:
+        """Each draw in the order that brings it nearest to the draws `like` (Marin et al. 2005)."""
+        axes = ordered(*(like[unknown.symbol].axes for unknown in self.unknowns))
+        theirs = self.flat(like, tuple(a for a in axes if a.kind == BATCH))[:, self.slots]
+        first, centre, third = np.quantile(theirs, [0.25, 0.5, 0.75], axis=0)
+        flat, unit = self.flat(values, batch), np.maximum((third - first).mean(axis=0), ROOT_TINY)
+        costs = np.abs((flat[:, None, self.slots] - centre[:, None]) / unit).sum(axis=-1)
+        orders = [linear_sum_assignment(cost)[1] for cost in np.nan_to_num(costs, posinf=0.0)]
+        return self.values(self.permuted(flat, np.array(orders)), batch)
 
     def _along(self, axis: Axis, flat: Array, orders: Array) -> Array:
         draws = Axis(BATCH, "draw", len(flat))
@@ -129,21 +140,30 @@ def _clearest(drawn: Array) -> int:
     return int(np.argmax(clarity >= min(4.0, clarity.max())))
 
 
-def relabelled(
-    model: BoundModel, mixing: Mixing, density: Expression, values: Values, batch: Axes
-) -> tuple[Values, tuple[Notice, ...]]:
-    """Takes draws of the continuous unknowns, and the density with the others summed out."""
-    unknowns = [unknown for unknown in model.unknowns if unknown.symbol in values]
+def exchanges(model: BoundModel, mixing: Mixing, symbols: Collection[Expression]) -> list[Exchange]:
+    """The ways in which components might change places, among the unknowns with these symbols."""
+    unknowns = [unknown for unknown in model.unknowns if unknown.symbol in symbols]
     exchange = _exchange(unknowns, mixing) if unknowns and len(mixing.weights) > 1 else None
     if exchange is None or _is_kept_apart(model, exchange):
-        return values, ()
-    flat = exchange.flat(values, batch)
-    options, axis = [exchange], mixing.axis
+        return []
+    axis = mixing.axis
     if axis and all(axis.twin(0) in exchange.owner(e).axes for e in exchange.slots.ravel()):
-        options.append(replace(exchange, axis=axis))
-    exchange = next((option for option in options if _is_symmetric(option, density, flat)), None)
-    if exchange is None:
-        return values, ()
+        return [exchange, replace(exchange, axis=axis)]
+    return [exchange]
+
+
+def symmetry(
+    model: BoundModel, mixing: Mixing, density: Expression, values: Values, batch: Axes
+) -> Exchange | None:
+    """Takes draws of the continuous unknowns, and the density with the others summed out."""
+    options = exchanges(model, mixing, values)
+    return next((x for x in options if _is_symmetric(x, density, x.flat(values, batch))), None)
+
+
+def relabelled(
+    mixing: Mixing, exchange: Exchange, values: Values, batch: Axes
+) -> tuple[Values, tuple[Notice, ...]]:
+    flat = exchange.flat(values, batch)
     slot = _clearest(flat[:, exchange.slots])
     orders = np.argsort(flat[:, exchange.slots[:, slot]], axis=1)
     names = tuple(dict.fromkeys(exchange.owner(e).name for e in exchange.slots[:, slot]))
@@ -151,5 +171,5 @@ def relabelled(
         f"The story does not tell the components of {mixing.name} apart, so in every draw they "
         f"are put in rising order of {', '.join(names)}."
     )
-    ordered = exchange.values(exchange.permuted(flat, orders), batch)
-    return ordered, (Notice("relabelled", message, names),)
+    rising = exchange.values(exchange.permuted(flat, orders), batch)
+    return rising, (Notice("relabelled", message, names),)

@@ -19,6 +19,7 @@ from genstory.plan.density.matching import MatchTarget, matched_point, values_at
 from genstory.plan.discrete.mixtures import Branching, Mixing
 
 _CLUSTERINGS, _RANDOM_SPLITS = 5, 3
+_MOST_CUTS = 6  # clusters that are cut in two
 _LEAST_WIDTH = 1e-12  # of a component, where the data do not vary at all
 _LEAST_DISTANCE = 1e-12  # so that a centre can be drawn when all units coincide
 _COLLAPSING_WIDTHS = (1e-4, 1e-6)  # shares of the data's; a collapse gains log(100) between them
@@ -154,12 +155,34 @@ def _splits(features: Array, count: int, generator: np.random.Generator) -> Iter
         yield _by_rank(main + 2 * main.std() * generator.normal(size=len(main)), count)
 
 
+def _grown_splits(features: Array, count: int, generator: np.random.Generator) -> Iterator[Array]:
+    """From the best clustering with one cluster fewer, by cutting each in turn: in half, into a
+    core and its tails, and short of its farthest unit (after Ueda et al. 2000)."""
+
+    def scatter(split: Array) -> float:
+        return sum(features[split == k].var(axis=0).sum() * np.sum(split == k) for k in set(split))
+
+    fewer = min(
+        (_clustered(features, count - 1, generator) for _ in range(_CLUSTERINGS)), key=scatter
+    )
+    for k in np.unique(fewer)[:_MOST_CUTS]:
+        members = np.flatnonzero(fewer == k)
+        centred = features[members] - features[members].mean(axis=0)
+        main = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+        for cut in (main > 0, abs(main) > np.median(abs(main)), abs(main) == abs(main).max()):
+            yield np.where(np.isin(np.arange(len(fewer)), members[cut]), count - 1, fewer)
+
+
 def mixture_starts(splitters: Sequence[Splitter], seed: int) -> list[Values]:
-    """Complete values of the parameters, from quantile splits, k-means and random splits."""
+    """Complete values of the parameters, from quantile splits, k-means and random splits.
+
+    Seed 0 gives those; any other, for a second look, gives splits of one cluster in two.
+    """
     generator, coordinates = np.random.default_rng(seed), splitters[0].coordinates
-    streams = [_splits(s.features(), len(s.mixing.weights), generator) for s in splitters]
+    way = _grown_splits if seed and all(s.mixing.weights[1:] for s in splitters) else _splits
+    streams = [way(s.features(), len(s.mixing.weights), generator) for s in splitters]
     starts, seen = list[Values](), set[bytes]()
-    for splits in zip(*streams, strict=True):
+    for splits in zip(*streams, strict=False):
         key = b"".join(split.tobytes() for split in splits)
         if key in seen and all(splitter.lines for splitter in splitters):
             continue

@@ -21,7 +21,14 @@ from genstory.library.families.multivariate import MIXTURE, MV_STUDENT_T
 from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.model.supports import all_distributions
 from genstory.plan.density.coordinates import Coordinates, coordinates_of
-from genstory.plan.density.factors import Factor, Intractable, Values, factors_in, has_frequencies
+from genstory.plan.density.factors import (
+    Factor,
+    Intractable,
+    Unanchored,
+    Values,
+    factors_in,
+    has_frequencies,
+)
 from genstory.plan.density.matching import observed_medians
 from genstory.plan.discrete.variable_elimination import with_pins
 from genstory.plan.laplace.gaussian import gaussian_integral, has_small_equal_groups
@@ -38,6 +45,7 @@ _NONSMOOTH = frozenset(
 # With these, the latents' conditional density may have several modes.
 _HEAVY_TAILED = frozenset({STUDENT_T, MV_STUDENT_T, HALF_STUDENT_T, CAUCHY, HALF_CAUCHY, MIXTURE})
 _QUADRATURE_ERROR = 1e-2  # in the log likelihood
+_SINGULAR = 1e12  # a factor by which rounding grows in the pivots
 _SMALL_GROUP = 10  # latents that meet
 _FEW_ELEMENTS = 20_000  # up to here, quadrature can afford more nodes
 
@@ -239,11 +247,27 @@ def integration(
     rule, how = _method(model, latents, joint)
     is_unimodal = not (summed or families & _HEAVY_TAILED)
     integral = Integral(joint, rule, _starts(latents, inner, places, size), is_unimodal)
+    _refuse_unanchored(model, integral)
     rest = op.add_all(factor.total for factor in every if factor not in inside)
     verb = "is" if len(names) == 1 else "are"
     method = f"{listed(names)} {verb} integrated out {how}"
     notices = _product_notices(model, joint, tuple(names))
     return Integration(integral, rest, places, values, method, tuple(names), notices)
+
+
+def _refuse_unanchored(model: BoundModel, integral: Integral) -> None:
+    """Series start flat, so two that can trade a constant have a singular curvature everywhere."""
+    lines = (model.variable_of(u) for u in model.latents if not u.is_discrete)
+    names = [line.name for line in lines if line and line.symbol in symbols_in(*line.inputs())]
+    if len(names) < 2 or not integral.joint.is_quadratic:
+        return
+    points = np.random.default_rng(0).uniform(0.2, 0.8, (2, integral.joint.coordinates.size))
+    if all(integral.loss(point) > _SINGULAR for point in points):
+        raise Unanchored(
+            f"the series {listed(names)} start flat, and the data cannot tell a shift in one from "
+            f"a shift in another. Make one return to zero, or make its seasons sum to zero, as in "
+            f"Normal(-{names[-1]}[t-1] - {names[-1]}[t-2] - {names[-1]}[t-3], …) for quarters"
+        )
 
 
 def _product_notices(model: BoundModel, joint: Joint, names: tuple[str, ...]) -> tuple[Notice, ...]:

@@ -16,6 +16,7 @@ from genstory.report.tables.elements import (
     estimated,
     quantities,
 )
+from genstory.results import NO_MEAN, NO_SD
 from genstory.workflow.forward.options import tails_of
 
 if TYPE_CHECKING:
@@ -42,6 +43,9 @@ def summary_of(fitted: "Fitted", elements: Sequence[Element], prob: float) -> pd
         posterior = (
             (nan,) * 6 if of_name is None else _described(element_draws(of_name, element), tails)
         )
+        lacks = {notice.kind for notice in fitted.notices if element.label in notice.names}
+        absent = 2 if NO_MEAN in lacks else int(NO_SD in lacks)
+        posterior = (*posterior[: 2 - absent], *(nan,) * absent, *posterior[2:])
         exact = fitted.exact.label(element.name, element.index) or ""
         return (*estimated(fitted.mle, element), mode, mode_status, *posterior, exact)
 

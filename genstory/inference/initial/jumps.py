@@ -1,0 +1,102 @@
+"""Points that may lie beside another peak: the images of a known one, and draws from the prior."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations, islice
+
+import numpy as np
+
+from genstory.algebra.axes import BATCH, Array, Axis
+from genstory.algebra.expression import Expression, symbols_in
+from genstory.algebra.intervals import Range
+from genstory.algebra.linear import affine
+from genstory.algebra.operation import Op
+from genstory.algebra.ranges import value_range
+from genstory.library.families.sampling import can_draw, draw
+from genstory.model.bound import BoundModel
+from genstory.plan.density.coordinates import Coordinates
+from genstory.plan.density.matching import INVERSE_LINKS, values_at
+from genstory.plan.modes import ModePlan
+
+_MOST_PARTS = 12  # unknowns, or elements of short vectors, that are negated and swapped
+_MOST_PAIRS = 45  # of changes that are made together
+
+
+def curved_symbols(model: BoundModel) -> set[Expression]:
+    """The unknowns in arguments that are no monotone function of something linear."""
+    arguments = (x for variable in model.variables for x in variable.distribution.expressions())
+    return set(symbols_in(*(x for x in arguments if not _is_linked(x, model.ranges))))
+
+
+def _is_linked(x: Expression, known: Mapping[Expression, Range]) -> bool:
+    while affine(x, symbols_in(x)) is None:
+        moving = [part for part in x.arguments if not part.is_constant]
+        softmax = x.operation == Op.SUBTRACT and x.arguments[1].operation == Op.LOGSUMEXP
+        scaled = x.operation in (Op.MULTIPLY, Op.DIVIDE) and len(moving) == 1 and not moving[0].axes
+        exposed = x.operation == Op.MULTIPLY and len(moving) == 1 and moving[0].operation == Op.EXP
+        folds = x.operation == Op.SQUARE and (x.axes or value_range(moving[0], known)[0] < 0)
+        linked = x.operation in INVERSE_LINKS and not folds
+        if not (softmax or scaled or exposed or linked):
+            return False
+        x = moving[0]
+    return True
+
+
+def _parts(coordinates: Coordinates) -> list[Array]:
+    """The coordinates of each unknown; or each coordinate alone, if they are few."""
+    places = np.arange(coordinates.size)
+    whole = [places[part] for part in coordinates.slices if part.stop > part.start]
+    single = [places[[k]] for part in whole if len(part) > 1 for k in part]
+    return [*whole, *(single if len(whole) + len(single) <= _MOST_PARTS else [])][:_MOST_PARTS]
+
+
+def _swapped(point: Array, *pairs: tuple[Array, Array]) -> Array:
+    image = point.copy()
+    for first, second in pairs:
+        image[first], image[second] = point[second], point[first]
+    return image
+
+
+def _pairs(coordinates: Coordinates) -> list[tuple[Array, Array]]:
+    scales = coordinates.is_transformed
+    pairs = combinations(_parts(coordinates), 2)
+    return [(one, other) for one, other in pairs if np.array_equal(scales[one], scales[other])]
+
+
+def swaps(coordinates: Coordinates, point: Array) -> Iterator[Array]:
+    """With two like parameters in each other's place, as two rates may be."""
+    return (_swapped(point, pair) for pair in _pairs(coordinates))
+
+
+def images(coordinates: Coordinates, point: Array) -> Iterator[Array]:
+    """With one or two parameters negated, or all; or with two terms in each other's place."""
+    parts, places = _parts(coordinates), np.arange(point.size)
+    straight = [part for part in parts if not coordinates.is_transformed[part].any()]
+    together = map(np.concatenate, islice(combinations(straight, 2), _MOST_PAIRS))
+    for negated in (*parts, *together, places[~coordinates.is_transformed]):
+        yield np.where(np.isin(places, negated), -point, point)
+    doubles = (
+        pairs
+        for pairs in combinations(_pairs(coordinates), 2)
+        if len({int(part[0]) for pair in pairs for part in pair}) == 4
+    )
+    yield from (_swapped(point, *pairs) for pairs in islice(doubles, _MOST_PAIRS))
+
+
+def prior_points(plan: ModePlan, point: Array, count: int) -> Array:
+    """Draws from the priors, as rows. What has no proper prior stays as it is in `point`."""
+    coordinates, batch = plan.coordinates, (Axis(BATCH, "prior draw", count),)
+    values, rng = values_at(coordinates, point), np.random.default_rng(3)
+    drawn = set[Expression]()
+    for variable in plan.model.variables:
+        source = variable.symbol
+        is_known = values.keys() >= set(symbols_in(*variable.inputs()))
+        if source in values and variable.value is source and is_known:
+            prior = variable.substituted({x: v for x, v in values.items() if x is not source})
+            if can_draw(prior.distribution) and not symbols_in(*prior.inputs()):
+                axes = (*batch, *variable.axes)
+                values[source] = draw(prior.distribution, axes, rng, prior.truncation)
+                drawn.add(source)
+    if not drawn:
+        return np.zeros((0, point.size))
+    points = coordinates.point_of(values, batch)
+    return np.where(np.isfinite(points), points, point)

@@ -1,0 +1,287 @@
+"""The peaks of a posterior that carry weight, and draws that hold each in its share.
+
+NUTS does not cross a deep valley, and chains that start at one peak agree whatever they have
+missed. So space is divided among the peaks, each part is sampled from its own peak, and bridge
+sampling (Meng and Wong 1996) weighs the parts.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chdtri, expit, logsumexp, softmax
+
+from genstory.algebra.axes import BATCH, Array, Axis
+from genstory.inference.diagnosis.maximum import Problem
+from genstory.inference.initial import jumps
+from genstory.inference.optimize.newton import NewtonResult
+from genstory.inference.point.peaks import climbed, is_past_a_valley
+from genstory.inference.point.search import ROUGH
+from genstory.inference.posterior.nuts import Chains
+from genstory.model.bound import Unknown
+from genstory.plan.density.coordinates import Coordinates
+from genstory.plan.density.matching import values_at
+from genstory.plan.density.objective import ExpressionObjective
+from genstory.plan.modes import Values
+from genstory.plan.sampling import SamplingPlan
+
+MOST_MODES = 8
+_NEGLIGIBLE = 9.0  # nats of mass below the heaviest mode: about one draw in 8,000
+_EQUAL = 1e-3  # nats; modes that agree so well in height and mass are images of one another
+_APART = 2.0  # standard errors, within which two peaks are one
+_DEFINITE = 1e-10  # a curvature above this is more than rounding
+_ENOUGH_VISITS = 10  # by every chain, for its share of a mode to be left to the sampler
+_LEAST_STAY = 0.1  # the share of its draws that a run keeps by a peak that is a mode of its own
+_MOST_SHOWN = 3
+_BRIDGE_DRAWS, _BRIDGE_ROUNDS = 2000, 50
+_ROWS_PER_NUMBER = 10  # fewer draws for each coordinate give a proposal no correlations
+
+
+@dataclass(frozen=True, eq=False)
+class Normal:
+    centre: Array
+    root: Array  # times its transpose, the covariance
+
+    @classmethod
+    def fitted(cls, rows: Array) -> "Normal":
+        spread, size = rows.std(axis=0), rows.shape[1]
+        is_rich = len(rows) > _ROWS_PER_NUMBER * size
+        shape = np.corrcoef(rows.T).reshape(size, size) if is_rich else np.eye(size)
+        root = np.linalg.cholesky(shape + _DEFINITE * np.eye(size))
+        return cls(rows.mean(axis=0), spread[:, None] * root)
+
+    @property
+    def log_volume(self) -> float:
+        return float(np.linalg.slogdet(self.root)[1])
+
+    def squares(self, rows: Array) -> Array:
+        """Mahalanobis distances, squared."""
+        white = np.linalg.solve(self.root, (rows - self.centre).T)
+        return np.asarray(np.nan_to_num(np.square(white).sum(axis=0), nan=np.inf))
+
+    def log_density(self, rows: Array) -> Array:
+        """Less the constant that all of this size share."""
+        return np.asarray(-0.5 * self.squares(rows) - self.log_volume)
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        return np.asarray(self.centre + rng.normal(size=(count, self.centre.size)) @ self.root.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A peak of the parameters' posterior, with latents integrated out."""
+
+    coordinates: Coordinates
+    near: Normal  # Laplace's approximation
+    height: float
+
+    @property
+    def log_mass(self) -> float:
+        return self.height + self.near.log_volume
+
+    @property
+    def values(self) -> Values:
+        return values_at(self.coordinates, self.near.centre)
+
+    def mirrors(self, other: "Mode") -> bool:
+        gaps = (self.height - other.height, (self.log_mass - other.log_mass) / 10)
+        return max(map(abs, gaps)) < _EQUAL
+
+
+def weighty_modes(problem: Problem, peaks: Sequence[NewtonResult]) -> tuple[Mode, ...]:
+    """Among the peaks and their images, heaviest first; one too many, if there are too many."""
+    objective, coordinates, modes = problem.objective, problem.plan.coordinates, list[Mode]()
+
+    def is_new(point: Array, height: float) -> bool:
+        return all(
+            mode.near.squares(point) > _APART**2
+            and is_past_a_valley(objective, mode.near.centre, point, min(height, mode.height))
+            for mode in modes
+        )
+
+    def add(peak: NewtonResult) -> None:
+        local = peak.local
+        if local is None or peak.decrement > ROUGH or np.any(local.curvatures < _DEFINITE):
+            return
+        root = local.directions / np.sqrt(local.curvatures)
+        if root.shape[0] != root.shape[1]:
+            return
+        mode = Mode(coordinates, Normal(peak.point, root), peak.value)
+        is_relabelled = problem.plan.starts and any(map(mode.mirrors, modes))
+        if not is_relabelled and is_new(peak.point, peak.value):
+            least = max(other.log_mass for other in (mode, *modes)) - _NEGLIGIBLE
+            modes[:] = [other for other in (*modes, mode) if other.log_mass > least]
+
+    for peak in peaks:
+        add(peak)
+    seen = list[Mode]()  # the search has tried the images of the best, but not theirs in turn
+    while 1 < len(modes) <= MOST_MODES and not problem.plan.starts:
+        if (mode := next((mode for mode in modes if mode not in seen), None)) is None:
+            break
+        seen.append(mode)
+        centre = mode.near.centre
+        for image in (*jumps.swaps(coordinates, centre), *jumps.images(coordinates, centre)):
+            height = objective.value(image)
+            if height > mode.height - _NEGLIGIBLE and is_new(image, height):
+                add(climbed(objective, image, problem.basis.directions, ROUGH))
+    return tuple(sorted(modes, key=lambda mode: -round(mode.log_mass, 2)))
+
+
+def described(modes: Sequence[Mode]) -> tuple[tuple[str, ...], list[str]]:
+    """The names in which the modes differ most, and where each mode is in the first few."""
+    coordinates = modes[0].coordinates
+    errors = np.max([np.linalg.norm(mode.near.root, axis=1) for mode in modes], axis=0)
+    gaps = np.ptp([mode.near.centre for mode in modes], axis=0) / errors
+    unknowns = list(dict.fromkeys(np.array(coordinates.owners)[gaps >= min(_APART, gaps.max())]))
+
+    def place(mode: Mode, unknown: Unknown) -> str:
+        numbers = [f"{x:.3g}" for x in mode.values[unknown.symbol].array(unknown.axes).flat]
+        shown = ", ".join(numbers[:_MOST_SHOWN] + ["…"] * (len(numbers) > _MOST_SHOWN))
+        return f"{unknown.name} = " + (f"[{shown}]" if unknown.axes else shown)
+
+    places = [", ".join(place(mode, u) for u in unknowns[:_MOST_SHOWN]) for mode in modes]
+    return tuple(unknown.name for unknown in unknowns), places
+
+
+@dataclass(frozen=True, eq=False)
+class Weighed:
+    chains: Chains
+    modes: tuple[Mode, ...] = ()  # none, if one run has covered them all
+    shares: tuple[float, ...] = ()
+    error: float = 0.0  # the largest standard error of a share
+
+
+@dataclass(frozen=True, eq=False)
+class _Partition:
+    """Each point belongs to the mode under whose Normal it is likeliest, in any labelling."""
+
+    plan: SamplingPlan
+    modes: Sequence[Mode]
+    normals: Sequence[Normal]
+
+    def aligned(self, points: Array, mode: Mode) -> tuple[Array, Array]:
+        """Rows of points in the mode's labelling: in the plan's coordinates, and in the mode's."""
+        batch, few = (Axis(BATCH, "draw", len(points)),), (Axis(BATCH, "near", 100),)
+        like = values_at(mode.coordinates, mode.near.draws(100, np.random.default_rng(0)), few)
+        values = values_at(self.plan.coordinates, points, batch)
+        relabelled = self.plan.aligned(values, batch, like)
+        if relabelled is not values:
+            points = self.plan.coordinates.point_of(relabelled, batch)
+        return points, mode.coordinates.point_of(relabelled, batch)
+
+    def owners(self, points: Array) -> Array:
+        pairs = zip(self.modes, self.normals, strict=True)
+        scores = [near.log_density(self.aligned(points, mode)[1]) for mode, near in pairs]
+        return np.asarray(np.argmax(scores, axis=0))
+
+    def is_mixed(self, run: Chains) -> bool:
+        """Whether every chain comes close to every peak, again and again."""
+        owners = self.owners(_rows(run))
+        for k, mode in enumerate(self.modes):
+            squares = mode.near.squares(self.aligned(_rows(run), mode)[1])
+            is_close = (owners == k) & (squares < chdtri(mode.near.centre.size, 0.1))
+            # An arrival counts only after a spell elsewhere.
+            marks = np.select([is_close, owners != k], [1, -1]).reshape(run.points.shape[:2])
+            if min(np.sum(np.diff(chain[chain != 0]) > 0) for chain in marks) < _ENOUGH_VISITS:
+                return False
+        return True
+
+
+def _rows(run: Chains) -> Array:
+    return run.points.reshape(-1, run.points.shape[-1])
+
+
+@np.errstate(all="ignore")
+def across_modes(
+    plan: SamplingPlan,
+    modes: Sequence[Mode],
+    sample: Callable[[Array], Chains],
+    rng: np.random.Generator,
+) -> Weighed:
+    """The plan starts at the first mode. `sample` runs all the chains from around a point."""
+    partition = _Partition(plan, modes, [mode.near for mode in modes])
+    runs = [sample(plan.start)]
+    if partition.is_mixed(runs[0]):
+        return Weighed(runs[0])
+    runs += [sample(plan.start_at(mode.values)) for mode in modes[1:]]
+    # Chains that leave their peak for good show that it is only a shoulder of another.
+    stays = [np.mean(partition.owners(_rows(run)) == k) for k, run in enumerate(runs)]
+    kept = [k for k, stay in enumerate(stays) if stay >= min(_LEAST_STAY, max(stays))]
+    modes, runs = [modes[k] for k in kept], [runs[k] for k in kept]
+    if len(runs) == 1:
+        return Weighed(runs[0])
+    partition = _refitted(_Partition(plan, modes, [mode.near for mode in modes]), runs)
+    inside = [partition.owners(_rows(run)) == k for k, run in enumerate(runs)]
+    if all(map(modes[0].mirrors, modes)):
+        masses, errors = np.zeros((2, len(modes)))
+    else:
+        parts = (_rows(run)[is_in] for run, is_in in zip(runs, inside, strict=True))
+        masses, errors = np.array([_log_mass(partition, k, x, rng) for k, x in enumerate(parts)]).T
+    shares = softmax(masses) if np.isfinite(masses).all() else softmax([m.log_mass for m in modes])
+    error = np.sqrt(np.square(shares[:, None] * (np.eye(len(modes)) - shares)) @ errors**2).max()
+    chains = _interleaved(runs, inside, shares, rng)
+    return Weighed(chains, tuple(modes), tuple(shares), float(np.nan_to_num(error, nan=1.0)))
+
+
+def _refitted(partition: _Partition, runs: Sequence[Chains]) -> _Partition:
+    """With the draws' spreads in place of the curvatures, which a skewed mode outgrows."""
+    normals = list(partition.normals)
+    for k, (mode, run) in enumerate(zip(partition.modes, runs, strict=True)):
+        rows = partition.aligned(_rows(run), mode)[1][partition.owners(_rows(run)) == k]
+        if len(rows) > _ROWS_PER_NUMBER * rows.shape[1] and np.all(rows.std(axis=0) > 0):
+            normals[k] = Normal.fitted(rows)
+    return replace(partition, normals=normals)
+
+
+def _log_mass(
+    partition: _Partition, k: int, draws: Array, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Of one part, from draws of it, and its standard error (Frühwirth-Schnatter 2004)."""
+    plan, mode = partition.plan, partition.modes[k]
+    if len(draws) < 2 * _ROWS_PER_NUMBER or not np.all(draws[::2].std(axis=0) > 0):
+        return np.nan, np.nan
+    objective = ExpressionObjective(plan.coordinates, plan.density)
+    draws = partition.aligned(draws, mode)[0]
+    draws = draws[np.isfinite(draws).all(axis=1)]
+    proposal, draws = Normal.fitted(draws[: len(draws) // 2]), draws[len(draws) // 2 :]
+    draws = draws[:: 1 + len(draws) // (_BRIDGE_DRAWS + 1)]
+    proposed = proposal.draws(len(draws), rng)
+    is_in_order = np.isclose(partition.aligned(proposed, mode)[0], proposed).all(axis=1)
+    ours, theirs = (
+        np.apply_along_axis(objective.value, 1, x) - proposal.log_density(x)
+        for x in (draws, proposed)
+    )
+    theirs[~is_in_order | (partition.owners(proposed) != k)] = -np.inf
+    mass = float(logsumexp(theirs) - np.log(len(theirs)))
+    for _ in range(_BRIDGE_ROUNDS):
+        above, below = expit(theirs - mass), expit(mass - ours)
+        mass += np.log(above.mean() / below.mean())
+    # The draws are worth about a quarter as many independent ones.
+    variance = above.var() / above.mean() ** 2 + 4 * below.var() / below.mean() ** 2
+    return mass, float(np.sqrt(variance / len(draws)))
+
+
+def _interleaved(
+    runs: Sequence[Chains], inside: Sequence[Array], shares: Array, rng: np.random.Generator
+) -> Chains:
+    """Each draw picks a mode by its share, and takes that run's draw from as far along."""
+    shape = runs[0].points.shape[:2]
+    count = int(np.prod(shape))
+    picked = rng.choice(len(runs), count, p=shares)
+    sources = np.empty(count, dtype=np.intp)
+    for k, is_in in enumerate(inside):
+        wanted, there = np.flatnonzero(picked == k), np.flatnonzero(is_in)
+        there = there if there.size else np.arange(count)
+        sources[wanted] = (
+            k * count + there[np.arange(wanted.size) * there.size // max(wanted.size, 1)]
+        )
+
+    def taken(arrays: Sequence[Array]) -> Array:
+        rest = arrays[0].shape[2:]
+        return np.concatenate(arrays).reshape(-1, *rest)[sources].reshape(*shape, *rest)
+
+    statistics = {
+        name: taken([run.statistics[name] for run in runs]) for name in runs[0].statistics
+    }
+    methods = (*runs[0].methods, "each mode is sampled alone, and then given its share")
+    return Chains(taken([run.points for run in runs]), statistics, methods)
