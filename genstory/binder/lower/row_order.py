@@ -31,9 +31,14 @@ def order_notices(
     times = {name: moments for name, c in columns.items() if (moments := _moments(c)) is not None}
     if any(np.all(np.diff(moments) > 0) for moments in times.values()):
         return
-    units = {name: c for name, c in columns.items() if name not in times and _is_unit(story, c)}
-    seams = {name: rows for name, c in units.items() if (rows := _seams(c)) is not None}
-    for name, rows in seams.items():
+    restarts = [np.flatnonzero(np.diff(moments) < 0) + 1 for moments in times.values()]
+    seams = {
+        name: rows
+        for name, column in columns.items()
+        if name not in times and (rows := _seams(column)) is not None
+        if _is_unit(story, column) or any(np.array_equal(rows, falls) for falls in restarts)
+    }
+    for name, rows in sorted(seams.items(), key=lambda pair: -len(pair[1])):
         if any(_counts_any(story, variable, rows) for variable in variables):
             yield _crossing(columns[name], int(rows[0]))
             break
