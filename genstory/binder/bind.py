@@ -108,7 +108,8 @@ def _bind(
     if checked:
         validate(model, rows.columns)
         check_shares(model)
-        check_edges(model, rows.columns)
+        if script.edition > 1:  # a fit that was saved before must still load
+            check_edges(model, rows.columns)
         habits = tuple(fractional_weights(scope, model))
         model = replace(model, notices=(*model.notices, *habits)) if habits else model
     check_pins(story, model)

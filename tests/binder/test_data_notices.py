@@ -123,7 +123,14 @@ def test_a_month_that_comes_round_again_is_in_order():
     assert "row_order" not in told(LAG, {"month": [10, 11, 12, 1, 2, 3], "y": DOUBLING})
 
 
-@pytest.mark.parametrize("unit", [{"country": list("AAABBB")}, {"SubjectID": [7, 7, 7, 9, 9, 9]}, {"chick": [1, 1, 1, 2, 2, 2], "day": [0, 2, 4] * 2}])
+@pytest.mark.parametrize(
+    "unit",
+    [
+        {"country": list("AAABBB")},
+        {"SubjectID": [7, 7, 7, 9, 9, 9]},
+        {"chick": [1, 1, 1, 2, 2, 2], "day": [0, 2, 4] * 2},
+    ],
+)
 def test_a_lag_that_crosses_units_is_told(unit):
     assert "row 4" in told(LAG, {**unit, "y": DOUBLING})["lag_across_groups"]
 

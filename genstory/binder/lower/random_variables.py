@@ -172,6 +172,10 @@ def read_random_variable(story: Lowering, line: Line) -> RandomVariable:
         inverse = None
     elif not distribution.is_discrete:
         log_jacobian = op.log(abs(gradients(value, [reader.symbol])[0]))
+    if weighted and inverse is not None and reader.is_observed:
+        value, log_jacobian = (
+            _finite(story, x, weighted["weights"]) for x in (value, log_jacobian)
+        )
     present = op.equal(reader.absent, 0) if not reader.absent.equals(0) else ONE
     return RandomVariable(
         line.name,
@@ -190,6 +194,11 @@ def read_random_variable(story: Lowering, line: Line) -> RandomVariable:
         line.target.span,
         tuple(reader.converted),
     )
+
+
+def _finite(story: Lowering, x: Expression, weights: Expression) -> Expression:
+    """A row with no weight may have no log, as the zeros of a hurdle have none."""
+    return x if np.isfinite(story.data_inputs.value(x).detail).all() else op.where(weights, x, 0)
 
 
 def _is_inverse(story: Lowering, inverse: Expression, value: Expression, data: Expression) -> bool:

@@ -103,7 +103,8 @@ def _moments(column: Column) -> Array | None:
     # A time that was measured, such as a reaction's, has no order and no even steps.
     signs, gaps = np.sign(np.diff(column.values)), np.diff(np.unique(column.values))
     is_regular = gaps.size and (abs(signs.mean()) > 0.5 or np.allclose(gaps, gaps[0]))
-    return column.values if is_regular else None
+    is_shared = column.name.lower() == "time" and 4 * gaps.size < column.values.size  # by a panel
+    return column.values if is_regular or is_shared else None
 
 
 def _is_unit(story: Lowering, column: Column) -> bool:

@@ -109,7 +109,13 @@ def find_separator(lines: Sequence[str]) -> str:
     spaced = scores.pop(" ")
     best = max(scores, key=scores.__getitem__)
     is_title_alone = 2 * sum(best in line for line in lines) < len(lines)
-    if spaced > len(lines) and (is_title_alone or not scores[best]):
+    # Decimal commas stand between digits, and never in the names.
+    are_decimals = (
+        best == ","
+        and spaced > scores[best]
+        and not re.search(r"\D,|,\D", "\n".join(["", *lines, ""]))
+    )
+    if spaced > len(lines) and (is_title_alone or are_decimals or not scores[best]):
         return " "
     return best if scores[best] else _NO_SEPARATOR
 

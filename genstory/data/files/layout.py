@@ -60,7 +60,7 @@ def find_layout(sample: Sequence[Row], source: str, conventions: Conventions) ->
     rows, options = [row for row in sample if row.filled], conventions.options
     if not rows:
         raise DataError("it is empty.", source=source, fix="Give it a row of names, then the data.")
-    header = _chosen_header(rows, source, options)
+    header = _chosen_header(rows, source, options, conventions.separator == " ")
     below = [r for r in rows if r.number > header.number and not is_comment(r, len(header.cells))]
     notices, first = [], header.number + 1
     if above := [row for row in rows if row.number < header.number and options.header is None]:
@@ -112,12 +112,15 @@ def _is_prose(row: Row) -> bool:
     return first.endswith(":") or ": " in first or first.startswith("#") or first.count(" ") > 1
 
 
-def _chosen_header(rows: Sequence[Row], source: str, options: Options) -> Row:
+def _chosen_header(rows: Sequence[Row], source: str, options: Options, is_spaced: bool) -> Row:
     if options.header == 0:
         return Row(0, [])
     if options.header is None:
         width = Counter(len(row.cells) for row in reversed(rows[-20:])).most_common(1)[0][0]
-        header = _likely_header([row for row in rows if not is_comment(row, width)] or rows)
+        uncommented = [row for row in rows if not is_comment(row, width)]
+        # Units, or a word for no value, explain a second row of words better than a title does.
+        is_explained = options.units or any({*r.texts} & {*options.missing} for r in rows[1:2])
+        header = _likely_header(uncommented or rows, is_spaced and not is_explained)
     else:
         header = next((row for row in rows if row.number == options.header), None)
     if header is None:
@@ -128,8 +131,11 @@ def _chosen_header(rows: Sequence[Row], source: str, options: Options) -> Row:
     return header
 
 
-def _likely_header(rows: Sequence[Row]) -> Row | None:
-    """The first row as wide as the data, unless one below it shows that it is a title."""
+def _likely_header(rows: Sequence[Row], is_spaced: bool) -> Row | None:
+    """The first row as wide as the data, unless one below it shows that it is a title.
+
+    Cut at its spaces, a title can have any width.
+    """
     late = rows[len(rows) // 2 :]
     counts = Counter(k for row in late for k, text in enumerate(row.texts) if text)
     width = sum(count * 2 > len(late) for count in counts.values())
@@ -144,9 +150,7 @@ def _likely_header(rows: Sequence[Row]) -> Row | None:
         if not _are_names(row, rows[position + 1 :], typed):
             if all(map(_is_value, row.filled)):
                 break
-        elif _is_title(best, row, is_apart, len(typed), before is best) or (
-            typed and len(best.filled) > max(len(other.cells) for other in (row, *late))
-        ):  # a title cut at its spaces can have more words than the table has columns
+        elif (is_spaced and typed) or _is_title(best, row, is_apart, len(typed), before is best):
             best = row
     return None if all(map(_is_value, best.filled)) else best
 

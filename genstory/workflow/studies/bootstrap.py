@@ -92,6 +92,9 @@ def _frequencies(model: BoundModel, axis: Axis) -> Expression | None:
     columns = {x for weight in weights for x in symbols_in(weight)}
     if not columns:
         return None
+    are_conditions = (np.isin(op.substitute(x, model.rows).detail, (0, 1)).all() for x in weights)
+    if weights != columns and all(are_conditions):  # as a hurdle's are: they go with their rows
+        return None
     counts = model.rows[min(columns, key=lambda x: str(x.detail))].detail
     if len(columns) > 1 or weights != columns or np.any(counts != np.round(counts)):
         fix = "Weight every observed line by one column of whole counts."

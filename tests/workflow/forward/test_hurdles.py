@@ -55,3 +55,16 @@ def test_a_line_that_only_leaves_rows_out_says_so():
     prediction = fit.predict(1, using="mle")
     assert prediction.summary()["mean"].item() == approx(2.25)
     assert [notice.kind for notice in prediction.notices] == ["selected"]
+
+
+def test_the_second_line_may_be_of_the_log():
+    story = gs.Story("(y > 0) ~ Bernoulli(p); log(y) ~ Normal(m, s) weighted(y > 0)")
+    fit, logs = story.fit(ROWS, **FEW), np.log(ROWS["y"][12:])
+    assert (fit.mle["m"], fit.mle["s"]) == approx((logs.mean(), logs.std()), abs=1e-6)
+    mean = fit.predict(1, using="mle").summary().loc["y", "mean"].item()
+    assert mean == approx(0.4 * np.exp(logs.mean() + logs.var() / 2), abs=1e-5)
+
+
+def test_the_bootstrap_resamples_zeros_with_the_rest(fit):
+    spread = fit.bootstrap(100, seed=1).summary().loc[("p", "mle"), "bootstrap_se"]
+    assert spread == approx(np.sqrt(0.24 / 20), rel=4 / np.sqrt(200))
