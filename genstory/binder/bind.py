@@ -14,8 +14,12 @@ from genstory.binder.lower.conditions import condition_notices
 from genstory.binder.lower.constraints import check_pins, read_constraints, read_pins, unpinned
 from genstory.binder.lower.lowering import Lowering
 from genstory.binder.lower.random_variables import read_random_variable
-from genstory.binder.lower.row_order import order_notices
-from genstory.binder.lower.sequences import check_label_order, check_row_ranges, check_steps
+from genstory.binder.lower.sequences import (
+    check_label_order,
+    check_row_ranges,
+    check_steps,
+    order_notices,
+)
 from genstory.binder.resolve.resolver import read_scope
 from genstory.binder.resolve.script import Script, check_calls
 from genstory.binder.shapes.ambiguities import refuse_ambiguities
