@@ -23,6 +23,7 @@ from genstory.plan.modes import Marginal, ModePlan, Values
 type Strategy = Callable[[StartProblem, list[Array]], list[Array]]  # revises the points so far
 
 _RESTARTS = 12
+FEW_ROWS = 200  # up to here, even a climb with latents integrated out is quick
 _COSTLY = 200_000  # rows × tens of coordinates, beyond which two restarts must do
 
 
@@ -106,7 +107,7 @@ def _prior_centres(problem: StartProblem, points: list[Array]) -> list[Array]:
     plan = problem.plan
     families = (variable.distribution.family for variable in plan.model.variables)
     is_concave = not plan.coordinates.is_transformed.any() and all(x.one_peak for x in families)
-    if is_concave or is_costly(plan):
+    if is_concave or is_costly(plan, FEW_ROWS):
         return points
     centres = distant_centres(plan.model, values_at(plan.coordinates, points[0]))
     return [*points, point_from(plan, guess(plan.model, centres).values)] if centres else points
@@ -119,10 +120,10 @@ def _random_restarts(problem: StartProblem, points: list[Array]) -> list[Array]:
     return [*points, *_random_points(problem.plan, points[0], count)]
 
 
-def is_costly(plan: ModePlan, with_latents: bool = True) -> bool:
-    """Whether a climb takes long: by the rows, or since latents are integrated out at each step."""
+def is_costly(plan: ModePlan, latent_rows: float = 0) -> bool:
+    """Whether a climb takes long. With latents to integrate out, it does past `latent_rows`."""
     rows = max((size_of(variable.axes) for variable in plan.model.variables), default=1)
-    is_integrated = with_latents and isinstance(plan.likelihood, Marginal)
+    is_integrated = rows > latent_rows and isinstance(plan.likelihood, Marginal)
     return is_integrated or rows * (1 + plan.coordinates.size // 10) > _COSTLY
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from genstory.algebra.axes import Array
 from genstory.inference.diagnosis.maximum import Problem
 from genstory.inference.initial import jumps
 from genstory.inference.initial.moments import point_from
-from genstory.inference.initial.strategies import is_costly
+from genstory.inference.initial.strategies import FEW_ROWS, is_costly
 from genstory.inference.optimize.newton import NewtonResult, maximize, off_a_saddle
 from genstory.plan.density.matching import mask_of
 from genstory.plan.density.objective import Objective
@@ -79,7 +80,7 @@ def _further_starts(
                 left -= 1
                 yield point
 
-    if plan.starts and _is_in_doubt(best, peaks) and not is_costly(plan, with_latents=False):
+    if plan.starts and _is_in_doubt(best, peaks) and not is_costly(plan, inf):
         yield from (point_from(plan, values) for values in plan.starts(seed + 1))
     curved = mask_of(coordinates, jumps.curved_symbols(plan.model))
     swaps, has_prior = list(jumps.swaps(coordinates, best.point)), not problem.term.is_constant
@@ -87,7 +88,7 @@ def _further_starts(
     if (has_prior and plan.starts) or (curved.any() and (has_prior or not is_costly(plan))):
         images = [*swaps, *jumps.images(coordinates, best.point)]
         yield from unexplored(images, best.value - _NEAR_IMAGE)
-    if not has_prior or is_costly(plan):
+    if not has_prior or is_costly(plan, FEW_ROWS):
         return
     # The other parameters may have to move too, so no height rules a swap out.
     swaps = [x for x in swaps if curved[x != best.point].all() and not (seed or plan.starts)]
