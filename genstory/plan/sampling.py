@@ -40,7 +40,7 @@ class SamplingPlan:
     coordinates: Coordinates  # of the continuous unknowns
     density: Expression  # with the Jacobian; it may hold no coordinate at all
     start: Array
-    start_at: Callable[[Values], Array]  # another, from the parameters' values at another mode
+    centred_at: Callable[[Values], "SamplingPlan"]  # the plan for the parameters at another mode
     # Draws with a mixture's components numbered as in some other draws, where that is no change.
     aligned: Callable[[Values, Axes, Values], Values]
     # From points over the batch axes to draws of every unknown, the summed-out ones included.
@@ -196,14 +196,14 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
         start = max(options, key=ExpressionObjective(coordinates, density).value)
     methods = (*summation.methods, *([centred] if moved else []), *methods)
 
-    def start_at(mode: Values) -> Array:
-        return _finite(coordinates.point_of(_reference(posterior, {**guess, **mode})))
+    def centred_at(mode: Values) -> SamplingPlan:
+        return sampling_plan(block, {**guess, **mode}, fast)
 
     return SamplingPlan(
         coordinates,
         density,
         start,
-        start_at,
+        centred_at,
         posterior.aligned,
         recover,
         methods,

@@ -7,6 +7,8 @@ sampling (Meng and Wong 1996) weighs the parts.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 
 import numpy as np
 from scipy.special import chdtri, expit, logsumexp, softmax
@@ -25,13 +27,16 @@ from genstory.plan.density.objective import ExpressionObjective
 from genstory.plan.modes import Values
 from genstory.plan.sampling import SamplingPlan
 
+# Runs all chains of a plan, given the share of a run that stays by its mode.
+type Sampler = Callable[[SamplingPlan, Callable[[Chains], float]], Chains]
+
 MOST_MODES = 8
 _NEGLIGIBLE = 9.0  # nats of mass below the heaviest mode: about one draw in 8,000
 _EQUAL = 1e-3  # nats; modes that agree so well in height and mass are images of one another
 _APART = 2.0  # standard errors, within which two peaks are one
 _DEFINITE = 1e-10  # a curvature above this is more than rounding
-_ENOUGH_VISITS = 10  # by every chain, for its share of a mode to be left to the sampler
-_LEAST_STAY = 0.1  # the share of its draws that a run keeps by a peak that is a mode of its own
+_MIXING = 0.04  # arrivals at each mode for each draw, past which the shares are left to NUTS
+_LEAST_STAY = 0.02  # the share of its draws that a run keeps by a peak that is a mode of its own
 _MOST_SHOWN = 3
 _BRIDGE_DRAWS, _BRIDGE_ROUNDS = 2000, 50
 _ROWS_PER_NUMBER = 10  # fewer draws for each coordinate give a proposal no correlations
@@ -148,7 +153,7 @@ class Weighed:
     chains: Chains
     modes: tuple[Mode, ...] = ()  # none, if one run has covered them all
     shares: tuple[float, ...] = ()
-    error: float = 0.0  # the largest standard error of a share
+    error: float = 0.0  # the largest standard error of a share, or a share that has no draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,53 +179,64 @@ class _Partition:
         scores = [near.log_density(self.aligned(points, mode)[1]) for mode, near in pairs]
         return np.asarray(np.argmax(scores, axis=0))
 
-    def is_mixed(self, run: Chains) -> bool:
-        """Whether every chain comes close to every peak, again and again."""
-        owners = self.owners(_rows(run))
+    def arrivals(self, run: Chains) -> Array:
+        """For each mode and chain, how often it comes close to the peak after a spell elsewhere."""
+        owners, counts = self.owners(_rows(run)), []
         for k, mode in enumerate(self.modes):
             squares = mode.near.squares(self.aligned(_rows(run), mode)[1])
             is_close = (owners == k) & (squares < chdtri(mode.near.centre.size, 0.1))
-            # An arrival counts only after a spell elsewhere.
             marks = np.select([is_close, owners != k], [1, -1]).reshape(run.points.shape[:2])
-            if min(np.sum(np.diff(chain[chain != 0]) > 0) for chain in marks) < _ENOUGH_VISITS:
-                return False
-        return True
+            counts.append([np.sum(np.diff(chain[chain != 0]) > 0) for chain in marks])
+        return np.array(counts)
+
+    def stay(self, run: Chains, k: int) -> float:
+        """The share of the draws that belong to that mode."""
+        return float(np.mean(self.owners(_rows(run)) == k))
 
 
 def _rows(run: Chains) -> Array:
     return run.points.reshape(-1, run.points.shape[-1])
 
 
+def _moved(points: Array, source: SamplingPlan, target: SamplingPlan) -> Array:
+    """The same draws in another plan's coordinates."""
+    batch = tuple(Axis(BATCH, f"draw {k}", size) for k, size in enumerate(points.shape[:-1]))
+    if source is target:
+        return points
+    return target.coordinates.point_of(values_at(source.coordinates, points, batch), batch)
+
+
 @np.errstate(all="ignore")
 def across_modes(
-    plan: SamplingPlan,
-    modes: Sequence[Mode],
-    sample: Callable[[Array], Chains],
-    rng: np.random.Generator,
+    plan: SamplingPlan, modes: Sequence[Mode], sample: Sampler, rng: np.random.Generator
 ) -> Weighed:
-    """The plan starts at the first mode. `sample` runs all the chains from around a point."""
-    partition = _Partition(plan, modes, [mode.near for mode in modes])
-    runs = [sample(plan.start)]
-    if partition.is_mixed(runs[0]):
-        return Weighed(runs[0])
-    runs += [sample(plan.start_at(mode.values)) for mode in modes[1:]]
-    # Chains that leave their peak for good show that it is only a shoulder of another.
-    stays = [np.mean(partition.owners(_rows(run)) == k) for k, run in enumerate(runs)]
-    kept = [k for k, stay in enumerate(stays) if stay >= min(_LEAST_STAY, max(stays))]
-    modes, runs = [modes[k] for k in kept], [runs[k] for k in kept]
+    """The plan is that for the first mode."""
+    partition, runs = _Partition(plan, modes, [mode.near for mode in modes]), list[Chains]()
+    plans, visits = [plan], np.zeros(0)
+    for k, mode in enumerate(modes):
+        plans += [plan.centred_at(mode.values)] if k else []
+        stay = partial(replace(partition, plan=plans[k]).stay, k=k)
+        run = sample(plans[k], stay)
+        runs.append(replace(run, points=_moved(run.points, plans[k], plan)))
+        if not k and (visits := partition.arrivals(run)).min() > _MIXING * run.points.shape[1]:
+            return Weighed(run)
+    # Chains that leave their peak for good show that it holds little, if others come and go there.
+    stays = np.array([partition.stay(run, k) for k, run in enumerate(runs)])
+    is_kept, rough = stays >= min(_LEAST_STAY, stays.max()), softmax([m.log_mass for m in modes])
+    lost = float(rough[~is_kept & (visits.min(axis=1) == 0)].sum())
+    modes, runs, plans = (list(compress(x, is_kept)) for x in (modes, runs, plans))
     if len(runs) == 1:
-        return Weighed(runs[0])
+        return Weighed(runs[0], error=lost)
     partition = _refitted(_Partition(plan, modes, [mode.near for mode in modes]), runs)
     inside = [partition.owners(_rows(run)) == k for k, run in enumerate(runs)]
-    if all(map(modes[0].mirrors, modes)):
-        masses, errors = np.zeros((2, len(modes)))
-    else:
-        parts = (_rows(run)[is_in] for run, is_in in zip(runs, inside, strict=True))
-        masses, errors = np.array([_log_mass(partition, k, x, rng) for k, x in enumerate(parts)]).T
+    masses, errors = np.zeros((2, len(modes)))
+    for k in range(len(modes)) if not all(map(modes[0].mirrors, modes)) else ():
+        draws = _moved(_rows(runs[k])[inside[k]], plan, plans[k])
+        masses[k], errors[k] = _log_mass(replace(partition, plan=plans[k]), k, draws, rng)
     shares = softmax(masses) if np.isfinite(masses).all() else softmax([m.log_mass for m in modes])
     error = np.sqrt(np.square(shares[:, None] * (np.eye(len(modes)) - shares)) @ errors**2).max()
     chains = _interleaved(runs, inside, shares, rng)
-    return Weighed(chains, tuple(modes), tuple(shares), float(np.nan_to_num(error, nan=1.0)))
+    return Weighed(chains, tuple(modes), tuple(shares), max(np.nan_to_num(error, nan=1.0), lost))
 
 
 def _refitted(partition: _Partition, runs: Sequence[Chains]) -> _Partition:

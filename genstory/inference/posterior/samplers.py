@@ -31,6 +31,7 @@ ADVI_STEPS = 10_000  # PyMC's default
 _EVALUATED = 3  # draws, for the check against PyMC
 _USE_NUTS = 'Use sampler="nutpie".'
 _NORMALS = {"laplace": "the Normal approximation at the mode", "advi": "ADVI by pm.fit"}
+_SETTLED = 0.99  # the share of a run by its own mode, below which r_hat says little of that mode
 _SHOWN_SHARE = 0.001
 _SLOW = 1.05  # an r_hat below this is that of slow chains, not of chains in different places
 _FALSE_ALARMS = 1e-3  # the share of sound runs whose worst r_hat may pass the limit by chance
@@ -106,10 +107,14 @@ def nuts(
     modes: Sequence[Mode] = (),
 ) -> Drawn:
     """A run in trouble is made once more, with more care, if the control allows."""
-    objective, names = ExpressionObjective(plan.coordinates, plan.density), _names(plan)
-    count, draws = shape_of(batch)
+    (count, draws), names, notices = shape_of(batch), _names(plan), list[Notice]()
 
-    def attempt(preconditioner: whitening.Preconditioner, tuning: Tuning, label: str) -> Chains:
+    def attempt(
+        objective: ExpressionObjective,
+        preconditioner: whitening.Preconditioner,
+        tuning: Tuning,
+        label: str,
+    ) -> Chains:
         candidates = (whitening.dispersed(objective, preconditioner, rng) for _ in range(count))
         starts = [start for start in candidates if start is not None]
         if len(starts) < count:
@@ -123,25 +128,29 @@ def nuts(
             job = Job(objective, preconditioner, starts, seeds, draws, tuning, fast, control.cores)
             return run(job, advance)
 
-    def sample(start: Array) -> Chains:
-        preconditioner = whitening.choose_preconditioner(objective, start, fast)
+    def sample(plan: SamplingPlan, stay: Callable[[Chains], float] = lambda _: 1.0) -> Chains:
+        objective = ExpressionObjective(plan.coordinates, plan.density)
+        preconditioner = whitening.choose_preconditioner(objective, plan.start, fast)
         tuning = SHORT if preconditioner.misfit < whitening.TRUSTED else USUAL
         warm_up = tuning.warm_up if control.tune is None else control.tune
         tuning = Tuning(warm_up, control.target_accept or tuning.acceptance)
-        chains = attempt(preconditioner, tuning, "Sampling")
-        if control.retry and (first := trouble(chains)):
+        chains = attempt(objective, preconditioner, tuning, "Sampling")
+        first = trouble(chains) if control.retry else ""
+        if first and stay(chains) > _SETTLED:
             preconditioner = whitening.learned_preconditioner(chains.points, fast, preconditioner)
-            chains = attempt(preconditioner, CAREFUL, "Sampling again")
+            chains = attempt(objective, preconditioner, CAREFUL, "Sampling again")
             notices.append(_retried(names, first, chains))
+        elif first and chains.statistics["diverging"].any():  # they disagree only about the modes
+            chains = attempt(objective, preconditioner, CAREFUL, "Sampling again")
         return replace(chains, methods=(*preconditioner.method, *chains.methods))
 
-    notices: list[Notice] = []
     if not 1 < len(modes) <= MOST_MODES:
-        chains = sample(plan.start)
+        chains = sample(plan)
         return of_one_mode(recovered(plan, chains, batch, rng, *notices), modes)
     weighed = across_modes(plan, modes, sample, rng)
     if not weighed.modes:
-        return recovered(plan, weighed.chains, batch, rng, *notices)
+        drawn = recovered(plan, weighed.chains, batch, rng, *notices)
+        return replace(drawn, mode_error=weighed.error or None)
     drawn = recovered(plan, weighed.chains, batch, rng, *notices, _shares(weighed))
     return replace(drawn, mode_error=weighed.error)
 
