@@ -11,7 +11,13 @@ from genstory.binder.lint.habits import fractional_weights
 from genstory.binder.lint.mistakes import refuse_mistakes
 from genstory.binder.lower.codings import coding_notices
 from genstory.binder.lower.conditions import condition_notices
-from genstory.binder.lower.constraints import check_pins, read_constraints, read_pins, unpinned
+from genstory.binder.lower.constraints import (
+    check_pins,
+    read_constraints,
+    read_pins,
+    read_zero_sums,
+    unpinned,
+)
 from genstory.binder.lower.lowering import Lowering
 from genstory.binder.lower.random_variables import read_random_variable
 from genstory.binder.lower.sequences import (
@@ -34,6 +40,7 @@ from genstory.data.columns.table import Table
 from genstory.errors import Notice, StoryError, counted
 from genstory.model.bound import BoundModel, Quantity, RandomVariable, Unknown
 from genstory.model.supports import with_supports
+from genstory.model.zero_sum import with_zero_sum
 from genstory.names import storable
 from genstory.syntax import tree
 from genstory.syntax.parse import parse_expression
@@ -117,6 +124,8 @@ def _bind(
         habits = tuple(fractional_weights(scope, model))
         model = replace(model, notices=(*model.notices, *habits)) if habits else model
     check_pins(story, model)
+    for effects, span in read_zero_sums(story):
+        model = with_zero_sum(model, effects, span)
     return model
 
 

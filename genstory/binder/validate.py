@@ -86,7 +86,9 @@ def check_edges(model: BoundModel, columns: Mapping[str, Column]) -> None:
             if not edge.is_constant or edge.axes or abs(edge.detail) == inf:
                 continue
             cut, distribution = variable.censoring, variable.distribution
-            on_edge = op.equal(variable.value, edge) * (1 - cut.left - cut.right if cut else 1)
+            on_edge = op.equal(variable.value, edge) * (
+                (1 - cut.left) * (1 - cut.right) if cut else 1
+            )
             if not np.any(op.substitute(on_edge * variable.counted, model.rows).detail):
                 continue
             density = distribution.family.log_density(edge, **distribution.arguments)
@@ -171,7 +173,8 @@ def _outcome_rules(variable: RandomVariable, distribution: Distribution) -> Iter
                 *variable.censoring.limits,
                 fix="Record it as the bound.",
             )
-        both = variable.censoring.left * variable.censoring.right
+        is_empty = variable.censoring.below <= variable.censoring.above
+        both = variable.censoring.left * variable.censoring.right * is_empty
         fix = "Censor each row on one side at most."
         yield _Rule(both, "a row's second censoring flag", Domain(), ZERO, ZERO, fix=fix)
         for flag in (variable.censoring.left, variable.censoring.right):

@@ -7,7 +7,7 @@ from genstory.algebra import operations as op
 from genstory.algebra.expression import Expression
 from genstory.algebra.intervals import Range
 from genstory.algebra.ranges import value_range
-from genstory.model.bound import RandomVariable
+from genstory.model.bound import HIGHEST, LOWEST, RandomVariable
 
 
 def unweighted_density(
@@ -27,6 +27,16 @@ def unweighted_density(
     elif censoring:
         density = op.where(censoring.left, distribution.log_cdf(censoring.below), density)
         density = op.where(censoring.right, distribution.log_sf(censoring.above), density)
+    if (
+        censoring
+        and not censoring.limits
+        and not (both := censoring.left * censoring.right).equals(0)
+    ):
+        start = censoring.above + 1 if distribution.is_discrete else censoring.above
+        lower, upper = variable.truncation or (LOWEST, HIGHEST)
+        start = op.maximum(op.where(both, start, -inf), lower)  # elsewhere, a harmless stand-in
+        end = op.minimum(op.where(both, censoring.below, inf), upper)
+        density = op.where(both, distribution.log_between(start, end), density)
     if variable.truncation and distribution.family.proper:
         mass = distribution.log_between(*variable.truncation)
         if not all(end.is_constant for end in distribution.bounds()):

@@ -13,7 +13,7 @@ from genstory.algebra.operation import Op, inverted
 from genstory.algebra.ranges import value_range
 from genstory.binder.lower.lowering import Lowering
 from genstory.binder.lower.values import combined
-from genstory.errors import StoryError
+from genstory.errors import Span, StoryError
 from genstory.model.bound import BoundModel, RandomVariable
 from genstory.model.supports import Constraint
 from genstory.syntax import tree
@@ -29,6 +29,14 @@ def read_constraints(story: Lowering) -> list[Constraint]:
     return _with_orders([constraint for part in parts for constraint in part])
 
 
+def read_zero_sums(story: Lowering) -> Iterator[tuple[Expression, Span]]:
+    """What each `sum(b) = 0` sums."""
+    for statement in story.scope.extras:
+        match statement:
+            case tree.ConstraintStatement(Binary("==", Call("sum", (effects,)))):
+                yield story.context(None).number(effects).expression, statement.span
+
+
 def _constraints(story: Lowering, node: Node) -> Iterator[Constraint]:
     context = story.context(None)
     if isinstance(node, Binary) and node.operator == "and":
@@ -40,7 +48,7 @@ def _constraints(story: Lowering, node: Node) -> Iterator[Constraint]:
     elif isinstance(node, Call):
         vector = context.number(node.arguments[0]).expression
         yield Constraint(vector, node.span, is_order=True)
-    elif isinstance(node, Binary):
+    elif isinstance(node, Binary) and node.operator != "==":
         small, large = (node.left, node.right)[:: 1 if node.operator[0] == "<" else -1]
         sides = [small]
         if isinstance(small, Call) and small.name == "abs":

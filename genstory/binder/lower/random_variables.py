@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
@@ -20,7 +21,8 @@ from genstory.binder.resolve.lines import Line
 from genstory.binder.resolve.spread import refuse_ambiguous_spread
 from genstory.binder.resolve.targets import is_reference
 from genstory.errors import DataError, StoryError
-from genstory.library.families.family import Argument, Distribution, pair_of
+from genstory.library.families.family import Argument, Distribution, Family, pair_of
+from genstory.library.families.truncated import truncated
 from genstory.model.bound import HIGHEST, LOWEST, Censoring, RandomVariable
 from genstory.model.supports import all_distributions
 from genstory.syntax import tree
@@ -117,9 +119,22 @@ class _VariableReader:
             }
             given = kept | dict(written.form.convert(**given, **extra))
         arguments = {argument.name: given[argument.name] for argument in family.arguments}
+        if written.truncation:
+            family = self._truncated(written)
         return Distribution(
             family, arguments, axis, tuple(map(self.distribution, written.components))
         )
+
+    def _truncated(self, written: DistributionCall) -> Family:
+        lower, upper = (self.context.number(end).expression for end in written.truncation)
+        are_numbers = all(end.is_constant and not end.axes for end in (lower, upper))
+        if not (are_numbers and lower.detail < upper.detail and written.family.log_cdf):
+            raise StoryError(
+                "a component of one number can be truncated, between two fixed numbers.",
+                written.call.span,
+                fix="For other bounds, put truncated(…) after the whole distribution.",
+            )
+        return truncated(written.family, float(lower.detail), float(upper.detail))
 
     def modifier(self, name: str) -> dict[str, Expression]:
         given = self.line.modifiers.get(name, {})
@@ -164,7 +179,7 @@ def read_random_variable(story: Lowering, line: Line) -> RandomVariable:
     reader.refuse_bare_vector()
     distribution = reader.distribution(reader.written)
     value, inverse = reader.drawn_value()
-    truncated, censored, weighted = map(reader.modifier, ("truncated", "censored", "weighted"))
+    bounds, censored, weighted = map(reader.modifier, ("truncated", "censored", "weighted"))
     _refuse_misplaced_modifiers(reader, distribution)
     _refuse_unsuitable_family(reader, distribution)
     log_jacobian = ZERO
@@ -176,6 +191,8 @@ def read_random_variable(story: Lowering, line: Line) -> RandomVariable:
         value, log_jacobian = (
             _finite(story, x, weighted["weights"]) for x in (value, log_jacobian)
         )
+    censoring = _censoring(censored, value, distribution) if censored else None
+    censoring = _interval(reader, censored, value) if "after" in censored else censoring
     present = op.equal(reader.absent, 0) if not reader.absent.equals(0) else ONE
     return RandomVariable(
         line.name,
@@ -186,8 +203,8 @@ def read_random_variable(story: Lowering, line: Line) -> RandomVariable:
         reader.is_observed,
         weighted.get("weights", ONE) * present,
         story.data_inputs.missing.get(reader.symbol, ZERO),
-        (truncated.get("lower", LOWEST), truncated.get("upper", HIGHEST)) if truncated else None,
-        _censoring(censored, value, distribution) if censored else None,
+        (bounds.get("lower", LOWEST), bounds.get("upper", HIGHEST)) if bounds else None,
+        censoring,
         op.total(log_jacobian, distribution.event_axes),
         inverse,
         _reading(line, reader.written),
@@ -205,6 +222,22 @@ def _is_inverse(story: Lowering, inverse: Expression, value: Expression, data: E
     """A square is invertible only on data that are never negative."""
     back = story.data_inputs.value(op.substitute(inverse, {data: value}))
     return not bool(np.any((back * story.data_inputs.value(data)).detail < -_SIGN_TOLERANCE))
+
+
+def _interval(
+    reader: _VariableReader, ends: Mapping[str, Expression], value: Expression
+) -> Censoring:
+    """A row with two different ends is censored on both sides. The ends are on the data's scale."""
+    after, by, source = ends["after"], ends["by"], reader.symbol
+    if np.any(reader.story.data_inputs.value(gradients(value, [source])[0]).detail < 0):
+        fix = "Draw the outcome itself, or a function that rises with it, such as its log."
+        raise StoryError("an interval would be turned round.", reader.line.target.span, fix=fix)
+    left, right = (after < by) * (by < inf), (after < by) * (after > -inf)
+    below, above = (
+        op.substitute(value, {source: op.where(flag, end, source)})
+        for flag, end in ((left, by), (right, after))
+    )
+    return Censoring(left, right, below, above)
 
 
 def _censoring(

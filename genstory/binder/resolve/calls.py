@@ -14,12 +14,13 @@ from genstory.syntax.tree import Binary, Call, Keyword, Name, Node, Number
 
 _MODIFIERS = {
     "truncated": ("lower", "upper"),
-    "censored": ("lower", "upper", "left_if", "right_if"),
+    "censored": ("lower", "upper", "left_if", "right_if", "after", "by"),
     "weighted": ("weights",),
     "once": (),
     "latent": (),
     "parameter": (),
 }
+_WITH_ZEROS = {"hurdle": True, "zeroinflated": False}  # whether a count's own zeros are cut off
 _PLAIN_WORDS = ("shape", "rate", "minimum", "scale", "loc")
 
 
@@ -34,6 +35,7 @@ class DistributionCall:
     components: tuple["DistributionCall", ...] = ()
     positional: frozenset[str] = field(default_factory=frozenset)
     isotropic: bool = False  # a multiple of I, which is independent Normals about a vector mean
+    truncation: tuple[Node, ...] = ()  # the two bounds of a component
 
     @property
     def arguments(self) -> tuple[Argument, ...]:
@@ -57,10 +59,12 @@ class DistributionCall:
             name, factor = keywords[1].name, keywords[1].value
             matrix = Name("I") if factor == Number(1) else Binary("*", factor, Name("I"))
             keywords[1] = Keyword("cov" if name == "var" else name, matrix)
-        return Call(self.family.name, (), tuple(keywords))
+        call = Call(self.family.name, (), tuple(keywords))
+        return Call("truncated", (call, *self.truncation)) if self.truncation else call
 
     def nodes(self) -> list[Node]:
-        return [*self.given.values(), *(n for part in self.components for n in part.nodes())]
+        inner = (node for part in self.components for node in part.nodes())
+        return [*self.given.values(), *self.truncation, *inner]
 
 
 def _arguments(family: Family, form: Form | None) -> tuple[Argument, ...]:
@@ -72,6 +76,8 @@ def _arguments(family: Family, form: Form | None) -> tuple[Argument, ...]:
 def read_distribution(call: Call, extra: Sequence[Family] = ()) -> DistributionCall:
     custom = {family_key(name): f for f in extra for name in (f.name, *f.aliases)}
     family = custom.get(family_key(call.name)) or find_family(call.name)
+    if family is None and family_key(call.name) in _WITH_ZEROS:
+        return _mixture(_with_zeros(call, extra), extra)
     if family is None:
         names = [known.name for known in (*FAMILIES, *extra)]
         aliases = [alias for known in FAMILIES for alias in known.aliases if len(alias) > 4]
@@ -146,6 +152,31 @@ def _spelled(argument: Argument, form: Form | None) -> str:
     return f"{argument.name}=…" if form and argument in form.arguments else argument.name
 
 
+def _with_zeros(call: Call, extra: Sequence[Family]) -> Call:
+    """`Hurdle(p, D)` and `ZeroInflated(p, D)`, as the mixtures that they stand for."""
+    given = _match(call, (Argument("p", aliases=("psi",)), Argument("dist")), 0)
+    if not given or not isinstance(part := given["dist"], Call):
+        fix = f"Write {call.name}(p, Poisson(rate)), where p is the chance of the second part."
+        raise StoryError(f"{call.name} takes a probability and a distribution.", call.span, fix=fix)
+    p, span, read = given["p"], call.span, _component(part, extra)
+    one, zero = Number(1, span=span), Call("Point", (Number(0, span=span),), span=span)
+    if _WITH_ZEROS[family_key(call.name)] and read.family.is_discrete and not read.truncation:
+        part = Call("truncated", (part, one, Name("inf", span=span)), span=span)
+    rest = Binary("-", Number(1, span=span), tree.rewrite(p, lambda node: node), span=p.span)
+    weights, parts = tree.Vector((rest, p), span=p.span), tree.Vector((zero, part), span=span)
+    return Call("Mixture", (weights, parts), span=span)
+
+
+def _component(call: Call, extra: Sequence[Family]) -> DistributionCall:
+    match call:
+        case Call("truncated", (Call() as inner, *ends)):
+            bounds = read_modifiers([replace(call, arguments=tuple(ends))])["truncated"]
+            lowest = tree.Unary("-", Name("inf", span=call.span), span=call.span)
+            pair = bounds.get("lower", lowest), bounds.get("upper", Name("inf", span=call.span))
+            return replace(read_distribution(inner, extra), truncation=pair)
+    return read_distribution(call, extra)
+
+
 def _mixture(call: Call, extra: Sequence[Family]) -> DistributionCall:
     given = _match(call, (*MIXTURE.arguments, Argument("components", aliases=("comp_dists",))), 0)
     parts = given and given["components"]
@@ -158,7 +189,7 @@ def _mixture(call: Call, extra: Sequence[Family]) -> DistributionCall:
             call.span,
             fix="Write Mixture(w, [Normal(m1, s1), Normal(m2, s2)]).",
         )
-    components = tuple(read_distribution(part, extra) for part in calls)
+    components = tuple(_component(part, extra) for part in calls)
     for component in components:
         if component.family.labelled or not component.family.proper or component.family.rank > 1:
             raise StoryError(
@@ -172,6 +203,18 @@ def _mixture(call: Call, extra: Sequence[Family]) -> DistributionCall:
     return DistributionCall(call, MIXTURE, {"w": given["w"]}, components=components)
 
 
+def _with_ends_named(call: Call) -> Call:
+    """`between=[left, right]` is `after=left, by=right`."""
+    keywords: list[Keyword] = []
+    for keyword in call.keywords:
+        ends = (
+            keyword.value.elements if isinstance(keyword.value, tree.Vector) else (keyword.value,)
+        )
+        names = ("after", "by", *["between"] * len(ends))
+        keywords += map(Keyword, names, ends) if keyword.name == "between" else [keyword]
+    return replace(call, keywords=tuple(keywords))
+
+
 def read_modifiers(calls: Sequence[Call]) -> dict[str, dict[str, Node]]:
     """Each modifier's arguments, by keyword."""
     modifiers: dict[str, dict[str, Node]] = {}
@@ -182,7 +225,7 @@ def read_modifiers(calls: Sequence[Call]) -> dict[str, dict[str, Node]]:
             raise StoryError(f"{call.name} is not a modifier.", _head(call), fix=fix)
         if call.name in modifiers:
             raise StoryError(f"{call.name} is said twice.", call.span, fix="Keep one.")
-        names = _MODIFIERS[call.name]
+        names, call = _MODIFIERS[call.name], _with_ends_named(call)
         given = dict(zip(names[:2], call.arguments, strict=False))
         given |= {keyword.name: keyword.value for keyword in call.keywords}
         counts = len(given) == len(call.arguments) + len(call.keywords)
@@ -194,6 +237,11 @@ def read_modifiers(calls: Sequence[Call]) -> dict[str, dict[str, Node]]:
                 f"{call.name} does not take these arguments.",
                 call.span,
                 fix=f"Write {usage}{keywords}.",
+            )
+        if {"after", "by"} & set(given) and set(given) != {"after", "by"}:
+            fix = "Write censored(between=[left, right]), and leave an open end empty."
+            raise StoryError(
+                "an interval has two ends, and no other censoring.", call.span, fix=fix
             )
         modifiers[call.name] = given
     if "latent" in modifiers and "parameter" in modifiers:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from genstory.binder.resolve.columns import match_columns, read_column
 from genstory.binder.resolve.designs import with_gram_matrices
+from genstory.binder.resolve.intervals import intervals, with_interval_outcomes, with_open_ends
 from genstory.binder.resolve.lines import Line, ordered_definitions, ordered_names, refuse_repeats
 from genstory.binder.resolve.point_masses import with_indicators
 from genstory.binder.resolve.scope import BUILT_IN, Scope, holds_vector, values_in
@@ -26,6 +27,9 @@ from genstory.syntax.tree import Binary, Call, Index, Name, Node
 def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Scope:
     extras = [*_conditions(script), *([penalty] if penalty else [])]
     written = written_lines(script)
+    if any(intervals(written)):
+        script, outcomes = with_interval_outcomes(script, written)
+        written, table = written_lines(script), table.without(outcomes)
     matches, notices = match_columns(
         _column_candidates(script, written, extras), _priors(script, written), table
     )
@@ -43,6 +47,7 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
     columns = {
         name: read_column(name, match, table, script.labels) for name, match in matches.items()
     }
+    columns = with_open_ends(written, columns)
     is_fixed = _fixed_numbers(script, written, columns)
     known = names_with_lines(script, written)
     lines = [new for line in written for new in plain_lines(script, line, data, is_fixed, known)]

@@ -82,7 +82,7 @@ class Scope:
     def bounds(self) -> frozenset[str]:
         """The names behind the limits of truncation and of censoring, other than outcomes."""
         given = (x for line in self.variables.values() for x in line.modifiers.values())
-        limits = (x[end] for x in given for end in ("lower", "upper") if end in x)
+        limits = (x[end] for x in given for end in ("lower", "upper", "after", "by") if end in x)
         return self.sources_in(*limits).difference(self.variables)
 
     @cached_property

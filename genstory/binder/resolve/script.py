@@ -78,6 +78,13 @@ class Script:
                 return replace(node, name=self.spelled(name))
             case tree.Range(index):
                 return replace(node, index=self.spelled(index))
+            case tree.DefinitionStatement(
+                Call("sum", (Name() | Index() as effects,)) as total, Number(0)
+            ):
+                whole = replace(total, arguments=(getattr(effects, "base", effects),))
+                return tree.ConstraintStatement(
+                    Binary("==", whole, node.value, span=node.span), span=node.span
+                )
             case Call("dot", (left, right), ()):
                 return Binary("·", left, right, span=node.span)
             case Index(Index(base, first, False), second, False):
@@ -150,6 +157,8 @@ def _compared(condition: Node) -> list[Node]:
             return [left, right]
         case Call("ordered", (vector,), ()):
             return [vector]
+        case Binary("==", Call("sum", (Name() as effects,)), Number(0)):
+            return [effects]
         case Binary("==", left, right):
             fix = f"To fix its value write {to_text(left)} = {to_text(right)}."
         case Call("truncated" | "censored" | "weighted" as name):

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from string import ascii_uppercase
@@ -178,6 +178,10 @@ class Table(Mapping[str, Column]):
         if name not in self._made:
             self._made[name] = self._makers[name]()
         return self._made[name]
+
+    def without(self, names: Collection[str]) -> "Table":
+        kept = {name: partial(self.__getitem__, name) for name in self if name not in names}
+        return Table(kept, self.notices)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the columns that were used, and not the user's whole frame."""

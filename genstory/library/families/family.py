@@ -120,6 +120,7 @@ class Family(Portable):
     regular_as: Literal["likelihood", "prior"] | None = None
     penalty: Penalty | None = None
     pymc: PyMCTwin | None = PyMCTwin()
+    truncation: "tuple[Family, float, float] | None" = None  # the family that this cuts, and where
 
     def argument_with(self, role: str) -> str | None:
         """The name of the argument that is the location, or the scale."""
@@ -299,6 +300,12 @@ class Distribution:
             )
             for component in self.components
         ]
+
+    def untruncated(self) -> tuple["Distribution", Expression, Expression]:
+        """What a truncated component was cut from, and the two bounds."""
+        assert self.family.truncation is not None
+        family, lower, upper = self.family.truncation
+        return Distribution(family, self.arguments), constant(lower), constant(upper)
 
     def interior(self) -> Expression:
         """Some value well inside the support."""

@@ -97,6 +97,9 @@ def _plain(distribution: Distribution, line: Axis, rng: np.random.Generator) -> 
         classes = choose(rng, arrays["w"])
         for number, component in enumerate(distribution.components):
             values[classes == number] = _plain(*_part(component, line, classes == number), rng)
+    elif family.truncation:
+        whole, *ends = distribution.untruncated()
+        values = _truncated(whole, line, rng, *(end.array((line,)) for end in ends))
     elif family.sample is not None:
         size = {"size": distribution.axis.size} if distribution.axis and family.rank else {}
         values[:] = family.sample(rng, **arrays, **size)

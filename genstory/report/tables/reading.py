@@ -172,9 +172,11 @@ def _observed(model: BoundModel, variable: RandomVariable) -> ReadLine:
     ]
     flags = {"missing": variable.missing}
     if variable.censoring:
+        left, right = variable.censoring.left, variable.censoring.right
         flags |= {
-            "left-censored": variable.censoring.left,
-            "right-censored": variable.censoring.right,
+            "left-censored": left * (1 - right),
+            "right-censored": right * (1 - left),
+            "censored to an interval": left * right,
         }
     for word, flag in flags.items():
         if flag.is_constant and (count := np.count_nonzero(flag.array(data_input.axes))):

@@ -89,6 +89,8 @@ def _plain(distribution: Distribution) -> Expression:
         return op.add_all(
             op.scale(weight, _plain(part)) for weight, part in _components(distribution)
         )
+    if distribution.family.truncation:
+        return _integral(distribution, [LOWEST, HIGHEST], lambda x: x)[0]
     if distribution.family.mean:
         return distribution.family.mean(**distribution.arguments, axis=distribution.axis)
     if distribution.family.scipy is None or distribution.family.has_axis:
@@ -107,6 +109,12 @@ def _integral(
         parts = [(weight, _integral(part, ends, f)) for weight, part in _components(distribution)]
         total, mass = (op.add_all(op.scale(w, pair[k]) for w, pair in parts) for k in (0, 1))
         return total, mass
+    if distribution.family.truncation:
+        whole, lower, upper = distribution.untruncated()
+        inside = [op.minimum(op.maximum(end, lower), upper) for end in ends]
+        share = (ends[0] <= upper) * (ends[-1] >= lower) / op.exp(whole.log_between(lower, upper))
+        total, mass = _integral(whole, inside, f)
+        return op.scale(share, total), op.scale(share, mass)
     if distribution.family.is_point_mass:
         place = distribution.arguments["a"]
         inside = (ends[0] <= place) * (place <= ends[-1])

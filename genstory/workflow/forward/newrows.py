@@ -15,14 +15,16 @@ from genstory.binder.resolve.columns import (
     read_column,
     unequal_lengths,
 )
+from genstory.binder.resolve.intervals import with_open_ends
 from genstory.binder.resolve.lines import lag_of
-from genstory.binder.resolve.script import Script
+from genstory.binder.resolve.script import Script, written_lines
 from genstory.data.columns.append import appended, as_labels, repeated
 from genstory.data.columns.table import Column
 from genstory.data.read import as_table
 from genstory.errors import DataError, Notice, counted, listed, suggestion
 from genstory.fitted import BoundStory
 from genstory.model.bound import BoundModel, Unknown
+from genstory.model.zero_sum import FREE
 from genstory.syntax import tree
 from genstory.workflow.forward.ancestral import has_prior, sample_unknowns
 from genstory.workflow.forward.conditioned import ConditionedModel, lagged_symbols
@@ -101,6 +103,7 @@ def extend(fitted: BoundStory, new: object) -> Extended:
     model, script = fitted.model, fitted.script
     old = used_columns(model, fitted.table)
     given, count, notices = _read(fitted, new)
+    given = with_open_ends(written_lines(script), given)
     drawn = {variable.name for variable in model.observed}
     if all(column.is_scalar for column in old.values()):  # one row, written as numbers
         old |= {n: replace(old[n], values=old[n].values[None]) for n in drawn & set(old)}
@@ -289,6 +292,11 @@ def _unseen(model: BoundModel, longer: BoundModel, given: dict[str, Column]) -> 
             seen, now = model.coordinate(old), longer.coordinate(new)
             if new.kind == ROW or len(seen) == len(now):
                 continue
+            if new.name not in longer.labels:  # the free numbers behind effects that sum to zero
+                message = (
+                    f"a new label would change the sum over {unknown.name.removesuffix(FREE)}."
+                )
+                raise DataError(message, fix="Predict for the labels that were fitted.")
             added = sorted(set(now) - set(seen), key=str)
             if has_prior(longer, unknown) and new not in joint:
                 message = (

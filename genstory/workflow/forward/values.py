@@ -16,6 +16,7 @@ from genstory.data.columns.table import Column, Label, Table
 from genstory.errors import GenstoryError
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel, RandomVariable, Unknown, dimension_name
+from genstory.model.zero_sum import FREE
 
 type Values = dict[Expression, Expression]
 
@@ -99,6 +100,11 @@ def _joined(model: BoundModel, unknown: Unknown, arrays: Mapping[str, Array], le
             reported = constant(arrays[part.name], (*lead, *part.axes))
             flat[:, elements[1]] = np.reshape(reported.detail, (size_of(lead), -1))
             filled[elements[1]] = True
+        elif form and form.offset.equals(0) and source.detail == part.name + FREE:  # a rotation
+            flat[:] = np.reshape(arrays[part.name], (size_of(lead), -1)) @ form.design(
+                part.axes, [source]
+            )
+            filled[:] = True
     axes = (*lead, *source.axes)
     return {source: constant(flat.reshape(shape_of(axes)), axes)} if filled.all() else {}
 

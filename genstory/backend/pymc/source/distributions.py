@@ -52,6 +52,16 @@ def equivalent(tensors: Tensors, distribution: Distribution, batch: Axes) -> PyM
     """PyMC's distribution, with arguments that broadcast over the batch."""
     family, axis, keywords = distribution.family, distribution.axis, dict[str, Any]()
     assert family.pymc is not None
+    if family.truncation:
+        whole, *ends = distribution.untruncated()
+        limits = {
+            k: float(x.detail)
+            for k, x in zip(("lower", "upper"), ends, strict=True)
+            if abs(x.detail) < inf
+        }
+        return PyMCCall(
+            "Truncated", {"dist": equivalent(tensors, whole, batch).unnamed(), **limits}
+        )
     takes_logit = any(form.arguments[0].name == "logit_p" for form in family.forms)
     for argument in family.arguments:
         key = family.pymc.keywords.get(argument.name, argument.name)
