@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from genstory.gallery import example
     from genstory.library.custom import define_family
     from genstory.results import Check
-    from genstory.studies import calibrate, compare, likelihood_ratio, study
+    from genstory.studies import calibrate, compare, export, likelihood_ratio, study
     from genstory.workflow.predict.prediction import Prediction
     from genstory.workflow.quantities.hypotheses import Test
 
@@ -30,6 +30,7 @@ _HOMES = {
     "compare": "studies",
     "define_family": "library.custom",
     "example": "gallery",
+    "export": "studies",
     "likelihood_ratio": "studies",
     "read_table": "data.read",
     "study": "studies",
@@ -51,6 +52,7 @@ __all__ = [
     "compare",
     "define_family",
     "example",
+    "export",
     "likelihood_ratio",
     "load",
     "read_table",

@@ -66,7 +66,7 @@ class Estimate(PointEstimate, Quantities):
     def test(self, null: str, method: str | None = None) -> "Test":
         """Test equations such as "b = 0; c = 0". `method` is "lr" or "wald".
 
-        The default is the likelihood ratio; with a prior, a penalty or sandwich errors, Wald's.
+        The default is the likelihood ratio; for a MAP or with sandwich errors, Wald's.
 
         >>> import genstory as gs
         >>> round(gs.Story("y ~ Normal(mu, 1)").mle({"y": [0, 1, 1, 2]}).test("mu = 0").p, 3)

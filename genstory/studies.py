@@ -1,7 +1,7 @@
-"""Questions about a story or about several fits: which is better, and can it be trusted?"""
+"""The public functions that take stories and results: compare, test, study and export them."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from genstory.binder.resolve.script import Script
 from genstory.errors import GenstoryError
@@ -127,3 +127,27 @@ def calibrate(
 
     design = (n, replications, data, columns, sampler, draws)
     return calibrated(_script(story), *design, seed, executor, progress)
+
+
+def export(table: Any, form: Literal["csv", "markdown", "latex", "json"]) -> str:
+    """A table, or the summary of a result, as text in which every label stays text.
+
+    >>> mle = Story("y ~ Poisson(rate)").mle({"y": [1, 3]})
+    >>> print(export(mle.evaluate("rate"), "markdown"), end="")
+    | quantity | estimate | se | low | high |
+    | :--- | ---: | ---: | ---: | ---: |
+    | rate | 2 | 1 | 0.751 | 5.33 |
+    """
+    import pandas as pd
+
+    from genstory.report.tables.exports import export_table
+    from genstory.workflow.forward.record import Record
+
+    if isinstance(table, Fit):
+        return table.export(form)
+    if not isinstance(table, pd.DataFrame | pd.Series | Estimate | Record):
+        fix = "Pass a data frame, or a result such as an estimate or a test."
+        raise GenstoryError(f"a {type(table).__name__} is not a table.", fix=fix)
+    return export_table(
+        pd.DataFrame(table.summary() if isinstance(table, Estimate | Record) else table), form
+    )

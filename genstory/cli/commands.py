@@ -1,8 +1,11 @@
 """The commands that take stories, tables and saved fits."""
 
+import json
 import os
 import textwrap
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,6 +14,7 @@ from typer import Argument, Option
 
 from genstory.cli import outputs
 from genstory.cli.inputs import Inputs, one_standard_input, values_of
+from genstory.cli.tables import Cluster, Effects, Errors, Reml, Tables, Tests, method_of, tables_of
 from genstory.errors import GenstoryError
 
 if TYPE_CHECKING:
@@ -28,6 +32,9 @@ Seed = Annotated[int | None, Option(help="The same seed gives the same result.")
 Draws = Annotated[int, Option(help="Draws in each chain.")]
 Chains = Annotated[int, Option(help="The number of chains.")]
 Prob = Annotated[float, Option(help="The level of the equal-tailed intervals.")]
+Starts = Annotated[
+    list[str] | None, Option(metavar="NAME=VALUE", help="Start the search here. May be repeated.")
+]
 Form = Literal["text", "json", "csv", "markdown", "latex"]
 
 
@@ -57,12 +64,14 @@ def fit(
         float | None, Option(help="Between 0 and 1. A higher one gives NUTS smaller steps.")
     ] = None,
     cores: Annotated[int | None, Option(help="The most chains to run at once.")] = None,
-    start: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=VALUE", help="Start the search here. May be repeated."),
-    ] = None,
+    start: Starts = None,
     penalty: Annotated[str | None, Option(help="Subtracted from the log likelihood.")] = None,
     fast: Annotated[bool, Option(help="Whether to take the fast paths.")] = True,
+    reml: Reml = False,
+    errors: Errors = None,
+    cluster: Cluster = None,
+    test: Tests = None,
+    effects: Effects = None,
 ) -> None:
     """The MLE, the MAP and the posterior, with their checks."""
     one_standard_input(story, data)
@@ -79,13 +88,15 @@ def fit(
     starts = values_of(start, "--start") or None
     options: dict[str, Any] = {"draws": draws, "chains": chains, "sampler": sampler, "fast": fast}
     options |= {"tune": tune, "target_accept": target_accept, "cores": cores}
+    options |= method_of(reml, errors, cluster)
     result = inputs.story(story).fit(
         inputs.data(data), seed, start=starts, penalty=penalty, **options
     )
     if save:
         result.save(save)
     form = "json" if as_json else form
-    print(f"{result}\n" if form == "text" else result.export(form), end="", flush=True)
+    is_asked = reml or errors or cluster or test or effects
+    _print_fit(result, form, partial(tables_of, result.mle, test, effects) if is_asked else None)
     failed = [check for check in result.checks if not check.passed]
     if form not in ("text", "json"):
         outputs.note([*failed, *result.notices])
@@ -97,6 +108,54 @@ def fit(
         outputs.write_picture(figure_of(result.plot(kind)), plot)
     if strict and failed:
         raise typer.Exit(1)
+
+
+def _print_fit(result: "Fit", form: Form, tables: Callable[[], Tables] | None) -> None:
+    """The fit comes first, so that a test which is refused does not cost it."""
+    if form == "json" and tables:
+        from genstory.report.tables.exports import json_text
+
+        print(json_text(json.loads(result.export(form)) | tables().record()), end="")
+        return
+    print(f"{result}\n" if form == "text" else result.export(form), end="", flush=True)
+    if tables:
+        print()
+        tables().print(form)
+
+
+def mle(
+    inputs: Inputs,
+    story: StoryPath,
+    data: DataPath,
+    as_json: AsJson = False,
+    form: Annotated[Form, Option("--format", help="How to print the tables.")] = "text",
+    reml: Reml = False,
+    errors: Errors = None,
+    cluster: Cluster = None,
+    test: Tests = None,
+    effects: Effects = None,
+    prob: Annotated[float, Option(help="The level of the intervals.")] = 0.95,
+    start: Starts = None,
+) -> None:
+    """The MLE's table of coefficients, with tests and effects. Nothing is sampled."""
+    one_standard_input(story, data)
+    starts, method = values_of(start, "--start") or None, method_of(reml, errors, cluster)
+    estimate = inputs.story(story).mle(inputs.data(data), starts, **method)
+    tables = tables_of(estimate, test, effects, prob)
+    if as_json or form == "json":
+        from genstory.report.tables.exports import json_text
+
+        scores = {
+            key: getattr(estimate, key) for key in ("log_likelihood", "aic", "bic", "methods")
+        }
+        print(
+            json_text(scores | tables.record() | {"notices": list(map(asdict, estimate.notices))}),
+            end="",
+        )
+    else:
+        from genstory.report.tables.sheets import scores_of
+
+        tables.print(form, [*scores_of(estimate), *estimate.methods, *estimate.notices])
 
 
 def explain(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = False) -> None:

@@ -40,7 +40,10 @@ def with_zero_sum(model: BoundModel, source: Expression, span: Span) -> BoundMod
         model,
         unknowns=tuple(free if u is unknown else u for u in model.unknowns),
         variables=tuple(variables),
-        definitions=(Quantity(unknown.name, source, unknown.axes), *model.definitions),
+        definitions=(
+            Quantity(unknown.name, source, unknown.axes, text=f"sum({unknown.name}) = 0"),
+            *model.definitions,
+        ),
     )
     return model.substituted({source: value})
 

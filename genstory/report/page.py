@@ -10,11 +10,15 @@ from typing import TYPE_CHECKING
 
 from genstory.data.files.writing import write_whole
 from genstory.errors import GenstoryError, counted, listed, shortened
+from genstory.inference.adjusted.method import Method
 from genstory.report.tables.elements import all_draws
+from genstory.report.tables.exports import PROB
 from genstory.report.tables.reading import read_lines
-from genstory.report.tables.sheets import estimate_sheet, fit_sheet
+from genstory.report.tables.sheets import Sheet, estimate_sheet, fit_sheet, table_sheet
 from genstory.report.tables.templating import render
+from genstory.report.tables.words import percent
 from genstory.results import HAS_A_VALUE, PointEstimate
+from genstory.workflow.quantities.coefficients import coefficients
 
 if TYPE_CHECKING:
     from genstory.fitted import Fitted
@@ -30,6 +34,8 @@ _CAPTIONS = {
     "shrinkage": "How far each group is pulled from what its own rows say, towards the others.",
     "predictive": "The data beside data that the fitted story makes. A story that suits them "
     "makes data that look like them.",
+    "residuals": "Quantile residuals. A story that suits the data leaves no pattern on the left, "
+    "and points near the line on the right.",
     "trace": "The sampler's path. Chains that have mixed overlap, and do not drift.",
 }
 
@@ -64,11 +70,26 @@ def write_report(fitted: "Fitted", path: str | os.PathLike[str]) -> None:
         story=_dedented(fitted.script.text),
         lines=read_lines(fitted.model),
         sheet=fit_sheet(fitted, _MOST_ELEMENTS),
+        coefficients=_coefficients(fitted),
         derivations=[mathml(derivation.latex) for derivation in fitted.exact.derivations],
         figures=list(_figures(fitted)),
         provenance=list(_provenance(fitted)),
     )
     write_whole(path, [page.encode()])
+
+
+def _coefficients(fitted: "Fitted") -> Sheet | None:
+    """The MLE's table, if it tests anything."""
+    table = coefficients(fitted.model, fitted.mle, "wald", PROB)
+    key = [
+        f"Wald intervals at {percent(PROB)}, and tests of whether each value is 0.",
+        *(
+            f"By {words}."
+            for words in Method(fitted.mle.reml, fitted.mle.errors, fitted.mle.cluster).words
+        ),
+        *[f"The first {_MOST_ELEMENTS} rows are shown."] * (len(table) > _MOST_ELEMENTS),
+    ]
+    return table_sheet(table[:_MOST_ELEMENTS], *key) if table["p"].notna().any() else None
 
 
 def _dedented(text: str) -> str:

@@ -79,7 +79,7 @@ class Script:
             case tree.Range(index):
                 return replace(node, index=self.spelled(index))
             case tree.DefinitionStatement(
-                Call("sum", (Name() | Index() as effects,)) as total, Number(0)
+                Call("sum", (Name() | Index(_, (Name(),)) as effects,)) as total, Number(0)
             ):
                 whole = replace(total, arguments=(getattr(effects, "base", effects),))
                 return tree.ConstraintStatement(

@@ -7,6 +7,7 @@ from typing import Any
 from genstory.errors import GenstoryError, listed, suggestion
 from genstory.figures.canvas import MOST_PANELS, drawing
 from genstory.fitted import Fitted
+from genstory.report.plots.applied import effects, residuals, survival
 from genstory.report.plots.arrival import arrival
 from genstory.report.plots.boundary import boundary
 from genstory.report.plots.chains import pairs, rank, trace
@@ -32,6 +33,9 @@ KINDS: dict[str, Callable[..., Any]] = {
     "arrival": arrival,
     "score": score,
     "sensitivity": sensitivity,
+    "residuals": residuals,
+    "effects": effects,
+    "survival": survival,
 }
 _OF_THE_ROWS = ("predictive", "curve", "boundary", "arrival")
 

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
+from functools import partial
 from math import inf, isnan
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -23,8 +24,14 @@ from genstory.workflow.forward.values import text_labels
 if TYPE_CHECKING:
     from genstory.fitted import Fitted
 
+type Cells = tuple[list[list[str]], list[bool]]  # the heading and the rows; which are numbers
+type Typeset = Callable[[Callable[[str], str]], Cells]  # given a way to escape text
+
 PROB = 0.95
 
+_LEAST_P = 1e-16  # a smaller one says more about the approximation than about the data
+_RESOLVED = ("estimate", "low", "high")
+_NATS = dict.fromkeys(("log_likelihood", "aic", "bic", "elpd_loo", "log_evidence"), 0.1)
 _SPREADS = {"mle": "se", "map": "se", "mean": "sd", "lower": "sd", "upper": "sd"}
 _HEADINGS = {"lower": "2.5%", "upper": "97.5%"}
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
@@ -54,10 +61,57 @@ _MATHEMATICS = {
 
 
 def export(fitted: "Fitted", form: str) -> str:
+    _check_form(form)
+    if form in _TYPESET:
+        return _TYPESET[form](partial(_rounded, fitted))
+    return _json(fitted) if form == "json" else csv_text(summary(fitted, PROB).reset_index())
+
+
+def export_table(table: pd.DataFrame, form: str) -> str:
+    """Any table of results, with its index as its first columns."""
+    _check_form(form)
+    if form in _TYPESET:
+        return _TYPESET[form](partial(rounded_table, table))
+    return json_text(records(table)) if form == "json" else csv_text(_flat(table))
+
+
+def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    return list(_flat(table).to_dict("records"))
+
+
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    names = ["row" if name is None else str(name) for name in table.index.names]
+    return table.rename_axis(names).rename(columns=str).reset_index(allow_duplicates=True)
+
+
+def _check_form(form: object) -> None:
     if not isinstance(form, str) or form not in _FORMS:
         fix = suggestion(str(form), _FORMS, f"Choose {listed(_FORMS, joint='or')}.")
         raise GenstoryError(f"{form!r} is not a form of export.", fix=fix)
-    return _FORMS[form](fitted)
+
+
+def rounded_table(table: pd.DataFrame, text: Callable[[str], str] = str) -> Cells:
+    """Estimates to the digits that their errors resolve, without columns that say nothing."""
+    dull = {"status": ["ok"], "df": [inf, np.nan]}
+    table = table.drop(
+        columns=[c for c, same in dull.items() if c in table and table[c].isin(same).all()]
+    )
+    flat, levels = _flat(table), table.index.nlevels
+    is_number = [k >= levels and kind.kind in "fiu" for k, kind in enumerate(flat.dtypes)]
+    errors = table["se"] if "se" in table else np.zeros(len(table))
+
+    def cell(value: Any, column: str, is_numeric: bool, se: float) -> str:
+        if not is_numeric:
+            return "" if pd.isna(value) else printable(str(value))
+        if column == "p" and value < _LEAST_P:
+            return f"<{_LEAST_P:g}"
+        return number(value, se if column in _RESOLVED else _NATS.get(column, 0.0))
+
+    rows = [
+        [text(cell(*parts, se)) for parts in zip(row, flat.columns, is_number, strict=True)]
+        for row, se in zip(flat.itertuples(index=False), errors, strict=True)
+    ]
+    return [[text(printable(column)) for column in flat.columns], *rows], is_number
 
 
 def csv_text(table: pd.DataFrame) -> str:
@@ -112,7 +166,7 @@ def _json(fitted: "Fitted") -> str:
     )
 
 
-def _rounded(fitted: "Fitted", text: Callable[[str], str]) -> tuple[list[list[str]], list[bool]]:
+def _rounded(fitted: "Fitted", text: Callable[[str], str]) -> Cells:
     """The heading and the rows as they are typeset, and which columns hold numbers."""
     every = quantities(fitted.model)
     shown = [quantity for quantity in every if not is_per_row(quantity)] or every
@@ -136,8 +190,8 @@ def _rounded(fitted: "Fitted", text: Callable[[str], str]) -> tuple[list[list[st
     return [heading, *rows], [table[column].dtype.kind == "f" for column in table]
 
 
-def _markdown(fitted: "Fitted") -> str:
-    (heading, *rows), is_number = _rounded(fitted, _markdown_text)
+def _markdown(cells: Typeset) -> str:
+    (heading, *rows), is_number = cells(_markdown_text)
     rule = ["---:" if right else ":---" for right in is_number]
     return "".join(f"| {' | '.join(row)} |\n" for row in (heading, rule, *rows))
 
@@ -147,8 +201,8 @@ def _markdown_text(text: str) -> str:
     return re.sub(r"([\\`*\[\]|~$^@:]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", entities)
 
 
-def _latex(fitted: "Fitted") -> str:
-    (heading, *rows), is_number = _rounded(fitted, _latex_text)
+def _latex(typeset: Typeset) -> str:
+    (heading, *rows), is_number = typeset(_latex_text)
 
     def line(cells: Iterable[str]) -> str:
         return " & ".join(cells) + r" \\"
@@ -169,9 +223,5 @@ def _latex_text(text: str) -> str:
     return "".join(f"${_MATHEMATICS[c]}$" if c in _MATHEMATICS else _LATEX.get(c, c) for c in text)
 
 
-_FORMS: dict[str, Callable[["Fitted"], str]] = {
-    "csv": lambda fitted: csv_text(summary(fitted, PROB).reset_index()),
-    "markdown": _markdown,
-    "latex": _latex,
-    "json": _json,
-}
+_TYPESET = {"markdown": _markdown, "latex": _latex}
+_FORMS = ("csv", *_TYPESET, "json")

@@ -19,12 +19,15 @@ from genstory.report.tables.elements import (
     is_per_row,
     quantities,
 )
+from genstory.report.tables.exports import rounded_table
 from genstory.report.tables.summary import summary_of
 from genstory.report.tables.words import element_label, number, percent
 from genstory.results import HAS_A_VALUE, PointEstimate
 from genstory.workflow.forward.values import text_labels
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from genstory.fitted import Fitted
 
 MOST_ELEMENTS = 20  # of one name in a printed table
@@ -164,6 +167,13 @@ def _explained(statuses: set[str]) -> list[str]:
     return [f"{status.replace('_', ' ')}: {STATUS_WORDS[status]}." for status in used]
 
 
+def table_sheet(table: "pd.DataFrame", *key: str) -> Sheet:
+    """Any table of results."""
+    (header, *rows), is_number = rounded_table(table)
+    wordy = frozenset(place for place, right in enumerate(is_number) if not right)
+    return Sheet(tuple(header), tuple(map(tuple, rows)), wordy, key)
+
+
 def estimate_sheet(estimate: PointEstimate) -> Sheet:
     rows: list[tuple[str, ...]] = []
     for name, values in estimate.point.items():
@@ -178,7 +188,7 @@ def estimate_sheet(estimate: PointEstimate) -> Sheet:
         str(word) for statuses in estimate.element_status.values() for word in np.ravel(statuses)
     }
     header = ("", estimate.kind.upper(), "se", "status")
-    return Sheet(header, tuple(rows), frozenset({0, 3}), (*_explained(used), *_scores(estimate)))
+    return Sheet(header, tuple(rows), frozenset({0, 3}), (*_explained(used), *scores_of(estimate)))
 
 
 def _estimate_row(estimate: PointEstimate, name: str, index: Sequence[int]) -> tuple[str, ...]:
@@ -190,8 +200,8 @@ def _estimate_row(estimate: PointEstimate, name: str, index: Sequence[int]) -> t
     return (label, number(shown, se, digits=4), number(se), status.replace("_", " "))
 
 
-def _scores(estimate: PointEstimate) -> list[str]:
-    scores = {"log likelihood": estimate.log_likelihood}
+def scores_of(estimate: PointEstimate) -> list[str]:
+    scores = {"restricted " * estimate.reml + "log likelihood": estimate.log_likelihood}
     if estimate.kind == "mle":
         scores |= {"AIC": estimate.aic, "BIC": estimate.bic}
     shown = [f"{word} {number(x, 0.1)}" for word, x in scores.items() if not isnan(x)]

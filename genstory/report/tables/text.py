@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 
 from genstory.errors import encodable, printable
 from genstory.report.tables.reading import lines_text, read_lines
-from genstory.report.tables.sheets import Sheet, estimate_sheet, fit_sheet
+from genstory.report.tables.sheets import Sheet, estimate_sheet, fit_sheet, table_sheet
 from genstory.report.tables.words import columns
 from genstory.results import PointEstimate
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from genstory.fitted import Fitted
 
 _WIDTH = 100
@@ -22,13 +24,17 @@ def fit_text(fitted: "Fitted") -> str:
         lines_text(read_lines(fitted.model)),
         *_sheet_text(fit_sheet(fitted)),
         _wrapped(map(str, fitted.checks)),
-        _notes(fitted.notices, fitted.methods),
+        notes_text(fitted.notices, fitted.methods),
     )
 
 
 def estimate_text(estimate: PointEstimate) -> str:
     sheet = _sheet_text(estimate_sheet(estimate))
-    return _joined(*sheet, _notes(estimate.notices, estimate.methods))
+    return _joined(*sheet, notes_text(estimate.notices, estimate.methods))
+
+
+def table_text(table: "pd.DataFrame") -> str:
+    return _joined(*_sheet_text(table_sheet(table)))
 
 
 def _sheet_text(sheet: Sheet) -> tuple[str, str]:
@@ -38,7 +44,7 @@ def _sheet_text(sheet: Sheet) -> tuple[str, str]:
     return "\n".join(columns([sheet.header, *sheet.rows], right)), _wrapped(sheet.key)
 
 
-def _notes(notices: Iterable[object], methods: Iterable[str]) -> str:
+def notes_text(notices: Iterable[object], methods: Iterable[str]) -> str:
     how = "; ".join(methods)
     return _wrapped([*(f"Note: {x}" for x in notices), *[f"Method: {how}."] * bool(how)])
 

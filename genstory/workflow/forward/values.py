@@ -100,7 +100,7 @@ def _joined(model: BoundModel, unknown: Unknown, arrays: Mapping[str, Array], le
             reported = constant(arrays[part.name], (*lead, *part.axes))
             flat[:, elements[1]] = np.reshape(reported.detail, (size_of(lead), -1))
             filled[elements[1]] = True
-        elif form and form.offset.equals(0) and source.detail == part.name + FREE:  # a rotation
+        elif form and source.detail == part.name + FREE:  # a rotation
             flat[:] = np.reshape(arrays[part.name], (size_of(lead), -1)) @ form.design(
                 part.axes, [source]
             )

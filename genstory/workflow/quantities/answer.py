@@ -36,7 +36,7 @@ from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.plan.density.matching import values_at
 from genstory.results import STATUSES
 from genstory.workflow.forward.ancestral import needs
-from genstory.workflow.forward.options import tails_of
+from genstory.workflow.forward.options import ANSWERS, one_of, tails_of
 from genstory.workflow.forward.values import (
     Values,
     batch_axis,
@@ -80,12 +80,12 @@ class Answer(ABC):
     def rows(self) -> int:
         return max((size_of(v.symbol.axes) for v in self.story.model.observed), default=1)
 
-    def over_batch(self, f: Functional, axes: Axes) -> Array:
-        """The functional, with a column for each element."""
-        return np.concatenate([self._at(f, axes, places) for places in self._chunks()])
+    def over_batch(self, f: Functional, axes: Axes, width: int = 1) -> Array:
+        """The functional, with a column for each element. It holds `width` numbers a row."""
+        return np.concatenate([self._at(f, axes, places) for places in self._chunks(width)])
 
-    def _chunks(self) -> list[Array]:
-        count = min(-(-self.batch.size * self.rows // MOST_NUMBERS), self.batch.size)
+    def _chunks(self, width: int = 1) -> list[Array]:
+        count = min(-(-self.batch.size * self.rows * width // MOST_NUMBERS), self.batch.size)
         return np.array_split(np.arange(self.batch.size), count)
 
     def _at(self, f: Functional, axes: Axes, places: Array) -> Array:
@@ -205,6 +205,15 @@ class PointAnswer(Answer):
         status = np.array(STATUSES)[each.statuses]
         columns = {"estimate": each.values, "se": each.errors, "low": low, "high": high}
         return pd.DataFrame(columns | {"status": status})
+
+
+def answer_of(fitted: Fitted, using: str) -> Answer:
+    if one_of("using", using, ANSWERS) == "posterior":
+        return PosteriorAnswer(fitted)
+    estimate = fitted.mle if using == "mle" else fitted.map
+    return PointAnswer(
+        fitted, Search.resumed(fitted.model, fitted.table, estimate, fitted.settings.fast)
+    )
 
 
 def relocated(

@@ -6,6 +6,7 @@ from scipy import stats
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, size_of
+from genstory.algebra.expression import symbols_in
 from genstory.errors import GenstoryError
 from genstory.model.bound import BoundModel, Quantity
 from genstory.model.labelling import element_names
@@ -23,7 +24,10 @@ def coefficients(
         refuse_adjusted_profile(estimate)
     quantities = [q for q in model.filled.reported if q.name in estimate.point]
     parts = [_rows(model.filled, estimate, quantity, interval, prob) for quantity in quantities]
-    return pd.concat(parts or [pd.DataFrame(columns=COLUMNS)]).rename_axis("parameter")
+    table = pd.concat(parts or [pd.DataFrame(columns=COLUMNS)]).rename_axis("parameter")
+    if estimate.kind == "mle" and symbols_in(model.penalty):  # it is biased towards the null
+        table[["statistic", "p"]] = np.nan
+    return table
 
 
 def refuse_adjusted_profile(estimate: PointEstimate) -> None:

@@ -1,6 +1,6 @@
 """Adjusted means and average marginal effects: the outcome's mean, with a column set."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import LABEL, Array, Axis
+from genstory.algebra.axes import LABEL, Array, Axes, Axis, size_of
 from genstory.algebra.expression import ONE, Expression, constant, symbols_in
 from genstory.binder.resolve.columns import named_column
 from genstory.data.columns.table import Label, as_label
@@ -43,7 +43,7 @@ class Averages:
         return self.answer.story.model
 
     @cached_property
-    def _groups(self) -> tuple[list[pd.Index], Expression, Expression, Axis]:
+    def groups(self) -> tuple[list[pd.Index], Expression, Expression, Axis]:
         """The groups' labels, each row's group and its share in it, and their axis."""
         rows, variable = self.outcome.axis, self.outcome.variable
         weight = op.substitute(variable.weight, self.model.rows)
@@ -66,17 +66,25 @@ class Averages:
 
     def at(self, change: Values, factor: Expression = ONE) -> Array:
         """Over the batch, the groups and the elements of a mean; each row's times a factor."""
-        _, codes, shares, axis = self._groups
-        data = _with_derived(self.model, self.fixed | change)
+        return self.of(
+            lambda values: factor * self.outcome.mean(values), self.outcome.inner, change
+        )
+
+    def of(
+        self, f: Callable[[Values], Expression], inner: Axes, change: Values | None = None
+    ) -> Array:
+        """The average of any function of a row, over the batch, the groups and its elements."""
+        _, codes, shares, axis = self.groups
+        data = _with_derived(self.model, self.fixed | (change or {}))
         moved = _moved(self.model, self.outcome, set(data))
         rows = Rows(self.answer.story)
 
         def average(values: Values, batch: Axis) -> Expression:
             before = rows.carried(values, batch, self.outcome.needs)
-            means = self.outcome.mean(relocated(self.model, before, before | data, moved))
-            return op.scatter(op.scale(shares, factor * means), {axis: codes}, (self.outcome.axis,))
+            each = f(relocated(self.model, before, before | data, moved))
+            return op.scatter(op.scale(shares, each), {axis: codes}, (self.outcome.axis,))
 
-        array = self.answer.over_batch(average, (axis, *self.outcome.inner))
+        array = self.answer.over_batch(average, (axis, *inner), size_of(inner))
         return array.reshape(len(array), axis.size, -1)
 
     def table(
@@ -84,7 +92,7 @@ class Averages:
     ) -> pd.DataFrame:
         """`level` labels the arrays."""
         table = self.answer.table(np.stack(arrays, axis=2).reshape(len(arrays[0]), -1), prob, scale)
-        levels = [*self._groups[0], *([] if level is None else [level]), *self.outcome.inner_labels]
+        levels = [*self.groups[0], *([] if level is None else [level]), *self.outcome.inner_labels]
         table.index = crossed(levels)
         return table
 
@@ -150,6 +158,24 @@ def _slopes(of: Averages, source: DataInput, name: str) -> Array:
             fix=f'Compare some values instead: means("{name}", values=[1, 2]).',
         )
     return fine
+
+
+def columns_of(outcome: Outcome) -> list[str]:
+    """The columns that have effects: all but the outcome, its trials and the latents' groups."""
+    model, distribution = outcome.model, outcome.variable.distribution
+    lines = [v for v in model.variables if v.symbol in outcome.needs and not v.is_observed]
+    used = {*outcome.needs, *(x for line in lines for x in needs(line))}
+    used |= {
+        x.formula
+        for x in model.data_inputs
+        if x.groups and x.symbol in used and x.formula is not None
+    }
+    used -= {
+        distribution.arguments[a.name] for a in distribution.family.arguments if a.role == "trials"
+    }
+    others = {outcome.variable.name, *(axis.name for u in model.latents for axis in u.axes)}
+    columns = (x.column for x in model.data_inputs if x.symbol in used and x.column)
+    return [name for name in dict.fromkeys(columns) if name not in others]
 
 
 def _inputs(outcome: Outcome, name: str) -> list[DataInput]:

@@ -64,11 +64,13 @@ class Test(Record):
 
 def test(answer: PointAnswer, text: str, method: str | None) -> Test:
     search = answer.search
+    if symbols_in(search.model.penalty) and search.kind == "mle":
+        message = "a penalised estimate is biased, so χ² does not apply."
+        raise GenstoryError(message, fix="Test the MLE with no penalty.")
     is_plain = search.kind == "mle" and search.method.errors == "model"
-    is_plain = is_plain and not symbols_in(search.model.penalty)
     chosen = _METHODS[one_of("method", method or ("lr" if is_plain else "wald"), _METHODS)]
     if chosen == LIKELIHOOD_RATIO and not is_plain:
-        message = "a likelihood ratio takes the plain MLE: no prior, penalty or sandwich."
+        message = "a likelihood ratio takes the plain MLE: no prior and no sandwich."
         raise GenstoryError(message, fix='Use method="wald", or test story.mle(data).')
     model, differences = _equations(answer, text)
     null = "; ".join(filter(None, map(str.strip, re.split(r"[;\n]", text))))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import LABEL, ROW, Axis
+from genstory.algebra.axes import LABEL, ROW, Array, Axis
 from genstory.algebra.expression import Expression, constant
 from genstory.errors import GenstoryError
 from genstory.workflow.forward.values import Values
@@ -61,3 +61,22 @@ def survival(
         ]
     )
     return table
+
+
+def kaplan_meier(
+    times: Array, is_event: Array, entries: Array, weights: Array
+) -> tuple[Array, Array]:
+    """The distinct times, and the share that survive each. SciPy's takes no weights or late entry.
+
+    >>> kaplan_meier(np.array([1, 2, 3]), np.array([1, 0, 1]), np.zeros(3), np.ones(3))[1].round(2)
+    array([0.67, 0.67, 0.  ])
+    """
+    kept = weights > 0
+    distinct, places = np.unique(times[kept], return_inverse=True)
+    first = np.minimum(np.searchsorted(distinct, entries[kept], side="right"), places)
+    entering, leaving, events = (
+        np.bincount(at, x[kept], len(distinct))
+        for at, x in ((first, weights), (places, weights), (places, weights * is_event))
+    )
+    at_risk = np.cumsum(entering - leaving) + leaving
+    return distinct, np.cumprod(np.maximum(1 - events / at_risk, 0))
