@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from genstory.cli import main
 
@@ -164,3 +166,18 @@ def test_help_and_errors_import_little(arguments, mention, unwanted):
     assert mention in result.stdout + result.stderr
     assert "typer" in imported
     assert unwanted not in imported
+
+
+def test_the_mles_tables_are_printed_in_each_form(run):
+    Path("rows.csv").write_text("x,g,y\n0,a,1\n1,a,2.5\n2,b,2.9\n3,b,4.4\n4,c,4.6\n")
+    asked = '"y ~ Normal(a + b*x, s)" rows.csv --test "b = 0" --effects x'
+    line = stats.linregress(range(5), [1, 2.5, 2.9, 4.4, 4.6])
+    tables = json.loads(run(f"mle {asked} --reml --json").out)["tables"]
+    slope = next(row for row in tables["coefficients"] if row["parameter"] == "b")
+    assert [slope["se"], slope["p"]] == pytest.approx([line.stderr, line.pvalue], rel=1e-5)
+    assert tables["effects of x"][0]["estimate"] == pytest.approx(line.slope)
+    assert tables["tests"][0]["statistic"] == pytest.approx(-5 * np.log(1 - line.rvalue**2))
+    assert run(f"mle {asked} --format latex").out.count(r"\begin{tabular}") == 3
+    printed = run(f"fit {asked} --cluster g --sampler laplace --draws 50 --seed 1").out
+    assert all(words in printed for words in ("clustered by g", "Tests", "wald", "Effects of x"))
+    assert "go together" in run(f"mle {asked} --errors cluster").err

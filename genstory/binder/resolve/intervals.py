@@ -34,7 +34,9 @@ def with_interval_outcomes(script: Script, lines: Sequence[Line]) -> tuple[Scrip
             fix = "Give the outcome a name of its own: it needs no column."
             raise StoryError(f"{outcome.name} cannot be its own bound.", outcome.span, fix=fix)
         is_closed = Binary("<", by, Number(inf, span=by.span), span=by.span)
-        value = Call("where", (is_closed, by, after), span=by.span)
+        is_zero = Binary("==", after, Number(0, span=by.span), span=by.span)
+        inside = Binary("+", after, is_zero, span=by.span)  # 0 may have no density and no log
+        value = Call("where", (is_closed, by, inside), span=by.span)
         definitions.append(script.normalised(tree.DefinitionStatement(outcome, value)))
     defined = {name.name for line in definitions for name in tree.names_in(line.target)}
     return replace(script, statements=(*script.statements, *definitions)), defined
