@@ -1,0 +1,9 @@
+# A split-plot trial: each block has a plot for each variety, and each plot four doses of nitrogen.
+# The varieties' effects sum to zero, so base is the mean harvest with no nitrogen.
+
+block_sd, plot_sd, sigma ~ HalfNormal(20)
+u[block] ~ Normal(0, block_sd)
+v[block, variety] ~ Normal(0, plot_sd)
+mu = base + gain*nitrogen + effect[variety] + u[block] + v[block, variety]
+harvest ~ Normal(mu, sigma)
+sum(effect) = 0
