@@ -13,6 +13,7 @@ from genstory.errors import DataError, GenstoryError, Notice, listed
 from genstory.fitted import BoundStory
 from genstory.inference.adjusted.reml import fixed_effects
 from genstory.model.bound import BoundModel, RandomVariable
+from genstory.model.supports import all_distributions
 from genstory.names import canonical
 from genstory.results import PointEstimate
 from genstory.workflow.forward.values import decoded, layout
@@ -147,7 +148,7 @@ def likelihood_ratio(estimates: Estimates) -> Test:
         raise GenstoryError(message, fix="Use gs.compare, or simulate the null with gs.study.")
     edges = max(_effect_count(outer.model) - _effect_count(inner.model), 0)
     test = ratio_test("the smaller story", small, large, df, edges)
-    families = [{v.distribution.family for v in story.model.observed} for story in (inner, outer)]
+    families = [{part.family for v in story.model.observed for part in all_distributions(v.distribution)} for story in (inner, outer)]
     if families[0] == families[1]:
         return test
     message = (
