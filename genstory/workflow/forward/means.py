@@ -111,9 +111,9 @@ def _integral(
         return total, mass
     if distribution.family.truncation:
         whole, lower, upper = distribution.untruncated()
-        inside = [op.minimum(op.maximum(end, lower), upper) for end in ends]
+        clipped = [op.minimum(op.maximum(end, lower), upper) for end in ends]
         share = (ends[0] <= upper) * (ends[-1] >= lower) / op.exp(whole.log_between(lower, upper))
-        total, mass = _integral(whole, inside, f)
+        total, mass = _integral(whole, clipped, f)
         return op.scale(share, total), op.scale(share, mass)
     if distribution.family.is_point_mass:
         place = distribution.arguments["a"]

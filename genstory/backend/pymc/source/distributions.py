@@ -53,14 +53,14 @@ def equivalent(tensors: Tensors, distribution: Distribution, batch: Axes) -> PyM
     family, axis, keywords = distribution.family, distribution.axis, dict[str, Any]()
     assert family.pymc is not None
     if family.truncation:
-        whole, *ends = distribution.untruncated()
+        uncut, *ends = distribution.untruncated()
         limits = {
             k: float(x.detail)
             for k, x in zip(("lower", "upper"), ends, strict=True)
             if abs(x.detail) < inf
         }
         return PyMCCall(
-            "Truncated", {"dist": equivalent(tensors, whole, batch).unnamed(), **limits}
+            "Truncated", {"dist": equivalent(tensors, uncut, batch).unnamed(), **limits}
         )
     takes_logit = any(form.arguments[0].name == "logit_p" for form in family.forms)
     for argument in family.arguments:
