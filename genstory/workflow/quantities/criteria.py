@@ -148,7 +148,10 @@ def likelihood_ratio(estimates: Estimates) -> Test:
         raise GenstoryError(message, fix="Use gs.compare, or simulate the null with gs.study.")
     edges = max(_effect_count(outer.model) - _effect_count(inner.model), 0)
     test = ratio_test("the smaller story", small, large, df, edges)
-    families = [{part.family for v in story.model.observed for part in all_distributions(v.distribution)} for story in (inner, outer)]
+    families = [
+        {part.family for v in story.model.observed for part in all_distributions(v.distribution)}
+        for story in (inner, outer)
+    ]
     if families[0] == families[1]:
         return test
     message = (
