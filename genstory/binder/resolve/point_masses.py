@@ -22,7 +22,7 @@ def with_indicators(script: Script, lines: Sequence[Line], data: Collection[str]
     """The script with those steps in place of each such line; itself, if it has none."""
     spiked = {
         line.target: line
-        for line in filter(_has_point_mass, lines)
+        for line in filter(has_point_mass, lines)
         if not any(base_name(part) in data for part in references(script, line.target))
     }
     if not spiked:
@@ -42,7 +42,7 @@ def with_indicators(script: Script, lines: Sequence[Line], data: Collection[str]
     return replace(script, statements=plain, labels={**script.labels, **labels})
 
 
-def _has_point_mass(line: Line) -> bool:
+def has_point_mass(line: Line) -> bool:
     parts = line.distribution.components if line.distribution else ()
     is_a_count = any(part.family.is_discrete for part in parts)
     return any(part.family.is_point_mass for part in parts) and not is_a_count

@@ -9,6 +9,7 @@ import numpy as np
 from genstory.algebra.axes import shape_of
 from genstory.binder.resolve.columns import match_columns
 from genstory.binder.resolve.lines import Line
+from genstory.binder.resolve.point_masses import has_point_mass
 from genstory.binder.resolve.resolver import read_scope
 from genstory.binder.resolve.scope import values_in
 from genstory.binder.resolve.script import Script, written_lines
@@ -147,7 +148,10 @@ def stand_ins(
     drawn = ((line.name, _drawn_names(script, line, lines)) for line in lines if line.distribution)
     behind = {name for target, sources in drawn for name in sources if name != target}
     scalars = {name: Column(name, numbers) for name in names if name in behind or name not in plain}
-    scope = read_scope(script, table_of({**inputs, **scalars}))
+    # A column that has no values yet must not be taken for a prior with a point mass.
+    is_spiked = any(has_point_mass(line) for line in lines if line.name in names)
+    as_written = replace(script, edition=1) if is_spiked else script
+    scope = read_scope(as_written, table_of({**inputs, **scalars}))
     fixed = {name: _as_constant(value) for name, value in values.items() if name in scope.unknowns}
     scope = replace(scope, script=replace(scope.script, constants={**script.constants, **fixed}))
     ranks = Ranks(scope)
