@@ -5,7 +5,7 @@ import difflib
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -25,6 +25,13 @@ class Span:
     end: int = 0
 
     @property
+    def text(self) -> str:
+        return self.source[self.start : self.end]
+
+    def through(self, last: "Span") -> "Span":
+        return Span(self.source, self.start, max(self.end, last.end))
+
+    @property
     def line(self) -> int:
         return self.source.count("\n", 0, self.start) + 1
 
@@ -35,6 +42,9 @@ class Span:
     @property
     def excerpt(self) -> str:
         return self.source.split("\n")[self.line - 1]
+
+
+type Edit = Sequence[tuple[Span, str]]  # stretches of a story, each with the text to put there
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,10 @@ class GenstoryError(ValueError):
     Fix: Ask for at least one draw.
     """
 
+    rewrites: tuple[str, ...] = ()  # whole stories that run, one for each likely meaning
+    edits: Sequence[Edit] = ()  # what may become rewrites, once they are bound to the data
+    rewritten_lines: tuple[str, ...] = ()  # of each rewrite, the lines that differ
+
     def __init__(self, message: str, *, fix: str = "") -> None:
         super().__init__(message)
         self.message = message
@@ -71,6 +85,9 @@ class GenstoryError(ValueError):
 
     def __str__(self) -> str:
         lines = [*self._lines(), *([f"Fix: {self.fix}"] if self.fix else [])]
+        for number, changed in enumerate(self.rewritten_lines):
+            lines.append("Or:" if number else "This runs on your data (see .rewrites):")
+            lines += [f"    {line}" for line in changed.split("\n")]
         return encodable("\n".join(map(printable, lines)))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -96,8 +113,11 @@ class StoryError(GenstoryError):
     1 5 Did you mean Bernoulli?
     """
 
-    def __init__(self, message: str, span: Span | None = None, *, fix: str = "") -> None:
+    def __init__(
+        self, message: str, span: Span | None = None, *, fix: str = "", edits: Sequence[Edit] = ()
+    ) -> None:
         super().__init__(message, fix=fix)
+        self.edits = edits
         self.span = span if span and span.source else None
         self.line = self.span.line if self.span else None
         self.column = self.span.column if self.span else None

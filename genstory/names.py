@@ -64,6 +64,9 @@ class Named[Value](Mapping[str, Value]):
         known = f"The names are {listed(self._items)}." if self._items else "There are none."
         raise KeyError(f"{name} is not here. {suggestion(str(name), self._items, known)}")
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._items or (isinstance(name, str) and canonical(name) in self._spellings)
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._items)
 

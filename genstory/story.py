@@ -85,9 +85,11 @@ class Story:
             from genstory.workflow.forward.partitions import reduce_partitions
 
             return reduce_partitions(self._script, data)
+        from genstory.binder.bind import settled
         from genstory.data.read import as_table
 
-        return self._script, as_table(data)
+        table = as_table(data)
+        return settled(self._script, table), table
 
     def _bind(self, data: object, penalty: str | None = None) -> "BoundModel":
         from genstory.binder.bind import bind

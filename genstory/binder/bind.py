@@ -1,7 +1,9 @@
 """Bind a story to data. Every stage of the reading is called from here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from genstory.algebra.axes import ROW, Array, size_of
 from genstory.algebra.expression import ZERO, Expression, symbol
 from genstory.binder.lint.habits import fractional_weights
 from genstory.binder.lint.mistakes import refuse_mistakes
+from genstory.binder.lint.rewrites import offer_rewrites
 from genstory.binder.lower.codings import coding_notices
 from genstory.binder.lower.conditions import condition_notices
 from genstory.binder.lower.constraints import (
@@ -26,6 +29,7 @@ from genstory.binder.lower.sequences import (
     check_steps,
     order_notices,
 )
+from genstory.binder.resolve.notation import in_plain_form, typed_lines
 from genstory.binder.resolve.resolver import read_scope
 from genstory.binder.resolve.script import Script, check_calls
 from genstory.binder.shapes.ambiguities import refuse_ambiguities
@@ -37,7 +41,7 @@ from genstory.binder.shapes.roles import read_rows
 from genstory.binder.shapes.unification import Shapes
 from genstory.binder.validate import check_edges, check_shares, validate
 from genstory.data.columns.table import Table
-from genstory.errors import Notice, StoryError, counted
+from genstory.errors import GenstoryError, Notice, StoryError, counted
 from genstory.model.bound import BoundModel, Quantity, RandomVariable, Unknown
 from genstory.model.supports import with_supports
 from genstory.model.zero_sum import with_zero_sum
@@ -62,11 +66,40 @@ def bind(
 
     Stand-in data, which only give the schema, are not `checked` against the families.
     """
+    with _offering(script, table, penalty):
+        return _bind(_settled(script, table), table, penalty, statistics or {}, checked)
+
+
+def settled(script: Script, table: Table) -> Script:
+    """The script in its plain form for these data, which it then keeps for any others."""
+    with _offering(script, table, None):
+        return _settled(script, table)
+
+
+def _settled(script: Script, table: Table) -> Script:
+    return in_plain_form(script, table, lambda literal: not _refusal(lambda: literal, table, None))
+
+
+def _refusal(read: Callable[[], Script], table: Table, penalty: str | None) -> GenstoryError | None:
     try:
-        return _bind(script, table, penalty, statistics or {}, checked)
+        _bind(_settled(read(), table), table, penalty, {}, checked=True)
+    except GenstoryError as error:
+        return error
+    return None
+
+
+@contextmanager
+def _offering(script: Script, table: Table, penalty: str | None) -> Iterator[None]:
+    try:
+        yield
     except RecursionError:
         fix = "Shorten the longest chain of definitions, or gather its terms in a vector."
         raise StoryError("the story is nested too deeply to read.", fix=fix) from None
+    except GenstoryError as error:
+        offer_rewrites(
+            error, lambda text: _refusal(partial(script.with_text, text), table, penalty)
+        )
+        raise
 
 
 def _bind(
@@ -111,6 +144,7 @@ def _bind(
             *story_notices(shapes),
         ),
         total_cost,
+        typed_lines(scope),
     )
     if checked:
         check_row_ranges(story)
@@ -130,6 +164,11 @@ def _bind(
 
 
 def _refuse_huge(shapes: Shapes) -> None:
+    for name, (size, span) in shapes.scope.script.sizes.items():
+        axes = shapes.axes_of(name) if Name(name) in tree.names_in(*shapes.scope.roots) else None
+        if size and axes is not None and size != size_of(axes):
+            message = f"{name} has {counted(size_of(axes), 'element')} here, not {size:g}."
+            raise StoryError(message, span, fix="Mend the size, or leave it out.")
     for name in shapes.scope.unknowns:
         if (size := size_of(shapes.axes_of(name))) > MAXIMUM_PARAMETER_SIZE:
             raise StoryError(

@@ -41,7 +41,7 @@ def posterior_story(
         "constants": writer.constants,
         "labels": {**script.labels, **labels},
         "functions": {function.name: function.build for function in script.functions.values()},
-        "families": script.families,
+        "families": (*script.families, *script.formulas),
     }
     if table is not None:
         _refuse_misreading(model, text, options, table)

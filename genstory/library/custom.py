@@ -19,7 +19,7 @@ from genstory.library.families.family import (
     Family,
     Formula,
 )
-from genstory.library.families.registry import find_family
+from genstory.library.families.registry import is_built_in
 from genstory.library.tracing import traced
 
 _DOMAINS = {
@@ -54,7 +54,7 @@ def define_family(
     >>> round(gs.Story("x ~ Rayleigh(s)", families=[rayleigh]).mle({"x": [2, 14]})["s"] ** 2, 3)
     50.0
     """
-    if not (isinstance(name, str) and name.isidentifier()) or find_family(name):
+    if not (isinstance(name, str) and name.isidentifier()) or is_built_in(name):
         fix = "Choose one word that no built-in family has."
         raise GenstoryError(f"{name!r} cannot name a new family.", fix=fix)
     if not isinstance(arguments, Mapping) or {"x", "rng"} & set(arguments):

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from math import log
+from math import inf, log
 from typing import Any, Literal
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, size_of, without
-from genstory.algebra.expression import Expression
+from genstory.algebra.expression import Expression, constant
 from genstory.algebra.operation import ELEMENTWISE, Op, logit
 from genstory.library.families.discrete import softmax
+from genstory.library.families.family import TINY, Distribution, Family
+from genstory.library.families.registry import FAMILIES
 from genstory.names import canonical
 from genstory.results import Portable
 
@@ -52,6 +54,23 @@ def _diag(x: Expression, axes: Axes) -> Expression:
     return op.diagonal(x, axes) if axes[1:] else x * op.identity(axes[0], axes[0].twin())
 
 
+def _product(x: Expression, axes: Axes) -> Expression:
+    for axis in axes:
+        x = reduce(Expression.__mul__, (op.take(x, {axis: k}) for k in range(axis.size)))
+    return x
+
+
+def _cdf(family: Family) -> Function:
+    """`Weibull_cdf(x, shape, scale)`, with the arguments in the family's order."""
+
+    def build(x: Expression, *arguments: Expression) -> Expression:
+        given = {a.name: value for a, value in zip(family.arguments, arguments, strict=True)}
+        finite = {constant(end * inf): constant(end / TINY) for end in (-1, 1)}
+        return op.exp(op.substitute(Distribution(family, given).log_cdf(x), finite))
+
+    return Function(f"{family.name}_cdf", build, arity=1 + len(family.arguments))
+
+
 def _of(operation: Op, *aliases: str, name: str = "", inverse: str | None = None) -> Function:
     return Function(name or str(operation), operation, aliases=aliases, inverse=inverse)
 
@@ -73,6 +92,7 @@ FUNCTIONS = (
     Function("log10", lambda x: op.log(x) / log(10), inverse="10^x"),
     Function("logit", logit, inverse="sigmoid(x)"),
     Function("softplus", lambda x: -op.log_sigmoid(-x), inverse="log(expm1(x))"),
+    _of(Op.GAMMALN, "gammaln", name="lgamma"),
     _of(Op.NDTR, name="Phi"),
     _of(Op.NDTRI, name="probit"),
     _of(Op.ERFINV, inverse="2*Phi(sqrt(2)*x) - 1"),
@@ -80,6 +100,7 @@ FUNCTIONS = (
     Function("min", lambda *xs: reduce(op.minimum, xs), arity=None),
     Function("max", lambda *xs: reduce(op.maximum, xs), arity=None),
     Function("sum", op.total, "vector"),
+    Function("prod", _product, "vector"),
     Function("softmax", lambda x, axes: softmax(x, axes[-1]), "vector"),
     Function("diag", _diag, "vector"),
     Function("mean", _mean, "rows"),
@@ -104,6 +125,8 @@ OF_A_COLUMN: dict[str, Callable[[Expression, Axes, Expression], Expression]] = {
 EXTREMES = ("min", "max")  # of a column of vectors, these are each row's own
 
 _BY_NAME = {name: f for f in FUNCTIONS for name in (f.name, *f.aliases)}
+_BY_NAME |= {f.name: f for f in (_cdf(family) for family in FAMILIES if family.log_cdf)}
+REDUCTIONS = ("sum", "prod")  # these take up a free index
 
 
 def find_function(name: str) -> Function | None:

@@ -164,6 +164,7 @@ class BoundModel:
     headers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # behind each data name
     notices: tuple[Notice, ...] = ()
     penalty: Expression = ZERO
+    typed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # lines that were rewritten
 
     @cached_property
     def filled(self) -> "BoundModel":

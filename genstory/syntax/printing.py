@@ -9,6 +9,7 @@ from genstory.syntax.tree import Binary, Call, Index, Node, Unary
 _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER, _POSTFIX = range(3, 10)
 _BINARY = {"or": 1, "and": 2, "+": _SUM, "-": _SUM, "^": _POWER}
 _BINARY |= dict.fromkeys(tree.COMPARISONS, _COMPARISON) | dict.fromkeys("*/·", _PRODUCT)
+_BINARY |= {tree.BESIDE: _PRODUCT, tree.LOOSE: _PRODUCT, tree.MEMBER: _COMPARISON}
 _UNARY = {"not": _NOT, "-": _SIGN, "ᵀ": _POSTFIX}
 
 
@@ -16,6 +17,8 @@ def precedence(node: Node) -> int:
     """How tightly the node binds: a higher number needs no brackets inside a lower."""
     if isinstance(node, Binary):
         return _BINARY[node.operator]
+    if isinstance(node, tree.Cases | tree.Reduction):
+        return 0 if isinstance(node, tree.Cases) else _SUM
     return _UNARY[node.operator] if isinstance(node, Unary) else _POSTFIX
 
 
@@ -35,7 +38,7 @@ def to_text(node: Node) -> str:
         case tree.Text(value):
             return f"'{value}'" if '"' in value else f'"{value}"'
         case tree.Name(name):
-            return name_text(name)
+            return name if node == tree.ELLIPSIS else name_text(name)
         case tree.Vector(elements):
             return f"[{_joined(elements)}]"
         case tree.Keyword(name, value):
@@ -49,7 +52,40 @@ def to_text(node: Node) -> str:
             return {"ᵀ": f"{inside}ᵀ", "-": f"-{inside}", "not": f"not {inside}"}[operator]
         case Binary():
             return _binary(node)
-    return _statement(node)
+    return _notation(node) or _statement(node)
+
+
+def _notation(node: Node) -> str | None:
+    match node:
+        case tree.Subscript(base, indexes, raised):
+            return _operand(base, _POSTFIX) + ("^{(%s)}" if raised else "_{%s}") % _joined(indexes)
+        case tree.Conditional(subjects, given):
+            return f"{_joined(subjects)} | {_joined(given)}"
+        case tree.Set(elements):
+            return f"{{{_joined(elements)}}}"
+        case tree.Cases(branches):
+            return f"{{{'; '.join(map(to_text, branches))}}}"
+        case tree.Branch(value, condition, is_chance):
+            word = "with probability" if is_chance else "if"
+            return (
+                f"{to_text(value)} {f'{word} {to_text(condition)}' if condition else 'otherwise'}"
+            )
+        case tree.Reduction(operator, index, first, last, term):
+            lower = to_text(index) + (f"={to_text(first)}" if first else "")
+            upper = f"^{{{to_text(last)}}}" if last else ""
+            return (
+                f"{'∑' if operator == 'sum' else '∏'}_{{{lower}}}{upper} {_operand(term, _PRODUCT)}"
+            )
+        case tree.Sentence(left, relation, right, given, clauses):
+            sides = [
+                _joined(left) + (f" | {_joined(given)}" if given else ""),
+                *map(to_text, right),
+            ]
+            words = [f" {relation} ".join(sides), *map(modifier_text, node.modifiers)]
+            return ", ".join(
+                [" ".join([*words, *map(to_text, node.ranges)]), *map(to_text, clauses)]
+            )
+    return None
 
 
 def _binary(node: Binary) -> str:
@@ -61,7 +97,8 @@ def _binary(node: Binary) -> str:
         return f"{_operand(node.left, _POSTFIX)}^{exponent}"
     left = _operand(node.left, level + (level == _COMPARISON))
     gap = "" if level == _PRODUCT else " "
-    return f"{left}{gap}{node.operator}{gap}{_operand(node.right, level + 1)}"
+    operator = tree.BESIDE if node.operator == tree.LOOSE else node.operator
+    return f"{left}{gap}{operator}{gap}{_operand(node.right, level + 1)}"
 
 
 def _statement(node: Node) -> str:

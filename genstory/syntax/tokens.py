@@ -1,39 +1,63 @@
-"""Cut a story into statements, each a list of tokens, whatever keyboard it was typed on."""
+"""Cut a story into lines, each a list of tokens, whatever keyboard it was typed on."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from typing import Literal, NamedTuple
 
 from genstory.errors import Span, StoryError
+from genstory.syntax.latex import INVISIBLE_TIMES, from_latex, is_latex
 
 MAXIMUM_NESTING = 40
 
 _RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
-_NEVER_IN_A_NAME = f"ᵀⁱ{_RAISED_DIGITS}"
+_FRACTIONS = "½⅓⅔¼¾"
+_LOWERED = "₀-₉ᵢⱼₖₗₘₙₚₛₜ"
+_NEVER_IN_A_NAME = f"ᵀⁱ{_RAISED_DIGITS}{_FRACTIONS}"
 _LETTER = rf"[^\W\d{_NEVER_IN_A_NAME}]"
+_SUBSCRIPT = rf"_\{{|[{_LOWERED}]+[₊₋]"  # one that is more than a part of the name
 _NAME = (
-    rf"{_LETTER}(?:[^\W{_NEVER_IN_A_NAME}]|[\u0300-\u036f\u0900-\u0dff]|\.(?!T\b)(?={_LETTER}))*"
+    rf"{_LETTER}(?:(?!{_SUBSCRIPT})[^\W{_NEVER_IN_A_NAME}]|[\u0300-\u036f\u0900-\u0dff]"
+    rf"|\.(?!T\b)(?={_LETTER}))*"
 )
 _PATTERNS = {
     "SKIP": r"[^\S\n]+|#[^\n]*|[\ufeff\u00ad\u200b-\u200f\u2060]|\\\n|(?:```+|~~~+)(?:\w* *(?!.))?",
     "BREAK": r"[\n;]",
     "NUMBER": r"(?:[0-9]+(?:_[0-9]{3})*(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?",
+    "FRACTION": f"[{_FRACTIONS}]",
+    "PRIME": r"(?<=[\w)\]}])(?<!\band)(?<!\bor)['’′]",
     "TEXT": r""""[^"\n]*"|'[^'\n]*'|[“„][^“”\n]*[“”]|‘[^’\n]*’""",
     "QUOTED": r"`[^`\n]+`",
     "TRANSPOSE": r"ᵀ|\.T\b|\^?⊤|\^T(?=[ ]*[·@(]|[ ]+(?!(?:for|and|or)\b)[^\W\d])",
-    "ROW": r"\^\([ ]*i[ ]*\)|⁽ⁱ⁾",
+    "ROW": r"\^\([ ]*i[ ]*\)|⁽ⁱ⁾|\^\{\(i\)\}",
+    "RAISED_INDEX": "⁽[ⁿᵗʲᵏᵐ]⁾",
+    "LOWERED": rf"[{_LOWERED}]+[₊₋][{_LOWERED}]*",
+    "STAR": r"\^\*|\^\{\*\}|⋆",
+    "PLUS": r"⁺|[_^]\+|[_^]\{\+\}",
+    "SUBWORD": r"_\{\w[\w ]*\}",
+    "_UNDER": r"_(?=\{)",
     "RAISED": rf"⁻?[{_RAISED_DIGITS}]+",
-    "INVERSE": r"(?:logit|probit|Phi|Φ)(?:⁻¹|\^-1|\^\(-1\))(?= *\()",
-    "NAME": rf"{_NAME}|∞",
+    "INVERSE": r"(?:logit|probit|Phi|Φ)(?:⁻¹|\^-1|\^\(-1\)|\^\{-1\})(?= *[(\[{])",
+    "NAME": rf"{_NAME}|[∞𝟙∑∏√…⋯]|\.\.\.|\. \. \.|···",
     "_POWER": r"\^|\*\*",
-    "ARROW": r"<-(?![0-9.])|←",
+    "ARROW": r"<-(?![0-9.])",
     "COMPARE": r"==|!=|<=|>=|[<>≤≥≠⩽⩾]",
     "SIGN": r"[-+]",
     "TIMES": r"[*/·@]",
     "_DOTS": r"\.\.",
-    "_EQUALS": r":?=",
+    "_EQUALS": r":?=|[←≡≔]",
+    "_PROPORTIONAL": "∝",
+    "_IN": "[∈∊]",
+    "_FOR": "∀",
+    "_COLON": ":",
+    "NORM": r"[‖∥]|\|\|",
+    "BAR": r"[|∣]",
+    "FACTORIAL": "!",
+    "STOP": r"\.(?!\w)",
+    "_OPEN_CURLY": r"\{",
+    "_CLOSE_CURLY": r"\}",
+    "APART": INVISIBLE_TIMES,
     "_TILDE": "~",
     "_COMMA": ",",
     "_OPEN": r"\(",
@@ -47,26 +71,19 @@ _PLAIN = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)} | str.make
     "∼˜〜−–‐×∗÷⋅∙•", "~~~---**/···"
 )
 _SPELLINGS = {"@": "·", "≤": "<=", "≥": ">=", "⩽": "<=", "⩾": ">=", "≠": "!=", "∞": "inf"}
+_SPELLINGS |= dict.fromkeys(("⋯", "...", ". . .", "···"), "…")
 _INVERSES = {"l": "invlogit", "p": "Phi", "P": "probit", "Φ": "probit"}  # by first letter
 _WORDS = {"and": "AND", "or": "OR", "not": "NOT", "for": "_FOR", "in": "_IN"}
 _ENDS_A_VALUE = {"NAME", "NUMBER", "TEXT", "RAISED", "ROW", "TRANSPOSE", "_CLOSE", "_CLOSE_SQUARE"}
-_CLOSERS = {"_OPEN": "_CLOSE", "_OPEN_SQUARE": "_CLOSE_SQUARE"}
+_ENDS_A_VALUE |= {"_CLOSE_CURLY", "FACTORIAL", "SUBWORD", "PRIME", "PLUS"}
+CLOSERS = {"_OPEN": "_CLOSE", "_OPEN_SQUARE": "_CLOSE_SQUARE", "_OPEN_CURLY": "_CLOSE_CURLY"}
+CLAUSE_WORDS = ("if", "else", "otherwise", "when", "with")
 _HINTS = {
-    "|": "Leave out the bar and what follows it: write y ~ …, and the right side conditions it. "
-    "For an absolute value write abs(x).",
-    "{": "Use round brackets to group and square ones for a vector.",
     '"': "Close the quotation on the same line.",
     "'": "Close the quotation on the same line. A transpose is written wᵀx, w^T x or w·x.",
     "`": "Close the quoted column name on the same line.",
     "&": "Write and.",
-    "!": "Write not, or != for a comparison.",
-    ":": "A range is written 1..3, and a story needs no block headings.",
     "%": "Write the number as a fraction: 0.05 for 5%.",
-    "√": "Write sqrt(…).",
-    "\\": "A story is not LaTeX: write mu or μ, and ~ for \\sim.",
-    "$": "A story is not LaTeX: leave out the dollar signs. A column is named without its table.",
-    "∈": "Write for k in 1..3 for a range, or 0 < p < 1 for a constraint.",
-    "∑": "Write sum(w[j]*x[j]).",
     "≈": "Write ~ to draw, or = to define.",
     "—": "Write - for a minus, or # before a comment.",
     ".": "A range is written 1..3, and a dot product w·x or w @ x.",
@@ -78,117 +95,167 @@ class Token:
     kind: str
     value: str
     span: Span
-    implied: bool = False  # a product written side by side
+    gap: int = 0  # the spaces before it; at the start of a line, its indentation
+    implied: bool = False  # not typed: a product written side by side, or a bracket that it needs
+    form: Literal["bare", "braced", "quoted"] = "bare"  # of a name
 
     def __str__(self) -> str:
         """Lark keeps a copy of this; the default would hold the whole story each time."""
         return self.value
 
+    def beside(self, kind: str, value: str) -> "Token":
+        """A token that this one implies, at its place."""
+        return Token(kind, value, self.span, implied=True)
+
+    def is_word(self, *words: str) -> bool:
+        return self.kind == "NAME" and self.form == "bare" and self.value.casefold() in words
+
+
+class Vocabulary(NamedTuple):
+    """What the parser must know of the library, to tell a call from a product."""
+
+    is_function: Callable[[str], bool]
+    is_family: Callable[[str], bool]
+
 
 def is_plain_name(name: str) -> bool:
     """Whether the name can stand in a story without backquotes."""
-    plain = name == name.translate(_PLAIN) and name not in _WORDS
+    plain = name == name.translate(_PLAIN) and name not in _WORDS and name not in CLAUSE_WORDS
     return plain and re.fullmatch(_NAME, name) is not None
 
 
-def statements_of(source: str) -> Iterator[list[Token]]:
-    """The tokens of each statement. A line goes on inside brackets or after an operator."""
+def ends_value(token: Token) -> bool:
+    return token.kind in _ENDS_A_VALUE
+
+
+def depths(tokens: Sequence[Token]) -> list[int]:
+    """How many brackets each token is in. A bracket is outside itself."""
+    depth, result = 0, []
+    for token in tokens:
+        depth -= token.kind in CLOSERS.values()
+        result.append(depth)
+        depth += token.kind in CLOSERS
+    return result
+
+
+def partners(tokens: Sequence[Token]) -> dict[int, int]:
+    """For the place of each bracket, that of its other half."""
+    opened: list[int] = []
+    pairs: dict[int, int] = {}
+    for place, token in enumerate(tokens):
+        if token.kind in CLOSERS:
+            opened.append(place)
+        elif token.kind in CLOSERS.values() and opened:
+            pairs[place] = opened.pop()
+            pairs[pairs[place]] = place
+    return pairs
+
+
+def lines_of(source: str) -> Iterator[list[Token]]:
+    """The tokens of each line. A line goes on inside brackets or after an operator."""
     current: list[Token] = []
-    opened: list[Token] = []
+    opened: list[tuple[Token, bool]] = []  # each with whether it may be a half-open interval
     for token in _tokens(source):
         if token.kind != "BREAK":
-            _track_brackets(token, opened)
-            current.append(_as_word(token, current))
+            current.append(_as_word(_tracked(token, current, opened), current))
+        elif opened and (token.value == ";" or opened[-1][0].kind == "_OPEN_CURLY"):
+            current.append(replace(token, kind="_SEMICOLON"))
         elif current and not opened and (token.value == ";" or _may_end(current[-1])):
-            yield _with_implied_products(current)
+            yield current
             current = []
     if opened:
-        raise _unclosed(opened[-1])
+        raise _unclosed(opened[-1][0])
     if current:
-        yield _with_implied_products(current)
+        yield current
 
 
 def _tokens(source: str) -> Iterator[Token]:
-    plain = source.translate(_PLAIN)
-    position = 0
+    text, starts, ends = source, range(len(source)), range(1, len(source) + 1)
+    if is_latex(source):
+        pieces = from_latex(source)
+        text = "".join(piece.text for piece in pieces)
+        starts = [piece.start for piece in pieces for _ in piece.text]  # type: ignore[assignment]
+        ends = [piece.end for piece in pieces for _ in piece.text]  # type: ignore[assignment]
+    plain = text.translate(_PLAIN)
+    position = gap = 0
     while position < len(plain):
         matched = _TOKEN.match(plain, position)
         if matched is None or matched.lastgroup is None:
             character = plain[position]
             raise StoryError(
                 f"{character!r} has no meaning in a story.",
-                Span(source, position, position + 1),
+                Span(source, starts[position], ends[position]),
                 fix=_HINTS.get(character, "Remove it, or put a column's name in `backquotes`."),
             )
-        span, position = Span(source, position, matched.end()), matched.end()
-        if matched.lastgroup in ("TEXT", "QUOTED"):
-            inside = unicodedata.normalize("NFC", source[span.start + 1 : span.end - 1])
-            yield Token("TEXT" if matched.lastgroup == "TEXT" else "NAME", inside, span)
-        elif matched.lastgroup == "ARROW":
-            fix = "Write = to define a name; to compare with a negative, put a space in: a < -b."
-            raise StoryError(f"{matched.group()} can be read in two ways.", span, fix=fix)
-        elif matched.lastgroup == "INVERSE":
-            yield Token("NAME", _INVERSES[matched.group()[0]], span)
-        elif matched.lastgroup != "SKIP":
-            text = unicodedata.normalize("NFC", matched.group())
-            yield Token(matched.lastgroup, _SPELLINGS.get(text, text), span)
+        kind, (start, position) = matched.lastgroup, matched.span()
+        if kind == "SKIP":
+            gap += len(matched[0].expandtabs(4)) if matched[0].isspace() else 0
+            continue
+        token = Token(kind, matched[0], Span(source, starts[start], ends[position - 1]), gap)
+        yield from _spelled(token, text[start:position])
+        gap = 0
+
+
+def _spelled(token: Token, typed: str) -> Iterator[Token]:
+    """The token in its one spelling."""
+    kind, text = token.kind, unicodedata.normalize("NFC", token.value)
+    if kind in ("TEXT", "QUOTED"):
+        inside = unicodedata.normalize("NFC", typed[1:-1])
+        yield replace(token, kind="TEXT" if kind == "TEXT" else "NAME", value=inside, form="quoted")
+    elif kind == "ARROW":
+        fix = "Write = to define a name; to compare with a negative, put a space in: a < -b."
+        raise StoryError(f"{text} can be read in two ways.", token.span, fix=fix)
+    elif kind == "INVERSE":
+        yield replace(token, kind="NAME", value=_INVERSES[text[0]])
+    elif kind == "FRACTION":
+        yield replace(token, kind="NUMBER", value=repr(unicodedata.numeric(text)))
+    elif kind in ("LOWERED", "RAISED_INDEX"):  # yₜ₋₁ is y_{t-1}, and x⁽ⁿ⁾ is x^{(n)}
+        braced = ("_{%s}" if kind == "LOWERED" else "^{%s}") % unicodedata.normalize("NFKC", text)
+        yield from (replace(part, span=token.span) for part in _tokens(braced))
+    else:
+        yield replace(token, value=_SPELLINGS.get(text, text))
 
 
 def _as_word(token: Token, before: list[Token]) -> Token:
     """`and`, `or`, `for` and `in` are words only after a value, so that they can be names too."""
-    quoted = token.span.source[token.span.start] == "`"
-    if token.kind != "NAME" or quoted or token.value not in _WORDS:
+    if token.kind != "NAME" or token.form == "quoted" or token.value not in _WORDS:
         return token
-    after_value = bool(before) and _may_end(before[-1])
+    after_value = bool(before) and (
+        ends_value(before[-1]) or before[-1].kind in ("QUESTION", "BAR")
+    )
     return (
         replace(token, kind=_WORDS[token.value]) if after_value != (token.value == "not") else token
     )
 
 
 def _may_end(token: Token) -> bool:
-    return token.kind in _ENDS_A_VALUE or token.kind == "QUESTION"
+    return ends_value(token) or token.kind in ("QUESTION", "BAR", "NORM", "STOP", "_COLON", "STAR")
 
 
-def _track_brackets(token: Token, opened: list[Token]) -> None:
+def _tracked(token: Token, before: list[Token], opened: list[tuple[Token, bool]]) -> Token:
+    """The token, once it is noted among the brackets that are open."""
     if token.kind == "_TILDE" and opened:
-        raise _unclosed(opened[-1])
-    if token.kind in _CLOSERS:
-        opened.append(token)
+        raise _unclosed(opened[-1][0])
+    if token.kind in CLOSERS:
+        opened.append((token, bool(before) and before[-1].kind == "_IN"))
         if len(opened) > MAXIMUM_NESTING:
             raise StoryError(
                 f"brackets are nested more than {MAXIMUM_NESTING} deep.",
                 token.span,
                 fix="Give the inner parts names, each on a line of its own.",
             )
-    elif token.kind in _CLOSERS.values():
+    elif token.kind in CLOSERS.values():
         if not opened:
             raise StoryError(
                 f"this {token.value} closes nothing.", token.span, fix="Remove it, or open it."
             )
-        if _CLOSERS[opened[-1].kind] != token.kind:
-            raise _unclosed(opened[-1])
-        opened.pop()
+        opener, is_interval = opened.pop()
+        if CLOSERS[opener.kind] != token.kind and not is_interval:
+            raise _unclosed(opener)
+        return replace(token, kind=CLOSERS[opener.kind])
+    return token
 
 
 def _unclosed(token: Token) -> StoryError:
-    closer = ")" if token.value == "(" else "]"
+    closer = {"(": ")", "[": "]"}.get(token.value, "}")
     return StoryError(f"this {token.value} is never closed.", token.span, fix=f"Add a {closer}.")
-
-
-def _with_implied_products(tokens: list[Token]) -> list[Token]:
-    result = tokens[:1]
-    for before, token in pairwise(tokens):
-        operator = _implied_operator(before, token)
-        if operator:
-            result.append(Token("TIMES", operator, token.span, implied=True))
-        result.append(token)
-    return result
-
-
-def _implied_operator(before: Token, token: Token) -> str | None:
-    if token.kind not in ("NAME", "_OPEN"):
-        return None
-    if before.kind == "TRANSPOSE":
-        return "·"
-    scales_identity = token.value == "I" and before.kind in _ENDS_A_VALUE
-    return "*" if before.kind in ("NUMBER", "RAISED") or scales_identity else None

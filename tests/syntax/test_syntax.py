@@ -9,7 +9,23 @@ from genstory.syntax.parse import parse
 from genstory.syntax.printing import to_text
 
 NAMES = st.sampled_from(
-    ["a", "μ", "T", "I", "i", "e", "e3", "lambda", "for", "not", "in", "x.y", "x.T", "a b", "logit"]
+    [
+        "a",
+        "μ",
+        "T",
+        "I",
+        "i",
+        "e",
+        "e3",
+        "lambda",
+        "for",
+        "not",
+        "in",
+        "x.y",
+        "x.T",
+        "a b",
+        "sigmoid",
+    ]
 )
 LEAVES = (
     NAMES.map(tree.Name)

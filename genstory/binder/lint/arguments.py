@@ -11,6 +11,7 @@ from genstory.library.families.discrete import NEGATIVE_BINOMIAL
 from genstory.library.families.family import UNIT, Argument
 from genstory.names import canonical
 from genstory.syntax import tree
+from genstory.syntax.edits import replacing
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Node
 
@@ -79,6 +80,7 @@ def _refuse_link(scope: Scope, node: Node) -> None:
                 f"{node.name} takes a probability, and does not give one.",
                 node.span,
                 fix=f"Write {to_text(Call(inverse, node.arguments))}, which is its inverse.",
+                edits=replacing(node.span, inverse + node.span.text.removeprefix(node.name)),
             )
 
 

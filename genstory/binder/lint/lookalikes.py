@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.scope import Scope, values_in
@@ -10,6 +11,7 @@ from genstory.errors import StoryError
 from genstory.library.families.family import SIMPLEX, UNIT
 from genstory.names import canonical, one_edit_apart
 from genstory.syntax import tree
+from genstory.syntax.edits import replacing
 from genstory.syntax.printing import name_text
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Unary
 
@@ -33,6 +35,11 @@ _MADE_FROM_A_COLUMN = {
     "(.+?)[_.](?:c|centered|centred)": "center({})",
     "(.+?)[_.](?:z|std|scaled)": "standardize({})",
 }
+
+
+class _Meant(NamedTuple):
+    fix: str
+    texts: tuple[str, ...] = ()  # that may stand in the name's place
 
 
 def refuse_lookalikes(scope: Scope) -> None:
@@ -98,22 +105,23 @@ def _refuse_other_readings(scope: Scope, undeclared: set[str]) -> None:
         if not isinstance(node, Name) or id(node) not in values:
             continue
         for reading in _READINGS:
-            if fix := reading(scope, node.name, parent):
+            if meant := reading(scope, node.name, parent):
                 raise StoryError(
                     f"{node.name} has no line and no data, so it would be fitted as a parameter.",
                     node.span,
-                    fix=f"{fix}, or {node.name} ~ Flat() for a parameter.",
+                    fix=f"{meant.fix}, or {node.name} ~ Flat() for a parameter.",
+                    edits=replacing(node.span, *meant.texts),
                 )
 
 
-def _as_number(scope: Scope, name: str, parent: Node | None) -> str | None:
+def _as_number(scope: Scope, name: str, parent: Node | None) -> _Meant | None:
     module, _, last = name.rpartition(".")
     in_arithmetic = canonical(name) in _TAKEN_FOR and isinstance(parent, Binary | Unary | Call)
     if not in_arithmetic and module not in ("np", "numpy", "math"):
         return None
     distributions = (line.distribution for line in scope.variables.values() if line.distribution)
     probability = any(Name(name) in _probabilities(distribution) for distribution in distributions)
-    return None if probability else _TAKEN_FOR.get(canonical(last), f"Write {last}")
+    return None if probability else _Meant(_TAKEN_FOR.get(canonical(last), f"Write {last}"))
 
 
 def _probabilities(distribution: DistributionCall) -> Iterator[Node]:
@@ -126,12 +134,12 @@ def _probabilities(distribution: DistributionCall) -> Iterator[Node]:
         yield from _probabilities(component)
 
 
-def _as_function(scope: Scope, name: str, parent: Node | None) -> str | None:
+def _as_function(scope: Scope, name: str, parent: Node | None) -> _Meant | None:
     called = name in _FUNCTIONS and isinstance(parent, Binary | Index)
-    return f"Write {name}(…) for the function" if called else None
+    return _Meant(f"Write {name}(…) for the function") if called else None
 
 
-def _as_transpose(scope: Scope, name: str, parent: Node | None) -> str | None:
+def _as_transpose(scope: Scope, name: str, parent: Node | None) -> _Meant | None:
     is_power = isinstance(parent, Binary) and parent.operator == "^" and parent.right == Name(name)
     rest = name[1:]
     if (
@@ -139,11 +147,11 @@ def _as_transpose(scope: Scope, name: str, parent: Node | None) -> str | None:
         and name[0] == "T"
         and (not rest or scope.is_in_data(rest) or scope.has_meaning(rest))
     ):
-        return f"Write ᵀ{rest}, or ·{rest or 'x'}, for a transpose or a dot product"
+        return _Meant(f"Write ᵀ{rest}, or ·{rest or 'x'}, for a transpose or a dot product")
     return None
 
 
-def _as_product(scope: Scope, name: str, parent: Node | None) -> str | None:
+def _as_product(scope: Scope, name: str, parent: Node | None) -> _Meant | None:
     """bx, β₁x and Xβ."""
     is_term = isinstance(parent, Binary) and parent.operator in ("+", "-")
     match = _PRODUCT.fullmatch(unicodedata.normalize("NFKC", name))
@@ -155,16 +163,24 @@ def _as_product(scope: Scope, name: str, parent: Node | None) -> str | None:
     marked = greek or factor in scope.variables
     likely = marked or (is_term and (len(column) == 1 or factor[-1].isdigit()))
     if likely and scope.is_in_data(column) and _lacks(scope, name, column):
-        return f"Write {first}*{second} for a product, {first}·{second} for a dot product"
+        used = scope.columns.get(column)
+        is_vector = used.entry_shape if used else column not in scope.headers
+        return _Meant(
+            f"Write {first}*{second} for a product, {first}·{second} for a dot product",
+            (f"{first}{'·' if is_vector else '*'}{second}",),
+        )
     return None
 
 
-def _as_dot_product(scope: Scope, name: str, parent: Node | None) -> str | None:
+def _as_dot_product(scope: Scope, name: str, parent: Node | None) -> _Meant | None:
     """w.x, though sigma.y is a name to users of R."""
     factor, _, column = name.partition(".")
     weights = len(factor) == 1 or factor in scope.variables or factor in ("beta", "theta")
     if column and weights and scope.is_in_data(column) and _lacks(scope, name, column):
-        return f"Write {factor}·{column} or {factor} @ {column} for a dot product"
+        return _Meant(
+            f"Write {factor}·{column} or {factor} @ {column} for a dot product",
+            (f"{factor}·{column}",),
+        )
     return None
 
 
@@ -172,7 +188,7 @@ def _lacks(scope: Scope, name: str, column: str) -> bool:
     return column not in scope.columns or _stands_in_for(scope, name, column)
 
 
-def _as_mean(scope: Scope, name: str, parent: Node | None) -> str | None:
+def _as_mean(scope: Scope, name: str, parent: Node | None) -> _Meant | None:
     """x - xbar."""
     match parent:
         case Binary("-", Name(column) | Index(Name(column))) if column in scope.columns:
@@ -181,11 +197,11 @@ def _as_mean(scope: Scope, name: str, parent: Node | None) -> str | None:
             inputs = scope.variables[column].nodes() if column in scope.variables else []
             names_mean = any(match and match[1] == column for match in matches)
             if names_mean and name not in scope.sources_in(*inputs):
-                return f"Write mean({column}) for the column's mean"
+                return _Meant(f"Write mean({column}) for the column's mean", (f"mean({column})",))
     return None
 
 
-def _as_column(scope: Scope, name: str, parent: Node | None) -> str | None:
+def _as_column(scope: Scope, name: str, parent: Node | None) -> _Meant | None:
     """b*log_age, where the data have only age."""
     if not (isinstance(parent, Binary) and parent.operator in ("*", "·")):
         return None
@@ -194,12 +210,14 @@ def _as_column(scope: Scope, name: str, parent: Node | None) -> str | None:
         return None
     for pattern, form in _MADE_FROM_A_COLUMN.items():
         if (match := re.fullmatch(pattern, name)) and scope.is_in_data(match[1]):
-            return f"Write {form.format(match[1])} to use the column"
+            return _Meant(
+                f"Write {form.format(match[1])} to use the column", (form.format(match[1]),)
+            )
     return None
 
 
 # Each says what a name was probably meant to be, and how to write that.
-_READINGS: tuple[Callable[[Scope, str, Node | None], str | None], ...] = (
+_READINGS: tuple[Callable[[Scope, str, Node | None], _Meant | None], ...] = (
     _as_number,
     _as_function,
     _as_transpose,

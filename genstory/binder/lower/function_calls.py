@@ -53,7 +53,7 @@ def _of_vector(context: Context, call: Call, function: Function) -> Value:
     story, line, inner = context.story, context.line, call.arguments[0]
     value = context.number(inner)
     runs = context.index_axes(story.scope.open_indexes(inner))
-    if function.name == "sum":
+    if story.scope.sums(call):
         runs = context.index_axes(story.scope.summed_indexes(call))
         if line and not (runs or value.shape):  # p[k] = e[k]/sum(e[k])
             target_axes = context.index_axes(
@@ -61,7 +61,8 @@ def _of_vector(context: Context, call: Call, function: Function) -> Value:
             )
             runs = tuple(axis for axis in target_axes if axis in value.expression.axes)[-1:]
         if runs or value.shape:
-            return Value(op.total(value.expression, (*runs, *value.shape)), absent=value.absent)
+            reduced = function.build(value.expression, (*runs, *value.shape))
+            return Value(reduced, absent=value.absent)
         if line is None:  # a penalty on a parameter that turns out to be one number
             return value
     value = value if value.shape else replace(value, shape=runs[-1:]).tidied()

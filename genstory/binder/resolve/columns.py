@@ -59,6 +59,12 @@ def match_columns(
     exact = _index(table, loose=False)
     attempts = {name: _match(name, exact.get(canonical(name), []), True) for name in names}
     matches = {name: match for name, match in attempts.items() if match}
+    named = {m.headers[0] for m in matches.values() if m.numbers is None}  # mu0, beside mu
+    matches = {
+        n: m
+        for n, m in matches.items()
+        if m.numbers is None or m.headers[1:] or m.headers[0] not in named
+    }
     claimed = {header for match in matches.values() for header in match.headers}
     loose, notices = _index(table, loose=True), []
     for name in [n for n in names if n not in matches and n not in priors]:

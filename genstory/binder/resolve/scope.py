@@ -13,7 +13,7 @@ from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.data.columns.table import Column
 from genstory.errors import Notice, Span
 from genstory.library.families.family import Family
-from genstory.library.functions import EXTREMES
+from genstory.library.functions import EXTREMES, REDUCTIONS
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node
 
@@ -194,7 +194,7 @@ class Scope:
         return not (extreme and holds_vector(node, self.vectors))
 
     def sums(self, node: Node) -> bool:
-        return isinstance(node, Call) and self.script.function(node).name == "sum"
+        return isinstance(node, Call) and self.script.function(node).name in REDUCTIONS
 
     @cached_property
     def _sources(self) -> dict[str, frozenset[str]]:
@@ -263,7 +263,7 @@ def holds_vector(root: Node, vectors: Collection[str]) -> bool:
             return name in vectors
         case tree.Vector():
             return True
-        case Binary("·") | Call("sum"):
+        case Binary("·") | Call("sum" | "prod"):
             return False
         case Index(_, indexes) if any(map(is_literal, indexes)):
             return False

@@ -1,7 +1,7 @@
 """A story as one line for each name, checked as far as it can be without data."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from genstory.binder.resolve.calls import read_distribution, read_modifiers
@@ -12,12 +12,15 @@ from genstory.binder.resolve.options import (
     read_functions,
     read_labels,
 )
-from genstory.errors import StoryError, suggestion
+from genstory.data.columns.table import Column
+from genstory.errors import Span, StoryError, suggestion
 from genstory.library.families.family import Family
-from genstory.library.families.registry import find_family
+from genstory.library.families.registry import family_key, find_family
 from genstory.library.functions import FUNCTIONS, OF_A_COLUMN, Function, find_function
 from genstory.library.hints import function_advice
-from genstory.names import canonical
+from genstory.names import Named, canonical
+from genstory.notation.draft import Draft, Facts
+from genstory.notation.expansion import expanded, plain_form, vocabulary
 from genstory.notation.idioms import plain_statements
 from genstory.syntax import tree
 from genstory.syntax.parse import MAXIMUM_LENGTH, parse
@@ -43,6 +46,32 @@ class Script:
     families: tuple[Family, ...]
     spellings: Mapping[str, str]  # from each name's canonical form to its first spelling
     edition: int = EDITION
+    typed: tuple[tree.Parsed, ...] = ()  # `statements` are their plain form
+    is_settled: bool = False  # whether the plain form is final, which takes the data
+    formulas: tuple[Family, ...] = ()  # made from the densities that the story writes out
+    made_labels: tuple[str, ...] = ()  # the names whose labels the story itself lists
+    sizes: Mapping[str, tuple[float | None, Span]] = field(default_factory=dict)  # w ∈ ℝ^3
+
+    @property
+    def given_labels(self) -> dict[str, Sequence[Any]]:
+        return {name: x for name, x in self.labels.items() if name not in self.made_labels}
+
+    def facts(
+        self,
+        column: Callable[[str], Column | None] = lambda name: None,
+        headers: tuple[str, ...] = (),
+        *,
+        presumed: bool,
+    ) -> Facts:
+        def is_function(name: str) -> bool:
+            return canonical(name) in self.functions or find_function(name) is not None
+
+        return Facts(column, headers, Named(self.constants), is_function, presumed)
+
+    def with_text(self, text: str) -> "Script":
+        """Another story with the same options."""
+        functions = {function.name: function.build for function in self.functions.values()}
+        return read_script(text, self.constants, self.given_labels, functions, self.families)
 
     def function(self, call: Call) -> Function:
         known = self.functions.get(canonical(call.name)) or find_function(call.name)
@@ -99,28 +128,88 @@ def read_script(
     functions: Mapping[str, Callable[..., Any]] | None = None,
     families: Sequence[Family] = (),
 ) -> Script:
-    statements = parse(text)
-    if not any(isinstance(statement, tree.DrawStatement) for statement in statements):
-        span = statements[0].span if statements else None
-        raise StoryError("the story has no draw.", span, fix="Add one, like y ~ Normal(mu, sigma).")
-    if len(statements) > MAXIMUM_LINES:
+    custom, extra = read_functions(functions), read_families(families)
+    own = {family_key(name) for family in extra for name in (family.name, *family.aliases)}
+    typed = parse(
+        text, vocabulary(lambda name: canonical(name) in custom or family_key(name) in own)
+    )
+    if len(typed) > MAXIMUM_LINES:
         raise StoryError(
             f"the story has more than {MAXIMUM_LINES:,} lines.",
-            statements[MAXIMUM_LINES].span,
+            typed[MAXIMUM_LINES].span,
             fix="Use vectors and indexes in place of repeated lines.",
         )
-    _refuse_long_lists(statements)
+    _refuse_long_lists(typed)
+    given = read_constants(constants), read_labels(labels)
+    script = _spelled(Script(text, (), *given, custom, extra, {}, typed=typed), typed)
+    return replace(_before_data(script), is_settled=False)
+
+
+def _before_data(script: Script) -> Script:
+    """The likeliest plain form. A fault in the notation waits: the data may mend it."""
+    refusal = None
+    if is_plain(script.typed):
+        try:
+            return as_typed(script)
+        except StoryError as error:
+            refusal = error
+    try:
+        draft = expanded(script.typed, script.facts(presumed=True))
+        statements = plain_form(draft)
+    except StoryError:
+        if refusal and not any(isinstance(s, tree.DrawStatement) for s in script.typed):
+            return script
+        if refusal and "_" not in script.text:
+            raise refusal from None
+        return script
+    return _with_draft(script, draft, statements)
+
+
+def is_plain(typed: Sequence[tree.Parsed]) -> bool:
+    return all(map(tree.is_plain, typed))
+
+
+def as_typed(script: Script) -> Script:
+    """The script of a story that has none of a book's notation."""
+    statements = tuple(s for s in script.typed if not isinstance(s, tree.Sentence))
+    return _checked(
+        replace(script, labels=script.given_labels, formulas=(), made_labels=()), statements
+    )
+
+
+def from_notation(script: Script, facts: Facts) -> Script:
+    draft = expanded(script.typed, facts)
+    return _with_draft(script, draft, plain_form(draft))
+
+
+def _with_draft(script: Script, draft: Draft, statements: tuple[tree.Statement, ...]) -> Script:
+    given = script.given_labels
+    made = tuple(name for name in draft.labels if name not in given)
+    labels = {**draft.labels, **given}
+    script = replace(
+        script, labels=labels, made_labels=made, formulas=draft.families, sizes=draft.sizes
+    )
+    return _checked(script, statements)
+
+
+def _spelled(script: Script, statements: Sequence[Node]) -> Script:
     spellings = {canonical(n.name): n.name for n in reversed(tree.names_in(*statements))}
     if "I" in spellings:  # a bold 𝐈 is the identity too
         spellings["I"] = "I"
-    custom = read_functions(functions)
-    script = Script(text, statements, {}, {}, custom, read_families(families), spellings)
-    script = replace(
+    script = replace(script, spellings=spellings)
+    return replace(
         script,
-        constants={script.spelled(n): value for n, value in read_constants(constants).items()},
-        labels={script.spelled(name): value for name, value in read_labels(labels).items()},
+        constants={script.spelled(name): value for name, value in script.constants.items()},
+        labels={script.spelled(name): value for name, value in script.labels.items()},
     )
-    script = replace(script, statements=tuple(map(script.normalised, statements)))
+
+
+def _checked(script: Script, statements: Sequence[tree.Statement]) -> Script:
+    if not any(isinstance(statement, tree.DrawStatement) for statement in statements):
+        span = statements[0].span if statements else None
+        raise StoryError("the story has no draw.", span, fix="Add one, like y ~ Normal(mu, sigma).")
+    script = _spelled(script, statements)
+    script = replace(script, statements=tuple(map(script.normalised, statements)), is_settled=True)
     for statement in script.statements:
         if isinstance(statement, tree.ConstraintStatement):
             check_calls(script, _compared(statement.condition))
@@ -133,7 +222,7 @@ def read_script(
     return script
 
 
-def _refuse_long_lists(statements: Sequence[tree.Statement]) -> None:
+def _refuse_long_lists(statements: Sequence[tree.Parsed]) -> None:
     """`a, b, … ~` repeats its right side for each name, which counts towards the limits."""
     names = size = 0
     for statement in statements:
@@ -199,7 +288,9 @@ def _variable_line(script: Script, statement: tree.DrawStatement, target: Node) 
     # A copy, so that `a, b ~` share no axis by accident.
     copy = script.normalised(replace(statement, targets=()))
     distribution = (
-        None if copy.distribution is None else read_distribution(copy.distribution, script.families)
+        None
+        if copy.distribution is None
+        else read_distribution(copy.distribution, (*script.families, *script.formulas))
     )
     name, indexes = _named(target)
     return Line(

@@ -13,6 +13,7 @@ from genstory.library.families.family import Family, Form
 from genstory.library.families.multivariate import MV_NORMAL
 from genstory.names import canonical
 from genstory.syntax import tree
+from genstory.syntax.edits import around
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Name, Node, Number, Unary
 
@@ -122,12 +123,15 @@ def refuse_ambiguous_spread(scope: Scope, distribution: DistributionCall) -> Non
             like, other = "a variance", f"var={text}" if family.takes_variance else f"sqrt({text})"
         else:
             continue
+        others = [("var=", "")] if family.takes_variance else [("sqrt(", ")")]
+        others += [("precision=", "")] * (like == "a precision")
         taken = "a standard deviation" if family.takes_variance else "a scale"
         keyword = "sd" if family.takes_variance else argument.name
         raise StoryError(
             f"{text} looks like {like}, but {family.name} takes {taken} here.",
             node.span,
             fix=f"Write {other} if it is a variance, or {keyword}={text} if it is not.",
+            edits=[around(node.span, *ends) for ends in (*others, (f"{keyword}=", ""))],
         )
 
 

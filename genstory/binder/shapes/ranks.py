@@ -176,7 +176,7 @@ class Ranks:
         function = self.scope.script.function(call)
         ranks = [self.rank(argument) for argument in call.arguments]
         inner = call.arguments[0]
-        if function.name == "sum":
+        if self.scope.sums(call):
             sides = [f for f in factors_of(inner) if self.rank(f) or self.scope.unknowns_in(f)]
             for side in sides if len(sides) == 2 else ():  # sum(w*x) is a dot product
                 self.demand(side, ranks[0] if is_reference(side) else 0)

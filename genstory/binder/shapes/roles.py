@@ -16,6 +16,7 @@ from genstory.errors import DataError, Notice, StoryError, counted, listed
 from genstory.model.blocks import connected
 from genstory.names import canonical
 from genstory.syntax import tree
+from genstory.syntax.edits import around
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Index, Name, Node, Number
 
@@ -94,10 +95,12 @@ def _refuse_ambiguous_roles(scope: Scope, per_row: set[str], ranks: Mapping[str,
             continue
         only_child = any(uses[parent] == 1 for parent in parents[name])
         if (not parents[name]) if scope.is_class(line.name) else only_child:
+            call = line.distribution.call if line.distribution else line.target
             raise StoryError(
                 f"{name} may be drawn once, or afresh for each row.",
                 line.target.span,
                 fix=f"Write {name}[i] on the left for one a row, or end the line with once.",
+                edits=[around(line.target.span, "", "[i]"), around(call.span, "", " once")],
             )
 
 

@@ -16,10 +16,16 @@ FAMILIES: tuple[Family, ...] = tuple(
 
 
 def family_key(name: str) -> str:
-    return canonical(name).replace("_", "").casefold()
+    return canonical(name).replace("_", "").replace("-", "").casefold()
 
 
 _BY_NAME = {family_key(name): f for f in FAMILIES for name in (f.name, *f.aliases)}
+# As books shorten them. A family in `families=` may take one of these names.
+_IN_BOOKS = {"be": "beta", "ga": "gamma", "gam": "gamma", "po": "poisson", "lap": "laplace"}
+_IN_BOOKS |= {"expo": "exponential", "geo": "geometric", "wei": "weibull", "weib": "weibull"}
+_IN_BOOKS |= {"bi": "binomial", "mn": "multinomial", "multi": "multinomial", "wi": "wishart"}
+_IN_BOOKS |= {"logn": "lognormal", "lognorm": "lognormal", "betabin": "betabinomial"}
+_IN_BOOKS |= {"discrete": "categorical", "mvnorm": "mvnormal", "exponent": "exponential"}
 
 
 def find_family(name: str) -> Family | None:
@@ -28,13 +34,18 @@ def find_family(name: str) -> Family | None:
     >>> find_family("gaussian").name
     'Normal'
     """
-    return _BY_NAME.get(family_key(name))
+    key = family_key(name)
+    return _BY_NAME.get(_IN_BOOKS.get(key, key))
+
+
+def is_built_in(name: str) -> bool:
+    return family_key(name) in _BY_NAME
 
 
 def _reduced(family: Family) -> tuple[Any, ...]:
     """The library's families are pickled by name, so that each stays the only one of its kind."""
-    is_built_in = find_family(family.name) is family
-    return (find_family, (family.name,)) if is_built_in else family.__reduce__()
+    is_registered = find_family(family.name) is family
+    return (find_family, (family.name,)) if is_registered else family.__reduce__()
 
 
 copyreg.pickle(Family, _reduced)

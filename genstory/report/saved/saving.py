@@ -15,7 +15,7 @@ import cloudpickle
 import numpy as np
 
 from genstory.algebra.axes import ROW, Axis
-from genstory.binder.bind import bind
+from genstory.binder.bind import bind, settled
 from genstory.binder.resolve.columns import named_column
 from genstory.binder.resolve.script import Script
 from genstory.data.columns.fields import factorise
@@ -72,7 +72,7 @@ def _contents(fitted: Fitted) -> list[bytes | memoryview]:
         "story": script.text,
         "edition": script.edition,
         "constants": script.constants,
-        "labels": script.labels,
+        "labels": script.given_labels,
         "functions": list(script.functions),
         "families": [family.name for family in script.families],
         "penalty": fitted.penalty,
@@ -112,6 +112,7 @@ def _rebuilt(
     script: Script = make_story(record["story"], **given)._script
     script = replace(script, edition=record.get("edition", 1))
     table = Table({name: partial(_column, name, column) for name, column in record["data"].items()})
+    script = settled(script, table)
     model = bind(script, table, record["penalty"])
     model = replace(model, notices=_notices(record["reading_notices"]))
     schema, saved = _schema(model), record["schema"]

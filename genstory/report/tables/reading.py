@@ -1,7 +1,7 @@
 """How a story was read: each line with its role, shape and support."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -30,6 +30,7 @@ class ReadLine:
     role: str  # parameter, latent, observed, input or definition
     text: str
     meaning: str
+    typed: tuple[str, ...] = ()  # the lines of a book's notation that `text` is the plain form of
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,8 +68,9 @@ def reading(model: BoundModel, fast: bool = True) -> Reading:
 def lines_text(lines: Sequence[ReadLine]) -> str:
     rows: list[Sequence[str]] = []
     for line in lines:
-        long = len(line.text) > _WIDEST
-        rows += [[line.text], ["    ", line.meaning]] if long else [[line.text, line.meaning]]
+        text = f"  ↳ {line.text}" if line.typed else line.text
+        rows += [[typed] for typed in line.typed]
+        rows += [[text], ["    ", line.meaning]] if len(text) > _WIDEST else [[text, line.meaning]]
     return "\n".join(columns(rows, (False, False), gap=4))
 
 
@@ -83,7 +85,9 @@ def read_lines(model: BoundModel) -> tuple[ReadLine, ...]:
         for variable in written
     ]
     bare = (_drawn(model, u, None) for u in unknowns.values() if model.variable_of(u) is None)
-    return (*bare, *lines, *_definitions(model), *_inputs(model))
+    made = (*lines, *_definitions(model))
+    typed = (replace(line, typed=model.typed.get(line.name, ())) for line in made)
+    return (*bare, *typed, *_inputs(model))
 
 
 def _drawn(model: BoundModel, unknown: Unknown, variable: RandomVariable | None) -> ReadLine:

@@ -21,8 +21,9 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axis, without
 from genstory.algebra.expression import Expression, postorder
 from genstory.algebra.operation import Op
-from genstory.binder.bind import bind
+from genstory.binder.bind import bind, settled
 from genstory.binder.resolve.columns import match_columns
+from genstory.binder.resolve.notation import in_plain_form
 from genstory.binder.resolve.script import Script, read_script
 from genstory.data.columns.table import ROW_WEIGHT, Table
 from genstory.data.files.folders import open_folder
@@ -91,6 +92,7 @@ def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> t
             )
         )
     table = as_table(kept.reset_index(drop=True))
+    script = settled(script, table)
     model = bind(script, table)
     makers = {name: partial(table.__getitem__, name) for name in table}
     weighted = read_script(
@@ -98,14 +100,15 @@ def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> t
         script.constants,
         script.labels,
         own_functions(script),
-        script.families,
+        (*script.families, *script.formulas),
     )
     return weighted, Table(makers, notices)
 
 
 def _wanted(script: Script, headers: Sequence[str]) -> list[str]:
-    names = list(dict.fromkeys(name.name for name in tree.names_in(*script.statements)))
     empty = as_table({header: [0.0] for header in headers})
+    statements = in_plain_form(script, empty, None).statements
+    names = list(dict.fromkeys(name.name for name in tree.names_in(*statements)))
     if ROW_WEIGHT in names:
         fix = "Give it another name in the story."
         raise GenstoryError(f"{ROW_WEIGHT} is kept for the weights of the reduced rows.", fix=fix)

@@ -12,6 +12,7 @@ from genstory.algebra.axes import Array
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
 from genstory.binder.bind import bind
 from genstory.binder.resolve.columns import match_columns, read_column
+from genstory.binder.resolve.notation import in_plain_form
 from genstory.binder.resolve.script import Script, written_lines
 from genstory.binder.validate import validate
 from genstory.data.columns.table import Column, Table, as_label
@@ -183,6 +184,7 @@ def _given(script: Script, values: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def read_inputs(script: Script, table: Table) -> dict[str, Column]:
+    script = in_plain_form(script, table, None)
     names = list(dict.fromkeys(name.name for name in tree.names_in(*script.statements)))
     wanted = [name for name in names if name not in script.constants]
     matches = match_columns(wanted, (), table)[0]
@@ -215,7 +217,9 @@ def simulator(
     data: object,
     columns: Sequence[str] | None,
 ) -> Simulator:
-    given, table = _given(script, values), as_table({} if data is None else data)
+    table = as_table({} if data is None else data)
+    script = in_plain_form(script, table, None)
+    given = _given(script, values)
     inputs, n = _inputs(script, table, n)
     inputs = {name: column for name, column in inputs.items() if name not in given}
     inputs |= _unit_weights(script, inputs, n)

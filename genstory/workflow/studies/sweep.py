@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from genstory.algebra.axes import Array
-from genstory.binder.bind import bind
+from genstory.binder.bind import bind, settled
 from genstory.binder.resolve.script import Script, written_lines
 from genstory.data.columns.table import Column
 from genstory.data.read import as_table
@@ -132,6 +132,7 @@ def sweep(
             "there are no values or no answers to follow.", fix="Give a list of finite numbers."
         )
     table = as_table(data)
+    script = settled(script, table)
     _check_name(script, name, penalty, list(table))
     scripts = [_with_constant(script, name, value) for value in grid.tolist()]
     model = bind(scripts[0], table, penalty)

@@ -1,0 +1,85 @@
+"""A script's plain form, which may depend on the data: `x_j` is a column, or an element of x."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import cache
+
+from genstory.binder.resolve.columns import match_columns, read_column
+from genstory.binder.resolve.scope import Scope
+from genstory.binder.resolve.script import Script, as_typed, from_notation, is_plain
+from genstory.data.columns.table import Column, Table
+from genstory.errors import GenstoryError
+from genstory.notation.expansion import is_always_notation
+from genstory.syntax import tree
+
+
+def in_plain_form(script: Script, table: Table, runs: Callable[[Script], bool] | None) -> Script:
+    """A story that `runs` as it stands keeps its plain names. Without that test, as in a
+    simulation, the table holds only inputs, and the outcomes are presumed."""
+    if script.is_settled:
+        return script
+    facts = script.facts(_finder(script, table), tuple(table), presumed=runs is None)
+    literal = _literal(script) if is_plain(script.typed) else None
+    if literal and runs is None and not any(_names_an_input(script, table)):
+        return literal
+    try:
+        rewritten = from_notation(script, facts)
+    except GenstoryError:
+        if (
+            literal
+            and (runs is None or runs(literal))
+            and not is_always_notation(script.typed, facts)
+        ):
+            return literal
+        raise
+    if literal is None or runs is None:
+        return rewritten
+    if rewritten.statements == literal.statements:
+        return literal
+    return literal if not is_always_notation(script.typed, facts) and runs(literal) else rewritten
+
+
+def _literal(script: Script) -> Script | None:
+    try:
+        return as_typed(script)
+    except GenstoryError:
+        return None
+
+
+def _names_an_input(script: Script, table: Table) -> list[bool]:
+    names = {name.name for name in tree.names_in(*script.typed)} - set(table)
+    return [name[:-2] in table for name in names if name.endswith(("_i", "_t"))]
+
+
+def _finder(script: Script, table: Table) -> Callable[[str], Column | None]:
+    """Case is forgiven as the binder forgives it, except in a likely parameter."""
+    sentences = list(map(tree.as_sentence, script.typed))
+    typed = {name.name for name in tree.names_in(*sentences)}
+    used = {name.name for s in sentences for name in tree.names_in(*s.right)}
+    stems = {name.rpartition("_")[0] for name in typed} - {""}
+    exact = match_columns([*typed, *stems], {*typed, *stems}, table)[0]
+    loose = match_columns([*typed, *stems], {n for n in used if len(n) == 1} - stems, table)[0]
+
+    @cache
+    def column(name: str) -> Column | None:
+        match = (
+            exact.get(name) or loose.get(name) or match_columns([name], [name], table)[0].get(name)
+        )
+        return read_column(name, match, table, script.labels) if match else None
+
+    return column
+
+
+def typed_lines(scope: Scope) -> dict[str, tuple[str, ...]]:
+    """For each line that was rewritten, by its name, the typed lines that it was made from."""
+    script = scope.script
+    plain = set(script.statements)
+    typed = sorted(script.typed, key=lambda statement: statement.span.start)
+    changed = [script.normalised(statement) not in plain for statement in typed]
+    starts, sources = [statement.span.start for statement in typed], {}
+    for line in scope.lines if any(changed) else ():
+        spans = (node.span for node in tree.walk(line.target, *line.nodes()) if node.span.source)
+        places = sorted({bisect_right(starts, span.start) - 1 for span in spans} - {-1})
+        if any(changed[place] for place in places):
+            sources[line.name] = tuple(" ".join(typed[k].span.text.split()) for k in places)
+    return sources

@@ -1,0 +1,1 @@
+"""A density that is written as a formula, to a family."""

@@ -1,0 +1,301 @@
+"""`p(x | θ) = θ x^(θ-1), 0 < x < 1` is a draw from a known family, or from one made on the spot."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from math import inf, isfinite, log
+
+import numpy as np
+
+from genstory.errors import StoryError
+from genstory.library.families.family import REAL, Family
+from genstory.names import canonical
+from genstory.notation.densities.density import Density
+from genstory.notation.densities.kernels import known_family
+from genstory.notation.densities.logs import Terms, X, log_of, log_terms, varies
+from genstory.notation.densities.masses import Bounds, domains_of
+from genstory.notation.densities.quadrature import to_line
+from genstory.notation.densities.supports import NO_LOWER, Support, needed_support, stated_support
+from genstory.notation.draft import Draft, constraint
+from genstory.notation.laws.probabilities import DENSITY, KERNEL
+from genstory.notation.symbols.signs import with_pi
+from genstory.notation.terms import (
+    INFINITY,
+    ONE,
+    TWO,
+    ZERO,
+    call,
+    factors_of,
+    from_the_top,
+    indexes_of,
+    names,
+    number,
+    product,
+    references,
+    stem_of,
+    substituted,
+    value_of,
+)
+from genstory.syntax import tree
+from genstory.syntax.printing import to_text
+from genstory.syntax.tree import Binary, Call, Cases, Name, Node, Sentence
+
+MAXIMUM_FORMULAS = 50
+
+
+def _formula(sentence: Sentence) -> Call | None:
+    law = sentence.right[0] if sentence.right else None
+    return law if isinstance(law, Call) and law.name in (DENSITY, KERNEL) else None
+
+
+def _in_a_case(sentence: Sentence) -> tree.Branch | None:
+    """`p(x | y = 1) = …`."""
+    match sentence.right:
+        case (Cases((tree.Branch(Call(name)) as branch,)),) if name in (DENSITY, KERNEL):
+            return branch
+    return None
+
+
+def with_families(draft: Draft) -> Draft:
+    families: list[Family] = []
+    sentences: list[Sentence] = []
+    formulas = [
+        node
+        for node in tree.walk(*draft.sentences)
+        if isinstance(node, Call) and node.name in (DENSITY, KERNEL)
+    ]
+    if len(formulas) > MAXIMUM_FORMULAS:
+        message = f"the story has more than {MAXIMUM_FORMULAS} densities written as formulas."
+        raise StoryError(message, formulas[-1].span, fix="Use families by name.")
+    for sentence in draft.sentences:
+        if law := _formula(sentence):
+            for part, is_joint in _marginals(sentence, law):
+                sentences += _drawn(draft, part, is_joint, families)
+        elif case := _in_a_case(sentence):
+            first, *rest = _drawn(draft, replace(sentence, right=(case.value,)), False, families)
+            cases = Cases((replace(case, value=first.right[0]),), span=case.span)
+            sentences += [replace(first, right=(cases,)), *rest]
+        else:
+            sentences.append(sentence)
+    return replace(draft, sentences=tuple(sentences), families=tuple(families))
+
+
+def _marginals(sentence: Sentence, law: Call) -> Iterator[tuple[Sentence, bool]]:
+    """`p(μ, σ²) ∝ 1/σ²` is a line for each name. A factor goes with the last name that it has."""
+    if len(sentence.left) == 1:
+        yield sentence, False
+        return
+    if law.name == DENSITY:
+        fix = "Write ∝ for a joint prior, or give each name a line."
+        raise StoryError("the mass of a joint density cannot be checked.", law.span, fix=fix)
+    factors = factors_of(law.arguments[0])
+    for place, target in enumerate(sentence.left):
+        later = names(*sentence.left[place + 1 :])
+        mine = [f for f in factors if names(f) & names(target) and not names(f) & later]
+        is_joint = bool(names(*mine) & names(*sentence.left[:place]))
+        clauses = tuple(
+            c for c in sentence.clauses if names(c) & names(target) and not names(c) & later
+        )
+        yield (
+            replace(
+                sentence,
+                left=(target,),
+                right=(replace(law, arguments=(product(mine),)),),
+                clauses=clauses,
+            ),
+            is_joint,
+        )
+
+
+def _in_terms_of_x(root: Node, target: Node) -> Node:
+    """For a density of σ², σ is the root of the variable."""
+    base = (
+        target.left
+        if isinstance(target, Binary) and (target.operator, target.right) == ("^", TWO)
+        else None
+    )
+
+    def rule(node: Node) -> Node | None:
+        if node == target or (
+            stem_of(target)
+            and stem_of(node) == stem_of(target)
+            and not any(isinstance(i, Binary) for i in indexes_of(node))
+        ):
+            return replace(X, span=node.span)
+        return call("sqrt", X) if base is not None and node == base else None
+
+    return from_the_top(root, rule)
+
+
+def _with_numbers(draft: Draft, root: Node) -> Node:
+    """A name that is fixed to a number is that number; an index on a vector's elements stays."""
+    fixed = {
+        n: number(size)
+        for n in references(root)
+        if isinstance(n, Name)
+        and (line := draft.line_of(n.name, "="))
+        and (size := value_of(line.right[0])) is not None
+    }
+    return substituted(root, fixed)
+
+
+def _drawn(
+    draft: Draft, sentence: Sentence, is_joint: bool, families: list[Family]
+) -> list[Sentence]:
+    target, law = sentence.left[0], sentence.right[0]
+    assert isinstance(law, Call)
+    name = next(filter(None, map(stem_of, references(target))), "")
+    is_observed = draft.is_data(name)
+    formula = _in_terms_of_x(law.arguments[0], target)
+    conditions = [_in_terms_of_x(clause, target) for clause in sentence.clauses]
+    if isinstance(formula, Cases) and [b.value for b in formula.branches[1:]] in ([], [ZERO]):
+        conditions.append(formula.branches[0].condition or ONE)
+        formula = formula.branches[0].value
+    cuts = [
+        f
+        for f in factors_of(formula)
+        if isinstance(f, Binary) and f.operator in (*tree.COMPARISONS, "and")
+    ]
+    formula = product(f for f in factors_of(formula) if f not in cuts) if cuts else formula
+    support, others = stated_support(_with_numbers(draft, c) for c in (*conditions, *cuts))
+    alone = (_in_terms_of_x(s.left[0], target) for s in draft.sentences if not s.relation)
+    support = support if support.is_stated else stated_support(alone)[0]
+    is_pi_free = not any(
+        n in ("π", "pi")
+        for n in names(*(s.left[0] for s in draft.sentences if not s.relation), *others)
+    ) and any(
+        (isinstance(n, Binary) and n.operator == "*" and n.left == TWO)
+        or (isinstance(n, Call) and n.name == "sqrt")
+        or (isinstance(n, Binary) and n.operator == "/")
+        for n in tree.walk(formula)
+    )
+    formula = _with_numbers(draft, with_pi(formula, draft) if is_pi_free else formula)
+    terms = log_terms(formula)
+    if not support.is_stated:
+        support = _unstated(draft, target, terms, Call("{counts}") in sentence.modifiers)
+    density, given = _density(draft, terms, support, name)
+    plain = known_family(terms, support) if not is_joint else None
+    back = {X: target}
+    rest = [constraint(substituted(c, back), c) for c in others]
+    line = replace(sentence, clauses=(), modifiers=())
+    is_free = not is_observed and law.name == KERNEL
+    if is_free and set(terms) <= {ONE} and not plain:
+        ends = [(support.lower, target)] * (support.lower != NO_LOWER) + [
+            (target, support.upper)
+        ] * (support.upper != INFINITY)
+        return [
+            replace(line, right=(Call("Flat", span=law.span),)),
+            *rest,
+            *(constraint(Binary("<", *pair), law) for pair in ends if stem_of(target)),
+        ]
+    if plain and law.name == KERNEL:
+        return [replace(line, right=(replace(plain, span=law.span),)), *rest]
+    bounds = {key: _stated_bounds(draft, node, others) for key, node in given.items()}
+    log_mass: float | None = 0.0
+    proper = not is_joint and not (is_free and not given and not isfinite(density.mass({})))
+    whole = {key for key in given if support.is_discrete and key in names(density.support.upper)}
+    domains = dict.fromkeys(given, REAL)
+    if proper:
+        domains = domains_of(density, bounds, whole, law.name == DENSITY, law.span)
+        log_mass = 0.0 if law.name == DENSITY else None if given else log(density.mass({}))
+    if plain:
+        rest += [
+            c
+            for key, node in given.items()
+            for c in _range_of(draft, node, domains[key].lower, domains[key].upper, plain, law)
+        ]
+        return [replace(line, right=(replace(plain, span=law.span),)), *rest]
+    title = "density_of_" + re.sub(r"\W+", "_", canonical(to_text(target))).strip("_")
+    title += str(len(families)) * any(family.name == title for family in families)
+    families.append(density.family(title, domains, log_mass, proper))
+    return [replace(line, right=(Call(title, tuple(given.values()), span=law.span),)), *rest]
+
+
+def _range_of(
+    draft: Draft, node: Node, lower: object, upper: object, plain: Call, like: Node
+) -> Iterator[Sentence]:
+    """A parameter that the family sees only through arithmetic keeps the formula's range."""
+    if (
+        isinstance(node, Name)
+        and not draft.has_meaning(node.name)
+        and node not in plain.arguments
+        and not draft.facts.presumed
+        and plain.name != "Normal"
+    ):
+        if isinstance(lower, float) and lower > -inf:
+            yield constraint(Binary(">", node, number(lower)), like)
+        if isinstance(upper, float) and upper < inf:
+            yield constraint(Binary("<", node, number(upper)), like)
+
+
+def _unstated(draft: Draft, target: Node, terms: Terms, is_mass: bool) -> Support:
+    column = draft.column(stem_of(target))
+    has_factorial = any(isinstance(f, Call) and f.name == "lgamma" for f in terms)
+    values = column.values[~column.missing] if column and column.is_numeric else np.array([0.5])
+    is_whole = not np.any(values % 1)
+    if is_whole and set(terms) <= {X, ONE} and set(np.unique(values)) <= {0, 1}:
+        return Support(ZERO, ONE, is_discrete=True)
+    support = needed_support(terms, is_mass or has_factorial)
+    for function in terms:
+        match function:
+            case Call("lgamma", (Binary("+", Binary("-", trials, last), _),)) if last == X:
+                support = replace(support, upper=trials)
+    is_square = isinstance(target, Binary) and target.operator == "^"
+    decays_one_way = set(terms) - {ONE} == {X}
+    return replace(support, lower=ZERO) if is_square or decays_one_way else support
+
+
+def _density(
+    draft: Draft, terms: Terms, support: Support, name: str
+) -> tuple[Density, dict[str, Node]]:
+    """The density, with an argument for each name in it, and what the story passes for each."""
+    given: dict[str, Node] = {}
+
+    def rule(node: Node) -> Node | None:
+        is_whole = (
+            stem_of(node) is not None
+            or (isinstance(node, Binary) and node.operator == "·")
+            or (isinstance(node, Call) and node.name in ("sum", "mean", "sd"))
+            or (
+                isinstance(node, Call)
+                and draft.facts.is_function(node.name)
+                and not varies(node)
+                and names(node)
+                and node.name not in ("log", "exp", "sqrt", "lgamma", "abs")
+            )
+        )
+        if node in (X, INFINITY) or varies(node) or not is_whole:
+            return node if node in (X, INFINITY) else None
+        key = next((k for k, other in given.items() if other == node), None)
+        key = key or (node.name if isinstance(node, Name) else f"a{len(given) + 1}")
+        given[key] = node
+        return Name(key, span=node.span)
+
+    log_density = from_the_top(log_of(terms), rule)
+    support = replace(
+        support, lower=from_the_top(support.lower, rule), upper=from_the_top(support.upper, rule)
+    )
+    density, column = Density(log_density, support, tuple(given)), draft.column(name)
+    ends = value_of(support.lower), value_of(support.upper)
+    if column is None or not column.is_numeric or ends[0] is None or ends[1] is None:
+        return density, given
+    values = column.values[~column.missing]
+    on_line = to_line(values, ends[0], ends[1])
+    on_line = on_line[np.isfinite(on_line)]
+    if support.is_discrete and values.size:
+        return replace(density, most=int(min(max(density.most, 20 * values.max()), 1e6))), given
+    if on_line.size > 1 and on_line.std() > 0:
+        return replace(
+            density, centre=float(np.median(on_line)), spread=float(on_line.std())
+        ), given
+    return density, given
+
+
+def _stated_bounds(draft: Draft, node: Node, clauses: list[Node]) -> Bounds:
+    """What the story's constraints, the name's prior or its column say of an argument."""
+    alone = (s.left[0] for s in draft.sentences if not s.relation)
+    support = stated_support(
+        substituted(c, {node: X}) for c in (*alone, *clauses) if not varies(c)
+    )[0]
+    lower, upper = value_of(support.lower), value_of(support.upper)
+    return -inf if lower is None else lower, inf if upper is None else upper

@@ -1,0 +1,116 @@
+"""A story as it was typed, to its plain form. Every rewrite is called from here, in order."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from genstory.errors import StoryError
+from genstory.library.functions import find_function
+from genstory.notation.densities.extents import with_extents
+from genstory.notation.densities.formulas import with_families
+from genstory.notation.draft import Draft, Facts
+from genstory.notation.laws.bars import without_bars
+from genstory.notation.laws.cases import without_cases
+from genstory.notation.laws.chains import without_chains
+from genstory.notation.laws.families import is_family, plain_families
+from genstory.notation.laws.mixtures import as_mixtures
+from genstory.notation.laws.noise import without_noise
+from genstory.notation.laws.probabilities import as_draws
+from genstory.notation.laws.thresholds import has_threshold, without_thresholds
+from genstory.notation.symbols.digits import counted_digits
+from genstory.notation.symbols.ellipses import written_out
+from genstory.notation.symbols.functions import inlined
+from genstory.notation.symbols.glued import taken_apart
+from genstory.notation.symbols.plates import without_plates
+from genstory.notation.symbols.products import with_operators
+from genstory.notation.symbols.ranges import with_ranges
+from genstory.notation.symbols.rows import with_rows
+from genstory.notation.symbols.sets import with_shapes, without_sets
+from genstory.notation.symbols.signs import FUNCTION_NAMES, plain_signs
+from genstory.notation.symbols.spelling import one_spelling
+from genstory.notation.symbols.subscripts import with_indexes
+from genstory.syntax import tree
+from genstory.syntax.tokens import Vocabulary
+from genstory.syntax.tree import Name, Node, Sentence
+
+REWRITES: tuple[Callable[[Draft], Draft], ...] = (
+    one_spelling,
+    without_chains,
+    written_out,
+    taken_apart,
+    inlined,
+    as_draws,
+    plain_families,
+    with_indexes,
+    without_plates,
+    plain_signs,
+    without_bars,
+    with_rows,
+    counted_digits,
+    with_ranges,
+    with_shapes,
+    with_extents,
+    with_operators,
+    with_families,
+    without_cases,
+    as_mixtures,
+    without_thresholds,
+    without_noise,
+    without_sets,
+)
+
+
+def vocabulary(is_custom: Callable[[str], bool]) -> Vocabulary:
+    def is_function(name: str) -> bool:
+        return is_custom(name) or name in FUNCTION_NAMES or find_function(name) is not None
+
+    return Vocabulary(is_function, is_family)
+
+
+def expanded(typed: Sequence[tree.Parsed], facts: Facts) -> Draft:
+    draft = Draft(tuple(map(tree.as_sentence, typed)), facts)
+    for rewrite in REWRITES:
+        draft = rewrite(draft)
+    return draft
+
+
+def plain_form(draft: Draft) -> tuple[tree.Statement, ...]:
+    """The statements, each node with a place in the text that was typed."""
+    statements = []
+    for sentence in draft.sentences:
+        statement = tree.as_statement(_placed(sentence, sentence))
+        if isinstance(statement, Sentence) or not tree.is_plain(statement):
+            raise _left_over(statement)
+        statements.append(statement)
+    return tuple(statements)
+
+
+def is_always_notation(typed: Sequence[tree.Parsed], facts: Facts) -> bool:
+    """Whether a story that also binds as it stands would be misread so.
+
+    A drawn `theta_i` would be one number for all rows, and `Bernoulli(z > 0)` has no gradient.
+    """
+    draft = one_spelling(Draft(tuple(map(tree.as_sentence, typed)), facts))
+    drawn = (name for name in draft.lines if draft.line_of(name, "~") and not draft.is_data(name))
+    return any(name.endswith("_i") for name in drawn) or has_threshold(draft)
+
+
+def _placed[Kind: Node](node: Kind, parent: Node) -> Kind:
+    here = node if node.span.source else replace(node, span=parent.span)
+    here = replace(here, form="bare") if isinstance(here, Name) and here.form == "braced" else here
+    return tree.with_children(here, lambda child: _placed(child, here))
+
+
+def _left_over(statement: Node) -> StoryError:
+    inner = [
+        node
+        for node in tree.walk(statement)
+        if not tree.is_plain(tree.with_children(node, lambda _: tree.Number(0)))
+    ]
+    node = inner[-1]
+    fixes = {
+        tree.Conditional: "A bar stands in y | x ~ …, or in P(y = 1 | x) = ….",
+        tree.Set: "Use round brackets to group, and square ones for a vector.",
+        Name: "Write x_1, …, x_n ~ …, or β_1 x_1 + … + β_p x_p.",
+    }
+    fix = fixes.get(type(node), "Write y ~ … to draw, m = … to define, or p(θ) ∝ … for a density.")
+    return StoryError("this notation has no meaning here.", node.span, fix=fix)

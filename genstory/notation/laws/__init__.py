@@ -1,0 +1,1 @@
+"""Rewrites of whole lines, each of which ends as a `~` line."""

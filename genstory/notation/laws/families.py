@@ -1,0 +1,259 @@
+"""Families as books write them: `t_ν(μ, σ²)`, `Inv-χ²`, `N_p`, `N⁺`, `δ_0`, `NIW`."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from genstory.errors import StoryError
+from genstory.library.families.family import Family
+from genstory.library.families.registry import family_key, find_family
+from genstory.notation.draft import Draft
+from genstory.notation.terms import (
+    INFINITY,
+    ONE,
+    PRODUCTS,
+    TWO,
+    ZERO,
+    call,
+    conjuncts_of,
+    negative,
+    number,
+    over,
+    times,
+)
+from genstory.syntax import tree
+from genstory.syntax.operators import INDICATORS
+from genstory.syntax.tree import Binary, Call, Name, Node, Sentence, Vector
+
+
+def is_square(node: Node) -> bool:
+    return isinstance(node, Binary) and node.operator == "^" and node.right == TWO
+
+
+def root_of(variance: Node) -> Node:
+    return (
+        variance.left
+        if isinstance(variance, Binary) and is_square(variance)
+        else call("sqrt", variance)
+    )
+
+
+def _inverse_chi_squared(nu: Node, square: Node | None = None) -> Call:
+    return call("InverseGamma", over(nu, TWO), over(times(nu, square) if square else ONE, TWO))
+
+
+def _student(nu: Node, mu: Node = ZERO, spread: Node = ONE) -> Call | None:
+    """A book's third argument is a squared scale, and a program's a scale."""
+    return call("StudentT", nu, mu, root_of(spread)) if is_square(spread) or spread == ONE else None
+
+
+def _halved(name: str) -> Callable[..., Call | None]:
+    return lambda zero, spread: call(name, spread) if zero == ZERO else None
+
+
+# By the family's key and the number of arguments, those of a subscript included.
+_SPELLINGS: dict[tuple[str, int], Callable[..., Call | None]] = {
+    **{(key, n): _student for key in ("t", "studentt", "student") for n in (1, 3)},
+    **{
+        (key, n): _inverse_chi_squared
+        for key in ("invchi2", "inversechi2", "scaledinvchi2", "scaledinversechi2", "scaleinvchi2")
+        for n in (1, 2)
+    },
+    **{(key, 2): _halved("HalfCauchy") for key in ("halfcauchy", "cauchy+", "c+")},
+    **{(key, 2): _halved("HalfNormal") for key in ("halfnormal", "normal+")},
+    **{
+        (key, 2): lambda zero, v: call("HalfNormal", var=v) if zero == ZERO else None
+        for key in ("n+", "halfn")
+    },
+    **{
+        (key, 3): lambda nu, zero, s: (
+            call("HalfStudentT", nu, root_of(s) if is_square(s) else s) if zero == ZERO else None
+        )
+        for key in ("halft", "t+", "halfstudentt")
+    },
+    ("ln", 2): lambda mu, v: call("LogNormal", mu, var=v) if is_square(v) else None,
+    ("logistic", 0): lambda: call("Logistic", ZERO, ONE),
+    ("delta", 1): lambda at: call("Point", at),
+}
+_JOINT = {
+    **dict.fromkeys(("normalinversewishart", "normalinvwishart", "niw"), "NIW"),
+    **dict.fromkeys(("normalinversegamma", "normalinvgamma", "nig"), "NIG"),
+    **dict.fromkeys(("normalgamma", "ng"), "NG"),
+    **dict.fromkeys(("normalinvchi2", "ninvchi2", "nix"), "NIX"),
+}
+_KEYS = {key for key, _ in _SPELLINGS} | set(_JOINT)
+_WITH_DEGREES = (
+    "t",
+    "t+",
+    "halft",
+    "studentt",
+    "chi2",
+    "wishart",
+    "invwishart",
+    "inversewishart",
+    "iw",
+    "delta",
+)
+
+
+def _parts(name: str) -> tuple[str, str]:
+    """A family's key, and its subscript."""
+    if find_family(name):
+        return family_key(name), ""
+    stem, subscript = re.fullmatch(
+        "(.*?)(?:_([^_⁺]+)|([₀-₉]+))?(?=⁺?$)⁺?", name.replace("_⁺", "⁺")
+    ).group(1, 2)  # type: ignore[union-attr]
+    lowered = re.search("[₀-₉]+", name)
+    subscript = subscript or (family_key(lowered[0]) if lowered else "")
+    return family_key(stem + "⁺" * name.endswith("⁺")), subscript
+
+
+def is_family(name: str) -> bool:
+    key = _parts(name)[0]
+    return key in _KEYS or find_family(key) is not None
+
+
+def is_law(node: Node) -> bool:
+    """`σ(…)`, `exp(…)` and `logistic(…)` are functions, though families go by those names too."""
+    is_function = (
+        isinstance(node, Call)
+        and node.name in ("exp", "logistic", "ln", "Γ")
+        and len(node.arguments) == 1
+    )
+    return isinstance(node, Call) and is_family(node.name) and not is_function
+
+
+def plain_families(draft: Draft) -> Draft:
+    return draft.with_sentences(line for s in draft.sentences for line in _in_sentence(draft, s))
+
+
+def _in_sentence(draft: Draft, sentence: Sentence) -> Iterator[Sentence]:
+    if sentence.relation != "~" or not sentence.right:
+        yield sentence
+        return
+    law = sentence.right[0]
+    if isinstance(law, Call) and _parts(law.name)[0] in _JOINT and not find_family(law.name):
+        yield from _joint(sentence, law)
+        return
+    modifiers = tuple(_truncation(modifier, sentence) for modifier in sentence.modifiers)
+    match law:
+        case Binary(sign, Call() as inner, Call() | Binary() as cut) if sign in PRODUCTS and is_law(
+            inner
+        ):
+            cut = cut if isinstance(cut, Call) else call("I", cut)
+            if (modifier := _truncation(cut, sentence)).name == "truncated":
+                law, modifiers = inner, (modifier, *modifiers)
+    yield replace(sentence, right=(_laws(draft, law),), modifiers=modifiers)
+
+
+def _laws(draft: Draft, node: Node) -> Node:
+    """The law, or each law in a sum of them."""
+    match node:
+        case Name(name) if _parts(name)[0] == "delta" and _parts(name)[1]:
+            return _spelled(draft, Call(name, span=node.span))
+        case Call(_, (tree.Conditional(_, given),)):
+            return _spelled(draft, replace(node, arguments=given))
+        case Call():
+            return _spelled(draft, node)
+        case Binary() | tree.Cases() | tree.Branch() | tree.Reduction():
+            return tree.with_children(node, lambda child: _laws(draft, child))
+    return node
+
+
+def _spelled(draft: Draft, law: Call) -> Node:
+    key, subscript = _parts(law.name)
+    arguments, name = law.arguments, "Gamma" if law.name == "Γ" else law.name
+    if subscript and is_family(law.name):
+        degrees = (
+            number(float(subscript)) if subscript.isdecimal() else Name(subscript, span=law.span)
+        )
+        arguments = (degrees, *arguments) if key in _WITH_DEGREES else arguments
+        name = law.name.rpartition("_")[0] or law.name.rstrip("₀₁₂₃₄₅₆₇₈₉")
+    if (
+        key == "t"
+        and subscript
+        and len(arguments) == 3
+        and not is_square(arguments[2])
+        and arguments[2] != ONE
+    ):
+        fix = "Write the last argument as a square, σ², or write StudentT(ν, μ, σ)."
+        raise StoryError("this may be a scale or its square.", arguments[2].span, fix=fix)
+    spelling = _SPELLINGS.get((key, len(arguments)))
+    plain = (
+        spelling(*arguments) if spelling and not law.keywords and law.name != "StudentT" else None
+    )
+    return replace(plain or replace(law, name=name, arguments=arguments), span=law.span)
+
+
+def _truncation(modifier: Call, sentence: Sentence) -> Call:
+    """`N(0, 1) I(θ > 0)` and `N(0, 1) T(0, ∞)`."""
+    if modifier.name not in (*INDICATORS, "T") or len(sentence.left) != 1:
+        return modifier
+    ends = list(modifier.arguments)
+    if len(ends) == 1:
+        ends = [negative(INFINITY), INFINITY]
+        for part in conjuncts_of(modifier.arguments[0]):
+            if not isinstance(part, Binary) or part.operator not in ("<", "<=", ">", ">="):
+                return modifier
+            low, high = (part.left, part.right)[:: 1 if "<" in part.operator else -1]
+            if sentence.left[0] not in (low, high):
+                return modifier
+            ends = [ends[0], high] if low == sentence.left[0] else [low, ends[1]]
+    return replace(call("truncated", *ends), span=modifier.span)
+
+
+def _joint(sentence: Sentence, law: Call) -> Iterator[Sentence]:
+    """A mean and its spread, drawn together, are the spread and then the mean."""
+    targets = sentence.left[0].elements if isinstance(sentence.left[0], Vector) else sentence.left
+    kind = _JOINT[_parts(law.name)[0]]
+    if len(targets) != 2 or len(law.arguments) != 4:
+        fix = "Write (μ, Σ) ~ NIW(μ0, κ, Ψ, ν), or (μ, σ²) ~ NIG(μ0, κ, a, b)."
+        raise StoryError(
+            f"{law.name} draws two names, and takes four arguments.", law.span, fix=fix
+        )
+    (mean, spread), (centre, count, third, fourth) = targets, law.arguments
+    if kind == "NIX":
+        fix = "Write σ² ~ Inv-χ²(ν, s²) and μ ~ N(μ0, σ²/κ)."
+        raise StoryError(
+            f"books order the arguments of {law.name} in several ways.", law.span, fix=fix
+        )
+    laws = {
+        "NIW": (
+            call("InverseWishart", fourth, third),
+            call("MvNormal", centre, over(spread, count)),
+        ),
+        "NIG": (
+            call("InverseGamma", third, fourth),
+            call("Normal", centre, var=over(spread, count)),
+        ),
+        "NG": (
+            call("Gamma", third, fourth),
+            call("Normal", centre, precision=times(count, spread)),
+        ),
+    }
+    for target, plain in zip((spread, mean), laws[kind], strict=True):
+        yield replace(sentence, left=(target,), right=(replace(plain, span=law.span),))
+
+
+def arguments_of(law: Node) -> tuple[Family, dict[str, Node]] | None:
+    """The family and its arguments by name, with a Normal's spread as `sigma` or as `var`."""
+    family = find_family(law.name) if isinstance(law, Call) else None
+    if (
+        not isinstance(law, Call)
+        or family is None
+        or len(law.arguments) + len(law.keywords) != len(family.arguments)
+    ):
+        return None
+    given = {a.name: node for a, node in zip(family.arguments, law.arguments, strict=False)}
+    if (
+        family.takes_variance
+        and "sigma" in given
+        and (is_square(given["sigma"]) or family_key(law.name) == "n")
+    ):
+        given["var"] = given.pop("sigma")
+    known = [*family.arguments, *(a for form in family.forms for a in form.arguments)]
+    for keyword in law.keywords:
+        given[
+            next((a.name for a in known if keyword.name in (a.name, *a.aliases)), keyword.name)
+        ] = keyword.value
+    return family, given

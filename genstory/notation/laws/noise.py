@@ -1,0 +1,303 @@
+"""`y = a + b x + ε`, with a law for ε, is a law for y."""
+
+from dataclasses import replace
+
+from genstory.errors import StoryError
+from genstory.library.families.continuous import EXPONENTIAL, GAMMA, LOG_NORMAL
+from genstory.library.functions import find_function, inverse_of
+from genstory.names import canonical
+from genstory.notation.draft import Draft, subjects_of, without_target
+from genstory.notation.laws.families import arguments_of, is_square
+from genstory.notation.terms import (
+    ONE,
+    TWO,
+    ZERO,
+    call,
+    factors_of,
+    from_the_top,
+    indexed,
+    indexes_of,
+    linear_parts,
+    minus,
+    negative,
+    over,
+    plus,
+    references,
+    stem_of,
+    substituted,
+    terms_of,
+    times,
+    total,
+    value_of,
+)
+from genstory.syntax import tree
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Sentence, Vector
+
+# By habit, an earlier name is likelier to be the noise than a later.
+_USUAL_NAMES = (
+    "epsilon",
+    "eps",
+    "e",
+    "error",
+    "err",
+    "noise",
+    "v",
+    "u",
+    "eta",
+    "w",
+    "xi",
+    "nu",
+    "z",
+    "Z",
+    "W",
+)
+_MOST_STEPS = 8  # definitions between an outcome and its noise
+
+
+def without_noise(draft: Draft) -> Draft:
+    for name in [n for s in draft.sentences if s.relation == "=" for n in subjects_of(s)]:
+        for line in draft.lines.get(name, [])[:1]:
+            if (
+                line.relation == "="
+                and len(draft.lines[name]) == 1
+                and (draft.is_data(name) or _is_recursive(line, name))
+            ):
+                draft = as_drawn(draft, line) or draft
+    return draft
+
+
+def _is_recursive(line: Sentence, name: str) -> bool:
+    return any(stem_of(node) == name and indexes_of(node) for node in references(*line.right))
+
+
+def is_per_row(draft: Draft, name: str) -> bool:
+    rows = (Name("i"), Name("t"), Name("n"), Name("r"))
+    targets = (t for line in draft.lines.get(name, []) for t in line.left if stem_of(t) == name)
+    return any(
+        index in rows and (index == Name("t") or not draft.column(index.name))
+        for t in targets
+        for index in indexes_of(t)
+        if isinstance(index, Name)
+    )
+
+
+def as_drawn(draft: Draft, line: Sentence) -> Draft | None:
+    """The story with that definition as a `~` line, if one draw is its noise."""
+    value, spent = line.right[0], list[Sentence]()
+    for _ in range(_MOST_STEPS):
+        if noise := _noise_in(draft, value):
+            break
+        inner = [
+            (n, d)
+            for n in references(value)
+            if (d := draft.line_of(stem_of(n), "="))
+            and draft.uses[stem_of(n) or ""] == 1
+            and _leads_to_noise(draft, d)
+        ]
+        if not inner:
+            return _with_lagged_error(draft, line)
+        value, spent = (
+            substituted(value, {inner[0][0]: inner[0][1].right[0]}),
+            [*spent, inner[0][1]],
+        )
+    else:
+        return None
+    name = stem_of(noise) or ""
+    source = draft.lines[name][0]
+    drawn = _solved(draft, line, value, noise, source)
+    kept = (
+        without_target(s, name) if s is source else [drawn] if s is line else [s]
+        for s in draft.sentences
+        if not any(s is x for x in spent)
+    )
+    return draft.with_sentences(sentence for group in kept for sentence in group)
+
+
+def _leads_to_noise(draft: Draft, line: Sentence) -> bool:
+    found = _noise_in(draft, line.right[0])
+    return found is not None and (
+        is_per_row(draft, stem_of(found) or "") or _habit(found) < len(_USUAL_NAMES)
+    )
+
+
+def _habit(node: Node) -> int:
+    stem = canonical(stem_of(node) or "").partition("_")[0].rstrip("0123456789")
+    return _USUAL_NAMES.index(stem) if stem in _USUAL_NAMES else len(_USUAL_NAMES)
+
+
+def _noise_in(draft: Draft, value: Node) -> Node | None:
+    """A draw that is used here alone, and is made afresh for each row."""
+
+    def is_candidate(node: Node) -> bool:
+        name = stem_of(node) or ""
+        line = draft.line_of(name, "~")
+        if (
+            not line
+            or draft.is_data(name)
+            or draft.uses[name] != 1
+            or {"once", "parameter"} & {m.name for m in line.modifiers}
+        ):
+            return False
+        return is_per_row(draft, name) or (
+            not indexes_of(node) and _habit(node) < len(_USUAL_NAMES)
+        )
+
+    found = [node for node in references(value) if is_candidate(node)]
+    return min(
+        found, key=lambda n: (not is_per_row(draft, stem_of(n) or ""), _habit(n)), default=None
+    )
+
+
+def _with_lagged_error(draft: Draft, line: Sentence) -> Draft | None:
+    """With `u_t = ρ u_{t-1} + e_t`, the error before is the residual before."""
+    outcome, terms = line.left[0], terms_of(line.right[0])
+    for term in terms if draft.is_data(stem_of(outcome)) and indexes_of(outcome) else ():
+        name = stem_of(term) or ""
+        source = draft.line_of(name, "=")
+        if not source or not _is_recursive(source, name):
+            continue
+        residual = minus(outcome, total(other for other in terms if other != term))
+        own = [node for node in references(*source.right) if stem_of(node) == name]
+        is_simple = not any(
+            draft.line_of(stem_of(node), "=")
+            or any(isinstance(i, Binary) for i in indexes_of(node))
+            for node in references(residual)
+        )
+        if is_simple and draft.uses[name] == 1 + len(own):
+            before = {node: _at(draft, residual, indexes_of(outcome), node) for node in own}
+            fresh = replace(source, right=(substituted(source.right[0], before),))
+            return as_drawn(
+                draft.with_sentences(fresh if s is source else s for s in draft.sentences), line
+            )
+    return None
+
+
+def _at(draft: Draft, root: Node, row: tuple[Node, ...], lagged: Node) -> Node:
+    """The expression in the row that `lagged` looks back to."""
+    earlier: dict[Node, Node] = {
+        node: indexed(name, indexes_of(lagged), node)
+        for node in references(root)
+        if (name := stem_of(node)) and draft.is_data(name) and indexes_of(node) in ((), row)
+    }
+    return substituted(root, earlier)
+
+
+def _solved(draft: Draft, line: Sentence, value: Node, noise: Node, source: Sentence) -> Sentence:
+    target = line.left[0]
+    while (parts := linear_parts(value, noise)) is None and (step := _peeled(target, value, noise)):
+        target, value = step
+    if (
+        parts
+        and isinstance(target, Binary)
+        and target.operator == "-"
+        and _is_outcome(draft, target.left)
+    ):
+        parts, target = (plus(target.right, parts[0]), parts[1]), target.left  # y - μ = …
+    law = _moved(source.right[0], *parts) if parts and not source.modifiers else None
+    if law is None:
+        name = stem_of(line.left[0]) or "the left side"
+        fix = f"Write the law of {name} itself, as in {name} ~ Normal(a + b*x, sigma)."
+        raise StoryError(
+            f"the law of {name} is no shift and scale of that of {stem_of(noise)}.",
+            noise.span,
+            fix=fix,
+        )
+    if stem_of(target) and not draft.is_data(stem_of(target)) and not indexes_of(target):
+        target = Index(target, (Name("i"),), span=target.span)
+    law = replace(law, span=source.right[0].span)
+    return replace(
+        line, left=(target,), relation="~", right=(law,), clauses=(*line.clauses, *source.clauses)
+    )
+
+
+def _is_outcome(draft: Draft, node: Node) -> bool:
+    return draft.is_data(stem_of(node))
+
+
+def _peeled(target: Node, value: Node, noise: Node) -> tuple[Node, Node] | None:
+    """Both sides, with an outer function of the right one undone."""
+    if (
+        isinstance(value, Call)
+        and len(value.arguments) == 1
+        and (function := find_function(value.name))
+    ):
+        inverse = (inverse_of(function) or "").removesuffix("(x)")
+        if find_function(inverse) or function.name == "sigmoid":
+            return Call(
+                inverse if find_function(inverse) else "logit", (target,), span=target.span
+            ), value.arguments[0]
+    factors = factors_of(value)
+    noisy = [f for f in factors if noise in tree.walk(f)]
+    if len(factors) > 1 and isinstance(noisy[0], Call) and noisy[0].name == "exp":
+        logs = (_log(factor) for factor in factors)
+        return Call("log", (target,), span=target.span), total(logs)
+    return None
+
+
+def _log(factor: Node) -> Node:
+    match factor:
+        case Call("exp", (power,)):
+            return power
+        case Binary("^", base, power) if value_of(power) is None:
+            return times(power, call("log", base))
+    return call("log", factor)
+
+
+def _moved(law: Node, shift: Node, scale: Node) -> Call | None:
+    """The law of shift + scale·ε."""
+    match law:
+        case Call("Mixture", (weights, Vector(components))):
+            moved = [_moved(component, shift, scale) for component in components]
+            return (
+                call("Mixture", weights, Vector(tuple(filter(None, moved)))) if all(moved) else None
+            )
+    read = arguments_of(law)
+    if read is None or not isinstance(law, Call):
+        return None
+    family, given = read
+    location, spread = family.argument_with("location"), family.argument_with("scale")
+    if family.name == "Uniform" and scale == ONE:
+        return call("Uniform", plus(shift, given["lower"]), plus(shift, given["upper"]))
+    if family in (LOG_NORMAL, GAMMA, EXPONENTIAL):
+        return _scaled(family.name, given, scale) if shift == ZERO else None
+    if location is None:
+        return None
+    centre = plus(shift, times(scale, given[location]))
+    if family.is_gaussian or family.name in (
+        "StudentT",
+        "Cauchy",
+        "Laplace",
+        "Logistic",
+    ):  # symmetric
+        scale = negative(scale) if isinstance(scale, tree.Unary) else scale
+    if scale == ONE:
+        return (
+            substituted(law, {})
+            if centre == given[location]
+            else from_the_top(law, lambda n: centre if n is given[location] else None)
+        )
+    if "var" in given:
+        variance = given["var"]
+        root = (
+            tree.children(variance)[0] if is_square(variance) else ONE if variance == ONE else None
+        )
+        return call(
+            family.name,
+            centre,
+            var=Binary("^", times(scale, root), TWO)
+            if root
+            else times(Binary("^", scale, TWO), variance),
+        )
+    if spread not in given or isinstance(scale, tree.Unary):
+        return None
+    size = scale if stem_of(scale) or isinstance(scale, Call) else call("abs", scale)
+    return call(
+        family.name, **{**given, location: centre, spread or "": times(size, given[spread or ""])}
+    )
+
+
+def _scaled(name: str, given: dict[str, Node], scale: Node) -> Call | None:
+    if name == "LogNormal":
+        return call(name, **{**given, "mu": plus(total(map(_log, factors_of(scale))), given["mu"])})
+    rate = "beta" if name == "Gamma" else "lam"
+    return call(name, **{**given, rate: over(given[rate], scale)}) if rate in given else None

@@ -1,0 +1,256 @@
+"""`P(y = 1 | x) = …` and `p(x | θ) = …` are `~` lines."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from genstory.data.columns.table import as_label
+from genstory.errors import StoryError
+from genstory.notation.draft import Draft
+from genstory.notation.laws.families import is_law
+from genstory.notation.terms import (
+    ONE,
+    ZERO,
+    call,
+    factors_of,
+    from_the_top,
+    label_of,
+    minus,
+    names,
+    negative,
+    stem_of,
+    substituted,
+    terms_of,
+    total,
+)
+from genstory.syntax import tree
+from genstory.syntax.operators import PROBABILITIES
+from genstory.syntax.tree import Binary, Call, Conditional, Name, Node, Sentence, Vector
+
+DENSITY, KERNEL = "{density}", "{kernel}"  # calls that hold a formula, after = and after ∝
+_HEADS = (*PROBABILITIES, "f", "π", "pi", "g", "q")
+
+
+@dataclass(frozen=True)
+class _Event:
+    """What stands between the brackets of a P."""
+
+    subjects: tuple[Node, ...]
+    given: tuple[Node, ...]
+    sign: str = ""
+    value: Node | None = None
+
+
+def _event(node: Node) -> _Event | None:
+    if (
+        not isinstance(node, Call)
+        or node.name.partition("_")[0] not in _HEADS
+        or not node.arguments
+    ):
+        return None
+    inside = node.arguments[0]
+    subjects, given = (
+        (inside.subjects, inside.given) if isinstance(inside, Conditional) else (node.arguments, ())
+    )
+    match subjects:
+        case (Binary("==" | "<=" as sign, subject, value),):
+            return _Event((subject,), given, sign, value)
+    variable = node.name.partition("_")[2]
+    if variable.isupper() and subjects == (Name(variable.lower()),):  # f_X(x)
+        return _Event((Name(variable, span=node.span),), given, "==", subjects[0])
+    return _Event(subjects, given)
+
+
+def as_draws(draft: Draft) -> Draft:
+    sentences: list[Sentence | Node] = []
+    masses: dict[tuple[Node, ...], list[tuple[_Event, Sentence]]] = defaultdict(list)
+    for sentence in (line for s in draft.sentences for line in _unlinked(draft, s)):
+        event = _event(sentence.left[0]) if sentence.relation in ("=", "∝") else None
+        if event is None:
+            sentences.append(sentence)
+        elif event.value is not None and event.sign == "==" and label_of(event.value) is not None:
+            key = (
+                *event.subjects,
+                *(g for g in event.given if isinstance(g, Binary) and g.operator == "=="),
+            )
+            sentences += [] if key in masses else [Vector(key)]
+            masses[key].append((event, sentence))
+        else:
+            sentences.append(_drawn(draft, event, sentence))
+    labels = dict(draft.labels)
+    drawn = [
+        s if isinstance(s, Sentence) else _table(draft, masses[*tree.children(s)], labels)
+        for s in sentences
+    ]
+    return replace(draft, sentences=tuple(drawn), labels=labels)
+
+
+def _line(event: _Event, sentence: Sentence, law: Node) -> Sentence:
+    law = replace(law, span=sentence.right[0].span)
+    return replace(sentence, left=event.subjects, relation="~", right=(law,), given=event.given)
+
+
+def _unlinked(draft: Draft, sentence: Sentence) -> Iterator[Sentence]:
+    """`logit P(y = 1) = …` names the probability, and then draws with it."""
+    link = sentence.left[0]
+    inner = (
+        [(n, e) for n in tree.walk(link) if n is not link and (e := _event(n)) and e.sign]
+        if sentence.relation == "="
+        else []
+    )
+    if not inner:
+        yield sentence
+        return
+    head, event = inner[0]
+    if event.sign == "<=":
+        yield _ordered(
+            event,
+            sentence,
+            is_logit=link == call("logit", head)
+            or link == call("log", Binary("/", head, minus(ONE, head))),
+        )
+        return
+    p = Name(draft.new_name("p", "prob"), span=head.span)
+    changes = {node: p if other.value == event.value else minus(ONE, p) for node, other in inner}
+    if label_of(event.value or ONE) is None:
+        fix = "Write P(y = k | x) ∝ exp(w_k·x), and pin one class: w_1 = 0."
+        raise StoryError("a link cannot be taken of every class.", link.span, fix=fix)
+    yield replace(sentence, left=(substituted(link, changes),))
+    yield Sentence((head,), "=", (p,), span=sentence.span)
+
+
+def _ordered(
+    event: _Event, sentence: Sentence, is_logit: bool, value: Node | None = None
+) -> Sentence:
+    """`logit P(y ≤ j) = α_j - η`."""
+    terms = terms_of(value or sentence.right[0])
+    letter = stem_of(event.value or ONE)
+    cuts = [t for t in terms if isinstance(t, Name) and t.name.endswith(f"_{letter}")]
+    if not is_logit or len(cuts) != 1:
+        fix = "Write logit P(y ≤ j) = α_j - β x, or y ~ OrderedLogistic(β x, α)."
+        raise StoryError(
+            "this is not a model of ordered classes that is known here.", sentence.span, fix=fix
+        )
+    eta = total(negative(term) for term in terms if term is not cuts[0])
+    law = call("OrderedLogistic", eta, Name(cuts[0].name[:-2], span=cuts[0].span))
+    return replace(
+        _line(event, sentence, law),
+        clauses=tuple(c for c in sentence.clauses if letter not in names(c)),
+    )
+
+
+def _table(draft: Draft, masses: list[tuple[_Event, Sentence]], labels: dict) -> Sentence:  # type: ignore[type-arg]
+    """The lines that each give one value its probability."""
+    event, sentence = masses[0]
+    shares = {e.value or ONE: s.right[0] for e, s in masses}
+    subject, name = event.subjects[0], (stem_of(event.subjects[0]) or "")
+    name = name if draft.column(name) else name.partition("_")[0]
+    column = draft.column(name)
+    if len(shares) < len(masses):
+        raise StoryError(
+            "this value already has a probability.", masses[-1][1].span, fix="Keep one."
+        )
+    if sentence.relation == "∝":
+        if len(shares) == 1:
+            raise StoryError(
+                "one value alone has no proportion.",
+                sentence.span,
+                fix="Write =, or add the other values.",
+            )
+        shares = {
+            value: Binary("/", share, total(shares.values())) for value, share in shares.items()
+        }
+    is_coded = column is None or not column.is_numeric or set(column.labels) <= {0, 1}
+    if set(shares) <= {ZERO, ONE} and is_coded:
+        return _line(
+            event, sentence, call("Bernoulli", shares.get(ONE) or minus(ONE, shares[ZERO]))
+        )
+    if len(shares) == 1:
+        happened = Binary("==", subject, event.value or ONE, span=subject.span)
+        return _line(
+            replace(event, subjects=(happened,)), sentence, call("Bernoulli", sentence.right[0])
+        )
+    labels[name] = tuple(as_label(label_of(value)) for value in shares)
+    line = _line(event, sentence, call("Categorical", Vector(tuple(shares.values()))))
+    return (
+        line
+        if draft.is_data(name) or subject != Name(name)
+        else replace(line, modifiers=(Call("once"),))
+    )
+
+
+def _drawn(draft: Draft, event: _Event, sentence: Sentence) -> Sentence:
+    formula, letter = sentence.right[0], event.value.name if isinstance(event.value, Name) else None
+    if event.sign == "<=":
+        match formula:
+            case Call(
+                "σ" | "sigma" | "sigmoid" | "logistic" | "invlogit" | "Λ" | "expit", (inner,)
+            ):
+                return _ordered(event, sentence, True, inner)
+        return _ordered(event, sentence, False)
+    if letter and _indexes(formula, letter):
+        return replace(_line(event, sentence, _classes(formula, sentence.relation, letter)))
+    if event.value is not None:  # P(X = x) = … is a formula in x
+        same = {event.value: event.subjects[0]}
+        formula = substituted(formula, same)
+        sentence = replace(sentence, clauses=tuple(substituted(c, same) for c in sentence.clauses))
+        sentence = replace(
+            sentence,
+            modifiers=(Call("{counts}"),)
+            if "_" not in getattr(sentence.left[0], "name", "")
+            else (),
+        )
+    if _has_laws(formula):
+        line = _line(
+            event, sentence, from_the_top(formula, lambda node: _without_subject(node, event))
+        )
+        return replace(
+            line,
+            modifiers=(),
+            clauses=tuple(c for c in line.clauses if not names(c) & names(*event.subjects)),
+        )
+    return _line(event, sentence, Call(DENSITY if sentence.relation == "=" else KERNEL, (formula,)))
+
+
+def _indexes(formula: Node, letter: str) -> bool:
+    subscripts = (
+        n.indexes for n in tree.walk(formula) if isinstance(n, tree.Index | tree.Subscript)
+    )
+    within = any(letter in name.partition("_")[2] for name in names(formula))
+    return within or any(letter in names(*indexes) for indexes in subscripts)
+
+
+def _classes(formula: Node, relation: str, letter: str) -> Call:
+    match formula:
+        case Binary("/", top, tree.Reduction("sum")):
+            return _classes(top, "∝", letter)
+        case Call("exp", (score,)) | Binary("^", Name("e"), score) if relation == "∝":
+            return call("Categorical", call("softmax", score))
+        case Name(name) if name.endswith(f"_{letter}") and relation == "=":
+            return call("Categorical", Name(name[:-2], span=formula.span))
+        case tree.Subscript(Call("softmax") as whole):
+            return call("Categorical", whole)
+    return call(
+        "Categorical", call("softmax", call("log", formula)) if relation == "∝" else formula
+    )
+
+
+def _has_laws(formula: Node) -> bool:
+    terms = (t.term if isinstance(t, tree.Reduction) else t for t in terms_of(formula))
+    return any(
+        is_law(f) and f.name not in ("B", "C")
+        for term in terms
+        for f in factors_of(term)
+        if isinstance(f, Call)
+    )
+
+
+def _without_subject(node: Node, event: _Event) -> Node | None:
+    """`Beta(θ; a, b)` is `Beta(a, b)`."""
+    match node:
+        case Call(_, (Conditional(subjects, given),)) if is_law(node):
+            if subjects != event.subjects:
+                fix = "Put the same name before the bar on both sides."
+                raise StoryError("this density is of another name.", subjects[0].span, fix=fix)
+            return replace(node, arguments=given)
+    return None

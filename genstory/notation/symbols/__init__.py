@@ -1,0 +1,1 @@
+"""Rewrites of names and of what stands on them: subscripts, ranges, sums and products."""

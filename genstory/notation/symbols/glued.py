@@ -1,0 +1,92 @@
+"""Letters that touch are a product where they cannot be one name: `Xβ`, `β₁x`, `βx_i`."""
+
+import re
+from functools import reduce
+
+from genstory.errors import Span
+from genstory.notation.draft import Draft, subjects_of
+from genstory.notation.terms import from_the_top, stem_of
+from genstory.syntax import tree
+from genstory.syntax.tree import BESIDE, Binary, Call, Index, Name, Node, Sentence, Subscript, Unary
+
+_GREEK = "α-ωΑ-Ωϵϕϑ"
+_PIECE = re.compile(
+    rf"(?:[{_GREEK}]|[A-Za-z]+?(?=[_{_GREEK}0-9₀-₉]|$))[\u0300-\u036f]?"
+    rf"(?:_?[0-9₀-₉]+(?:[ijkt](?=[{_GREEK}]|$))?|_[a-z]+$|_[a-z])?"
+)
+
+
+def taken_apart(draft: Draft) -> Draft:
+    stems = {name.partition("_")[0] for name in draft.names}
+    lined = {name.partition("_")[0] for name in draft.lines}
+    return draft.with_sentences(_in_sentence(draft, s, stems, lined) for s in draft.sentences)
+
+
+def _in_sentence(draft: Draft, sentence: Sentence, stems: set[str], lined: set[str]) -> Sentence:
+    subjects = {name.partition("_")[0] for name in subjects_of(sentence)}
+    is_formula = sentence.relation != "~" and any(isinstance(x, Call) for x in sentence.left)
+
+    def is_known(piece: str) -> bool:
+        stem = piece.partition("_")[0]
+        if stem in subjects and not is_formula and "_" not in piece:  # σy, in the line of y
+            return False
+        return stem in lined or draft.has_meaning(stem) or draft.has_meaning(piece)
+
+    def pieces_of(node: Node, is_indexed: bool) -> list[Node]:
+        if not isinstance(node, Name) or node.form == "quoted" or len(node.name) > 24:
+            return []
+        name = node.name
+        pieces = _PIECE.findall(name)
+        has_row = is_indexed or re.search("_[ijt]+$", name)
+        if name.isascii() and len(pieces) == 1 and len(name.partition("_")[0]) == 2:  # bx_i
+            pieces = [name[0], name[1:]] if has_row or (is_formula and name[1:] in subjects) else []
+        if len(pieces) < 2 or "".join(pieces) != name or draft.has_meaning(name):
+            return []
+        if name.partition("_")[0] in lined or draft.has_meaning(name.rpartition("_")[0]):
+            return []
+        words = [piece for piece in pieces if piece[0].isascii()]
+        if name.isascii():
+            is_product = (
+                is_known(pieces[-1])
+                and len(pieces[0].partition("_")[0]) < 8
+                and bool(has_row or is_formula or "_" in pieces[0])
+            )
+        elif words:
+            is_product = is_formula or all(map(is_known, words))
+        else:
+            is_product = is_formula or all(
+                is_known(p) or p.partition("_")[0] in stems - subjects for p in pieces[1:]
+            )
+        return _placed(node, pieces) if is_product and name[0] != "Δ" else []
+
+    def split(node: Node, is_indexed: bool = False) -> list[Node]:
+        """The factors; what follows the name belongs to the last."""
+        match node:
+            case Binary("^", base, power) if parts := split(base):
+                return [
+                    *parts[:-1],
+                    Binary("^", parts[-1], from_the_top(power, rule), span=node.span),
+                ]
+            case Index(base) | Subscript(base) | Unary("ᵀ", base) if parts := split(
+                base, not isinstance(node, Unary)
+            ):
+                last = tree.with_children(node, lambda child: parts[-1] if child is base else child)
+                return [*parts[:-1], last]
+        return pieces_of(node, is_indexed)
+
+    def rule(node: Node) -> Node | None:
+        if parts := split(node):
+            return reduce(lambda a, b: Binary(BESIDE, a, b, span=node.span), parts)
+        return node if isinstance(node, Subscript) and stem_of(node) else None
+
+    return from_the_top(sentence, rule)
+
+
+def _placed(node: Name, pieces: list[str]) -> list[Node]:
+    """Each piece under its own letters, where the text is as it was typed."""
+    span, start, placed = node.span, node.span.start, list[Node]()
+    for piece in pieces:
+        here = Span(span.source, start, start + len(piece))
+        placed.append(Name(piece, span=here if here.text == piece else span))
+        start += len(piece)
+    return placed

@@ -1,0 +1,223 @@
+"""Which subscripts are indexes, as in `x_ij`, and which are part of a name, as in `σ_y`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from genstory.notation.draft import Draft, subjects_of
+from genstory.notation.terms import PRODUCTS, factors_of, from_the_top, names, numbered, stem_of
+from genstory.syntax import tree
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Sentence, Subscript
+
+_USUAL = frozenset("ijknt")  # indexes, wherever they stand on a column
+_POSSIBLE = _USUAL | frozenset("lmcdgprs")  # indexes, where the name has others
+_MOST_LETTERS = 4
+
+
+def with_indexes(draft: Draft) -> Draft:
+    """Each name that has an index becomes a `Subscript` of its stem."""
+    draft = draft.rewritten(_raised_letters(draft))
+    letters, plain = _index_letters(draft), _plain_names(draft)
+
+    def parts_of(text: str, like: Node) -> list[Node] | None:
+        if len(text) > 1 and draft.is_grouping(text):
+            return [Name(text, span=like.span)]
+        parts = re.findall("[0-9]+|.", text)
+        is_index = [
+            part in letters or draft.is_grouping(part) for part in parts if not part.isdecimal()
+        ]
+        if (
+            not is_index
+            or not all(is_index)
+            or len(set(parts)) != len(parts)
+            or len(parts) > _MOST_LETTERS
+        ):
+            return None
+        return [Name(part, span=like.span) for part in parts]
+
+    def index_parts(index: Node) -> list[Node]:
+        """One or more indexes, from what stood between two commas."""
+        match index:
+            case Name(text) if "_" not in text and not draft.has_meaning(text):
+                is_run = len(text) <= _MOST_LETTERS and set(text) <= letters | set("0123456789")
+                return (is_run and parts_of(text, index)) or [index]
+            case Number(value) if value.is_integer():
+                return [Name(str(int(value)), span=index.span)]
+            case Binary("+" | "-", left, _):  # it-1
+                *others, last = index_parts(left)
+                return [*others, replace(index, left=last)]
+            case Binary("*", Number() as left, right):  # 0j[i]
+                return [*index_parts(left), *index_parts(right)]
+            case Call(name, (Name(row),)) if row in letters and not draft.facts.is_function(name):
+                return [Subscript(Name(name, span=index.span), index.arguments, span=index.span)]
+        return [from_the_top(index, rule)]
+
+    def rule(node: Node) -> Node | None:
+        match node:
+            case Name(name) if "_" in name[1:] and node.form != "quoted" and name not in plain:
+                stem, _, text = name.rpartition("_")
+                is_whole = draft.column(name) or name in draft.facts.constants
+                if not is_whole and (parts := parts_of(text, node)):
+                    return _joined(
+                        draft, from_the_top(Name(stem, span=node.span), rule), parts, node
+                    )
+            case Index(Name(name) as base, (Name(row),), False) if row in letters and "_" in name:
+                inner = rule(base)  # α_j[i] is α_{j[i]}
+                if isinstance(inner, Subscript):
+                    return replace(inner, span=node.span)
+            case Subscript(base, indexes, raised):
+                parts = [part for index in indexes for part in index_parts(index)]
+                return _joined(draft, from_the_top(base, rule), parts, node, raised)
+            case Index(base, indexes, True) if not draft.column("i"):
+                return _joined(draft, from_the_top(base, rule), list(indexes), node, raised=True)
+        return None
+
+    def in_sentence(sentence: Sentence) -> Sentence:
+        return from_the_top(sentence, rule)
+
+    return draft.with_sentences(map(in_sentence, draft.sentences))
+
+
+def _joined(draft: Draft, base: Node, parts: list[Node], like: Node, raised: bool = False) -> Node:
+    """Digits, and words that index nothing, stay in the name: `β_{0j}` is `β_0` at j."""
+    if isinstance(base, Subscript):
+        parts = [*parts, *base.indexes] if raised else [*base.indexes, *parts]
+        raised, base = raised or base.raised, base.base
+    kept = [
+        p
+        for p in parts
+        if isinstance(p, Name)
+        and (p.name.isdecimal() or (len(p.name) > 2 and not draft.has_meaning(p.name)))
+    ]
+    if isinstance(base, Name) and kept:
+        base = Name("_".join([base.name, "".join(p.name for p in kept)]), span=base.span)
+        parts = [part for part in parts if part not in kept]
+    return Subscript(base, tuple(parts), raised, span=like.span) if parts else base
+
+
+def _raised_letters(draft: Draft):  # type: ignore[no-untyped-def]
+    """`x^(n)` is a row, where a left side has it."""
+
+    def letter_of(node: Node) -> str | None:
+        match node:
+            case Binary("^", _, Name(letter) as power) if len(
+                letter
+            ) == 1 and node.span.text.endswith(")"):
+                return None if draft.column(letter) else power.name
+        return None
+
+    rows = {letter_of(t) for s in draft.sentences if s.relation for t in s.left} - {None}
+
+    def rule(node: Node) -> Node:
+        if rows and isinstance(node, Binary) and letter_of(node) in rows:
+            return Subscript(node.left, (node.right,), raised=True, span=node.span)
+        return node
+
+    return rule
+
+
+def _bound_letters(draft: Draft) -> Iterator[str]:
+    """Those that a range, a sum, a bar or a bracket makes indexes."""
+    for node in tree.walk(*draft.sentences):
+        match node:
+            case tree.Range(letter) | tree.Reduction(_, Name(letter)):
+                yield letter
+            case Binary(tree.MEMBER, Name(letter), tree.Set()) if not draft.lines.get(letter):
+                yield from [letter] if draft.column(letter) is None or letter in _POSSIBLE else []
+            case Sentence(given=given, plates=plates):
+                yield from names(*plates)
+                values = (c.right for c in given if isinstance(c, Binary) and c.operator == "==")
+                yield from (
+                    v.name for v in values if isinstance(v, Name) and not draft.has_meaning(v.name)
+                )
+            case Subscript(_, indexes) | Index(_, indexes):
+                for text in names(*indexes):
+                    run = text.rpartition("_")[2]
+                    is_run = len(run) <= 3 and set(run) <= _POSSIBLE and not draft.has_meaning(run)
+                    yield from run if is_run else ""
+
+
+def _index_letters(draft: Draft) -> set[str]:
+    letters = set(_bound_letters(draft))
+    indexed = {stem_of(n) for n in tree.walk(*draft.sentences) if isinstance(n, Index | Subscript)}
+    indexed |= {pair[0] for name in draft.names if (pair := numbered(name))}
+    stems: dict[str, set[str]] = defaultdict(set)  # that each letter stands on
+    subscripts: dict[str, set[str]] = defaultdict(set)  # that stand on each stem
+    split = [
+        (name, *name.rpartition("_")[::2]) for name in draft.names if draft.column(name) is None
+    ]
+    split = [(name, stem, re.sub("[0-9]", "", text)) for name, stem, text in split if stem]
+    split = [(name, stem, text) for name, stem, text in split if len(text) <= 3]
+    for _, stem, text in split:
+        subscripts[stem].add(text)
+        for letter in text:
+            stems[letter].add(stem)
+    for name, stem, text in split:
+        lines, usual = draft.lines.get(name, []), set(text) <= _USUAL
+        is_drawn = any(line.relation == "~" for line in lines)
+        if draft.column(stem) is not None:
+            is_derived = any(stem in names(*line.right) for line in lines)  # x_c = x - mean(x)
+            is_shared = all(len(stems[letter]) > 1 for letter in text)
+            is_index = not is_derived and (
+                usual or ((bool(lines) or is_shared) and set(text) <= _POSSIBLE)
+            )
+        elif lines and set(text) <= _POSSIBLE:
+            is_reused = stem in indexed or stem in draft.names or len(subscripts[stem]) > 1
+            is_alone = not draft.uses[name] and is_drawn
+            is_index = (
+                set(text) <= set("ij")
+                or (is_reused and (usual or is_alone))
+                or (usual and draft.facts.presumed)
+            )
+            is_index = is_index or (text == "t" and f"{stem}_c" not in draft.names)
+        else:
+            is_index = False
+        letters |= set(text) if is_index else set()
+    return letters
+
+
+def _plain_names(draft: Draft) -> set[str]:
+    """Names whose subscript says what they belong to: `σ_y` in y's line, and `β_x` beside x."""
+    plain: set[str] = set()
+    for sentence in draft.sentences:
+        subjects = {
+            part for name in subjects_of(sentence) for part in (name, name.rpartition("_")[0])
+        }
+        groups = {name.rpartition("_")[2] for name in names(*sentence.left)}
+        owners = subjects | {word for word in groups if len(word) > 1}
+        for name in names(*sentence.right):
+            stem, _, owner = name.rpartition("_")
+            is_effect = draft.column(stem) is not None or (
+                name in draft.lines and owner not in subjects and not _is_scale(stem)
+            )
+            plain |= {name} if stem and owner in owners and not is_effect else set()
+        for node in tree.walk(*sentence.right):
+            if isinstance(node, Binary) and node.operator in PRODUCTS:
+                factors = {
+                    name.name
+                    for factor in factors_of(node)
+                    for name in tree.names_in(factor)[:1]
+                    if not isinstance(factor, Binary) or factor.operator == "^"
+                }
+                factors |= {
+                    name
+                    for factor in factors_of(node)
+                    if isinstance(factor, Binary)
+                    for name in names(factor)
+                    if draft.column(name.rpartition("_")[0] or name)
+                }
+                columns = {part for name in factors for part in (name, name.rpartition("_")[0])}
+                plain |= {
+                    n
+                    for n in factors
+                    if "_" in n
+                    and n.rpartition("_")[2] in columns
+                    and draft.column(n.rpartition("_")[0]) is None
+                    and n.rpartition("_")[2] != "t"
+                }
+    return plain
+
+
+def _is_scale(stem: str) -> bool:
+    return stem in ("σ", "sigma", "τ", "tau", "s", "sd", "μ", "mu")

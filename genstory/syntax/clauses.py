@@ -1,0 +1,265 @@
+"""Cut a line into its clauses: the statements on it, and the ranges and conditions after them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from genstory.syntax.tokens import CLOSERS, Token, Vocabulary, depths, ends_value, partners
+
+RELATIONS = ("_TILDE", "_EQUALS", "_PROPORTIONAL")
+_ANY_RELATION = (*RELATIONS, "_IN", "COMPARE")
+_INDEPENDENT = ("iid", "i.i.d", "ind", "indep", "independent", "independently", "inid", "i.n.d")
+_OPENINGS = ("let", "suppose", "assume", "draw", "choose", "sample", "where", "with", "and", "then")
+_VERBS = ("be", "is", "are", "follows", "follow")
+_OTHERWISE = ("otherwise", "elsewhere", "o.w", "else")
+_LONGEST_HEADING = 4  # words, as in "Level 2 (schools):"
+
+
+@dataclass(frozen=True)
+class Clause:
+    tokens: list[Token]
+    follows_for: bool = False  # then it is a range or a condition, whatever its sign
+
+
+@dataclass(frozen=True)
+class Line:
+    clauses: list[Clause]
+    indentation: int
+    opens_block: bool = False  # `for each i:`
+
+
+def _outer(tokens: list[Token]) -> list[tuple[int, Token]]:
+    return [
+        (k, t) for k, (t, depth) in enumerate(zip(tokens, depths(tokens), strict=True)) if not depth
+    ]
+
+
+def _has(tokens: list[Token], *kinds: str) -> bool:
+    return any(token.kind in kinds for _, token in _outer(tokens))
+
+
+def read_lines(lines: Iterable[list[Token]], vocabulary: Vocabulary) -> Iterator[Line]:
+    for tokens in _joined(_keywords(_without_prose(line, vocabulary)) for line in lines):
+        indentation, colon = (
+            tokens[0].gap,
+            next((k for k, t in _outer(tokens) if t.kind == "_COLON"), 0),
+        )
+        if tokens[0].kind == "_FOR" and colon:
+            yield Line(_clauses(tokens[:colon]), indentation, opens_block=True)
+            tokens, indentation = tokens[colon + 1 :], indentation + 1
+        if tokens:
+            yield Line(_clauses(tokens), indentation)
+
+
+def _without_prose(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
+    """The line without its heading, its full stop, `let` and `iid`."""
+    indentation, pairs = tokens[0].gap, partners(tokens)
+    colon = next((k for k, token in enumerate(tokens) if token.kind == "_COLON"), 0)
+    is_heading = 0 < colon <= _LONGEST_HEADING + 2 and not _has(tokens[:colon], *_ANY_RELATION)
+    if is_heading and tokens[0].kind == "NAME" and not tokens[0].is_word("for", "if"):
+        return _without_prose(tokens[colon + 1 :], vocabulary) if tokens[colon + 1 :] else []
+    dropped: set[int] = set()
+    result = list(tokens)
+    for place, token in enumerate(tokens):
+        before, after = tokens[max(place - 1, 0)], tokens[min(place + 1, len(tokens) - 1)]
+        is_last = place + 1 == len(tokens)
+        if token.kind == "STOP":
+            result[place] = replace(token, kind="_COMMA")
+            dropped |= {place} if is_last or before.is_word(*_INDEPENDENT, "o.w", "w.p") else set()
+        elif token.is_word(*_INDEPENDENT) and place and _is_idle(tokens, place):
+            dropped.add(place)
+        elif token.kind in ("_POWER", "_UNDER") and before.kind == "_TILDE":  # ~^{iid}
+            dropped |= set(range(place, pairs.get(place + 1, place + 1) + 1))
+        elif (
+            token.kind in ("SUBWORD", "NAME") and before.kind == "_TILDE" and token.value[0] == "_"
+        ):
+            dropped.add(place)
+        elif place == len(dropped) and not is_last and token.is_word(*_OPENINGS):
+            starts_name = after.kind == "NAME" or (after.kind == "_OPEN" and after.gap > 0)
+            dropped |= (
+                {place}
+                if (starts_name and token.value != "where") or after.kind == "NAME"
+                else set()
+            )
+        elif token.is_word(*_VERBS) and place and ends_value(before) and after.kind == "NAME":
+            result[place] = replace(token, kind="_TILDE")
+    kept = [token for place, token in enumerate(result) if place not in dropped]
+    return [replace(kept[0], gap=indentation), *kept[1:]] if kept else []
+
+
+def _is_idle(tokens: list[Token], place: int) -> bool:
+    """Whether `iid` stands where no name could."""
+    before, after = tokens[place - 1], tokens[place + 1 : place + 2]
+    if before.kind == "_TILDE":
+        return bool(after) and after[0].kind in ("NAME", "STOP", "NUMBER")
+    ends_clause = not after or after[0].kind in ("STOP", "_COMMA", "_FOR")
+    outer_comma = before.kind == "_COMMA" and ends_clause and _has(tokens[:place], "_TILDE")
+    return ends_value(before) or (outer_comma and not depths(tokens)[place])
+
+
+def _keywords(tokens: list[Token]) -> list[Token]:
+    """Mark the words of a sentence, wherever they could not be names."""
+    result: list[Token] = []
+    skipped = 0
+    for place, (token, depth) in enumerate(zip(tokens, depths(tokens), strict=True)):
+        if place < skipped:
+            continue
+        before, after = result[-1] if result else None, tokens[place + 1 : place + 3]
+        follows = before is not None and (ends_value(before) or before.kind in ("BAR", "NORM"))
+        leads = bool(after) and after[0].kind in ("NAME", "NUMBER", "BAR")
+        pause = before is None or before.kind in ("_COMMA", "_SEMICOLON", "_IF", "_ELSE")
+        is_free = follows or (pause and leads)
+        kind = ""
+        if token.is_word("with") and after and after[0].is_word("probability", "prob"):
+            kind, skipped = "_CHANCE", place + 2
+        elif token.is_word("w.p") and before:
+            kind = "_CHANCE"
+        elif token.is_word("if", "when") and (is_free or (pause and before)):
+            kind = "_IF"
+        elif token.is_word(*_OTHERWISE) and before and (follows or pause):
+            opens = after and after[0].kind in ("NAME", "NUMBER", "_OPEN", "SIGN")
+            kind = "_ELSE" if opens else "OTHERWISE"
+        elif (token.is_word("for") and is_free) or token.kind == "_FOR":
+            kind = "_IF" if depth else "_FOR"
+            skipped = place + 2 if leads and after[0].is_word("each", "all", "every") else 0
+        elif token.is_word("given") and follows:
+            kind = "BAR"
+        elif token.is_word("where", "with", "and") and is_free and not depth:
+            is_call = bool(after) and after[0].kind == "_OPEN" and not after[0].gap
+            kind = "" if is_call else "_COMMA"
+        elif token.kind == "_COLON" and after and (depth or (before and before.kind == "NUMBER")):
+            kind = "_DOTS"
+        while kind in ("_IF", "_CHANCE", "OTHERWISE", "_ELSE", "_COMMA") and result:
+            if result[-1].kind not in ("_COMMA", "_IF"):
+                break
+            result.pop()
+        result.append(replace(token, kind=kind) if kind else token)
+    return result
+
+
+def _is_branch(tokens: list[Token]) -> bool:
+    """Whether the tokens are a further branch, such as `0 otherwise`, and no statement."""
+    kinds = [token.kind for _, token in _outer(tokens)]
+    first = next((k for k in kinds if k in (*RELATIONS, "_IF", "_CHANCE", "OTHERWISE")), None)
+    return first in ("_IF", "_CHANCE", "OTHERWISE")
+
+
+def _joined(lines: Iterable[list[Token]]) -> Iterator[list[Token]]:
+    """A line that is only a further branch, or starts with `=`, goes on from the one before."""
+    current: list[Token] = []
+    for tokens in filter(None, lines):
+        if current and tokens[0].kind in ("_EQUALS", "_TILDE") and _is_branch(tokens[1:]):
+            tokens = tokens[1:]
+        if current and _is_branch(tokens):
+            current += [tokens[0].beside("_COMMA", ","), *tokens]
+        elif current and tokens[0].kind == "_EQUALS":
+            current += tokens
+        else:
+            yield from [current] if current else []
+            current = tokens
+    yield from [current] if current else []
+
+
+def _segments(tokens: list[Token]) -> Iterator[tuple[Token | None, list[Token]]]:
+    """The stretches between outer commas, `for`s and wide gaps, each with the token before it."""
+    outer, pairs = _outer(tokens), partners(tokens)
+    relations = [place for place, token in outer if token.kind in _ANY_RELATION]
+    statements = [place for place, token in outer if token.kind in (*RELATIONS, "_IN")]
+    start, lead, has_relation, in_condition = 0, None, False, False
+    for place, token in outer:
+        more = bool(relations) and relations[-1] > place
+        is_and = token.kind == "AND" and not in_condition and statements[-1:] > [place]
+        starts = has_relation and place > start and ends_value(tokens[place - 1])
+        inside = tokens[place + 1 : pairs.get(place, 0)] if token.kind == "_OPEN" else []
+        if token.kind in ("_COMMA", "_FOR") or (is_and and has_relation):
+            yield lead, tokens[start:place]
+            start, lead, in_condition = place + 1, token, False
+        elif starts and token.gap and pairs.get(place) == len(tokens) - 1 and _is_range(inside):
+            yield lead, tokens[start:place]
+            yield from _segments(inside)
+            return
+        elif (
+            starts
+            and token.gap > 1
+            and token.kind in ("NAME", "NUMBER")
+            and more
+            and not in_condition
+        ):
+            yield lead, tokens[start:place]
+            start, lead = place, token.beside("_COMMA", ",")
+        has_relation = has_relation or token.kind in (*RELATIONS, "_IN")
+        in_condition = in_condition or token.kind == "_IF"
+    yield lead, tokens[start:]
+
+
+def _is_range(tokens: list[Token]) -> bool:
+    return _has(tokens, "_EQUALS", "_IN") and any(
+        t.value == "…" or t.kind == "_DOTS" for t in tokens
+    )
+
+
+def _clauses(tokens: list[Token]) -> list[Clause]:
+    clauses: list[Clause] = []
+    pending: list[Token] = []  # names that wait for their relation, as in `a, b ~`
+    after_for = False
+    segments = list(_segments(tokens))
+    for number, (lead, segment) in enumerate(segments):
+        is_for = lead is not None and lead.kind == "_FOR"
+        after_for = is_for or (after_for and not _has(segment, "_TILDE"))
+        if not segment:
+            continue
+        comma = [lead or segment[0].beside("_COMMA", ",")]
+        last = clauses[-1].tokens if clauses else []
+        if last and not pending and _is_branch(segment) and not is_for:
+            if _has(last, "_IF", "_CHANCE"):
+                last += [replace(comma[0], kind="_ELSE"), *segment]
+                continue
+            if [token.value for token in segment[:-1]] == ["0"]:  # after a density's support
+                continue
+        if last and not pending and not is_for and _goes_on(last, segment):
+            last += [*comma, *segment]
+            continue
+        pending += [*comma, *segment] if pending else segment
+        ends_for = is_for and not any(
+            _has(later, "_EQUALS", "_IN") for _, later in segments[number + 1 : number + 2]
+        )
+        lists_targets = not clauses and not after_for and not _has(pending, *RELATIONS, "_IN")
+        if lists_targets and _has(tokens, "_TILDE"):
+            continue
+        if (
+            _is_whole(pending)
+            or ends_for
+            or (number + 1 < len(segments) and _is_for(segments[number + 1][0]))
+        ):
+            clauses.append(Clause(_without_nouns(pending) if after_for else pending, after_for))
+            pending = []
+    return [*clauses, *([Clause(pending, after_for)] if pending else [])]
+
+
+def _is_for(token: Token | None) -> bool:
+    return token is not None and token.kind == "_FOR"
+
+
+def _is_whole(tokens: list[Token]) -> bool:
+    """After a conditioning bar, `y = 0` is not yet the clause's relation."""
+    bars = sum(token.kind == "BAR" for _, token in _outer(tokens))
+    return _has(tokens, "_TILDE") if bars % 2 else _has(tokens, *_ANY_RELATION)
+
+
+def _goes_on(last: list[Token], segment: list[Token]) -> bool:
+    """Whether the segment is one more value of a list, as in `i = 1, 2, …, n`."""
+    if (
+        _has(segment, *_ANY_RELATION, "BAR")
+        or _has(last, "_TILDE")
+        or not _has(last, "_EQUALS", "_IN")
+    ):
+        return False
+    after_dots = last[-1].value == "…"
+    is_literal = segment[0].kind in ("NUMBER", "TEXT", "SIGN") or segment[0].value == "…"
+    return after_dots or (is_literal and last[-1].kind not in CLOSERS.values())
+
+
+def _without_nouns(tokens: list[Token]) -> list[Token]:
+    """`for each school j` is `for j`."""
+    while len(tokens) > 1 and tokens[0].kind == tokens[1].kind == "NAME":
+        tokens = tokens[1:]
+    return tokens
