@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
-from genstory.syntax.tokens import CLOSERS, Token, Vocabulary, depths, ends_value, partners
+from genstory.syntax.operators import MODIFIERS
+from genstory.syntax.tokens import CLOSERS, Token, depths, ends_value, partners
 
 RELATIONS = ("_TILDE", "_EQUALS", "_PROPORTIONAL")
 _ANY_RELATION = (*RELATIONS, "_IN", "COMPARE")
@@ -11,6 +13,7 @@ _INDEPENDENT = ("iid", "i.i.d", "ind", "indep", "independent", "independently", 
 _OPENINGS = ("let", "suppose", "assume", "draw", "choose", "sample", "where", "with", "and", "then")
 _VERBS = ("be", "is", "are", "follows", "follow")
 _OTHERWISE = ("otherwise", "elsewhere", "o.w", "else")
+_OF_PROSE = ("_COLON", "STOP", "BAR", "NORM", "SUBWORD", "_OPEN_CURLY")
 _LONGEST_HEADING = 4  # words, as in "Level 2 (schools):"
 
 
@@ -37,8 +40,8 @@ def _has(tokens: list[Token], *kinds: str) -> bool:
     return any(token.kind in kinds for _, token in _outer(tokens))
 
 
-def read_lines(lines: Iterable[list[Token]], vocabulary: Vocabulary) -> Iterator[Line]:
-    for tokens in _joined(_keywords(_without_prose(line, vocabulary)) for line in lines):
+def read_lines(lines: Iterable[list[Token]]) -> Iterator[Line]:
+    for tokens in _joined(x if _is_wordless(x) else _keywords(_without_prose(x)) for x in lines):
         indentation, colon = (
             tokens[0].gap,
             next((k for k, t in _outer(tokens) if t.kind == "_COLON"), 0),
@@ -50,13 +53,30 @@ def read_lines(lines: Iterable[list[Token]], vocabulary: Vocabulary) -> Iterator
             yield Line(_clauses(tokens), indentation)
 
 
-def _without_prose(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
+def _is_wordless(tokens: list[Token]) -> bool:
+    """Whether operators join all the line's names, so that each is a name, even `if` or `iid`."""
+    if not _has(tokens, *_ANY_RELATION) or any(
+        t.kind in _OF_PROSE or t.value == "∀" for t in tokens
+    ):
+        return False
+    for before, token in pairwise(tokens):
+        is_number = before.kind in ("NUMBER", "RAISED", "TRANSPOSE") and not token.gap
+        is_modifier = before.kind == "_CLOSE" and token.value in MODIFIERS
+        follows = ends_value(before) and not is_number and not is_modifier
+        if follows and (token.kind in ("NAME", "NUMBER") or (token.kind == "_OPEN" and token.gap)):
+            return False
+        if token.kind == "_FOR" and not _has(tokens, "_DOTS"):
+            return False
+    return True
+
+
+def _without_prose(tokens: list[Token]) -> list[Token]:
     """The line without its heading, its full stop, `let` and `iid`."""
     indentation, pairs = tokens[0].gap, partners(tokens)
     colon = next((k for k, token in enumerate(tokens) if token.kind == "_COLON"), 0)
     is_heading = 0 < colon <= _LONGEST_HEADING + 2 and not _has(tokens[:colon], *_ANY_RELATION)
     if is_heading and tokens[0].kind == "NAME" and not tokens[0].is_word("for", "if"):
-        return _without_prose(tokens[colon + 1 :], vocabulary) if tokens[colon + 1 :] else []
+        return _without_prose(tokens[colon + 1 :]) if tokens[colon + 1 :] else []
     dropped: set[int] = set()
     result = list(tokens)
     for place, token in enumerate(tokens):
@@ -163,7 +183,7 @@ def _segments(tokens: list[Token]) -> Iterator[tuple[Token | None, list[Token]]]
     """The stretches between outer commas, `for`s and wide gaps, each with the token before it."""
     outer, pairs = _outer(tokens), partners(tokens)
     relations = [place for place, token in outer if token.kind in _ANY_RELATION]
-    statements = [place for place, token in outer if token.kind in (*RELATIONS, "_IN")]
+    statements = [k for k, token in outer if token.kind in RELATIONS or token.value == "∈"]
     start, lead, has_relation, in_condition = 0, None, False, False
     for place, token in outer:
         more = bool(relations) and relations[-1] > place

@@ -140,7 +140,7 @@ def _brackets(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
             is_set = is_set and not set(inside) & {*_BRANCHING} and name not in ("max", "min")
             groups = not (is_set or before.kind == "_IN")
         else:  # λ[1 - exp(-x)], but not y[t - 1]
-            is_lag = inside[:2] == ["NAME", "SIGN"] and len(inside) == 3
+            is_lag = inside[:2] == ["NAME", "SIGN"] and (len(inside) == 3 or not token.gap)
             is_sum = "SIGN" in inside[1:] and "_COMMA" not in inside and not compares
             groups = is_call or (is_sum and not is_lag and place > 0 and ends_value(before))
         if groups:
@@ -173,7 +173,8 @@ def _reductions(tokens: list[Token]) -> list[Token]:
         elif lower and _kind(tokens, end) == "_POWER":
             last = pairs.get(end + 1, end + 1) + 1
             upper, end = tokens[end + 1 : last], last
-        if not (sign and lower and _kind(tokens, end) in _STARTS_A_VALUE):
+        is_index = _kind(tokens, end) == "_OPEN_SQUARE" and not tokens[end].gap and not upper
+        if not (sign and lower and _kind(tokens, end) in _STARTS_A_VALUE) or is_index:
             result.append(
                 replace(token, value={"∑": "sum", "∏": "prod"}.get(token.value, token.value))
             )

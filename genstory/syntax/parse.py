@@ -38,7 +38,7 @@ def parse(text: str, vocabulary: Vocabulary = _ALL_CALLS) -> tuple[tree.Parsed, 
             fix="Pass long lists of numbers as data or as constants=.",
         )
     source = re.sub("\r\n|[\r\x85\u2028\u2029]", "\n", text)
-    lines = list(read_lines((gathered(line, vocabulary) for line in lines_of(source)), vocabulary))
+    lines = list(read_lines(gathered(line, vocabulary) for line in lines_of(source)))
     heads = [clause.tokens[:2] for line in lines for clause in line.clauses if clause.tokens[1:]]
     values = {name.value for name, sign in heads if sign.kind in (*RELATIONS, "_COMMA")}
     called = (

@@ -48,7 +48,7 @@ def _subscripts_first(tokens: list[Token]) -> list[Token]:
     for place in range(2, len(tokens)):
         end = _subscript_end(tokens, place, pairs)
         start = _superscript_start(tokens, place - 1, pairs) if end else None
-        is_short = tokens[place].kind != "NAME" or len(tokens[place].value) <= 3
+        is_short = tokens[place].kind != "NAME" or re.fullmatch("_[ijt]+", tokens[place].value)
         if end and is_short and tokens[place - 1].value == "*" and not tokens[place - 1].gap:
             start, moved[place - 1] = place - 1, replace(tokens[place - 1], kind="STAR")  # y*_i
         if end and start:
@@ -62,7 +62,9 @@ def _stars(tokens: list[Token]) -> list[Token]:
     for place, token in enumerate(tokens[1:], 1):
         following = tokens[place + 1] if place + 1 < len(tokens) else None
         idle = following is None or following.kind in _AFTER_A_STAR
-        idle = idle or bool(following and (following.is_word("if") or following.kind == "STOP"))
+        idle = idle or bool(
+            following and ((following.is_word("if") and following.gap) or following.kind == "STOP")
+        )
         pair = tokens[place + 1 : place + 3]
         spaced_sign = len(pair) == 2 and pair[0].kind == "SIGN" and pair[0].gap and pair[1].gap
         if token.value == "*" and token.kind == "TIMES" and not token.gap and (idle or spaced_sign):
