@@ -14,6 +14,7 @@ from genstory.notation.laws.chains import without_chains
 from genstory.notation.laws.families import is_family, plain_families
 from genstory.notation.laws.mixtures import as_mixtures
 from genstory.notation.laws.noise import without_noise
+from genstory.notation.laws.offsets import without_offsets
 from genstory.notation.laws.probabilities import as_draws
 from genstory.notation.laws.thresholds import has_threshold, without_thresholds
 from genstory.notation.symbols.digits import counted_digits
@@ -53,6 +54,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     with_families,
     without_cases,
     as_mixtures,
+    without_offsets,
     without_thresholds,
     without_noise,
     without_sets,

@@ -68,6 +68,7 @@ def _fixed_lags(line: Line, constants: Mapping[str, object]) -> Line:
 def _one_step_back(line: Line) -> Line:
     """`y[t+1] ~ f(y[t])` is `y[t] ~ f(y[t-1])`."""
     target = line.targets[0] if isinstance(line, tree.DrawStatement) else line.target
+    target = next((node for node in tree.walk(target) if isinstance(node, Index)), target)
     lead = _offset(target.indexes[0]) if isinstance(target, Index) else None
     if lead is None or lead[1] < 1 or line.ranges:
         return line

@@ -1,5 +1,6 @@
 """Cut a line into its clauses: the statements on it, and the ranges and conditions after them."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -78,6 +79,9 @@ def _without_prose(tokens: list[Token]) -> list[Token]:
     if is_heading and tokens[0].kind == "NAME" and not tokens[0].is_word("for", "if"):
         return _without_prose(tokens[colon + 1 :]) if tokens[colon + 1 :] else []
     dropped: set[int] = set()
+    closer = pairs.get(0, 0)
+    if closer and _has(tokens[1:closer], "BAR") and _has(tokens[closer + 1 : closer + 2], "_TILDE"):
+        dropped |= {0, closer}  # {y | θ} ~
     result = list(tokens)
     for place, token in enumerate(tokens):
         before, after = tokens[max(place - 1, 0)], tokens[min(place + 1, len(tokens) - 1)]
@@ -184,9 +188,15 @@ def _segments(tokens: list[Token]) -> Iterator[tuple[Token | None, list[Token]]]
     outer, pairs = _outer(tokens), partners(tokens)
     relations = [place for place, token in outer if token.kind in _ANY_RELATION]
     statements = [k for k, token in outer if token.kind in RELATIONS or token.value == "∈"]
+    commas = [place for place, token in outer if token.kind == "_COMMA"]
     start, lead, has_relation, in_condition = 0, None, False, False
     for place, token in outer:
-        more = bool(relations) and relations[-1] > place
+        following = bisect_right(relations, place)
+        pause = bisect_right(commas, place)
+        more = (
+            following < len(relations)
+            and relations[following] < [*commas[pause : pause + 1], len(tokens)][0]
+        )
         is_and = token.kind == "AND" and not in_condition and statements[-1:] > [place]
         starts = has_relation and place > start and ends_value(tokens[place - 1])
         inside = tokens[place + 1 : pairs.get(place, 0)] if token.kind == "_OPEN" else []

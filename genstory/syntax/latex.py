@@ -115,9 +115,11 @@ def from_latex(source: str) -> list[Piece]:
     pieces: list[Piece] = []
     for piece in _Reader(source).read(0, len(source), "", 0):
         before = pieces[-1].text[-1:] if pieces else ""
+        if before == " " and piece.text[:1] == " " and piece.text.strip():
+            piece = piece._replace(text=piece.text[1:])
         if piece.text == _APART:
             pieces.append(piece._replace(text=" " if before.isalnum() else ""))
-        elif piece.text:
+        elif piece.text and not (piece.text == before == " "):  # only \quad is a wide gap
             pieces.append(piece)
         if pieces and not pieces[-1].text:
             pieces.pop()

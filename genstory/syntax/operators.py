@@ -142,7 +142,8 @@ def _brackets(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
         else:  # λ[1 - exp(-x)], but not y[t - 1]
             is_lag = inside[:2] == ["NAME", "SIGN"] and (len(inside) == 3 or not token.gap)
             is_sum = "SIGN" in inside[1:] and "_COMMA" not in inside and not compares
-            groups = is_call or (is_sum and not is_lag and place > 0 and ends_value(before))
+            is_factor = token.gap or (name and not vocabulary.is_function(name))
+            groups = is_call or bool(is_sum and not is_lag and is_factor and ends_value(before))
         if groups:
             result[place] = replace(token, kind="_OPEN")
             result[pairs[place]] = replace(tokens[pairs[place]], kind="_CLOSE")

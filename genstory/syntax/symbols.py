@@ -12,7 +12,7 @@ _AFTER_A_STAR = ("_EQUALS", "_TILDE", "COMPARE", "_COMMA", "BAR", *CLOSERS.value
 
 
 def gathered(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
-    return _families(_subscripts(_stars(_subscripts_first(tokens))), vocabulary)
+    return _families(_subscripts(_stars(_subscripts_first(_within_subscripts(tokens)))), vocabulary)
 
 
 def is_letter(name: str) -> bool:
@@ -23,6 +23,23 @@ def is_letter(name: str) -> bool:
 
 
 _GREEK = {canonical(chr(code)) for code in range(ord("α"), ord("ω") + 1)}
+
+
+def _within_subscripts(tokens: list[Token]) -> list[Token]:
+    """There `k'` is another letter, and `φ_{j|y=1}` is `φ_{j,1}`."""
+    result, pairs = list[Token](), partners(tokens)
+    end = conditioned = -1
+    for place, token in enumerate(tokens):
+        end = max(end, pairs[place + 1]) if token.kind == "_UNDER" else end
+        if place < end and token.kind == "PRIME" and result[-1].kind == "NAME":
+            result[-1] = replace(result[-1], value=result[-1].value + "ʹ")
+        elif place < end and token.kind == "BAR":
+            result, conditioned = [*result, replace(token, kind="_COMMA")], end
+        elif place < conditioned and token.kind == "_EQUALS":
+            result.pop()
+        else:
+            result.append(token)
+    return result
 
 
 def _subscript_end(tokens: list[Token], place: int, pairs: dict[int, int]) -> int | None:
@@ -140,6 +157,8 @@ def _part_of_a_family(token: Token, before: Token, name: str) -> str | None:
         token.kind == "_CLOSE_CURLY" and before.value == "2"
     ):
         return ""
+    if "_" in name or (not name[-1].isalpha() and name[-1] != "-"):
+        return None
     if token.value == "-" and not token.gap and before.kind == "NAME":
         return "-"
     is_word = token.kind == "NAME" and token.form != "quoted"

@@ -16,7 +16,7 @@ _FRACTIONS = "½⅓⅔¼¾"
 _LOWERED = "₀-₉ᵢⱼₖₗₘₙₚₛₜ"
 _NEVER_IN_A_NAME = f"ᵀⁱ{_RAISED_DIGITS}{_FRACTIONS}"
 _LETTER = rf"[^\W\d{_NEVER_IN_A_NAME}]"
-_SUBSCRIPT = rf"_\{{|[{_LOWERED}]+[₊₋]"  # one that is more than a part of the name
+_SUBSCRIPT = rf"_[{{∞]|[{_LOWERED}]+[₊₋]"  # one that is more than a part of the name
 _NAME = (
     rf"{_LETTER}(?:(?!{_SUBSCRIPT})[^\W{_NEVER_IN_A_NAME}]|[\u0300-\u036f\u0900-\u0dff]"
     rf"|\.(?!T\b)(?={_LETTER}))*"
@@ -35,7 +35,7 @@ _PATTERNS = {
     "LOWERED": rf"[{_LOWERED}]+[₊₋][{_LOWERED}]*",
     "STAR": r"\^\*|\^\{\*\}|⋆",
     "PLUS": r"⁺|[_^]\+|[_^]\{\+\}",
-    "SUBWORD": r"_\{\w[\w ]*\}",
+    "SUBWORD": r"_\{\w[\w ]*\}|_\{∞\}|_∞",
     "_UNDER": r"_(?=\{)",
     "RAISED": rf"⁻?[{_RAISED_DIGITS}]+",
     "INVERSE": r"(?:logit|probit|Phi|Φ)(?:⁻¹|\^-1|\^\(-1\)|\^\{-1\})(?= *[(\[{])",
@@ -160,6 +160,8 @@ def lines_of(source: str) -> Iterator[list[Token]]:
             current.append(_as_word(_tracked(token, current, opened), current))
         elif opened and (token.value == ";" or opened[-1][0].kind == "_OPEN_CURLY"):
             current.append(replace(token, kind="_SEMICOLON"))
+        elif token.value == ";" and _awaits_tilde(current):  # y | x; θ ~
+            current.append(replace(token, kind="_COMMA"))
         elif current and not opened and (token.value == ";" or _may_end(current[-1])):
             yield current
             current = []
@@ -207,6 +209,8 @@ def _spelled(token: Token, typed: str) -> Iterator[Token]:
         raise StoryError(f"{text} can be read in two ways.", token.span, fix=fix)
     elif kind == "INVERSE":
         yield replace(token, kind="NAME", value=_INVERSES[text[0]])
+    elif kind == "SUBWORD" and "∞" in text:
+        yield replace(token, value="_{inf}")
     elif kind == "FRACTION":
         yield replace(token, kind="NUMBER", value=repr(unicodedata.numeric(text)))
     elif kind in ("LOWERED", "RAISED_INDEX"):  # yₜ₋₁ is y_{t-1}, and x⁽ⁿ⁾ is x^{(n)}
@@ -226,6 +230,11 @@ def _as_word(token: Token, before: list[Token]) -> Token:
     return (
         replace(token, kind=_WORDS[token.value]) if after_value != (token.value == "not") else token
     )
+
+
+def _awaits_tilde(tokens: list[Token]) -> bool:
+    kinds = [token.kind for token, depth in zip(tokens, depths(tokens), strict=True) if not depth]
+    return kinds.count("BAR") == 1 and "_TILDE" not in kinds
 
 
 def _may_end(token: Token) -> bool:

@@ -30,10 +30,13 @@ from genstory.notation.terms import (
     indexes_of,
     names,
     number,
+    over,
+    plus,
     product,
     references,
     stem_of,
     substituted,
+    times,
     value_of,
 )
 from genstory.syntax import tree
@@ -170,6 +173,8 @@ def _drawn(
         for n in tree.walk(formula)
     )
     formula = _with_numbers(draft, with_pi(formula, draft) if is_pi_free else formula)
+    if pair := _two_values(draft, target, others, support):
+        return [_either(draft, sentence, tree.rewrite(formula, _variable_outside), pair, name)]
     terms = log_terms(formula)
     if not support.is_stated:
         support = _unstated(draft, target, terms, Call("{counts}") in sentence.modifiers)
@@ -209,6 +214,50 @@ def _drawn(
     title += str(len(families)) * any(family.name == title for family in families)
     families.append(density.family(title, domains, log_mass, proper))
     return [replace(line, right=(Call(title, tuple(given.values()), span=law.span),)), *rest]
+
+
+def _variable_outside(node: Node) -> Node:
+    """`(y*w)·x` is `y*(w·x)`."""
+    match node:
+        case Binary("·", Binary("*", factor, left), right) if varies(factor) and not varies(left):
+            return Binary("*", factor, Binary("·", left, right, span=left.span), span=node.span)
+        case Binary("·", left, right) if varies(left) and not isinstance(left, tree.Unary):
+            return Binary("*", left, right, span=node.span)
+    return node
+
+
+def _two_values(
+    draft: Draft, target: Node, conditions: list[Node], support: Support
+) -> tuple[float, float] | None:
+    """-1 and 1, where the story or the data allow no others."""
+    alone = (_in_terms_of_x(s.left[0], target) for s in draft.sentences if not s.relation)
+    for condition in (*conditions, *alone):
+        match condition:
+            case Binary(tree.MEMBER, subject, tree.Set((first, second))) if subject == X:
+                low, high = value_of(first), value_of(second)
+                if low is not None and high is not None and abs(high - low) > 1:
+                    return min(low, high), max(low, high)
+    column = draft.column(stem_of(target))
+    is_signs = column and column.is_numeric and set(np.unique(column.values)) == {-1, 1}
+    return (-1, 1) if is_signs and not support.is_stated else None
+
+
+def _either(
+    draft: Draft, sentence: Sentence, formula: Node, pair: tuple[float, float], name: str
+) -> Sentence:
+    law = sentence.right[0]
+    low, high = (substituted(formula, {X: number(value)}) for value in pair)
+    if isinstance(law, Call) and law.name == DENSITY:
+        coded = substituted(
+            formula, {X: plus(number(pair[0]), times(number(pair[1] - pair[0]), X))}
+        )
+        density = _density(draft, {call("log", coded): ONE}, Support(ZERO, ONE, True), name)[0]
+        domains_of(density, {}, set(), True, law.span)
+    else:
+        high = over(high, plus(low, high))
+    return replace(
+        sentence, right=(replace(call("Bernoulli", high), span=law.span),), clauses=(), modifiers=()
+    )
 
 
 def _range_of(

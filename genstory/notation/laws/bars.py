@@ -9,11 +9,15 @@ from genstory.notation.terms import conjuncts_of, names, numbered, references, s
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Branch, Cases, Name, Node, Sentence
 
+# All the parameters, all the data, and all the past.
+_COLLECTIVE = {"θ", "theta", "Θ", "D", "𝒟", "data", "F", "ℱ", "Ω", "I", "H"}
+
 
 def without_bars(draft: Draft) -> Draft:
     rest = draft.with_sentences(replace(sentence, given=()) for sentence in draft.sentences)
     known = rest.names | {pair[0] for name in rest.names if (pair := numbered(name))}
     known |= {name.partition("_")[0] for name in known}
+    known |= {name.swapcase() for name in known} | _COLLECTIVE
     return draft.with_sentences(_in_sentence(draft, s, known) for s in draft.sentences)
 
 

@@ -72,6 +72,8 @@ _SPELLINGS: dict[tuple[str, int], Callable[..., Call | None]] = {
         for key in ("halft", "t+", "halfstudentt")
     },
     ("ln", 2): lambda mu, v: call("LogNormal", mu, var=v) if is_square(v) else None,
+    **{(key, 2): lambda mu, v: call("N", mu, v) for key in ("nid", "niid", "iin", "in")},
+    **{(key, 1): lambda p: call("Categorical", p) for key in ("multinomial", "mult", "multi")},
     ("logistic", 0): lambda: call("Logistic", ZERO, ONE),
     ("delta", 1): lambda at: call("Point", at),
 }

@@ -159,7 +159,7 @@ def _with_lagged_error(draft: Draft, line: Sentence) -> Draft | None:
         residual = minus(outcome, total(other for other in terms if other != term))
         own = [node for node in references(*source.right) if stem_of(node) == name]
         is_simple = not any(
-            draft.line_of(stem_of(node), "=")
+            (draft.line_of(stem_of(node), "=") and node != outcome)
             or any(isinstance(i, Binary) for i in indexes_of(node))
             for node in references(residual)
         )
@@ -228,7 +228,12 @@ def _peeled(target: Node, value: Node, noise: Node) -> tuple[Node, Node] | None:
             ), value.arguments[0]
     factors = factors_of(value)
     noisy = [f for f in factors if noise in tree.walk(f)]
-    if len(factors) > 1 and isinstance(noisy[0], Call) and noisy[0].name == "exp":
+    is_power = (
+        isinstance(noisy[0], Binary)
+        and noisy[0].operator == "^"
+        and noise not in tree.walk(noisy[0].left)
+    )
+    if is_power or (len(factors) > 1 and isinstance(noisy[0], Call) and noisy[0].name == "exp"):
         logs = (_log(factor) for factor in factors)
         return Call("log", (target,), span=target.span), total(logs)
     return None

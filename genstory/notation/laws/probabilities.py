@@ -18,6 +18,7 @@ from genstory.notation.terms import (
     minus,
     names,
     negative,
+    references,
     stem_of,
     substituted,
     terms_of,
@@ -181,6 +182,8 @@ def _table(draft: Draft, masses: list[tuple[_Event, Sentence]], labels: dict) ->
 
 def _drawn(draft: Draft, event: _Event, sentence: Sentence) -> Sentence:
     formula, letter = sentence.right[0], event.value.name if isinstance(event.value, Name) else None
+    if isinstance(formula, tree.Reduction) and formula.operator == "prod":
+        return _each_factor(draft, event, sentence, formula)
     if event.sign == "<=":
         match formula:
             case Call(
@@ -191,6 +194,8 @@ def _drawn(draft: Draft, event: _Event, sentence: Sentence) -> Sentence:
     if letter and _indexes(formula, letter):
         return replace(_line(event, sentence, _classes(formula, sentence.relation, letter)))
     if event.value is not None:  # P(X = x) = … is a formula in x
+        if draft.column((stem_of(event.value) or "").partition("_")[0]):
+            event = replace(event, subjects=(event.value,))
         same = {event.value: event.subjects[0]}
         formula = substituted(formula, same)
         sentence = replace(sentence, clauses=tuple(substituted(c, same) for c in sentence.clauses))
@@ -212,6 +217,25 @@ def _drawn(draft: Draft, event: _Event, sentence: Sentence) -> Sentence:
     return _line(event, sentence, Call(DENSITY if sentence.relation == "=" else KERNEL, (formula,)))
 
 
+def _each_factor(
+    draft: Draft, event: _Event, sentence: Sentence, whole: tree.Reduction
+) -> Sentence:
+    """`p(w) = ∏_j p(w_j)` is the line of w_j."""
+    letter, stems = stem_of(whole.index) or "", {(stem_of(s) or "") for s in event.subjects}
+    drawn = (n.subjects[0] for n in tree.walk(whole.term) if isinstance(n, Conditional))
+    named = (n for n in references(whole.term) if (stem_of(n) or "").partition("_")[0] in stems)
+    subject = next((n for n in (*drawn, *named) if _indexes(n, letter)), None)
+    if subject is None:
+        fix = "Write the density of one value, as in p(x_i | θ) = …."
+        raise StoryError("this is not a product over the values on the left.", whole.span, fix=fix)
+    values = tree.Set((whole.first or ONE, tree.ELLIPSIS, whole.last or Name("n")))
+    limits = Binary(tree.MEMBER, whole.index, values, span=whole.span)
+    one = replace(
+        sentence, right=(whole.term,), clauses=(*sentence.clauses, *[limits] * bool(whole.last))
+    )
+    return _drawn(draft, _Event((subject,), event.given), one)
+
+
 def _indexes(formula: Node, letter: str) -> bool:
     subscripts = (
         n.indexes for n in tree.walk(formula) if isinstance(n, tree.Index | tree.Subscript)
@@ -226,8 +250,10 @@ def _classes(formula: Node, relation: str, letter: str) -> Call:
             return _classes(top, "∝", letter)
         case Call("exp", (score,)) | Binary("^", Name("e"), score) if relation == "∝":
             return call("Categorical", call("softmax", score))
-        case Name(name) if name.endswith(f"_{letter}") and relation == "=":
-            return call("Categorical", Name(name[:-2], span=formula.span))
+        case Name(name) if relation == "=":
+            stem, _, subscript = name.rpartition("_")
+            whole = f"{stem}_{subscript.replace(letter, '')}".removesuffix("_")
+            return call("Categorical", replace(formula, name=whole))
         case tree.Subscript(Call("softmax") as whole):
             return call("Categorical", whole)
     return call(

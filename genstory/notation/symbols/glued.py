@@ -1,11 +1,12 @@
 """Letters that touch are a product where they cannot be one name: `Xβ`, `β₁x`, `βx_i`."""
 
 import re
+from dataclasses import replace
 from functools import reduce
 
 from genstory.errors import Span
 from genstory.notation.draft import Draft, subjects_of
-from genstory.notation.terms import from_the_top, stem_of
+from genstory.notation.terms import ONE, from_the_top, minus, stem_of
 from genstory.syntax import tree
 from genstory.syntax.tree import BESIDE, Binary, Call, Index, Name, Node, Sentence, Subscript, Unary
 
@@ -75,11 +76,30 @@ def _in_sentence(draft: Draft, sentence: Sentence, stems: set[str], lined: set[s
         return pieces_of(node, is_indexed)
 
     def rule(node: Node) -> Node | None:
+        if change := _difference(draft, node):
+            return change
         if parts := split(node):
             return reduce(lambda a, b: Binary(BESIDE, a, b, span=node.span), parts)
         return node if isinstance(node, Subscript) and stem_of(node) else None
 
     return from_the_top(sentence, rule)
+
+
+def _difference(draft: Draft, node: Node) -> Node | None:
+    """`Δy_t` is `y_t - y_{t-1}`, unless a column or a line has that name."""
+    name, span = stem_of(node) or "", node.span
+    stem, _, letter = name.removeprefix("Δ").partition("_")
+    if (
+        not name.startswith("Δ")
+        or draft.column(f"Δ{stem}")
+        or draft.column(name)
+        or not draft.column(stem)
+    ):
+        return None
+    row = node.indexes[0] if isinstance(node, Subscript) else Name(letter or "t", span=span)
+    before = replace(minus(row, ONE), span=span)
+    now, earlier = (Subscript(Name(stem, span=span), (i,), span=span) for i in (row, before))
+    return Binary("-", now, earlier, span=span)
 
 
 def _placed(node: Name, pieces: list[str]) -> list[Node]:

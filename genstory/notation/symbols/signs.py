@@ -98,6 +98,8 @@ def _sign(node: Node, draft: Draft, is_free: Callable[[str], bool]) -> Node | No
                 return right
             if isinstance(left, Binary) and left.operator in PRODUCTS and left.right == ONE:
                 return Binary("*", left.left, right)
+        case Call("sin" | "cos" | "tan"):
+            return with_pi(node, draft)
         case Call(name, arguments, ()) if (name, len(arguments)) in _FUNCTIONS:
             return (
                 None

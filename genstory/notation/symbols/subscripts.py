@@ -172,7 +172,7 @@ def _index_letters(draft: Draft) -> set[str]:
             )
             is_index = is_index or (text == "t" and f"{stem}_c" not in draft.names)
         else:
-            is_index = False
+            is_index = len(text) > 1 and set(text) <= set("ijk")
         letters |= set(text) if is_index else set()
     return letters
 
@@ -192,6 +192,12 @@ def _plain_names(draft: Draft) -> set[str]:
                 name in draft.lines and owner not in subjects and not _is_scale(stem)
             )
             plain |= {name} if stem and owner in owners and not is_effect else set()
+            is_prior = sentence.relation == "~" and not any(map(draft.is_data, subjects))
+            plain |= (
+                {name}
+                if is_prior and len(owner) > 2 and _is_scale(stem) and not _is_centre(draft, name)
+                else set()
+            )
         for node in tree.walk(*sentence.right):
             if isinstance(node, Binary) and node.operator in PRODUCTS:
                 factors = {
@@ -217,6 +223,12 @@ def _plain_names(draft: Draft) -> set[str]:
                     and n.rpartition("_")[2] != "t"
                 }
     return plain
+
+
+def _is_centre(draft: Draft, name: str) -> bool:
+    """`μ_district`, itself drawn about a mean that is unknown, is one for each district."""
+    line = draft.line_of(name, "~")
+    return name.startswith(("μ", "mu")) and bool(line and names(*line.right))
 
 
 def _is_scale(stem: str) -> bool:
