@@ -212,18 +212,19 @@ def across_modes(
 ) -> Weighed:
     """The plan is that for the first mode."""
     partition, runs = _Partition(plan, modes, [mode.near for mode in modes]), list[Chains]()
-    plans, visits = [plan], np.zeros(0)
+    plans = [plan]
     for k, mode in enumerate(modes):
         plans += [plan.centred_at(mode.values)] if k else []
         stay = partial(replace(partition, plan=plans[k]).stay, k=k)
         run = sample(plans[k], stay)
         runs.append(replace(run, points=_moved(run.points, plans[k], plan)))
-        if not k and (visits := partition.arrivals(run)).min() > _MIXING * run.points.shape[1]:
+        if not k and partition.arrivals(run).min() > _MIXING * run.points.shape[1]:
             return Weighed(run)
-    # Chains that leave their peak for good show that it holds little, if others come and go there.
+    # Chains that leave their peak for good show that it holds little, unless no draw is near it.
     stays = np.array([partition.stay(run, k) for k, run in enumerate(runs)])
     is_kept, rough = stays >= min(_LEAST_STAY, stays.max()), softmax([m.log_mass for m in modes])
-    lost = float(rough[~is_kept & (visits.min(axis=1) == 0)].sum())
+    reached = np.concatenate([partition.owners(_rows(run)) for run in runs])
+    lost = float(np.delete(rough, np.unique(reached)).sum())
     modes, runs, plans = (list(compress(x, is_kept)) for x in (modes, runs, plans))
     if len(runs) == 1:
         return Weighed(runs[0], error=lost)
