@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from genstory.library.families.family import Family
     from genstory.model.bound import BoundModel
     from genstory.report.tables.reading import Reading
+    from genstory.report.working.working import Working
     from genstory.workflow.studies.sweep import Sweep
 
 
@@ -189,6 +190,21 @@ class Story:
 
         script, table = self._read(data)
         return solve(script, bind(script, table), Story, table)
+
+    def derive(self, data: object) -> "Working":
+        """The working of a lecture: from the likelihood to the MLE, the posterior and the MAP.
+
+        >>> print(Story("x ~ Poisson(λ)").derive({"x": [2, 0, 4]}).steps[3].text)
+        λ_MLE = (Σᵢ xᵢ)/n = 6/3 = 2
+        """
+        from genstory.binder.bind import bind
+        from genstory.exact.solve import solve
+        from genstory.report.working.working import working
+
+        script, table = self._read(data)
+        model = bind(script, table)
+        exact = solve(script, model, Story, table)
+        return working(model, exact, lambda kind: _estimate(script, table, None, kind, None, True))
 
     def fit(
         self,

@@ -46,7 +46,14 @@ def _genstory(
     """
 
 
-for _command in (commands.fit, commands.mle, commands.explain, commands.exact, commands.simulate):
+for _command in (
+    commands.fit,
+    commands.mle,
+    commands.explain,
+    commands.exact,
+    commands.derive,
+    commands.simulate,
+):
     app.command()(with_inputs(_command))
 app.command()(with_inputs(commands.predict, story_options=False))
 app.command()(with_inputs(commands.compare))

@@ -183,6 +183,21 @@ def exact(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = Fa
         outputs.note(closed_form._model.notices)
 
 
+def derive(
+    inputs: Inputs,
+    story: StoryPath,
+    data: DataPath,
+    form: Annotated[
+        Literal["text", "markdown", "latex"], Option("--format", help="How to print the working.")
+    ] = "text",
+) -> None:
+    """The working of a lecture: from the likelihood to the MLE, the posterior and the MAP."""
+    one_standard_input(story, data)
+    working = inputs.story(story).derive(inputs.data(data))
+    print(f"{working}\n" if form == "text" else getattr(working, form), end="")
+    outputs.note(working.notices if form == "latex" else ())
+
+
 def _exact_record(closed_form: "Exact") -> dict[str, Any]:
     import numpy as np
 

@@ -13,13 +13,13 @@ from genstory.model.limits import Limit
 
 
 def at_some_point(x: Expression, unknowns: Mapping[Expression, Unknown]) -> Expression:
-    return op.substitute(x, _some_point(x, unknowns))
+    return op.substitute(x, some_point(x, unknowns))
 
 
-def _some_point(
-    x: Expression, unknowns: Mapping[Expression, Unknown]
+def some_point(
+    x: Expression, unknowns: Mapping[Expression, Unknown], seed: int = 0
 ) -> dict[Expression, Expression]:
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     return {source: _some_value(unknowns[source], rng) for source in symbols_in(x)}
 
 
@@ -44,7 +44,7 @@ def covariance_limits(
     matrix: Expression, pair: Axes, unknowns: Mapping[Expression, Unknown]
 ) -> Iterator[Limit]:
     """The standard deviations and correlations in a covariance that is written out from them."""
-    point = _some_point(matrix, unknowns)
+    point = some_point(matrix, unknowns)
 
     def parts(change: Mapping[Expression, Expression]) -> tuple[Expression, Expression]:
         value = op.substitute(matrix, {**point, **change})

@@ -4,10 +4,11 @@ import base64
 import io
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from textwrap import dedent
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
+from genstory.algebra.expression import ZERO
 from genstory.data.files.writing import write_whole
 from genstory.errors import GenstoryError, counted, listed, shortened
 from genstory.inference.adjusted.method import Method
@@ -22,6 +23,7 @@ from genstory.workflow.quantities.coefficients import coefficients
 
 if TYPE_CHECKING:
     from genstory.fitted import Fitted
+    from genstory.report.working.working import Working
 
 _MOST_ELEMENTS = 250  # of one name in the page's table
 _DOTS_AN_INCH = 130
@@ -72,6 +74,7 @@ def write_report(fitted: "Fitted", path: str | os.PathLike[str]) -> None:
         sheet=fit_sheet(fitted, _MOST_ELEMENTS),
         coefficients=_coefficients(fitted),
         derivations=[mathml(derivation.latex) for derivation in fitted.exact.derivations],
+        working=[(step, step.latex and mathml(step.latex)) for step in _working(fitted).steps],
         figures=list(_figures(fitted)),
         provenance=list(_provenance(fitted)),
     )
@@ -90,6 +93,18 @@ def _coefficients(fitted: "Fitted") -> Sheet | None:
         *[f"The first {_MOST_ELEMENTS} rows are shown."] * (len(table) > _MOST_ELEMENTS),
     ]
     return table_sheet(table[:_MOST_ELEMENTS], *key) if table["p"].notna().any() else None
+
+
+def _working(fitted: "Fitted") -> "Working":
+    from genstory.inference.point.estimate import estimate
+    from genstory.report.working.working import working
+
+    def search(kind: Literal["mle", "map"]) -> PointEstimate:
+        if kind == "mle" and fitted.penalty:
+            return estimate(replace(fitted.model, penalty=ZERO), kind, None, fitted.settings.fast)
+        return fitted.mle if kind == "mle" else fitted.map
+
+    return working(fitted.model, fitted.exact, search)
 
 
 def _dedented(text: str) -> str:

@@ -181,3 +181,8 @@ def test_the_mles_tables_are_printed_in_each_form(run):
     printed = run(f"fit {asked} --cluster g --sampler laplace --draws 50 --seed 1").out
     assert all(words in printed for words in ("clustered by g", "Tests", "wald", "Effects of x"))
     assert "go together" in run(f"mle {asked} --errors cluster").err
+
+
+def test_derive_prints_the_working(run):
+    assert "θ_MLE = (Σᵢ xᵢ)/n = 3/5 = 0.6" in run("derive coin.story coin.csv").out
+    assert r"= \frac{3}{5} = 0.6" in run("derive coin.story coin.csv --format latex").out

@@ -42,7 +42,7 @@ def test_the_page_has_everything_and_needs_nothing(coin_fit, tmp_path):
     wanted = ["x ~ Bernoulli(theta)", "H is 1", "0.571", "Beta(5, 4)", "heads", "Seed1", "numpy "]
     for text in (*wanted, *(check.message for check in coin_fit.checks)):
         assert text in page.text
-    assert (page.count("math"), page.count("img"), page.count("script")) == (1, 4, 0)
+    assert (page.count("math"), page.count("img"), page.count("script")) == (10, 4, 0)
     links = [own[key] for _, own in page.tags for key in ("src", "href") if key in own]
     assert all(link.startswith("data:image/png") for link in links)
     assert "url(" not in source

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from genstory.errors import printable
 from genstory.exact.forms.marginals import Marginal, shown
 
-_ESCAPES = {c: f"\\{c}" for c in "#$%&_{}"} | {
+LATEX_ESCAPES = {c: f"\\{c}" for c in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",
@@ -59,7 +59,7 @@ def added(symbol: str, before: Any, amount: Any, words: str) -> Step:
 
 
 def _words(text: str) -> str:
-    return r"\text{" + "".join(_ESCAPES.get(c, c) for c in printable(text)) + "}"
+    return r"\text{" + "".join(LATEX_ESCAPES.get(c, c) for c in printable(text)) + "}"
 
 
 def _mathematics(text: str) -> str:

@@ -50,6 +50,10 @@ def story_latex(script: Script) -> str:
     return f"$$\\begin{{aligned}}\n{lines}\n\\end{{aligned}}$$"
 
 
+def expression_latex(node: Node) -> str:
+    return _latex(node)
+
+
 def _escaped(text: str) -> str:
     return "".join(map(_character, printable(text)))
 

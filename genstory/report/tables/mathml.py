@@ -29,5 +29,6 @@ def mathml(latex: str) -> Markup:
     root = convert_to_element(source, display="block")
     for node in root.iter():
         if node.text:
-            node.text = texts[int(node.text)] if node.tag == "mtext" else html.unescape(node.text)
+            is_aside = node.tag == "mtext" and node.text.isdecimal()  # or else it is a space
+            node.text = texts[int(node.text)] if is_aside else html.unescape(node.text)
     return Markup(tostring(root, encoding="unicode", short_empty_elements=False))

@@ -1,0 +1,1 @@
+"""The working of a lecture, derived from a story."""

@@ -1,0 +1,1 @@
+"""Formulas as a lecture writes them, on SymPy."""
