@@ -105,7 +105,7 @@ class _Line:
     def argument(self, law: Distribution, argument: Argument, at: Subscripts) -> Formula:
         """A known argument gets a letter, so that the working holds for any value of it."""
         x, variable = law.arguments[argument.name], self.variable
-        names = _KNOWN.get(argument.role)
+        names: tuple[str, ...] | None = _KNOWN.get(argument.role)
         if not variable.is_observed:
             names = _OF_PRIORS.get(argument.role) or _OF_PRIORS.get(argument.name)
         is_centred = argument.role == "location" and x.equals(0)

@@ -84,7 +84,7 @@ def number(value: float) -> Formula:
     return sp.Rational(fraction) if float(fraction) == value else sp.Float(value)
 
 
-def signs(values: Expression) -> dict[str, bool]:
+def signs(values: Expression) -> dict[str, Any]:
     """What SymPy may assume of these numbers."""
     least = np.min(values.detail, initial=np.inf)
     return {"positive": True} if least > 0 else {"nonnegative": True} if least == 0 else {}
@@ -137,12 +137,10 @@ class Translator:
         made: Index = self._once((axis, *key), lambda: nodes.index(spelling, axis, counted, weight))
         return made
 
-    def named(self, value: Expression, *names: str, event: Axes = (), **more: bool) -> Letter:
+    def named(self, value: Expression, *names: str, event: Axes = ()) -> Letter:
         """A new letter for numbers."""
         axes = _rows_first(axis for axis in value.axes if axis not in event)
-        self.constants.append(
-            letter(self.fresh(*names), value, axes, event, **signs(value), **more)
-        )
+        self.constants.append(letter(self.fresh(*names), value, axes, event, **signs(value)))
         return self.constants[-1]
 
     def unknown(self, unknown: Unknown) -> Formula:
@@ -159,7 +157,9 @@ class Translator:
                 axes = tuple(axis for axis in axes if axis not in event)
                 return letter(spelling, values, axes, event, **signs(values))
             (unknown,) = self.model.unknowns_in([symbol])
-            sign = {"positive": True} if self.model.filled.ranges[symbol][0] >= 0 else {}
+            sign: dict[str, Any] = (
+                {"positive": True} if self.model.filled.ranges[symbol][0] >= 0 else {}
+            )
             axes = tuple(axis for axis in unknown.axes if axis not in event)
             return letter(unknown.name.replace("÷", "/"), symbol, axes, event, **sign)
 

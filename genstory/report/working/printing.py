@@ -98,11 +98,11 @@ class Printer:
                 return style("list", self._joined(parts))
             case Law(family, arguments, keywords):
                 names = (*keywords, *(None,) * len(arguments))
-                given = (
+                written = (
                     style("keyword", name, self.side(x)) if name else self.side(x)
                     for name, x in zip(names, arguments, strict=False)
                 )
-                return style("call", family, comma.join(given))
+                return style("call", family, comma.join(written))
         return self.piece(sp.sympify(side)).text
 
     def _joined(self, parts: Iterable[Side]) -> str:

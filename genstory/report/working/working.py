@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from genstory.errors import Notice, printable
+from genstory.errors import Notice, encodable, printable
 from genstory.exact.forms.derivation import LATEX_ESCAPES
 from genstory.exact.result import Exact
 from genstory.model.bound import BoundModel
@@ -58,7 +58,7 @@ class Working:
             lines += _wrapped(step.sentence, "  ")
             lines += [f"      {line}" for line in step.text.splitlines()]
         notes = [line for notice in self.notices for line in _wrapped(f"Note: {notice}", "")]
-        return "\n".join(lines[1:] + [""] * bool(notes) + notes)
+        return encodable("\n".join(lines[1:] + [""] * bool(notes) + notes))
 
     @property
     def latex(self) -> str:

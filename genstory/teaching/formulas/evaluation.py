@@ -134,16 +134,23 @@ def _value(x: Formula, values: Values) -> Expression:
     if isinstance(x, nodes.Indicator):
         truth: Expression = _COMPARISONS[x.args[0]](*(_value(s, values) for s in x.args[1:]))
         return truth
-    if x.is_Mul:  # a count of zero times the log of zero is zero
-        factors = sorted(x.args, key=lambda factor: isinstance(factor, sp.log))
-        inverted = [factor for factor in factors if factor.is_Pow and factor.exp.is_negative]
-        top = reduce(_times, (_value(f, values) for f in factors if f not in inverted), ONE)
-        return reduce(Expression.__mul__, (_value(f, values) for f in inverted), top)
+    if x.is_Mul:
+        return _product(x, values)
     if isinstance(x, sp.log) and x.args[0].func in _LOGS:
         return _LOGS[x.args[0].func](*(_value(part, values) for part in x.args[0].args))
     if x.func not in _RULES:
         raise NotDerivable(f"it needs the function {x.func.__name__}")
     return _RULES[x.func](*(_value(part, values) for part in x.args))
+
+
+def _product(x: Formula, values: Values) -> Expression:
+    """Zero times the log of zero is zero, and so is anything where an indicator is."""
+    indicators, factors = sp.sift(x.args, lambda f: isinstance(f, nodes.Indicator), True)
+    inverted, factors = sp.sift(factors, lambda f: bool(f.is_Pow and f.exp.is_negative), True)
+    factors.sort(key=lambda factor: isinstance(factor, sp.log))
+    top = reduce(_times, (_value(f, values) for f in factors), ONE)
+    product = reduce(Expression.__mul__, (_value(f, values) for f in inverted), top)
+    return reduce(lambda rest, f: op.scale(_value(f, values), rest), indicators, product)
 
 
 def _entries(x: Formula, values: Values) -> Expression:
