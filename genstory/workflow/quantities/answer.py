@@ -133,8 +133,8 @@ class PointAnswer(Answer):
     @cached_property
     def _points(self) -> dict[str, Array]:
         diagnosis = self.solved.diagnosis
-        centre = np.clip(diagnosis.limit, -_AT_A_BOUND, _AT_A_BOUND)
-        centre = np.where(np.isinf(diagnosis.limit), centre, diagnosis.point)
+        # A spread at 0 is put there. One at infinity stays where formulas still keep their digits.
+        centre = np.where(diagnosis.limit == -np.inf, -_AT_A_BOUND, diagnosis.point)
         steps, flat = _STEP * diagnosis.covariance_factor.T, diagnosis.flat_directions.T
         longest = np.max(np.abs(flat) / (1 + np.abs(diagnosis.point)), axis=1, initial=0.0)
         ridges = _RIDGE_STEP * flat[longest > 0] / longest[longest > 0, None]

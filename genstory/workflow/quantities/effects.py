@@ -19,8 +19,8 @@ from genstory.model.bound import BoundModel, DataInput, Unknown
 from genstory.names import canonical
 from genstory.workflow.forward.ancestral import needs
 from genstory.workflow.forward.values import Values, row_axis
-from genstory.workflow.quantities.answer import Answer, location_of, relocated
-from genstory.workflow.quantities.expressions import crossed
+from genstory.workflow.quantities.answer import Answer, PointAnswer, location_of, relocated
+from genstory.workflow.quantities.expressions import crossed, without_errors
 from genstory.workflow.quantities.intervals import Scale
 from genstory.workflow.quantities.outcome import Outcome, outcome_of
 from genstory.workflow.quantities.rows import Rows, refuse_reduced
@@ -121,7 +121,7 @@ def means(of: Averages, name: str, values: Any, prob: float) -> pd.DataFrame:
     scale = of.outcome.scale
     scale = Scale(float(np.min(scale.lower)), float(np.max(scale.upper)), scale.link)
     arrays = [of.at(_set(inputs, level)) for level in levels]
-    return of.table(arrays, pd.Index(levels, name=name), prob, scale)
+    return _checked(of, inputs, of.table(arrays, pd.Index(levels, name=name), prob, scale))
 
 
 def effects(of: Averages, name: str, prob: float) -> pd.DataFrame:
@@ -136,7 +136,16 @@ def effects(of: Averages, name: str, prob: float) -> pd.DataFrame:
         first, *others = (of.at(_set(inputs, level)) for level in levels)
         arrays = [other - first for other in others]
         level = pd.Index([f"{other} - {levels[0]}" for other in levels[1:]], name=name)
-    return of.table(arrays, None if of.by and levels is None else level, prob, Scale())
+    return _checked(
+        of, inputs, of.table(arrays, None if of.by and levels is None else level, prob, Scale())
+    )
+
+
+def _checked(of: Averages, inputs: list[DataInput], table: pd.DataFrame) -> pd.DataFrame:
+    """A mean for each label of a random effect is mostly that effect, whose mode has no error."""
+    groupings = {unknown.axes[0].name for unknown in of.model.latents if unknown.axes}
+    is_of_modes = isinstance(of.answer, PointAnswer) and inputs[0].column in groupings
+    return without_errors(table, "latent") if is_of_modes else table
 
 
 def _slopes(of: Averages, source: DataInput, name: str) -> Array:

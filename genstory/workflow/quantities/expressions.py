@@ -102,10 +102,14 @@ def evaluate(answer: Answer, text: str, new: object, prob: float) -> pd.DataFram
         table.index = crossed([rows.index(axis), *labels_of(model, inner)])
     held = [u for u in model.unknowns_in([quantity.value]) if u.is_latent or u.is_discrete]
     if held and isinstance(answer, PointAnswer):  # a mode is no estimate with a standard error
-        word = "latent" if any(unknown.is_latent for unknown in held) else "boundary"
-        table[["se", "low", "high"]] = np.nan
-        table["status"] = table["status"].replace("ok", word)
+        return without_errors(table, "latent" if any(u.is_latent for u in held) else "boundary")
     return table
+
+
+def without_errors(table: pd.DataFrame, status: str) -> pd.DataFrame:
+    return table.assign(
+        se=np.nan, low=np.nan, high=np.nan, status=table["status"].replace("ok", status)
+    )
 
 
 def draws_of(answer: PosteriorAnswer, text: str, new: object) -> xr.DataArray:

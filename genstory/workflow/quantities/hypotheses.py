@@ -17,6 +17,8 @@ from genstory.errors import GenstoryError, Notice, StoryError, listed
 from genstory.inference.point.estimate import conditional_modes, described, solve_blocks
 from genstory.inference.point.statuses import OK, Elements, JointSolution
 from genstory.model.bound import BoundModel, Quantity, Unknown
+from genstory.model.supports import observed_limits
+from genstory.plan.discrete.mixtures import mixings
 from genstory.results import STATUSES, PointEstimate
 from genstory.syntax import tree
 from genstory.syntax.parse import parse
@@ -32,6 +34,7 @@ _LONE_EQUALS = re.compile(r"""("[^"]*"|'[^']*'|`[^`]*`)|(?<![=<>!])=(?!=)""")
 _RANK = 1e-6  # of the largest, a singular value that only repeats other equations
 _STIFFNESS = (1e3, 1e7)  # nats for a miss of one standard error, as the null is approached
 _MET = 1e-4  # in standard errors
+_SWOLLEN = 20.0  # a standard error that grows more under the null is that of nothing
 SAME_NATS = 1e-3  # two maxima that differ by less are as high; latents are integrated to about this
 
 
@@ -194,6 +197,9 @@ def _likelihood_ratio(
     search = answer.search
     large = described(search.plain, "mle", None, errors=False)
     require_a_maximum(large, "the story")
+    if any(observed_limits(model.filled)) and "boundary" in large.status.values():
+        message = "the data's extremes set this MLE, so χ² does not apply."
+        raise GenstoryError(message, fix="Read the posterior, or simulate the null with gs.study.")
     held, edges, others, known = model, 0, [], dict[Expression, Expression]()
     for difference in differences:
         is_on_edge, pins = _on_edge(model, difference), _pins(model, difference)
@@ -219,7 +225,9 @@ def _likelihood_ratio(
     if others:
         solved, tied = _tied(held, solved, others, search.fast)
     small = described(solved, "mle", None, errors=False)
-    if lost > df:
+    if any(solution.problem.nonsmooth for solution in solved.solutions):
+        lost = df  # a median is often not unique, and still counts as a parameter
+    if lost > df or (others and _loses_a_parameter(search.plain, solved)):
         raise GenstoryError(
             "under this null another parameter drops out of the story, so χ² does not apply.",
             fix="Compare the two stories by gs.compare, or simulate the null with gs.study.",
@@ -228,6 +236,22 @@ def _likelihood_ratio(
         message = "the data cannot tell this null from the story, or the story says so already."
         raise GenstoryError(message, fix="Test a parameter whose status is ok.")
     return ratio_test(null, small, large, lost + tied, edges)
+
+
+def _loses_a_parameter(large: JointSolution, small: JointSolution) -> bool:
+    """Whether tying some parameters leaves another open, as equal classes leave their weights."""
+    if any(mixings(large.model)) and not small.diagnosis.is_interior:
+        return True
+    before, after = (described(solved, "mle", None) for solved in (large, small))
+    is_open = any(
+        word == "not_unique" != before.status[name] for name, word in after.status.items()
+    )
+    swells = (
+        np.any(after.se[name] > _SWOLLEN * before.se[name])
+        for name in after
+        if np.all(before.se[name] > 0)
+    )
+    return is_open or bool(large.steps) or any(swells)
 
 
 def _free(model: BoundModel) -> int:

@@ -81,6 +81,9 @@ def test_a_spread_that_is_estimated_at_zero_has_p_one():
         (LOGIT, 'c["a"] = 0', "says so already"),
         (LOGIT, "exp(b) = -1", "does not allow"),
         (MIXED, "u = 0", "latent"),
+        ("wait ~ Uniform(0, top)", "top = 99", "extremes"),
+        ("y ~ Mixture([p, 1 - p], [Normal(a, s), Normal(b, s)])", "a = b", "drops out"),
+        ("k ~ DiscreteUniform(1, 7); y ~ Normal(where(town < k, a, b), s)", "a = b", "drops out"),
         ("wait ~ Normal(c + a*exp(k*x), s)", "a = 0", "drops out"),
     ],
 )

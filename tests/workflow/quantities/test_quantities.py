@@ -65,6 +65,13 @@ def test_a_groups_covariate_acts_through_its_effect():
     table = estimate.evaluate("u[school]", data={"school": [0, 99], "z": [rows()["z"].iloc[0], 2]})
     close(table["estimate"], [estimate["u"][0], estimate["a"] + 2 * estimate["c"]])
     assert list(table["status"]) == ["latent"] * 2
+    assert estimate.means("school")["se"].isna().all()
+
+
+def test_a_limit_at_infinity_has_the_residuals_of_its_limit():
+    estimate = mle("d ~ StudentT(nu, m, s)")
+    assert estimate["nu"] == np.inf
+    close(estimate.residuals("quantile"), stats.zscore(rows()["d"]), 1e-4)
 
 
 def test_a_hidden_class_is_summed_out_of_the_mean():
