@@ -1,6 +1,7 @@
 """The tree of a clause, from what the grammar found in it."""
 
 import unicodedata
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -178,6 +179,9 @@ class Builder(lark.visitors.Transformer_NonRecursive[Any, Any]):
 
     def binary(self, meta: Any, parts: list[Any]) -> Node:
         left, operator, right = parts
+        match left, right:  # a component of a mixture, with its own bounds
+            case Call(), Call("truncated") if operator.implied:
+                return replace(right, arguments=(left, *right.arguments), span=self._span(meta))
         is_loose = operator.implied and self._is_loose(left, operator, right)
         return Binary(
             tree.LOOSE if is_loose else operator.value, left, right, span=self._span(meta)

@@ -109,11 +109,6 @@ def _unexpected(error: lark.UnexpectedToken, tokens: list[Token]) -> StoryError:
 def _remedy(before: list[Token], token: Token, after_value: bool) -> str:
     last = before[-1].value if before else ""
     is_operator = token.kind in ("SIGN", "TIMES")
-    if token.value == "truncated" and any(t.value.casefold() == "mixture" for t in before):
-        return (
-            "Only the whole Mixture can be truncated. A hurdle for counts is two lines: "
-            "(y > 0) ~ Bernoulli(p), and y ~ Poisson(rate) truncated(1, inf) weighted(y > 0)."
-        )
     if token.value in ("truncated", "censored", "weighted"):
         return f"{token.value} comes after the whole distribution, at the end of a ~ line."
     if token.kind == "_OPEN_SQUARE" and last == "T":

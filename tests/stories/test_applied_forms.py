@@ -35,7 +35,7 @@ def log_mass(law, ends):
     "law",
     [
         f"Hurdle(p, Poisson({RATE}))",
-        f"Mixture([1 - p, p], [Point(0), truncated(Poisson({RATE}), 1, inf)])",
+        f"Mixture([1 - p, p], [Point(0), Poisson({RATE}) truncated(1, inf)])",
     ],
 )
 def test_a_hurdle_is_a_coin_and_a_truncated_count(law):
@@ -58,7 +58,7 @@ def test_zero_inflation_is_statsmodels():
 
 
 def test_a_truncated_component_is_drawn_within_its_bounds():
-    story = gs.Story("y ~ Hurdle(0.7, truncated(Normal(0, 2), 1, 3))")
+    story = gs.Story("y ~ Hurdle(0.7, Normal(0, 2) truncated(1, 3))")
     drawn = story.simulate(2000, seed=1)["y"]
     law = stats.truncnorm(0.5, 1.5, scale=2)
     # Each fails by chance once in 10,000.
@@ -124,7 +124,7 @@ def test_their_normal_prior_is_the_zero_sum_normal():
     ("text", "cause"),
     [
         ("n ~ Hurdle(p)", "a probability and a distribution"),
-        ("n ~ Hurdle(p, truncated(Poisson(r), d, inf))", "two fixed numbers"),
+        ("n ~ Hurdle(p, Poisson(r) truncated(d, inf))", "two fixed numbers"),
         ("t ~ Normal(m, s) censored(between=[x, y])", "is above the y of its row"),
         ("t ~ Normal(m, s) censored(between=[x])", "two ends"),
         ("y ~ Normal(m, s) censored(between=[y, y])", "its own bound"),

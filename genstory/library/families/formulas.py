@@ -9,6 +9,7 @@ from genstory.algebra.operation import Op
 LOG_TWO = log(2)
 LOG_PI = log(pi)
 LOG_ROOT_TWO_PI = 0.5 * log(2 * pi)
+_MOST_DEGREES = 1e9  # a smooth cap: past it the tail is the Normal's, and its formula only rounds
 _LEAST_SQUARE = 1e-30  # keeps the slope of a tail finite at the centre
 _STIRLING_FROM = 40.0
 
@@ -54,6 +55,7 @@ def student(x: Expression, nu: Operand, mu: Operand, sigma: Expression) -> Expre
 def student_outside(z: Expression, nu: Operand) -> Expression:
     """log P(|T| > |z|)."""
     square = op.maximum(op.square(z), _LEAST_SQUARE)
+    nu = 1 / op.sqrt(op.square(1 / lift(nu)) + _MOST_DEGREES**-2)
     near = op.log_one_minus_exp(apply(Op.LOG_BETA_BELOW, 0.5, nu / 2, square / (nu + square)))
     far = apply(Op.LOG_BETA_BELOW, nu / 2, 0.5, nu / (nu + op.maximum(square, 1.0)))
     return op.where(square < 1, op.maximum(near, -700.0), far)
