@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from genstory.fit import Fit
     from genstory.gallery import example
     from genstory.library.custom import define_family
+    from genstory.prior import Prior
+    from genstory.report.working.working import Working
     from genstory.results import Check
     from genstory.studies import calibrate, compare, export, likelihood_ratio, study
     from genstory.workflow.predict.prediction import Prediction
@@ -26,6 +28,8 @@ _HOMES = {
     "Fit": "fit",
     "Prediction": "workflow.predict.prediction",
     "Test": "workflow.quantities.hypotheses",
+    "Prior": "prior",
+    "Working": "report.working.working",
     "calibrate": "studies",
     "compare": "studies",
     "define_family": "library.custom",
@@ -45,9 +49,11 @@ __all__ = [
     "GenstoryError",
     "Notice",
     "Prediction",
+    "Prior",
     "Story",
     "StoryError",
     "Test",
+    "Working",
     "calibrate",
     "compare",
     "define_family",

@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from genstory.errors import GenstoryError
 from genstory.workflow.threads import keeping_warning_filters
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from genstory.inference.posterior.run import Settings
     from genstory.library.families.family import Family
     from genstory.model.bound import BoundModel
+    from genstory.prior import Prior
     from genstory.report.tables.reading import Reading
     from genstory.report.working.working import Working
     from genstory.workflow.studies.sweep import Sweep
@@ -206,9 +207,30 @@ class Story:
         exact = solve(script, model, Story, table)
         return working(model, exact, lambda kind: _estimate(script, table, None, kind, None, True))
 
+    def prior(self, inputs: object = None, draws: int = 4000, seed: int | None = None) -> "Prior":
+        """The prior, and what it predicts for one row, or for each row of `inputs`.
+
+        >>> story = Story("b ~ Normal(0, 1); y ~ Normal(b*x, 1)")
+        >>> story.prior({"x": [1, 10]}, seed=1).draws["y"].shape
+        (4000, 2)
+        """
+        from genstory.prior import Prior
+        from genstory.workflow.forward.options import count_of, seed_of
+        from genstory.workflow.predict.prior import draw_prior
+
+        return Prior(draw_prior(self._script, inputs, count_of("draws", draws), seed_of(seed)))
+
+    @overload
     def fit(
+        self, data: None = None, seed: int | None = None, *, draws: int = ..., chains: int = ...
+    ) -> "Prior": ...
+
+    @overload
+    def fit(self, data: object, seed: int | None = None, **options: Any) -> "Fit": ...
+
+    def fit(  # type: ignore[misc]  # its keywords are spelled out once, here
         self,
-        data: object,
+        data: object = None,
         seed: int | None = None,
         *,
         draws: int = 1000,
@@ -225,12 +247,12 @@ class Story:
         reml: bool = False,
         errors: str = "model",
         cluster: str | None = None,
-    ) -> "Fit":
+    ) -> "Fit | Prior":
         """The MLE, the MAP and the posterior, checked against the closed form where there is one.
 
         `include` adds groups to `fit.idata`: "prior", "prior_predictive", "posterior_predictive",
         "log_likelihood" and "log_prior". `fast=False` turns every fast path off. `reml`, `errors`
-        and `cluster` are as in `mle`.
+        and `cluster` are as in `mle`. With no data there is only the `prior`, and what it predicts.
 
         >>> fit = Story("p ~ Beta(2, 2); x ~ Bernoulli(p)").fit({"x": list("HHTHT")}, seed=1)
         >>> all(check.passed for check in fit.checks)
@@ -238,6 +260,15 @@ class Story:
         """
         from genstory.binder.bind import bind
 
+        if data is None:
+            asked = {"start": start, "penalty": penalty, "reml": reml, "cluster": cluster}
+            asked |= {"errors": errors != "model"}
+            for name in (name for name, given in asked.items() if given):
+                fix = f"Give the data, or leave {name} out to see the prior."
+                raise GenstoryError(f"{name} is for an estimate, and there are no data.", fix=fix)
+            from genstory.workflow.forward.options import count_of
+
+            return self.prior(None, count_of("draws", draws) * count_of("chains", chains), seed)
         script, table = self._read(data)
         model = bind(script, table, penalty)
         from genstory.fit import run

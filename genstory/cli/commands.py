@@ -20,13 +20,13 @@ from genstory.errors import GenstoryError
 if TYPE_CHECKING:
     from genstory.exact.result import Exact
     from genstory.fit import Fit
+    from genstory.prior import Prior
 
 StoryPath = Annotated[
     str, Argument(help="A story file, - for standard input, or the story itself.")
 ]
-DataPath = Annotated[
-    str, Argument(help="A CSV, Excel, JSON, Parquet, Stata, SPSS or R file; - is standard input.")
-]
+_DATA = "A CSV, Excel, JSON, Parquet, Stata, SPSS or R file; - is standard input."
+DataPath = Annotated[str, Argument(help=_DATA)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same result.")]
 Draws = Annotated[int, Option(help="Draws in each chain.")]
@@ -45,7 +45,7 @@ def _file(text: str) -> Any:
 def fit(
     inputs: Inputs,
     story: StoryPath,
-    data: DataPath,
+    data: Annotated[str | None, Argument(help=f"{_DATA} With none, the prior is shown.")] = None,
     as_json: AsJson = False,
     form: Annotated[Form, Option("--format", help="How to print the summary.")] = "text",
     plot: Annotated[Path | None, _file("Draw the answers in a .png, .pdf or .svg.")] = None,
@@ -75,7 +75,7 @@ def fit(
 ) -> None:
     """The MLE, the MAP and the posterior, with their checks."""
     one_standard_input(story, data)
-    outputs.check_targets((plot, report, save), (story, data))
+    outputs.check_targets((plot, report, save), filter(None, (story, data)))
     if plot:
         outputs.picture_format(plot)
         os.environ["MPLBACKEND"] = "Agg"
@@ -89,12 +89,20 @@ def fit(
     options: dict[str, Any] = {"draws": draws, "chains": chains, "sampler": sampler, "fast": fast}
     options |= {"tune": tune, "target_accept": target_accept, "cores": cores}
     options |= method_of(reml, errors, cluster)
+    form = "json" if as_json else form
+    if data is None:
+        asked = {"report": report, "save": save, "kind": kind, "test": test, "effects": effects}
+        for name in (name for name, given in asked.items() if given):
+            fix = f"Give the data, or leave --{name} out to see the prior."
+            raise GenstoryError(f"--{name} is for a fit, and there are no data.", fix=fix)
+        options |= {"start": starts, "penalty": penalty}
+        _print_prior(inputs.story(story).fit(None, seed, **options), form, plot)
+        return
     result = inputs.story(story).fit(
         inputs.data(data), seed, start=starts, penalty=penalty, **options
     )
     if save:
         result.save(save)
-    form = "json" if as_json else form
     is_asked = reml or errors or cluster or test or effects
     _print_fit(result, form, partial(tables_of, result.mle, test, effects) if is_asked else None)
     failed = [check for check in result.checks if not check.passed]
@@ -108,6 +116,15 @@ def fit(
         outputs.write_picture(figure_of(result.plot(kind)), plot)
     if strict and failed:
         raise typer.Exit(1)
+
+
+def _print_prior(prior: "Prior", form: Form, plot: Path | None) -> None:
+    print(f"{prior}\n" if form == "text" else prior.export(form), end="", flush=True)
+    outputs.note(() if form in ("text", "json") else prior.notices)
+    if plot:
+        from genstory.figures.canvas import figure_of
+
+        outputs.write_picture(figure_of(prior.plot()), plot)
 
 
 def _print_fit(result: "Fit", form: Form, tables: Callable[[], Tables] | None) -> None:

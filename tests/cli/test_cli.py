@@ -186,3 +186,11 @@ def test_the_mles_tables_are_printed_in_each_form(run):
 def test_derive_prints_the_working(run):
     assert "θ_MLE = (Σᵢ xᵢ)/n = 3/5 = 0.6" in run("derive coin.story coin.csv").out
     assert r"= \frac{3}{5} = 0.6" in run("derive coin.story coin.csv --format latex").out
+
+
+def test_fit_with_no_data_gives_the_prior(run):
+    result = run("fit coin.story --seed 1 --json --plot prior.png")
+    theta, x = json.loads(result.out)["summary"]
+    assert (theta["sd"], x["role"]) == (pytest.approx(0.05**0.5), "predicted")
+    assert Path("prior.png").read_bytes().startswith(b"\x89PNG")
+    assert "there are no data" in run("fit coin.story --save a.nc").err

@@ -61,6 +61,10 @@ class Finite:
         distributions = (stats.rv_discrete(values=pair)() for pair in masses)
         return np.fromiter(distributions, dtype=object).reshape(shape_of(unknown.axes))
 
+    def at_cells(self, batch: Axis) -> Values:
+        """The unknowns at each cell of the table."""
+        return _values(self.elements, np.arange(batch.size), (batch,))
+
     def draw(self, batch: Axes, rng: np.random.Generator) -> Values:
         chances = self.table.values.ravel()
         return _values(self.elements, rng.choice(len(chances), shape_of(batch), p=chances), batch)

@@ -37,6 +37,10 @@ def table_text(table: "pd.DataFrame") -> str:
     return _joined(*_sheet_text(table_sheet(table)))
 
 
+def sheets_text(sheets: Iterable[Sheet], notes: str) -> str:
+    return _joined(*(part for sheet in sheets for part in _sheet_text(sheet)), notes)
+
+
 def _sheet_text(sheet: Sheet) -> tuple[str, str]:
     if not sheet.rows:
         return "", _wrapped(sheet.key)

@@ -218,6 +218,27 @@ def simulator(
     columns: Sequence[str] | None,
 ) -> Simulator:
     table = as_table({} if data is None else data)
+    prepared = unchecked_simulator(script, n, values, table, columns)
+    model = prepared.model
+    _check_values(model, prepared.known, list(table))
+    check_drawable(model, list(prepared.drawn))
+    # Stand-ins must not be held against the families, so only lines of real inputs are.
+    real = (
+        variable for variable in model.variables if not set(needs(variable)) & set(prepared.masks())
+    )
+    lines = tuple(replace(d, is_observed=False, value=ZERO) for d in real)
+    validate(replace(model, variables=lines), prepared.columns)
+    return prepared
+
+
+def unchecked_simulator(
+    script: Script,
+    n: int | None,
+    values: Mapping[str, Any] | None,
+    data: object,
+    columns: Sequence[str] | None,
+) -> Simulator:
+    table = as_table({} if data is None else data)
     script = in_plain_form(script, table, None)
     given = _given(script, values)
     inputs, n = _inputs(script, table, n)
@@ -246,15 +267,7 @@ def simulator(
     every = {**inputs, **placeholders}
     model = with_hurdles(bind(script, table_of(every), checked=False))
     known = read_values(model, given, "values")
-    _check(model, known, [name for name in names if drawn[name].any()], list(table))
-    prepared = Simulator(script, model, every, {k: v for k, v in drawn.items() if v.any()}, known)
-    # Stand-ins must not be held against the families, so only lines of real inputs are.
-    real = (
-        variable for variable in model.variables if not set(needs(variable)) & set(prepared.masks())
-    )
-    lines = tuple(replace(d, is_observed=False, value=ZERO) for d in real)
-    validate(replace(model, variables=lines), every)
-    return prepared
+    return Simulator(script, model, every, {k: v for k, v in drawn.items() if v.any()}, known)
 
 
 def _started(stand_in: Column, start: Column | None, n: int) -> tuple[Column, Array]:
@@ -275,7 +288,7 @@ def _started(stand_in: Column, start: Column | None, n: int) -> tuple[Column, Ar
     return replace(start, values=given[rows], order=order, row_numbers=None), lacks
 
 
-def _check(model: BoundModel, known: Values, names: Sequence[str], headers: Sequence[str]) -> None:
+def _check_values(model: BoundModel, known: Values, headers: Sequence[str]) -> None:
     for unknown in model.unknowns:
         x, support = known.get(unknown.symbol), unknown.support
         if x is None and not has_prior(model, unknown):
@@ -292,6 +305,10 @@ def _check(model: BoundModel, known: Values, names: Sequence[str], headers: Sequ
             if inside.is_constant and not np.all(inside.detail):
                 fix = "Give a finite value that its prior, its constraints and its use allow."
                 raise GenstoryError(f"the value of {unknown.name} is outside its support.", fix=fix)
+
+
+def check_drawable(model: BoundModel, names: Sequence[str]) -> None:
+    """That the columns of those names can be had from their lines' draws."""
     formulas = {data_input.symbol: data_input for data_input in model.data_inputs}
     gates = {x for variable in model.observed for x in variable.gate_symbols}
     for variable in (variable for variable in model.observed if variable.symbol not in gates):

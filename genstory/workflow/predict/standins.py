@@ -85,6 +85,28 @@ def default_columns(script: Script, given: Sequence[str], table: Table) -> list[
     return [name for name in names if name in columns]
 
 
+def column_choices(script: Script) -> list[list[str]]:
+    """Where no data say which draws are columns: as few as can be, and then as many."""
+    lines = written_lines(script)
+    once = {"once", "latent", "parameter"}
+    random_lines = [line for line in lines if line.distribution]
+    used = {line: {n.name for n in tree.names_in(*_uses(line, lines))} for line in random_lines}
+    few, many = list[str](), list[str]()
+    for line in (line for line in random_lines if not once & set(line.modifiers)):
+        assert line.distribution is not None
+        names, first = (
+            _drawn_names(script, line, lines),
+            line.indexes[0].name if line.indexes else "",
+        )
+        is_leaf = not any(set(names) & used[other] for other in random_lines if other is not line)
+        is_class = line.distribution.family.is_categorical and not line.indexes
+        if is_leaf or is_class or first in ("i", "t"):
+            few += names
+        if names[0] in few or not line.indexes:
+            many += names
+    return [few, many]
+
+
 def _may_be_column(
     name: str,
     names: Mapping[str, Line],
