@@ -5,7 +5,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile
 
-.PHONY: demo test test-slow lint install constraints notebooks
+.PHONY: demo test test-slow lint install constraints notebooks docs
 
 demo: $(READY)
 	$(BIN)/genstory fit models/two_step.story models/two_step.csv --seed 1 --plot demo.png
@@ -21,6 +21,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/python -m manual
 
 install: $(READY)
 

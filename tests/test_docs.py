@@ -1,35 +1,43 @@
-"""Every Python example in the README and the docs runs, top to bottom, a page at a time."""
+"""The manual's links, and the README's example. `make docs` runs the manual's own examples."""
 
 import re
 from pathlib import Path
 
 import pytest
 
+from manual.examples import with_outputs
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CONTENTS = ROOT / "docs" / "README.md"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+def targets(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    return [(page.parent / x).resolve() for x in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "example"}
-    for example in examples(page):
-        exec(compile(example, page.name, "exec"), namespace)
-    assert len(namespace) > 2
+def test_the_readmes_examples_run(tmp_path):
+    page = tmp_path / "README.md"
+    page.write_text(PAGES[0].read_text("utf-8"), "utf-8")
+    assert "✓ The chains agree" in with_outputs(page).partition(":class: output")[2]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_what_an_example_shows_is_put_beneath_it(tmp_path):
+    page = tmp_path / "page.md"
+    draws = "import matplotlib.pyplot as plt\nplt.plot([x, 2])"
+    page.write_text(f"```python\nx = 6\n{draws}\n```\nThen\n```python\nprint(x*7)\n```\n")
+    first, second = with_outputs(page).split("Then")
+    assert "(page-1.png)" in first and (tmp_path / "page-1.png").exists()
+    assert "\n42\n" in second and "png" not in second
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert [target for target in targets(page) if not target.exists()] == []
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+def test_the_contents_list_every_page():
+    every = {*PAGES[1:], *(ROOT / "notebooks").glob("*.ipynb")} - {CONTENTS}
+    assert {page.resolve() for page in every} - set(targets(CONTENTS)) == set()

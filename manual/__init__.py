@@ -1,0 +1,1 @@
+"""Builds the manual in docs/ into a site. Run it with `make docs`."""
