@@ -1,4 +1,4 @@
-"""The pages that are made from the gallery, the library's records, the docstrings and the command."""
+"""The pages that are made from the gallery, the library, the docstrings and the command."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ import genstory as gs
 from genstory import theory
 from genstory.cli import app
 from genstory.gallery import Example, examples
-from genstory.library.families.family import Argument, Domain, Family
+from genstory.library.families.family import Argument, Bound, Domain, Family
 from genstory.library.families.registry import FAMILIES
 from genstory.library.functions import FUNCTIONS
 
@@ -66,14 +66,17 @@ def _table(heading: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) 
     return f"\n## {heading}\n\n{''.join(lines)}"
 
 
+def _bound(end: Bound) -> str:
+    if callable(end):
+        return "a bound that its arguments set"
+    return f"`{end}`" if isinstance(end, str) else f"{end:g}"
+
+
 def _values(domain: Domain) -> str:
     if domain.kind in _KINDS:
         return _KINDS[domain.kind]
-    ends = [
-        f"{word} {'a bound that its arguments set' if callable(end) else end if isinstance(end, str) else f'{end:g}'}"
-        for word, end in (("from", domain.lower), ("to", domain.upper))
-        if end not in (-inf, inf)
-    ]
+    pairs = (("from", domain.lower), ("to", domain.upper))
+    ends = [f"{word} {_bound(end)}" for word, end in pairs if end not in (-inf, inf)]
     return " ".join(["whole numbers" if domain.kind == "integer" else "numbers", *ends])
 
 
@@ -114,9 +117,10 @@ def _docstrings() -> str:
         entries.append(f"## {module}\n")
         for name in names:
             kind = "class" if name[0].isupper() else "function"
-            # What it inherits from Python's and scikit-learn's own classes is documented there.
-            members = "   :members:\n   :inherited-members: Mapping, BaseException, BaseEstimator\n"
-            directive = f".. auto{kind}:: {module}.{name}\n{members * (kind == 'class')}"
+            # What the estimators inherit is documented by scikit-learn.
+            has_members = kind == "class" and name not in estimators
+            members = "   :members:\n   :inherited-members: Mapping, BaseException\n"
+            directive = f".. auto{kind}:: {module}.{name}\n{members * has_members}"
             entries.append(f"```{{eval-rst}}\n{directive}```\n")
     return "\n".join(entries)
 
