@@ -1,5 +1,5 @@
-# A split-plot trial: each block has a plot for each variety, and each plot four doses of nitrogen.
-# The varieties' effects sum to zero, so base is the mean harvest with no nitrogen.
+# A split-plot trial, with effects that sum to zero. Each block has a plot for each variety, and
+# each plot has four doses of nitrogen.
 
 block_sd, plot_sd, sigma ~ HalfNormal(20)
 u[block] ~ Normal(0, block_sd)

@@ -127,7 +127,7 @@ def _refuse_false_lags(scope: Scope) -> None:
                 continue
             lag, base = lag_of(index), to_text(node.base)
             drawn = lag and scope.has_meaning(lag[0]) and lag[0] not in scope.columns
-            if lag and not drawn and lag[0] in ("t", "i"):
+            if lag and not drawn and lag[0] in ("t", "i") and base not in scope.definitions:
                 refuse_absent_column(scope, node.base, "to lag")
             if not lag or drawn or (base in scope.places and base not in scope.variables):
                 raise StoryError(

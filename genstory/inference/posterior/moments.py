@@ -59,6 +59,15 @@ def moment_notices(
             yield Notice(kind, _MESSAGES[kind].format(listed(labels)), tuple(labels))
 
 
+def has_heavy_tails(draws: Array) -> Array:
+    """For each column of draws of some quantity, whether its mean and sd may not exist."""
+    heavy = np.zeros(draws.shape[1], dtype=bool)
+    if draws.shape[1] <= _MOST_ELEMENTS and len(draws) >= _LEAST_DRAWS:
+        for element in np.flatnonzero(_reaches_far(draws)):
+            heavy[element] = _pareto_k(draws[:, element]) > MOST_PARETO_K
+    return heavy
+
+
 @np.errstate(all="ignore")
 def _reaches_far(draws: Array) -> Array:
     low, first, middle, third, high = np.quantile(

@@ -31,6 +31,7 @@ from genstory.inference.point.statuses import (
     JointSolution,
     limit_along,
 )
+from genstory.inference.posterior.moments import has_heavy_tails
 from genstory.library.families.family import REAL
 from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.plan.density.matching import values_at
@@ -116,7 +117,9 @@ class PosteriorAnswer(Answer):
     def table(self, array: Array, prob: float, scale: Scale) -> pd.DataFrame:
         low, high = np.quantile(array, tails_of(prob), axis=0)
         mean, sd = array.mean(axis=0), array.std(axis=0, ddof=1)
-        status = np.where(np.isnan(mean), "undefined", "ok")
+        is_heavy = has_heavy_tails(array)
+        status = np.select([np.isnan(mean), is_heavy], ["undefined", "heavy_tails"], "ok")
+        mean, sd = np.where(is_heavy, np.nan, [mean, sd])
         return pd.DataFrame(
             {"estimate": mean, "se": sd, "low": low, "high": high, "status": status}
         )

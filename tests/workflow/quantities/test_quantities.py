@@ -202,3 +202,11 @@ def test_a_group_that_is_resampled_twice_counts_as_two(fit):
     # An sd of 40 values is within half of its target but for a chance of 1e-5.
     close(table.loc[["a", "tau"], "bootstrap_se"], [clustered.se["a"], clustered.se["tau"]], 0.5)
     assert not resampled.notices
+
+
+def test_a_ratio_with_no_posterior_mean_has_its_interval_alone():
+    story = gs.Story("a, b ~ Normal(0, 1); y ~ Normal(a, 1); z ~ Normal(b, 1)")
+    fit = story.fit({"y": [0], "z": [0]}, seed=1, sampler="exact", progress=False)
+    (row,) = fit.evaluate("a/b", prob=0.5).itertuples()
+    assert (row.status, np.isnan(row.estimate), np.isnan(row.se)) == ("heavy_tails", True, True)
+    close([row.low, row.high], stats.cauchy.interval(0.5), 0, 0.2)  # 4.6 Monte Carlo errors
