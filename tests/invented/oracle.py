@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage, optimize, special, stats
 
 GRID_ERROR = 0.015  # in a probability
-_EFFECTS = np.linspace(-6, 6, 61)  # a standard Normal's values, for the trapezoidal rule
+_EFFECTS = np.linspace(-6, 6, 201)  # a standard Normal's values, for the trapezoidal rule
 _NODES = {1: 800, 2: 100, 3: 32}  # along each axis, by the number of axes
 _ROUNDS = 5
 _REACH = {"real": 60.0, "bounded": 12.0}  # of the first grid, on the unconstrained scale
@@ -64,11 +64,11 @@ class Oracle:
         point = {name: value for name, (value, _) in zip(self.names, pairs, strict=True)}
         return point | state, sum(slope for _, slope in pairs)
 
-    def surfaces(self, axes):
+    def surfaces(self, axes, effects):
         """The log of the likelihood, the prior and the Jacobian, over the states and the axes."""
         grid, shape, parts = np.meshgrid(*axes, indexing="ij", sparse=True), [*map(len, axes)], []
         for point, slope in (self.at(grid, state) for state in self.states):
-            terms = (self.log_likelihood(point), self.log_prior(point), slope)
+            terms = (self.log_likelihood(point, effects), self.log_prior(point), slope)
             parts.append([np.broadcast_to(term, shape) for term in terms])
         return np.moveaxis(np.array(parts), 1, 0)
 
@@ -83,7 +83,7 @@ class Oracle:
         edges, self.grids, self.marginals = wide, [], []
         for round_ in range(_ROUNDS):
             axes = [(x[1:] + x[:-1]) / 2 for x in edges]
-            likelihood, prior, slope = self.surfaces(axes)
+            likelihood, prior, slope = self.surfaces(axes, np.linspace(-6, 6, 41 + 30 * round_))
             self.grids.append((axes, likelihood, prior))
             widths = sum(
                 np.meshgrid(*(np.log(np.diff(x)) for x in edges), indexing="ij", sparse=True)

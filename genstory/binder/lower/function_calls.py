@@ -11,7 +11,7 @@ from genstory.algebra.expression import ONE, Expression
 from genstory.binder.lint.mistakes import refuse_absent_column
 from genstory.binder.lower.context import Context, StoryContext
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Value, combined
-from genstory.binder.resolve.designs import nodes_behind
+from genstory.binder.resolve.priors import nodes_behind
 from genstory.binder.shapes.ranks import factors_of
 from genstory.binder.shapes.unification import distinct
 from genstory.errors import StoryError

@@ -26,6 +26,7 @@ from genstory.plan.density.matching import values_at
 from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Unanchored, Values
 
+_RUNAWAY = 20.0  # a move of a coordinate that may be the start of an endless one
 _MOST_TAILS = 20  # coordinates on a log scale, and as many others
 
 
@@ -139,33 +140,38 @@ def _assess(block: BoundModel, fast: bool) -> _Propriety:
     if problem.constraints:
         point = problem.constraints.away_from(point, problem.basis.directions)
     propriety = _Propriety({**steps, **values_at(coordinates, point)}, modes=modes)
-    return _with_notices(propriety, problem, diagnosis, flat) if diagnosis else propriety
+    return (
+        _with_notices(propriety, problem, diagnosis, flat, peaks[0].start)
+        if diagnosis
+        else propriety
+    )
 
 
 def _with_notices(
-    propriety: _Propriety, problem: Problem, diagnosis: Diagnosis, flat: set[str]
+    propriety: _Propriety, problem: Problem, diagnosis: Diagnosis, flat: set[str], start: Array
 ) -> _Propriety:
-    """`flat` names the parameters that have no prior."""
+    """`flat` names the parameters that have no prior. `start` is where the search began."""
     coordinates = problem.plan.coordinates
     owners = {k: u for k, u in enumerate(coordinates.owners) if u.name in flat}
     escaping = _escaping(problem, diagnosis)
     if names := list(dict.fromkeys(u.name for k, u in owners.items() if escaping[k])):
         return replace(propriety, improper=_improper(names, "has no finite, unique peak"))
-    if diagnosis.has_failed:
-        return propriety
     doubtful = may_level_off(problem.plan.model)
     places = [k for k in owners if coordinates.is_transformed[k]][:_MOST_TAILS]
     places += [
         k for k, u in owners.items() if not coordinates.is_transformed[k] and u.symbol in doubtful
     ][:_MOST_TAILS]
-    errors = np.linalg.norm(diagnosis.covariance_factor, axis=1)
-    tails = (
-        (owners[k].name, heaviest_tail(problem, diagnosis.point, k, errors[k])) for k in places
-    )
+    point, errors = diagnosis.point, np.linalg.norm(diagnosis.covariance_factor, axis=1)
+    if diagnosis.has_failed:  # as when it has run up a ridge that has no end
+        point, errors = start, np.abs(start) / 8
+        places = [k for k in places if abs(diagnosis.point[k] - start[k]) > _RUNAWAY]
+    tails = ((owners[k].name, heaviest_tail(problem, point, k, errors[k])) for k in places)
     level = [(name, tail.depth) for name, tail in tails if tail.is_level]
     if names := list(dict.fromkeys(name for name, depth in level if depth < REMOTE)):
         unknowns = (u for u in coordinates.unknowns if u.name in names and u.support.kind == "real")
-        priors = "; ".join(_wide_prior(u, propriety.guess[u.symbol].array()) for u in unknowns)
+        priors = "; ".join(
+            _wide_prior(u, values_at(coordinates, point)[u.symbol].array()) for u in unknowns
+        )
         notice = _improper(names, "falls too slowly far from its peak", priors)
         return replace(propriety, improper=notice)
     return replace(propriety, remote=_remote(list(dict(level)))) if level else propriety

@@ -12,6 +12,7 @@ from genstory.algebra.expression import Expression, constant, symbols_in
 from genstory.algebra.linear import affine
 from genstory.inference.diagnosis.boundary import moved
 from genstory.inference.diagnosis.maximum import Problem
+from genstory.inference.initial.jumps import curved_symbols
 from genstory.inference.optimize.newton import maximize, noise
 from genstory.inference.optimize.search_basis import restricted
 from genstory.inference.point.search import has_one_peak
@@ -24,6 +25,7 @@ _LOG_STEPS = (10.0, 20.0)  # from the mode on the log scale, to where only the t
 _MATRIX_STEPS = (3.0, 6.0)  # further out, a covariance's curvature is lost in rounding
 _GROWTH = 4.0
 _STRAIGHT_STEPS = 8.0 * _GROWTH ** np.arange(6)  # in standard errors
+_SHORT_LOG_STEPS = np.log(_GROWTH) * np.arange(1, 10)
 _CONVERGED = 1e-4  # nats; far less than the half nat by which a tail is judged
 _NOISY = 1e-2  # nats
 _FAR_OUT, _STEEP = (1e15, 1e16), 3.5  # a density that falls as x^-3.5 there has two moments
@@ -49,13 +51,20 @@ def heaviest_tail(
     """Of a coordinate with that standard error, whose values have no bound on one side or both."""
     coordinates = problem.plan.coordinates
     basis = restricted(problem.basis.directions, np.eye(point.size)[[place]])
+    owner = coordinates.owners[place]
     if coordinates.is_transformed[place]:
-        is_matrix = coordinates.owners[place].support.kind == "covariance"
-        return _log_tail(problem, point, place, basis, _MATRIX_STEPS if is_matrix else _LOG_STEPS)
-    if not 0 < error < np.inf:
-        return LIGHT
-    tails = (_straight_tail(problem, point, place, basis, way * error, reach) for way in (1, -1))
-    return min(tails, key=lambda tail: tail.depth if tail.is_level else REMOTE + tail.index)
+        steps = _MATRIX_STEPS if owner.support.kind == "covariance" else _LOG_STEPS
+        tails = [_log_tail(problem, point, place, basis, steps)]
+        # Long strides lose a valley that bends.
+        is_bent = owner.support.kind == "real" and owner.symbol in curved_symbols(
+            problem.plan.model
+        )
+        walks = [_SHORT_LOG_STEPS] if is_bent and not tails[0].is_level else []
+    else:
+        tails = [LIGHT]
+        walks = [way * error * _STRAIGHT_STEPS for way in (1, -1) if 0 < error < np.inf]
+    tails += [_walked_tail(problem, point, place, basis, walk, reach) for walk in walks]
+    return min(tails, key=lambda tail: (0.0, tail.depth) if tail.is_level else (tail.index, 0.0))
 
 
 def _log_volume(problem: Problem, point: Array, basis: Array, otherwise: float) -> float:
@@ -75,17 +84,26 @@ def _log_tail(
     return Tail((heights[1] - heights[2]) / (steps[1] - steps[0]), heights[0] - heights[2])
 
 
-def _straight_tail(
-    problem: Problem, point: Array, place: int, basis: Array, unit: float, reach: float
+def _walked_tail(
+    problem: Problem, point: Array, place: int, basis: Array, distances: Array, reach: float
 ) -> Tail:
-    """Follows the profile outwards in growing steps, until it is lower than `reach`."""
+    """Follows the profile outwards, until it is lower than `reach`.
+
+    With each of the distances the value grows by the same factor.
+    """
     objective, is_log = problem.objective, problem.plan.coordinates.is_transformed
     top, volume = objective.value(point), _log_volume(problem, point, basis, 0.0)
     before, here, masses = point, point, list[float]()
-    for distance in _STRAIGHT_STEPS:
-        by, last = point[place] + distance * unit - here[place], here - before
+    for distance in distances:
+        by, last = point[place] + distance - here[place], here - before
         ahead = last * by / last[place] if last[place] else last
-        guesses = (here, here + ahead, here + np.where(is_log, last, ahead))
+        # The others may stay, move in step, or grow or shrink by a power of this one.
+        powers = (here * factor for factor in (_GROWTH, 1 / _GROWTH, np.nan_to_num(here / before)))
+        guesses = [
+            here,
+            here + ahead,
+            *(np.where(is_log, here + last, x) for x in (here + ahead, *powers)),
+        ]
         starts = (moved(x, place, here[place] + by - x[place]) for x in guesses)
         maximum = maximize(objective, max(starts, key=objective.value), basis, 30, _CONVERGED)
         if not np.isfinite(maximum.value) or noise(objective, maximum.point) > _NOISY:
@@ -94,7 +112,7 @@ def _straight_tail(
             return LIGHT
         before, here = here, maximum.point
         volume = _log_volume(problem, here, basis, volume)
-        masses.append(maximum.value + volume + np.log(distance))
+        masses.append(maximum.value + volume + (0.0 if is_log[place] else np.log(abs(distance))))
     index = (masses[-3] - masses[-1]) / (2 * np.log(_GROWTH))
     return Tail(float(index), top - maximum.value)
 

@@ -33,6 +33,7 @@ def block_of(text, data):
         ("hit ~ Bernoulli(0.25 + 0.75*sigmoid(a + b*x))", {"a", "b"}),
         ("p = sigmoid(c); count ~ Mixture([p, 1 - p], [Point(0), Poisson(r)])", {"c"}),
         ("count ~ NegativeBinomial(m, exp(k))", {"k"}),
+        ("a < b; b ~ Normal(0, 5); x ~ Normal(a*tanh(b*v), 1)", {"a"}),
         ("precise ~ Normal(top*dose/(K + dose), s)", set()),  # its plateau is out of all reach
         ("K ~ LogNormal(1, 1); v ~ Normal(top*dose/(K + dose), s)", set()),
         ("hit ~ Bernoulli(sigmoid(a + b*x))", set()),
