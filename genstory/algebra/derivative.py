@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ordered, without
 from genstory.algebra.expression import ONE, ZERO, Expression, dependents, postorder
-from genstory.algebra.operation import ELEMENTWISE, STEP_FUNCTIONS, Op
+from genstory.algebra.operation import DYNAMIC, ELEMENTWISE, STEP_FUNCTIONS, Op
 from genstory.algebra.operations import exp
 
 
@@ -101,4 +101,5 @@ _ALONG_AXES: dict[Op, Callable[[Expression, Expression, int], Expression]] = {
     Op.INVERSE: _inverse,
     Op.CHOLESKY: _cholesky,
     Op.GRAM: _gram,
+    **dict.fromkeys(DYNAMIC, lambda g, out, position: out.detail[-1].share(g, out, position)),
 }

@@ -162,6 +162,11 @@ def cumulative(detail: tuple[Axis, bool], given: Sequence[Axes], axes: Axes) -> 
     return run
 
 
+def of_record(detail: tuple[Any, ...], given: Sequence[Axes], axes: Axes) -> Kernel:
+    made: Kernel = detail[-1].kernel(given, axes)
+    return made
+
+
 def of_matrices(function: Kernel) -> Callable[[Axes, Sequence[Axes], Axes], Kernel]:
     def make(pair: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
         last = (*without(axes, pair), *pair)

@@ -100,6 +100,8 @@ class Op(StrEnum):
     INVERSE = auto()
     CHOLESKY = auto()
     GRAM = auto()
+    RECURSION = auto()
+    SOLUTION = auto()
 
     def __call__(self, *operands: Any) -> Any:
         for operand in operands:
@@ -351,8 +353,12 @@ ALONG_AXES: dict[Op, Operation] = {
     Op.INVERSE: Operation(kernels.of_matrices(np.linalg.inv)),
     Op.CHOLESKY: Operation(kernels.of_matrices(np.linalg.cholesky)),
     Op.GRAM: Operation(kernels.of_matrices(lambda factor: factor @ factor.swapaxes(-1, -2))),
+    Op.RECURSION: Operation(kernels.of_record),
+    Op.SOLUTION: Operation(kernels.of_record),
 }
 OPERATIONS = ELEMENTWISE | ALONG_AXES
+# The last item of such a node's detail is a record from `dynamics/`, with its kernel and its rules.
+DYNAMIC = (Op.RECURSION, Op.SOLUTION)
 STEP_FUNCTIONS = frozenset(name for name, record in ELEMENTWISE.items() if not record.derivative)
 TRUTHS = frozenset(name for name, record in ELEMENTWISE.items() if record.is_truth)
 

@@ -17,7 +17,7 @@ from genstory.algebra.expression import (
     node,
     postorder,
 )
-from genstory.algebra.operation import ELEMENTWISE, Op
+from genstory.algebra.operation import DYNAMIC, ELEMENTWISE, Op
 
 type Function = Callable[..., Expression]
 
@@ -210,6 +210,7 @@ _REBUILDERS: dict[Op, Callable[[Sequence[Expression], Any], Expression]] = {
     Op.INVERSE: lambda given, pair: inverse(given[0], pair),
     Op.CHOLESKY: lambda given, pair: cholesky(given[0], pair),
     Op.GRAM: lambda given, pair: gram(given[0], pair),
+    **dict.fromkeys(DYNAMIC, lambda given, detail: detail[-1].applied(given)),
 }
 
 

@@ -29,8 +29,11 @@ from genstory.binder.lower.sequences import (
     check_steps,
     order_notices,
 )
+from genstory.binder.lower.time.first_rows import check_recurring_values, first_values
+from genstory.binder.lower.time.solutions import phase_notices
 from genstory.binder.resolve.notation import in_plain_form, typed_lines
 from genstory.binder.resolve.resolver import read_scope
+from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.script import Script, check_calls
 from genstory.binder.shapes.ambiguities import refuse_ambiguities
 from genstory.binder.shapes.categories import without_empty_categories
@@ -122,7 +125,8 @@ def _bind(
     story = Lowering(shapes, rows, statistics)
     check_steps(story)
     check_label_order(story)
-    pins = read_pins(story)
+    fixed_rows = first_values(story, has_real_data=checked)
+    pins = read_pins(story) | fixed_rows
     variables = tuple(
         unpinned(read_random_variable(story, line), pins) for line in scope.variables.values()
     )
@@ -145,9 +149,13 @@ def _bind(
         ),
         total_cost,
         typed_lines(scope),
+        timelines=story.timelines,
+        fixed_rows=fixed_rows,
+        unfolding=tuple(_unfolding(scope)),
     )
     if checked:
         check_row_ranges(story)
+        check_recurring_values(story, model)
         validate(model, rows.columns)  # before bad numbers can be blamed on a support
     model = with_supports(model, constraints)
     if checked:
@@ -222,6 +230,14 @@ def _variances(story: Lowering) -> Iterator[Quantity]:
                     yield Quantity(to_text(square), value.expression, story.axes_of(name))
 
 
+def _unfolding(scope: Scope) -> Iterator[tuple[str, str, str]]:
+    yield from scope.script.equations.written
+    for start in dict.fromkeys(start for line in scope.lines for start in line.starts):
+        if start.line.distribution or "~" not in start.text:  # or it has an unknown's line
+            where = f"row {start.row} of each series" if start.row > 0 else "before the first row"
+            yield start.line.name, start.text, f"start: {where}"
+
+
 def _penalty(story: Lowering, cost: Node | None) -> Expression:
     if cost is None:
         return ZERO
@@ -239,6 +255,7 @@ def _data_notices(
     yield from coding_notices(variables, story.data_inputs.made, story.rows.columns, chosen)
     yield from condition_notices(story, variables)
     yield from order_notices(story, table, variables)
+    yield from dict.fromkeys(phase_notices(story))
     for variable in variables:
         if count := int(np.sum(variable.missing.detail)):
             how = "summed" if variable.distribution.is_discrete else "integrated"

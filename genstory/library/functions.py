@@ -101,6 +101,7 @@ FUNCTIONS = (
     Function("max", lambda *xs: reduce(op.maximum, xs), arity=None),
     Function("sum", op.total, "vector"),
     Function("prod", _product, "vector"),
+    Function("cumsum", op.cumulative),
     Function("softmax", lambda x, axes: softmax(x, axes[-1]), "vector"),
     Function("diag", _diag, "vector"),
     Function("mean", _mean, "rows"),

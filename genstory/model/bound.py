@@ -7,6 +7,7 @@ from math import inf
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axes, Axis
+from genstory.algebra.dynamics.timeline import Timeline, one_series
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
 from genstory.algebra.intervals import Range
 from genstory.algebra.ranges import value_range
@@ -165,6 +166,10 @@ class BoundModel:
     notices: tuple[Notice, ...] = ()
     penalty: Expression = ZERO
     typed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # lines that were rewritten
+    timelines: Mapping[Axis, Timeline] = field(default_factory=dict, kw_only=True)
+    fixed_rows: Mapping[Expression, Array] = field(default_factory=dict, kw_only=True)  # as pins
+    # The starts and the differential equations: each one's name, text and meaning.
+    unfolding: tuple[tuple[str, str, str], ...] = field(default=(), kw_only=True)
 
     @cached_property
     def filled(self) -> "BoundModel":
@@ -229,6 +234,9 @@ class BoundModel:
         shown = (unknown for unknown in self.unknowns if not unknown.is_hidden)
         unknowns = (Quantity(u.name, labelled_value(u), u.axes) for u in shown)
         return (*unknowns, *(quantity for quantity in self.definitions if quantity.is_reported))
+
+    def timeline(self, rows: Axis) -> Timeline:
+        return self.timelines.get(rows) or one_series(rows)
 
     def coordinate(self, axis: Axis) -> tuple[Label, ...]:
         return self.labels.get(axis.name) or tuple(range(axis.size))

@@ -27,7 +27,7 @@ from genstory.plan.discrete.variable_elimination import Step, sum_out
 from genstory.plan.laplace.marginalization import refuse_repeated_rows
 from genstory.plan.reparam.centring import Effect, Evidence, centring, effects_of, evidence_of
 from genstory.plan.reparam.series import Series
-from genstory.plan.reparam.smoothing import lone_series, smoothing
+from genstory.plan.reparam.smoothing import latent_series, smoothing
 from genstory.results import Evaluation
 
 _MOST_ITERATIONS = 200  # towards a rough mode
@@ -61,28 +61,29 @@ class _Posterior:
     effects: Sequence[Effect]
     rest: Expression
     steps: Sequence[Step]
-    series: Series | None
+    series: Sequence[Series]
 
     @property
     def _series_density(self) -> Expression:
-        return total_density(self.series.variable, self.model.ranges) if self.series else ZERO
+        return op.add_all(total_density(s.variable, self.model.ranges) for s in self.series)
 
     def centred(self, at: Values | None) -> tuple[Coordinates, Expression]:
         """Coordinates and density, fitted to values of the unknowns; non-centred with none."""
         density, known = self.rest, dict(at or {})
         transforms = dict(zip(self.plain.unknowns, self.plain.transforms, strict=True))
         followed = [u.symbol for u in self.plain.unknowns if _is_unbounded(u)]
-        moved = [effect.unknown for effect in self.effects]
-        if at and self.series and (smoothed := smoothing(self.series, density, at)):
-            unknown, moved = self.series.unknown, [self.series.unknown, *moved]
-            density = op.substitute(
-                density + self._series_density, {unknown.symbol: smoothed.value}
-            )
-            density, transforms[unknown] = density + smoothed.log_jacobian, smoothed
-            followed.remove(unknown.symbol)
-            known[smoothed.free] = ZERO
-        else:
-            density = density + self._series_density
+        moved, held = list[Unknown](), dict[Expression, Expression]()
+        for series in self.series:
+            unknown = series.unknown
+            smoothed = smoothing(series, density, at, held) if at else None
+            density = density + total_density(series.variable, self.model.ranges)
+            if smoothed:
+                density = op.substitute(density, {unknown.symbol: smoothed.value})
+                density, transforms[unknown] = density + smoothed.log_jacobian, smoothed
+                followed.remove(unknown.symbol)
+                known[smoothed.free] = held[smoothed.free] = ZERO
+                moved.append(unknown)
+        moved += [effect.unknown for effect in self.effects]
         for effect in self.effects:
             source, form = effect.unknown.symbol, effect.form
             followed = [x for x in followed if x is not source]
@@ -155,8 +156,8 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
             "fixed bounds, and scale it in a definition."
         )
     effects = effects_of(model)
-    series = None if discrete else lone_series(model, [effect.unknown for effect in effects])
-    moved = [part.unknown for part in (series, *effects) if part]
+    series = [] if discrete else latent_series(model, [effect.unknown for effect in effects])
+    moved = [*(one.unknown for one in series), *(effect.unknown for effect in effects)]
     apart = {unknown.symbol for unknown in moved}
     lines = [variable for variable in model.variables if variable.symbol not in apart]
     factors, methods = factors_of(lines, model, {unknown.symbol for unknown in discrete}, fast)

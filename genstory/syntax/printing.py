@@ -39,6 +39,10 @@ def to_text(node: Node) -> str:
             return f"'{value}'" if '"' in value else f'"{value}"'
         case tree.Name(name):
             return name if node == tree.ELLIPSIS else name_text(name)
+        case tree.Local(name):
+            return name_text(name)
+        case tree.Solution(state, time):
+            return f"{name_text(state)}({to_text(time)})"
         case tree.Vector(elements):
             return f"[{_joined(elements)}]"
         case tree.Keyword(name, value):

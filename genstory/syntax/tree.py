@@ -68,6 +68,25 @@ class Binary(Node):
 
 
 @dataclass(frozen=True)
+class Local(Node):
+    """In a rate of change: a state, or the running time."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Solution(Node):
+    """`u(time)`, with the differential equations that it solves. Nothing is parsed to this."""
+
+    state: str
+    time: Node
+    origin: float  # the time of the starts
+    states: tuple[Node, ...]
+    rates: tuple[Node, ...]
+    starts: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
 class Range(Node):
     index: str
     first: Node

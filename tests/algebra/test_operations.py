@@ -12,6 +12,9 @@ from genstory.algebra import derivative
 from genstory.algebra import operations as op
 from genstory.algebra.axes import BATCH, LABEL, ROW, Axis, ordered, shape_of
 from genstory.algebra.derivative import gradients
+from genstory.algebra.dynamics.equations import Record, solution
+from genstory.algebra.dynamics.recursion import recursion
+from genstory.algebra.dynamics.timeline import one_series
 from genstory.algebra.expression import apply, constant, postorder, symbol
 from genstory.algebra.linear import affine
 from genstory.algebra.operation import ALONG_AXES, ELEMENTWISE, STEP_FUNCTIONS
@@ -39,6 +42,16 @@ group, spd, vspd = (
     vM @ vM.T + np.eye(3),
 )
 
+last, older = PAST = {symbol("last"): (0, 1), symbol("older"): (0, 2)}
+
+
+def looped(step):
+    values = [0, 0]
+    for row in range(N.size):
+        values.append(step(row, values[-1], values[-2]))
+    return np.transpose(values[2:])
+
+
 STRUCTURAL = {
     "sum": (op.total(op.exp(T), (J,)), np.exp(vT).sum(0)),
     "sum over an absent axis": (op.total(a, (K, N)), 5 * va.sum()),
@@ -61,6 +74,14 @@ STRUCTURAL = {
     "inverse": (op.inverse(M + op.identity(*PAIR), PAIR), np.linalg.inv(vM + np.eye(3))),
     "cholesky": (op.cholesky(spd, PAIR), np.linalg.cholesky(vspd)),
     "gram": (op.gram(M, PAIR), vM @ vM.T),
+    "recursion": (
+        recursion(one_series(N), [a * op.sigmoid(last) + b + s * older], PAST)[0],
+        looped(lambda row, last, older: va * special.expit(last) + vb[row] + vs * older),
+    ),
+    "solution": (
+        solution(Record(("u",)), {last: s * last * (1 - last)}, [a], 0, b)[0],
+        special.expit(special.logit(va)[:, None] + vs * vb),
+    ),
 }
 ARITIES = dict.fromkeys(
     "add subtract multiply divide power hypot minimum maximum logaddexp scale log_gamma_below "
@@ -103,7 +124,19 @@ def test_elementwise_derivatives(name):
 def test_structural_operations(name):
     result, expected = STRUCTURAL[name]
     assert op.substitute(result, POINT).array() == pytest.approx(np.asarray(expected))
-    assert_two_derivatives(op.square(result))
+    if name != "solution":  # whose differences hold the solver's error
+        assert_two_derivatives(op.square(result))
+
+
+def test_a_solution_has_the_derivatives_of_its_closed_form():
+    pair = STRUCTURAL["solution"][0], op.sigmoid(op.log(a / (1 - a)) + s * b)
+    for source in (s, a, b):
+        weights = random(pair[0].axes)
+        pair = [
+            gradients(op.total(weights * op.square(x), weights.axes), [source])[0] for x in pair
+        ]
+        ours, exact = (op.substitute(x, POINT).array() for x in pair)
+        assert ours == pytest.approx(exact, rel=1e-7)
 
 
 @pytest.mark.parametrize("name", STRUCTURAL)

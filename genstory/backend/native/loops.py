@@ -5,17 +5,14 @@ written to disk. A row of the table is: the loop's address, the outer and the in
 each of four operands, the target first, its address, outer stride and inner stride, in bytes.
 """
 
-import ctypes
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import cache, reduce
-from threading import Lock
 from typing import Any, NamedTuple
 
-from llvmlite import binding as llvm
 from llvmlite import ir
 
-from genstory.backend.native.formulas import DOUBLE, FORMULAS, FROM_C, FROM_SCIPY, WORD, Number
+from genstory.codegen.engine import LOCK, compiled, new_function, repeat, words
+from genstory.codegen.formulas import DOUBLE, FORMULAS, WORD, Number
 
 OPERANDS = 4
 ROW_LENGTH = 3 + 3 * OPERANDS
@@ -26,9 +23,7 @@ _ADDRESS, _WORDS, _DOUBLES = _BYTE.as_pointer(), WORD.as_pointer(), DOUBLE.as_po
 _LOOP = ir.FunctionType(_VOID, [_WORDS])
 # Each step of a long formula waits on the last, and LLVM does not fill the wait unless told to.
 _SIDE_BY_SIDE = {"exp": 4, "exp_minus_abs": 4, "log1p_of_fraction": 4, "log": 2, "log1p": 2}
-_LOCK = Lock()
 _COMPILED: dict["Loop", int] = {}
-_ENGINES: list[Any] = []  # they own the code
 
 
 class Loop(NamedTuple):
@@ -40,35 +35,6 @@ class Loop(NamedTuple):
     width: int = 1  # outer steps of a sum taken at once: memory serves several streams faster
 
 
-@contextmanager
-def _repeat(build: Any, count: Any, side_by_side: int = 0) -> Iterator[Any]:
-    """Gives the index of a loop that runs at least once, on so many vectors at a time."""
-    before, body, after = build.block, build.append_basic_block(), build.append_basic_block()
-    build.branch(body)
-    build.position_at_end(body)
-    index = build.phi(WORD)
-    index.add_incoming(WORD(0), before)
-    yield index
-    following = build.add(index, WORD(1), flags=("nuw", "nsw"))
-    index.add_incoming(following, build.block)
-    branch = build.cbranch(build.icmp_signed("<", following, count), body, after)
-    if side_by_side:
-        branch.set_metadata("llvm.loop", _interleaving(build.module, side_by_side))
-    build.position_at_end(after)
-
-
-def _interleaving(module: Any, count: int) -> Any:
-    hint = module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(count)])
-    hints = ir.MDValue(module, [], str(len(module.metadata)))
-    hints.operands = (hints, hint)  # LLVM wants a loop's hints to begin with themselves
-    return hints
-
-
-def _function(module: Any, name: str, kind: Any) -> tuple[Any, Any]:
-    function = ir.Function(module, kind, name)
-    return function, ir.IRBuilder(function.append_basic_block())
-
-
 def _element(build: Any, address: Any, offset: Any, kind: Any = _DOUBLES) -> Any:
     return build.bitcast(build.gep(address, [offset], inbounds=True), kind)
 
@@ -77,7 +43,7 @@ def _inner(module: Any, loop: Loop, name: str) -> Any:
     """Takes the count, then the operands' addresses, inner strides and outer strides."""
     count = len(loop.strides)
     kind = ir.FunctionType(_VOID, [WORD, *[_ADDRESS] * count, *[WORD] * 2 * count])
-    function, build = _function(module, name, kind)
+    function, build = new_function(module, name, kind)
     function.linkage = "internal"
     places, along, across = (function.args[1 + k * count :][:count] for k in range(3))
     places[0].add_attribute("noalias")
@@ -94,7 +60,7 @@ def _inner(module: Any, loop: Loop, name: str) -> Any:
     for total in totals:
         build.store(DOUBLE(0.0), total)
     side_by_side = 0 if None in loop.strides else _SIDE_BY_SIDE.get(loop.formula, 0)
-    with _repeat(build, function.args[0], side_by_side) as index:
+    with repeat(build, function.args[0], side_by_side) as index:
         offsets = [build.mul(index, stride) for stride in strides]
         if loop.mode in ("gather", "scatter"):  # the last operand holds positions in the table
             position = build.load(_element(build, places[-1], offsets.pop(), _WORDS))
@@ -122,19 +88,15 @@ def _inner(module: Any, loop: Loop, name: str) -> Any:
     return function
 
 
-def _words(build: Any, row: Any, count: int) -> list[Any]:
-    return [build.load(build.gep(row, [WORD(place)])) for place in range(count)]
-
-
 def _define(module: Any, loop: Loop, name: str) -> None:
     inner = _inner(module, loop, f"{name}_inner")
-    function, build = _function(module, name, _LOOP)
+    function, build = new_function(module, name, _LOOP)
     if None in loop.strides:  # short or strided: not worth the time that vectorising takes
         for slow in (function, inner):
             slow.attributes.add("minsize")
             slow.attributes.add("optsize")
-    _, outer, count, *rest = _words(build, function.args[0], 3 + 3 * len(loop.strides))
-    with _repeat(build, outer) as group:
+    _, outer, count, *rest = words(build, function.args[0], 3 + 3 * len(loop.strides))
+    with repeat(build, outer) as group:
         index = build.mul(group, WORD(loop.width))
         places = [
             build.inttoptr(build.add(start, build.mul(index, stride)), _ADDRESS)
@@ -147,14 +109,14 @@ def _define(module: Any, loop: Loop, name: str) -> None:
 def _define_entries(module: Any) -> None:
     """nutpie's two callbacks. Their last argument holds the rows' count and four addresses."""
     kind = ir.FunctionType(WORD, [WORD, _DOUBLES, _DOUBLES, _DOUBLES, _WORDS])
-    function, build = _function(module, "density", kind)
+    function, build = new_function(module, "density", kind)
     size, point, gradient, value, header = function.args
-    count, table, *addresses = _words(build, header, 5)
+    count, table, *addresses = words(build, header, 5)
     local_point, local_gradient, local_value = (
         build.inttoptr(place, _DOUBLES) for place in addresses
     )
     _copy(build, size, point, local_point)
-    with _repeat(build, count) as index:
+    with repeat(build, count) as index:
         row = build.gep(build.inttoptr(table, _WORDS), [build.mul(index, WORD(ROW_LENGTH))])
         build.call(build.inttoptr(build.load(row), _LOOP.as_pointer()), [row])
     _copy(build, size, local_gradient, gradient)
@@ -163,82 +125,34 @@ def _define_entries(module: Any) -> None:
     build.ret(build.select(finite, WORD(0), WORD(4)))  # 4 tells nutpie of a divergence
 
     kind = ir.FunctionType(WORD, [WORD, WORD, _DOUBLES, _DOUBLES, _WORDS])
-    function, build = _function(module, "keep", kind)
+    function, build = new_function(module, "keep", kind)
     _copy(build, function.args[0], function.args[2], function.args[3])
     build.ret(WORD(0))
 
 
 def _copy(build: Any, count: Any, source: Any, target: Any) -> None:
-    with _repeat(build, count) as index:
+    with repeat(build, count) as index:
         build.store(build.load(build.gep(source, [index])), build.gep(target, [index]))
-
-
-def _compile(module: Any) -> Any:
-    machine = llvm.Target.from_default_triple().create_target_machine(
-        cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), jit=True
-    )
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    parsed = llvm.parse_assembly(str(module), llvm.create_context())
-    parsed.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_vectorization = options.loop_interleaving = True
-    options.loop_unrolling = False
-    passes = llvm.create_pass_builder(machine, options)
-    passes.getModulePassManager().run(parsed, passes)
-    engine = llvm.create_mcjit_compiler(parsed, machine)
-    engine.finalize_object()
-    _ENGINES.append(engine)
-    return engine
-
-
-def _scipy_address(name: str) -> int | None:
-    from scipy.special import cython_special
-
-    def read(function: str, result: Any, *kinds: Any) -> Any:
-        return ctypes.PYFUNCTYPE(result, ctypes.py_object, *kinds)((function, ctypes.pythonapi))
-
-    signature = b"double (double, int __pyx_skip_dispatch)"
-    for exported in (name, f"__pyx_fuse_0{name}", f"__pyx_fuse_1{name}"):
-        capsule = cython_special.__pyx_capi__.get(exported)
-        if capsule and read("PyCapsule_GetName", ctypes.c_char_p)(capsule) == signature:
-            pointer = read("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.c_char_p)
-            return int(pointer(capsule, signature))
-    return None
 
 
 @cache
 def entries() -> tuple[int, int]:
     """The addresses of the driver, and of a function that copies a point."""
-    with _LOCK:
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
+    with LOCK:
         module = ir.Module(context=ir.Context())
         _define_entries(module)
-        engine = _compile(module)
+        engine = compiled(module)
         return engine.get_function_address("density"), engine.get_function_address("keep")
 
 
-@cache
-def has_formula(name: str) -> bool:
-    """Whether the operation can be compiled here: some call on SciPy or the C library."""
-    entries()
-    if name in FROM_SCIPY:
-        address = _scipy_address(FROM_SCIPY[name])
-        if address:
-            llvm.add_symbol(f"scipy.{FROM_SCIPY[name]}", address)
-        return bool(address)
-    return bool(llvm.address_of_symbol(FROM_C[name])) if name in FROM_C else name in FORMULAS
-
-
 def addresses(loops: Iterable[Loop]) -> dict[Loop, int]:
-    entries()
-    with _LOCK:
+    with LOCK:
         missing = [loop for loop in dict.fromkeys(loops) if loop not in _COMPILED]
         if missing:
             module = ir.Module(context=ir.Context())
             for number, loop in enumerate(missing):
                 _define(module, loop, f"loop{number}")
-            engine = _compile(module)
+            engine = compiled(module)
             for number, loop in enumerate(missing):
                 _COMPILED[loop] = engine.get_function_address(f"loop{number}")
         return dict(_COMPILED)

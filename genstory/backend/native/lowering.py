@@ -1,15 +1,17 @@
 """Rewrite expressions in the few operations that have loops, and sort them into stages."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import inf, log
 from typing import cast
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Axis
+from genstory.algebra.dynamics.equations import System
 from genstory.algebra.expression import Expression, apply, node, postorder
 from genstory.algebra.operation import ELEMENTWISE, Op
 from genstory.algebra.pushing import working_axes
-from genstory.backend.native.loops import has_formula
+from genstory.codegen.engine import has_formula
 
 TILE = 1024  # rows worked through at a time, so that what is made from them stays in the cache
 _LONGEST_TRIANGLE, _LARGEST_MATRIX = 64, 16  # beyond these, NumPy is quicker
@@ -113,10 +115,23 @@ _REWRITES: dict[str, Callable[[Expression], Expression]] = {
 }
 
 
+def _largest_system(x: Expression, solutions: Sequence[Expression]) -> System:
+    """The sensitivity equations give the states too, so that one solve does for both."""
+    own: System = x.detail[-1]
+    systems = (other.detail[-1] for other in solutions if other.arguments == x.arguments)
+    alike = (s for s in systems if replace(s, moving=own.moving, order=own.order) == own)
+    larger = [system for system in alike if set(own.blocks) < set(system.blocks)]
+    return max(larger, key=lambda system: system.slots.size, default=own)
+
+
 def lowered(roots: Sequence[Expression]) -> list[Expression]:
     done: dict[Expression, Expression] = {}
+    solutions = [x for x in postorder(roots) if x.operation == Op.SOLUTION]
     for x in postorder(roots):
         given = tuple(done[argument] for argument in x.arguments)
+        if x in solutions and (system := _largest_system(x, solutions)) is not x.detail[-1]:
+            done[x] = x.detail[-1].part_of(system.applied(given))
+            continue
         same = node(x.operation, given, x.detail, x.axes) if given else x
         rewritten = _REWRITES[same.operation](same) if same.operation in _REWRITES else same
         done[x] = rewritten if rewritten.axes == x.axes else same
@@ -127,7 +142,7 @@ def has_loop(x: Expression) -> bool:
     """Whatever has none is worked out by NumPy, between the loops."""
     if x.operation in (Op.TAKE, Op.SCATTER):
         return all(index.is_constant for index in x.arguments[1:])
-    structural = x.operation in (*_REDUCTIONS, Op.RENAME, Op.STACK)
+    structural = x.operation in (*_REDUCTIONS, Op.RENAME, Op.STACK, Op.RECURSION)
     return structural or has_formula(x.operation)
 
 

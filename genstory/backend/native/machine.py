@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,13 @@ class Step:
     mode: str
     axes: Axes
     operands: tuple[Operand, ...]
+
+
+class Routine(NamedTuple):
+    """A function that is called whole, with a word of its own."""
+
+    address: int
+    word: int = 0
 
 
 def _operand(array: Array, axes: Axes, is_tile: bool = False) -> Operand:
@@ -159,9 +166,13 @@ class Machine:
     def _at(self, x: Expression) -> Operand:
         return _operand(self._arrays[x], x.axes, x in self.listing.tiles)
 
-    def _steps(self, x: Expression) -> Sequence[Step | int]:
+    def _steps(self, x: Expression) -> Sequence[Step | Routine]:
         if not has_loop(x):
-            return [self._callback(x)]
+            return [Routine(self._callback(x))]
+        if x.operation == Op.RECURSION:
+            header = x.detail[-1].header([(self._arrays[y], y.axes) for y in (x, *x.arguments)])
+            self._callbacks.append(header)  # to keep it alive
+            return [Routine(x.detail[-1].address, header[0].ctypes.data)]
         target, given = self._at(x), [self._at(argument) for argument in x.arguments]
         first, every = given[0], ordered(x.axes, *(argument.axes for argument in x.arguments))
 
@@ -217,7 +228,7 @@ class Machine:
     def _number(self, loop: Loop | int) -> int:
         return self._loops.setdefault(loop, len(self._loops))
 
-    def _rows(self, steps: Sequence[Step | int], tile: int) -> Array:
+    def _rows(self, steps: Sequence[Step | Routine], tile: int) -> Array:
         """Each row of the table, with what moving on by one tile adds to it."""
         long = self.listing.long if tile else None
         rows = [
@@ -226,7 +237,7 @@ class Machine:
             for row in (
                 _rows_of(step, long, tile, self._number)
                 if isinstance(step, Step)
-                else [([self._number(step)], [0])]
+                else [([self._number(step.address), step.word], [0, 0])]
             )
         ]
         table = np.zeros((len(rows), 2, ROW_LENGTH), dtype=np.int64)

@@ -7,6 +7,7 @@ incomplete gamma and beta functions underflow below about 1e-308, where the alge
 import ast
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -17,8 +18,10 @@ import pytensor.tensor as pt
 from genstory.algebra.axes import Axes, shape_of
 from genstory.algebra.expression import Expression, postorder
 from genstory.algebra.operation import Op
+from genstory.backend.pymc.solution import dynamic_names
 from genstory.backend.pymc.source.calls import Listing, call, executed
-from genstory.backend.pymc.source.tensors import Tensors, Term, layout
+from genstory.backend.pymc.source.tensors import Tensors, layout
+from genstory.backend.pymc.source.terms import Term
 
 type Tensor = Any  # PyTensor's TensorVariable, which has no type hints to check against
 type Inputs = Mapping[Expression, Input]
@@ -39,7 +42,7 @@ def to_tensors(
     """The expressions in double precision, each laid out over its axes.
 
     Every symbol needs an input. `overrides` replaces elementwise operations: its functions are
-    given tensors that broadcast against each other.
+    given tensors that broadcast against each other. That of a solution is given its `Solve` first.
     """
     listing = Listing()
     names: dict[str, Any] = {"np": np, "pm": pm, "pt": pt, "data": listing.data}
@@ -50,7 +53,7 @@ def to_tensors(
         if term is None:
             names[name] = pt.cast(inputs[x].tensor, "float64")
             return Term(ast.Name(name), inputs[x].axes)
-        if x.operation in overrides:
+        if x.operation in overrides and x.operation != Op.SOLUTION:
             parts = [tensors.term(argument).number for argument in x.arguments]
             axes = layout(parts)
             term = Term(call(f"override_{x.operation}", *(part.over(axes) for part in parts)), axes)
@@ -61,6 +64,9 @@ def to_tensors(
         if not x.is_constant:
             tensors.term(x)
     results = [tensors.term(x).number.over(x.axes) for x in outputs]
+    for name, function in dynamic_names(listing).items():
+        wrap = overrides.get(Op.SOLUTION) if name in listing.solutions else None
+        names[name] = partial(wrap, function) if wrap else function
     return [pt.cast(pt.as_tensor(x), "float64") for x in executed(listing, names, results)]
 
 

@@ -13,6 +13,7 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 
 from genstory.backend.pymc.correlation import CorrelationTransform
+from genstory.backend.pymc.solution import dynamic_names
 from genstory.backend.pymc.source.calls import Listing, executed
 from genstory.backend.pymc.source.translate import translate
 from genstory.model.bound import BoundModel
@@ -32,6 +33,7 @@ def to_pymc(model: BoundModel) -> Any:
 def built(listing: Listing) -> Any:
     names = {"np": np, "pm": pm, "pt": pt, "transforms": transforms, "data": listing.data}
     names["CorrelationTransform"] = CorrelationTransform
+    names |= dynamic_names(listing)
     with pm.Model(coords=listing.coords, model=None) as made:
         executed(listing, names)
     return made

@@ -28,6 +28,7 @@ from genstory.backend.pymc.graph import (
     to_tensors,
 )
 from genstory.backend.pymc.plain import to_pymc
+from genstory.backend.pymc.solution import Solve
 from genstory.model.bound import BoundModel
 
 POINT = "point"  # the name of the one variable that is sampled
@@ -146,6 +147,7 @@ def jax_model(point: Expression, density: Expression) -> Any:
     from jax.lax import stop_gradient
 
     overrides = {operation: partial(_kernel_tensor, operation) for operation in _TAILS}
+    overrides[Op.SOLUTION] = partial(_solved_tensor)
     hold = pytensor.wrap_jax(stop_gradient)
     translate = partial(_with_symbolic_gradient, hold=hold, overrides=overrides)
     return graph_model({POINT: point}, density, translate)
@@ -176,10 +178,24 @@ def _kernel_tensor(operation: Op, *arguments: Any) -> Tensor:
 
     tensors = pt.broadcast_arrays(*(pt.cast(pt.as_tensor(x), "float64") for x in arguments))
     types = [tensor.type for tensor in tensors]
-    return JAXOp(types, types[:1], partial(_callback, ELEMENTWISE[operation].kernel))(*tensors)
+    return JAXOp(types, types[:1], partial(_callback, ELEMENTWISE[operation].kernel, None))(
+        *tensors
+    )
 
 
-def _callback(kernel: Callable[..., Array], *arguments: Any) -> tuple[Any]:
+def _solved_tensor(solve: Solve, *arguments: Tensor) -> Tensor:
+    """The same for a solution. Each chain of a vectorized sampler has its own."""
+    from pytensor.link.jax.ops import JAXOp
+
+    node = solve.make_node(*arguments)
+    result = node.outputs[0].type
+    on_the_host = partial(_callback, lambda *arrays: solve.arrays(*arrays)[0], result.shape)
+    return JAXOp([x.type for x in node.inputs], [result], on_the_host)(*node.inputs)
+
+
+def _callback(
+    kernel: Callable[..., Array], sizes: tuple[int, ...] | None, *arguments: Any
+) -> tuple[Any]:
     """JAX may call from a thread in which it has single precision, so doubles travel as bits."""
     import jax
 
@@ -189,6 +205,7 @@ def _callback(kernel: Callable[..., Array], *arguments: Any) -> tuple[Any]:
         return np.array(values, dtype=float, order="C")[..., None].view(np.uint32)
 
     bits = [jax.lax.bitcast_convert_type(array, np.uint32) for array in arguments]
-    shape = jax.ShapeDtypeStruct(bits[0].shape, np.uint32)
-    result = jax.pure_callback(on_the_host, shape, *bits, vmap_method="broadcast_all")
+    shape = jax.ShapeDtypeStruct(bits[0].shape if sizes is None else (*sizes, 2), np.uint32)
+    batching = "broadcast_all" if sizes is None else "sequential"
+    result = jax.pure_callback(on_the_host, shape, *bits, vmap_method=batching)
     return (jax.lax.bitcast_convert_type(result, np.float64),)

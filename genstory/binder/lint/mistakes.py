@@ -134,5 +134,5 @@ def _refuse_false_lags(scope: Scope) -> None:
                     f"{to_text(index)} cannot index {base}.",
                     index.span,
                     fix=f"Indexing is by label, so {base}[{to_text(index.left)}] needs no shift. "
-                    "A lag looks back a whole number of rows, at data or a drawn series: y[t-1].",
+                    "A lag looks back a whole number of rows, at data or a series: y[t-1].",
                 )

@@ -1,9 +1,11 @@
 """What the lowering of indexes and calls may ask of the lowering that calls it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Protocol
 
 from genstory.algebra.axes import Axes, Axis
+from genstory.algebra.dynamics.equations import Record
+from genstory.algebra.dynamics.timeline import Timeline
 from genstory.algebra.expression import Expression
 from genstory.algebra.pushing import Renamings
 from genstory.binder.lower.data_inputs import DataInputs
@@ -27,6 +29,10 @@ class StoryContext(Protocol):
     data_inputs: DataInputs
     statistics: dict[str, Expression]
     renamings: Renamings
+    records: dict[tuple[str, ...], Record]  # of each system of differential equations
+    unfolding: Collection[str]  # the recursive definitions that are being lowered
+
+    def timeline(self, rows: Axis) -> Timeline: ...
 
     def index_axis(self, line: Line | None, name: str) -> Axis | None: ...
 
@@ -53,5 +59,7 @@ class Context(Protocol):
     def value(self, node: Node) -> Value: ...
 
     def number(self, node: Node) -> Value: ...
+
+    def label(self, node: Node, labels: tuple[Label, ...], owner: str) -> Value: ...
 
     def name(self, node: Name, labels: tuple[Label, ...] | None = None) -> Value: ...

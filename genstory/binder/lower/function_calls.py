@@ -10,6 +10,7 @@ from genstory.algebra.axes import ROW, Axes, without
 from genstory.algebra.expression import ONE, Expression
 from genstory.binder.lint.mistakes import refuse_absent_column
 from genstory.binder.lower.context import Context, StoryContext
+from genstory.binder.lower.time.recursions import running_sum, timeline_of
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Value, combined
 from genstory.binder.resolve.priors import nodes_behind
 from genstory.binder.shapes.ranks import factors_of
@@ -17,7 +18,7 @@ from genstory.binder.shapes.unification import distinct
 from genstory.errors import StoryError
 from genstory.library.functions import OF_A_COLUMN, OF_A_VECTOR, Function
 from genstory.syntax.printing import to_text
-from genstory.syntax.tree import Call
+from genstory.syntax.tree import Call, Index, Name, names_in
 
 _LEAST_RELATIVE_SD = 1e-14  # of the mean; a smaller sd is the rounding error of a constant column
 
@@ -25,6 +26,8 @@ _LEAST_RELATIVE_SD = 1e-14  # of the mean; a smaller sd is the rounding error of
 def applied(context: Context, call: Call) -> Value:
     scope, function = context.scope, context.scope.script.function(call)
     inner, name = call.arguments[0], function.name
+    if name == "cumsum":
+        return _cumulative(context, call)
     lone = len(call.arguments) == 1
     vector = lone and name in OF_A_VECTOR and context.story.ranks.rank(inner) > 0
     if vector and (name != "mean" or not scope.is_of_columns(call)):
@@ -36,6 +39,25 @@ def applied(context: Context, call: Call) -> Value:
         arguments = [context.number(argument) for argument in call.arguments]
         return combined(partial(_of_elements, function, call), arguments)
     return _of_vector(context, call, function)
+
+
+def _cumulative(context: Context, call: Call) -> Value:
+    story, (inner,) = context.story, call.arguments
+    value, series = context.number(inner), story.scope.script.series
+    names_the_row = any(name.name in story.scope.row_indexes for name in names_in(inner))
+    timeline = timeline_of(story, value.expression)
+    if timeline and (series.labels or value.shape) and not names_the_row:
+        rows = to_text(series.labelled(Index(Name("x"), (Name(min(series.letters or "t")),))))
+        message = "this sum may run in more than one way."
+        raise StoryError(message, call.span, fix=f"For a sum over the rows write cumsum({rows}).")
+    if timeline:
+        return running_sum(context, inner, value, timeline)
+    along = value.shape or context.index_axes(story.scope.open_indexes(inner))
+    if len(along) != 1:
+        refuse_absent_column(story.scope, inner, "for cumsum(…)")
+        fix = "Give it a column, something per row such as e[t], or a vector."
+        raise StoryError("cumsum has nothing to run over here.", inner.span, fix=fix)
+    return replace(value, expression=op.cumulative(value.expression, along[0]))
 
 
 def _of_elements(function: Function, call: Call, *arguments: Expression) -> Expression:

@@ -9,6 +9,7 @@ from genstory.algebra.axes import LABEL, ROW, Axis
 from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
 from genstory.algebra.pushing import push_rename
 from genstory.binder.lower.context import Context, StoryContext
+from genstory.binder.lower.time.recursions import own_past, with_earlier_values
 from genstory.binder.lower.values import Groups, Value
 from genstory.binder.resolve.lines import lag_of
 from genstory.binder.shapes.dimensions import position_of
@@ -72,11 +73,15 @@ def position(context: Context, index: Node, axis: Axis) -> Value:
 
 
 def indexed(context: Context, node: Index, base: Value | None = None) -> Value:
-    story, value = context.story, base or context.value(node.base)
+    story, name = context.story, node.base.name if isinstance(node.base, Name) else ""
+    lag = lag_of(node.indexes[0])
+    if lag and name in story.unfolding:
+        base = own_past(story, name, lag[1])
+    value = base or context.value(node.base)
     picking = story.ranks.element_indexes(node)
     for place, index in enumerate(node.indexes):
         if story.scope.index_kind(index, context.line) in ("row", "lag"):
-            value = _at_row(value, node, index, place)
+            value = _at_row(context, value, node, index, place)
         elif index not in picking and not context.groups:
             _check_within(story, value, index)
     if not picking:
@@ -119,18 +124,22 @@ def _is_plain(story: StoryContext, source: Expression) -> bool:
     return story.data_inputs.made[source].column is not None and len(source.axes) == 1
 
 
-def _at_row(value: Value, node: Index, index: Node, place: int) -> Value:
+def _at_row(context: Context, value: Value, node: Index, index: Node, place: int) -> Value:
     rows = [axis for axis in value.expression.axes if axis.kind == ROW]
+    if isinstance(node.base, Name) and node.base.name in context.story.rows.axis_of:
+        rows = [context.story.rows.axis_of[node.base.name]]
     lag = lag_of(index)
     if place or (lag and not rows):
         fix = "The row comes first, as in x[i, j] or y[t-1], and only on what has rows."
         raise StoryError(f"{to_text(node.base)} has no rows here.", index.span, fix=fix)
     if lag is None:
         return value
-    now = op.positions(rows[0])
-    earlier = {rows[0]: op.maximum(now - lag[1], 0)}
-    absent = op.take(value.absent, earlier) + (now < lag[1])
-    return replace(value, expression=op.take(value.expression, earlier), absent=absent)
+    timeline, name = context.story.timeline(rows[0]), getattr(node.base, "name", "")
+    if name not in context.story.unfolding:
+        earlier = {rows[0]: timeline.earlier(lag[1])}
+        absent = op.take(value.absent, earlier) + (timeline.depths < lag[1])
+        value = replace(value, expression=op.take(value.expression, earlier), absent=absent)
+    return with_earlier_values(context, name, lag[1], timeline, value)
 
 
 def _as_spelled(context: Context, value: Value) -> Value:

@@ -1,6 +1,6 @@
 """A story's expressions to algebra, once roles and shapes are known."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Axes, Axis, refuse_huge, without
+from genstory.algebra.dynamics.equations import Record
+from genstory.algebra.dynamics.timeline import Timeline
 from genstory.algebra.expression import ZERO, Expression, apply, constant, symbol
 from genstory.algebra.operation import Op
 from genstory.algebra.pushing import Renamings
@@ -16,6 +18,9 @@ from genstory.binder.lower.codings import binary_labels
 from genstory.binder.lower.data_inputs import DataInputs
 from genstory.binder.lower.function_calls import applied
 from genstory.binder.lower.indexing import compared_labels, indexed, looked_up, within
+from genstory.binder.lower.time.recursions import chosen, solved, start_value
+from genstory.binder.lower.time.solutions import local_symbol, solved_at
+from genstory.binder.lower.time.timelines import read_timeline
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Groups, Value, absent_from, combined, dot
 from genstory.binder.resolve.columns import not_numeric
 from genstory.binder.resolve.lines import Line
@@ -60,8 +65,28 @@ class Lowering:
         self._contexts: dict[tuple[Line | None, Groups], LineLowering] = {}
         self._index_copies: dict[Line | None, dict[str, int]] = {}
         self.renamings: Renamings = {}
+        self.records: dict[tuple[str, ...], Record] = {}
+        self.unfolding: Collection[str] = ()
+        self.timelines: dict[Axis, Timeline] = {}
         for name in self.scope.definitions:  # in order, so that a long chain needs no recursion
+            if name in self.scope.recursions and (name, ()) not in self._defined:
+                self._unfold(self.scope.recursions[name])
             self.definition(name, ())
+
+    def timeline(self, rows: Axis) -> Timeline:
+        if rows not in self.timelines:
+            self.timelines[rows] = read_timeline(self.scope, self.rows, rows)
+        return self.timelines[rows]
+
+    def _unfold(self, lines: Sequence[Line]) -> None:
+        """Each line in terms of the past, and then all of them for every row."""
+        self.unfolding = names = [line.name for line in lines]
+        for line in lines:
+            self._defined[line.name, ()] = self._define(line, ())
+        values = solved(self, lines, [self._defined[name, ()] for name in names])
+        self._defined |= {(name, ()): value for name, value in zip(names, values, strict=True)}
+        self._contexts = {key: x for key, x in self._contexts.items() if key[0] not in lines}
+        self.unfolding = ()
 
     def axes_of(self, name: str) -> Axes:
         rows = self.rows.axis_of.get(name)
@@ -103,13 +128,17 @@ class Lowering:
     def definition(self, name: str, groups: Groups) -> Value:
         """Within groups, a per-row definition has one value for each."""
         groups = groups if name in self.rows.axis_of else ()
+        if groups and name in self.scope.recursions:
+            fix = "Use it in a line about rows."
+            raise StoryError(f"{name} has a value for each row.", self.scope.span_of(name), fix=fix)
         pending = [name]  # a loop, since a chain of definitions may be long
         while (name, groups) not in self._defined:
             used = row_names(self.scope, self.scope.definitions[pending[-1]], self.rows.axis_of)
             plain = (
                 n for n in used if n in self.scope.definitions and n not in self.scope.variables
             )
-            if first := next((n for n in plain if (n, groups) not in self._defined), None):
+            waiting = (n for n in plain if (n, groups) not in self._defined and n not in pending)
+            if first := next(waiting, None):
                 pending.append(first)
             else:
                 line = self.scope.definitions[pending.pop()]
@@ -124,6 +153,12 @@ class Lowering:
         named = [*(i.name for i in self.scope.target_indexes(line)), *self.scope.free_indexes(line)]
         runs = context.index_axes(named[: len(shape) - len(value.shape)])
         value = replace(value, shape=(*runs, *value.shape)).over(shape, self.renamings)
+        for start in (start for start in line.starts if start.row > 0):
+            first = start_value(context, start, value)
+            named_too = runs if start.line.indexes[1:] else ()
+            first = replace(first, shape=(*named_too, *first.shape)).over(shape, self.renamings)
+            depths = self.timeline(self.rows.axis_of[line.name]).depths
+            value = chosen(op.equal(depths, start.row - 1), first, value)
         for axis in without(value.expression.axes, (*shape, *(axis for _, axis in groups))):
             if axis.kind != ROW:
                 raise StoryError(
@@ -217,8 +252,19 @@ class LineLowering:
                 return self._binary(node)
             case Call():
                 return applied(self, node)
+            case tree.Local():
+                return Value(local_symbol(node))
+            case tree.Solution():
+                return solved_at(self, node)
         fix = 'Compare it with a column, (sex == "female"); quote a column with `backquotes`.'
         raise StoryError(f"the label {to_text(node)} is not a number.", node.span, fix=fix)
+
+    def label(self, node: Node, labels: tuple[Label, ...], owner: str) -> Value:
+        """A label's position."""
+        if not is_literal(node):
+            fix = f"Write one of its labels, such as {labels[0]!r}."
+            raise StoryError(f"{to_text(node)} is not a label of {owner}.", node.span, fix=fix)
+        return Value(constant(position_of(literal_label(node), labels, owner, node.span)))
 
     def name(self, node: Name, labels: tuple[Label, ...] | None = None) -> Value:
         story, name = self.story, node.name

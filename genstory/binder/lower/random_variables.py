@@ -15,12 +15,14 @@ from genstory.binder.lint.arguments import refuse_ambiguous_arguments
 from genstory.binder.lint.mistakes import refuse_absent_column
 from genstory.binder.lower.fixes import bare_vector_fix, vector_fix
 from genstory.binder.lower.lowering import Lowering
+from genstory.binder.lower.time.first_rows import either
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Value
 from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.lines import Line
 from genstory.binder.resolve.spread import refuse_ambiguous_spread
 from genstory.binder.resolve.targets import is_reference
 from genstory.errors import DataError, StoryError
+from genstory.library.families.continuous import FLAT
 from genstory.library.families.family import Argument, Distribution, Family, pair_of
 from genstory.library.families.truncated import truncated
 from genstory.model.bound import HIGHEST, LOWEST, Censoring, RandomVariable
@@ -136,12 +138,37 @@ class _VariableReader:
             )
         return truncated(written.family, float(lower.detail), float(upper.detail))
 
+    def with_starts(self, general: Distribution) -> Distribution:
+        """The distribution with another in each first row that has a law of its own."""
+        for start in (s for s in self.line.starts if s.row > 0 and s.line.distribution):
+            written, later = self.story.ranks.starts[start], self.absent
+            refuse_ambiguous_spread(self.story.scope, written)
+            refuse_ambiguous_arguments(self.story.scope, written)
+            rows = self.story.rows.axis_of[self.line.name]
+            at, self.absent = op.equal(self.story.timeline(rows).depths, start.row - 1), ZERO
+            if written.family is FLAT and not self.is_observed:
+                self.absent = ONE
+            else:
+                general = either(at, self.distribution(written), general, start)
+            absent = op.where(at, self.absent, later)
+            self.absent = absent if np.any(absent.detail) else ZERO
+        return general
+
     def modifier(self, name: str) -> dict[str, Expression]:
         given = self.line.modifiers.get(name, {})
-        return {
+        values = {
             key: self.placed(self.context.number(node), node, self.shape)
             for key, node in given.items()
         }
+        starts = (s for s in self.line.starts if s.row > 0 and s.line.distribution)
+        for start in starts if name == "truncated" else ():
+            rows, own = self.story.rows.axis_of[self.line.name], start.line.modifiers.get(name, {})
+            at = op.equal(self.story.timeline(rows).depths, start.row - 1)
+            for key in dict.fromkeys((*values, *own)):
+                no_bound = LOWEST if key == "lower" else HIGHEST
+                first = self.context.number(own[key]).expression if key in own else no_bound
+                values[key] = op.where(at, first, values.get(key, no_bound))
+        return values
 
     def drawn_value(self) -> tuple[Expression, Expression | None]:
         """What follows the distribution, and how to get the data back from it."""
@@ -177,7 +204,7 @@ def read_random_variable(story: Lowering, line: Line) -> RandomVariable:
     refuse_ambiguous_spread(story.scope, reader.written)
     refuse_ambiguous_arguments(story.scope, reader.written)
     reader.refuse_bare_vector()
-    distribution = reader.distribution(reader.written)
+    distribution = reader.with_starts(reader.distribution(reader.written))
     value, inverse = reader.drawn_value()
     bounds, censored, weighted = map(reader.modifier, ("truncated", "censored", "weighted"))
     _refuse_misplaced_modifiers(reader, distribution)
@@ -207,7 +234,7 @@ def read_random_variable(story: Lowering, line: Line) -> RandomVariable:
         censoring,
         op.total(log_jacobian, distribution.event_axes),
         inverse,
-        _reading(line, reader.written),
+        _reading(story, line, reader.written),
         line.target.span,
         tuple(reader.converted),
     )
@@ -315,7 +342,7 @@ def _refuse_unsuitable_family(reader: _VariableReader, distribution: Distributio
         )
 
 
-def _reading(line: Line, written: DistributionCall) -> str:
+def _reading(story: Lowering, line: Line, written: DistributionCall) -> str:
     target = line.transform or line.target
     modifiers = tuple(
         Call(name, (), tuple(Keyword(*pair) for pair in given.items()))
@@ -323,6 +350,6 @@ def _reading(line: Line, written: DistributionCall) -> str:
     )
     statement = tree.DrawStatement((target,), written.with_keywords(), modifiers, line.ranges)
     # A name such as sigma^2 is the story's own text, and needs no backquotes.
-    is_verbatim = not is_reference(target) or any(sign in line.name for sign in "^(÷*")
-    text = to_text(statement)
+    is_verbatim = not is_reference(target) or any(sign in line.name for sign in "^(÷*[")
+    text = to_text(story.scope.script.series.labelled(statement))
     return text.replace(f"`{line.name}`", line.name) if is_verbatim else text

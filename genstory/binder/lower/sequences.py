@@ -9,6 +9,7 @@ import numpy as np
 
 from genstory.algebra.axes import ROW, Array
 from genstory.binder.lower.lowering import Lowering
+from genstory.binder.lower.time.timelines import STEP_TOLERANCE
 from genstory.binder.resolve.lines import lag_of
 from genstory.binder.resolve.scope import Scope
 from genstory.data.columns.arrays import as_column
@@ -19,8 +20,6 @@ from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Index, Name, Node, Number
 
-_STEP_TOLERANCE = 1e-6  # relative; steps such as 0.1 are equal only up to rounding
-
 _CYCLES = "month|quarter|week|weekday|season|hour|minute|day"
 _TIMES = f"{_CYCLES}|t|time|timestamp|date|datetime|year|yr|period|wave|visit|step"
 _UNITS = "id|unit|subject|patient|person|participant|firm|company|country|state|site|store|series"
@@ -29,13 +28,15 @@ _YEARS = (1500, 2200)
 
 
 def check_steps(story: Lowering) -> None:
+    if story.scope.script.series.labels:  # `read_timeline` has that case
+        return
     for name in sorted(story.scope.row_indexes & set(story.rows.columns)):
         column = story.rows.columns[name]
         steps = np.diff(np.atleast_1d(column.values).ravel()) if column.is_numeric else np.ones(1)
         if column.is_timeline:
             steps = np.diff(np.atleast_1d(column.factorised[1]).ravel())
         odd = np.flatnonzero(
-            ~np.isclose(steps, steps[:1], rtol=_STEP_TOLERANCE, atol=0) | ~(steps > 0)
+            ~np.isclose(steps, steps[:1], rtol=STEP_TOLERANCE, atol=0) | ~(steps > 0)
         )
         if odd.size and column.values.ndim == 1:
             raise column.fault(
@@ -97,6 +98,9 @@ def order_notices(
     if not scope.has_lags or scope.row_indexes & set(scope.columns):  # `check_steps` has that case
         return
     columns = _candidates(story, table)
+    if scope.script.series.labels:
+        yield from _within_labels(story, columns)
+        return
     times = {name: moments for name, c in columns.items() if (moments := _moments(c)) is not None}
     if any(np.all(np.diff(moments) > 0) for moments in times.values()):
         return
@@ -119,6 +123,20 @@ def order_notices(
             fix = "A lag takes the row above for the moment before: give one series, oldest first."
             yield Notice("row_order", f"By {name}, {why}. {fix}")
             break
+
+
+def _within_labels(story: Lowering, columns: Mapping[str, Column]) -> Iterator[Notice]:
+    series = story.scope.script.series
+    timeline = story.timeline(story.rows.axis_of[series.labels[0].name])
+    times = {name: moments for name, c in columns.items() if (moments := _moments(c)) is not None}
+    rises = {name: (x > x[timeline.before(1)])[timeline.depth > 0] for name, x in times.items()}
+    if rises and not any(map(np.all, rises.values())):
+        name, letter = next(iter(rises)), min(series.letters)
+        message = (
+            f"Within a {series.labels[0].name}, the rows are not in the order of {name}. If that "
+            f"is the time, write it in place of {letter}, and the rows may come in any order."
+        )
+        yield Notice("row_order", message)
 
 
 def _is_named(name: str, words: str) -> bool:
@@ -202,8 +220,8 @@ def _crossing(column: Column, row: int) -> Notice:
     before, after = (labels[code] for code in codes[row - 1 : row + 1])
     message = (
         f"A lag runs on from one {column.name} to the next, as from {before!r} to {after!r} in "
-        f"row {column.row_number(row)}. If each is a series of its own, add the earlier value as "
-        f'a column, rows.groupby("{column.name}")[…].shift(), and use that.'
+        f"row {column.row_number(row)}. If each is a series of its own, put the label in each "
+        f"lag: y[{column.name}, t-1]."
     )
     return Notice("lag_across_groups", message)
 

@@ -27,6 +27,8 @@ class Line:
     conditions: tuple[Node, ...] = ()  # what an implied definition needs, as a root's inverse does
     is_implied: bool = False  # not written, but needed to read what was
     text: str = ""  # of a definition, as written
+    starts: tuple["Start", ...] = ()  # of its own first rows, and of the names that it lags
+    labels: tuple[Name, ...] = ()  # for each of which it has a series
 
     @property
     def reference(self) -> Node:
@@ -41,7 +43,18 @@ class Line:
             *([self.value] if self.value else []),
             *(self.distribution.nodes() if self.distribution else []),
             *modified,
+            *(node for start in self.starts for node in start.line.nodes()),
+            *self.labels,
         ]
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """A line for one row of each series: 1 is the first, and 0 the one before it."""
+
+    row: int
+    line: Line
+    text: str
 
 
 def refuse_repeats(lines: Iterable[Line]) -> None:
@@ -63,6 +76,17 @@ def lag_of(index: Node) -> tuple[str, int] | None:
         case Binary("-", Name(name), Number(steps)) if steps >= 1 and steps == int(steps):
             return name, int(steps)
     return None
+
+
+def _lag(node: Node) -> tuple[str, int] | None:
+    if isinstance(node, Index) and isinstance(node.base, Name) and (lag := lag_of(node.indexes[0])):
+        return node.base.name, lag[1]
+    return None
+
+
+def lags_in(line: Line) -> list[tuple[str, int]]:
+    """(y, 2) for each `y[t-2]`."""
+    return list(dict.fromkeys(filter(None, map(_lag, tree.walk(*line.nodes())))))
 
 
 def _parents(line: Line, is_constant: Callable[[Call], bool]) -> Iterator[str]:
@@ -92,10 +116,36 @@ def ordered_names(lines: Sequence[Line], is_constant: Callable[[Call], bool]) ->
 
 
 def ordered_definitions(lines: Sequence[Line]) -> list[Line]:
-    """The definitions, each after those it mentions."""
+    """The definitions, each after those it mentions, as far as recursions allow."""
+    return [line for group in definition_groups(lines) for line in group]
+
+
+def definition_groups(lines: Iterable[Line]) -> list[list[Line]]:
+    """In order: each definition alone, or with those that need its past as it needs theirs."""
     by_name = {line.name: line for line in lines if line.value}
-    order = _sorted([*by_name.values()], lambda ln: (n.name for n in tree.names_in(*ln.nodes())))
-    return [by_name[name] for name in order]
+    uses = {
+        name: [n.name for n in tree.names_in(*line.nodes()) if n.name in by_name]
+        for name, line in by_name.items()
+    }
+    if not any(name in by_name for line in by_name.values() for name, _ in lags_in(line)):
+        return [[by_name[name]] for name in _sorted([*by_name.values()], lambda ln: uses[ln.name])]
+    reach: dict[str, set[str]] = {}
+    for name in _sorted([*by_name.values()], _in_the_same_row):
+        reached, pending = {name}, [name]
+        while pending:
+            pending += (new := set(uses[pending.pop()]) - reached)
+            reached |= new
+        reach[name] = reached
+    groups: dict[frozenset[str], list[Line]] = {}
+    for name in sorted(reach, key=lambda name: len(reach[name])):
+        groups.setdefault(frozenset(reach[name]), []).append(by_name[name])
+    return list(groups.values())
+
+
+def _in_the_same_row(line: Line) -> Iterator[str]:
+    nodes = list(tree.walk(*line.nodes()))
+    past = {id(node.base) for node in nodes if isinstance(node, Index) and _lag(node)}
+    return (node.name for node in nodes if isinstance(node, Name) and id(node) not in past)
 
 
 def _sorted(lines: Sequence[Line], uses: Callable[[Line], Iterable[str]]) -> list[str]:
@@ -112,7 +162,7 @@ def _sorted(lines: Sequence[Line], uses: Callable[[Line], Iterable[str]]) -> lis
         raise StoryError(
             f"{cycle[0]} depends on itself: {' → '.join(shown)}.",
             places[cycle[0]].target.span,
-            fix="Use another name on one side. Only a drawn name can use its past, as in y[t-1].",
+            fix="Use another name on one side. A series can use its past, as in y[t-1].",
         ) from None
     written = {name: place for place, name in enumerate(places)}
     order, ready = list[str](), list[tuple[int, str]]()

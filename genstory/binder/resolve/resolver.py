@@ -8,7 +8,8 @@ from genstory.binder.resolve.intervals import intervals, with_interval_outcomes,
 from genstory.binder.resolve.lines import Line, ordered_definitions, ordered_names, refuse_repeats
 from genstory.binder.resolve.priors import with_gram_matrices, with_indicators
 from genstory.binder.resolve.scope import BUILT_IN, Scope, holds_vector, values_in
-from genstory.binder.resolve.script import Script, is_pin, written_lines
+from genstory.binder.resolve.script import Script, is_pin, written_lines, written_starts
+from genstory.binder.resolve.starts import check_labels, check_starts, with_starts
 from genstory.binder.resolve.targets import (
     base_name,
     is_reference,
@@ -32,6 +33,7 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
     matches, notices = match_columns(
         _column_candidates(script, written, extras), _priors(script, written), table
     )
+    check_labels(script.series, matches, table)
     if "i" in matches:  # x^(i) is then a power
         script = replace(
             script, statements=tuple(tree.rewrite(s, _as_power) for s in script.statements)
@@ -51,6 +53,12 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
     known = names_with_lines(script, written)
     lines = [new for line in written for new in plain_lines(script, line, data, is_fixed, known)]
     refuse_repeats(lines)
+    starts = [
+        replace(start, line=plain_lines(script, start.line, data, is_fixed, known)[0])
+        for start in written_starts(script)
+    ]
+    lines = with_starts(lines, starts, script.series)
+    check_starts(lines, starts)
     extras += [tree.ConstraintStatement(c, span=c.span) for ln in lines for c in ln.conditions]
     definitions = {line.name: _by_row(line, columns) for line in ordered_definitions(lines)}
     drawn = {line.name: _by_row(line, columns) for line in lines if line.value is None}
@@ -94,8 +102,9 @@ def _as_power(node: Node) -> Node:
 
 
 def _conditions(script: Script) -> list[Node]:
-    pins: list[Node] = [statement for statement in script.statements if is_pin(statement)]
-    limits = (s for s in script.statements if isinstance(s, tree.ConstraintStatement))
+    statements = script.series.statements
+    pins: list[Node] = [statement for statement in statements if is_pin(statement)]
+    limits = (s for s in statements if isinstance(s, tree.ConstraintStatement))
     return [*pins, *limits]
 
 

@@ -7,7 +7,7 @@ from math import inf
 from typing import Literal
 
 from genstory.binder.resolve.columns import Match
-from genstory.binder.resolve.lines import Line, lag_of
+from genstory.binder.resolve.lines import Line, definition_groups, lag_of, lags_in
 from genstory.binder.resolve.script import Script, is_literal
 from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.data.columns.table import Column
@@ -64,6 +64,7 @@ class Scope:
     def row_indexes(self) -> set[str]:
         """i and t, and any free index that can only mean the rows of a column."""
         names = {name for name in "it" if not self.has_meaning(name)} - self.range_indexes
+        names |= self.script.series.letters & {"t"}
         for node in tree.walk(*self.roots):
             if not isinstance(node, Index) or not isinstance(node.base, Name):
                 continue
@@ -76,7 +77,22 @@ class Scope:
 
     @cached_property
     def has_lags(self) -> bool:
-        return any(isinstance(n, Index) and lag_of(n.indexes[0]) for n in tree.walk(*self.roots))
+        nodes = list(tree.walk(*self.roots))
+        sums = (n for n in nodes if isinstance(n, Call) and n.name == "cumsum")
+        by_row = {*self.columns, *self.row_indexes}
+        return any(isinstance(n, Index) and lag_of(n.indexes[0]) for n in nodes) or any(
+            self.sources_in(total) & by_row for total in sums
+        )
+
+    @cached_property
+    def recursions(self) -> dict[str, list[Line]]:
+        """For each definition that needs its own past, the lines that unfold together with it."""
+        return {
+            line.name: group
+            for group in definition_groups(self.definitions.values())
+            if group[1:] or group[0].name in dict(lags_in(group[0]))
+            for line in group
+        }
 
     @cached_property
     def bounds(self) -> frozenset[str]:
@@ -200,8 +216,10 @@ class Scope:
     def _sources(self) -> dict[str, frozenset[str]]:
         sources: dict[str, frozenset[str]] = {}
         for name, line in self.definitions.items():
-            used = (sources.get(n.name, {n.name}) for n in tree.names_in(*line.nodes()))
-            sources[name] = frozenset().union(*used)
+            group = self.recursions.get(name, [line])
+            names = {n.name for n in tree.names_in(*(x for ln in group for x in ln.nodes()))}
+            names -= {member.name for member in group}
+            sources[name] = frozenset().union(*(sources.get(other, {other}) for other in names))
         return sources
 
     @cached_property
@@ -224,7 +242,12 @@ class Scope:
 
     def behind(self, node: Node) -> Node:
         """The expression that a defined name stands for; any other node is itself."""
-        while is_reference(node) and base_name(node) in self.definitions:
+        plain = (
+            self.definitions.keys() - self.recursions.keys()
+            if self.recursions
+            else self.definitions
+        )
+        while is_reference(node) and base_name(node) in plain:
             node = self.definitions[base_name(node)].nodes()[0]
         return node
 

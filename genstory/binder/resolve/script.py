@@ -2,16 +2,24 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from genstory.binder.resolve.calls import read_distribution, read_modifiers
-from genstory.binder.resolve.lines import Line, ordered_definitions, ordered_names, refuse_repeats
+from genstory.binder.resolve.lines import (
+    Line,
+    Start,
+    ordered_definitions,
+    ordered_names,
+    refuse_repeats,
+)
 from genstory.binder.resolve.options import (
     read_constants,
     read_families,
     read_functions,
     read_labels,
 )
+from genstory.binder.resolve.starts import with_starts
 from genstory.data.columns.table import Column
 from genstory.errors import Span, StoryError, suggestion
 from genstory.library.families.family import Family
@@ -20,8 +28,10 @@ from genstory.library.functions import FUNCTIONS, OF_A_COLUMN, Function, find_fu
 from genstory.library.hints import function_advice
 from genstory.names import Named, canonical
 from genstory.notation.draft import Draft, Facts
+from genstory.notation.equations import Equations, read_equations
 from genstory.notation.expansion import expanded, plain_form, vocabulary
 from genstory.notation.idioms import plain_statements
+from genstory.notation.series import Series, read_series
 from genstory.syntax import tree
 from genstory.syntax.parse import MAXIMUM_LENGTH, parse
 from genstory.syntax.printing import to_text
@@ -72,6 +82,15 @@ class Script:
         """Another story with the same options."""
         functions = {function.name: function.build for function in self.functions.values()}
         return read_script(text, self.constants, self.given_labels, functions, self.families)
+
+    @cached_property
+    def equations(self) -> Equations:
+        return read_equations(self.statements, self.constants)
+
+    @cached_property
+    def series(self) -> Series:
+        """The statements without differential equations, starts and the labels of series."""
+        return read_series(self.equations.statements)
 
     def function(self, call: Call) -> Function:
         known = self.functions.get(canonical(call.name)) or find_function(call.name)
@@ -210,7 +229,7 @@ def _checked(script: Script, statements: Sequence[tree.Statement]) -> Script:
         raise StoryError("the story has no draw.", span, fix="Add one, like y ~ Normal(mu, sigma).")
     script = _spelled(script, statements)
     script = replace(script, statements=tuple(map(script.normalised, statements)), is_settled=True)
-    for statement in script.statements:
+    for statement in script.series.statements:
         if isinstance(statement, tree.ConstraintStatement):
             check_calls(script, _compared(statement.condition))
         elif is_pin(statement):
@@ -272,15 +291,25 @@ def check_calls(script: Script, roots: Iterable[Node]) -> None:
 
 def written_lines(script: Script) -> list[Line]:
     """One line for each target. A target that is a function of names goes by its text."""
+    lines = _lines(script, script.series.statements)
+    refuse_repeats(lines)
+    return with_starts(lines, written_starts(script), script.series)
+
+
+def written_starts(script: Script) -> list[Start]:
+    starts = script.series.starts
+    return [Start(s.row, line, s.text) for s in starts for line in _lines(script, [s.statement])]
+
+
+def _lines(script: Script, statements: Sequence[tree.Statement]) -> list[Line]:
     lines: list[Line] = []
-    for statement in plain_statements(script.statements, script.constants):
+    for statement in plain_statements(statements, script.constants):
         if isinstance(statement, tree.DefinitionStatement) and not is_pin(statement):
             name, indexes = _named(statement.target)
             line = Line(name, statement.target, indexes, statement.ranges, statement.value)
-            lines.append(replace(line, text=to_text(statement)))
+            lines.append(replace(line, text=to_text(script.series.labelled(statement))))
         elif isinstance(statement, tree.DrawStatement):
             lines.extend(_variable_line(script, statement, target) for target in statement.targets)
-    refuse_repeats(lines)
     return lines
 
 
@@ -325,7 +354,7 @@ def _named(target: Node) -> tuple[str, tuple[Name, ...]]:
                 f"a line is about all of {name}, so each index on its left is a name of its own.",
                 target.span,
                 fix=f"Write {name}[k] ~ …; for different priors, draw separate names and gather "
-                f"them with {name} = [first, second]. A series has no line for its start.",
+                f"them with {name} = [first, second].",
             )
         return target.base.name, indexes
     if not tree.names_in(target):

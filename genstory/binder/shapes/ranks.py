@@ -3,7 +3,7 @@
 import numpy as np
 
 from genstory.binder.resolve.calls import DistributionCall
-from genstory.binder.resolve.lines import Line
+from genstory.binder.resolve.lines import Line, Start
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.spread import is_square, with_explicit_spread
 from genstory.binder.resolve.targets import base_name, is_reference
@@ -33,6 +33,7 @@ class Ranks:
         self.of |= {name: len(column.entry_shape) for name, column in scope.columns.items()}
         self.of |= {name: _constant_rank(value) for name, value in scope.script.constants.items()}
         self.distributions: dict[str, DistributionCall] = {}
+        self.starts: dict[Start, DistributionCall] = {}
         self._asked = dict.fromkeys(scope.definitions, 0)
         self._known: dict[int, tuple[Node, int]] = {}  # until a rank next changes
         self._changes = 0
@@ -85,6 +86,8 @@ class Ranks:
                 return self._binary(node)
             case Call():
                 return self._call(node)
+            case tree.Solution():
+                return max(map(self.rank, tree.children(node)))
         return 0
 
     def element_indexes(self, node: Index) -> list[Node]:
@@ -222,11 +225,22 @@ class Ranks:
         return self.rank(line.reference)
 
     def _line(self, line: Line) -> None:
+        for start in line.starts:
+            if start.line.distribution:
+                self.starts[start] = with_explicit_spread(
+                    self.scope, start.line.distribution, self.event_rank(line), self.rank
+                )
+                self._distribution(self.starts[start], line)
+            elif start.line.value:
+                self.demand(Name(start.line.name), rank := self.rank(start.line.value))
+                if start.line.name in self.scope.definitions:
+                    self._raise(self.of, start.line.name, max(self.of[start.line.name], rank))
         if line.value is not None:
             named = len(self.scope.target_indexes(line))
             named += 0 if self._consumes_indexes(line.value) else len(self.scope.free_indexes(line))
             self.demand(line.value, max(self._asked[line.name] - named, 0))
-            self._raise(self.of, line.name, named + self.rank(line.value))
+            least = self.of[line.name] if line.name in self.scope.recursions or line.starts else 0
+            self._raise(self.of, line.name, max(least, named + self.rank(line.value)))
             return
         assert line.distribution is not None
         distribution = self.distributions[line.name] = with_explicit_spread(

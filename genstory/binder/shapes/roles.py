@@ -28,24 +28,24 @@ class Rows:
     notices: tuple[Notice, ...]
 
 
-def _rows_behind(
+def rows_behind(
     scope: Scope, node: Node, line: Line | None, per_row: Collection[str]
 ) -> Iterator[str]:
     """The per-row names that an expression's rows come from."""
     if isinstance(node, Name) and node.name in per_row:
         yield node.name
     elif isinstance(node, Index):
-        yield from _rows_behind(scope, node.base, line, per_row)
+        yield from rows_behind(scope, node.base, line, per_row)
         for index in node.indexes:
             if scope.index_kind(index, line) == "value":
-                yield from _rows_behind(scope, index, line, per_row)
+                yield from rows_behind(scope, index, line, per_row)
     elif not scope.is_over_rows(node):
         for child in tree.children(node):
-            yield from _rows_behind(scope, child, line, per_row)
+            yield from rows_behind(scope, child, line, per_row)
 
 
 def row_names(scope: Scope, line: Line, per_row: Collection[str]) -> list[str]:
-    return [name for node in line.nodes() for name in _rows_behind(scope, node, line, per_row)]
+    return [name for node in line.nodes() for name in rows_behind(scope, node, line, per_row)]
 
 
 def _per_row_names(scope: Scope) -> set[str]:

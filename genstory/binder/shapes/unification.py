@@ -193,6 +193,8 @@ class Shapes:
                 return self._common([one, two], node.span)
             case Call():
                 return self._call(node, line)
+            case tree.Solution():
+                return self._common([self._shape(x, line) for x in tree.children(node)], node.span)
         return ()
 
     def _common(self, shapes: Sequence[Shape], span: Span) -> Shape:
@@ -293,6 +295,12 @@ class Shapes:
         target = self._shape(line.reference, line)
         for index in self.scope.group_indexes(line):
             self._index(line, index)
+        for start in line.starts:
+            if start.line.value:
+                pair = (Name(start.line.name), start.line.value)
+                self._common([self._shape(node, line) for node in pair], start.line.target.span)
+            else:
+                self._distribution(self.ranks.starts[start], line, target)
         if line.value is not None:
             shape = self._shape(line.value, line)
             spare = self.scope.free_indexes(line)[: len(target) - len(shape)]

@@ -10,6 +10,7 @@ import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, size_of
+from genstory.algebra.dynamics.equations import has_solutions, with_effort
 from genstory.algebra.expression import Expression, postorder, symbols_in
 from genstory.inference.initial.residuals import HUGE, CurveFit, Residuals
 from genstory.inference.initial.waves import Wave, waves_in
@@ -21,6 +22,7 @@ _MOST_PARAMETERS = 60
 _WALKS = 8
 _TRIES_A_PARAMETER = 30
 _HOPS_A_PARAMETER = 8
+_ROUGH_SOLVER = (1e-6, 500)  # the tolerance and the most steps, for differential equations
 _KEPT = 3  # fits of different quality
 _TIED = 1e-9  # fits whose rms differ by less than this share are equally good
 _DISTINCT = 1e-3  # the `_distance` beyond which two equal fits are two solutions
@@ -34,6 +36,8 @@ def curve_starts(plan: ModePlan, curve: MatchTarget, start: Array, is_given: boo
     mean = op.substitute(curve.expression, coordinates.values)
     if sum(size_of(x.axes) for x in symbols_in(mean)) > _MOST_PARAMETERS:
         return []
+    is_solved = has_solutions(mean)
+    mean = with_effort(mean, *_ROUGH_SOLVER) if is_solved else mean
     residuals = Residuals(coordinates, mean, curve.wanted)
     search = _RandomSearch(coordinates, mean, residuals)
     waves = waves_in(coordinates, mean, residuals.nonlinear)
@@ -47,7 +51,10 @@ def curve_starts(plan: ModePlan, curve: MatchTarget, start: Array, is_given: boo
 
     # With its latents at their centres, a curve of many parameters is only a rough guide.
     thorough = not plan.model.latents or len(residuals.nonlinear) <= 12
-    descend((search.walk(start) for _ in range(_WALKS if thorough else 1)), 150)
+    walks = _WALKS if thorough else 1
+    if is_solved:  # each trial is a solve, so a start that the user gave and that runs is enough
+        thorough, walks = False, 0 if fits and _best(fits).rms < HUGE else walks
+    descend((search.walk(start) for _ in range(walks)), 40 if is_solved else 150)
     # A good fit with one term astray is mended by moving that term alone.
     for _ in range(_HOPS_A_PARAMETER * (search.effort - 1) if thorough else 0):
         if _best(fits).rms > residuals.resolution:

@@ -24,6 +24,7 @@ from genstory.inference.point.solution import (
 from genstory.inference.point.statuses import Elements, JointSolution
 from genstory.model.bound import BoundModel, Quantity, Unknown
 from genstory.model.labelling import element_names, labelled, read_values
+from genstory.model.solving import SolverWatch
 from genstory.names import Named
 from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Unanchored, Values
@@ -55,7 +56,7 @@ def estimate(
 def solve_blocks(
     bound: BoundModel, kind: Kind, given: Values, fast: bool, through_pymc: bool = False
 ) -> JointSolution:
-    model = with_missing_latents(bound)
+    model, watch = with_missing_latents(bound), SolverWatch(bound)
     solutions, unsolved, notices = list[Solution](), set[Expression](), list[Notice]()
     for block in relevant_blocks(model, kind):
         values = {u.symbol: given[u.symbol] for u in block.parameters if u.symbol in given}
@@ -68,7 +69,10 @@ def solve_blocks(
             message = f"There is no {kind.upper()} of {listed(names)}: {why}."
             message += "" if isinstance(reason, Unanchored) else " Use the posterior."
             notices.append(Notice("intractable", message, names))
-    return JointSolution(model.filled, solutions, frozenset(unsolved), tuple(notices))
+    if any(s.diagnosis.has_failed or s.diagnosis.divergent_path for s in solutions):
+        notices += watch.notices("The search could not go there.")
+    methods = tuple(watch.methods())
+    return JointSolution(model.filled, solutions, frozenset(unsolved), (*notices,), methods=methods)
 
 
 def described(
@@ -108,7 +112,7 @@ def described(
         _rows(filled),
         _covariance(filled, parameters) if errors else None,
         Named(_latent_modes(solved, [q for q in reported if q not in elements])),
-        tuple(dict.fromkeys(method for s in solutions for method in s.methods)),
+        (*dict.fromkeys(method for s in solutions for method in s.methods), *solved.methods),
         (*filled.notices, *notices),
         profile,
         df=Named() if solved.restricted is None else named(solved.degrees_of_freedom),

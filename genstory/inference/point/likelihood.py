@@ -13,6 +13,7 @@ from genstory.model.blocks import blocks, involved
 from genstory.model.bound import BoundModel
 from genstory.model.density import total_density
 from genstory.model.labelling import read_values
+from genstory.model.solving import SolverWatch
 from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, mode_plan
 
@@ -24,6 +25,7 @@ def fixed_part(model: BoundModel) -> float:
 
 
 def log_likelihood(model: BoundModel, values: Mapping[str, Any]) -> float:
+    watch = SolverWatch(model)
     part = relevant_part(with_missing_latents(model).filled, "mle")
     given = read_values(model, values, "values")
     lacking = [unknown.name for unknown in part.parameters if unknown.symbol not in given]
@@ -40,4 +42,6 @@ def log_likelihood(model: BoundModel, values: Mapping[str, Any]) -> float:
             f"the likelihood cannot be worked out: {reason}", fix="Use the posterior."
         ) from None
     total = fixed_part(known) + sum(parts)
+    if not np.isfinite(total):
+        watch.refuse_failures()
     return -np.inf if np.isnan(total) else total

@@ -74,6 +74,7 @@ class JointSolution:
     notices: tuple[Notice, ...] = ()
     meat: Array | None = None  # a root of the sandwich's, between the covariance factor's columns
     restricted: Restricted | None = None
+    methods: tuple[str, ...] = ()  # besides the blocks' own
 
     def degrees_of_freedom(self, elements: Elements) -> Array:
         factor = elements.covariance_factor

@@ -14,6 +14,7 @@ from genstory.algebra.axes import Array
 from genstory.errors import GenstoryError
 from genstory.inference.posterior.whitening import Preconditioner
 from genstory.plan.density.objective import ExpressionObjective
+from genstory.plan.density.tolerance import loosened
 from genstory.progress import Advance
 
 if TYPE_CHECKING:
@@ -119,7 +120,8 @@ def run_nutpie(job: Job, advance: Advance) -> Chains:
         return _run(job, lambda start: _interpreted(job, start), 1, advance)
     from genstory.backend.native.machine import Listing, Machine
 
-    listing = Listing(*job.preconditioner.applied(job.objective), _NUDGE)
+    point, density = job.preconditioner.applied(job.objective)
+    listing = Listing(point, loosened(point, density, job.starts), _NUDGE)
     failures: list[BaseException] = []
     # Threads that keep handing the GIL to one another are slower than one.
     threads = 1 if listing.needs_python and not listing.long else job.cores or cores()

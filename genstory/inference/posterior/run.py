@@ -24,6 +24,7 @@ from genstory.inference.posterior.propriety import (
 from genstory.model.blocks import blocks, involved
 from genstory.model.bound import BoundModel
 from genstory.model.density import total_density
+from genstory.model.solving import SolverWatch
 from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Values
 from genstory.plan.sampling import sampling_plan
@@ -151,6 +152,7 @@ def _sampled(
 ) -> Posterior:
     whole = with_missing_latents(model)
     check_settings(whole, settings)
+    watch = SolverWatch(model)
     reasons = {block: why_improper(block, settings.fast) for block in blocks(whole.filled)}
     notices = [reason for reason in reasons.values() if reason]
     if required and notices:
@@ -173,6 +175,9 @@ def _sampled(
         notices.append(Notice("unused_setting", message))
     values = {source: value for part in parts for source, value in part.values.items()}
     statistics = trace.statistics_group([part.statistics for part in parts], batch)
+    # A point with no solution ends a trajectory as a divergence, so NUTS with none met none.
+    if "diverging" not in statistics or statistics["diverging"].any():
+        notices += watch.notices("The draws leave such values out, whatever their density.")
     statistics.attrs["sampler"] = settings.sampler
     if shapes := [part.pareto_k for part in parts if part.pareto_k is not None]:
         statistics.attrs["pareto_k"] = float(np.max(shapes))
@@ -191,7 +196,7 @@ def _sampled(
     if settings.sampler == "smc" and len(parts) == len(reasons):
         idata.attrs |= _log_evidence(whole.filled, [p.evidence for p in parts if p.evidence])
     evaluations = tuple(x for part in parts for x in part.evaluations)
-    return Posterior(idata, tuple(notices), tuple(methods), evaluations, values)
+    return Posterior(idata, tuple(notices), (*methods, *watch.methods()), evaluations, values)
 
 
 def _log_evidence(model: BoundModel, parts: list[samplers.Evidence]) -> dict[str, float]:

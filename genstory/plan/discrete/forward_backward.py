@@ -7,18 +7,23 @@ from scipy.special import logsumexp
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axis
-from genstory.algebra.expression import Expression
+from genstory.algebra.dynamics.timeline import Timeline
+from genstory.algebra.expression import Expression, constant
 
 type Pick = Callable[[Array], Array]  # from log weights along the last dimension to a position
 
 NEVER = -1e30  # finite, so that an impossible path has a slope of zero rather than NaN
 
 
-def summed_paths(table: Expression, before: Axis, state: Axis, rows: Axis) -> Expression:
+def summed_paths(table: Expression, before: Axis, state: Axis, timeline: Timeline) -> Expression:
     """The log of the sum over all paths, by multiplying neighbouring transitions in pairs.
 
-    The first row's entries do not depend on the state before.
+    The entries of a series' first row do not depend on the state before, so several series
+    can be laid end to end.
     """
+    rows = timeline.rows
+    if not timeline.is_in_order:
+        table = op.take(table, {rows: constant(timeline.order, (rows,))})
     table = op.maximum(table, NEVER)
     middle, stay = state.twin(op.SPARE_COPY), op.where(op.identity(before, state), 0, NEVER)
     while rows.size > 1:

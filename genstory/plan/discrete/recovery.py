@@ -36,8 +36,9 @@ def _given(step: Step, weights: Expression, choices: Choices) -> Expression:
     for other, places in step.others.items():
         indexes[other.axis] = op.take(choices[other], places)
         if other.lagged:
-            earlier = op.maximum(places[other.lagged] - 1, 0)
-            indexes[other.axis.twin()] = op.take(choices[other], {other.lagged: earlier})
+            rows = other.lagged.rows
+            earlier = op.take(other.lagged.earlier(1), {rows: places[rows]})
+            indexes[other.axis.twin()] = op.take(choices[other], {rows: earlier})
     return op.take(weights, indexes)
 
 
@@ -71,9 +72,9 @@ def to_joint(model: BoundModel, steps: Sequence[Step], values: Values) -> float:
         choice = -op.largest(op.where(matches, -op.positions(axis), 1 - axis.size), (axis,))
         weights = _given(step, op.substitute(step.weights, values), choices)
         choices[variable], indexes = choice, {axis: choice}
-        if rows := variable.lagged:
-            indexes[axis.twin()] = op.take(choice, {rows: op.maximum(op.positions(rows) - 1, 0)})
-            total -= summed_paths(weights, axis.twin(), axis, rows)
+        if timeline := variable.lagged:
+            indexes[axis.twin()] = op.take(choice, {timeline.rows: timeline.earlier(1)})
+            total -= summed_paths(weights, axis.twin(), axis, timeline)
         else:
             total -= op.total(op.logsumexp(weights, (axis,)), variable.plate)
         total += op.total(op.take(weights, indexes), variable.plate)
@@ -102,10 +103,10 @@ def _chunks(steps: Sequence[Step], values: Values, batch: Axes) -> Iterator[tupl
 def _choose(step: Step, weights: Expression, chunk: Axis, pick: Pick) -> tuple[Expression, Array]:
     """A state for each draw and element; and the log weights, over (draw, *plate, state)."""
     variable = step.variable
-    if variable.lagged:
-        table = weights.array((variable.lagged, chunk, variable.axis.twin(), variable.axis))
-        path, smoothed = chosen_paths(table, pick)
-        return constant(path, (variable.lagged, chunk)), smoothed.swapaxes(0, 1)
+    if timeline := variable.lagged:
+        table = weights.array((timeline.rows, chunk, variable.axis.twin(), variable.axis))
+        path, smoothed = (x[timeline.places] for x in chosen_paths(table[timeline.order], pick))
+        return constant(path, (timeline.rows, chunk)), smoothed.swapaxes(0, 1)
     table = weights.array((chunk, *variable.plate, variable.axis))
     return constant(pick(table), (chunk, *variable.plate)), table
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, STATE, Array, Axes, Axis, ordered, shape_of, size_of, without
+from genstory.algebra.dynamics.timeline import Timeline
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
 from genstory.errors import listed
 from genstory.model.bound import BoundModel, Unknown
@@ -29,7 +30,7 @@ class Variable:
     unknown: Unknown
     states: Array
     plate: Axes
-    lagged: Axis | None = None  # the rows, if each one's state depends on the one before
+    lagged: Timeline | None = None  # if each row's state depends on the one before
     is_windowed: bool = False
 
     @cached_property
@@ -109,7 +110,9 @@ def sum_out(model: BoundModel, unknowns: Sequence[Unknown], factors: Sequence[Fa
     local = [
         localised(f, sources) if sources & set(symbols_in(f.density)) else (f, []) for f in every
     ]
-    variables = [Variable(u, states[u], *_plate(u, local), is_windowed(model, u)) for u in unknowns]
+    variables = [
+        Variable(u, states[u], *_plate(model, u, local), is_windowed(model, u)) for u in unknowns
+    ]
     while True:
         try:
             tables = [_table(factor, references, variables) for factor, references in local]
@@ -159,14 +162,13 @@ def _same(first: Expression, second: Expression) -> bool:
     return first is second or not np.any((first - second).detail)
 
 
-def _is_lag(index: Expression, axis: Axis) -> bool:
-    is_rows = axis.kind == ROW and index.axes == (axis,)
-    return is_rows and _same(index, op.maximum(op.positions(axis) - 1, 0))
+def _is_lag(index: Expression, timeline: Timeline) -> bool:
+    return index.axes == (timeline.rows,) and _same(index, timeline.earlier(1))
 
 
 def _plate(
-    unknown: Unknown, local: Sequence[tuple[Factor, list[Expression]]]
-) -> tuple[Axes, Axis | None]:
+    model: BoundModel, unknown: Unknown, local: Sequence[tuple[Factor, list[Expression]]]
+) -> tuple[Axes, Timeline | None]:
     plate = []
     for axis in unknown.symbol.axes:
         uses = [
@@ -177,8 +179,10 @@ def _plate(
             continue
         if all(_same(index, used[0]) for _, used in uses for index in used):
             plate.append(axis)
-        elif all(_is_lag(i, axis) or _is_position(i, axis) for i in indexes):
-            return (axis,), axis
+        elif axis.kind == ROW:
+            timeline = model.timeline(axis)
+            if all(_is_lag(i, timeline) or _is_position(i, axis) for i in indexes):
+                return (axis,), timeline
     return tuple(plate), None
 
 
@@ -197,13 +201,14 @@ def _table(
     switches = [v for v in involved if v.states.tolist() == [0, 1] and not v.joint and not v.lagged]
     switches = switches if len(switches) <= _MOST_SWITCHES else []
     for variable in involved:
-        source, rows = variable.unknown.symbol, variable.lagged
+        source, timeline = variable.unknown.symbol, variable.lagged
         places[variable] = {axis: _indexes(source, axis, references)[0] for axis in variable.plate}
-        if rows:
+        if timeline:
+            rows = timeline.rows
             places[variable] = {rows: op.positions(rows)}
             earlier = op.rename(variable.values, {variable.axis: variable.axis.twin()})
             for reference in references:
-                if any(_is_lag(index, rows) for index in _indexes(source, rows, [reference])):
+                if any(_is_lag(index, timeline) for index in _indexes(source, rows, [reference])):
                     change[reference] = op.substitute(reference, {source: earlier})
         if variable not in switches:
             change[source] = variable.values

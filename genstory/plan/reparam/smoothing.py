@@ -7,65 +7,69 @@ beside the noise, and the centred one where they are large. The Jacobian is exac
 the approximation.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import Axis
 from genstory.algebra.derivative import gradients
+from genstory.algebra.dynamics.recursion import recursion
+from genstory.algebra.dynamics.timeline import Timeline
 from genstory.algebra.expression import ZERO, Expression, constant, symbol, symbols_in
 from genstory.model.bound import BoundModel, Unknown
 from genstory.plan.density.factors import Values
 from genstory.plan.density.transforms import Transform
 from genstory.plan.reparam.series import Series, series_of
 
-type Map = tuple[Expression, ...]  # the coefficients of a function, for each row
 
-_LONGEST = 5_000  # rows; the filters' work grows as n log n
-_BEFORE, _AFTER = -1, 1
-
-
-def lone_series(model: BoundModel, effects: Collection[Unknown]) -> Series | None:
-    """The model's series, if it has just one, and no bound or effect rests on it."""
-    candidates = [series for unknown in model.latents if (series := series_of(model, unknown))]
-    inputs = [
-        x for variable in map(model.variable_of, effects) if variable for x in variable.inputs()
-    ]
+def latent_series(model: BoundModel, effects: Collection[Unknown]) -> list[Series]:
+    """Those on which no bound or effect rests, each before the series that its line uses."""
+    lines = (variable for variable in map(model.variable_of, effects) if variable)
     ends = [end for u in model.unknowns for end in (u.support.lower, u.support.upper)]
-    if len(candidates) != 1 or candidates[0].unknown in model.unknowns_in([*inputs, *ends]):
-        return None
-    return (
-        candidates[0]
-        if candidates[0].rows.size <= _LONGEST and not candidates[0].variable.truncation
-        else None
-    )
+    needed = model.unknowns_in([*(x for variable in lines for x in variable.inputs()), *ends])
+    candidates = (series_of(model, unknown) for unknown in model.latents if unknown not in needed)
+    left, chosen = [s for s in candidates if s and not s.variable.truncation], list[Series]()
+
+    def uses(series: Series, others: Iterable[Series]) -> bool:
+        used = model.unknowns_in(series.variable.inputs())
+        return any(other is not series and other.unknown in used for other in others)
+
+    while left:
+        series = min(left, key=lambda one: sum(uses(other, [one]) for other in left))
+        left.remove(series)
+        chosen += [] if uses(series, chosen) else [series]
+    return chosen
 
 
-def smoothing(series: Series, density: Expression, at: Values) -> Transform | None:
-    """Fitted near values of all the unknowns, to a density that lacks the series' own line."""
-    x, rows = series.unknown.symbol, series.rows
-    information, pull = _evidence(density, x, at)
-    if not np.any(op.substitute(information, at).detail):
-        return None
-    later = op.positions(rows) > 0
-    drift, slope = later * series.drift, later * series.slope
-    variance = op.square(series.spread)
+def smoothing(series: Series, density: Expression, at: Values, held: Values) -> Transform | None:
+    """Fitted near values of all the unknowns, to a density that lacks the series' own line.
+
+    `held` are the free numbers of the series before this one, which must play no part in it.
+    """
+    x, timeline, has_a_law = series.unknown.symbol, series.timeline, series.variable.weight
+    information, pull = _evidence(op.substitute(density, held), x, at)
+    drift, slope = has_a_law * series.drift, (timeline.depths > 0) * series.slope
+    variance, last = op.where(has_a_law, op.square(series.spread), 1), symbol(" neighbour")
+    backwards = timeline.reversed
+
+    def along(way: Timeline, step: Expression) -> Expression:
+        return recursion(way, [step], {last: (0, 1)})[0]
 
     # What the rows from each one on say of it.
-    next_slope, next_variance = (_shifted(part, rows, _AFTER) for part in (slope, variance))
-    step = (information * next_variance + op.square(next_slope), information, next_variance)
-    precision = _composed(step, _fractions, rows, _AFTER)
-    share = 1 / (later + op.where(later, variance, 1) * precision)
+    kept = op.square(backwards.lagged(slope)) * last / (1 + backwards.lagged(variance) * last)
+    precision = along(backwards, information + kept)
+    share = 1 / (has_a_law + variance * precision)
+    is_informed = np.any(op.substitute(information, at).detail)
+    if not (is_informed and np.isfinite(op.substitute(share, at).detail).all()):
+        return None
     carried = slope * share
-    offset = pull - _shifted(carried * precision * drift, rows, _AFTER)
-    pulled = _composed((_shifted(carried, rows, _AFTER), offset), _lines, rows, _AFTER)
+    offset = pull - backwards.lagged(carried * precision * drift)
+    pulled = along(backwards, backwards.lagged(carried) * last + offset)
 
-    conditional_variance = op.where(later, variance, 1) * share
-    centre, width = drift * share + conditional_variance * pulled, op.sqrt(conditional_variance)
+    centre, width = (drift + variance * pulled) * share, op.sqrt(variance * share)
     free = symbol(f"{series.unknown.name} (free)", x.axes)
-    value = _composed((carried, centre + width * free), _lines, rows, _BEFORE)
-    inverse = (x - carried * _shifted(x, rows, _BEFORE) - centre) / width
+    value = along(timeline, carried * last + (centre + width * free))
+    inverse = (x - carried * timeline.lagged(x) - centre) / width
     return Transform(free, value, op.total(op.log(width), x.axes), inverse, ZERO)
 
 
@@ -78,32 +82,3 @@ def _evidence(density: Expression, x: Expression, at: Values) -> tuple[Expressio
         information = constant(np.nan_to_num(at_reference, posinf=0.0, neginf=0.0), x.axes)
     information = op.maximum(information, 0)
     return information, op.substitute(slope, {x: at[x]}) + information * at[x]
-
-
-def _shifted(x: Expression, rows: Axis, by: int) -> Expression:
-    """Each row gets the value that many rows on, or zero if there is none."""
-    place = op.positions(rows) + by
-    inside = (place >= 0) * (place < rows.size)
-    return op.where(inside, op.take(x, {rows: place * inside}), 0)
-
-
-def _composed(maps: Map, join: Callable[[Map, Map], Map], rows: Axis, way: int) -> Expression:
-    """Each row's function of its neighbour's result, for all rows at once, by doubling.
-
-    A map's second coefficient is its value at zero, which is the result once no neighbour is left.
-    """
-    for level in range((rows.size - 1).bit_length()):
-        maps = join(maps, tuple(_shifted(part, rows, way << level) for part in maps))
-    return maps[1]
-
-
-def _lines(outer: Map, inner: Map) -> Map:
-    """(a, b) stands for a·x + b."""
-    return outer[0] * inner[0], outer[0] * inner[1] + outer[1]
-
-
-def _fractions(outer: Map, inner: Map) -> Map:
-    """(a, b, c) stands for (a·x + b) / (c·x + 1)."""
-    (a, b, c), (d, e, f) = outer, inner
-    under = c * e + 1
-    return (a * d + b * f) / under, (a * e + b) / under, (c * d + f) / under

@@ -87,7 +87,8 @@ def read_lines(model: BoundModel) -> tuple[ReadLine, ...]:
     bare = (_drawn(model, u, None) for u in unknowns.values() if model.variable_of(u) is None)
     made = (*lines, *_definitions(model))
     typed = (replace(line, typed=model.typed.get(line.name, ())) for line in made)
-    return (*bare, *typed, *_inputs(model))
+    unfolding = (ReadLine(name, "definition", *rest) for name, *rest in model.unfolding)
+    return (*bare, *typed, *unfolding, *_inputs(model))
 
 
 def _drawn(model: BoundModel, unknown: Unknown, variable: RandomVariable | None) -> ReadLine:

@@ -1,13 +1,14 @@
 """A model with values for what is known, and its lines cut down to a window of rows."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import ROW, Array, Axis, ordered, without
+from genstory.algebra.axes import ROW, Array, Axis, ordered, size_of, without
 from genstory.algebra.expression import (
     ONE,
     ZERO,
@@ -22,6 +23,7 @@ from genstory.errors import DataError, GenstoryError, StoryError
 from genstory.model.bound import BoundModel, RandomVariable
 from genstory.workflow.forward.values import Values, row_axis
 
+_KEPT_STATES = 20_000_000  # numbers, over all the samples and rows of a recursion
 _SOLVABLE = {Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.NEGATIVE}
 _SOLVABLE |= {Op.LOG, Op.LOG1P, Op.EXP, Op.SQRT}
 
@@ -30,17 +32,41 @@ def is_lag(x: Expression) -> bool:
     return x.operation == Op.TAKE and row_axis(x.detail) is not None
 
 
+def looks_back(x: Expression) -> bool:
+    return is_lag(x) or x.operation == Op.RECURSION
+
+
+def one_step(roots: Sequence[Expression]) -> Values:
+    """For each recursion that is used in the present row, the same from its earlier rows."""
+    steps: Values = {}
+    for x in postorder(roots, stop=is_lag):
+        if x.operation == Op.RECURSION:
+            record = x.detail[-1]
+            given = record.given(x) | dict(
+                zip(record.inputs, stepped(x.arguments, steps), strict=True)
+            )
+            steps[x] = op.stack(record.slots, op.substitute_all(record.bodies, given))
+    return steps
+
+
+def stepped(roots: Sequence[Expression], steps: Values) -> list[Expression]:
+    """With those forms in place of the recursions, except under a lag."""
+    lags = {x: x for x in postorder(roots, stop=is_lag) if is_lag(x)}
+    return op.substitute_all(roots, {**steps, **lags}) if steps else list(roots)
+
+
 def lagged_symbols(model: BoundModel) -> set[Expression]:
     """The symbols whose earlier rows some line uses."""
     formulas = [x.formula for x in model.data_inputs if x.formula is not None]
     roots = [*formulas, *(x for variable in model.variables for x in variable.inputs())]
-    lags = (x for x in postorder(roots) if is_lag(x))
+    lags = (x for x in postorder(roots) if looks_back(x))
     return {source for source in symbols_in(*lags) if row_axis(source.axes)}
 
 
 def refuse_circular(variable: RandomVariable) -> None:
     """`x ~ Multinomial(sum(x), p)` says nothing about the total of a row that lacks x."""
-    if variable.symbol in postorder(variable.inputs(), stop=is_lag):
+    inputs = variable.inputs()
+    if variable.symbol in postorder(stepped(inputs, one_step(inputs)), stop=is_lag):
         raise StoryError(
             f"{variable.name} cannot be drawn for a row that lacks it: "
             "its line uses its own value.",
@@ -112,6 +138,52 @@ class ConditionedModel:
         mask = self.mask(source)
         return op.largest(mask, without(mask.axes, (axis,))).array((axis,)) > 0
 
+    @cached_property
+    def _memory(self) -> dict[tuple[str, Expression], Any]:
+        return {}
+
+    def _once[Result](self, what: str, x: Expression, make: Callable[[], Result]) -> Result:
+        if (what, x) not in self._memory:
+            self._memory[what, x] = make()
+        return cast(Result, self._memory[what, x])
+
+    def step_of(self, recursion: Expression) -> Expression:
+        return self._once("step", recursion, lambda: one_step([recursion])[recursion])
+
+    def open_states(self, recursion: Expression) -> Array:
+        """The rows of each series from the first that lacks something which the recursion takes."""
+        timeline = recursion.detail[-1].timeline
+
+        def make() -> Array:
+            lacks = [self.open_rows(x, timeline.rows) for x in symbols_in(recursion)]
+            rows, firsts = (
+                np.flatnonzero(np.any(lacks, axis=0)),
+                np.full(timeline.rows.size, np.inf),
+            )
+            np.minimum.at(firsts, timeline.first[rows], timeline.depth[rows])
+            return np.asarray(timeline.depth >= firsts[timeline.first])
+
+        return self._once("open", recursion, make)
+
+    def known_states(self, recursion: Expression, places: Expression) -> Expression:
+        """At some rows that are not open. A large recursion is run for a few samples at a time."""
+        every = op.positions(recursion.detail[-1].timeline.rows)
+        values = {x: self.values.get(x, ZERO) for x in symbols_in(recursion)}
+
+        def run(samples: Mapping[Axis, Expression]) -> Expression:
+            given = {x: _picked(op.take(value, samples), every) for x, value in values.items()}
+            return op.substitute(recursion, given)
+
+        step = max(_KEPT_STATES // size_of(recursion.axes), 1)
+        if step >= self.batch.size or not any(self.batch in x.axes for x in values.values()):
+            return _picked(self._once("states", recursion, lambda: run({})), places)
+        axes, parts = (*without(recursion.axes, every.axes), *places.axes), []
+        for start in range(0, self.batch.size, step):
+            some = self.batch._replace(size=min(step, self.batch.size - start))
+            states = _picked(run({self.batch: op.positions(some) + start}), places)
+            parts.append(states.array((some, *axes)))
+        return constant(np.concatenate(parts), (self.batch, *axes))
+
     def recovered(self, axis: Axis) -> Values:
         """Lacking columns behind a drawn definition, such as x = [a, b], from what is drawn."""
         drawn = {variable.symbol for variable in self.draws_on(axis)}
@@ -162,10 +234,14 @@ class Window:
                 self._change.setdefault(x, self.local(x))
 
     def _localised(self, x: Expression) -> Expression:
+        (x,) = stepped([x], one_step([x]))
         self._note([x])
         return op.substitute(x, self._change)
 
     def _line(self, variable: RandomVariable) -> RandomVariable:
+        if steps := one_step(variable.inputs()):
+            lags = {x: x for x in postorder(variable.inputs(), stop=is_lag) if is_lag(x)}
+            variable = variable.substituted({**steps, **lags})
         cut = variable.censoring
         flags = [cut.left, cut.right, cut.below, cut.above] if cut else []
         self._note(
@@ -209,8 +285,10 @@ class Reader(dict[Expression, Expression]):
 
     def _at(self, root: Expression, places: Expression) -> Expression:
         change = {}
-        for x in postorder([root], stop=is_lag):
-            if is_lag(x):
+        for x in postorder([root], stop=looks_back):
+            if x.operation == Op.RECURSION:
+                change[x] = self._states(x, places)
+            elif is_lag(x):
                 positions = (self._at(index, places) for index in x.arguments[1:])
                 indexes = dict(zip(x.detail, positions, strict=True))
                 earlier = indexes.pop(self.window.whole)
@@ -218,6 +296,31 @@ class Reader(dict[Expression, Expression]):
             elif not x.arguments:
                 change[x] = _picked(x, places) if x.is_constant else self._leaf(x, places)
         return op.substitute(root, change)
+
+    def _states(self, x: Expression, places: Expression) -> Expression:
+        """A recursion's: at once as far as all that it takes is known, and then step by step."""
+        rows, is_open = (
+            places.array((self.window.axis,)).astype(int),
+            self.conditioned.open_states(x),
+        )
+        if not is_open[rows].any():
+            return self.conditioned.known_states(x, places)
+        if len(rows) > 1:
+            sources = (s for s in symbols_in(x) if self.window.whole in s.axes)
+            gaps = ((s, self.conditioned.open_rows(s, self.window.whole)) for s in sources)
+            raise next(self._lacking(s, int(gap.argmax())) for s, gap in gaps if gap.any())
+        if rows[0] == self.rows[0]:  # the first row, which has no past
+            return ZERO
+        timeline, row, pending = x.detail[-1].timeline, int(rows[0]), []
+        while (x, row) not in self.history and is_open[row]:
+            pending.append(row)
+            self.history[x, row] = ZERO  # until it is known: a first row looks back at itself
+            row = int(timeline.order[timeline.places[row] - min(timeline.depth[row], 1)])
+        for row in reversed(pending):
+            step = self.conditioned.step_of(x)
+            self.history[x, row] = self._at(step, constant([row], (self.window.axis,)))
+        self.is_past_drawn = True
+        return self.history[x, int(rows[0])]
 
     def _leaf(self, source: Expression, places: Expression) -> Expression:
         conditioned, rows = self.conditioned, places.array((self.window.axis,)).astype(int)

@@ -16,7 +16,6 @@ from genstory.binder.resolve.columns import (
     unequal_lengths,
 )
 from genstory.binder.resolve.intervals import with_open_ends
-from genstory.binder.resolve.lines import lag_of
 from genstory.binder.resolve.script import Script, written_lines
 from genstory.data.columns.append import appended, as_labels, repeated
 from genstory.data.columns.table import Column
@@ -30,6 +29,7 @@ from genstory.workflow.forward.ancestral import has_prior, sample_unknowns
 from genstory.workflow.forward.conditioned import ConditionedModel, lagged_symbols
 from genstory.workflow.forward.hurdles import selection_notices, with_hurdles
 from genstory.workflow.forward.options import count_of
+from genstory.workflow.forward.panels import check_continuation, continued_times, refuse_unlabelled
 from genstory.workflow.forward.values import Values, row_axis, table_of, used_columns
 
 
@@ -49,11 +49,16 @@ class Extended:
 
     def rows_to_sample(self, conditioned: ConditionedModel, axis: Axis) -> Array:
         """The new rows, and before them any run of missing values on which their lags rest."""
-        start, past = axis.size - self.count, lagged_symbols(self.model)
+        rows, past = self.new_rows(axis), lagged_symbols(self.model)
         masks = [conditioned.open_rows(x, axis) for x in past if axis in x.axes]
-        while start > 1 and any(mask[start - 1] for mask in masks):
-            start -= 1
-        return np.arange(start, axis.size)
+        if not masks:
+            return rows
+        timeline, parts = self.model.timeline(axis), [rows]
+        before, is_open = timeline.before(1), np.any(masks, axis=0) & (timeline.depth > 0)
+        while parts[-1].size:
+            earlier = before[parts[-1]]
+            parts.append(earlier[(earlier >= 0) & (earlier < rows[0]) & is_open[earlier]])
+        return np.sort(np.concatenate(parts))
 
     def carried(self, fitted: Values) -> tuple[Values, Values]:
         """The data and the fit's values; and masks of the labels that it has not seen."""
@@ -119,9 +124,11 @@ def extend(fitted: BoundStory, new: object) -> Extended:
         given |= {name: added} if name in given else {}
         _refuse_new_classes(model, name, added)
         columns[name], lacking[name] = _with_new_rows(column, added), added.missing
+    refuse_unlabelled(script.series, lacking)
     for name in [name for name in lacking if name not in drawn and lacking[name].any()]:
         columns[name], lacking[name] = _stood_in(fitted, name, columns, lacking[name])
     longer = bind(_by_rows(script, model), table_of(columns), statistics=model.statistics)
+    check_continuation(script.series, model, longer, count)
     longer = with_hurdles(longer)
     notices += [*_unseen(model, longer, given), *selection_notices(longer)]
     return Extended(model, longer, count, given, _masks(longer, lacking), tuple(notices))
@@ -220,7 +227,10 @@ def _stood_in(
     """Real entries in place of those that an input lacks, and which of them remain unknown."""
     column, count = columns[name], len(masks)
     values, old = column.values.copy(), len(column.values) - count
-    if _is_time(fitted.script, name) and column.is_numeric and masks.all() and old > 1:
+    series = fitted.script.series
+    if name in series.letters and series.labels:
+        return continued_times(series, name, columns, masks), ~masks
+    if name in series.letters and column.is_numeric and masks.all() and old > 1:
         values[old:] = values[old - 1] + (values[1] - values[0]) * np.arange(1, count + 1)
         return replace(column, values=values), ~masks
     sources = np.full(count, np.argmax(~column.missing[:old].reshape(old, -1).any(axis=1)))
@@ -242,12 +252,6 @@ def _stood_in(
     return replace(column, values=values), masks & ~known.reshape(-1, *[1] * (masks.ndim - 1))
 
 
-def _is_time(script: Script, name: str) -> bool:
-    indexed = (node for node in tree.walk(*script.statements) if isinstance(node, tree.Index))
-    lags = (lag_of(node.indexes[0]) for node in indexed)
-    return any(lag and lag[0] == name for lag in lags)
-
-
 def _groups_of(model: BoundModel, name: str) -> list[str]:
     """The columns within whose labels the story takes this one to be constant."""
     columns = {x.symbol: x.column for x in model.data_inputs if x.column}
@@ -265,6 +269,7 @@ def _groups_of(model: BoundModel, name: str) -> list[str]:
 def _by_rows(script: Script, model: BoundModel) -> Script:
     """`y[school] ~ …` stays a line about rows when a school comes a second time."""
     by_row = {variable.name for variable in model.observed if row_axis(variable.axes)}
+    by_row = set() if script.series.labels else by_row
 
     def plain(target: tree.Node) -> tree.Node:
         match target:

@@ -99,7 +99,7 @@ def sample_forward(
 
     past = [x for x in lagged_symbols(conditioned.model) if axis in x.axes]
     if any(conditioned.open_rows(x, axis)[rows].any() for x in past):
-        for place in range(len(rows)):
+        for place in np.argsort(conditioned.model.timeline(axis).depth[rows], kind="stable"):
             (sampled,) = in_windows(rows[place : place + 1], 0)
             history |= {(x, rows[place]): sampled.values[x] for x in past if x in sampled.values}
             yield sampled
@@ -242,6 +242,9 @@ class _WindowSampler:
         self, source: Expression, line: RandomVariable, x: Expression, mask: Expression
     ) -> Expression:
         given = self.reader.stored(source)
+        if (pins := self.conditioned.model.fixed_rows.get(source)) is not None:
+            fixed = constant(pins[..., self.reader.rows], line.symbol.axes)
+            x = op.where(op.equal(fixed, fixed), fixed, x)
         if self._is_split(source):
             x = conditional_normal(line.distribution, x, given, mask)
         return op.where(mask, x, given)

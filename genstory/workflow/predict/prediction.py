@@ -17,6 +17,7 @@ from genstory.errors import DataError, GenstoryError, Notice, counted, listed
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel
 from genstory.model.labelling import element_names, labelled
+from genstory.model.solving import SolverWatch
 from genstory.progress import progress as progress_bar
 from genstory.results import HAS_A_VALUE, PointEstimate
 from genstory.workflow.forward.conditioned import ConditionedModel, refuse_circular
@@ -313,6 +314,8 @@ def forward_prediction(
     using = "posterior" if estimate is None else estimate.kind
     targets = _targets(extended, conditioned)
 
+    watch = SolverWatch(extended.model)
+
     def pieces() -> Iterator[Piece]:
         rng = np.random.default_rng([*entropy, 1])
         with progress_bar("Predicting", extended.count * len(targets), progress) as advance:
@@ -331,6 +334,7 @@ def forward_prediction(
     def checked(piece: Piece) -> Piece:
         broken = np.isnan(piece.values).any(axis=(0, 2))
         if broken.any():
+            watch.refuse_failures()
             raise no_number(estimate, piece.target.name, int(piece.rows[broken.argmax()]) + 1)
         return piece
 

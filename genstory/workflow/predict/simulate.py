@@ -20,6 +20,7 @@ from genstory.data.read import as_table
 from genstory.errors import DataError, GenstoryError, StoryError, listed, suggestion
 from genstory.model.bound import BoundModel
 from genstory.model.labelling import read_values
+from genstory.model.solving import SolverWatch
 from genstory.names import canonical
 from genstory.syntax import tree
 from genstory.workflow.forward.ancestral import has_prior, needs, sample_unknowns
@@ -63,7 +64,7 @@ class Simulator:
     ) -> Values:
         """A constant for every symbol, over a batch of that many whole data sets."""
         model, batch = self.model, batch_axis(size)
-        masks = self.masks()
+        masks, watch = self.masks(), SolverWatch(model)
         values = {**model.rows, **self.known}
         for source in lagged_symbols(model) & set(masks):  # a series starts from rest
             values[source] = op.where(masks[source], 0, values[source])
@@ -78,6 +79,7 @@ class Simulator:
         values = completed(ConditionedModel(model, batch, values, by_row), rng, shown)
         for variable in model.variables:
             if not np.isfinite(values[variable.symbol].detail).all():
+                watch.refuse_failures()
                 raise StoryError(
                     f"{variable.name} cannot be drawn: an argument of its line is out of range.",
                     variable.span,

@@ -11,9 +11,9 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import LABEL, ROW, Axis
 from genstory.algebra.expression import apply, constant, symbol
 from genstory.algebra.operation import ELEMENTWISE
-from genstory.backend.native import loops
 from genstory.backend.native.lowering import lowered
 from genstory.backend.native.machine import Listing, Machine
+from genstory.codegen import engine
 from genstory.inference.posterior.whitening import Preconditioner
 from genstory.model.density import total_density
 from genstory.plan.density.coordinates import coordinates_of
@@ -136,9 +136,9 @@ def test_machine_equals_numpy(text, rows):
 
 def test_new_data_compile_nothing():
     Machine(Listing(*preconditioned(STORIES[3], 300)[0]), [])
-    before = len(loops._ENGINES)
+    before = len(engine._ENGINES)
     Machine(Listing(*preconditioned(STORIES[3], 700)[0]), [])
-    assert len(loops._ENGINES) == before
+    assert len(engine._ENGINES) == before
 
 
 def test_a_gradient_that_is_not_finite_spoils_the_value():

@@ -13,6 +13,9 @@ from scipy import stats
 import genstory as gs
 from genstory.algebra import operations as op
 from genstory.algebra.axes import LABEL, ROW, Axis, shape_of
+from genstory.algebra.dynamics.equations import Record, solution
+from genstory.algebra.dynamics.recursion import recursion
+from genstory.algebra.dynamics.timeline import Timeline, one_series
 from genstory.algebra.expression import constant, node, symbol
 from genstory.algebra.operation import ELEMENTWISE, OPERATIONS, Op
 from genstory.backend.pymc.graph import Input, graph_model, to_tensors
@@ -44,6 +47,8 @@ ARGUMENTS = {
     Op.LOG_BETA_BELOW: (B + 1, abs(A) + 0.5, C),
     Op.LOG_SKEW_NORMAL_BELOW: (B, C),
 }
+LAST, OLDER = PAST = {symbol("last"): (0, 1), symbol("older"): (1, 2)}
+SERIES = np.arange(ROWS.size) % 2
 ALONG_AXES = {
     Op.SUM: [op.total(A, (K,)), op.total(A, A.axes)],
     Op.LARGEST: [op.largest(A, (ROWS,))],
@@ -57,6 +62,11 @@ ALONG_AXES = {
     Op.INVERSE: [op.inverse(MATRICES, PAIR)],
     Op.CHOLESKY: [op.cholesky(MATRICES, PAIR)],
     Op.GRAM: [op.gram(MATRICES * C, PAIR)],
+    Op.RECURSION: [
+        recursion(timeline, [op.sigmoid(LAST) * C + B, OLDER + LAST], PAST)[0].arguments[0]
+        for timeline in (one_series(ROWS), Timeline.of(ROWS, SERIES, -np.arange(ROWS.size)))
+    ],
+    Op.SOLUTION: [solution(Record(("u",)), {LAST: -C * LAST}, [A], 0, B)[0].arguments[0]],
 }
 
 

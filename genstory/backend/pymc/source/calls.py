@@ -15,6 +15,7 @@ from math import isinf, isnan
 from typing import Any
 
 from genstory.algebra.axes import Array
+from genstory.algebra.expression import Expression
 from genstory.data.columns.table import Label
 from genstory.names import canonical
 
@@ -30,7 +31,18 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
 }
-_RESERVED = ("np", "pm", "pt", "model", "data", "coords", "transforms", "CorrelationTransform")
+_RESERVED = (
+    "np",
+    "pm",
+    "pt",
+    "pytensor",
+    "dict",
+    "model",
+    "data",
+    "coords",
+    "transforms",
+    "CorrelationTransform",
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,10 @@ class Listing:
     statements: list[Statement] = field(default_factory=list)
     names: set[str] = field(default_factory=lambda: {"chain", "draw"})
     identifiers: set[str] = field(default_factory=lambda: {*_RESERVED, *keyword.kwlist})
+
+    # In a program that must run without genstory, the data; else the solutions that it asks for.
+    rows: Mapping[Expression, Expression] | None = None
+    solutions: dict[str, Expression] = field(default_factory=dict)
 
     def fresh(self, wanted: str) -> str:
         """A name that PyMC takes, and that no other variable or dimension has."""

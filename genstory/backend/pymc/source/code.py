@@ -18,18 +18,23 @@ _INDENT = "    "
 _IMPORTS = {
     "np": "import numpy as np",
     "pm": "import pymc as pm",
+    "pytensor": "import pytensor",
     "pt": "import pytensor.tensor as pt",
     "transforms": "from pymc.distributions import transforms",
 }
 
 
 def to_code(model: BoundModel) -> str:
-    listing = translate(model).listing
+    listing = translate(model, stands_alone=True).listing
     statements = (part for whole in listing.statements for part in (whole, *whole.body))
     nodes = (node for statement in statements for node in ast.walk(statement.code))
     used = {"np"} | {node.id for node in nodes if isinstance(node, ast.Name)}
     needs_transform = "CorrelationTransform" in used
-    imports = [line for name, line in _IMPORTS.items() if name in used or needs_transform]
+    imports = [
+        line
+        for name, line in _IMPORTS.items()
+        if name in used or (needs_transform and name != "pytensor")
+    ]
     parts = ["\n".join(imports)]
     if needs_transform:
         from genstory.backend.pymc.correlation import CorrelationTransform

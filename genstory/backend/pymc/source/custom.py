@@ -22,7 +22,8 @@ from genstory.backend.pymc.source.distributions import (
     has_equivalent,
     pymc_call,
 )
-from genstory.backend.pymc.source.tensors import Tensors, Term, is_whole
+from genstory.backend.pymc.source.tensors import Tensors, is_whole
+from genstory.backend.pymc.source.terms import Term
 from genstory.library.families.family import Distribution
 from genstory.model.bound import Censoring, RandomVariable
 from genstory.model.density import unweighted_density

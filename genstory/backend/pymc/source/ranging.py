@@ -11,7 +11,8 @@ from genstory.algebra.axes import Axes, shape_of
 from genstory.algebra.expression import Expression, constant
 from genstory.backend.pymc.source.calls import call, dotted, returning
 from genstory.backend.pymc.source.distributions import PyMCCall
-from genstory.backend.pymc.source.tensors import Tensors, Term
+from genstory.backend.pymc.source.tensors import Tensors
+from genstory.backend.pymc.source.terms import Term
 from genstory.model.bound import HIGHEST, LOWEST, RandomVariable, Support
 
 type Options = dict[str, Any]

@@ -2,18 +2,18 @@
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from genstory.algebra.axes import ROW, Array, Axes, Axis, shape_of, without
 from genstory.algebra.expression import Expression, postorder
-from genstory.algebra.operation import TRUTHS, Op
+from genstory.algebra.operation import DYNAMIC, TRUTHS, Op
 from genstory.backend.pymc.source.calls import Code, Listing, binary, call, code, item, method
-
-type Kind = Literal["bool", "int", "float"]
+from genstory.backend.pymc.source.dynamics import scan, solved
+from genstory.backend.pymc.source.terms import Kind, Term
 
 _ALL = slice(None)
 _INLINE_SIZE = 12  # of an array that is written where it is used
@@ -68,47 +68,6 @@ _SPELLED_OUT: dict[Op, Callable[..., Code]] = {
 }
 
 
-@dataclass(frozen=True)
-class Term:
-    """Code for an array, and the axes of its dimensions."""
-
-    code: Code
-    axes: Axes = ()
-    kind: Kind = "float"
-
-    def over(self, onto: Sequence[Axis]) -> Code:
-        """The array, laid out so that it broadcasts against one over `onto`."""
-        order = [self.axes.index(axis) for axis in onto if axis in self.axes]
-        array = self.code
-        if order != sorted(order):
-            flipped = len(order) == 2
-            array = ast.Attribute(array, "T") if flipped else method(array, "transpose", *order)
-        present = [axis in self.axes for axis in onto]
-        marks = present[present.index(True) :] if self.axes else []
-        return array if all(marks) else item(array, *(_ALL if mark else None for mark in marks))
-
-    def filling(self, onto: Sequence[Axis], needed: Iterable[Axis]) -> Code:
-        """As `over`, and of full length along the needed axes."""
-        absent = without(needed, self.axes)
-        if not absent:
-            return self.over(onto)
-        ones = Term(call("np.ones", shape_of(absent) if absent[1:] else absent[0].size), absent)
-        return binary(ast.Mult, self.over(onto), ones.over(onto))
-
-    @property
-    def number(self) -> "Term":
-        """PyTensor adds truths as `or`, and divides small integers in single precision."""
-        if self.kind != "bool":
-            return self
-        return Term(method(self.code, "astype", "float64"), self.axes)
-
-    @property
-    def whole(self) -> "Term":
-        if self.kind == "int":
-            return self
-        return Term(method(self.code, "astype", "int64"), self.axes, "int")
-
-
 def layout(terms: Iterable[Term]) -> Axes:
     widest_first = sorted(terms, key=lambda term: -len(term.axes))
     axes = dict.fromkeys(axis for term in widest_first for axis in term.axes)
@@ -140,6 +99,12 @@ class Tensors:
                 assert term is not None
                 self.terms[x] = term
         return self.terms[root]
+
+    def within(self, body: Listing, names: Mapping[Expression, Code]) -> "Tensors":
+        """For the body of a function of single numbers."""
+        local = Tensors(body, (), lambda *_: None)
+        local.terms |= {x: Term(given) for x, given in names.items()}
+        return local
 
     def whole(self, x: Expression) -> Term:
         if x.is_constant and x.axes:
@@ -184,6 +149,8 @@ class Tensors:
             return Term(code(int(x.detail) if whole else float(x.detail)), (), _KINDS[whole])
         if x.operation == Op.TAKE:
             return self._take(x)
+        if x.operation in DYNAMIC:
+            return (scan if x.operation == Op.RECURSION else solved)(self, x)
         if softmax := _softmax_of(x):
             scores = self.term(softmax[0])
             place = scores.axes.index(softmax[1])

@@ -23,7 +23,8 @@ from genstory.backend.pymc.source.distributions import (
     pymc_call,
 )
 from genstory.backend.pymc.source.ranging import Options, flat, kept_inside
-from genstory.backend.pymc.source.tensors import Tensors, Term, is_whole
+from genstory.backend.pymc.source.tensors import Tensors, is_whole
+from genstory.backend.pymc.source.terms import Term
 from genstory.backend.pymc.source.variables import FreeVariable, exported, subset
 from genstory.library.families.discrete import CATEGORICAL
 from genstory.library.families.family import Distribution
@@ -50,9 +51,10 @@ class Program:
     lines: Mapping[str, str]  # for each variable and Potential, the symbol whose line it is from
 
 
-def translate(model: BoundModel) -> Program:
+def translate(model: BoundModel, stands_alone: bool = False) -> Program:
     model, free = exported(model)
     writer = _Writer(model, free)
+    writer.listing.rows = model.rows if stands_alone else None
     for data_input in model.data_inputs:
         if data_input.symbol in writer.inputs and data_input.symbol not in writer.variables:
             writer.tensors.term(data_input.symbol)

@@ -12,7 +12,7 @@ from genstory.errors import GenstoryError, listed, suggestion
 from genstory.model.bound import BoundModel, DataInput, RandomVariable
 from genstory.names import canonical
 from genstory.report.tables.words import element_label, number
-from genstory.workflow.forward.conditioned import is_lag
+from genstory.workflow.forward.conditioned import looks_back
 from genstory.workflow.forward.values import row_axis
 
 
@@ -138,7 +138,7 @@ def named(inputs: Sequence[Input], name: str) -> Input:
 
 def ties_rows(model: BoundModel, roots: Sequence[Expression]) -> bool:
     """Whether the expressions use other rows, or a latent that only the fitted rows have."""
-    lagged = any(map(is_lag, postorder(roots)))
+    lagged = any(map(looks_back, postorder(roots)))
     return lagged or any(a.kind == ROW for u in model.unknowns_in(roots) for a in u.axes)
 
 

@@ -1,0 +1,1 @@
+"""Lowering of what unfolds: timelines, recursions, first rows and differential equations."""

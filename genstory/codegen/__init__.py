@@ -1,0 +1,1 @@
+"""Arithmetic on plain numbers as machine code, through LLVM."""
