@@ -175,6 +175,10 @@ class _Systems:
                 return node
             key = canonical(node.name)
             if isinstance(node, Call) and node.arguments != (time,):
+                inside = (x for x in tree.walk(*node.arguments) if isinstance(x, Local))
+                if not node.arguments[1:] and set(inside) - {time}:  # N(1 - N/K) is a product
+                    factor = put(Name(node.name, span=node.span))
+                    return Binary("*", factor, node.arguments[0], span=node.span)
                 return self._start_value(node, "A rate uses the states as they are now")
             if key in self.rates:
                 return state(key, node.span)

@@ -117,11 +117,19 @@ def _subscripts(tokens: list[Token]) -> list[Token]:
             letters = replace(token, kind="NAME", value=token.value[2:-1].replace(" ", ""))
             opener, closer = token.beside("_OPEN", "("), token.beside("_CLOSE", ")")
             result += [token.beside("_UNDER", "_"), opener, letters, closer]
+        elif token.kind == "PRIME" and on_name and _is_a_rate(tokens, place):
+            result[-1] = replace(last, value=last.value + "ʹ", span=span)
         elif token.kind == "PLUS" and on_name:
             result[-1] = replace(last, value=last.value + "⁺", span=span)
         else:
             result.append(replace(token, kind="TRANSPOSE") if token.kind == "PRIME" else token)
     return result
+
+
+def _is_a_rate(tokens: list[Token], place: int) -> bool:
+    """Whether the line begins `u'(t) =` or `u' =`, and so is a differential equation."""
+    following = [token.value for token in tokens[place + 1 : place + 5]]
+    return place == 1 and (following == [*"(t)="] or following[:1] == ["="])
 
 
 def _families(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:

@@ -48,6 +48,11 @@ CASES = {
         {"k": 0.2},
         lambda k: 3 - 2 * np.exp(-k * (TIMES + 1)),
     ),
+    "as a book has it": (
+        "N'(t) = r N(1 - N/5); N(0) = 1; mu = N(time)",
+        {"r": 0.7},
+        lambda r: 5 / (1 + 4 * np.exp(-r * TIMES)),
+    ),
     "stiff": (
         "da/dt = -1e6*a + k*b; db/dt = 1e6*a - 2*k*b; a(0) = 1; b(0) = 0; mu = b(time)",
         {"k": 0.2},

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 
 from genstory.binder.resolve.columns import match_columns, read_column
@@ -70,6 +71,10 @@ def _finder(script: Script, table: Table) -> Callable[[str], Column | None]:
     return column
 
 
+def _without_system(node: tree.Node) -> tree.Node:
+    return node.time if isinstance(node, tree.Solution) else node
+
+
 def typed_lines(scope: Scope) -> dict[str, tuple[str, ...]]:
     """For each line that was rewritten, by its name, the typed lines that it was made from."""
     script = scope.script
@@ -78,7 +83,9 @@ def typed_lines(scope: Scope) -> dict[str, tuple[str, ...]]:
     changed = [script.normalised(statement) not in plain for statement in typed]
     starts, sources = [statement.span.start for statement in typed], {}
     for line in scope.lines if any(changed) else ():
-        spans = (node.span for node in tree.walk(line.target, *line.nodes()) if node.span.source)
+        # Starts and differential equations are shown on lines of their own.
+        own = (tree.rewrite(x, _without_system) for x in replace(line, starts=()).nodes())
+        spans = (node.span for node in tree.walk(line.target, *own) if node.span.source)
         places = sorted({bisect_right(starts, span.start) - 1 for span in spans} - {-1})
         if any(changed[place] for place in places):
             sources[line.name] = tuple(" ".join(typed[k].span.text.split()) for k in places)

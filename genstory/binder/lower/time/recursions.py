@@ -16,6 +16,7 @@ from genstory.binder.lower.context import Context, StoryContext
 from genstory.binder.lower.values import Value
 from genstory.binder.resolve.lines import Line, Start, lags_in
 from genstory.errors import Span, StoryError, listed
+from genstory.syntax.edits import replacing
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Index, Name, Node, Number
 
@@ -197,4 +198,6 @@ def _no_start(story: StoryContext, lines: Sequence[Line], subject: str, span: Sp
         fix += f" Or give the first row its own line, as {first} = … does."
         break
     message = f"{subject} has no start: it needs {listed(lacking) or 'a value in every row'}."
-    return StoryError(message, span, fix=fix)
+    end = Span(span.source, len(span.source), len(span.source))
+    zeros = "".join(f"\n{start} = 0" for start in lacking)
+    return StoryError(message, span, fix=fix, edits=replacing(end, zeros))
