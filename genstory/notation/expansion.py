@@ -13,7 +13,7 @@ from genstory.notation.laws.cases import without_cases
 from genstory.notation.laws.chains import without_chains
 from genstory.notation.laws.families import is_family, plain_families
 from genstory.notation.laws.mixtures import as_mixtures
-from genstory.notation.laws.noise import without_noise
+from genstory.notation.laws.noise import has_noisy_recursion, without_noise
 from genstory.notation.laws.offsets import without_offsets
 from genstory.notation.laws.probabilities import as_draws
 from genstory.notation.laws.thresholds import has_threshold, without_thresholds
@@ -93,7 +93,8 @@ def is_always_notation(typed: Sequence[tree.Parsed], facts: Facts) -> bool:
     """
     draft = one_spelling(Draft(tuple(map(tree.as_sentence, typed)), facts))
     drawn = (name for name in draft.lines if draft.line_of(name, "~") and not draft.is_data(name))
-    return any(name.endswith("_i") for name in drawn) or has_threshold(draft)
+    is_pooled = any(name.endswith("_i") for name in drawn)
+    return is_pooled or has_threshold(draft) or has_noisy_recursion(draft)
 
 
 def _placed[Kind: Node](node: Kind, parent: Node) -> Kind:

@@ -106,6 +106,17 @@ CASES = {
         {"phi": 0.4, "a": 0.3, "b": -0.2},
         arma,
     ),
+    "as a book has it": (
+        "y_t = phi y_{t-1} + ε_t + a ε_{t-1} + b ε_{t-2}; ε_t ~ N(0, 1);"
+        "ε_0 = -0.2; ε_{-1} = 0.3; y_0 = phi",
+        {"phi": 0.4, "a": 0.3, "b": -0.2},
+        arma,
+    ),
+    "GARCH of the innovations": (
+        "y[t] = m + e[t]; e[t] ~ Normal(0, var=v[t]); v[1] = 0.5;v[t] = w + a*e[t-1]^2 + b*v[t-1]",
+        {"m": 0.1, "w": 0.2, "a": 0.3, "b": 0.5},
+        lambda m, **p: normal(Y, m, np.sqrt(variances(Y - m, **p)[:-1])).sum(),
+    ),
     "two definitions that use one another": (
         "level[1] = y[1]; slope[1] = 0; level[t] = a*y[t] + (1 - a)*(level[t-1] + slope[t-1]);"
         "slope[t] = b*(level[t] - level[t-1]) + (1 - b)*slope[t-1];"
@@ -159,6 +170,11 @@ LATENT = {
         "z[0] ~ Normal(0, 2); z[t] ~ Normal(z[t-1], q); y ~ Normal(z[t], 1)",
         {"q": 0.4},
         lambda q: walk(Y, 4 + q**2, q),
+    ),
+    "a recursion of shocks": (
+        "z[1] ~ Normal(0, 2); z[t] = z[t-1] + q*u[t]; u[t] ~ Normal(0, 1); y ~ Normal(z[t], 1)",
+        {"q": 0.4},
+        lambda q: walk(Y, 4, q),
     ),
     "a sum of shocks": (
         "u[t] ~ Normal(0, 1); y ~ Normal(q*cumsum(u[t]), 1)",

@@ -56,14 +56,60 @@ _MOST_STEPS = 8  # definitions between an outcome and its noise
 
 def without_noise(draft: Draft) -> Draft:
     for name in [n for s in draft.sentences if s.relation == "=" for n in subjects_of(s)]:
-        for line in draft.lines.get(name, [])[:1]:
-            if (
-                line.relation == "="
-                and len(draft.lines[name]) == 1
-                and (draft.is_data(name) or _is_recursive(line, name))
-            ):
-                draft = as_drawn(draft, line) or draft
+        line = _general_line(draft, name)
+        if line and line.relation == "=" and (draft.is_data(name) or _is_recursive(line, name)):
+            draft = as_drawn(draft, line) or _with_past_noise(draft, line) or draft
     return draft
+
+
+def has_noisy_recursion(draft: Draft) -> bool:
+    """Whether a recursion of shocks can be a series that is drawn, whose cost is then linear."""
+    lines = ((name, _general_line(draft, name)) for name in draft.lines)
+    try:
+        return any(
+            line and line.relation == "=" and _is_recursive(line, name) and as_drawn(draft, line)
+            for name, line in lines
+        )
+    except StoryError:
+        return False
+
+
+def _general_line(draft: Draft, name: str) -> Sentence | None:
+    """The name's one line, apart from such starts as a series that is drawn can have."""
+
+    def is_a_start(line: Sentence) -> bool:
+        targets = (target for target in references(*line.left) if stem_of(target) == name)
+        rows = [row for x in targets for i in indexes_of(x) if (row := value_of(i)) is not None]
+        is_fixed = not draft.is_data(name) and line.right and not references(*line.right)
+        return bool(rows and (rows[0] < 1 or line.relation == "~" or is_fixed))
+
+    lines = draft.lines.get(name, [])
+    general = [line for line in lines if not is_a_start(line)] if lines[1:] else lines
+    return general[0] if len(general) == 1 else None
+
+
+def _with_past_noise(draft: Draft, line: Sentence) -> Draft | None:
+    """In `y_t = ε_t + θ ε_{t-1}`, the earlier noise is the earlier residual."""
+    (outcome,), (value,) = line.left, line.right
+    if not draft.is_data(stem_of(outcome)):
+        return None
+    used = list(references(*(node for sentence in draft.sentences for node in sentence.right)))
+    for noise in references(value):
+        name = stem_of(noise) or ""
+        source, parts = _general_line(draft, name), linear_parts(value, noise)
+        own = [node for node in used if stem_of(node) == name]
+        now = [node for node in own if not any(isinstance(i, Binary) for i in indexes_of(node))]
+        is_noise = source and source.relation == "~" and not draft.is_data(name)
+        if source and is_noise and parts and now == [noise] != own and is_per_row(draft, name):
+            drawn = _solved(draft, line, value, noise, source)
+            residual = over(minus(outcome, parts[0]), parts[1])
+            defined = Sentence((noise,), "=", (residual,), span=source.span)
+            kept = (
+                [*without_target(s, name), defined] if s is source else [drawn if s is line else s]
+                for s in draft.sentences
+            )
+            return draft.with_sentences(sentence for group in kept for sentence in group)
+    return None
 
 
 def _is_recursive(line: Sentence, name: str) -> bool:

@@ -87,7 +87,7 @@ def read_lines(model: BoundModel) -> tuple[ReadLine, ...]:
     bare = (_drawn(model, u, None) for u in unknowns.values() if model.variable_of(u) is None)
     made = (*lines, *_definitions(model))
     typed = (replace(line, typed=model.typed.get(line.name, ())) for line in made)
-    unfolding = (ReadLine(name, "definition", *rest) for name, *rest in model.unfolding)
+    unfolding = (ReadLine(name, "definition", text, role) for name, text, role in model.unfolding)
     return (*bare, *typed, *unfolding, *_inputs(model))
 
 
