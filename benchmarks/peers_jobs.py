@@ -171,10 +171,10 @@ def numpyro(model, data, cache, draws):
         return {"draws": joined(chains.get_samples(group_by_chain=True), model, (CHAINS, draws))}
 
 
-def _stan_program(model, cache):
-    prefix, program = Path(os.environ["STAN_PREFIX"]), cache / model
+def stan_program(program, source):
+    prefix = Path(os.environ["STAN_PREFIX"])
     if not program.exists():
-        program.with_suffix(".stan").write_text(_STAN.format(**STAN[model]))
+        program.with_suffix(".stan").write_text(source)
         # What activating the environment sets.
         compiler = next((prefix / "bin").glob("*-c++"), "c++")
         environment = os.environ | {
@@ -189,7 +189,7 @@ def _stan_program(model, cache):
 
 def cmdstan(model, data, cache, draws):
     with stage("compile"):
-        program = _stan_program(model, cache)
+        program = stan_program(cache / model, _STAN.format(**STAN[model]))
     with stage("data"):
         given = {name: (x + 1 if name == "g" else x).tolist() for name, x in data.items()}
         given |= {"N": len(data["y"]), "K": data["x"].shape[1], "G": max(given.get("g", [0]))}
