@@ -64,6 +64,37 @@ class Story:
 
         return cls(read_text(path), **options)
 
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: object,
+        family: str = "gaussian",
+        link: str | None = None,
+        priors: Literal["weak"] | None = None,
+        **options: Any,
+    ) -> Self:
+        """The story of a formula of R or Bambi, with treatment coding. Edit its `text` from there.
+
+        `family` is "gaussian", "binomial", "poisson", "negative_binomial", "gamma", "beta" or
+        "ordinal". The other options are those of `Story`.
+
+        >>> rows = {"y": [2, 0, 5, 1], "x": [1, 2, 3, 4]}
+        >>> print(Story.from_formula("y ~ x", rows, family="poisson").text, end="")
+        # y ~ x  (poisson, log link)
+        <BLANKLINE>
+        log(mu) = intercept + b_x*x
+        y ~ Poisson(mu)
+        """
+        from genstory.binder.bind import bind
+        from genstory.data.read import as_table
+        from genstory.formula.writing import story_text
+
+        table, given = as_table(data), cls("y ~ Flat()", **options)._script
+        story = cls(story_text(formula, table, given, family, link, priors), **options)
+        bind(story._script, table)  # so that data which do not suit the family are refused now
+        return story
+
     @property
     def text(self) -> str:
         return self._script.text

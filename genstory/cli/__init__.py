@@ -46,15 +46,10 @@ def _genstory(
     """
 
 
-for _command in (
-    commands.fit,
-    commands.mle,
-    commands.explain,
-    commands.exact,
-    commands.derive,
-    commands.simulate,
-):
-    app.command()(with_inputs(_command))
+for _command in (commands.fit, commands.mle, commands.explain, commands.exact, commands.derive):
+    app.command()(with_inputs(_command, formulas=True))
+app.command()(with_inputs(commands.formula))
+app.command()(with_inputs(commands.simulate))
 app.command()(with_inputs(commands.predict, story_options=False))
 app.command()(with_inputs(commands.compare))
 app.command()(bounds.bound)

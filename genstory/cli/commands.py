@@ -4,7 +4,7 @@ import json
 import os
 import textwrap
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 from genstory.cli import outputs
-from genstory.cli.inputs import Inputs, one_standard_input, values_of
+from genstory.cli.inputs import Family, Inputs, Link, Priors, one_standard_input, values_of
 from genstory.cli.tables import Cluster, Effects, Errors, Reml, Tables, Tests, method_of, tables_of
 from genstory.errors import GenstoryError
 
@@ -98,7 +98,7 @@ def fit(
         options |= {"start": starts, "penalty": penalty}
         _print_prior(inputs.story(story).fit(None, seed, **options), form, plot)
         return
-    result = inputs.story(story).fit(
+    result = inputs.story(story, data).fit(
         inputs.data(data), seed, start=starts, penalty=penalty, **options
     )
     if save:
@@ -157,7 +157,7 @@ def mle(
     """The MLE's table of coefficients, with tests and effects. Nothing is sampled."""
     one_standard_input(story, data)
     starts, method = values_of(start, "--start") or None, method_of(reml, errors, cluster)
-    estimate = inputs.story(story).mle(inputs.data(data), starts, **method)
+    estimate = inputs.story(story, data).mle(inputs.data(data), starts, **method)
     tables = tables_of(estimate, test, effects, prob)
     if as_json or form == "json":
         from genstory.report.tables.exports import json_text
@@ -178,7 +178,7 @@ def mle(
 def explain(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = False) -> None:
     """How the story is read with these data. Nothing is fitted."""
     one_standard_input(story, data)
-    reading = inputs.story(story).explain(inputs.data(data))
+    reading = inputs.story(story, data).explain(inputs.data(data))
     if as_json:
         from genstory.report.tables.exports import json_text
 
@@ -190,7 +190,7 @@ def explain(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = 
 def exact(inputs: Inputs, story: StoryPath, data: DataPath, as_json: AsJson = False) -> None:
     """The closed-form posterior, or why there is none."""
     one_standard_input(story, data)
-    closed_form = inputs.story(story).exact(inputs.data(data))
+    closed_form = inputs.story(story, data).exact(inputs.data(data))
     if as_json:
         from genstory.report.tables.exports import json_text
 
@@ -210,9 +210,22 @@ def derive(
 ) -> None:
     """The working of a lecture: from the likelihood to the MLE, the posterior and the MAP."""
     one_standard_input(story, data)
-    working = inputs.story(story).derive(inputs.data(data))
+    working = inputs.story(story, data).derive(inputs.data(data))
     print(f"{working}\n" if form == "text" else getattr(working, form), end="")
     outputs.note(working.notices if form == "latex" else ())
+
+
+def formula(
+    inputs: Inputs,
+    text: Annotated[str, Argument(metavar="FORMULA", help='As in R: "y ~ x*g + (1 | s)".')],
+    data: DataPath,
+    family: Family = None,
+    link: Link = None,
+    priors: Priors = None,
+) -> None:
+    """The story of a formula, to keep and edit."""
+    options = {"formula": text, "family": family or "gaussian", "link": link, "priors": priors}
+    print(replace(inputs, formula_options=options).story(text, data).text, end="")
 
 
 def _exact_record(closed_form: "Exact") -> dict[str, Any]:

@@ -37,6 +37,34 @@ def _story_options(
     }
 
 
+Family = Annotated[
+    str | None,
+    _option(
+        "--family",
+        "NAME",
+        "gaussian, binomial, poisson, negative_binomial, gamma, beta or ordinal.",
+    ),
+]
+Link = Annotated[str | None, _option("--link", "NAME", "The formula's link, by R's name.")]
+Priors = Annotated[str | None, _option("--priors", "weak", "Give the formula weak priors.")]
+
+
+def _formula_options(
+    formula: Annotated[
+        str | None, _option("--formula", "'y ~ x'", "A formula of R, in place of the story.")
+    ] = None,
+    family: Family = None,
+    link: Link = None,
+    priors: Priors = None,
+) -> dict[str, Any]:
+    given = {"formula": formula, "family": family, "link": link, "priors": priors}
+    options = {name: value for name, value in given.items() if value is not None}
+    if options and formula is None:
+        fix = 'Add --formula "y ~ x", in place of the story.'
+        raise GenstoryError(f"--{next(iter(options))} is for a formula.", fix=fix)
+    return options
+
+
 def _reader_options(
     separator: Annotated[
         str | None, _option("--separator", "CHAR", "Between fields; or tab.")
@@ -84,11 +112,19 @@ def _reader_options(
 class Inputs:
     reader_options: Mapping[str, Any]
     story_options: Mapping[str, Any] = field(default_factory=dict)
+    formula_options: Mapping[str, Any] = field(default_factory=dict)
+    _tables: dict[str, "Table"] = field(default_factory=dict)  # standard input is read only once
 
-    def story(self, given: str) -> Story:
-        """From a file, from standard input, or written out in the argument."""
+    def story(self, given: str, data: str | None = None) -> Story:
+        """From a file, from standard input, written out in the argument, or from a formula."""
+        if self.formula_options and data:
+            options = {**self.formula_options, **self.story_options}
+            return Story.from_formula(data=self.table(data), **options)
         if "~" in given[1:] and "(" in given and not os.path.exists(given):
             return Story(given, **self.story_options)
+        if " ~ " in given and not os.path.exists(given):
+            message = f"{given} is neither a file nor a story."
+            raise GenstoryError(message, fix="If it is a formula, put --formula before it.")
         try:
             return Story.from_file(given, **self.story_options)
         except StoryError as error:
@@ -98,7 +134,9 @@ class Inputs:
     def table(self, path: str) -> "Table":
         from genstory.data.read import file_table
 
-        return file_table(path, self.reader_options)
+        if path not in self._tables:
+            self._tables[path] = file_table(path, self.reader_options)
+        return self._tables[path]
 
     def data(self, path: str) -> "Table | str":
         """A file's table; or a folder of Parquet files, which the story reads in one pass."""
@@ -111,18 +149,39 @@ class Inputs:
         return path
 
 
-def with_inputs(command: Callable[..., None], story_options: bool = True) -> Callable[..., None]:
-    """The command with the shared options in place of its first parameter, which gets them."""
-    groups: list[Callable[..., dict[str, Any]]] = [_reader_options, _story_options]
-    shared = {group: inspect.signature(group).parameters for group in groups[: 1 + story_options]}
+def with_inputs(
+    command: Callable[..., None], story_options: bool = True, formulas: bool = False
+) -> Callable[..., None]:
+    """The command with the shared options in place of its first parameter, which gets them.
+
+    With `formulas`, --formula may stand for the story, and the one argument is then the data.
+    """
+    groups: list[Callable[..., dict[str, Any]]] = [
+        _reader_options,
+        _story_options,
+        _formula_options,
+    ]
+    shared = {g: inspect.signature(g).parameters for g in groups[: 1 + story_options + formulas]}
+    specific = dict(list(inspect.signature(command).parameters.items())[1:])
+    needs_data = formulas and specific["data"].default is inspect.Parameter.empty
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
         options = [group(**{n: given.pop(n) for n in names}) for group, names in shared.items()]
-        command(Inputs(*options), **given)
+        inputs = Inputs(*options)
+        if inputs.formula_options:
+            if given["data"] is not None:
+                fix = "Give the data alone."
+                raise GenstoryError("--formula stands in place of the story.", fix=fix)
+            given |= {"story": inputs.formula_options["formula"], "data": given["story"]}
+        if needs_data and given["data"] is None:
+            raise GenstoryError("there are no data.", fix="Name their file after the story.")
+        command(inputs, **given)
 
-    specific = list(inspect.signature(command).parameters.values())[1:]
-    parameters = [*specific, *(p for group in reversed(shared.values()) for p in group.values())]
+    if needs_data:
+        specific["data"] = specific["data"].replace(default=None)
+    options = (p for group in reversed(shared.values()) for p in group.values())
+    parameters = [*specific.values(), *options]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run

@@ -58,6 +58,8 @@ def _negative_binomial(x: Formula, mu: Formula, alpha: Formula) -> Formula:
 
 
 def _beta_function(a: Formula, b: Formula) -> Formula:
+    if 1 in (a, b):
+        return 1 / (a * b)
     return gamma(a) * gamma(b) / gamma(a + b)
 
 

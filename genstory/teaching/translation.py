@@ -79,7 +79,7 @@ _ELEMENTWISE: dict[Op, Callable[..., Formula]] = {
 def number(value: float) -> Formula:
     """A fraction where it is a simple one, since those cancel exactly."""
     if not np.isfinite(value):
-        raise NotDerivable("it holds an infinite number")
+        raise NotDerivable("a part of its density has no formula here")
     fraction = Fraction(value).limit_denominator(_LARGEST_DENOMINATOR)
     return sp.Rational(fraction) if float(fraction) == value else sp.Float(value)
 

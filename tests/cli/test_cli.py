@@ -194,3 +194,18 @@ def test_fit_with_no_data_gives_the_prior(run):
     assert (theta["sd"], x["role"]) == (pytest.approx(0.05**0.5), "predicted")
     assert Path("prior.png").read_bytes().startswith(b"\x89PNG")
     assert "there are no data" in run("fit coin.story --save a.nc").err
+
+
+def test_a_formula_stands_in_place_of_a_story(run):
+    rows = "g,y\na,1\na,3\nb,4\nb,8\n"
+    result = run('mle --formula "y ~ g" --family poisson --link identity - --json', rows)
+    table = json.loads(result.out)["tables"]["coefficients"]
+    assert [row["estimate"] for row in table] == pytest.approx([2, 0, 4])
+    assert run('formula "y ~ g" - --family poisson', rows).out.endswith("y ~ Poisson(mu)\n")
+    for line, words in {
+        "explain coin.story": "no data",
+        "mle coin.story coin.csv --family poisson": "is for a formula",
+        'mle coin.story coin.csv --formula "x ~ 1"': "in place of the story",
+        'mle "x ~ 1" coin.csv': "put --formula before it",
+    }.items():
+        assert words in run(line).err

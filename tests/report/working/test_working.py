@@ -42,6 +42,11 @@ def test_least_squares_and_ridge_are_named():
     assert "β_MAP = (Xᵀ X + (σ²/τ²) I)⁻¹ Xᵀ y = [0.6111, 1.019]" in text  # [66, 110]/108
 
 
+def test_a_closed_form_that_no_table_lists_is_found():
+    text = text_of("x ~ Beta(theta, 1)", {"x": np.exp([-1.0, -3.0])})
+    assert "θ_MLE = −n/(Σᵢ log(xᵢ)) = −2/(−4) = 0.5" in text
+
+
 def test_with_no_closed_form_it_gives_the_score_equations_and_says_so():
     text = text_of("y ~ Bernoulli(sigmoid(b*x))", {"x": [1, 1, 1, 1], "y": [1, 1, 1, 0]})
     assert "∂ℓ/∂b = Σᵢ xᵢ (yᵢ − sigmoid(b xᵢ)) = 0" in text

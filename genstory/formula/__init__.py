@@ -1,0 +1,1 @@
+"""A formula of R or Bambi, written out as a story."""
