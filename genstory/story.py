@@ -45,7 +45,7 @@ class Story:
         constants: Mapping[str, Any] | None = None,
         labels: Mapping[str, Sequence[Any]] | None = None,
         functions: Mapping[str, Callable[..., Any]] | None = None,
-        families: Sequence["Family"] = (),
+        families: Sequence["Family | type"] = (),
     ) -> None:
         from genstory.binder.resolve.script import read_script
 

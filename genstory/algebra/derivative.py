@@ -88,6 +88,17 @@ def _gram(g: Expression, out: Expression, position: int) -> Expression:
     return op.matrix_product(g + op.transpose(g, out.detail), out.arguments[0], out.detail)
 
 
+def _external(g: Expression, out: Expression, position: int) -> Expression:
+    function, cores, last = out.detail
+    derivative, core = function.derivative(position), cores[position]
+    if last:
+        share = op.external(derivative, (*out.arguments, g), (*cores, last), core)
+    else:
+        share = op.scale(g, op.external(derivative, out.arguments, cores, core))
+    every = ordered(without(out.axes, last), core)
+    return op.total(share, without(every, out.arguments[position].axes))
+
+
 _ALONG_AXES: dict[Op, Callable[[Expression, Expression, int], Expression]] = {
     Op.SUM: lambda g, out, _: g,
     Op.LOGSUMEXP: lambda g, out, _: g * exp(out.arguments[0] - out),
@@ -102,4 +113,5 @@ _ALONG_AXES: dict[Op, Callable[[Expression, Expression, int], Expression]] = {
     Op.CHOLESKY: _cholesky,
     Op.GRAM: _gram,
     **dict.fromkeys(DYNAMIC, lambda g, out, position: out.detail[-1].share(g, out, position)),
+    Op.EXTERNAL: _external,
 }

@@ -5,7 +5,7 @@ A kernel is made once for a node, from its layout, and then called with its argu
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -174,6 +174,30 @@ def of_matrices(function: Kernel) -> Callable[[Axes, Sequence[Axes], Axes], Kern
         return lambda array: _or_nan(function, arrange(array, given[0], last)).transpose(back)
 
     return make
+
+
+class ExternalFunction(Protocol):
+    """A function that another library evaluates and differentiates."""
+
+    def evaluate(self, batch: tuple[int, ...], *arrays: Array) -> Array: ...
+
+    def derivative(self, position: int) -> "ExternalFunction": ...
+
+
+def external(
+    detail: tuple[ExternalFunction, tuple[Axes, ...], Axes], given: Sequence[Axes], axes: Axes
+) -> Kernel:
+    """The detail has the axes of one value of each argument, and of the result."""
+    function, cores, last = detail
+    batch = without(axes, last)
+    layouts = [(*batch, *c) if without(a, c) else c for a, c in zip(given, cores, strict=True)]
+    back = [(*batch, *last).index(axis) for axis in axes]
+
+    def run(*arrays: Any) -> Array:
+        laid_out = map(arrange, arrays, given, layouts)
+        return function.evaluate(shape_of(batch), *laid_out).transpose(back)
+
+    return run
 
 
 def _or_nan(function: Kernel, matrices: Array) -> Array:

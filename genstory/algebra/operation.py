@@ -102,6 +102,7 @@ class Op(StrEnum):
     GRAM = auto()
     RECURSION = auto()
     SOLUTION = auto()
+    EXTERNAL = auto()
 
     def __call__(self, *operands: Any) -> Any:
         for operand in operands:
@@ -355,6 +356,7 @@ ALONG_AXES: dict[Op, Operation] = {
     Op.GRAM: Operation(kernels.of_matrices(lambda factor: factor @ factor.swapaxes(-1, -2))),
     Op.RECURSION: Operation(kernels.of_record),
     Op.SOLUTION: Operation(kernels.of_record),
+    Op.EXTERNAL: Operation(kernels.external),
 }
 OPERATIONS = ELEMENTWISE | ALONG_AXES
 # The last item of such a node's detail is a record from `dynamics/`, with its kernel and its rules.

@@ -17,6 +17,7 @@ from genstory.algebra.expression import (
     node,
     postorder,
 )
+from genstory.algebra.kernels import ExternalFunction
 from genstory.algebra.operation import DYNAMIC, ELEMENTWISE, Op
 
 type Function = Callable[..., Expression]
@@ -195,6 +196,19 @@ inverse: Function = partial(_matrix_function, Op.INVERSE)
 cholesky: Function = partial(_matrix_function, Op.CHOLESKY)
 gram: Function = partial(_matrix_function, Op.GRAM)
 
+
+def external(
+    function: ExternalFunction,
+    arguments: Sequence[Expression],
+    cores: Sequence[Axes] = (),
+    last: Axes = (),
+) -> Expression:
+    """The function of each element; or of the arguments over their cores, giving `last`."""
+    cores = tuple(cores) or ((),) * len(arguments)
+    batch = (without(x.axes, core) for x, core in zip(arguments, cores, strict=True))
+    return node(Op.EXTERNAL, tuple(arguments), (function, cores, last), ordered(*batch, last))
+
+
 _REBUILDERS: dict[Op, Callable[[Sequence[Expression], Any], Expression]] = {
     Op.SUM: lambda given, over: total(given[0], over),
     Op.LARGEST: lambda given, over: largest(given[0], over),
@@ -211,6 +225,7 @@ _REBUILDERS: dict[Op, Callable[[Sequence[Expression], Any], Expression]] = {
     Op.CHOLESKY: lambda given, pair: cholesky(given[0], pair),
     Op.GRAM: lambda given, pair: gram(given[0], pair),
     **dict.fromkeys(DYNAMIC, lambda given, detail: detail[-1].applied(given)),
+    Op.EXTERNAL: lambda given, detail: external(detail[0], given, *detail[1:]),
 }
 
 

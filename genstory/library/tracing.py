@@ -1,80 +1,18 @@
 """Turn a user's function, written with NumPy or PyTensor, into an expression."""
 
-import operator
 import traceback
 from collections.abc import Callable
-from functools import partial, reduce
-from math import log, pi, sqrt
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from genstory.algebra import operations as op
-from genstory.algebra.expression import ONE, ZERO, Expression, apply, constant
-from genstory.algebra.operation import ELEMENTWISE, Op
+from genstory.algebra.expression import Expression, constant
+from genstory.library.rules import RULES
 
-type Rule = Callable[..., Expression]
 
-# By the names of NumPy's and SciPy's functions, and of PyTensor's scalar operations.
-_RULES: dict[str, Rule] = {
-    **{str(name): partial(apply, name) for name in ELEMENTWISE},
-    "add": lambda *terms: reduce(operator.add, terms),
-    "mul": lambda *factors: reduce(operator.mul, factors),
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
-    "logical_not": partial(op.equal, 0),
-    "positive": lambda x: x,
-    "reciprocal": lambda x: 1 / x,
-    "floor_divide": lambda x, y: apply(Op.FLOOR, x / y),
-    "remainder": lambda x, y: x - y * apply(Op.FLOOR, x / y),
-    "clip": lambda x, low, high: op.minimum(op.maximum(x, low), high),
-    "heaviside": lambda x, middle: op.where(op.equal(x, 0), middle, x > 0),
-    "ones_like": lambda x: ONE,
-    "zeros_like": lambda x: ZERO,
-    "cbrt": lambda x: apply(Op.SIGN, x) * abs(x) ** (1 / 3),
-    "exp2": lambda x: 2**x,
-    "log2": lambda x: op.log(x) / log(2),
-    "log10": lambda x: op.log(x) / log(10),
-    "deg2rad": lambda x: x * (pi / 180),
-    "sinh": lambda x: (apply(Op.EXPM1, x) - apply(Op.EXPM1, -x)) / 2,
-    "cosh": lambda x: (op.exp(x) + op.exp(-x)) / 2,
-    "arcsin": lambda x: 2 * apply(Op.ARCTAN, x / (1 + op.sqrt(1 - x * x))),
-    "arccos": lambda x: pi / 2 - _RULES["arcsin"](x),
-    "arcsinh": lambda x: op.where(x < 0, -1, 1) * op.log(abs(x) + apply(Op.HYPOT, x, 1)),
-    "arctanh": lambda x: (op.log1p(x) - op.log1p(-x)) / 2,
-    "logit": lambda x: op.log(x) - op.log(1 - x),
-    "softplus": lambda x: -op.log_sigmoid(-x),
-    "erf": lambda x: 1 - _RULES["erfc"](x),
-    "erfc": lambda x: 2 * apply(Op.NDTR, -sqrt(2) * x),
-    "betaln": lambda a, b: op.gammaln(a) + op.gammaln(b) - op.gammaln(a + b),
-    "xlogy": lambda x, y: op.scale(x, op.log(y)),
-}
-_SPELLINGS = {
-    "abs": "absolute fabs",
-    "subtract": "sub",
-    "divide": "truediv",
-    "negative": "neg",
-    "power": "pow float_power",
-    "square": "sqr",
-    "sigmoid": "expit",
-    "log_sigmoid": "log_expit",
-    "digamma": "psi",
-    "where": "switch",
-    "less": "lt",
-    "less_equal": "le",
-    "greater": "gt",
-    "greater_equal": "ge",
-    "equal": "eq",
-    "not_equal": "neq",
-    "logical_and": "bitwise_and and",
-    "logical_or": "bitwise_or or",
-    "logical_not": "invert",
-    "maximum": "fmax scalarmaximum",
-    "minimum": "fmin scalarminimum",
-    "positive": "identity cast",
-    "log_one_minus_exp": "log1mexp",
-}
-_RULES |= {other: _RULES[name] for name, text in _SPELLINGS.items() for other in text.split()}
+class _MetATensor(TypeError):
+    """The function is written in PyTensor."""
 
 
 class _Number(np.lib.mixins.NDArrayOperatorsMixin):
@@ -94,7 +32,7 @@ class _Number(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __getattr__(self, name: str) -> Any:
         """NumPy looks for methods once asarray has wrapped the number."""
-        if name not in _RULES:
+        if name not in RULES:
             raise AttributeError(f"its arguments are single numbers, which have no .{name}")
         return partial(_applied, name, self)
 
@@ -109,15 +47,17 @@ class _Number(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 def _applied(name: str, *inputs: Any) -> _Number:
-    if name not in _RULES:
+    if name not in RULES:
         raise TypeError(f"{name} is not among the elementwise functions that can be followed")
-    return _Number(_RULES[name](*map(_expression, inputs)))
+    return _Number(RULES[name](*map(_expression, inputs)))
 
 
 def _expression(value: Any) -> Expression:
     value = value[()] if isinstance(value, np.ndarray) else value
     if isinstance(value, _Number):
         return value.expression
+    if type(value).__module__.startswith("pytensor."):
+        raise _MetATensor
     if not isinstance(value, int | float | np.number | np.bool_):
         raise TypeError(f"it must work on single numbers, and met a {type(value).__name__}")
     return constant(value)
@@ -131,6 +71,8 @@ def traced(function: Callable[..., Any], *arguments: Expression) -> Expression:
     """
     try:
         return _expression(function(*map(_Number, arguments)))
+    except _MetATensor:
+        pass
     except (TypeError, ValueError, NotImplementedError) as error:
         frames = traceback.walk_tb(error.__traceback__)
         modules = (str(frame.f_globals.get("__name__")) for frame, _ in frames)
@@ -144,18 +86,7 @@ def _traced_by_pytensor(
 ) -> Expression:
     import pytensor.tensor as pt
 
+    from genstory.library.foreign.conversion import function_of
+
     inputs = [pt.dscalar() for _ in arguments]
-    done = dict(zip(inputs, arguments, strict=True))
-
-    def convert(variable: Any) -> Expression:
-        if variable not in done and variable.owner is None:
-            done[variable] = _expression(getattr(variable, "data", variable))
-        elif variable not in done:
-            operation = getattr(variable.owner.op, "scalar_op", variable.owner.op)
-            name = type(operation).__name__.lower()
-            name = "cast to a whole number" if name == "cast" and "int" in variable.dtype else name
-            given = (_Number(convert(part)) for part in variable.owner.inputs)
-            done[variable] = _applied(name, *given).expression
-        return done[variable]
-
-    return convert(pt.as_tensor_variable(function(*inputs)))
+    return function_of(pt.as_tensor_variable(function(*inputs)), inputs, arguments)

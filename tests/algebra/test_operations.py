@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pytensor.tensor as pt
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,6 +21,7 @@ from genstory.algebra.linear import affine
 from genstory.algebra.operation import ALONG_AXES, ELEMENTWISE, STEP_FUNCTIONS
 from genstory.algebra.pushing import push_takes_to
 from genstory.algebra.ranges import value_range
+from genstory.library.foreign.external import External
 
 J, K, N = Axis(LABEL, "j", 2), Axis(LABEL, "k", 3), Axis(ROW, "row", 5)
 PAIR = (K, K.twin())
@@ -52,6 +54,8 @@ def looped(step):
     return np.transpose(values[2:])
 
 
+VECTOR = pt.tensor(shape=(3,))
+NORM = External([VECTOR], pt.sqrt((VECTOR**2).sum()))
 STRUCTURAL = {
     "sum": (op.total(op.exp(T), (J,)), np.exp(vT).sum(0)),
     "sum over an absent axis": (op.total(a, (K, N)), 5 * va.sum()),
@@ -73,6 +77,7 @@ STRUCTURAL = {
     "cumulative backwards": (op.cumulative(a, K, True), va[::-1].cumsum()[::-1]),
     "inverse": (op.inverse(M + op.identity(*PAIR), PAIR), np.linalg.inv(vM + np.eye(3))),
     "cholesky": (op.cholesky(spd, PAIR), np.linalg.cholesky(vspd)),
+    "external": (op.external(NORM, [T * b], [(K,)]), np.linalg.norm(vT, axis=1)[:, None] * vb),
     "gram": (op.gram(M, PAIR), vM @ vM.T),
     "recursion": (
         recursion(one_series(N), [a * op.sigmoid(last) + b + s * older], PAST)[0],

@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 
+from genstory.binder.resolve.foreign import read_foreign
 from genstory.errors import Span, StoryError, listed, suggestion
 from genstory.library.families.family import Argument, Family, Form
 from genstory.library.families.multivariate import MIXTURE
-from genstory.library.families.registry import FAMILIES, family_key, find_family
+from genstory.library.families.registry import FAMILIES, family_key, find_family, name_of, names_of
 from genstory.library.hints import family_advice
 from genstory.names import canonical
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Keyword, Name, Node, Number
+
+type Extra = Sequence[Family | type]
 
 _MODIFIERS = {
     "truncated": ("lower", "upper"),
@@ -73,19 +77,33 @@ def _arguments(family: Family, form: Form | None) -> tuple[Argument, ...]:
     return (*(a for a in family.arguments if a.name not in form.replaces), *form.arguments)
 
 
-def read_distribution(call: Call, extra: Sequence[Family] = ()) -> DistributionCall:
-    custom = {family_key(name): f for f in extra for name in (f.name, *f.aliases)}
-    family = custom.get(family_key(call.name)) or find_family(call.name)
-    if family is None and family_key(call.name) in _WITH_ZEROS:
-        return _mixture(_with_zeros(call, extra), extra)
-    if family is None:
-        names = [known.name for known in (*FAMILIES, *extra)]
+def _named(call: Call, extra: Extra) -> Family | type:
+    """The user's, or the library's; failing those PyMC's, which takes a while to import."""
+    key, typed = family_key(call.name), call.name.rpartition(".")[2]
+    custom = {family_key(n): f for f in extra for n in names_of(f)}
+    if family := custom.get(key) or find_family(call.name):
+        return family
+    if not (fix := family_advice(typed)):
+        from genstory.library.foreign.families import pymc_classes
+
+        foreign = {name: x for name, x in pymc_classes().items() if not family_advice(name)}
+        for name, distribution in foreign.items():
+            if family_key(name) == key:
+                return cast(type, distribution)
+        names = [name_of(known) for known in (*FAMILIES, *extra)]
         aliases = [alias for known in FAMILIES for alias in known.aliases if len(alias) > 4]
-        every = f"The families are {listed(sorted(names), 99)}."
-        typed = call.name.rpartition(".")[2]
-        close = suggestion(typed, names) or suggestion(typed, aliases, every)
-        fix = family_advice(typed) or close
-        raise StoryError(f"{call.name} is not a distribution.", _head(call), fix=fix)
+        every = f"The families are {listed(sorted(names), 99)}; and those of PyMC."
+        fix = suggestion(typed, [*names, *foreign]) or suggestion(typed, aliases, every)
+    raise StoryError(f"{call.name} is not a distribution.", _head(call), fix=fix)
+
+
+def read_distribution(call: Call, extra: Extra = ()) -> DistributionCall:
+    key = family_key(call.name)
+    if key in _WITH_ZEROS and key not in (family_key(name_of(family)) for family in extra):
+        return _mixture(_with_zeros(call, extra), extra)
+    family = _named(call, extra)
+    if not isinstance(family, Family):
+        family, call = read_foreign(call, family)
     if call.name == "neg_binomial" and call.arguments:
         fix = (
             "Write NegativeBinomial(alpha/beta, alpha) for Stan's neg_binomial(alpha, beta), "
@@ -152,7 +170,7 @@ def _spelled(argument: Argument, form: Form | None) -> str:
     return f"{argument.name}=…" if form and argument in form.arguments else argument.name
 
 
-def _with_zeros(call: Call, extra: Sequence[Family]) -> Call:
+def _with_zeros(call: Call, extra: Extra) -> Call:
     """`Hurdle(p, D)` and `ZeroInflated(p, D)`, as the mixtures that they stand for."""
     given = _match(call, (Argument("p", aliases=("psi",)), Argument("dist")), 0)
     if not given or not isinstance(part := given["dist"], Call):
@@ -167,7 +185,7 @@ def _with_zeros(call: Call, extra: Sequence[Family]) -> Call:
     return Call("Mixture", (weights, parts), span=span)
 
 
-def _component(call: Call, extra: Sequence[Family]) -> DistributionCall:
+def _component(call: Call, extra: Extra) -> DistributionCall:
     match call:
         case Call("truncated", (Call() as inner, *ends)):
             bounds = read_modifiers([replace(call, arguments=tuple(ends))])["truncated"]
@@ -177,7 +195,7 @@ def _component(call: Call, extra: Sequence[Family]) -> DistributionCall:
     return read_distribution(call, extra)
 
 
-def _mixture(call: Call, extra: Sequence[Family]) -> DistributionCall:
+def _mixture(call: Call, extra: Extra) -> DistributionCall:
     given = _match(call, (*MIXTURE.arguments, Argument("components", aliases=("comp_dists",))), 0)
     parts = given and given["components"]
     calls = (

@@ -74,8 +74,11 @@ def read_functions(given: object) -> dict[str, Function]:
     return functions
 
 
-def read_families(given: object) -> tuple[Family, ...]:
-    if not isinstance(given, list | tuple) or not all(isinstance(f, Family) for f in given):
-        fix = "Write families=[genstory.define_family(…)]."
+def read_families(given: object) -> tuple[Family | type, ...]:
+    def is_family(x: object) -> bool:
+        return isinstance(x, Family) or (isinstance(x, type) and hasattr(x, "dist"))
+
+    if not isinstance(given, list | tuple) or not all(map(is_family, given)):
+        fix = "List what genstory.define_family returns, or classes of PyMC distributions."
         raise GenstoryError("families= is not a list of families.", fix=fix)
     return tuple(given)

@@ -23,7 +23,7 @@ from genstory.binder.resolve.starts import with_starts
 from genstory.data.columns.table import Column
 from genstory.errors import Span, StoryError, suggestion
 from genstory.library.families.family import Family
-from genstory.library.families.registry import family_key, find_family
+from genstory.library.families.registry import family_key, find_family, names_of
 from genstory.library.functions import FUNCTIONS, OF_A_COLUMN, Function, find_function
 from genstory.library.hints import function_advice
 from genstory.names import Named, canonical
@@ -53,7 +53,7 @@ class Script:
     constants: Mapping[str, Any]
     labels: Mapping[str, Sequence[Any]]
     functions: Mapping[str, Function]
-    families: tuple[Family, ...]
+    families: tuple[Family | type, ...]
     spellings: Mapping[str, str]  # from each name's canonical form to its first spelling
     edition: int = EDITION
     typed: tuple[tree.Parsed, ...] = ()  # `statements` are their plain form
@@ -145,10 +145,10 @@ def read_script(
     constants: Mapping[str, Any] | None = None,
     labels: Mapping[str, Sequence[Any]] | None = None,
     functions: Mapping[str, Callable[..., Any]] | None = None,
-    families: Sequence[Family] = (),
+    families: Sequence[Family | type] = (),
 ) -> Script:
     custom, extra = read_functions(functions), read_families(families)
-    own = {family_key(name) for family in extra for name in (family.name, *family.aliases)}
+    own = {family_key(name) for family in extra for name in names_of(family)}
     typed = parse(
         text, vocabulary(lambda name: canonical(name) in custom or family_key(name) in own)
     )

@@ -84,6 +84,7 @@ class PyMCTwin:
     whole: tuple[str, ...] = ()  # arguments that must be fixed whole numbers: PyMC drops fractions
     truncated: str = ""  # a distribution of its own for the truncated form
     options: Mapping[str, Any] = field(default_factory=dict)  # of a named variable
+    source: Any = None  # the class, if it is not PyMC's own
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +148,8 @@ class Family(Portable):
     @property
     def is_elliptical(self) -> bool:
         """Whether a value is a vector, with a location and a matrix for its spread."""
-        return self.rank == 1 and any(argument.rank == 2 for argument in self.arguments)
+        has_matrix = any(argument.rank == 2 for argument in self.arguments)
+        return self.rank == 1 and has_matrix and self.argument_with("location") is not None
 
     @property
     def has_axis(self) -> bool:

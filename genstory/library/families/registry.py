@@ -19,6 +19,15 @@ def family_key(name: str) -> str:
     return canonical(name).replace("_", "").replace("-", "").casefold()
 
 
+def name_of(family: Family | type) -> str:
+    """Of a family, or of a class that stands for one."""
+    return family.name if isinstance(family, Family) else family.__name__
+
+
+def names_of(family: Family | type) -> tuple[str, ...]:
+    return (family.name, *family.aliases) if isinstance(family, Family) else (family.__name__,)
+
+
 _BY_NAME = {family_key(name): f for f in FAMILIES for name in (f.name, *f.aliases)}
 # As books shorten them. A family in `families=` may take one of these names.
 _IN_BOOKS = {"be": "beta", "ga": "gamma", "gam": "gamma", "po": "poisson", "lap": "laplace"}

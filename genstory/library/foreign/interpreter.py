@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 import pytensor
-from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 
 from genstory.algebra import special
 
@@ -36,7 +35,7 @@ class Interpreter:
 
     def __init__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         self.inputs, self.outputs = inputs, outputs
-        self._steps = [(node, _step(node)) for node in toposort(outputs, blockers=inputs)]
+        self._steps = [(node, step_of(node)) for node in toposort(outputs, blockers=inputs)]
         last_use = {x: node for node, _ in self._steps for x in node.inputs}
         self._last_use = {x: node for x, node in last_use.items() if x not in outputs}
 
@@ -45,9 +44,7 @@ class Interpreter:
         values = dict(zip(self.inputs, arrays, strict=True))
 
         def value(x: Tensor) -> Any:
-            if x in values:
-                return values[x]
-            return x.get_value(borrow=True) if hasattr(x, "get_value") else x.data
+            return values[x] if x in values else value_of(x)
 
         for node, step in self._steps:
             values.update(zip(node.outputs, step(*map(value, node.inputs)), strict=True))
@@ -57,12 +54,18 @@ class Interpreter:
         return [value(x) for x in self.outputs]
 
 
-def _step(node: Any) -> Step:
+def value_of(leaf: Tensor) -> Any:
+    return leaf.get_value(borrow=True) if hasattr(leaf, "get_value") else leaf.data
+
+
+def step_of(node: Any) -> Step:
     op = node.op
-    if isinstance(op, CheckParameterValue):  # as `pm.compile` rewrites it
+    if type(op).__name__ == "CheckParameterValue":  # as `pm.compile` rewrites it
         return lambda x, *holds: [x if all(holds) else np.full(np.shape(x), -np.inf)]
     if isinstance(op, Elemwise) and len(node.outputs) == 1:
         return _elementwise(node)
+    if isinstance(op, CAReduce) and not node.inputs[0].ndim:
+        return lambda x: [x]
     if isinstance(op, OpFromGraph):
         return Interpreter(op.inner_inputs, op.inner_outputs)
     if isinstance(op, HasInnerGraph | Blockwise | Elemwise):

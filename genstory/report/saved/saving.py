@@ -17,6 +17,7 @@ import numpy as np
 from genstory.algebra.axes import ROW, Axis
 from genstory.binder.bind import bind, settled
 from genstory.binder.resolve.columns import named_column
+from genstory.binder.resolve.options import read_families
 from genstory.binder.resolve.script import Script
 from genstory.data.columns.fields import factorise
 from genstory.data.columns.table import Column, Table
@@ -29,6 +30,7 @@ from genstory.inference.adjusted.method import interior_values
 from genstory.inference.point.likelihood import log_likelihood
 from genstory.inference.point.profile import profiler
 from genstory.inference.posterior.run import Settings
+from genstory.library.families.registry import name_of
 from genstory.model.bound import BoundModel
 from genstory.model.labelling import read_values
 from genstory.names import Named, canonical
@@ -74,7 +76,7 @@ def _contents(fitted: Fitted) -> list[bytes | memoryview]:
         "constants": script.constants,
         "labels": script.given_labels,
         "functions": list(script.functions),
-        "families": [family.name for family in script.families],
+        "families": [name_of(family) for family in script.families],
         "penalty": fitted.penalty,
         "settings": {name: getattr(fitted.settings, name) for name in _SETTINGS},
         "data": {header: _column_record(fitted.table[header]) for header in used},
@@ -148,7 +150,7 @@ def _check_options(record: Record, source: str, options: Record) -> None:
         raise GenstoryError(f"load has no option {listed(sorted(strays))}.", fix=fix)
     given = {
         "functions": {canonical(name) for name in options.get("functions") or ()},
-        "families": {family.name for family in options.get("families") or ()},
+        "families": set(map(name_of, read_families(options.get("families") or ()))),
     }
     for kind, names in given.items():
         if lacking := [name for name in record[kind] if name not in names]:

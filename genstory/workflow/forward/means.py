@@ -13,6 +13,8 @@ from genstory.algebra.axes import ordered
 from genstory.algebra.expression import ZERO, Expression, constant
 from genstory.library.families.continuous import NORMAL
 from genstory.library.families.family import Distribution
+from genstory.library.families.moments import numerical_mean
+from genstory.library.families.sampling import can_draw
 from genstory.model.bound import HIGHEST, LOWEST, RandomVariable
 from genstory.workflow.forward.ancestral import recorded
 
@@ -93,8 +95,10 @@ def _plain(distribution: Distribution) -> Expression:
         return _integral(distribution, [LOWEST, HIGHEST], lambda x: x)[0]
     if distribution.family.mean:
         return distribution.family.mean(**distribution.arguments, axis=distribution.axis)
-    if distribution.family.scipy is None or distribution.family.has_axis:
+    if distribution.family.has_axis or not can_draw(distribution):
         return constant(nan)
+    if distribution.family.scipy is None:
+        return numerical_mean(distribution)
     axes = ordered(*(x.axes for x in distribution.arguments.values()))
     arrays = {name: x.array(axes) for name, x in distribution.arguments.items()}
     with np.errstate(all="ignore"):

@@ -23,6 +23,7 @@ from genstory.backend.pymc.sampling import jax_model
 from genstory.backend.pymc.source.calls import Listing
 from genstory.backend.pymc.source.tensors import Tensors
 from genstory.inference.posterior.whitening import Preconditioner
+from genstory.library.foreign.external import External
 from genstory.plan.density.objective import ExpressionObjective
 from genstory.plan.sampling import sampling_plan
 
@@ -49,6 +50,7 @@ ARGUMENTS = {
 }
 LAST, OLDER = PAST = {symbol("last"): (0, 1), symbol("older"): (1, 2)}
 SERIES = np.arange(ROWS.size) % 2
+VECTOR = pt.tensor(shape=(3,))
 ALONG_AXES = {
     Op.SUM: [op.total(A, (K,)), op.total(A, A.axes)],
     Op.LARGEST: [op.largest(A, (ROWS,))],
@@ -67,6 +69,7 @@ ALONG_AXES = {
         for timeline in (one_series(ROWS), Timeline.of(ROWS, SERIES, -np.arange(ROWS.size)))
     ],
     Op.SOLUTION: [solution(Record(("u",)), {LAST: -C * LAST}, [A], 0, B)[0].arguments[0]],
+    Op.EXTERNAL: [op.external(External([VECTOR], VECTOR.cumprod()), [A], [(K,)], (K,))],
 }
 
 

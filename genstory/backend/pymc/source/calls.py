@@ -63,6 +63,7 @@ class Listing:
     statements: list[Statement] = field(default_factory=list)
     names: set[str] = field(default_factory=lambda: {"chain", "draw"})
     identifiers: set[str] = field(default_factory=lambda: {*_RESERVED, *keyword.kwlist})
+    objects: dict[str, Any] = field(default_factory=dict)  # users' classes and functions
 
     # In a program that must run without genstory, the data; else the solutions that it asks for.
     rows: Mapping[Expression, Expression] | None = None
@@ -83,7 +84,7 @@ class Listing:
 
     def nested(self) -> "Listing":
         """The body of a function, which shares the data and sees none of the variables."""
-        body = Listing(self.coords, self.data, [], self.names)
+        body = Listing(self.coords, self.data, [], self.names, objects=self.objects)
         body.identifiers |= {"value", "size"}
         return body
 
@@ -91,6 +92,13 @@ class Listing:
         target = self.identifier(name)
         self.statements.append(Statement(result, target, "", (*parameters,), (*body.statements,)))
         return ast.Name(target)
+
+    def imported(self, name: str, value: Any) -> Code:
+        """No variable's identifier starts with an underscore."""
+        known = (key for key, other in self.objects.items() if other is value)
+        key = next(known, f"_{name}_{len(self.objects)}")
+        self.objects[key] = value
+        return ast.Name(key)
 
     def stored(self, name: str, array: Array) -> Code:
         self.data[name] = array
@@ -158,7 +166,7 @@ def binary(sign: type[ast.operator | ast.cmpop], left: Any, right: Any) -> Code:
 
 def executed(listing: Listing, names: Mapping[str, Any], results: Sequence[Code] = ()) -> list[Any]:
     """Applies the statements in turn, and gives the results' values after them."""
-    scope = _scope_after(listing.statements, names)
+    scope = _scope_after(listing.statements, {**names, **listing.objects})
     return [applied(result, scope) for result in results]
 
 

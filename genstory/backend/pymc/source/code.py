@@ -10,7 +10,7 @@ import numpy as np
 from genstory.algebra.axes import Array
 from genstory.backend.pymc.source.calls import Statement, code
 from genstory.backend.pymc.source.translate import translate
-from genstory.errors import printable
+from genstory.errors import GenstoryError, printable
 from genstory.model.bound import BoundModel
 
 _WIDTH = 96
@@ -35,7 +35,7 @@ def to_code(model: BoundModel) -> str:
         for name, line in _IMPORTS.items()
         if name in used or (needs_transform and name != "pytensor")
     ]
-    parts = ["\n".join(imports)]
+    parts = ["\n".join([*imports, *map(_import, listing.objects.items())])]
     if needs_transform:
         from genstory.backend.pymc.correlation import CorrelationTransform
 
@@ -50,6 +50,14 @@ def to_code(model: BoundModel) -> str:
     parts.append("\n".join(["with pm.Model(coords=coords) as model:", *body]))
     parts.append(f'if __name__ == "__main__":\n{_INDENT}idata = pm.sample(model=model)')
     return "\n\n".join(parts) + "\n"
+
+
+def _import(named: tuple[str, Any]) -> str:
+    name, source = named
+    if not isinstance(source, type):
+        message = "one of the story's functions is a PyTensor graph, which has no source to print."
+        raise GenstoryError(message, fix="Use to_pymc, which gives the model itself.")
+    return f"from {source.__module__} import {source.__name__} as {name}"
 
 
 class _DoubleQuoted(str):

@@ -10,7 +10,7 @@ import numpy as np
 from genstory.algebra.axes import Axes, without
 from genstory.algebra.expression import Expression
 from genstory.algebra.operation import Op
-from genstory.backend.pymc.source.calls import Code, call, item
+from genstory.backend.pymc.source.calls import Code, call, dotted, item, method
 from genstory.backend.pymc.source.tensors import Tensors, is_whole
 from genstory.library.families.family import Distribution, Family
 from genstory.model.bound import RandomVariable
@@ -24,13 +24,18 @@ class PyMCCall:
     keywords: dict[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
     arguments: tuple[Code, ...] = ()
+    source: Code | None = None  # the class, if it is not PyMC's own
+
+    @property
+    def callee(self) -> Code:
+        return self.source or dotted(f"pm.{self.name}")
 
     def unnamed(self, **options: Any) -> Code:
-        return call(f"pm.{self.name}.dist", *self.arguments, **self.keywords, **options)
+        return method(self.callee, "dist", *self.arguments, **self.keywords, **options)
 
     def variable(self, name: str, **options: Any) -> Code:
         keywords = {**self.keywords, **self.options, **options}
-        return call(f"pm.{self.name}", name, *self.arguments, **keywords)
+        return call(self.callee, name, *self.arguments, **keywords)
 
 
 def has_equivalent(distribution: Distribution) -> bool:
@@ -78,7 +83,8 @@ def equivalent(tensors: Tensors, distribution: Distribution, batch: Axes) -> PyM
         ]
     if family.is_point_mass:  # PyMC's is discrete only if its place has an integer type
         keywords["c"] = call("np.int64", keywords["c"])
-    return PyMCCall(family.pymc.name or family.name, keywords, family.pymc.options)
+    source = family.pymc.source and tensors.listing.imported(family.name, family.pymc.source)
+    return PyMCCall(family.pymc.name or family.name, keywords, family.pymc.options, (), source)
 
 
 def counted_from(first: int, categorical: PyMCCall) -> PyMCCall:

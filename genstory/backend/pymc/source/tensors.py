@@ -156,9 +156,20 @@ class Tensors:
             place = scores.axes.index(softmax[1])
             return Term(call("pt.special.softmax", scores.code, axis=place), scores.axes)
         parts = [self.term(part) for part in x.arguments]
+        if x.operation == Op.EXTERNAL:
+            return self._external(x, [part.number for part in parts])
         if x.operation in _STRUCTURAL:
             return _STRUCTURAL[x.operation](x.detail, *(part.number for part in parts))
         return _elementwise(x, parts)
+
+    def _external(self, x: Expression, parts: list[Term]) -> Term:
+        function, cores, last = x.detail
+        batch = without(layout(parts), [axis for core in cores for axis in core])
+        given = (p.filling((*batch, *core), core) for p, core in zip(parts, cores, strict=True))
+        callee = (
+            f"pt.{function.name}" if function.name else self.listing.imported("graph", function)
+        )
+        return Term(call(callee, *given), (*batch, *last))
 
     def _take(self, x: Expression) -> Term:
         source, *indexes = x.arguments
