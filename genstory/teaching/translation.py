@@ -206,7 +206,7 @@ class Translator:
             return self._stacked(x, at)
         if x.operation in (Op.TAKE, Op.RENAME):
             return self._formula(x.arguments[0], self._inner(x, at))
-        raise NotDerivable(f"it needs the operation {x.operation.replace('_', ' ')}")
+        raise NotDerivable(f"it has a {x.operation.replace('_', ' ')}, which has no formula here")
 
     def _is_worked_from_data(self, x: Expression) -> bool:
         """A vector of columns, or a centred column, which would be long each time it appeared."""
