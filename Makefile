@@ -4,8 +4,10 @@ UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
 READY := .venv/.ready
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile
+EXTRAS := --extra dask --extra formats --extra numpyro --extra sklearn
+SYSTEMS := x86_64-pc-windows-msvc aarch64-apple-darwin x86_64-apple-darwin aarch64-unknown-linux-gnu
 
-.PHONY: demo test test-slow lint install constraints notebooks docs
+.PHONY: demo test test-slow lint install constraints notebooks docs test-lowest test-newest platforms
 
 demo: $(READY)
 	$(BIN)/genstory fit models/two_step.story models/two_step.csv --seed 1 --plot demo.png
@@ -15,6 +17,26 @@ test: $(READY)
 
 test-slow: $(READY)
 	UV="$(abspath $(UV))" $(PYTEST) -m slow
+
+# The lowest versions that pyproject.toml allows, on the oldest Python; and the newest of all.
+test-lowest: PYTHON ?= 3.12
+test-lowest: RESOLUTION := lowest-direct
+test-newest: PYTHON ?= 3.15
+test-newest: RESOLUTION := highest
+test-lowest test-newest: | $(UV)
+	$(UV) venv -q --clear --python $(PYTHON) build/$@
+	$(UV) pip compile -q --upgrade --python build/$@ --resolution $(RESOLUTION) $(EXTRAS) \
+		pyproject.toml -o build/$@.txt
+	$(UV) pip install -q --python build/$@ --compile-bytecode -c build/$@.txt -e '.[test]'
+	OPENBLAS_NUM_THREADS=1 build/$@/bin/pytest -q -n auto --dist loadfile -m "not slow"
+
+# Everything has a wheel, on each system that cannot be run here.
+platforms: | $(UV)
+	@for system in $(SYSTEMS); do \
+		MACOSX_DEPLOYMENT_TARGET=14.0 $(UV) pip compile -q --python-version 3.12 --only-binary :all: \
+			--python-platform $$system --prerelease disallow pyproject.toml > /dev/null || exit 1; \
+		echo "$$system resolves"; \
+	done
 
 lint: $(READY)
 	$(BIN)/ruff check .

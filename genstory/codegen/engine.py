@@ -16,9 +16,18 @@ LOCK = RLock()  # LLVM is used by one thread at a time
 _ENGINES: list[Any] = []  # they own the code
 
 
-@cache
 def _initialise() -> None:
+    """Raises OSError on a system that has no JIT."""
+    try:
+        _start()
+    except RuntimeError as error:  # LLVM's own
+        raise OSError(str(error)) from error
+
+
+@cache
+def _start() -> None:
     with LOCK:
+        llvm.check_jit_execution()  # a hardened system forbids it, and would kill the process
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         # The first engine loads the process's symbols, among them the C library's.
@@ -62,8 +71,22 @@ def words(build: Any, row: Any, count: int) -> list[Any]:
 def compiled(module: Any) -> Any:
     _initialise()
     machine = llvm.Target.from_default_triple().create_target_machine(
-        cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), jit=True
+        cpu=llvm.get_host_cpu_name(), features=_host_features(), jit=True
     )
+    engine = llvm.create_mcjit_compiler(optimised(module, machine), machine)
+    engine.finalize_object()
+    _ENGINES.append(engine)
+    return engine
+
+
+def _host_features() -> str:
+    try:
+        return str(llvm.get_host_cpu_features().flatten())
+    except RuntimeError:  # LLVM cannot list them on every Arm system, and the CPU's name will do
+        return ""
+
+
+def optimised(module: Any, machine: Any) -> Any:
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     parsed = llvm.parse_assembly(str(module), llvm.create_context())
     parsed.verify()
@@ -72,10 +95,7 @@ def compiled(module: Any) -> Any:
     options.loop_unrolling = False
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(parsed, passes)
-    engine = llvm.create_mcjit_compiler(parsed, machine)
-    engine.finalize_object()
-    _ENGINES.append(engine)
-    return engine
+    return parsed
 
 
 def _scipy_address(name: str) -> int | None:

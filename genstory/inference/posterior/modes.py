@@ -301,4 +301,4 @@ def _interleaved(
         name: taken([run.statistics[name] for run in runs]) for name in runs[0].statistics
     }
     methods = (*runs[0].methods, "each mode is sampled alone, and then given its share")
-    return Chains(taken([run.points for run in runs]), statistics, methods)
+    return Chains(taken([run.points for run in runs]), statistics, methods, runs[0].notices)

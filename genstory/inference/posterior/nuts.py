@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from genstory.algebra.axes import Array
-from genstory.errors import GenstoryError
+from genstory.errors import GenstoryError, Notice
 from genstory.inference.posterior.whitening import Preconditioner
 from genstory.plan.density.objective import ExpressionObjective
 from genstory.plan.density.tolerance import loosened
@@ -50,6 +50,7 @@ class Chains:
     points: Array  # over chain, draw and coordinate
     statistics: Mapping[str, Array]  # over chain and draw
     methods: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +119,19 @@ def run_nutpie(job: Job, advance: Advance) -> Chains:
     """The result does not depend on the number of threads: no chain shares anything."""
     if not job.fast:
         return _run(job, lambda start: _interpreted(job, start), 1, advance)
+    try:
+        return _run_native(job, advance)
+    # Of a system that forbids a JIT, or of a nutpie whose private record has changed
+    except (AttributeError, ImportError, OSError, TypeError) as error:
+        message = (
+            f"The gradient could not run as machine code ({error}), so nutpie called it through "
+            "Python. The draws are as good, and slower to come."
+        )
+        chains = run_nutpie(replace(job, fast=False), advance)
+        return replace(chains, notices=(Notice("no_machine_code", message),))
+
+
+def _run_native(job: Job, advance: Advance) -> Chains:
     from genstory.backend.native.machine import Listing, Machine
 
     point, density = job.preconditioner.applied(job.objective)

@@ -78,7 +78,7 @@ def recovered(
     values, more = plan.recover(chains.points, batch, rng)
     methods = (*plan.methods, *chains.methods)
     shares = plan.responsibilities(chains.points, batch)
-    drawn = Drawn(values, chains.statistics, (*notices, *more), methods, shares)
+    drawn = Drawn(values, chains.statistics, (*chains.notices, *notices, *more), methods, shares)
     return replace(drawn, evaluations=tuple(_evaluations(plan, chains.points, values, batch)))
 
 
