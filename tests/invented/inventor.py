@@ -35,6 +35,7 @@ class Prior:
 
 
 HALF, UNIT = (0, np.inf), (0, 1)
+FLAT = Prior("{} ~ Flat()", None)
 PRIORS = {
     "real": [
         Prior("{} ~ Normal(0, 2)", stats.norm(0, 2)),
@@ -50,7 +51,7 @@ PRIORS = {
             Blend(0.7, stats.norm(-1, 0.2), stats.norm(1.5, 0.5)),
         ),
         Prior("exp({}) ~ Gamma(2, 1)", stats.gamma(2), HALF, np.log, np.exp),
-        Prior("{} ~ Flat()", None),
+        FLAT,
     ],
     "positive": [
         Prior("{} ~ HalfNormal(2)", stats.halfnorm(0, 2), HALF),
@@ -138,6 +139,11 @@ class Inflated:
         return rng.poisson(self.rate, size) * (rng.random(size) > self.share)
 
 
+def _negative_binomial(m, s):
+    s = np.minimum(s, 1e7)  # past this SciPy loses its digits, and it is Poisson's
+    return Law(stats.nbinom, s, s / (s + np.exp(m)))
+
+
 _ZEROS = "y ~ Mixture([zero, 1 - zero], [Point(0), Poisson(exp(M))]); zero = U"
 # M stands for the mean above.
 LINES = {
@@ -153,7 +159,7 @@ LINES = {
     "y ~ Gamma(shape=1 + P, scale=exp(M))": lambda m, s: Law(stats.gamma, 1 + s, 0, np.exp(m)),
     "y ~ Weibull(1 + P, exp(M))": lambda m, s: Law(stats.weibull_min, 1 + s, 0, np.exp(m)),
     "y ~ Poisson(exp(M))": lambda m: Law(stats.poisson, np.exp(m)),
-    "y ~ NegativeBinomial(exp(M), alpha=P)": lambda m, s: Law(stats.nbinom, s, s / (s + np.exp(m))),
+    "y ~ NegativeBinomial(exp(M), alpha=P)": _negative_binomial,
     "y ~ Bernoulli(sigmoid(M))": lambda m: Law(stats.bernoulli, special.expit(m)),
     "y ~ Binomial(6, Phi(M))": lambda m: Law(stats.binom, 6, special.ndtr(m)),
     "y ~ Binomial(8, U*sigmoid(M))": lambda m, p: Law(stats.binom, 8, p * special.expit(m)),

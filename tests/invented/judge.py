@@ -9,7 +9,7 @@ from collections import Counter
 
 import numpy as np
 from arviz_stats.base import array_stats
-from invented.inventor import invent
+from invented.inventor import FLAT, invent
 from invented.oracle import GRID_ERROR, Oracle, to_bounds
 
 import genstory as gs
@@ -25,6 +25,9 @@ def point_faults(oracle, estimate):
         yield "declined", f"no {kind}"
         return
     rival = oracle.highest(kind)
+    if "sin(" in story.text and abs(story.priors.get("a", FLAT).to_name(rival.get("a", 0))) > 6:
+        yield "unjudged", f"the best {kind} is an alias, of which there is no end"
+        return
 
     def height(point):
         prior = oracle.log_prior(point) if kind == "map" else 0

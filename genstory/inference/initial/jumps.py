@@ -18,6 +18,8 @@ from genstory.plan.density.matching import INVERSE_LINKS, values_at
 from genstory.plan.modes import ModePlan
 
 _MOST_PARTS = 12  # unknowns, or elements of short vectors, that are negated and swapped
+_MOST_SCANNED = 3  # among more coordinates, a move of one alone seldom leads anywhere
+_FACTORS = np.geomspace(1 / 4, 16, 24)
 _MOST_PAIRS = 45  # of changes that are made together
 
 
@@ -80,6 +82,16 @@ def images(coordinates: Coordinates, point: Array) -> Iterator[Array]:
         if len({int(part[0]) for pair in pairs for part in pair}) == 4
     )
     yield from (_swapped(point, *pairs) for pairs in islice(doubles, _MOST_PAIRS))
+
+
+def along_axes(coordinates: Coordinates, point: Array, curved: Array) -> Iterator[Array]:
+    """With one of the `curved` coordinates at each of many sizes, and of either sign."""
+    places = np.flatnonzero(curved)
+    for place in places if len(places) <= _MOST_SCANNED else ():
+        sizes = np.outer((1, -1), _FACTORS * (abs(point[place]) or 1.0)).ravel()
+        is_log = coordinates.is_transformed[place]
+        for value in point[place] + np.log(_FACTORS[::2]) if is_log else sizes:
+            yield np.where(np.arange(point.size) == place, value, point)
 
 
 def prior_points(plan: ModePlan, point: Array, count: int) -> Array:

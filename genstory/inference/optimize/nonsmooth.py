@@ -12,7 +12,7 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
 from genstory.algebra.derivative import gradients
-from genstory.algebra.expression import Expression, apply, constant, postorder
+from genstory.algebra.expression import ZERO, Expression, apply, constant, postorder
 from genstory.algebra.operation import Op
 from genstory.inference.optimize.newton import maximize
 from genstory.inference.optimize.search_basis import restricted
@@ -26,6 +26,7 @@ _NARROW_ENOUGH = 1e-6  # a width at which the active set is believed, once it st
 _NARROWEST_NEEDED = 1e-9  # a width at which it is tried even so
 _CONVERGED = 1e-6  # of the width, a decrement that keeps the search on the path
 _ZERO_SLACK = 1e-13  # of the largest, a slack is zero to rounding
+_FALL = 1e-3  # nats
 _NORMS = (Op.ABS, Op.SQRT)
 # Each operation smoothed, from a width and its arguments.
 _SMOOTH: dict[Op, Callable[..., Expression]] = {
@@ -51,6 +52,10 @@ class Nonsmooth:
         """Objectives with the nodes smoothed over a width, in units that suit this point."""
         roots = _roots(self.plan, self.term)
         slopes = gradients(op.add_all(roots), self.nodes)
+        # A penalty is linear in its norm. Any other slope may be near zero by chance.
+        slopes = [
+            ZERO if x in postorder([s]) else s for x, s in zip(self.nodes, slopes, strict=True)
+        ]
         values = self.plan.coordinates.at(point)
         slopes, sizes = (
             op.substitute_all(x, values) for x in (slopes, [_size(x) for x in self.nodes])
@@ -123,10 +128,20 @@ def maximize_nonsmooth(
     nonsmooth: Nonsmooth, objective: Objective, point: Array, basis: Array
 ) -> tuple[Array, Array]:
     """The maximum, and one row for each slack that is zero there: its gradient."""
+    widths = _WIDTHS[0 if all(x.operation in _NORMS for x in nonsmooth.nodes) else 1 :]
+    end = _along_widths(nonsmooth, objective, point, basis, widths)
+    # Wide rounding can merge two peaks, and lead to the lower.
+    has_fallen = objective.value(end[0]) < objective.value(point) - _FALL
+    return _along_widths(nonsmooth, objective, point, basis, widths[3:]) if has_fallen else end
+
+
+def _along_widths(
+    nonsmooth: Nonsmooth, objective: Objective, point: Array, basis: Array, widths: Array
+) -> tuple[Array, Array]:
     slacks = Slacks(nonsmooth.plan.coordinates, nonsmooth.slacks)
     at_width, active = nonsmooth.rounded(point), np.full(1, -1)
     before: Array | None = None
-    for width in _WIDTHS[0 if all(x.operation in _NORMS for x in nonsmooth.nodes) else 1 :]:
+    for width in widths:
         smooth = at_width(width)
         # Near its end the path is straight in the width, so its next point can be foreseen.
         ahead = point if before is None else point + 0.1 * (point - before)

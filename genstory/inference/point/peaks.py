@@ -88,6 +88,9 @@ def _further_starts(
     if (has_prior and plan.starts) or (curved.any() and (has_prior or not is_costly(plan))):
         images = [*swaps, *jumps.images(coordinates, best.point)]
         yield from unexplored(images, best.value - _NEAR_IMAGE)
+    if not is_costly(plan):
+        scan = jumps.along_axes(coordinates, best.point, curved)
+        yield from unexplored(scan, best.value - _NEAR_IMAGE)
     if not has_prior or is_costly(plan, FEW_ROWS):
         return
     # The other parameters may have to move too, so no height rules a swap out.

@@ -32,7 +32,7 @@ type Sampler = Callable[[SamplingPlan, Callable[[Chains], float]], Chains]
 
 MOST_MODES = 8
 _NEGLIGIBLE = 9.0  # nats of mass below the heaviest mode: about one draw in 8,000
-_EQUAL = 1e-3  # nats; modes that agree so well in height and mass are images of one another
+_SAME_HEIGHT, _SAME_MASS = 1e-4, 0.1  # nats; modes that agree so well are images of one another
 _APART = 2.0  # standard errors, within which two peaks are one
 _DEFINITE = 1e-10  # a curvature above this is more than rounding
 _MIXING = 0.04  # arrivals at each mode for each draw, past which the shares are left to NUTS
@@ -89,8 +89,8 @@ class Mode:
         return values_at(self.coordinates, self.near.centre)
 
     def mirrors(self, other: "Mode") -> bool:
-        gaps = (self.height - other.height, (self.log_mass - other.log_mass) / 10)
-        return max(map(abs, gaps)) < _EQUAL
+        is_as_high = abs(self.height - other.height) < _SAME_HEIGHT
+        return is_as_high and abs(self.log_mass - other.log_mass) < _SAME_MASS
 
 
 def weighty_modes(problem: Problem, peaks: Sequence[NewtonResult]) -> tuple[Mode, ...]:

@@ -139,7 +139,7 @@ def nuts(
         if first and stay(chains) > _SETTLED:
             preconditioner = whitening.learned_preconditioner(chains.points, fast, preconditioner)
             chains = attempt(objective, preconditioner, CAREFUL, "Sampling again")
-            notices.append(_retried(names, first, chains))
+            notices[:] = [_retried(names, first, chains)]  # of several modes, one is enough
         elif first and chains.statistics["diverging"].any():  # they disagree only about the modes
             chains = attempt(objective, preconditioner, CAREFUL, "Sampling again")
         return replace(chains, methods=(*preconditioner.method, *chains.methods))

@@ -77,3 +77,9 @@ def test_series_that_can_trade_a_constant_are_not_fitted():
     assert gs.Story(text.replace("v[t-2]", "-v[t-1]")).mle({"y": y}).status["q"] == "ok"
     with pytest.raises(gs.GenstoryError, match="improper"):
         gs.Story(text).posterior({"y": y})
+
+
+def test_a_kink_in_a_valley_is_no_maximum():
+    y = np.array([1.5, 2.5, 1.7, 2.1])
+    estimate = gs.Story("a ~ Normal(0, 5); y ~ Normal(abs(a), 0.7)").mle({"y": y})
+    assert abs(estimate["a"]) == pytest.approx(y.mean())
