@@ -63,10 +63,13 @@ def lagged_symbols(model: BoundModel) -> set[Expression]:
     return {source for source in symbols_in(*lags) if row_axis(source.axes)}
 
 
-def refuse_circular(variable: RandomVariable) -> None:
+def refuse_circular(model: BoundModel, variable: RandomVariable) -> None:
     """`x ~ Multinomial(sum(x), p)` says nothing about the total of a row that lacks x."""
     inputs = variable.inputs()
-    if variable.symbol in postorder(stepped(inputs, one_step(inputs)), stop=is_lag):
+    parts = (x.formula for x in model.data_inputs if x.symbol is variable.symbol)
+    vectors = (x for x in parts if x is not None and x.operation in (Op.STACK, Op.RENAME))
+    itself = {variable.symbol, *symbols_in(*vectors)}  # [yes, no] is made of yes and no
+    if itself.intersection(postorder(stepped(inputs, one_step(inputs)), stop=is_lag)):
         raise StoryError(
             f"{variable.name} cannot be drawn for a row that lacks it: "
             "its line uses its own value.",

@@ -224,7 +224,7 @@ def _targets(extended: Extended, conditioned: ConditionedModel) -> dict[Axis, li
     for axis in conditioned.row_axes:
         for variable in conditioned.draws_on(axis):
             if conditioned.open_rows(variable.symbol, axis)[extended.new_rows(axis)].any():
-                refuse_circular(variable)
+                refuse_circular(model, variable)
                 axes, labels = layout(model, variable.symbol)
                 target = Target(
                     variable.name,

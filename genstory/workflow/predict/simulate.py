@@ -328,7 +328,7 @@ def check_drawable(model: BoundModel, names: Sequence[str]) -> None:
                 fix=fix,
             )
         if variable.name in names:
-            refuse_circular(variable)
+            refuse_circular(model, variable)
         cut = variable.censoring
         if variable.name in names and cut and not cut.limits:
             raise StoryError(

@@ -317,3 +317,9 @@ def test_a_prediction_can_be_joined_to_its_rows(index):
     prediction = fit.predict(new, using="mle")
     assert new.join(prediction.summary().loc["y"])["mean"].tolist() == pytest.approx([10, 6])
     assert prediction.draws["row"].size == 2 and prediction.draws.indexes["row"][0] == index[0]
+
+
+def test_counts_whose_total_is_their_own_sum_are_not_predicted():
+    story = gs.Story("[yes, no] ~ Multinomial(yes + no, [p, 1 - p])")
+    with pytest.raises(gs.StoryError, match="uses its own value"):
+        story.mle({"yes": [1, 2], "no": [2, 1]}).predict(1)
