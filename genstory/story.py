@@ -310,16 +310,19 @@ class Story:
         method = Method(reml, errors, cluster)
         return run(script, table, model, settings, start, penalty, include, Story, method)
 
-    def to_pymc(self, data: object) -> Any:
+    def to_pymc(self, data: object, *, marginalize: bool = False) -> Any:
         """A plain `pm.Model`, with the story's names, dims and `pm.Data`.
+
+        With `marginalize` it has the parameters alone: the latents are summed or integrated out.
 
         >>> [rv.name for rv in Story("x ~ Normal(mu, 1)").to_pymc({"x": [0, 1]}).free_RVs]
         ['mu']
         """
         model = self._bind(data)
+        from genstory.backend.pymc.marginal import marginal_model
         from genstory.backend.pymc.plain import to_pymc
 
-        return to_pymc(model)
+        return marginal_model(model) if marginalize else to_pymc(model)
 
     def to_code(self, data: object) -> str:
         """The source of a PyMC program for the same model.

@@ -20,7 +20,7 @@ from genstory.plan.discrete.mixtures import mixings
 from genstory.plan.discrete.recovery import likeliest, recovered, to_joint, window_notices
 from genstory.plan.discrete.splits import Splitter, collapse_notice, mixture_starts
 from genstory.plan.discrete.variable_elimination import Step, sum_out
-from genstory.plan.laplace.integral import MarginalObjective
+from genstory.plan.laplace.integral import Integral, MarginalObjective
 from genstory.plan.laplace.marginalization import (
     Integration,
     integration,
@@ -40,6 +40,8 @@ class Marginal:
 
     objective: Callable[[Expression], Objective]  # the log likelihood plus a term
     modes: Callable[[Array], Values]  # every latent's conditional mode at a point
+    written: Expression  # the log likelihood, but for the integral
+    integral: Integral | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,9 +109,12 @@ def _with_likelihood(plan: ModePlan, fast: bool) -> ModePlan:
         loss = one.integral.loss(point)
         return int(loss > _HARMLESS_LOSS and other.integral.loss(point) < loss)
 
-    either = Marginal(
-        lambda term: EitherObjective(tuple(form.objective(term) for form in forms), choose),
-        lambda point: forms[choose(point)].modes(point),
+    either = replace(
+        forms[0],
+        objective=lambda term: EitherObjective(
+            tuple(form.objective(term) for form in forms), choose
+        ),
+        modes=lambda point: forms[choose(point)].modes(point),
     )
     return replace(first, likelihood=either)
 
@@ -160,15 +165,17 @@ def _in_one_form(
             total_density(variable, model.ranges) for variable in lines if not variable.is_observed
         )
         closed = integrated.closed_form(joint + op.add_all(latent_densities))
-        marginal = Marginal(lambda x: ExpressionObjective(coordinates, closed + x), modes)
+        marginal = Marginal(lambda x: ExpressionObjective(coordinates, closed + x), modes, closed)
         return replace(plan, likelihood=marginal, methods=(integrated.method, *taken)), integrated
     if integrated:
         integral, rest = integrated.integral, integrated.rest
-        marginal = Marginal(lambda x: MarginalObjective(coordinates, integral, rest + x), modes)
+        marginal = Marginal(
+            lambda x: MarginalObjective(coordinates, integral, rest + x), modes, rest, integral
+        )
         return replace(plan, likelihood=marginal), integrated
     total = op.substitute(op.add_all(f.total for f in summation.factors), coordinates.values)
     if any(step.variable.lagged for step in steps):
-        marginal = Marginal(lambda x: ExpressionObjective(coordinates, total + x), modes)
+        marginal = Marginal(lambda x: ExpressionObjective(coordinates, total + x), modes, total)
         return replace(plan, likelihood=marginal), integrated
     best = {x: op.substitute(value, coordinates.values) for x, value in likeliest(steps).items()}
     return replace(plan, likelihood=total, latent_values=best), integrated

@@ -47,19 +47,19 @@ class Integral:
 
     def __init__(self, joint: Joint, rule: Rule | None, starts: Array, has_one_mode: bool) -> None:
         self.joint, self.rule = joint, rule
-        self._starts, self._has_one_mode = starts, has_one_mode
+        self.starts, self._has_one_mode = starts, has_one_mode
         self._last: Mode | None = None
         # A search asks for the value, the gradient and the curvature at one point in turn.
         self._quadrature = lru_cache(1)(self._new_quadrature)
         self._quadrature_slopes = lru_cache(1)(self._new_quadrature_slopes)
 
     def with_rule(self, rule: Rule) -> "Integral":
-        return Integral(self.joint, rule, self._starts, self._has_one_mode)
+        return Integral(self.joint, rule, self.starts, self._has_one_mode)
 
     def loss(self, point: Array) -> float:
         """By what factor cancellation magnifies the rounding in the curvature's pivots."""
         with np.errstate(all="ignore"):
-            entries = self.joint.information(point, self._starts)
+            entries = self.joint.information(point, self.starts)
             factored = Factored(self.joint.pattern, entries)
             loss = np.max(entries[self.joint.pattern.diagonal] / factored.pivots)
         return float(loss) if factored.is_definite and np.isfinite(loss) else np.inf
@@ -70,19 +70,19 @@ class Integral:
             return self._last
         with np.errstate(all="ignore"):
             if self.joint.is_quadratic:
-                mode = quadratic_mode(self.joint, point, self._starts)
+                mode = quadratic_mode(self.joint, point, self.starts)
             elif self._last and self._has_one_mode:
                 mode = newton_mode(self.joint, point, self._better_start(point, self._last.latents))
-                mode = mode or newton_mode(self.joint, point, self._starts)
+                mode = mode or newton_mode(self.joint, point, self.starts)
             else:
-                mode = newton_mode(self.joint, point, self._starts)
+                mode = newton_mode(self.joint, point, self.starts)
         self._last = mode or self._last
         return mode
 
     def _better_start(self, point: Array, warm: Array) -> Array:
         joint = self.joint
-        cold, hot = (joint.value_and_gradient(point, x)[0] for x in (self._starts, warm))
-        return np.where((hot > cold)[joint.groups], warm, self._starts)
+        cold, hot = (joint.value_and_gradient(point, x)[0] for x in (self.starts, warm))
+        return np.where((hot > cold)[joint.groups], warm, self.starts)
 
     def value(self, point: Array) -> float:
         mode = self.mode(point)

@@ -117,6 +117,12 @@ def _position(x: Expression, numbers: Array) -> Expression:
     return op.add_all((k + 1) * op.equal(x, number) for k, number in enumerate(numbers)) - 1
 
 
+def position_of(unknown: Unknown) -> Expression:
+    """The unknown as the bound model has it, if its symbol stands for PyMC's variable."""
+    numbers = _numbers(unknown.labels)
+    return unknown.symbol if numbers is None else _position(unknown.symbol, numbers)
+
+
 def _number(x: Expression, numbers: Array) -> Expression:
     if np.all(np.diff(numbers) == 1):
         return x + float(numbers[0])
