@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from genstory.errors import StoryError
 from genstory.library.functions import find_function
@@ -11,6 +12,7 @@ from genstory.notation.draft import Draft, Facts
 from genstory.notation.laws.bars import without_bars
 from genstory.notation.laws.cases import without_cases
 from genstory.notation.laws.chains import without_chains
+from genstory.notation.laws.covariances import with_covariances
 from genstory.notation.laws.families import is_family, plain_families
 from genstory.notation.laws.mixtures import as_mixtures
 from genstory.notation.laws.noise import has_noisy_recursion, without_noise
@@ -32,6 +34,8 @@ from genstory.notation.symbols.subscripts import with_indexes
 from genstory.syntax import tree
 from genstory.syntax.tokens import Vocabulary
 from genstory.syntax.tree import Name, Node, Sentence
+
+MAXIMUM_LINES, MAXIMUM_NODES = 300, 10_000
 
 REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     one_spelling,
@@ -57,6 +61,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     without_offsets,
     without_thresholds,
     without_noise,
+    with_covariances,
     without_sets,
 )
 
@@ -68,7 +73,17 @@ def vocabulary(is_custom: Callable[[str], bool]) -> Vocabulary:
     return Vocabulary(is_function, is_family)
 
 
+def is_too_long(typed: Sequence[tree.Parsed]) -> bool:
+    return len(typed) > MAXIMUM_LINES or any(islice(tree.walk(*typed), MAXIMUM_NODES, None))
+
+
 def expanded(typed: Sequence[tree.Parsed], facts: Facts) -> Draft:
+    if is_too_long(typed):
+        size = f"{MAXIMUM_LINES} lines or {MAXIMUM_NODES:,} terms"
+        fix = "Use vectors and indexes in place of repeated lines, or write the plain form."
+        raise StoryError(
+            f"a story in a book's notation has more than {size}.", typed[-1].span, fix=fix
+        )
     draft = Draft(tuple(map(tree.as_sentence, typed)), facts)
     for rewrite in REWRITES:
         draft = rewrite(draft)

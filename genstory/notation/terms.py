@@ -188,6 +188,13 @@ def linear_parts(root: Node, variable: Node) -> tuple[Node, Node] | None:
     match root:
         case Unary("-", inner) if parts := linear_parts(inner, variable):
             return negative(parts[0]), negative(parts[1])
+        case Call("where", (test, first, second)) if variable not in tree.walk(test):
+            if (one := linear_parts(first, variable)) and (two := linear_parts(second, variable)):
+                shift, scale = (
+                    a if a == b else call("where", test, a, b)
+                    for a, b in zip(one, two, strict=True)
+                )
+                return shift, scale
         case Binary(sign, left, right):
             one, two = linear_parts(left, variable), linear_parts(right, variable)
             if one and two and sign in ("+", "-"):

@@ -12,6 +12,8 @@ from genstory.syntax import tree
 from genstory.syntax.tokens import Token
 from genstory.syntax.tree import Binary, Call, Index, Keyword, Name, Node, Number, Unary
 
+MAXIMUM_CASES = 100
+
 
 @lark.v_args(meta=True)
 class Builder(lark.visitors.Transformer_NonRecursive[Any, Any]):
@@ -68,6 +70,11 @@ class Builder(lark.visitors.Transformer_NonRecursive[Any, Any]):
         return self.member(meta, [parts[0], self.run(meta, parts)])
 
     def cases(self, meta: Any, parts: list[Any]) -> Node:
+        if len(parts) > MAXIMUM_CASES:
+            fix = "Index a vector by the class, as in mu[group]."
+            raise StoryError(
+                f"there are more than {MAXIMUM_CASES} cases.", self._span(meta), fix=fix
+            )
         branches = (p if isinstance(p, tree.Branch) else tree.Branch(p, span=p.span) for p in parts)
         return tree.Cases(tuple(branches), span=self._span(meta))
 

@@ -1,12 +1,14 @@
 """Cut a line into its clauses: the statements on it, and the ranges and conditions after them."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from genstory.errors import StoryError
 from genstory.syntax.operators import MODIFIERS
-from genstory.syntax.tokens import CLOSERS, Token, depths, ends_value, partners
+from genstory.syntax.tokens import CLOSERS, MAXIMUM_SYMBOLS, Token, depths, ends_value, partners
 
 RELATIONS = ("_TILDE", "_EQUALS", "_PROPORTIONAL")
 _ANY_RELATION = (*RELATIONS, "_IN", "COMPARE")
@@ -15,6 +17,7 @@ _OPENINGS = ("let", "suppose", "assume", "draw", "choose", "sample", "where", "w
 _VERBS = ("be", "is", "are", "follows", "follow")
 _OTHERWISE = ("otherwise", "elsewhere", "o.w", "else")
 _OF_PROSE = ("_COLON", "STOP", "BAR", "NORM", "SUBWORD", "_OPEN_CURLY")
+_MOST_STEPS = 20  # relations on a line that is not measured against MAXIMUM_SYMBOLS
 _LONGEST_HEADING = 4  # words, as in "Level 2 (schools):"
 
 
@@ -42,7 +45,9 @@ def _has(tokens: list[Token], *kinds: str) -> bool:
 
 
 def read_lines(lines: Iterable[list[Token]]) -> Iterator[Line]:
-    for tokens in _joined(x if _is_wordless(x) else _keywords(_without_prose(x)) for x in lines):
+    for tokens in _joined(
+        x if _is_wordless(x) else _keywords(_without_prose(_short(x))) for x in lines
+    ):
         indentation, colon = (
             tokens[0].gap,
             next((k for k, t in _outer(tokens) if t.kind == "_COLON"), 0),
@@ -54,10 +59,22 @@ def read_lines(lines: Iterable[list[Token]]) -> Iterator[Line]:
             yield Line(_clauses(tokens), indentation)
 
 
+def _short(tokens: list[Token]) -> list[Token]:
+    if len(tokens) > MAXIMUM_SYMBOLS:
+        message = f"this line has more than {MAXIMUM_SYMBOLS:,} symbols."
+        raise StoryError(message, tokens[0].span, fix="Give its parts names, each on its own line.")
+    return tokens
+
+
 def _is_wordless(tokens: list[Token]) -> bool:
     """Whether operators join all the line's names, so that each is a name, even `if` or `iid`."""
     if not _has(tokens, *_ANY_RELATION) or any(
         t.kind in _OF_PROSE or t.value == "∀" for t in tokens
+    ):
+        return False
+    if (
+        sum(token.kind in RELATIONS or token.value == "…" for _, token in _outer(tokens))
+        > _MOST_STEPS
     ):
         return False
     for before, token in pairwise(tokens):
@@ -77,9 +94,18 @@ def _without_prose(tokens: list[Token]) -> list[Token]:
     colon = next((k for k, token in enumerate(tokens) if token.kind == "_COLON"), 0)
     is_heading = 0 < colon <= _LONGEST_HEADING + 2 and not _has(tokens[:colon], *_ANY_RELATION)
     if is_heading and tokens[0].kind == "NAME" and not tokens[0].is_word("for", "if"):
-        return _without_prose(tokens[colon + 1 :]) if tokens[colon + 1 :] else []
-    dropped: set[int] = set()
+        tokens = tokens[colon + 1 :]
+        pairs = partners(tokens)
+    if not tokens:
+        return []
     closer = pairs.get(0, 0)
+    if (
+        tokens[0].kind == "_OPEN_SQUARE"
+        and _has(tokens[1:closer], "BAR")
+        and _has(tokens, "_EQUALS")
+    ):
+        return _without_prose([replace(tokens[0], kind="NAME", value="p"), *tokens])  # [y | θ] =
+    dropped: set[int] = set()
     if closer and _has(tokens[1:closer], "BAR") and _has(tokens[closer + 1 : closer + 2], "_TILDE"):
         dropped |= {0, closer}  # {y | θ} ~
     result = list(tokens)
@@ -174,9 +200,9 @@ def _joined(lines: Iterable[list[Token]]) -> Iterator[list[Token]]:
         if current and tokens[0].kind in ("_EQUALS", "_TILDE") and _is_branch(tokens[1:]):
             tokens = tokens[1:]
         if current and _is_branch(tokens):
-            current += [tokens[0].beside("_COMMA", ","), *tokens]
+            current = _short([*current, tokens[0].beside("_COMMA", ","), *tokens])
         elif current and tokens[0].kind == "_EQUALS":
-            current += tokens
+            current = _short([*current, *tokens])
         else:
             yield from [current] if current else []
             current = tokens
@@ -187,7 +213,7 @@ def _segments(tokens: list[Token]) -> Iterator[tuple[Token | None, list[Token]]]
     """The stretches between outer commas, `for`s and wide gaps, each with the token before it."""
     outer, pairs = _outer(tokens), partners(tokens)
     relations = [place for place, token in outer if token.kind in _ANY_RELATION]
-    statements = [k for k, token in outer if token.kind in RELATIONS or token.value == "∈"]
+    statements = [k for k, token in outer if token.kind in RELATIONS]
     commas = [place for place, token in outer if token.kind == "_COMMA"]
     start, lead, has_relation, in_condition = 0, None, False, False
     for place, token in outer:
@@ -199,6 +225,7 @@ def _segments(tokens: list[Token]) -> Iterator[tuple[Token | None, list[Token]]]
         )
         is_and = token.kind == "AND" and not in_condition and statements[-1:] > [place]
         starts = has_relation and place > start and ends_value(tokens[place - 1])
+        starts = starts and token.value not in MODIFIERS
         inside = tokens[place + 1 : pairs.get(place, 0)] if token.kind == "_OPEN" else []
         if token.kind in ("_COMMA", "_FOR") or (is_and and has_relation):
             yield lead, tokens[start:place]
@@ -230,38 +257,37 @@ def _is_range(tokens: list[Token]) -> bool:
 def _clauses(tokens: list[Token]) -> list[Clause]:
     clauses: list[Clause] = []
     pending: list[Token] = []  # names that wait for their relation, as in `a, b ~`
-    after_for = False
-    segments = list(_segments(tokens))
-    for number, (lead, segment) in enumerate(segments):
-        is_for = lead is not None and lead.kind == "_FOR"
-        after_for = is_for or (after_for and not _has(segment, "_TILDE"))
-        if not segment:
-            continue
-        comma = [lead or segment[0].beside("_COMMA", ",")]
-        last = clauses[-1].tokens if clauses else []
-        if last and not pending and _is_branch(segment) and not is_for:
-            if _has(last, "_IF", "_CHANCE"):
-                last += [replace(comma[0], kind="_ELSE"), *segment]
+    waiting, last = (
+        Counter[str](),
+        Counter[str](),
+    )  # the outer kinds of those, and of the last clause
+    after_for, is_a_draw = False, _has(tokens, "_TILDE")
+    segments = [(lead, part) for lead, part in _segments(tokens) if part]
+    for (lead, segment), (next_lead, later) in pairwise([*segments, (None, [])]):
+        kinds = Counter(token.kind for _, token in _outer(segment))
+        after_for = _is_for(lead) or (after_for and not kinds["_TILDE"])
+        comma = lead or segment[0].beside("_COMMA", ",")
+        if clauses and not pending and not _is_for(lead):
+            is_branch = _is_branch(segment)
+            if is_branch and not (last["_IF"] or last["_CHANCE"]):
+                if [token.value for token in segment[:-1]] == ["0"]:  # after a density's support
+                    continue
+            elif is_branch or _goes_on(clauses[-1].tokens[-1], last, segment):
+                clauses[-1].tokens.extend(
+                    [replace(comma, kind="_ELSE") if is_branch else comma, *segment]
+                )
+                last += kinds
                 continue
-            if [token.value for token in segment[:-1]] == ["0"]:  # after a density's support
-                continue
-        if last and not pending and not is_for and _goes_on(last, segment):
-            last += [*comma, *segment]
-            continue
-        pending += [*comma, *segment] if pending else segment
-        ends_for = is_for and not any(
-            _has(later, "_EQUALS", "_IN") for _, later in segments[number + 1 : number + 2]
-        )
-        lists_targets = not clauses and not after_for and not _has(pending, *RELATIONS, "_IN")
-        if lists_targets and _has(tokens, "_TILDE"):
-            continue
-        if (
-            _is_whole(pending)
-            or ends_for
-            or (number + 1 < len(segments) and _is_for(segments[number + 1][0]))
-        ):
+        pending += [comma, *segment] if pending else segment
+        waiting += kinds
+        # After a conditioning bar, `y = 0` is not yet the clause's relation.
+        ending = ("_TILDE",) if waiting["BAR"] % 2 else _ANY_RELATION
+        if is_a_draw and not clauses and not after_for:  # `x > 0, y > 0 ~ …` draws both
+            ending = tuple(kind for kind in ending if kind != "COMPARE")
+        ends_for = _is_for(lead) and not _has(later, "_EQUALS", "_IN")
+        if any(waiting[kind] for kind in ending) or ends_for or _is_for(next_lead):
             clauses.append(Clause(_without_nouns(pending) if after_for else pending, after_for))
-            pending = []
+            pending, waiting, last = [], Counter(), waiting
     return [*clauses, *([Clause(pending, after_for)] if pending else [])]
 
 
@@ -269,27 +295,19 @@ def _is_for(token: Token | None) -> bool:
     return token is not None and token.kind == "_FOR"
 
 
-def _is_whole(tokens: list[Token]) -> bool:
-    """After a conditioning bar, `y = 0` is not yet the clause's relation."""
-    bars = sum(token.kind == "BAR" for _, token in _outer(tokens))
-    return _has(tokens, "_TILDE") if bars % 2 else _has(tokens, *_ANY_RELATION)
-
-
-def _goes_on(last: list[Token], segment: list[Token]) -> bool:
+def _goes_on(before: Token, kinds: Counter[str], segment: list[Token]) -> bool:
     """Whether the segment is one more value of a list, as in `i = 1, 2, …, n`."""
     if (
         _has(segment, *_ANY_RELATION, "BAR")
-        or _has(last, "_TILDE")
-        or not _has(last, "_EQUALS", "_IN")
+        or kinds["_TILDE"]
+        or not (kinds["_EQUALS"] or kinds["_IN"])
     ):
         return False
-    after_dots = last[-1].value == "…"
     is_literal = segment[0].kind in ("NUMBER", "TEXT", "SIGN") or segment[0].value == "…"
-    return after_dots or (is_literal and last[-1].kind not in CLOSERS.values())
+    return before.value == "…" or (is_literal and before.kind not in CLOSERS.values())
 
 
 def _without_nouns(tokens: list[Token]) -> list[Token]:
     """`for each school j` is `for j`."""
-    while len(tokens) > 1 and tokens[0].kind == tokens[1].kind == "NAME":
-        tokens = tokens[1:]
-    return tokens
+    nouns = next((k for k, token in enumerate(tokens) if token.kind != "NAME"), len(tokens))
+    return tokens[max(nouns - 1, 0) :]

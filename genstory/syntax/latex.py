@@ -63,6 +63,9 @@ _SYMBOLS = _table(
         "}": "} rbrace",
         "[": "lbrack",
         "]": "rbrack",
+        "⟨": "langle",
+        "⟩": "rangle",
+        ":": "colon",
         "_": "_",
         "  ": "quad qquad",
         " ": ", ; : > ( ) enspace thinspace nonumber notag displaystyle textstyle",
@@ -91,6 +94,10 @@ _TRANSPOSE = re.compile(
     r"|T|\\top|\\intercal|\\prime|\\math(?:sf|rm)\{T\})"
 )
 _LABEL = re.compile(r"\\text\{“\}\\mathrm(?=\{)")
+_POWER_OF_TEN = re.compile(r"\{\\times\}10\^\{(-?[0-9]+)\}")
+_BRACKETED = re.compile(r"[({\[][^(){}\[\]]*[)}\]]")
+_DEEPEST_BRACKETS = 41  # deeper ones are refused later
+_MOST_REREAD = 1_000_000  # characters times their depth in braces
 _GOES_ON = re.compile(r"(?:[\s&]|\\q?quad|\\nonumber)*[-+]")
 
 
@@ -144,8 +151,8 @@ class _Reader:
         return StoryError(message, Span(self.source, start, end), fix=fix)
 
     def read(self, at: int, end: int, environment: str, depth: int) -> Iterator[Piece]:
-        if depth > MAXIMUM_GROUPS:
-            message = f"braces are nested more than {MAXIMUM_GROUPS} deep."
+        if depth > MAXIMUM_GROUPS or depth * (end - at) > _MOST_REREAD:
+            message = "these braces are nested too deeply."
             raise self.error(message, at, end, "Give the inner parts names of their own.")
         while at < end:
             pieces, at = self.step(at, end, environment, depth + 1)
@@ -177,6 +184,8 @@ class _Reader:
             return self.command(command, end, environment, depth)
         if verbatim := _VERBATIM.match(source, at, end):
             return [Piece(c, k, k + 1) for k, c in enumerate(verbatim[0], at)], verbatim.end()
+        if source[at - 1 : at].isdecimal() and (power := _POWER_OF_TEN.match(source, at, end)):
+            return [Piece(f"e{power[1]}", at, power.end())], power.end()
         if source.startswith(r"{\,}", at):  # the printer's `*`
             return [Piece("*", at, at + 4)], at + 4
         if source.startswith("{}_{", at) and at + 3 in self.closers:  # the printer's `b0`
@@ -202,10 +211,10 @@ class _Reader:
         last = self.closers[at]
         inside = list(self.read(at + 1, last, "group", depth))
         text = "".join(piece.text for piece in inside if piece.text != _APART)
-        while (
-            shorter := re.sub(r"\([^(){}\[\]]*\)|\{[^(){}\[\]]*\}|\[[^(){}\[\]]*\]", "", text)
-        ) != text:
-            text = shorter
+        for _ in range(_DEEPEST_BRACKETS):
+            text, removed = _BRACKETED.subn("", text)
+            if not removed:
+                break
         if len(text) > 1 and re.search(r"[-+*/·^]", re.sub("`[^`]*`|“[^”]*”", "", text)):
             inside = [Piece("{", at, at + 1), *inside, Piece("}", last, last + 1)]
         return inside, last + 1
@@ -222,7 +231,9 @@ class _Reader:
             opener, closer, first, last = "[", "]", first + 1, last - 1
         elif sign == "_" and source[first] + source[last - 1] == "[]":
             opener, closer = "", ""
-        elif sign == "_" and source.startswith(r"\textsf{", first):  # the printer's sigma_y
+        elif sign == "_" and source.startswith(
+            (r"\textsf{", r"\mathit{"), first
+        ):  # the printer's sigma_y
             opener, closer = "_", ""
         inside = list(self.read(first, last, "group", depth))
         inside = inside[1:] if inside and inside[0].text == _APART else inside
@@ -280,6 +291,9 @@ class _Reader:
             ], last
         if name in ("overset", "stackrel", "underset"):
             return argument(self.argument(after, end)[2])
+        if name == "mathrel":  # the printer's ==
+            inside, last = argument(after)
+            return [*inside, *inside[:1] * (source[after:last] == "{=}")], last
         if name in _IGNORED:
             return [], self.argument(after, end)[2]
         if name == "begin":

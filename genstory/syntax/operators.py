@@ -91,7 +91,12 @@ def _comparisons(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
         is_call = head.kind == "NAME" and (
             head.value not in (*PROBABILITIES, *INDICATORS) or vocabulary.is_function(head.value)
         )
-        is_call = is_call and tokens[opener].kind == "_OPEN" and "_GIVEN" not in within[opener]
+        is_call = (
+            token.kind == "_EQUALS"
+            and is_call
+            and tokens[opener].kind == "_OPEN"
+            and "_GIVEN" not in within[opener]
+        )
         is_keyword = is_call and tokens[place - 1].kind == "NAME"
         is_keyword = is_keyword and tokens[place - 2].kind in ("_OPEN", "_COMMA")
         if token.kind == "_EQUALS" and (in_condition if opener < 0 else not is_keyword):
@@ -104,10 +109,11 @@ def _brackets(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
     result: list[Token | None] = list(tokens)
     pairs, within = partners(tokens), _kinds_within(tokens)
     openers = _openers(tokens)
+    branching = {key for key, kinds in within.items() if {*kinds} & {*_BRANCHING}}
     for place, token in enumerate(tokens):
         before = tokens[place - 1] if place else token
         inside = within.get(place, [])
-        if token.kind in ("_SEMICOLON", "_COMMA") and set(within[openers[place]]) & {*_BRANCHING}:
+        if token.kind in ("_SEMICOLON", "_COMMA") and openers[place] in branching:
             if tokens[openers[place]].kind == "_OPEN_CURLY" and openers[place] >= 0:
                 idle = before.kind in ("_SEMICOLON", "_COMMA", "_OPEN_CURLY")
                 idle = idle or all(
@@ -327,7 +333,7 @@ def _is_factor(
         or inside.count("NAME") > 1
     )
     is_symbol = is_letter(name.value) and name.value not in ("f", "g", "h")
-    return needs_brackets and (is_symbol or is_value(name.value))
+    return needs_brackets and (is_symbol or in_exponent or is_value(name.value))
 
 
 def _implied_operator(before: Token, token: Token) -> str | None:

@@ -8,6 +8,7 @@ from genstory.names import canonical
 from genstory.syntax.tokens import CLOSERS, Token, Vocabulary, ends_value, partners
 
 _LONGEST_FAMILY = 9  # tokens, as in Scaled-Inv-χ^{2}
+_LOGS = {"log_10": "log10", "log₁₀": "log10", "log_2": "log2", "log₂": "log2", "log_e": "log"}
 _AFTER_A_STAR = ("_EQUALS", "_TILDE", "COMPARE", "_COMMA", "BAR", *CLOSERS.values())
 
 
@@ -119,11 +120,23 @@ def _subscripts(tokens: list[Token]) -> list[Token]:
             result += [token.beside("_UNDER", "_"), opener, letters, closer]
         elif token.kind == "PRIME" and on_name and _is_a_rate(tokens, place):
             result[-1] = replace(last, value=last.value + "ʹ", span=span)
+        elif token.kind == "PLUS" and last.kind == "_CLOSE":  # (x - κ)₊
+            letters = replace(token, kind="NAME", value="+")
+            opener, closer = token.beside("_OPEN", "("), token.beside("_CLOSE", ")")
+            result += [token.beside("_UNDER", "_"), opener, letters, closer]
         elif token.kind == "PLUS" and on_name:
             result[-1] = replace(last, value=last.value + "⁺", span=span)
         else:
             result.append(replace(token, kind="TRANSPOSE") if token.kind == "PRIME" else token)
-    return result
+    return [
+        replace(t, value=_LOGS[t.value], form="bare")
+        if t.value in _LOGS
+        and t.form != "quoted"
+        and t.kind == "NAME"
+        and following.kind in ("NAME", "_OPEN")
+        else t
+        for t, following in zip(result, [*result[1:], *result[-1:]], strict=True)
+    ]
 
 
 def _is_a_rate(tokens: list[Token], place: int) -> bool:

@@ -10,6 +10,7 @@ from genstory.errors import Span, StoryError
 from genstory.syntax.latex import INVISIBLE_TIMES, from_latex, is_latex
 
 MAXIMUM_NESTING = 40
+MAXIMUM_SYMBOLS = 5_000  # of a line in a book's notation
 
 _RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _FRACTIONS = "½⅓⅔¼¾"
@@ -34,8 +35,8 @@ _PATTERNS = {
     "RAISED_INDEX": "⁽[ⁿᵗʲᵏᵐ]⁾",
     "LOWERED": rf"[{_LOWERED}]+[₊₋][{_LOWERED}]*",
     "STAR": r"\^\*|\^\{\*\}|⋆",
-    "PLUS": r"⁺|[_^]\+|[_^]\{\+\}",
-    "SUBWORD": r"_\{\w[\w ]*\}|_\{∞\}|_∞",
+    "PLUS": r"[⁺₊]|[_^]\+|[_^]\{\+\}",
+    "SUBWORD": r"_\{[^\W_](?:[^\W_]| )*\}|_\{∞\}|_∞",
     "_UNDER": r"_(?=\{)",
     "RAISED": rf"⁻?[{_RAISED_DIGITS}]+",
     "INVERSE": r"(?:logit|probit|Phi|Φ)(?:⁻¹|\^-1|\^\(-1\)|\^\{-1\})(?= *[(\[{])",
@@ -55,6 +56,8 @@ _PATTERNS = {
     "BAR": r"[|∣]",
     "FACTORIAL": "!",
     "STOP": r"\.(?!\w)",
+    "INNER": "[⟨〈]",
+    "_CLOSE_INNER": "[⟩〉]",
     "_OPEN_CURLY": r"\{",
     "_CLOSE_CURLY": r"\}",
     "APART": INVISIBLE_TIMES,
@@ -155,8 +158,13 @@ def lines_of(source: str) -> Iterator[list[Token]]:
     """The tokens of each line. A line goes on inside brackets or after an operator."""
     current: list[Token] = []
     opened: list[tuple[Token, bool]] = []  # each with whether it may be a half-open interval
+    loops = 0  # `for (i in 1:N) {`, whose brace ends no line
     for token in _tokens(source):
-        if token.kind != "BREAK":
+        if token.kind == "_OPEN_CURLY" and _is_loop(current):
+            current, loops = [current[0], *current[2:-1], replace(token, kind="_COLON")], loops + 1
+        elif token.kind == "_CLOSE_CURLY" and loops and not opened:
+            loops -= 1
+        elif token.kind != "BREAK":
             current.append(_as_word(_tracked(token, current, opened), current))
         elif opened and (token.value == ";" or opened[-1][0].kind == "_OPEN_CURLY"):
             current.append(replace(token, kind="_SEMICOLON"))
@@ -211,6 +219,10 @@ def _spelled(token: Token, typed: str) -> Iterator[Token]:
         yield replace(token, kind="NAME", value=_INVERSES[text[0]])
     elif kind == "SUBWORD" and "∞" in text:
         yield replace(token, value="_{inf}")
+    elif kind == "INNER":
+        yield from (replace(token, kind="NAME", value="dot"), token.beside("_OPEN", "("))
+    elif kind == "_CLOSE_INNER":
+        yield replace(token, kind="_CLOSE")
     elif kind == "FRACTION":
         yield replace(token, kind="NUMBER", value=repr(unicodedata.numeric(text)))
     elif kind in ("LOWERED", "RAISED_INDEX"):  # yₜ₋₁ is y_{t-1}, and x⁽ⁿ⁾ is x^{(n)}
@@ -225,14 +237,23 @@ def _as_word(token: Token, before: list[Token]) -> Token:
     if token.kind != "NAME" or token.form == "quoted" or token.value not in _WORDS:
         return token
     after_value = bool(before) and (
-        ends_value(before[-1]) or before[-1].kind in ("QUESTION", "BAR")
+        ends_value(before[-1])
+        or before[-1].kind == "QUESTION"
+        or (before[-1].kind == "BAR" and token.value != "not")
     )
     return (
         replace(token, kind=_WORDS[token.value]) if after_value != (token.value == "not") else token
     )
 
 
+def _is_loop(tokens: list[Token]) -> bool:
+    is_for = len(tokens) > 3 and tokens[0].is_word("for")
+    return is_for and (tokens[1].kind, tokens[-1].kind) == ("_OPEN", "_CLOSE")
+
+
 def _awaits_tilde(tokens: list[Token]) -> bool:
+    if len(tokens) > MAXIMUM_SYMBOLS:
+        return False
     kinds = [token.kind for token, depth in zip(tokens, depths(tokens), strict=True) if not depth]
     return kinds.count("BAR") == 1 and "_TILDE" not in kinds
 

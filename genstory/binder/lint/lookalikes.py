@@ -163,11 +163,9 @@ def _as_product(scope: Scope, name: str, parent: Node | None) -> _Meant | None:
     marked = greek or factor in scope.variables
     likely = marked or (is_term and (len(column) == 1 or factor[-1].isdigit()))
     if likely and scope.is_in_data(column) and _lacks(scope, name, column):
-        used = scope.columns.get(column)
-        is_vector = used.entry_shape if used else column not in scope.headers
         return _Meant(
             f"Write {first}*{second} for a product, {first}·{second} for a dot product",
-            (f"{first}{'·' if is_vector else '*'}{second}",),
+            (f"{first} {second}",),
         )
     return None
 

@@ -10,7 +10,7 @@ from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.script import Script, as_typed, from_notation, is_plain
 from genstory.data.columns.table import Column, Table
 from genstory.errors import GenstoryError
-from genstory.notation.expansion import is_always_notation
+from genstory.notation.expansion import is_always_notation, is_too_long
 from genstory.syntax import tree
 
 
@@ -19,6 +19,8 @@ def in_plain_form(script: Script, table: Table, runs: Callable[[Script], bool] |
     simulation, the table holds only inputs, and the outcomes are presumed."""
     if script.is_settled:
         return script
+    if is_too_long(script.typed) and is_plain(script.typed):
+        return as_typed(script)
     facts = script.facts(_finder(script, table), tuple(table), presumed=runs is None)
     literal = _literal(script) if is_plain(script.typed) else None
     if literal and runs is None and not any(_names_an_input(script, table)):
@@ -82,7 +84,7 @@ def typed_lines(scope: Scope) -> dict[str, tuple[str, ...]]:
     typed = sorted(script.typed, key=lambda statement: statement.span.start)
     changed = [script.normalised(statement) not in plain for statement in typed]
     starts, sources = [statement.span.start for statement in typed], {}
-    for line in scope.lines if any(changed) else ():
+    for line in (line for line in scope.lines if any(changed) and not line.is_implied):
         # Starts and differential equations are shown on lines of their own.
         own = (tree.rewrite(x, _without_system) for x in replace(line, starts=()).nodes())
         spans = (node.span for node in tree.walk(line.target, *own) if node.span.source)

@@ -1,6 +1,7 @@
 """A story as one line for each name, checked as far as it can be without data."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -29,7 +30,7 @@ from genstory.library.hints import function_advice
 from genstory.names import Named, canonical
 from genstory.notation.draft import Draft, Facts
 from genstory.notation.equations import Equations, read_equations
-from genstory.notation.expansion import expanded, plain_form, vocabulary
+from genstory.notation.expansion import expanded, is_too_long, plain_form, vocabulary
 from genstory.notation.idioms import plain_statements
 from genstory.notation.series import Series, read_series
 from genstory.syntax import tree
@@ -166,20 +167,13 @@ def read_script(
 
 def _before_data(script: Script) -> Script:
     """The likeliest plain form. A fault in the notation waits: the data may mend it."""
-    refusal = None
     if is_plain(script.typed):
-        try:
+        with suppress(*() if is_too_long(script.typed) else (StoryError,)):
             return as_typed(script)
-        except StoryError as error:
-            refusal = error
     try:
         draft = expanded(script.typed, script.facts(presumed=True))
         statements = plain_form(draft)
     except StoryError:
-        if refusal and not any(isinstance(s, tree.DrawStatement) for s in script.typed):
-            return script
-        if refusal and "_" not in script.text:
-            raise refusal from None
         return script
     return _with_draft(script, draft, statements)
 

@@ -1,7 +1,7 @@
 """A formula as a function of arrays: its mass, where its arguments can lie, and its family."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
@@ -34,9 +34,10 @@ _OPERATIONS |= {
     "and": Op.LOGICAL_AND,
     "or": Op.LOGICAL_OR,
 }
-FINE_NODES, COARSE_NODES = 8001, 401  # for a check or a constant; inside a likelihood
+FINE_NODES, COARSE_NODES = 8001, 801  # for a check or a constant; inside a likelihood
 _DRAW_NODES, _TAIL_NODES = 1001, 201
 _DRAWS_AT_ONCE = 2000
+_TAIL_SHARE = 1e-5  # of the mass, in a grid's last node; with more the integral diverges
 
 
 def lowered(node: Node, values: Mapping[str, Expression]) -> Expression:
@@ -86,6 +87,21 @@ class Density:
         grid = self.grid(given, size)
         return grid.log_mass(self.at(grid.nodes, given))
 
+    def _masses(
+        self, given: Mapping[str, Expression], rows: Axis, size: int
+    ) -> tuple[Array, Array]:
+        """For each row, nodes that suit its own density, and the log of the mass at each."""
+        grid = replace(self, centre=0.0, spread=1.0).grid(given, size)
+        axes = (rows, grid.axis)
+        masses = (self.at(grid.nodes, given) + grid.log_weights).array(axes)
+        if self.support.is_discrete:
+            return grid.nodes.array(axes), masses
+        return quadrature.refined(
+            lambda nodes: self.at(constant(nodes, axes), given).array(axes),
+            grid.nodes.array(axes),
+            masses,
+        )
+
     def mass(self, values: Mapping[str, float]) -> float:
         """NaN where the formula is no density, and inf where its integral diverges."""
         given = {name: constant(value) for name, value in values.items()}
@@ -93,8 +109,7 @@ class Density:
             lower, upper = (float(end.detail) for end in self.ends(given))
             if not lower < upper:
                 return float("nan")
-            grid = self.grid(given, FINE_NODES)
-            parts = np.exp((self.at(grid.nodes, given) + grid.log_weights).array((grid.axis,)))
+            parts = np.exp(self._masses(given, Axis(ROW, "point", 1), FINE_NODES)[1][0])
         inner = parts[len(parts) // 4 : -len(parts) // 4] if not self.support.is_discrete else parts
         if np.isnan(inner).any():
             return float("nan")
@@ -140,24 +155,17 @@ class Density:
             log_cdf=log_tail(0),
             log_sf=log_tail(1),
             proper=proper,
-            sample=self._sample if proper else None,
+            sample=self._sample if proper and self.arguments else None,
             one_peak=False,
             pymc=None,
         )
 
-    def _sample(self, rng: np.random.Generator, /, size: int = 1, **arrays: Array) -> Array:
-        count = max(map(len, arrays.values()), default=size)
-        values = np.empty(count)
-        for start in range(0, count, _DRAWS_AT_ONCE):
+    def _sample(self, rng: np.random.Generator, /, **arrays: Array) -> Array:
+        values = np.empty(max(map(len, arrays.values())))
+        for start in range(0, len(values), _DRAWS_AT_ONCE):
             part = slice(start, start + _DRAWS_AT_ONCE)
             rows = Axis(ROW, "element to draw", len(values[part]))
             given = {name: constant(array[part], (rows,)) for name, array in arrays.items()}
-            grid = self.grid(given, _DRAW_NODES)
-            masses = (self.at(grid.nodes, given) + grid.log_weights).array((rows, grid.axis))
-            values[part] = quadrature.draw(
-                rng, grid.nodes.array((rows, grid.axis)), masses, self.support.is_discrete
-            )
+            nodes, masses = self._masses(given, rows, _DRAW_NODES)
+            values[part] = quadrature.draw(rng, nodes, masses, self.support.is_discrete)
         return values
-
-
-_TAIL_SHARE = 1e-5  # of the mass, in a grid's last node; with more the integral diverges

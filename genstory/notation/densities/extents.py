@@ -20,13 +20,13 @@ def with_extents(draft: Draft) -> Draft:
 def _settled(node: Node) -> Node:
     if not isinstance(node, Binary) or node.operator != LOOSE:
         return node
-    start = node.right.span.start
-    before = node.span.source[start - 1 : start]
-    touches = not before.isspace() and before not in ")({" and not isinstance(node.right, Call)
-    is_half = isinstance(node.left, Binary) and isinstance(node.left.left, Number) and before == "("
-    if touches and not is_half and (joined := _into_divisor(node.left, node.right)):
+    before = node.span.source[: node.right.span.start][-2:]
+    is_symbol = not isinstance(node.right, Call) and before[-1:] not in ")({"
+    joined = _into_divisor(node.left, node.right) if is_symbol else None
+    if joined and not before[-1].isspace() and before[0] != "\\":
         return replace(joined, span=node.span)
-    return replace(node, operator=BESIDE)
+    in_doubt = joined and isinstance(node.left, Binary) and isinstance(node.left.right, Number)
+    return node if in_doubt else replace(node, operator=BESIDE)  # x²/2 σ²
 
 
 def _into_divisor(left: Node, factor: Node) -> Node | None:

@@ -10,6 +10,7 @@ import numpy as np
 from genstory.errors import StoryError
 from genstory.library.families.family import REAL, Family
 from genstory.names import canonical
+from genstory.notation.densities.curves import density_from, known_from_hazard
 from genstory.notation.densities.density import Density
 from genstory.notation.densities.kernels import known_family
 from genstory.notation.densities.logs import Terms, X, log_of, log_terms, varies
@@ -17,7 +18,7 @@ from genstory.notation.densities.masses import Bounds, domains_of
 from genstory.notation.densities.quadrature import to_line
 from genstory.notation.densities.supports import NO_LOWER, Support, needed_support, stated_support
 from genstory.notation.draft import Draft, constraint
-from genstory.notation.laws.probabilities import DENSITY, KERNEL
+from genstory.notation.laws.probabilities import CURVES, DENSITY, KERNEL
 from genstory.notation.symbols.signs import with_pi
 from genstory.notation.terms import (
     INFINITY,
@@ -173,6 +174,18 @@ def _drawn(
         for n in tree.walk(formula)
     )
     formula = _with_numbers(draft, with_pi(formula, draft) if is_pi_free else formula)
+    kind = next((k for k in CURVES.values() if Call(f"{{{k}}}") in sentence.modifiers), "")
+    if kind == "hazard" and (named := known_from_hazard(formula)):
+        line = replace(sentence, right=(replace(named, span=law.span),), clauses=(), modifiers=())
+        signs = (
+            Binary(">", f, ZERO)
+            for f in factors_of(formula)
+            if isinstance(f, Name) and not draft.has_meaning(f.name) and f != X
+        )
+        return [line, *(constraint(condition, law) for condition in (*others, *signs))]
+    if kind:
+        formula = density_from(kind, formula)
+        support = support if support.is_stated or kind == "cdf" else Support(ZERO, is_stated=True)
     if pair := _two_values(draft, target, others, support):
         return [_either(draft, sentence, tree.rewrite(formula, _variable_outside), pair, name)]
     terms = log_terms(formula)

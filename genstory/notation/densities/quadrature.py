@@ -4,6 +4,7 @@ The support is mapped to the whole line by a log or a logit, and the line is str
 that the rule converges quickly despite poles and long tails (Takahasi and Mori's method).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,9 @@ from genstory.algebra.expression import Expression, constant
 _REACH = 6.5  # in sinh's argument: 330 spreads each way
 _LARGEST_LOG = 300.0  # nodes beyond it are put at it, so that no square overflows
 _LARGEST_LOGIT = 36.0  # beyond it 1 - x is 0
-_MOST_COUNTS = 20_000
+_MOST_COUNTS = 1_000_000
+_REFINEMENTS, _FEWEST_NODES = 3, 200
+_NEGLIGIBLE = 40.0  # nats below the heaviest node
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,26 @@ def counts(ends: tuple[Expression, Expression], size: int) -> Grid:
     axis = Axis(LABEL, "quadrature_node", min(size, _MOST_COUNTS))
     nodes = lower + op.positions(axis)
     return Grid(axis, op.minimum(nodes, upper), op.barrier(nodes <= upper))
+
+
+def refined(
+    log_density: Callable[[Array], Array], nodes: Array, log_masses: Array
+) -> tuple[Array, Array]:
+    """For each row whose mass lies on a few nodes, as many nodes again on just that stretch."""
+    size, rows = nodes.shape[1], np.arange(len(nodes))
+    for _ in range(_REFINEMENTS):
+        finite = np.nan_to_num(log_masses, nan=-np.inf)
+        heavy = finite >= finite.max(axis=1, keepdims=True) - _NEGLIGIBLE
+        first, last = heavy.argmax(axis=1) - 1, size - heavy[:, ::-1].argmax(axis=1)
+        is_narrow = (last - first < _FEWEST_NODES) & (first >= 0) & (last < size)
+        if not is_narrow.any():
+            break
+        ends = nodes[rows, np.maximum(first, 0)], nodes[rows, np.minimum(last, size - 1)]
+        even = np.linspace(*ends, size, axis=1)
+        masses = log_density(even) + np.log(np.abs(even[:, 1:2] - even[:, :1]))
+        nodes = np.where(is_narrow[:, None], even, nodes)
+        log_masses = np.where(is_narrow[:, None], masses, log_masses)
+    return nodes, log_masses
 
 
 def draw(rng: np.random.Generator, nodes: Array, log_masses: Array, is_discrete: bool) -> Array:

@@ -30,10 +30,11 @@ from genstory.notation.terms import (
     total,
 )
 from genstory.syntax import tree
+from genstory.syntax.builder import MAXIMUM_CASES
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Branch, Call, Cases, Node, Sentence, Unary, Vector
 
-_TESTS = {
+_TESTS: dict[str, Any] = {
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -41,7 +42,7 @@ _TESTS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-_TESTS |= {"and": operator.and_, "or": operator.or_}
+_TESTS |= {"and": np.logical_and, "or": np.logical_or}
 
 
 def without_cases(draft: Draft) -> Draft:
@@ -71,6 +72,9 @@ def _merged(draft: Draft, lines: list[Sentence], labels: dict) -> Sentence:  # t
         for b in tree.children(side)
         if isinstance(b, Branch)
     ]
+    if len(branches) > MAXIMUM_CASES:
+        fix = "Index a vector by the class, as in mu[group]."
+        raise StoryError(f"there are more than {MAXIMUM_CASES} cases.", lines[-1].span, fix=fix)
     branches.sort(key=lambda branch: branch.condition is None)
     clauses = tuple(dict.fromkeys(clause for line in lines for clause in line.clauses))
     values = [branch.value for branch in branches]
@@ -181,7 +185,7 @@ def _holds(draft: Draft, node: Node) -> Any:
             except TypeError:  # labels have no order here
                 return None
         case Unary("not", inner):
-            return None if (value := _holds(draft, inner)) is None else ~np.asarray(value)
+            return None if (value := _holds(draft, inner)) is None else ~np.asarray(value, bool)
     column = draft.column(stem_of(node)) if not indexes_of(node) else None
     return column.values if column and not column.entry_shape else label_of(node)
 
@@ -205,7 +209,7 @@ def _check_cover(draft: Draft, branches: list[Branch], labels: dict) -> None:  #
         and all(value is not None for value in held)
         and not (is_coded and set(classes[1] if classes else ()) == {0, 1})
     ):
-        lacking = ~reduce(operator.or_, map(np.asarray, held)) & ~reduce(
+        lacking = ~reduce(operator.or_, (np.asarray(value, bool) for value in held)) & ~reduce(
             operator.or_, (c.missing for c in columns)
         )
         if lacking.any():

@@ -7,6 +7,7 @@ from dataclasses import replace
 from genstory.errors import StoryError
 from genstory.library.families.family import Family
 from genstory.library.families.registry import family_key, find_family
+from genstory.names import canonical
 from genstory.notation.draft import Draft
 from genstory.notation.terms import (
     INFINITY,
@@ -22,6 +23,7 @@ from genstory.notation.terms import (
     times,
 )
 from genstory.syntax import tree
+from genstory.syntax.edits import replacing
 from genstory.syntax.operators import INDICATORS
 from genstory.syntax.tree import Binary, Call, Name, Node, Sentence, Vector
 
@@ -45,6 +47,10 @@ def _inverse_chi_squared(nu: Node, square: Node | None = None) -> Call:
 def _student(nu: Node, mu: Node = ZERO, spread: Node = ONE) -> Call | None:
     """A book's third argument is a squared scale, and a program's a scale."""
     return call("StudentT", nu, mu, root_of(spread)) if is_square(spread) or spread == ONE else None
+
+
+def _log_normal(mu: Node, spread: Node) -> Call | None:
+    return call("LogNormal", mu, var=spread) if is_square(spread) else None
 
 
 def _halved(name: str) -> Callable[..., Call | None]:
@@ -71,12 +77,15 @@ _SPELLINGS: dict[tuple[str, int], Callable[..., Call | None]] = {
         )
         for key in ("halft", "t+", "halfstudentt")
     },
-    ("ln", 2): lambda mu, v: call("LogNormal", mu, var=v) if is_square(v) else None,
+    **{(key, 2): _log_normal for key in ("ln", "lognormal", "logn", "lognorm")},
     **{(key, 2): lambda mu, v: call("N", mu, v) for key in ("nid", "niid", "iin", "in")},
     **{(key, 1): lambda p: call("Categorical", p) for key in ("multinomial", "mult", "multi")},
     ("logistic", 0): lambda: call("Logistic", ZERO, ONE),
     ("delta", 1): lambda at: call("Point", at),
 }
+# Letters that name a family only straight after ~.
+_INITIALS = {("Gamma", 2): "Gamma", ("G", 2): "Gamma", ("C", 2): "Cauchy", ("P", 1): "Poisson"}
+_INITIALS |= {("E", 1): "Exponential", ("D", 1): "Dirichlet"}
 _JOINT = {
     **dict.fromkeys(("normalinversewishart", "normalinvwishart", "niw"), "NIW"),
     **dict.fromkeys(("normalinversegamma", "normalinvgamma", "nig"), "NIG"),
@@ -126,10 +135,10 @@ def is_law(node: Node) -> bool:
 
 
 def plain_families(draft: Draft) -> Draft:
-    return draft.with_sentences(line for s in draft.sentences for line in _in_sentence(draft, s))
+    return draft.with_sentences(line for s in draft.sentences for line in _in_sentence(s))
 
 
-def _in_sentence(draft: Draft, sentence: Sentence) -> Iterator[Sentence]:
+def _in_sentence(sentence: Sentence) -> Iterator[Sentence]:
     if sentence.relation != "~" or not sentence.right:
         yield sentence
         return
@@ -145,26 +154,36 @@ def _in_sentence(draft: Draft, sentence: Sentence) -> Iterator[Sentence]:
             cut = cut if isinstance(cut, Call) else call("I", cut)
             if (modifier := _truncation(cut, sentence)).name == "truncated":
                 law, modifiers = inner, (modifier, *modifiers)
-    yield replace(sentence, right=(_laws(draft, law),), modifiers=modifiers)
+    yield replace(sentence, right=(_laws(law, sentence.left),), modifiers=modifiers)
 
 
-def _laws(draft: Draft, node: Node) -> Node:
+def _laws(node: Node, drawn: tuple[Node, ...]) -> Node:
     """The law, or each law in a sum of them."""
     match node:
         case Name(name) if _parts(name)[0] == "delta" and _parts(name)[1]:
-            return _spelled(draft, Call(name, span=node.span))
-        case Call(_, (tree.Conditional(_, given),)):
-            return _spelled(draft, replace(node, arguments=given))
+            return _spelled(Call(name, span=node.span))
+        case Call(name, (tree.Conditional(subjects, given),)):
+            family = find_family(name)  # Multinomial(n; p) starts with an argument, not the value
+            kept = subjects if family and (family.has_trials and subjects[0] not in drawn) else ()
+            return _spelled(replace(node, arguments=(*kept, *given)))
         case Call():
-            return _spelled(draft, node)
+            return _spelled(node)
         case Binary() | tree.Cases() | tree.Branch() | tree.Reduction():
-            return tree.with_children(node, lambda child: _laws(draft, child))
+            return tree.with_children(node, lambda child: _laws(child, drawn))
     return node
 
 
-def _spelled(draft: Draft, law: Call) -> Node:
+def _spelled(law: Call) -> Node:
     key, subscript = _parts(law.name)
-    arguments, name = law.arguments, "Gamma" if law.name == "Γ" else law.name
+    arguments = law.arguments
+    name = _INITIALS.get((canonical(law.name), len(arguments)), law.name)
+    if canonical(law.name) == "B" and len(arguments) == 2:
+        head = replace(law.span, end=law.span.start + 1)
+        edits = replacing(head, "Binomial", "Beta") if head.text == "B" else []
+        raise StoryError("B may be two families.", head, fix="Write Binomial or Beta.", edits=edits)
+    family = find_family(law.name)
+    if family and family.is_multinomial and len(arguments) > 2:
+        arguments = (arguments[0], Vector(arguments[1:], span=law.span))
     if subscript and is_family(law.name):
         degrees = (
             number(float(subscript)) if subscript.isdecimal() else Name(subscript, span=law.span)

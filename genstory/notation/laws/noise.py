@@ -1,5 +1,6 @@
 """`y = a + b x + ε`, with a law for ε, is a law for y."""
 
+from collections import Counter
 from dataclasses import replace
 
 from genstory.errors import StoryError
@@ -174,13 +175,15 @@ def _habit(node: Node) -> int:
 def _noise_in(draft: Draft, value: Node) -> Node | None:
     """A draw that is used here alone, and is made afresh for each row."""
 
+    here = Counter(name.name for name in tree.names_in(value))
+
     def is_candidate(node: Node) -> bool:
         name = stem_of(node) or ""
         line = draft.line_of(name, "~")
         if (
             not line
             or draft.is_data(name)
-            or draft.uses[name] != 1
+            or draft.uses[name] != here[name]
             or {"once", "parameter"} & {m.name for m in line.modifiers}
         ):
             return False
@@ -297,6 +300,8 @@ def _log(factor: Node) -> Node:
 def _moved(law: Node, shift: Node, scale: Node) -> Call | None:
     """The law of shift + scale·ε."""
     match law:
+        case Call() if (shift, scale) == (ZERO, ONE):
+            return law
         case Call("Mixture", (weights, Vector(components))):
             moved = [_moved(component, shift, scale) for component in components]
             return (

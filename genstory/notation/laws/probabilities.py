@@ -29,6 +29,7 @@ from genstory.syntax.operators import PROBABILITIES
 from genstory.syntax.tree import Binary, Call, Conditional, Name, Node, Sentence, Vector
 
 DENSITY, KERNEL = "{density}", "{kernel}"  # calls that hold a formula, after = and after ∝
+CURVES = {"F": "cdf", "S": "survival", "h": "hazard", "λ": "hazard", "lambda": "hazard"}
 _HEADS = (*PROBABILITIES, "f", "π", "pi", "g", "q")
 
 
@@ -68,7 +69,9 @@ def as_draws(draft: Draft) -> Draft:
     for sentence in (line for s in draft.sentences for line in _unlinked(draft, s)):
         event = _event(sentence.left[0]) if sentence.relation in ("=", "∝") else None
         if event is None:
-            sentences.append(sentence)
+            sentences.append(
+                _of_a_curve(draft, sentence) or _likelihood(draft, sentence) or sentence
+            )
         elif event.value is not None and event.sign == "==" and label_of(event.value) is not None:
             key = (
                 *event.subjects,
@@ -84,6 +87,50 @@ def as_draws(draft: Draft) -> Draft:
         for s in sentences
     ]
     return replace(draft, sentences=tuple(drawn), labels=labels)
+
+
+def _of_a_curve(draft: Draft, sentence: Sentence) -> Sentence | None:
+    """`S(t) = …` is the law of t, or of the T that another line cuts off."""
+    match sentence:
+        case Sentence((Call(head, (inside, *_)) as left,), "=", (formula,)) if (
+            head.partition("_")[0] in CURVES
+        ):
+            time = inside.subjects[0] if isinstance(inside, Conditional) else inside
+        case _:
+            return None
+    if not isinstance(time, Name):
+        return None
+    stem = time.name.partition("_")[0]
+    hidden = sorted(n for n in draft.uses if n.partition("_")[0] == stem.upper() != stem)
+    subject = Name(hidden[0], span=time.span) if hidden else time
+    law = Call(DENSITY, (substituted(formula, {time: subject}),), span=formula.span)
+    clauses = tuple(substituted(clause, {time: subject}) for clause in sentence.clauses)
+    kind = Call(f"{{{CURVES[head.partition('_')[0]]}}}")
+    return Sentence(
+        (subject,),
+        "~",
+        (law,),
+        (),
+        clauses,
+        modifiers=(kind,),
+        span=left.span.through(sentence.span),
+    )
+
+
+def _likelihood(draft: Draft, sentence: Sentence) -> Sentence | None:
+    """`L(θ) = ∏_i f(x_i)` is the density of x, if x is its only column."""
+    match sentence:
+        case Sentence((Call("L" | "ℒ"),), "=", (tree.Reduction("prod") as whole,)):
+            stems = {(stem_of(node) or "").partition("_")[0] for node in references(whole.term)}
+            columns = tuple(Name(stem) for stem in sorted(stems) if draft.column(stem))
+            is_named = any(isinstance(node, Conditional) for node in tree.walk(whole))
+            if len(columns) != 1 and not is_named:
+                fix = "Write the distribution of one row's outcome, as in y_i ~ Poisson(λ x_i)."
+                raise StoryError(
+                    "a likelihood does not say which column is drawn.", whole.span, fix=fix
+                )
+            return _each_factor(draft, _Event(columns, ()), sentence, whole)
+    return None
 
 
 def _line(event: _Event, sentence: Sentence, law: Node) -> Sentence:
@@ -192,7 +239,8 @@ def _drawn(draft: Draft, event: _Event, sentence: Sentence) -> Sentence:
                 return _ordered(event, sentence, True, inner)
         return _ordered(event, sentence, False)
     if letter and _indexes(formula, letter):
-        return replace(_line(event, sentence, _classes(formula, sentence.relation, letter)))
+        line = _line(event, sentence, _classes(formula, sentence.relation, letter))
+        return replace(line, clauses=(_as_index(Name(letter)), *line.clauses))
     if event.value is not None:  # P(X = x) = … is a formula in x
         if draft.column((stem_of(event.value) or "").partition("_")[0]):
             event = replace(event, subjects=(event.value,))
@@ -228,12 +276,15 @@ def _each_factor(
     if subject is None:
         fix = "Write the density of one value, as in p(x_i | θ) = …."
         raise StoryError("this is not a product over the values on the left.", whole.span, fix=fix)
-    values = tree.Set((whole.first or ONE, tree.ELLIPSIS, whole.last or Name("n")))
+    values = tree.Set((whole.first or ONE, tree.ELLIPSIS, whole.last or Name("{size}")))
     limits = Binary(tree.MEMBER, whole.index, values, span=whole.span)
-    one = replace(
-        sentence, right=(whole.term,), clauses=(*sentence.clauses, *[limits] * bool(whole.last))
-    )
+    one = replace(sentence, right=(whole.term,), clauses=(*sentence.clauses, limits))
     return _drawn(draft, _Event((subject,), event.given), one)
+
+
+def _as_index(letter: Node) -> Node:
+    """A range with no size, which only says that the letter is an index."""
+    return Binary(tree.MEMBER, letter, tree.Set((ONE, tree.ELLIPSIS, Name("{size}"))))
 
 
 def _indexes(formula: Node, letter: str) -> bool:

@@ -1,16 +1,22 @@
-"""A hidden draw that is seen only through a threshold, or cut off at one."""
+"""A hidden draw that is seen only through thresholds, or cut off at one."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 
+from genstory.data.columns.table import as_label
 from genstory.errors import StoryError
 from genstory.library.families.registry import find_family
-from genstory.notation.draft import Draft, subjects_of, without_target
+from genstory.notation.draft import Draft, constraint, subjects_of, without_target
 from genstory.notation.laws.families import arguments_of, root_of
 from genstory.notation.laws.noise import as_drawn, is_per_row
 from genstory.notation.terms import (
     INFINITY,
     ONE,
+    ZERO,
     call,
+    conjuncts_of,
+    label_of,
     linear_parts,
     minus,
     names,
@@ -20,10 +26,12 @@ from genstory.notation.terms import (
     stem_of,
     value_of,
 )
-from genstory.syntax.tree import Binary, Call, Node, Number, Sentence
+from genstory.syntax import tree
+from genstory.syntax.tree import Binary, Call, Node, Number, Sentence, Vector
 
-_JUST_BELOW = 1e-6  # a count's CDF is flat between whole numbers
+_JUST_BELOW = Number(1e-6)  # a count's CDF is flat between whole numbers
 _ORDERS = ("<", "<=", ">", ">=")
+_LINKS = {"Normal": "Phi", "Logistic": "sigmoid"}
 
 
 def without_thresholds(draft: Draft) -> Draft:
@@ -34,76 +42,125 @@ def without_thresholds(draft: Draft) -> Draft:
     return draft
 
 
+def has_threshold(draft: Draft) -> bool:
+    """Whether a line is like `y ~ Bernoulli(z > 0)`, with z drawn for each row."""
+    tests = filter(None, (_observation(s) for s in draft.sentences if s.relation == "~"))
+    hidden = (name for test in tests for name in names(test) if not draft.is_data(name))
+    lines = filter(None, (draft.line_of(name, "~") for name in hidden))
+    return any(any(map(draft.column, names(*line.right))) for line in lines)
+
+
 def _observation(line: Sentence) -> Node | None:
-    """`z > 0` or `max(0, z)`, if the line says no more than that."""
+    """`z > 0`, `max(0, z)` or a class for each stretch of z, if the line says no more than that."""
     match line.relation, line.right:
         case "~", (Call(name, (Binary(sign) as test,)),) if sign in _ORDERS:
             return test if (family := find_family(name)) and family.is_binary else None
-        case "=", (
-            Call("where", (Binary(">" | ">=", hidden, limit), value, floor))
-            | Call("where", (Binary("<" | "<=", hidden, limit), floor, value)),
-        ) if (hidden, limit) == (value, floor):
-            return call("max", floor, hidden)
+        case "=", (Call("where", (Binary(sign, hidden, limit), first, second)) as value,):
+            if sign in _ORDERS and {first, second} == {hidden, limit}:
+                return call("max" if (">" in sign) == (first == hidden) else "min", limit, hidden)
+            return value if label_of(first) is not None else None
         case "=", (Binary(sign) | Call(sign, (_, _)) as value,) if sign in (*_ORDERS, "max", "min"):
             return value
     return None
 
 
-def has_threshold(draft: Draft) -> bool:
-    """Whether a line is like `y ~ Bernoulli(z > 0)`, with z drawn for each row."""
-    tests = (_observation(s) for s in draft.sentences if s.relation == "~")
-    lines = (
-        draft.line_of(name, "~")
-        for test in tests
-        if test
-        for name in names(test)
-        if not draft.is_data(name)
-    )
-    return any(line and any(map(draft.column, names(*line.right))) for line in lines)
-
-
 def _rewritten(draft: Draft, line: Sentence, value: Node) -> Draft | None:
-    for node in references(value):
-        name = stem_of(node) or ""
-        if draft.is_data(name) or draft.uses[name] > 1 + (
-            line.relation == "=" and getattr(line.right[0], "name", "") == "where"
-        ):
+    flag = _event_flag(draft, value)
+    users = [line, *filter(None, [flag])]
+    for hidden in references(value):
+        name = stem_of(hidden) or ""
+        here = sum(node.name == name for user in users for node in tree.names_in(*user.right))
+        if draft.is_data(name) or draft.uses[name] > here:
             continue
         if (defined := draft.line_of(name, "=")) and (drawn := as_drawn(draft, defined)):
             draft = drawn
         source = draft.line_of(name, "~")
-        is_fresh = source and (
-            is_per_row(draft, name)
-            or any(map(draft.column, names(*source.right)))
-            or (
-                len([n for n in names(value) if n in draft.lines and not draft.is_data(n)]) == 1
-                and line.relation == "="
-            )
-        )
-        if source and is_fresh and not source.modifiers:
-            seen = (
-                _censored(line, value, node, source)
-                if isinstance(value, Call)
-                else _binary(line, value, node, source)
-            )
-            kept = (
-                without_target(s, name) if s is source else [seen] if s is line else [s]
-                for s in draft.sentences
-            )
-            return draft.with_sentences(sentence for group in kept for sentence in group)
+        if not source or source.modifiers or not _is_fresh(draft, line, value, source, name):
+            continue
+        labels = dict(draft.labels)
+        if isinstance(value, Call) and value.name == "where":
+            classes, seen = _ordered(line, value, hidden, source)
+            labels[subjects_of(line)[0]] = tuple(map(as_label, classes))
+        elif isinstance(value, Call):
+            seen = [_censored(line, value, hidden, source, flag)]
+        else:
+            seen = [_drawn(line, call("Bernoulli", _chance(value, hidden, source)), value)]
+        draft = _with(draft, [(source, without_target(source, name)), (line, seen), (flag, [])])
+        limits = [stem_of(x) for x in references(value) if flag and not draft.is_data(stem_of(x))]
+        idle = [
+            (s, []) for n in limits if not draft.uses[n or ""] for s in draft.lines.get(n or "", [])
+        ]
+        return replace(_with(draft, idle), labels=labels)
     return None
 
 
-def _censored(line: Sentence, value: Call, hidden: Node, source: Sentence) -> Sentence:
+def _with(draft: Draft, changes: Iterable[tuple[Sentence | None, list[Sentence]]]) -> Draft:
+    new = {id(old): lines for old, lines in changes}
+    return draft.with_sentences(line for s in draft.sentences for line in new.get(id(s), [s]))
+
+
+def _is_fresh(draft: Draft, line: Sentence, value: Node, source: Sentence, name: str) -> bool:
+    """Whether the name is drawn anew for each row. If it were not, every row would be alike."""
+    others = [n for n in names(value) - {name} if draft.line_of(n, "~") and not draft.is_data(n)]
+    is_alone = line.relation == "=" and not others
+    return is_alone or is_per_row(draft, name) or any(map(draft.column, names(*source.right)))
+
+
+def _event_flag(draft: Draft, value: Node) -> Sentence | None:
+    """Beside `y = min(T, C)`, the line `δ = 1[T ≤ C]`."""
+    for line in draft.sentences if isinstance(value, Call) and value.name == "min" else ():
+        match line:
+            case Sentence((flag,), "=", (Binary(sign, left, right),)) if sign in _ORDERS:
+                if draft.column(stem_of(flag)) and {left, right} == set(tree.children(value)):
+                    return line
+    return None
+
+
+def _drawn(line: Sentence, law: Node, like: Node) -> Sentence:
+    return replace(line, relation="~", right=(replace(law, span=like.span),))
+
+
+def _censored(
+    line: Sentence, value: Call, hidden: Node, source: Sentence, flag: Sentence | None
+) -> Sentence:
     limits = [argument for argument in value.arguments if argument != hidden]
     if len(limits) != 1:
         raise _refusal(value)
     ends = (limits[0], INFINITY) if value.name == "max" else (negative(INFINITY), limits[0])
-    modifier = replace(call("censored", *ends), span=value.span)
-    return replace(line, relation="~", right=source.right, modifiers=(modifier,))
+    modifier = call("censored", *ends)
+    if flag and isinstance(test := flag.right[0], Binary):
+        means_event = (test.left == hidden) == ("<" in test.operator)
+        is_cut = Binary("==", flag.left[0], ZERO if means_event else ONE, span=flag.span)
+        modifier = call("censored", right_if=is_cut)
+    return replace(
+        line, relation="~", right=source.right, modifiers=(replace(modifier, span=value.span),)
+    )
 
 
-def _binary(line: Sentence, test: Node, hidden: Node, source: Sentence) -> Sentence:
+def _ordered(
+    line: Sentence, value: Node, hidden: Node, source: Sentence
+) -> tuple[list[object], list[Sentence]]:
+    """The classes from lowest to highest, and the lines that draw one and order the cuts."""
+    whole, classes, cuts = value, list[object](), list[Node]()
+    while isinstance(value, Call) and value.name == "where":
+        test, first, value = value.arguments
+        match conjuncts_of(test)[-1]:
+            case Binary("<" | "<=", subject, cut) if (
+                subject == hidden and label_of(first) is not None
+            ):
+                classes, cuts = [*classes, label_of(first)], [*cuts, cut]
+            case _:
+                raise _refusal(test)
+    if label_of(value) is None:
+        raise _refusal(value)
+    below = [_chance(Binary("<=", hidden, cut, span=cut.span), hidden, source) for cut in cuts]
+    shares = Vector(tuple(minus(high, low) for low, high in pairwise([ZERO, *below, ONE])))
+    order = [constraint(Binary("<", *pair), line) for pair in pairwise(cuts) if names(*pair)]
+    return [*classes, label_of(value)], [_drawn(line, call("Categorical", shares), whole), *order]
+
+
+def _chance(test: Node, hidden: Node, source: Sentence) -> Node:
+    """The probability of the inequality."""
     assert isinstance(test, Binary)
     parts = linear_parts(Binary("-", test.left, test.right), hidden)
     slope, read = value_of(parts[1]) if parts else None, arguments_of(source.right[0])
@@ -112,24 +169,17 @@ def _binary(line: Sentence, test: Node, hidden: Node, source: Sentence) -> Sente
     (family, given), limit = read, over(negative(parts[0]), parts[1])
     is_above = (">" in test.operator) == (slope > 0)
     if family.is_discrete and is_above == ("=" in test.operator):  # z ≥ c is z > c - 1
-        limit = minus(limit, Number(_JUST_BELOW))
-    link = {"Normal": "Phi", "Logistic": "sigmoid"}.get(family.name)
-    spread = (
-        root_of(given["var"])
-        if given.get("var", ONE) != ONE
-        else given.get("sigma", given.get("s", ONE))
-    )
-    if link and "precision" not in given:
-        gap = minus(given["mu"], limit) if is_above else minus(limit, given["mu"])
-        chance: Node = call(link, over(gap, spread))
-    elif all(a.name in given or (a.name == "sigma" and "var" in given) for a in family.arguments):
-        below = call(
-            f"{family.name}_cdf", limit, *(given.get(a.name, spread) for a in family.arguments)
-        )
-        chance = minus(ONE, below) if is_above else below
-    else:
+        limit = minus(limit, _JUST_BELOW)
+    if "var" in given:
+        given["sigma"] = ONE if given["var"] == ONE else root_of(given["var"])
+    if any(argument.name not in given for argument in family.arguments):
         raise _refusal(test)
-    return replace(line, relation="~", right=(replace(call("Bernoulli", chance), span=test.span),))
+    arguments = [given[argument.name] for argument in family.arguments]
+    if family.name in _LINKS:
+        gap = minus(arguments[0], limit) if is_above else minus(limit, arguments[0])
+        return call(_LINKS[family.name], over(gap, arguments[1]))
+    below = call(f"{family.name}_cdf", limit, *arguments)
+    return minus(ONE, below) if is_above else below
 
 
 def _refusal(value: Node) -> StoryError:

@@ -58,7 +58,8 @@ def _element(
     if name in draft.lines and _is_series(draft, stem):
         return stem, [digit]
     if name in draft.lines and not any(line.relation == "~" for line in draft.lines[name]):
-        return (stem, [digit]) if _is_picked(draft, stem) else None
+        is_pin = not draft.uses[name] and draft.uses[stem] > 0 and not column
+        return (stem, [digit]) if is_pin or _is_picked(draft, stem) else None
     twin = next((n for n in (f"{stem}{digit}", f"{stem}_{digit}") if draft.column(n)), None)
     if twin:
         return twin, []

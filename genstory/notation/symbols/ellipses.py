@@ -16,7 +16,7 @@ def written_out(draft: Draft) -> Draft:
     if ELLIPSIS.name not in draft.names:
         return draft
     letters = set("".join(name.partition("_")[2] or name[: len(name) == 1] for name in draft.names))
-    letter = next((c for c in "jklmr" if c not in letters), "q")
+    letter = next((c for c in "jklmr" if c not in letters and not draft.column(c)), "q")
     sentences = (_sample(draft, sentence) for sentence in draft.sentences)
     return draft.with_sentences(
         tree.rewrite(s, lambda node: _listed(node, letter)) for s in sentences

@@ -89,8 +89,9 @@ def _sums(sentence: Sentence) -> tuple[Sentence, list[Range]]:
         if not isinstance(node, tree.Reduction) or not isinstance(node.index, Name):
             return node
         if node.index.name not in names(node.term):
-            fix = f"Index something in the term by {node.index.name}, or leave the sign out."
-            raise StoryError(f"the term does not use {node.index.name}.", node.span, fix=fix)
+            fix = "Index a vector in it. A line is about one row; of all rows there is mean(x)."
+            message = f"this term has no elements for {node.index.name} to run over."
+            raise StoryError(message, node.span, fix=fix)
         if node.first and node.last:
             loops.append(Range(node.index.name, node.first, node.last, span=node.span))
         return Call(node.operator, (node.term,), span=node.span)

@@ -11,6 +11,7 @@ from genstory.notation.terms import (
     indexed,
     indexes_of,
     names,
+    numbered,
     references,
     stem_of,
     substituted,
@@ -80,27 +81,42 @@ def _declared_groups(draft: Draft) -> Draft:
 
 def _rank(draft: Draft, node: Node) -> int | None:
     column = draft.column(stem_of(node))
+    if (
+        column is None
+        and (pair := numbered(stem_of(node) or ""))
+        and stem_of(node) not in draft.lines
+    ):
+        whole = draft.column(pair[0])  # x_1 is the column x1, or an element of x
+        return 0 if draft.column(f"{pair[0]}{pair[1]}") or (whole and whole.entry_shape) else None
     return None if column is None else len(column.entry_shape)
 
 
 def _elements_renamed(draft: Draft) -> Draft:
-    """In `Σ_i w_i x_i` and `x_i ~ Bernoulli(θ_i)`, with a vector x, i is no row."""
+    """i is no row in `Σ_i w_i x_i`, `Σ_i φ_i y_{t-i}`, or on the elements of a vector."""
     on_data = [
-        n
-        for n in _subscripts(*draft.sentences)
-        if "i" in _letters(n) and _rank(draft, n) is not None
+        (node, rank)
+        for node in _subscripts(*draft.sentences)
+        if "i" in _letters(node) and (rank := _rank(draft, node)) is not None
     ]
-    if not on_data or any(
-        len(n.indexes) > (_rank(draft, n) or 0) and (not n.raised or n.indexes[0] == Name("i"))
-        for n in on_data
-    ):
+    if any(n.indexes[0] == Name("i") if n.raised else len(n.indexes) > rank for n, rank in on_data):
         return draft
-    is_summed = any(
-        isinstance(n, tree.Reduction) and n.index == Name("i") for n in tree.walk(*draft.sentences)
+    bound = (n.index for n in tree.walk(*draft.sentences) if isinstance(n, tree.Reduction))
+    has_lags = not on_data and any(
+        isinstance(i, Binary) for n in _subscripts(*draft.sentences) for i in n.indexes
     )
-    families = (draft.family_of(stem_of(node)) for node in on_data)
-    is_scalar = any(f and not f.rank and not f.is_gaussian for f in families)
-    if not (is_summed or is_scalar or any(node.raised for node in on_data)):
+    drawn = ((draft.line_of(stem_of(n), "~"), draft.family_of(stem_of(n))) for n, _ in on_data)
+    is_scalar = any(line and not (f and (f.rank or f.is_gaussian)) for line, f in drawn)
+    is_lag_free = not any(
+        _letter(i) == "i" and isinstance(i, Binary)
+        for n in _subscripts(*draft.sentences)
+        for i in n.indexes
+    )
+    if not (
+        Name("i") in bound
+        or is_scalar
+        or any(n.raised for n, _ in on_data)
+        or (has_lags and is_lag_free and not draft.column("i"))
+    ):
         return draft
     changes = {"i": draft.new_name(*"jklm")}
     return draft.with_sentences(_renamed(sentence, changes) for sentence in draft.sentences)
@@ -195,7 +211,8 @@ def _in_sentence(draft: Draft, rows: _Rows, sentence: Sentence) -> Sentence:
             _check_groups(draft, rows, node, rest)
         if not row:
             return indexed(name, rest, node)
-        if not draft.has_meaning(name) and not draft.facts.presumed:
+        is_unknown = rank is None and not draft.has_meaning(name) and not draft.facts.presumed
+        if is_unknown and not _is_censoring_time(draft, name):
             fix = f"Check the column's name, or draw it: {name}_i ~ Normal(μ, τ²)."
             raise StoryError(
                 f"{name} has a value in each row, but no line and no column.", node.span, fix=fix
@@ -220,6 +237,13 @@ def _in_sentence(draft: Draft, rows: _Rows, sentence: Sentence) -> Sentence:
 
     plain = from_the_top(sentence, rule)
     return _with_row_ranges(draft, rows, plain)
+
+
+def _is_censoring_time(draft: Draft, name: str) -> bool:
+    """The C of `y = min(T, C)` needs no law."""
+    sides = (s.right[0] for s in draft.sentences if s.relation == "=" and s.right)
+    least = (side for side in sides if isinstance(side, tree.Call) and side.name == "min")
+    return draft.uses[name] > 1 and any(name in map(stem_of, call.arguments) for call in least)
 
 
 def _with_row_ranges(draft: Draft, rows: _Rows, sentence: Sentence) -> Sentence:

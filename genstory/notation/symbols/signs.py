@@ -21,7 +21,7 @@ from genstory.notation.terms import (
 )
 from genstory.syntax import tree
 from genstory.syntax.operators import INDICATORS
-from genstory.syntax.tree import Binary, Call, Name, Node, Number, Sentence, Subscript
+from genstory.syntax.tree import Binary, Call, Name, Node, Number, Sentence, Subscript, Unary
 
 _IDENTITY = re.compile("I_(?:[0-9]+|[dDkKmMnNpPqJT])|I[₂-₉]")
 
@@ -64,16 +64,18 @@ def plain_signs(draft: Draft) -> Draft:
         plain = _sign(node, draft, is_free)
         return node if plain is None else replace(plain, span=node.span)
 
+    def inside(root: Node) -> Node:
+        return tree.rewrite(tree.rewrite(root, _listed_values), rule)
+
     def in_sentence(sentence: Sentence) -> Sentence:
-        right = tuple(
-            tree.rewrite(tree.rewrite(side, _listed_values), rule) for side in sentence.right
+        is_law = sentence.relation == "~" and all(isinstance(x, Call) for x in sentence.right)
+        right = (tree.with_children(x, inside) if is_law else inside(x) for x in sentence.right)
+        columns = (
+            x.operand if isinstance(x, Unary) and x.operator == "ᵀ" else x for x in sentence.left
         )
-        left = tuple(tree.rewrite(side, rule) for side in sentence.left)
+        left = tuple(tree.rewrite(side, rule) for side in columns)
         return replace(
-            sentence,
-            left=left,
-            right=right,
-            given=tuple(tree.rewrite(g, _listed_values) for g in sentence.given),
+            sentence, left=left, right=tuple(right), given=tuple(map(inside, sentence.given))
         )
 
     return draft.with_sentences(map(in_sentence, draft.sentences))
@@ -98,6 +100,8 @@ def _sign(node: Node, draft: Draft, is_free: Callable[[str], bool]) -> Node | No
                 return right
             if isinstance(left, Binary) and left.operator in PRODUCTS and left.right == ONE:
                 return Binary("*", left.left, right)
+        case Subscript(inner, (Name("+"),)):
+            return call("max", inner, Number(0))
         case Call("sin" | "cos" | "tan"):
             return with_pi(node, draft)
         case Call(name, arguments, ()) if (name, len(arguments)) in _FUNCTIONS:
@@ -119,8 +123,6 @@ def _sign(node: Node, draft: Draft, is_free: Callable[[str], bool]) -> Node | No
                 if bare != name and draft.column(bare)
                 else None
             )
-        case Subscript(Call("mean"), _):  # x̄_j is no mean of all the rows
-            return None
         case tree.Vector((Binary(sign) as inner,)) if sign in (
             "+",
             "-",

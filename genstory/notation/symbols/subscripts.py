@@ -2,11 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from genstory.notation.draft import Draft, subjects_of
-from genstory.notation.terms import PRODUCTS, factors_of, from_the_top, names, numbered, stem_of
+from genstory.notation.terms import (
+    PRODUCTS,
+    factors_of,
+    from_the_top,
+    names,
+    numbered,
+    stem_of,
+    substituted,
+)
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Sentence, Subscript
 
@@ -17,7 +25,7 @@ _MOST_LETTERS = 4
 
 def with_indexes(draft: Draft) -> Draft:
     """Each name that has an index becomes a `Subscript` of its stem."""
-    draft = draft.rewritten(_raised_letters(draft))
+    draft = _raised_labels(draft.rewritten(_raised_letters(draft)))
     letters, plain = _index_letters(draft), _plain_names(draft)
 
     def parts_of(text: str, like: Node) -> list[Node] | None:
@@ -42,6 +50,8 @@ def with_indexes(draft: Draft) -> Draft:
             case Name(text) if "_" not in text and not draft.has_meaning(text):
                 is_run = len(text) <= _MOST_LETTERS and set(text) <= letters | set("0123456789")
                 return (is_run and parts_of(text, index)) or [index]
+            case Index(Name() as column, (Name("i"),), False) if "_" not in column.name:
+                return [Subscript(column, index.indexes, span=index.span)]
             case Number(value) if value.is_integer():
                 return [Name(str(int(value)), span=index.span)]
             case Binary("+" | "-", left, _):  # it-1
@@ -88,7 +98,7 @@ def _joined(draft: Draft, base: Node, parts: list[Node], like: Node, raised: boo
         p
         for p in parts
         if isinstance(p, Name)
-        and (p.name.isdecimal() or (len(p.name) > 2 and not draft.has_meaning(p.name)))
+        and (p.name.isdecimal() or (len(p.name.rstrip("ʹ")) > 1 and not draft.has_meaning(p.name)))
     ]
     if isinstance(base, Name) and kept:
         base = Name("_".join([base.name, "".join(p.name for p in kept)]), span=base.span)
@@ -96,7 +106,29 @@ def _joined(draft: Draft, base: Node, parts: list[Node], like: Node, raised: boo
     return Subscript(base, tuple(parts), raised, span=like.span) if parts else base
 
 
-def _raised_letters(draft: Draft):  # type: ignore[no-untyped-def]
+def _raised_labels(draft: Draft) -> Draft:
+    """`λ_i^X` and `α^{school}` are names, where a left side has them and X has no value."""
+
+    def key(node: Node) -> tuple[str, str] | None:
+        match node:
+            case Binary("^", base, Name(label)) if stem := stem_of(base):
+                return stem.partition("_")[0], label
+        return None
+
+    drawn = {key(target) for s in draft.sentences if s.relation for target in s.left}
+    drawn = {pair for pair in drawn if pair and not draft.column(pair[0])}
+
+    def rule(node: Node) -> Node:
+        if not (pair := key(node)) or pair not in drawn or not isinstance(node, Binary):
+            return node
+        old = stem_of(node.left) or ""
+        new = Name("".join(pair) + old.removeprefix(pair[0]), span=node.span)
+        return substituted(node.left, {Name(old): new})
+
+    return draft.rewritten(rule) if drawn else draft
+
+
+def _raised_letters(draft: Draft) -> Callable[[Node], Node]:
     """`x^(n)` is a row, where a left side has it."""
 
     def letter_of(node: Node) -> str | None:

@@ -1,4 +1,13 @@
-"""A story as LaTeX, line for line as it was written. Names and labels stay text."""
+r"""A story as LaTeX, line for line as it was written. Names and labels stay text.
+
+What is printed reads back as the same story, so forms that look alike differ in their source:
+
+| Story | LaTeX | Story | LaTeX |
+|---|---|---|---|
+| `a[school]` | `a_{{\mathrm{school}}}` | `sigma_school` | `\sigma_{\textsf{school}}` |
+| `b[0]` | `b_{[0]}` | `b0`, `b_0` | `b{}_{0}`, `b_0` |
+| `b*x` | `b{\,}x` | `b x` | `b\,x` |
+"""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +16,9 @@ from genstory.binder.resolve.script import Script
 from genstory.errors import printable
 from genstory.names import canonical
 from genstory.syntax import tree
+from genstory.syntax.latex import ESCAPES
 from genstory.syntax.printing import number_text, precedence
+from genstory.syntax.tokens import is_plain_name
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Unary
 
 _GREEK = (
@@ -15,25 +26,19 @@ _GREEK = (
     "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
 ).split()
 _SIGNS = {
-    "==": "=",
+    "==": r"\mathrel{=}",
     "!=": r"\neq",
     "<=": r"\leq",
     ">=": r"\geq",
     "·": r"\cdot",
     "and": r"\land",
     "or": r"\lor",
+    "~": r"\sim",
+    "∝": r"\propto",
+    tree.MEMBER: r"\in",
 }
-# In mathematics, since MathJax and TeX disagree about escapes inside \text.
-_ESCAPES = {c: "\\" + c for c in "#$%&_{}"} | {
-    "\\": r"\backslash ",
-    "^": r"{\wedge}",
-    "~": r"{\sim}",
-    "<": "{<}",
-    ">": "{>}",
-    " ": r"\ ",
-    "-": r"\text{-}",
-    "`": r"\text{'}",
-}
+_SUM = precedence(Binary("+", tree.Number(0), tree.Number(0)))
+_POWER = precedence(Binary("^", tree.Number(0), tree.Number(0)))
 _ENCLOSING = {"sqrt": r"\sqrt{{{}}}", "abs": r"\left|{}\right|"}
 
 
@@ -46,7 +51,7 @@ def story_latex(script: Script) -> str:
     x &\sim \operatorname{Bernoulli}\left(\theta\right)
     \end{aligned}$$
     """
-    lines = " \\\\\n".join(map(_statement, script.statements))
+    lines = " \\\\\n".join(map(_statement, script.typed))
     return f"$$\\begin{{aligned}}\n{lines}\n\\end{{aligned}}$$"
 
 
@@ -60,7 +65,7 @@ def _escaped(text: str) -> str:
 
 def _character(character: str) -> str:
     if character.isascii():
-        return _ESCAPES.get(character, character)
+        return ESCAPES.get(character, character)
     spelled = canonical(character)
     return f"{{\\{spelled}}}" if spelled in _GREEK else f"\\text{{{character}}}"
 
@@ -75,17 +80,22 @@ def _upright(text: str) -> str:
     return f"\\mathrm{{{_escaped(text)}}}"
 
 
-def _name(name: str, indexes: Iterable[str] = ()) -> str:
+def _name(name: str) -> str:
     """beta0 and sigma_y get subscripts; a name of several words stays as it is."""
-    if name == "inf":
-        return r"\infty"
-    parts = re.fullmatch("([A-Za-z]+?)(?:_([A-Za-z0-9]+)|([0-9]+))?", canonical(name))
-    if parts and (parts[1] in _GREEK or len(parts[1]) == 1):
-        head, below = _word(parts[1]), [_word(part) for part in parts.groups()[1:] if part]
-    else:
-        head, below = _word(name), []
-    below += indexes
-    return f"{head}_{{{','.join(below)}}}" if below else head
+    if name in ("inf", "…"):
+        return r"\infty" if name == "inf" else r"\dots"
+    if not is_plain_name(name):
+        return f"\\mathtt{{{_escaped(name)}}}"
+    spelled = name if re.search("[ᵢⱼₖₙₜ]", name) else canonical(name)
+    parts = re.fullmatch("([A-Za-z]+?)(?:_([A-Za-z0-9]+)|([0-9]+))?", spelled)
+    if not parts or not (parts[1] in _GREEK or len(parts[1]) == 1):
+        return _word(name)
+    head, word, digits = _word(parts[1]), parts[2], parts[3]
+    if word and (len(word) == 1 or word in _GREEK):
+        return f"{head}_{_word(word)}"
+    if word:
+        return f"{head}_{{\\{'mathit' if len(word) == 2 else 'textsf'}{{{word}}}}}"
+    return f"{head}{{}}_{{{digits}}}" if digits else head
 
 
 def _bracketed(text: str) -> str:
@@ -104,74 +114,128 @@ def _operand(node: Node, level: int) -> str:
 
 def _base(node: Node) -> str:
     """What a superscript or a subscript is put on."""
-    simple = isinstance(node, Name | Index | Call | tree.Vector)
+    simple = isinstance(node, Name | Index | Call | tree.Vector | tree.Subscript | tree.Set)
     plain = simple or (isinstance(node, tree.Number) and "e" not in number_text(node.value))
-    return f"{{{_latex(node)}}}" if plain else _bracketed(_latex(node))
+    text = _latex(node)
+    if not plain:
+        return _bracketed(text)
+    return text if re.fullmatch(r"\\?[A-Za-z]+", text) else f"{{{text}}}"
 
 
 def _latex(node: Node) -> str:
     match node:
         case tree.Number(value):
             digits, _, power = number_text(value).partition("e")
-            return f"{digits} \\times 10^{{{int(power)}}}" if power else digits
+            return f"{digits}{{\\times}}10^{{{int(power)}}}" if power else digits
         case tree.Text(value):
             return f"\\text{{“}}{_upright(value)}\\text{{”}}"
+        case Name(name) if node.form == "braced":
+            stem, _, below = name.rpartition("_")
+            return f"{_base(Name(stem))}_{{{_word(canonical(below))}}}"
         case Name(name):
             return _name(name)
         case tree.Vector(elements):
             return f"\\left[{_joined(elements)}\\right]"
         case tree.Keyword(name, value):
             return f"{_upright(name)}{{=}}{_latex(value)}"
-        case Call(name, (inner,), ()) if name in _ENCLOSING:
+        case Call(name, (inner,), ()) if name in _ENCLOSING and not _has_bars(inner):
             return _ENCLOSING[name].format(_latex(inner))
         case Call(name, arguments, keywords):
-            head = {"N": r"\mathcal{N}", "Phi": r"\Phi", "sigma": r"\sigma"}.get(canonical(name))
-            given = _bracketed(_joined((*arguments, *keywords))) if arguments or keywords else ""
-            return (head or f"\\operatorname{{{_escaped(name)}}}") + given
-        case Index(base, indexes, True):
-            return f"{_base(base)}^{{({_joined(indexes)})}}"
-        case Index(Name(name), indexes):
-            return _name(name, map(_latex, indexes))
+            return _head(name) + _bracketed(_joined((*arguments, *keywords)))
+        case Index(base, _, True):
+            return f"{_base(base)}^{{(i)}}"
+        case Index(base, (tree.Number() as place,)):
+            return f"{_base(base)}_{{[{_latex(place)}]}}"
         case Index(base, indexes):
-            return f"{_base(base)}_{{{_joined(indexes)}}}"
+            return f"{_base(base)}_{{{{{_joined(indexes)}}}}}"
         case Unary("ᵀ", operand):
             return f"{_base(operand)}^{{\\top}}"
         case Unary("not", operand):
             return f"\\lnot {_base(operand)}"
         case Unary(_, operand):
             return f"-{_operand(operand, precedence(node))}"
-    assert isinstance(node, Binary)
-    return _binary(node)
+    return _binary(node) if isinstance(node, Binary) else _notation(node)
+
+
+def _has_bars(root: Node) -> bool:
+    """Two bars that touch would be a norm."""
+    return any(isinstance(node, Call) and node.name == "abs" for node in tree.walk(root))
+
+
+def _head(name: str) -> str:
+    special = {"N": r"\mathcal{N}", "Phi": r"\Phi", "sigma": r"\sigma"}.get(canonical(name))
+    is_word = is_plain_name(name.replace("-", "").replace("⁺", ""))
+    return special or (f"\\operatorname{{{_escaped(name)}}}" if is_word else _name(name))
+
+
+def _notation(node: Node) -> str:
+    """The forms that only a book's notation has."""
+    match node:
+        case tree.Subscript(base, indexes, raised):
+            return _base(base) + ("^{(%s)}" if raised else "_{%s}") % _joined(indexes)
+        case tree.Conditional(subjects, given):
+            return f"{_joined(subjects)} \\mid {_joined(given)}"
+        case tree.Set(elements):
+            return f"\\{{{_joined(elements)}\\}}"
+        case tree.Cases(branches):
+            rows = " \\\\ ".join(map(_notation, branches))
+            return f"\\begin{{cases}} {rows} \\end{{cases}}"
+        case tree.Branch(value, condition, is_chance):
+            word = "with probability " if is_chance else "if " if condition else "otherwise"
+            return f"{_latex(value)} & \\text{{{word}}} {_latex(condition) if condition else ''}"
+    assert isinstance(node, tree.Reduction)
+    lower = _latex(node.index) + (f"={_latex(node.first)}" if node.first else "")
+    upper = f"^{{{_latex(node.last)}}}" if node.last else ""
+    return f"\\{node.operator}_{{{lower}}}{upper} {_operand(node.term, precedence(node) + 1)}"
+
+
+def _inline(node: Node) -> str:
+    match node:
+        case Binary("/", top, bottom):
+            return f"{_operand(top, precedence(node))}/{_operand(bottom, _POWER)}"
+    return _operand(node, _SUM + 1)
 
 
 def _binary(node: Binary) -> str:
     if node.operator == "/":
         return f"\\frac{{{_latex(node.left)}}}{{{_latex(node.right)}}}"
     if node.operator == "^":
-        return f"{_base(node.left)}^{{{_latex(node.right)}}}"
+        power = _latex(node.right)  # bare, ^{T} would be a transpose
+        return f"{_base(node.left)}^{{{'{T}' if power == 'T' else power}}}"
     match node:  # 0 < phi < 1, which the parser splits in two
         case Binary(
             "and", Binary("<" | "<=", _, middle) as low, Binary("<" | "<=" as sign, same, end)
         ) if same == middle:
             return f"{_latex(low)} {_SIGNS.get(sign, sign)} {_operand(end, precedence(low) + 1)}"
+    if node.operator == tree.LOOSE:  # as a fraction it would take one of its two meanings
+        touches = not node.span.source[node.right.span.start - 1].isspace()
+        return _inline(node.left) + ("" if touches else r"\,") + _operand(node.right, _POWER)
     level = precedence(node)
     left = _operand(node.left, level + (node.operator in tree.COMPARISONS))
     right = _operand(node.right, level + 1)
-    if node.operator == "*":  # side by side, unless that would read as one number or a difference
+    if node.operator in ("*", tree.BESIDE):
+        # Side by side, unless that would read as one number or a difference.
         apart = right.lstrip("{")[0] in "-0123456789" or right.startswith("\\frac")
-        return f"{left} \\times {right}" if apart else f"{left}\\,{right}"
+        gap = r"{\,}" if node.operator == "*" else r"\,"
+        return f"{left} \\times {right}" if apart and node.operator == "*" else left + gap + right
     return f"{left} {_SIGNS.get(node.operator, node.operator)} {right}"
 
 
-def _statement(node: tree.Statement) -> str:
-    if isinstance(node, tree.ConstraintStatement):
-        return f"&{_latex(node.condition)}"
-    ranges = [
-        f"{_name(run.index)} = {_latex(run.first)}, \\dots, {_latex(run.last)}"
-        for run in node.ranges
-    ]
-    if isinstance(node, tree.DefinitionStatement):
-        return " \\quad ".join([f"{_latex(node.target)} &= {_latex(node.value)}", *ranges])
-    right = _latex(node.distribution) if node.distribution else "{?}"
-    head = f"{_joined(node.targets)} &\\sim {right}"
-    return " \\quad ".join([head, *map(_latex, node.modifiers), *ranges])
+def _statement(statement: tree.Parsed) -> str:
+    node = tree.as_sentence(statement)
+    left = _joined(node.left) + (f" \\mid {_joined(node.given)}" if node.given else "")
+    sign = _SIGNS.get(node.relation, node.relation)
+    right = f" {sign} ".join(map(_latex, node.right)) or "{?}"
+    head = f"{left} &{sign} {right}" if node.relation else f"&{left}"
+    if node.plates:
+        head = f"\\text{{for each }} {_joined(node.plates)}\\colon {head}"
+    modifiers = (_latex(m) if m.arguments or m.keywords else _head(m.name) for m in node.modifiers)
+    ranges = map(_range, node.ranges)
+    return ", \\quad ".join(
+        [" \\quad ".join([head, *modifiers, *ranges]), *map(_latex, node.clauses)]
+    )
+
+
+def _range(run: tree.Range) -> str:
+    first, last = _operand(run.first, _SUM), _operand(run.last, _SUM)
+    return f"\\text{{for }} {_name(run.index)} \\in {first} \\,..\\, {last}"

@@ -10,15 +10,15 @@ from genstory.gallery import examples
 @pytest.mark.parametrize(
     ("written", "shown"),
     [
-        ("β0 + beta_1*x", r"\beta_{0} + \beta_{1}\,x"),
+        ("β0 + beta_1*x", r"\beta{}_{0} + \beta_1{\,}x"),
         ("a - (b - c)", r"a - \left(b - c\right)"),
         ("(a + b)*2", r"\left(a + b\right) \times 2"),
         ("a*-b", r"a \times -b"),
         ("(a/b)^2", r"\left(\frac{a}{b}\right)^{2}"),
         ("(-a)^2", r"\left(-a\right)^{2}"),
-        ("sigma_y[g]^2", r"{\sigma_{y,g}}^{2}"),
+        ("sigma_y[g]^2", r"{{\sigma_y}_{{g}}}^{2}"),
         ("sqrt(abs(a))", r"\sqrt{\left|a\right|}"),
-        ("1e-20", r"1 \times 10^{-20}"),
+        ("1e-20", r"1{\times}10^{-20}"),
     ],
 )
 def test_an_expression_keeps_its_meaning(written, shown):

@@ -1,0 +1,30 @@
+"""Families as books write them."""
+
+import pytest
+from notation_cases import as_text, plain_form, refusal
+
+BEFORE_AND_AFTER = [
+    ("y ~ t_4(μ, σ²); σ ~ Half-Cauchy(0, 5)", "y ~ StudentT(4, μ, σ); σ ~ HalfCauchy(5)"),
+    ("y ~ N(0, σ²); σ² ~ Inv-χ²(4, 3)", "y ~ N(0, σ^2); σ^2 ~ InverseGamma(2, 6)"),
+    ("wait ~ χ²_ν", "wait ~ χ2(ν)"),
+    ("y ~ N(μ, 1); μ ~ N(0, 1) I(μ > 0)", "y ~ N(μ, 1); μ ~ N(0, 1) truncated(0, inf)"),
+    (
+        "X ~ N_3(μ, Σ); (μ, Σ) ~ NIW(0, 2, I, 5)",
+        "X ~ N(μ, Σ); Σ ~ InverseWishart(5, I); μ ~ MvNormal(0, Σ/2)",
+    ),
+    ("wait ~ LogNormal(μ, σ²)", "wait ~ LogNormal(μ, var=σ^2)"),
+]
+REFUSED = [
+    ("y ~ t_4(μ, s)", "a scale or its square"),
+    ("count ~ B(20, p)", "two families"),
+]
+
+
+@pytest.mark.parametrize(("typed", "plain"), BEFORE_AND_AFTER)
+def test_plain_form(typed, plain):
+    assert plain_form(typed) == as_text(plain)
+
+
+@pytest.mark.parametrize(("typed", "words"), REFUSED)
+def test_refusal(typed, words):
+    assert words in refusal(typed).message

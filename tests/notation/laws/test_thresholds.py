@@ -1,0 +1,27 @@
+"""A hidden draw that is seen through thresholds."""
+
+import pytest
+from notation_cases import as_text, plain_form
+
+BEFORE_AND_AFTER = [
+    ("z ~ N(b x, 1); hit = 1[z > 0]", "hit ~ Bernoulli(Phi(b*x))"),
+    ("z ~ Normal(b*x, 2); hit ~ Bernoulli(z < 1)", "hit ~ Bernoulli(Phi((1 - b*x)/2))"),
+    (
+        "T_i ~ Weibull(k, s); hit_i = 1[T_i > wait_i]",
+        "hit ~ Bernoulli(1 - Weibull_cdf(wait, k, s))",
+    ),
+    ("z = b x + ε; ε ~ N(0, σ²); count = max(0, z)", "count ~ N(b*x, σ^2) censored(0, inf)"),
+    (
+        "T_i ~ Exp(λ); wait_i = min(T_i, C_i); hit_i = I(T_i ≤ C_i)",
+        "wait ~ Exp(λ) censored(right_if=hit == 0)",
+    ),
+    (
+        "z ~ N(b x, 1); grade = 1 if z ≤ c, 2 if c < z ≤ d, 3 otherwise",
+        "grade ~ Categorical([Phi(c - b*x), Phi(d - b*x) - Phi(c - b*x), 1 - Phi(d - b*x)]); c < d",
+    ),
+]
+
+
+@pytest.mark.parametrize(("typed", "plain"), BEFORE_AND_AFTER)
+def test_plain_form(typed, plain):
+    assert plain_form(typed) == as_text(plain)

@@ -1,0 +1,17 @@
+"""When digits are counted."""
+
+import pytest
+from notation_cases import as_text, plain_form
+
+BEFORE_AND_AFTER = [
+    ("y ~ N(β_0 + β_1 x, 1); β_k ~ N(0, 4)", "y ~ N(β_0 + β_1*x, 1); β_0 ~ N(0, 4); β_1 ~ N(0, 4)"),
+    ("y ~ N(β_0 + β_1 x, 1); β_k ~ N(0, 4), k = 1, 2", "y ~ N(β_0 + β_1*x, 1); β_1 ~ N(0, 4)"),
+    ("y ~ N(β_0 + β_1 x, 1); β ~ N(0, 4 I)", "y ~ N(β[0] + β[1]*x, 1); β ~ N(0, 4*I)"),
+    ("y_i ~ N(a X_{i1} + b X_{i3}, 1)", "y ~ N(a*X[0] + b*X[2], 1)"),
+    ("y_{ij} ~ N(μ + α_j, 1); α_1 = 0", "y ~ N(μ + α[j], 1); α[1] = 0"),
+]
+
+
+@pytest.mark.parametrize(("typed", "plain"), BEFORE_AND_AFTER)
+def test_plain_form(typed, plain):
+    assert plain_form(typed) == as_text(plain)

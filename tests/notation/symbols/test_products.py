@@ -1,0 +1,27 @@
+"""A product side by side, by its shapes."""
+
+import pytest
+from notation_cases import as_text, plain_form, refusal
+
+BEFORE_AND_AFTER = [
+    ("y ~ N(a + b x, 1)", "y ~ N(a + b*x, 1)"),
+    ("y ~ N(X β, 1)", "y ~ N(X·β, 1)"),
+    ("y ~ N(a (x - b)², 1)", "y ~ N(a*(x - b)^2, 1)"),
+    ("y ~ N(X'β, 1)", "y ~ N(Xᵀ·β, 1)"),
+    ("X ~ N(μ, c Σ); c = 2", "X ~ MvNormal(μ, c*Σ); c = 2"),
+]
+REFUSED = [
+    ("y ~ N(A e^-k x, 1)", "two ways"),
+    ("y ~ N(a/b x, 1)", "two ways"),
+    ("y ~ N(sigmod(a + x), 1)", "not a function"),
+]
+
+
+@pytest.mark.parametrize(("typed", "plain"), BEFORE_AND_AFTER)
+def test_plain_form(typed, plain):
+    assert plain_form(typed) == as_text(plain)
+
+
+@pytest.mark.parametrize(("typed", "words"), REFUSED)
+def test_refusal(typed, words):
+    assert words in refusal(typed).message
