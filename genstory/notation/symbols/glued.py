@@ -41,7 +41,9 @@ def _in_sentence(draft: Draft, sentence: Sentence, stems: set[str], lined: set[s
         has_row = is_indexed or bool(re.search("_[ijt]+$", name))
         if name.isascii() and len(pieces) == 1 and len(name.partition("_")[0]) == 2:  # bx_i
             is_idle = name[0] in draft.lines and not draft.uses[name[0]] and name[0] not in subjects
-            has_row = has_row or is_idle  # Wx, where W has a prior and no other use
+            has_row = has_row or (
+                is_idle and name[0].isupper()
+            )  # Wx, where W has a prior and no other use
             pieces = [name[0], name[1:]] if has_row or (is_formula and name[1:] in subjects) else []
         if len(pieces) < 2 or "".join(pieces) != name or draft.has_meaning(name):
             return []

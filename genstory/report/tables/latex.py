@@ -138,7 +138,7 @@ def _latex(node: Node) -> str:
             return f"\\left[{_joined(elements)}\\right]"
         case tree.Keyword(name, value):
             return f"{_upright(name)}{{=}}{_latex(value)}"
-        case Call(name, (inner,), ()) if name in _ENCLOSING and not _has_bars(inner):
+        case Call(name, (inner,), ()) if name == "sqrt" or (name == "abs" and not _has_bars(inner)):
             return _ENCLOSING[name].format(_latex(inner))
         case Call(name, arguments, keywords):
             return _head(name) + _bracketed(_joined((*arguments, *keywords)))
