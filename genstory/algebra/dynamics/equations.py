@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ from genstory.algebra.program import Program
 type Block = tuple[int, ...]  # the arguments, rising, by which the states are differentiated
 
 TIME = symbol(" time")
+_SOLVING = Lock()  # a solver has one set of arrays, and holds the GIL anyway
 TOLERANCE = 1e-11  # relative, in each step: a maximum is then good to about eight digits
 
 
@@ -153,11 +155,12 @@ class System:
         back = [(*layout, self.slots).index(axis) for axis in axes]
 
         def solved(constants: Array, times: Array) -> Array:
-            result = solver(constants, self.origin, times)
-            record.solved += 1
-            if solver.failure:
-                record.failures[solver.failure.cause] += 1
-                record.last = solver.failure
+            with _SOLVING:
+                result = solver(constants, self.origin, times)
+                record.solved += 1
+                if solver.failure:
+                    record.failures[solver.failure.cause] += 1
+                    record.last = solver.failure
             return result
 
         def run(*arguments: Any) -> Array:

@@ -1,9 +1,10 @@
 """States that follow, row by row, from their own past."""
 
+import ctypes
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from genstory.algebra.kernels import Kernel
 from genstory.algebra.operation import Op
 
 type Lag = tuple[int, int]  # a state, and how many rows back
+
+_BYTES = 8
+_ROW = ctypes.c_int64 * 2
 
 
 def recursion(
@@ -99,43 +103,57 @@ class Recurrence:
 
     @cached_property
     def address(self) -> int:
-        """Of the machine code, which takes a pointer to any word and then `header`'s address."""
+        """Of the machine code, which takes a pointer to any word and then a frame's header."""
         from genstory.codegen.routines import Tape, recursion_loop
 
         tape = Tape(*steps_of([*self.past, *self.inputs], self.bodies))
         return recursion_loop(tape, tuple((k, [*self._tables].index(n)) for k, n in self.lags))
 
-    def header(self, operands: Sequence[tuple[Array, Axes]]) -> list[Array]:
-        """What the code needs to fill the first array from the others; and what that points to."""
-        rows, axes = self.timeline.rows, operands[0][1]
-        rest = without(axes, (self.slots, rows))
-        strides = [dict(zip(layout, x.strides, strict=True)) for x, layout in operands]
-        addresses = np.array([x.ctypes.data for x, _ in operands], np.int64)
+    def frame(self, layouts: Sequence[Axes]) -> "Frame":
+        """For contiguous arrays with these layouts: the states', and then the arguments'."""
+        rows, rest = self.timeline.rows, without(layouts[0], (self.slots, self.timeline.rows))
+        strides = [
+            {axis: _BYTES * size_of(axes[k + 1 :]) for k, axis in enumerate(axes)}
+            for axes in layouts
+        ]
+        offsets = np.zeros(len(layouts), np.int64)
         for axis in rest:
             steps = np.outer(np.arange(axis.size), [each.get(axis, 0) for each in strides])
-            addresses = addresses[..., None, :] + steps
-        order = np.ascontiguousarray(self.timeline.order, np.int64)
-        words = [rows.size, size_of(rest), order.ctypes.data, addresses.ctypes.data]
+            offsets = offsets[..., None, :] + steps
+        order = self.timeline.order.astype(np.int64)
+        words = [rows.size, size_of(rest), order.ctypes.data, 0]
         words += [strides[0][self.slots], *(each.get(rows, 0) for each in strides)]
         words += [table.ctypes.data for table in self._tables.values()]
-        return [np.array(words, np.int64), order, addresses]
+        return Frame(np.array(words, np.int64), offsets, (order, *self._tables.values()))
 
     def kernel(self, given: Sequence[Axes], axes: Axes) -> Kernel:
         from genstory.codegen.routines import ROUTINE
 
-        routine = ROUTINE(self.address)
+        routine, frame, shape = ROUTINE(self.address), self.frame([axes, *given]), shape_of(axes)
 
         def run(*arguments: Any) -> Array:
-            result = np.empty(shape_of(axes))
-            arrays = [result, *(np.asarray(x, float) for x in arguments)]
-            header = self.header(list(zip(arrays, (axes, *given), strict=True)))
-            row = np.array([0, header[0].ctypes.data], np.int64)
-            if result.size:
-                routine(row.ctypes.data)
-            return result
+            arrays = [np.empty(shape), *(np.ascontiguousarray(x, float) for x in arguments)]
+            if arrays[0].size:
+                kept = frame.at(arrays)
+                routine(_ROW(0, kept[0].ctypes.data))
+            return arrays[0]
 
         return run
 
     def __getstate__(self) -> dict[str, Any]:
         """An address means nothing to another process."""
         return {name: getattr(self, name) for name in self.__match_args__}
+
+
+class Frame(NamedTuple):
+    """All that a recursion's machine code reads, but for where its operands lie."""
+
+    header: Array
+    offsets: Array  # of each series in each operand
+    tables: tuple[Array, ...]  # that the header points to
+
+    def at(self, arrays: Sequence[Array]) -> tuple[Array, ...]:
+        """The header for these operands, and what must be kept for as long as it is used."""
+        header, addresses = self.header.copy(), self.offsets + [x.ctypes.data for x in arrays]
+        header[3] = addresses.ctypes.data
+        return header, addresses, *self.tables

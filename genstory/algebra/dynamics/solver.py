@@ -27,11 +27,13 @@ class Failure(NamedTuple):
     time: float  # the first that was asked for and not reached
 
 
-def _compiled(parts: Any, states: int, inputs: Array) -> Callable[[Array, float], Array]:
+def _compiled(
+    parts: Any, states: int, inputs: Array, shape: tuple[int, ...] = (-1,)
+) -> Callable[[Array, float], Array]:
     from genstory.codegen.routines import Tape, rates_function
 
     tape = Tape(*parts)
-    return rates_function(tape, states, inputs, np.zeros(len(tape.outputs)))
+    return rates_function(tape, states, inputs, np.zeros(len(tape.outputs)).reshape(shape))
 
 
 class _Grid(NamedTuple):
@@ -105,7 +107,7 @@ class Solver:
                 self._rates,
                 states,
                 times,
-                Dfun=self._slopes,
+                Dfun=self._slopes if len(states) > count else self._jacobian,
                 full_output=True,
                 rtol=tolerance,
                 atol=tolerance * _FLOOR * size,
@@ -126,7 +128,7 @@ class Solver:
 
     @cached_property
     def _jacobian(self) -> Callable[[Array, float], Array]:
-        return _compiled(self._jacobian_tape, self._count, self._inputs)
+        return _compiled(self._jacobian_tape, self._count, self._inputs, (self._count,) * 2)
 
     @cached_property
     def _places(self) -> Array:

@@ -170,9 +170,10 @@ class Machine:
         if not has_loop(x):
             return [Routine(self._callback(x))]
         if x.operation == Op.RECURSION:
-            header = x.detail[-1].header([(self._arrays[y], y.axes) for y in (x, *x.arguments)])
-            self._callbacks.append(header)  # to keep it alive
-            return [Routine(x.detail[-1].address, header[0].ctypes.data)]
+            frame = x.detail[-1].frame([y.axes for y in (x, *x.arguments)])
+            kept = frame.at([self._arrays[y] for y in (x, *x.arguments)])
+            self._callbacks.append(kept)
+            return [Routine(x.detail[-1].address, kept[0].ctypes.data)]
         target, given = self._at(x), [self._at(argument) for argument in x.arguments]
         first, every = given[0], ordered(x.axes, *(argument.axes for argument in x.arguments))
 

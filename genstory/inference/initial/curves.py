@@ -12,6 +12,7 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, size_of
 from genstory.algebra.dynamics.equations import has_solutions, with_effort
 from genstory.algebra.expression import Expression, postorder, symbols_in
+from genstory.algebra.operation import DYNAMIC
 from genstory.inference.initial.residuals import HUGE, CurveFit, Residuals
 from genstory.inference.initial.waves import Wave, waves_in
 from genstory.plan.density.coordinates import Coordinates
@@ -36,7 +37,7 @@ def curve_starts(plan: ModePlan, curve: MatchTarget, start: Array, is_given: boo
     mean = op.substitute(curve.expression, coordinates.values)
     if sum(size_of(x.axes) for x in symbols_in(mean)) > _MOST_PARAMETERS:
         return []
-    is_solved = has_solutions(mean)
+    is_solved, unfolds = has_solutions(mean), any(x.operation in DYNAMIC for x in postorder([mean]))
     mean = with_effort(mean, *_ROUGH_SOLVER) if is_solved else mean
     residuals = Residuals(coordinates, mean, curve.wanted)
     search = _RandomSearch(coordinates, mean, residuals)
@@ -54,7 +55,12 @@ def curve_starts(plan: ModePlan, curve: MatchTarget, start: Array, is_given: boo
     walks = _WALKS if thorough else 1
     if is_solved:  # each trial is a solve, so a start that the user gave and that runs is enough
         thorough, walks = False, 0 if fits and _best(fits).rms < HUGE else walks
-    descend((search.walk(start) for _ in range(walks)), 40 if is_solved else 150)
+    elif unfolds:
+        thorough, walks = (
+            False,
+            2 if curve.wanted.axes else 1,
+        )  # a spread has only its level to meet
+    descend((search.walk(start) for _ in range(walks)), 40 if unfolds else 150)
     # A good fit with one term astray is mended by moving that term alone.
     for _ in range(_HOPS_A_PARAMETER * (search.effort - 1) if thorough else 0):
         if _best(fits).rms > residuals.resolution:
