@@ -40,11 +40,11 @@ class SolverWatch:
             yield record, record.solved - solved, record.failures - failures
 
     def methods(self) -> Iterator[str]:
-        for record, solved, failures in self._counts():
+        for record, _, failures in self._counts():
             verb = "are" if record.names[1:] else "is"
             yield f"{listed(record.names)} {verb} solved by LSODA"
             if failures:
-                yield f"{failures.total():,} of {solved:,} trial values had no solution"
+                yield "some trial values had no solution, and were passed over"
 
     def notices(self, consequence: str) -> Iterator[Notice]:
         for record, solved, failures in self._counts():
