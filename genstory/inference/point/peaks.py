@@ -68,10 +68,11 @@ def _further_starts(
 ) -> Iterator[Array]:
     """Each is judged against `peaks` as they stand when it is asked for."""
     plan, coordinates = problem.plan, problem.plan.coordinates
+    curved = mask_of(coordinates, jumps.curved_symbols(plan.model))
 
     def unexplored(points: Iterable[Array], least: float = -np.inf) -> Iterator[Array]:
         heights = sorted(((objective.value(x), x) for x in points), key=lambda pair: -pair[0])
-        left = _MOST_CLIMBS
+        left = _MOST_CLIMBS if curved.any() else _MOST_CLIMBS // 2
         for height, point in (pair for pair in heights if least < pair[0] < np.inf):
             tops = {round(peak.value / _HIGHER): peak for peak in peaks if peak.value >= height}
             near = sorted(peaks, key=lambda peak: float(np.abs(peak.point - point).sum()))[:1]
@@ -82,7 +83,6 @@ def _further_starts(
 
     if plan.starts and _is_in_doubt(best, peaks) and not is_costly(plan, inf):
         yield from (point_from(plan, values) for values in plan.starts(seed + 1))
-    curved = mask_of(coordinates, jumps.curved_symbols(plan.model))
     swaps, has_prior = list(jumps.swaps(coordinates, best.point)), not problem.term.is_constant
     # Without a prior, the images of a mixture or a factor are just as high, and no news.
     if (has_prior and plan.starts) or (curved.any() and (has_prior or not is_costly(plan))):

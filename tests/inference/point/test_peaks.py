@@ -29,7 +29,7 @@ def test_a_factor_that_is_one_of_the_columns_leaves_it_no_noise():
     assert list(estimate.element_status["s"]) == ["boundary", "ok", "ok"]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_spare_component_is_put_to_use(seed):
     random = np.random.default_rng(seed)
     x = np.repeat([2, 12, 24], [50, 40, 10]) + np.repeat([0.6, 1.2], [90, 10]) * random.normal(
@@ -68,6 +68,7 @@ def test_a_comparison_has_no_standard_error():
     assert np.isnan(errors["better"]) and errors["most"] == pytest.approx(errors["a"])
 
 
+@pytest.mark.slow
 def test_series_that_can_trade_a_constant_are_not_fitted():
     random = np.random.default_rng(5)
     y = np.cumsum(random.normal(size=24)) + np.tile([2, -2], 12) + random.normal(size=24)

@@ -58,6 +58,7 @@ def test_each_mode_has_its_share(text, log_density, between):
     assert np.mean(a > between) == pytest.approx(wanted, abs=0.04)
 
 
+@pytest.mark.slow
 def test_rates_that_can_swap_are_found_though_the_amplitude_must_change():
     time = np.array([0.25, 0.5, 1, 2, 3, 4, 6, 8, 12, 24])
     c = 8 * (np.exp(-0.2 * time) - np.exp(-1.5 * time))
@@ -76,6 +77,7 @@ def test_an_approximation_at_one_mode_fails_a_check():
     assert "modes" in failed(fit)
 
 
+@pytest.mark.slow
 def test_too_many_modes_fail_a_check():
     story = gs.Story("a[g] ~ Normal(0, 3); y ~ Normal(a[g]^2, 0.3)")
     assert "modes" in failed(story.fit({"y": Y, "g": [0, 0, 1, 2, 3, 4]}, seed=1, draws=100))
