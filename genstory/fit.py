@@ -1,6 +1,7 @@
 """One call for the three answers, and everything that can be asked of the result."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from genstory.binder.resolve.script import Script
 from genstory.data.columns.table import Table
-from genstory.errors import Notice
+from genstory.errors import Notice, listed
 from genstory.estimate import Estimate
 from genstory.fitted import BoundStory, Fitted
 from genstory.inference.adjusted.method import Method, Search
@@ -155,7 +156,12 @@ class Fit(Quantities):
         """
         from genstory.backend.pymc.plain import to_pymc
 
-        return to_pymc(self._fitted.model)
+        model = to_pymc(self._fitted.model)
+        drawn = self.idata["posterior"].data_vars if "posterior" in self.idata.children else ()
+        if lacking := [rv.name for rv in model.free_RVs if rv.name not in drawn]:
+            message = f"idata has no draws of {listed(lacking)}, so PyMC would use the prior."
+            warnings.warn(message, stacklevel=3)
+        return model
 
     @property
     def exact(self) -> "Exact":

@@ -42,7 +42,7 @@ _FAMILIES = {
     "OrderedMultinomial": "Write OrderedLogistic(eta, c) weighted(count), one row for each class.",
     "StickBreakingWeights": "Write Dirichlet(alpha/K), which approaches it as K grows.",
     "Interpolated": "Pass genstory.define_family(…) in families=.",
-    "ZeroSumNormal": "Write v[g] ~ Normal(0, sigma), and use v[g] - mean(v).",
+    "ZeroSumNormal": "Write v[g] ~ Normal(0, sigma), and sum(v) = 0 on a line of its own.",
     "CustomDist DensityDist Simulator": "Pass genstory.define_family(…) in families=.",
     "iid": "Leave it out: the rows are independent already.",
 }
