@@ -63,6 +63,10 @@ def padded_shape(axes: Sequence[Axis], onto: Sequence[Axis]) -> tuple[int, ...]:
 
 def arrange(array: Any, axes: Sequence[Axis], onto: Sequence[Axis]) -> Array:
     """A view of an array over `axes` as one over `onto`, which holds them in any order."""
+    if axes == onto and getattr(array, "shape", None) == tuple([axis.size for axis in onto]):
+        view: Array = np.asarray(array).view()
+        view.flags.writeable = False
+        return view
     order = [axes.index(axis) for axis in onto if axis in axes]
     padded = np.transpose(array, order).reshape(padded_shape(axes, onto))
     return np.broadcast_to(padded, shape_of(onto))

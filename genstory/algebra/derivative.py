@@ -99,6 +99,20 @@ def _external(g: Expression, out: Expression, position: int) -> Expression:
     return op.total(share, without(every, out.arguments[position].axes))
 
 
+def _solve(g: Expression, out: Expression, position: int) -> Expression:
+    (matrix, _, vector), pair = out.arguments, out.detail
+    if position == 1:
+        return ZERO
+    back = op.solve(matrix, g, pair)
+    if position:
+        return op.total(back, without(out.axes, vector.axes))
+    return op.contract(-back, op.rename(out, {pair[0]: pair[1]}), without(out.axes, matrix.axes))
+
+
+def _log_determinant(g: Expression, out: Expression, position: int) -> Expression:
+    return ZERO if position else g * op.definite_inverse(out.arguments[0], out.detail)
+
+
 _ALONG_AXES: dict[Op, Callable[[Expression, Expression, int], Expression]] = {
     Op.SUM: lambda g, out, _: g,
     Op.LOGSUMEXP: lambda g, out, _: g * exp(out.arguments[0] - out),
@@ -114,4 +128,7 @@ _ALONG_AXES: dict[Op, Callable[[Expression, Expression, int], Expression]] = {
     Op.GRAM: _gram,
     **dict.fromkeys(DYNAMIC, lambda g, out, position: out.detail[-1].share(g, out, position)),
     Op.EXTERNAL: _external,
+    Op.SOLVE: _solve,
+    Op.LOG_DETERMINANT: _log_determinant,
+    Op.DEFINITE_INVERSE: lambda g, out, position: ZERO if position else _inverse(g, out, 0),
 }

@@ -200,6 +200,47 @@ def external(
     return run
 
 
+def log_determinant(pair: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
+    """This and the next two take a positive definite matrix, and work from its Cholesky factor."""
+    return lambda _, factor: (
+        2 * np.log(arrange(factor, given[1], (*axes, *pair)).diagonal(0, -2, -1)).sum(axis=-1)
+    )
+
+
+def definite_inverse(pair: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
+    from scipy.linalg.lapack import dpotri
+
+    def invert(factor: Array) -> Array:
+        if factor.ndim > 2:
+            return np.array([invert(each) for each in factor])
+        half = dpotri(factor.T, lower=False)[0]
+        whole = half + half.T
+        np.fill_diagonal(whole, half.diagonal())
+        return np.asarray(whole)
+
+    run = of_matrices(invert)(pair, given[1:], axes)
+    return lambda _, factor: run(factor)
+
+
+def solve(pair: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
+    from scipy.linalg.lapack import dpotrs
+
+    each = without(given[1], pair)
+    layout = (*each, *without(axes, (*each, pair[0])), pair[0])
+    size, back = pair[0].size, [layout.index(axis) for axis in axes]
+
+    if given[1:] == [pair, pair[:1]]:
+        return lambda _, factor, vector: dpotrs(factor.T, vector, lower=False)[0]
+
+    def run(_: Array, factor: Array, vector: Array) -> Array:
+        factors = arrange(factor, given[1], (*each, *pair)).reshape(-1, size, size)
+        sides = arrange(vector, given[2], layout).reshape(len(factors), -1, size)
+        parts = [dpotrs(a.T, b.T, lower=False)[0].T for a, b in zip(factors, sides, strict=True)]
+        return np.reshape(parts, shape_of(layout)).transpose(back)
+
+    return run
+
+
 def _or_nan(function: Kernel, matrices: Array) -> Array:
     try:
         return np.asarray(function(matrices))

@@ -198,3 +198,22 @@ def elements_of(form: Affine, axes: Sequence[Axis]) -> tuple[Expression, Array, 
     places, slopes = np.zeros(len(counts), dtype=np.intp), np.zeros(len(counts))
     places[counts == 1], slopes[counts == 1] = design.indices, design.data
     return form.symbols[0], places, slopes
+
+
+def linear_parts(
+    roots: Sequence[Expression], sources: Sequence[Expression]
+) -> dict[Expression, bool]:
+    """For each node that moves with the sources, whether it is linear in them, plus a constant."""
+    parts = dict.fromkeys(sources, True)
+    for x in postorder(roots):
+        if moving := [k for k, argument in enumerate(x.arguments) if argument in parts]:
+            allows = {
+                "all": True,
+                "first": moving == [0],
+                "either": len(moving) == 1,
+                "branches": 0 not in moving,
+                None: False,
+            }
+            inside = all(parts[x.arguments[k]] for k in moving)
+            parts[x] = inside and allows[OPERATIONS[x.operation].linear_in]
+    return parts

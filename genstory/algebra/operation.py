@@ -103,6 +103,9 @@ class Op(StrEnum):
     RECURSION = auto()
     SOLUTION = auto()
     EXTERNAL = auto()
+    SOLVE = auto()
+    LOG_DETERMINANT = auto()
+    DEFINITE_INVERSE = auto()
 
     def __call__(self, *operands: Any) -> Any:
         for operand in operands:
@@ -357,6 +360,9 @@ ALONG_AXES: dict[Op, Operation] = {
     Op.RECURSION: Operation(kernels.of_record),
     Op.SOLUTION: Operation(kernels.of_record),
     Op.EXTERNAL: Operation(kernels.external),
+    Op.SOLVE: Operation(kernels.solve),
+    Op.LOG_DETERMINANT: Operation(kernels.log_determinant),
+    Op.DEFINITE_INVERSE: Operation(kernels.definite_inverse),
 }
 OPERATIONS = ELEMENTWISE | ALONG_AXES
 # The last item of such a node's detail is a record from `dynamics/`, with its kernel and its rules.

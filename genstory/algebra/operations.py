@@ -209,6 +209,27 @@ def external(
     return node(Op.EXTERNAL, tuple(arguments), (function, cores, last), ordered(*batch, last))
 
 
+def _factored(operation: Op, given: Sequence[Expression], pair: Axes) -> Expression:
+    """Of a matrix, its Cholesky factor and any vector. Derivatives pass the factor by."""
+    lost = {Op.SOLVE: pair[1:], Op.LOG_DETERMINANT: pair}.get(operation, ())
+    axes = without(ordered(pair, *(x.axes for x in given)), lost)
+    return node(operation, tuple(given), pair, axes)
+
+
+def solve(matrix: Expression, vector: Expression, pair: Axes) -> Expression:
+    """The inverse of a positive definite matrix, times a vector over its first axis."""
+    return _factored(Op.SOLVE, (matrix, cholesky(matrix, pair), vector), pair)
+
+
+def log_determinant(matrix: Expression, pair: Axes) -> Expression:
+    """Of a positive definite matrix."""
+    return _factored(Op.LOG_DETERMINANT, (matrix, cholesky(matrix, pair)), pair)
+
+
+def definite_inverse(matrix: Expression, pair: Axes) -> Expression:
+    return _factored(Op.DEFINITE_INVERSE, (matrix, cholesky(matrix, pair)), pair)
+
+
 _REBUILDERS: dict[Op, Callable[[Sequence[Expression], Any], Expression]] = {
     Op.SUM: lambda given, over: total(given[0], over),
     Op.LARGEST: lambda given, over: largest(given[0], over),
@@ -226,6 +247,7 @@ _REBUILDERS: dict[Op, Callable[[Sequence[Expression], Any], Expression]] = {
     Op.GRAM: lambda given, pair: gram(given[0], pair),
     **dict.fromkeys(DYNAMIC, lambda given, detail: detail[-1].applied(given)),
     Op.EXTERNAL: lambda given, detail: external(detail[0], given, *detail[1:]),
+    **{x: partial(_factored, x) for x in (Op.SOLVE, Op.LOG_DETERMINANT, Op.DEFINITE_INVERSE)},
 }
 
 

@@ -127,9 +127,7 @@ def _bind(
     check_label_order(story)
     fixed_rows = first_values(story, has_real_data=checked)
     pins = read_pins(story) | fixed_rows
-    variables = tuple(
-        unpinned(read_random_variable(story, line), pins) for line in scope.variables.values()
-    )
+    variables = tuple(unpinned(variable, pins) for variable in _variables(story))
     constraints = read_constraints(story)
     definitions, total_cost = (*_definitions(story), *_variances(story)), _penalty(story, cost)
     model = BoundModel(
@@ -153,6 +151,7 @@ def _bind(
         fixed_rows=fixed_rows,
         unfolding=tuple(_unfolding(scope)),
     )
+    model = story.curves.added_to(model)
     if checked:
         check_row_ranges(story)
         check_recurring_values(story, model)
@@ -184,6 +183,14 @@ def _refuse_huge(shapes: Shapes) -> None:
                 shapes.scope.span_of(name),
                 fix="Give it fewer indexes or shorter ranges.",
             )
+
+
+def _variables(story: Lowering) -> Iterator[RandomVariable]:
+    for name, line in story.scope.variables.items():
+        if name in story.curves.lines:
+            yield from story.curves[name].variables
+        else:
+            yield read_random_variable(story, line)
 
 
 def _unknowns(story: Lowering, pins: Mapping[Expression, Array]) -> Iterator[Unknown]:

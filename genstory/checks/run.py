@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from genstory.checks.curves import check_approximations
 from genstory.checks.diagnostics import diagnostics
 from genstory.checks.draws import check_draws
 from genstory.checks.evidence import check_evidence
@@ -20,4 +21,4 @@ def run_checks(
     """A penalised MLE is not the closed form's, and an improper posterior has no draws."""
     estimates = [mle, mode] if model.penalty.equals(0) else [mode]
     of_draws = (*check_draws(idata, exact), *diagnostics(idata), *check_evidence(idata, exact))
-    return (*check_modes(estimates, exact), *of_draws)
+    return (*check_modes(estimates, exact), *of_draws, *check_approximations(model, idata))

@@ -10,6 +10,7 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Axes, size_of, without
 from genstory.algebra.expression import Expression, constant
 from genstory.algebra.operation import ELEMENTWISE, Op, logit
+from genstory.library.curves.bases import FIXED_BASES, Basis
 from genstory.library.families.discrete import softmax
 from genstory.library.families.family import TINY, Distribution, Family
 from genstory.library.families.registry import FAMILIES
@@ -26,7 +27,7 @@ class Function(Portable):
 
     name: str
     build: Callable[..., Expression]
-    kind: Literal["element", "vector", "rows"] = "element"
+    kind: Literal["element", "vector", "rows", "basis"] = "element"
     arity: int | None = 1
     aliases: tuple[str, ...] = ()
     inverse: str | None = None  # in story syntax, of `x`, if it is not one of these functions
@@ -109,6 +110,7 @@ FUNCTIONS = (
     Function("center", _mean, "rows", aliases=("centre",)),
     Function("standardize", _sd, "rows", aliases=("standardise",)),
     Function("crossprod", _crossprod, "rows"),
+    *(Function(name, Basis.at, "basis", arity=2) for name in FIXED_BASES),
 )
 # What min, max and mean do with one argument that is a vector, and with one that is a column.
 OF_A_VECTOR: dict[str, Callable[[Expression, Axes], Expression]] = {

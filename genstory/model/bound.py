@@ -14,6 +14,7 @@ from genstory.algebra.ranges import value_range
 from genstory.data.columns.table import Label
 from genstory.errors import Notice, Span
 from genstory.library.families.family import RANKS, Argument, Distribution, Kind
+from genstory.model.curves import Curve
 
 type Change = Mapping[Expression, Expression]
 
@@ -145,6 +146,8 @@ class DataInput:
     labels: tuple[Label, ...] | None = None  # if the values are positions among labels
     formula: Expression | None = None
     groups: tuple[tuple[Axis, Expression], ...] = ()  # the formula's value within each group
+    # The inputs that are looked up among a process's; `formula` then only says what they rest on.
+    lookup: Expression | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,6 +173,7 @@ class BoundModel:
     fixed_rows: Mapping[Expression, Array] = field(default_factory=dict, kw_only=True)  # as pins
     # The starts and the differential equations: each one's name, text and meaning.
     unfolding: tuple[tuple[str, str, str], ...] = field(default=(), kw_only=True)
+    curves: tuple[Curve, ...] = field(default=(), kw_only=True)
 
     @cached_property
     def filled(self) -> "BoundModel":
@@ -212,6 +216,11 @@ class BoundModel:
     @cached_property
     def _variables_by_symbol(self) -> dict[Expression, RandomVariable]:
         return {variable.symbol: variable for variable in reversed(self.variables)}
+
+    @property
+    def curve_latents(self) -> tuple[Unknown, ...]:
+        sources = {source for curve in self.curves for source in curve.latents}
+        return tuple(unknown for unknown in self.unknowns if unknown.symbol in sources)
 
     def unknowns_in(self, expressions: Sequence[Expression]) -> tuple[Unknown, ...]:
         symbols = set(symbols_in(*expressions))

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from math import inf
+from math import inf, nan
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
-from genstory.algebra.expression import ZERO, Expression
+from genstory.algebra.expression import ZERO, Expression, constant
 from genstory.errors import Notice
 from genstory.model.bound import BoundModel
+from genstory.model.curves import too_coarse
 from genstory.model.density import total_density
+from genstory.plan.curves.collapse import collapsed
+from genstory.plan.curves.dense import dense_integral
 from genstory.plan.density.coordinates import Coordinates, coordinates_of, within_reach
 from genstory.plan.density.factors import Intractable, Unanchored, Values
 from genstory.plan.density.matching import values_at
@@ -22,9 +25,13 @@ from genstory.plan.discrete.splits import Splitter, collapse_notice, mixture_sta
 from genstory.plan.discrete.variable_elimination import Step, sum_out
 from genstory.plan.laplace.integral import Integral, MarginalObjective
 from genstory.plan.laplace.marginalization import (
+    BY_LAPLACE,
+    EXACTLY,
     Integration,
     integration,
+    integration_method,
     refuse_nonsmooth,
+    refuse_repeated_rows,
     standardised,
 )
 from genstory.plan.reparam.series import EitherObjective, departures_form
@@ -40,7 +47,7 @@ class Marginal:
 
     objective: Callable[[Expression], Objective]  # the log likelihood plus a term
     modes: Callable[[Array], Values]  # every latent's conditional mode at a point
-    written: Expression  # the log likelihood, but for the integral
+    written: Expression  # the log likelihood, but for the integral; NaN if that is dense
     integral: Integral | None = None
 
 
@@ -69,8 +76,11 @@ class ModePlan:
         return ExpressionObjective(self.coordinates, self.likelihood + term)
 
 
-def mode_plan(block: BoundModel, fast: bool = True) -> ModePlan:
-    """Takes a filled block whose parameters are all continuous."""
+def mode_plan(block: BoundModel, fast: bool = True, dense: bool = True) -> ModePlan:
+    """Takes a filled block whose parameters are all continuous.
+
+    A `dense` integral over curves is quicker, but cannot be written out for another engine.
+    """
     model = within_reach(block)
     coordinates = coordinates_of(model.parameters)
     # A discrete parameter that has been given a value is no unknown here, yet keeps its prior.
@@ -85,7 +95,8 @@ def mode_plan(block: BoundModel, fast: bool = True) -> ModePlan:
                 f"integrates out. End its line with parameter to estimate it with the others."
             )
     prior, penalty = op.substitute_all([prior, model.penalty], coordinates.values)
-    plan = _with_likelihood(ModePlan(model, coordinates, ZERO, prior, penalty), fast)
+    plan = _with_likelihood(ModePlan(model, coordinates, ZERO, prior, penalty), fast, dense)
+    plan = _with_approximations(plan)
     splitters = [Splitter(model, coordinates, mixing) for mixing in mixings(model)]
     if not splitters or not coordinates.size:
         return plan
@@ -96,8 +107,10 @@ def mode_plan(block: BoundModel, fast: bool = True) -> ModePlan:
     return replace(plan, starts=partial(mixture_starts, splitters), collapse=collapse)
 
 
-def _with_likelihood(plan: ModePlan, fast: bool) -> ModePlan:
+def _with_likelihood(plan: ModePlan, fast: bool, dense: bool) -> ModePlan:
     refuse_nonsmooth(plan.model)
+    if plan.model.curve_latents and (with_curves := _with_curves(plan, fast, dense)):
+        return with_curves
     first, one = _in_one_form(plan, fast, departures=False)
     if not any(departures_form(plan.model, unknown) for unknown in plan.model.latents):
         return first
@@ -117,6 +130,61 @@ def _with_likelihood(plan: ModePlan, fast: bool) -> ModePlan:
         modes=lambda point: forms[choose(point)].modes(point),
     )
     return replace(first, likelihood=either)
+
+
+def _with_curves(plan: ModePlan, fast: bool, dense: bool) -> ModePlan | None:
+    """In closed form where the latents are all exact processes under Normal noise, else densely."""
+    coordinates, closed, model = plan.coordinates, collapsed(plan.model), plan.model
+    if fast and not closed.model.latents:
+        factors, taken = factors_of(closed.model.observed, closed.model, (), fast)
+        total = closed.density + op.add_all(factor.total for factor in factors)
+        total = op.substitute(total, coordinates.values)
+        return replace(
+            plan,
+            likelihood=Marginal(
+                lambda x: ExpressionObjective(coordinates, total + x),
+                lambda point: closed.modes(values_at(coordinates, point)),
+                total,
+            ),
+            methods=(*closed.methods, *taken),
+            joint=lambda point, values, likelihood: likelihood + closed.conditional_density(values),
+        )
+    refuse_repeated_rows(model)
+    standard = standardised(model)
+    if not dense or (integral := dense_integral(standard.model, coordinates)) is None:
+        return None
+
+    def modes(point: Array) -> Values:
+        effects = op.substitute_all(list(standard.values.values()), coordinates.values)
+        at = {**integral.modes(point), **coordinates.at(point)}
+        return dict(zip(standard.values, op.substitute_all(effects, at), strict=True))
+
+    def joint(point: Array, values: Values, likelihood: float) -> float:
+        change = _of_latents(model, values) - _of_latents(standard.model, integral.modes(point))
+        return integral.integrand(point) + change
+
+    names = [unknown.name for unknown in model.latents]
+    how = EXACTLY if integral.is_quadratic else BY_LAPLACE
+    return replace(
+        plan,
+        likelihood=Marginal(
+            partial(MarginalObjective, coordinates, integral), modes, constant(nan)
+        ),
+        methods=(integration_method(names, how),),
+        joint=joint,
+    )
+
+
+def _with_approximations(plan: ModePlan) -> ModePlan:
+    sources = {unknown.symbol for unknown in plan.model.latents}
+    curves = [x for x in plan.model.curves if x.box and sources.intersection(x.latents)]
+
+    def cautions(point: Array) -> tuple[Notice, ...]:
+        values = values_at(plan.coordinates, point)
+        coarse = (too_coarse(curve, values, "the estimate") for curve in curves)
+        return (*plan.cautions(point), *filter(None, coarse))
+
+    return replace(plan, cautions=cautions) if curves else plan
 
 
 def _in_one_form(

@@ -12,6 +12,7 @@ from genstory.algebra.expression import ZERO, Expression, symbols_in
 from genstory.errors import Notice, listed
 from genstory.model.bound import BoundModel, Unknown
 from genstory.model.density import total_density
+from genstory.plan.curves.collapse import Collapsed, collapsed
 from genstory.plan.density.coordinates import Coordinates, coordinates_of, within_reach
 from genstory.plan.density.evaluations import evaluations
 from genstory.plan.density.factors import Intractable, Values
@@ -146,7 +147,9 @@ def _log_jacobian(effect: Effect, value: Expression) -> Expression:
 
 def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> SamplingPlan:
     """Takes a filled block, and values near the mode for any of its unknowns."""
-    model = within_reach(block)
+    whole = within_reach(block)
+    closed = collapsed(whole) if fast else Collapsed(whole)
+    model = closed.model
     refuse_repeated_rows(model)
     discrete = [unknown for unknown in model.unknowns if unknown.is_discrete]
     plain = coordinates_of([unknown for unknown in model.unknowns if not unknown.is_discrete])
@@ -163,7 +166,7 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
     factors, methods = factors_of(lines, model, {unknown.symbol for unknown in discrete}, fast)
     summation = sum_out(model, discrete, factors)
     steps, rest = summation.steps, op.add_all(factor.total for factor in summation.factors)
-    posterior = _Posterior(model, plain, effects, rest, steps, series)
+    posterior = _Posterior(model, plain, effects, rest + closed.density, steps, series)
     reference = _reference(posterior, guess)
     coordinates, density = posterior.centred(reference)
 
@@ -173,7 +176,8 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
         values, notices = posterior.in_order(values_at(coordinates, points, batch), batch)
         drawn, shares = recovered(steps, values, batch, generator)
         notices += window_notices(steps, shares)
-        return {**_with_unit_diagonals(model, values), **drawn}, notices
+        curves = closed.draws(values, batch, generator)
+        return {**_with_unit_diagonals(model, values), **drawn, **curves}, notices
 
     def responsibilities(points: Array, batch: Axes) -> tuple[Responsibility, ...]:
         if not steps:
@@ -186,7 +190,8 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
         values = {u.symbol: drawn[u.symbol] for u in discrete} | values_at(coordinates, point)
         summed = op.substitute(density - coordinates.log_jacobian, coordinates.at(point))
         joint = float(summed.detail) + to_joint(model, steps, values)
-        return evaluations(model, "draw", values, joint)
+        values |= {u.symbol: drawn[u.symbol] for u in whole.unknowns if u.symbol not in values}
+        return evaluations(whole, "draw", values, joint + closed.conditional_density(values))
 
     names = [unknown.name for unknown in moved]
     verb, them = ("are", "them") if names[1:] else ("is", "it")
@@ -195,7 +200,7 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
     if moved:  # zero is an effect's conditional mode, as far as the data's evidence is Gaussian
         options = (start, start * ~mask_of(coordinates, apart))
         start = max(options, key=ExpressionObjective(coordinates, density).value)
-    methods = (*summation.methods, *([centred] if moved else []), *methods)
+    methods = (*closed.methods, *summation.methods, *([centred] if moved else []), *methods)
 
     def centred_at(mode: Values) -> SamplingPlan:
         return sampling_plan(block, {**guess, **mode}, fast)

@@ -49,6 +49,8 @@ def to_text(node: Node) -> str:
             return f"{name_text(name)}={to_text(value)}"
         case Call(name, arguments, keywords):
             return f"{name_text(name)}({_joined((*arguments, *keywords))})"
+        case tree.Applied(function, arguments):
+            return f"{to_text(function)}({_joined(arguments)})"
         case Index(base, indexes, raised):
             return _operand(base, _POSTFIX) + ("^(i)" if raised else f"[{_joined(indexes)}]")
         case Unary(operator, operand):

@@ -48,6 +48,14 @@ class Call(Node):
 
 
 @dataclass(frozen=True)
+class Applied(Node):
+    """`f(x)`, where the story draws the function `f`."""
+
+    function: Name
+    arguments: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
 class Index(Node):
     base: Node
     indexes: tuple[Node, ...]

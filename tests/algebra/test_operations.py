@@ -78,6 +78,10 @@ STRUCTURAL = {
     "inverse": (op.inverse(M + op.identity(*PAIR), PAIR), np.linalg.inv(vM + np.eye(3))),
     "cholesky": (op.cholesky(spd, PAIR), np.linalg.cholesky(vspd)),
     "external": (op.external(NORM, [T * b], [(K,)]), np.linalg.norm(vT, axis=1)[:, None] * vb),
+    "solve": (op.solve(spd, a, PAIR), np.linalg.solve(vspd, va)),
+    "solve for many": (op.solve(spd, T, PAIR), np.linalg.solve(vspd, vT.T).T),
+    "log determinant": (op.log_determinant(spd, PAIR), np.linalg.slogdet(vspd)[1]),
+    "definite inverse": (op.definite_inverse(spd, PAIR), np.linalg.inv(vspd)),
     "gram": (op.gram(M, PAIR), vM @ vM.T),
     "recursion": (
         recursion(one_series(N), [a * op.sigmoid(last) + b + s * older], PAST)[0],

@@ -43,14 +43,17 @@ def log_densities(
         return Interpreter(list(inputs.values()), [pt.add(0.0, *chosen), pt.add(0.0, *sizes)])
 
     for evaluation in evaluations:
-        values, arrays = {**others, **evaluation.values}, []
+        values, arrays, jacobian = {**others, **evaluation.values}, [], 0.0
+        given = dict(model.rows) | {
+            x: constant(values[x.detail], x.axes) if x.detail in values else constant(0)
+            for x in program.free
+        }
         for (name, variable), rv in zip(free.items(), rvs, strict=True):
-            source = variable.unknown.symbol
-            given = constant(values[name], source.axes) if name in values else constant(0)
-            array = op.substitute(variable.value, {source: given}).array(variable.axes)
-            arrays.append(np.array(array, rv.dtype))
+            value, slope = op.substitute_all([variable.value, variable.log_jacobian], given)
+            arrays.append(np.array(value.array(variable.axes), rv.dtype))
+            jacobian += float(slope.detail) if name in evaluation.lines else 0.0
         total, size = function(evaluation.lines)(*arrays)
-        yield float(total), _ROUNDING * float(size)
+        yield float(total) - jacobian, _ROUNDING * float(size)
 
 
 def _terms(made: Any, inputs: Mapping[Tensor, Tensor]) -> dict[str, Tensor]:

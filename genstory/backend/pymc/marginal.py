@@ -63,7 +63,7 @@ def marginal_model(model: BoundModel) -> Any:
 
 
 def _log_likelihood(block: BoundModel, inputs: Inputs) -> Tensor:
-    plan = mode_plan(block)
+    plan = mode_plan(block, dense=False)
     coordinates, likelihood = plan.coordinates, plan.likelihood
     written = likelihood.written if isinstance(likelihood, Marginal) else likelihood
     inverses = {transform.free: transform.inverse for transform in coordinates.transforms}

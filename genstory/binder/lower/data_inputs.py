@@ -93,6 +93,20 @@ class DataInputs:
             self._keys[name] = self._add(data_input, self.value(formula).array(axes), missing)
         return self._keys[name]
 
+    def fixed(self, name: str, values: Array, axis: Axis) -> Expression:
+        """Numbers that are data, though no column."""
+        return self._add(DataInput(self._symbol(name, (axis,)), (axis,)), values, np.array(False))
+
+    def lookup(self, name: str, inputs: Expression, positions: Array, axes: Axes) -> Expression:
+        """The positions of the stacked inputs among those of a Gaussian process."""
+        key = (name, inputs, positions.tobytes())
+        if key not in self._keys:
+            labels = tuple(range(int(positions.max()) + 1))
+            source, behind = self._symbol(name, axes), op.total(inputs, without(inputs.axes, axes))
+            made = DataInput(source, axes, None, labels, behind, lookup=inputs)
+            self._keys[key] = self._add(made, positions, np.array(False))
+        return self._keys[key]
+
     def within(
         self, source: Expression, groups: Sequence[tuple[Axis, Expression]], rows: Axis
     ) -> Expression:

@@ -10,6 +10,7 @@ from genstory.algebra.axes import ROW, Axes, without
 from genstory.algebra.expression import ONE, Expression
 from genstory.binder.lint.mistakes import refuse_absent_column
 from genstory.binder.lower.context import Context, StoryContext
+from genstory.binder.lower.curves.inputs import fixed_basis
 from genstory.binder.lower.time.recursions import running_sum, timeline_of
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Value, combined
 from genstory.binder.resolve.priors import nodes_behind
@@ -28,6 +29,8 @@ def applied(context: Context, call: Call) -> Value:
     inner, name = call.arguments[0], function.name
     if name == "cumsum":
         return _cumulative(context, call)
+    if function.kind == "basis":
+        return fixed_basis(context, call, name)
     lone = len(call.arguments) == 1
     vector = lone and name in OF_A_VECTOR and context.story.ranks.rank(inner) > 0
     if vector and (name != "mean" or not scope.is_of_columns(call)):

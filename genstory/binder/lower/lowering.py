@@ -15,6 +15,7 @@ from genstory.algebra.operation import Op
 from genstory.algebra.pushing import Renamings
 from genstory.binder.lint.mistakes import refuse_absent_column
 from genstory.binder.lower.codings import binary_labels
+from genstory.binder.lower.curves.lines import Curves
 from genstory.binder.lower.data_inputs import DataInputs
 from genstory.binder.lower.function_calls import applied
 from genstory.binder.lower.indexing import compared_labels, indexed, looked_up, within
@@ -68,6 +69,7 @@ class Lowering:
         self.records: dict[tuple[str, ...], Record] = {}
         self.unfolding: Collection[str] = ()
         self.timelines: dict[Axis, Timeline] = {}
+        self.curves = Curves(self)
         for name in self.scope.definitions:  # in order, so that a long chain needs no recursion
             if name in self.scope.recursions and (name, ()) not in self._defined:
                 self._unfold(self.scope.recursions[name])
@@ -256,6 +258,8 @@ class LineLowering:
                 return Value(local_symbol(node))
             case tree.Solution():
                 return solved_at(self, node)
+            case tree.Applied():
+                return self.story.curves.at(self, node)
         fix = 'Compare it with a column, (sex == "female"); quote a column with `backquotes`.'
         raise StoryError(f"the label {to_text(node)} is not a number.", node.span, fix=fix)
 
@@ -283,6 +287,8 @@ class LineLowering:
             )
         if name in self.scope.definitions:
             return story.definition(name, self.groups)
+        if name in story.curves.lines:
+            return story.curves.named(node)
         if name in self.scope.places:
             if self.groups and name in story.rows.axis_of:
                 fix = f"Index {name} by {self.groups[0][0]} too, or use it in a line about rows."

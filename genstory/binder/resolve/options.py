@@ -12,6 +12,7 @@ from genstory.library.families.family import Family
 from genstory.library.functions import Function, find_function
 from genstory.library.tracing import traced
 from genstory.names import canonical
+from genstory.notation.neighbours import plain_neighbours
 
 
 def _named(given: object, option: str, example: str) -> Mapping[str, Any]:
@@ -22,9 +23,13 @@ def _named(given: object, option: str, example: str) -> Mapping[str, Any]:
     return given
 
 
-def read_constants(given: object) -> dict[str, Any]:
+def read_constants(given: object, neighbours: Collection[str] = ()) -> dict[str, Any]:
+    """Those that say which areas are `neighbours` may hold labels."""
     constants = {}
     for name, value in _named(given, "constants", '{"K": 3}').items():
+        if canonical(name) in neighbours:
+            constants[name] = plain_neighbours(value)
+            continue
         # A Series with labels of its own is looked up by them, not by position.
         index = getattr(value, "index", 0)
         labelled = np.ndim(index) == 1 and type(index).__name__ != "RangeIndex"
@@ -66,7 +71,7 @@ def read_functions(given: object) -> dict[str, Function]:
         if not callable(function):
             fix = "Pass a Python function; a number goes in constants=."
             raise GenstoryError(f"{name} in functions= cannot be called.", fix=fix)
-        if name in ("dot", "ordered", "min", "max") or (known and known.kind != "element"):
+        if name in ("dot", "ordered", "min", "max") or (known and known.kind in ("vector", "rows")):
             raise GenstoryError(f"{name} cannot be redefined.", fix="Give yours another name.")
         functions[canonical(name)] = Function(
             name, partial(traced, function), arity=None, given=function

@@ -284,7 +284,7 @@ def holds_vector(root: Node, vectors: Collection[str]) -> bool:
     match root:
         case Name(name):
             return name in vectors
-        case tree.Vector():
+        case tree.Vector() | Call("bs" | "ns" | "poly", (_, _)):
             return True
         case Binary("·") | Call("sum" | "prod"):
             return False

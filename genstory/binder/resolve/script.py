@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from genstory.binder.resolve.calls import read_distribution, read_modifiers
+from genstory.binder.resolve.calls import DistributionCall, read_distribution, read_modifiers
 from genstory.binder.resolve.lines import (
     Line,
     Start,
@@ -28,10 +28,12 @@ from genstory.library.families.registry import family_key, find_family, names_of
 from genstory.library.functions import FUNCTIONS, OF_A_COLUMN, Function, find_function
 from genstory.library.hints import function_advice
 from genstory.names import Named, canonical
+from genstory.notation import curves
 from genstory.notation.draft import Draft, Facts
 from genstory.notation.equations import Equations, read_equations
 from genstory.notation.expansion import expanded, is_too_long, plain_form, vocabulary
 from genstory.notation.idioms import plain_statements
+from genstory.notation.neighbours import area_labels
 from genstory.notation.series import Series, read_series
 from genstory.syntax import tree
 from genstory.syntax.parse import MAXIMUM_LENGTH, parse
@@ -62,6 +64,7 @@ class Script:
     formulas: tuple[Family, ...] = ()  # made from the densities that the story writes out
     made_labels: tuple[str, ...] = ()  # the names whose labels the story itself lists
     sizes: Mapping[str, tuple[float | None, Span]] = field(default_factory=dict)  # w ∈ ℝ^3
+    curve_names: frozenset[str] = frozenset()  # the functions that the story draws
 
     @property
     def given_labels(self) -> dict[str, Sequence[Any]]:
@@ -75,7 +78,8 @@ class Script:
         presumed: bool,
     ) -> Facts:
         def is_function(name: str) -> bool:
-            return canonical(name) in self.functions or find_function(name) is not None
+            is_given = canonical(name) in (*self.functions, *self.curve_names)
+            return is_given or find_function(name) is not None
 
         return Facts(column, headers, Named(self.constants), is_function, presumed)
 
@@ -138,6 +142,8 @@ class Script:
                 return Binary("·", left, right, span=node.span)
             case Index(Index(base, first, False), second, False):
                 return Index(base, (*first, *second), span=node.span)
+            case Call(name) if canonical(name) not in self.functions:
+                return curves.applied(node, self.curve_names, self.spelled)
         return node
 
 
@@ -150,9 +156,14 @@ def read_script(
 ) -> Script:
     custom, extra = read_functions(functions), read_families(families)
     own = {family_key(name) for family in extra for name in names_of(family)}
-    typed = parse(
-        text, vocabulary(lambda name: canonical(name) in custom or family_key(name) in own)
-    )
+
+    def parsed(drawn: frozenset[str]) -> tuple[tree.Parsed, ...]:
+        called = {*custom, *drawn}
+        return parse(text, vocabulary(lambda x: canonical(x) in called or family_key(x) in own))
+
+    typed = parsed(frozenset())
+    if drawn := curves.function_names(typed, extra):  # so that f(x/10) is no product
+        typed = parsed(drawn)
     if len(typed) > MAXIMUM_LINES:
         raise StoryError(
             f"the story has more than {MAXIMUM_LINES:,} lines.",
@@ -160,8 +171,10 @@ def read_script(
             fix="Use vectors and indexes in place of repeated lines.",
         )
     _refuse_long_lists(typed)
-    given = read_constants(constants), read_labels(labels)
-    script = _spelled(Script(text, (), *given, custom, extra, {}, typed=typed), typed)
+    maps = {canonical(to_text(name)) for _, name in curves.neighbourhoods(typed, extra)}
+    given = read_constants(constants, maps), read_labels(labels)
+    script = Script(text, (), *given, custom, extra, {}, typed=typed, curve_names=drawn)
+    script = _spelled(script, typed)
     return replace(_before_data(script), is_settled=False)
 
 
@@ -221,7 +234,8 @@ def _checked(script: Script, statements: Sequence[tree.Statement]) -> Script:
     if not any(isinstance(statement, tree.DrawStatement) for statement in statements):
         span = statements[0].span if statements else None
         raise StoryError("the story has no draw.", span, fix="Add one, like y ~ Normal(mu, sigma).")
-    script = _spelled(script, statements)
+    script = _with_areas(_spelled(script, statements), statements)
+    statements = curves.with_kernels_in_place(statements, script.families, script.functions)
     script = replace(script, statements=tuple(map(script.normalised, statements)), is_settled=True)
     for statement in script.series.statements:
         if isinstance(statement, tree.ConstraintStatement):
@@ -232,6 +246,19 @@ def _checked(script: Script, statements: Sequence[tree.Statement]) -> Script:
     check_calls(script, [node for line in lines for node in (line.target, *line.nodes())])
     ordered_definitions(lines)
     ordered_names(lines, script.is_statistic)
+    return script
+
+
+def _with_areas(script: Script, statements: Sequence[tree.Statement]) -> Script:
+    """An ICAR's neighbours list the labels of its column."""
+    for target, constant in curves.neighbourhoods(statements, script.families):
+        labels = area_labels(script.normalised(constant), script.constants)
+        for index in tree.names_in(script.normalised(target))[1:2] if labels else ():
+            if labels and index.name not in script.labels:
+                made = (*script.made_labels, index.name)
+                script = replace(
+                    script, labels={**script.labels, index.name: labels}, made_labels=made
+                )
     return script
 
 
@@ -310,6 +337,12 @@ def _lines(script: Script, statements: Sequence[tree.Statement]) -> list[Line]:
 def _variable_line(script: Script, statement: tree.DrawStatement, target: Node) -> Line:
     # A copy, so that `a, b ~` share no axis by accident.
     copy = script.normalised(replace(statement, targets=()))
+    if copy.distribution and (family := curves.curve_family(copy.distribution, script.families)):
+        name = curves.curve_name(target, family, statement)
+        uses = curves.read_curve(name, copy.distribution).expressions()
+        call = DistributionCall(copy.distribution, family, {})
+        roles = {"latent": {}, curves.CURVE: uses}
+        return Line(name, target, _named(target)[1], distribution=call, modifiers=roles)
     distribution = (
         None
         if copy.distribution is None

@@ -88,6 +88,9 @@ class Ranks:
                 return self._call(node)
             case tree.Solution():
                 return max(map(self.rank, tree.children(node)))
+            case tree.Applied(_, arguments):
+                for argument in arguments:
+                    self.rank(argument)
         return 0
 
     def element_indexes(self, node: Index) -> list[Node]:
@@ -184,6 +187,8 @@ class Ranks:
             for side in sides if len(sides) == 2 else ():  # sum(w*x) is a dot product
                 self.demand(side, ranks[0] if is_reference(side) else 0)
             return 0
+        if function.kind == "basis":
+            return 1
         if function.kind == "vector":
             self.demand(inner, 0 if self.scope.open_indexes(inner) else 1)
             if function.name == "diag":

@@ -15,6 +15,7 @@ from genstory.data.columns.table import Column
 from genstory.errors import DataError, Notice, StoryError, counted, listed
 from genstory.model.blocks import connected
 from genstory.names import canonical
+from genstory.notation.curves import CURVE
 from genstory.syntax import tree
 from genstory.syntax.edits import around
 from genstory.syntax.printing import to_text
@@ -77,7 +78,7 @@ def _refuse_ambiguous_roles(scope: Scope, per_row: set[str], ranks: Mapping[str,
     parents = {name: scope.unknowns_in(*line.nodes()) for name, line in scope.variables.items()}
     uses = Counter(parent for names in parents.values() for parent in names)
     for name, line in scope.variables.items():
-        explicit = name in per_row or line.indexes or "once" in line.modifiers
+        explicit = name in per_row or line.indexes or {"once", CURVE} & set(line.modifiers)
         if explicit or name not in scope.places:
             continue
         if (

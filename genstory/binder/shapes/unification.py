@@ -16,6 +16,7 @@ from genstory.binder.shapes.ranks import Ranks
 from genstory.data.columns.table import Column, Label, as_label
 from genstory.errors import Span, StoryError
 from genstory.library.families.discrete import DISCRETE_UNIFORM
+from genstory.notation.curves import basis_size
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary, Vector
@@ -195,6 +196,9 @@ class Shapes:
                 return self._call(node, line)
             case tree.Solution():
                 return self._common([self._shape(x, line) for x in tree.children(node)], node.span)
+            case tree.Applied(_, arguments):
+                for argument in arguments:
+                    self._shape(argument, line)
         return ()
 
     def _common(self, shapes: Sequence[Shape], span: Span) -> Shape:
@@ -207,6 +211,10 @@ class Shapes:
     def _call(self, call: Call, line: Line | None) -> Shape:
         shape = self._common([self._shape(a, line) for a in call.arguments], call.span)
         name = self.scope.script.function(call).name
+        if self.scope.script.function(call).kind == "basis":
+            dimension = self._node_dimension(call, to_text(call))
+            dimension.root.size = basis_size(call, name, self._whole_number(call.arguments[1]))
+            return (dimension,)
         if name in ("softmax", "diag") and not shape:
             shape = self._over_index(call.arguments[0], line)
         if call in self.ranks.diagonals:

@@ -14,6 +14,7 @@ from genstory.algebra.axes import ROW, Array, Axes, ordered, size_of
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbol, symbols_in
 from genstory.algebra.operation import Op
 from genstory.algebra.pushing import push_take
+from genstory.inference.initial.kernels import solved_for, typical_values
 from genstory.inference.optimize.search_basis import whitening
 from genstory.library.families.continuous import GAMMA, LOG_NORMAL
 from genstory.library.families.family import Distribution, pair_of
@@ -35,9 +36,12 @@ class Guess:
     curves: tuple[MatchTarget, ...]  # not linear in their parameters, which have no value yet
 
 
-def guess(model: BoundModel, given: Values, to_mean: bool = False) -> Guess:
-    """`to_mean` aims at the data's mean, which keeps an identity link in range."""
-    return MomentMatcher(model, dict(given), _least_squares, to_mean).run()
+def guess(model: BoundModel, given: Values, to_mean: bool = False, turn: int = 0) -> Guess:
+    """`to_mean` aims at the data's mean, which keeps an identity link in range.
+
+    Each `turn` has other length scales for the Gaussian processes.
+    """
+    return MomentMatcher(model, dict(given), _least_squares, to_mean, turn).run()
 
 
 def from_few_rows(model: BoundModel, rng: np.random.Generator) -> Values:
@@ -59,6 +63,7 @@ class MomentMatcher:
     values: dict[Expression, Expression]
     solve: Solver
     to_mean: bool = False
+    turn: int = 0
     curves: list[MatchTarget] = field(default_factory=list)
 
     @cached_property
@@ -106,6 +111,10 @@ class MomentMatcher:
         # Latents sit at their centres, and their spreads share what that leaves.
         rms = self._match(op.substitute(x, centres), wanted)
         size = constant(0.7 * (rms or 1.0))
+        for curve in (curve for curve in self.model.curves if curve.latents[0] in centres):
+            centres = {s: centre for s, centre in centres.items() if s not in curve.latents}
+            for part, value in typical_values(curve, float(size.detail), self.turn):
+                self.values.update(solved_for(op.substitute(part, self.values), value))
         for variable in self.model.variables:
             arguments, axis = variable.distribution.arguments, variable.distribution.axis
             spread = arguments.get("sigma", arguments.get("cov"))

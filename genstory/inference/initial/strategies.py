@@ -6,9 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, size_of
 from genstory.algebra.expression import Expression, symbols_in
 from genstory.inference.initial.curves import curve_starts
+from genstory.inference.initial.kernels import LENGTH_SHARES, periods_to_try, solved_for
 from genstory.inference.initial.moments import (
     Guess,
     distant_centres,
@@ -50,6 +52,25 @@ def starting_points(problem: StartProblem) -> list[Array]:
 
 def _matched_moments(problem: StartProblem, points: list[Array]) -> list[Array]:
     return [*points, point_from(problem.plan, problem.moments.values)]
+
+
+def _length_scales(problem: StartProblem, points: list[Array]) -> list[Array]:
+    plan, sources = problem.plan, {unknown.symbol for unknown in problem.plan.model.latents}
+    processes = [x for x in plan.model.curves if x.kernel and x.latents[0] in sources]
+    if not processes:
+        return points
+    given = dict(problem.given)
+
+    def start(more: Values, turn: int = 0) -> Array:
+        return point_from(plan, guess(plan.model, {**more, **given}, turn=turn).values)
+
+    for period, options in (pair for curve in processes for pair in periods_to_try(curve)):
+        first = values_at(plan.coordinates, start({}))
+        tried = [solved_for(op.substitute(period, given), option) for option in options]
+        heights = [problem.objective.value(point_from(plan, first | x)) for x in tried if x]
+        given |= tried[int(np.argmax(heights))] if heights else {}
+    turns = {x.tobytes(): x for x in (start({}, turn) for turn in range(len(LENGTH_SHARES)))}
+    return sorted(turns.values(), key=problem.objective.value, reverse=True)
 
 
 def _fitted_curves(problem: StartProblem, points: list[Array]) -> list[Array]:
@@ -147,6 +168,7 @@ def _random_points(plan: ModePlan, first: Array, count: int) -> Iterator[Array]:
 
 STRATEGIES: tuple[Strategy, ...] = (
     _matched_moments,  # each argument of each observed line, matched to the data
+    _length_scales,  # in its place, one start for each of a process's likely length scales
     _fitted_curves,  # before that, nonlinear least squares for arguments that are not linear
     _feasible_first,  # in place of a first point with no finite objective, any that has one
     _mixture_splits,  # each component, matched to its part of a split of the data

@@ -13,6 +13,7 @@ from genstory.algebra.axes import Array, Axes
 from genstory.algebra.expression import symbols_in
 from genstory.backend.pymc.source.variables import free_variables
 from genstory.model.bound import BoundModel
+from genstory.model.curves import evaluated
 from genstory.model.labelling import labelled
 from genstory.plan.discrete.recovery import Responsibility
 from genstory.plan.modes import Values
@@ -50,9 +51,10 @@ def _for_pymc(model: BoundModel, values: Values, batch: Axes) -> dict[str, xr.Da
     """The PyMC model's free variables that the story does not name, which its samplers read."""
     draws = {}
     for source, free in free_variables(model).items():
-        if source in values and (free.places or free.unknown.is_hidden):
+        if source in values and (free.places or free.standard or free.unknown.is_hidden):
             axes = (*batch, *free.axes)
-            array = np.array(op.substitute(free.value, values).array(axes), order="C")
+            (value,) = evaluated([free.value], {**model.rows, **values})
+            array = np.array(value.array(axes), order="C")
             is_whole = free.unknown.is_discrete and np.array_equal(array, np.round(array))
             named = replace(model, labels={**model.labels, **free.coordinates})
             draws[free.name] = labelled(named, array.astype(np.int64) if is_whole else array, axes)

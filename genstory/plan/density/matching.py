@@ -18,6 +18,7 @@ from genstory.algebra.linear import affine
 from genstory.algebra.operation import Op, inverted
 from genstory.algebra.program import Program
 from genstory.model.bound import Unknown
+from genstory.model.curves import evaluated
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.factors import Values
 
@@ -175,7 +176,7 @@ def observed_medians(unknowns: Iterable[Unknown]) -> Values:
 def values_at(
     coordinates: Coordinates, point: Array, batch: Axes = ()
 ) -> dict[Expression, Expression]:
-    values = op.substitute_all(list(coordinates.values.values()), coordinates.at(point, batch))
+    values = evaluated(list(coordinates.values.values()), coordinates.at(point, batch))
     return dict(zip(coordinates.values, values, strict=True))
 
 

@@ -5,6 +5,7 @@ See Tierney and Kadane (1986) for the first, and Liu and Pierce (1994) for the s
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Protocol
 
 import numpy as np
 from scipy.special import logsumexp
@@ -188,12 +189,20 @@ class Integral:
         )
 
 
+class LogIntegral(Protocol):
+    def value(self, point: Array) -> float: ...
+
+    def value_and_gradient(self, point: Array) -> tuple[float, Array]: ...
+
+    def information(self, point: Array, used: Array) -> Array | None: ...
+
+
 class MarginalObjective:
     """An integral plus an expression. Failing all else, its curvature is from differences."""
 
     precision = 1e-7
 
-    def __init__(self, coordinates: Coordinates, integral: Integral, rest: Expression) -> None:
+    def __init__(self, coordinates: Coordinates, integral: LogIntegral, rest: Expression) -> None:
         self.coordinates, self._integral = coordinates, integral
         self._rest = ExpressionObjective(coordinates, rest)
 

@@ -38,6 +38,7 @@ from genstory.plan.laplace.quadrature import Rule, hermite_rule, sinh_rule
 from genstory.plan.reparam.noncentered import standard_form
 from genstory.plan.reparam.series import departures_form
 
+EXACTLY, BY_LAPLACE = "exactly (Gaussian and linear)", "by Laplace's method, an approximation"
 _NONSMOOTH = frozenset(
     {Op.ABS, Op.SIGN, Op.FLOOR, Op.CEIL, Op.MINIMUM, Op.MAXIMUM, Op.LARGEST}
     | {Op.LESS, Op.LESS_EQUAL, Op.EQUAL}
@@ -249,10 +250,13 @@ def integration(
     integral = Integral(joint, rule, _starts(latents, inner, places, size), is_unimodal)
     _refuse_unanchored(model, integral)
     rest = op.add_all(factor.total for factor in every if factor not in inside)
-    verb = "is" if len(names) == 1 else "are"
-    method = f"{listed(names)} {verb} integrated out {how}"
+    method = integration_method(names, how)
     notices = _product_notices(model, joint, tuple(names))
     return Integration(integral, rest, places, values, method, tuple(names), notices)
+
+
+def integration_method(names: Sequence[str], how: str) -> str:
+    return f"{listed(names)} {'is' if len(names) == 1 else 'are'} integrated out {how}"
 
 
 def _refuse_unanchored(model: BoundModel, integral: Integral) -> None:
@@ -306,9 +310,9 @@ def _starts(latents: Sequence[Unknown], inner: Coordinates, places: Values, size
 
 def _method(model: BoundModel, latents: Sequence[Unknown], joint: Joint) -> tuple[Rule | None, str]:
     if joint.is_quadratic:
-        return None, "exactly (Gaussian and linear)"
+        return None, EXACTLY
     if joint.count < joint.size:
-        return None, "by Laplace's method, an approximation"
+        return None, BY_LAPLACE
     few = max(size_of(piece.axes) for piece in joint.pieces) <= _FEW_ELEMENTS
     variables = [model.variable_of(unknown) for unknown in latents]
     if not all(variable and variable.distribution.family is NORMAL for variable in variables):

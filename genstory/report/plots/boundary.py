@@ -23,6 +23,7 @@ from genstory.model.density import unweighted_density
 from genstory.report.plots.curve import dot_style, evenly_spaced
 from genstory.report.plots.data import inputs as data
 from genstory.report.plots.data.inputs import Input
+from genstory.report.plots.data.processes import between_inputs
 from genstory.report.plots.data.values import drawn_values, estimate_values
 from genstory.workflow.forward.values import Values, row_axis
 
@@ -147,8 +148,8 @@ def _padded(values: Array) -> Array:
     return np.linspace(values.min() - margin, values.max() + margin, _GRID)
 
 
-def _chances(joint: Expression, values: Values, axes: Axes) -> Array | None:
-    log_joint = op.substitute(joint, values)
+def _chances(model: BoundModel, joint: Expression, values: Values, axes: Axes) -> Array | None:
+    log_joint = op.substitute(joint, values | between_inputs(model, [joint], values))
     return softmax(log_joint.array(axes), axis=0) if log_joint.is_constant else None
 
 
@@ -157,7 +158,7 @@ def _boundaries(
 ) -> list[str]:
     batch, drawn = drawn_values(fitted, _DRAWS)
     each = (
-        _chances(joint, {s: op.take(x, {batch: k}) for s, x in drawn.items()}, layout)
+        _chances(fitted.model, joint, {s: op.take(x, {batch: k}) for s, x in drawn.items()}, layout)
         for k in range(batch.size)
     )
     draws = [chances for chances in each if chances is not None]
@@ -166,7 +167,7 @@ def _boundaries(
     answers = {"posterior": np.mean(draws, axis=0) if draws else None}
     for answer in ("map", "mle"):
         values = estimate_values(fitted.model, getattr(fitted, answer))
-        answers[answer] = _chances(joint, values, layout)
+        answers[answer] = _chances(fitted.model, joint, values, layout)
     notes = ["Faint lines are single posterior draws."] * bool(draws)
     for answer, surfaces in answers.items():
         if surfaces is None:

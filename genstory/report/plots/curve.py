@@ -21,6 +21,7 @@ from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel, RandomVariable
 from genstory.report.plots.data import inputs as data
 from genstory.report.plots.data.inputs import Input
+from genstory.report.plots.data.processes import between_inputs
 from genstory.report.plots.data.values import drawn_values, estimate_values
 from genstory.report.tables.words import percent
 from genstory.workflow.forward.ancestral import at_values, needs
@@ -241,12 +242,17 @@ def _dots(part: _Panel, x: Array, values: Array, areas: Array) -> Array:
 
 
 def _means(
-    variable: RandomVariable, parts: Sequence[_Panel], values: Values, *batch: Axis
+    model: BoundModel,
+    variable: RandomVariable,
+    parts: Sequence[_Panel],
+    values: Values,
+    *batch: Axis,
 ) -> Array | None:
     """The curves at these values, over panel, batch and point. None if a value is lacking."""
     curves = []
     for part in parts:
-        means = _centre(variable, part.change | values, (*batch, part.along), part.label)
+        line = variable.substituted(between_inputs(model, variable.inputs(), part.change | values))
+        means = _centre(line, part.change | values, (*batch, part.along), part.label)
         if means is None:
             return None
         shown = evenly_spaced(part.along.size)
@@ -281,7 +287,7 @@ def _fitted_curves(
     # `plot_lm` sorts the grid, so a gap is marked in the curves alone.
     grid = np.where(np.isnan(parts[0].grid), np.arange(size), parts[0].grid)[evenly_spaced(size)]
     batch, drawn = drawn_values(fitted, min(max(_MOST_NUMBERS // size, _FEWEST_DRAWS), _MOST_DRAWS))
-    curves = _means(variable, parts, drawn, batch)
+    curves = _means(fitted.model, variable, parts, drawn, batch)
     if curves is None:
         notes = ["The posterior is improper, so it has no curve."]
         curves = np.full((len(parts), 1, len(grid)), np.nan)
@@ -292,7 +298,9 @@ def _fitted_curves(
     titles = [f"{k}: {part.title}" for k, part in enumerate(parts)]
     collection = _posterior_and_data(titles, grid, curves, dots, prob)
     for answer in ("map", "mle"):
-        lines = _means(variable, parts, estimate_values(fitted.model, getattr(fitted, answer)))
+        lines = _means(
+            fitted.model, variable, parts, estimate_values(fitted.model, getattr(fitted, answer))
+        )
         if lines is None or not np.isfinite(lines).any(axis=1).all():
             notes.append(f"There is no {TITLES[answer]} to draw.")
         if lines is not None and np.isfinite(lines).any():

@@ -114,7 +114,9 @@ def _operand(node: Node, level: int) -> str:
 
 def _base(node: Node) -> str:
     """What a superscript or a subscript is put on."""
-    simple = isinstance(node, Name | Index | Call | tree.Vector | tree.Subscript | tree.Set)
+    simple = isinstance(
+        node, Name | Index | Call | tree.Applied | tree.Vector | tree.Subscript | tree.Set
+    )
     plain = simple or (isinstance(node, tree.Number) and "e" not in number_text(node.value))
     text = _latex(node)
     if not plain:
@@ -142,6 +144,8 @@ def _latex(node: Node) -> str:
             return _ENCLOSING[name].format(_latex(inner))
         case Call(name, arguments, keywords):
             return _head(name) + _bracketed(_joined((*arguments, *keywords)))
+        case tree.Applied(function, arguments):
+            return _latex(function) + _bracketed(_joined(arguments))
         case Index(base, _, True):
             return f"{_base(base)}^{{(i)}}"
         case Index(base, (tree.Number() as place,)):

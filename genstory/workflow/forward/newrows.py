@@ -27,6 +27,7 @@ from genstory.model.zero_sum import FREE
 from genstory.syntax import tree
 from genstory.workflow.forward.ancestral import has_prior, sample_unknowns
 from genstory.workflow.forward.conditioned import ConditionedModel, lagged_symbols
+from genstory.workflow.forward.curves import drawn_at_new_inputs
 from genstory.workflow.forward.hurdles import selection_notices, with_hurdles
 from genstory.workflow.forward.options import count_of
 from genstory.workflow.forward.panels import check_continuation, continued_times, refuse_unlabelled
@@ -81,6 +82,7 @@ class Extended:
         for unknown in self.model.unknowns:
             if unknown.symbol in values and (rows := row_axis(unknown.axes)):
                 masks[unknown.symbol] = op.positions(rows) >= rows.size - self.count
+        values, unseen = drawn_at_new_inputs(self.model, values, unseen, batch, rng)
         lacking = {u.symbol for u in self.model.unknowns} - set(values)
         fresh = replace(
             self.model, variables=tuple(d for d in self.model.variables if d.symbol not in lacking)
@@ -290,7 +292,7 @@ def _by_rows(script: Script, model: BoundModel) -> Script:
 def _unseen(model: BoundModel, longer: BoundModel, given: dict[str, Column]) -> list[Notice]:
     """Refuses the new labels that no line can draw, and names the others."""
     before, notices = {unknown.name: unknown for unknown in model.unknowns}, {}
-    for unknown in longer.unknowns:
+    for unknown in (u for u in longer.unknowns if u not in longer.curve_latents):
         variable = longer.variable_of(unknown)
         joint = (*unknown.event_axes, *(variable.distribution.event_axes if variable else ()))
         for old, new in zip(before[unknown.name].axes, unknown.axes, strict=True):

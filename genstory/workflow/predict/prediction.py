@@ -21,6 +21,7 @@ from genstory.model.solving import SolverWatch
 from genstory.progress import progress as progress_bar
 from genstory.results import HAS_A_VALUE, PointEstimate
 from genstory.workflow.forward.conditioned import ConditionedModel, refuse_circular
+from genstory.workflow.forward.curves import approximation_notices, with_curve_draws
 from genstory.workflow.forward.newrows import Extended, extend
 from genstory.workflow.forward.options import ANSWERS, count_of, one_of, tails_of
 from genstory.workflow.forward.record import Record
@@ -196,6 +197,7 @@ def conditioned_on(
         values = posterior_values(fitted.model, posterior_of(fitted), batch)
     else:
         values = point_values(fitted.model, {**estimate.point, **estimate.latents})
+        values = with_curve_draws(fitted.model, values, batch, rng)
     return extended.conditioned(values, batch, rng)
 
 
@@ -353,7 +355,8 @@ def forward_prediction(
     names = tuple(target.name for target in every)
     size = (*shape, extended.count)
     index = _index_of(new, extended)
-    return Prediction(using, names, extended.notices, extended.model, size, source, inputs, index)
+    notices = (*extended.notices, *approximation_notices(extended.model, conditioned.values))
+    return Prediction(using, names, notices, extended.model, size, source, inputs, index)
 
 
 def _index_of(new: object, extended: Extended) -> pd.Index | None:

@@ -45,6 +45,7 @@ from genstory.workflow.forward.values import (
     posterior_values,
     sample_shape,
 )
+from genstory.workflow.quantities.curves import CurveSteps
 from genstory.workflow.quantities.intervals import Scale, critical_value
 
 type Functional = Callable[[Values, Axis], Expression]  # from values over a batch to a constant
@@ -134,11 +135,18 @@ class PointAnswer(Answer):
         return self.search.solved
 
     @cached_property
+    def _curves(self) -> CurveSteps:
+        return CurveSteps(
+            self.story.model, conditional_modes(self.solved) if self.story.model.curves else {}
+        )
+
+    @cached_property
     def _points(self) -> dict[str, Array]:
         diagnosis = self.solved.diagnosis
         # A spread at 0 is put there. One at infinity stays where formulas still keep their digits.
         centre = np.where(diagnosis.limit == -np.inf, -_AT_A_BOUND, diagnosis.point)
         steps, flat = _STEP * diagnosis.covariance_factor.T, diagnosis.flat_directions.T
+        steps = np.vstack([steps, np.zeros((self._curves.count, centre.size))])
         longest = np.max(np.abs(flat) / (1 + np.abs(diagnosis.point)), axis=1, initial=0.0)
         ridges = _RIDGE_STEP * flat[longest > 0] / longest[longest > 0, None]
         diverging = flat.any(axis=0) & ~diagnosis.unidentified
@@ -171,7 +179,9 @@ class PointAnswer(Answer):
         moving = values_at(self.solved.coordinates, points, (self.batch,))
         centre = absent | {u.symbol: modes[u.symbol] for u in model.unknowns if u.symbol in modes}
         centre |= model.rows
-        return relocated(model, centre, centre | moving, model.latents)
+        values = relocated(model, centre, centre | moving, model.latents)
+        sizes = {part: len(each) for part, each in self._points.items()}
+        return values | self._curves.over(self.batch, values, sizes, _STEP)
 
     def average(self, f: Functional, axes: Axes) -> Array:
         if self.solved.diagnosis.flat_directions.size:

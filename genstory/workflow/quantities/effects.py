@@ -235,6 +235,11 @@ def _with_derived(model: BoundModel, change: Values) -> Values:
     for derived in model.data_inputs:
         if derived.formula is None or not set(symbols_in(derived.formula)) & set(change):
             continue
+        if derived.lookup is not None:
+            raise GenstoryError(
+                "an exact Gaussian process has values at the fitted inputs alone.",
+                fix="Use evaluate or predict with new rows, or give the GP terms=.",
+            )
         x = op.substitute(derived.formula, {**model.rows, **change})
         if derived.groups and (rows := row_axis(x.axes)):
             codes = {axis: model.rows[code] for axis, code in derived.groups}

@@ -43,6 +43,9 @@ def with_definitions(story: BoundStory, nodes: Sequence[tree.Node]) -> BoundStor
     model = bind(longer, story.table, statistics=story.model.statistics)
     before = {unknown.symbol for unknown in story.model.unknowns}
     for unknown in (u for u in model.unknowns if u.symbol not in before):
+        if unknown in model.curve_latents:
+            message = f"{unknown.name} is an exact process, and has no value at that input yet."
+            raise GenstoryError(message, fix="Use the story's inputs, and give new rows in data=.")
         name = next((n for n in tree.names_in(*nodes) if n.name == unknown.name), None)
         names = listed(quantity.name for quantity in story.model.reported)
         fix = suggestion(unknown.name, known, f"Use the columns, and {names}.")
@@ -101,6 +104,9 @@ def evaluate(answer: Answer, text: str, new: object, prob: float) -> pd.DataFram
         table = pd.concat(answer.table(array, prob, scale) for array in arrays)
         table.index = crossed([rows.index(axis), *labels_of(model, inner)])
     held = [u for u in model.unknowns_in([quantity.value]) if u.is_latent or u.is_discrete]
+    held = [
+        unknown for unknown in held if unknown.name not in {u.name for u in model.curve_latents}
+    ]
     if held and isinstance(answer, PointAnswer):  # a mode is no estimate with a standard error
         return without_errors(table, "latent" if any(u.is_latent for u in held) else "boundary")
     return table

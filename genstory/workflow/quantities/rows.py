@@ -17,6 +17,7 @@ from genstory.fitted import BoundStory
 from genstory.model.bound import BoundModel
 from genstory.plan.density.factors import references
 from genstory.workflow.forward.conditioned import is_lag
+from genstory.workflow.forward.curves import expected_at_new_inputs
 from genstory.workflow.forward.newrows import Extended, extend
 from genstory.workflow.forward.values import Values, row_axis, used_columns
 from genstory.workflow.quantities.answer import Answer, PosteriorAnswer, location_of, require
@@ -54,7 +55,9 @@ class Rows:
             raise GenstoryError(message, fix="Use predict, which draws it.")
         if self.rng is not None:
             return require(self.extended.conditioned(values, batch, self.rng).values, needed)
-        values, unseen = self.extended.carried(values)
+        values, unseen = expected_at_new_inputs(
+            self.model, *self.extended.carried(values), batch, values
+        )
         for variable in self.model.variables:
             if variable.symbol in unseen and (location := location_of(variable)) is not None:
                 typical = op.substitute(location, values)

@@ -70,6 +70,9 @@ ALONG_AXES = {
     ],
     Op.SOLUTION: [solution(Record(("u",)), {LAST: -C * LAST}, [A], 0, B)[0].arguments[0]],
     Op.EXTERNAL: [op.external(External([VECTOR], VECTOR.cumprod()), [A], [(K,)], (K,))],
+    Op.SOLVE: [op.solve(MATRICES, A, PAIR), op.solve(MATRICES, C, PAIR)],
+    Op.LOG_DETERMINANT: [op.log_determinant(MATRICES, PAIR)],
+    Op.DEFINITE_INVERSE: [op.definite_inverse(MATRICES, PAIR)],
 }
 
 

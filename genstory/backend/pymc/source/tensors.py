@@ -293,6 +293,18 @@ def _scatter(detail: tuple[Axes, Axes], x: Term, *indexes: Term) -> Term:
     return Term(method(cells, "inc", x.filling(source, source)), (*picked, *kept))
 
 
+def _solve(pair: Axes, matrix: Term, factor: Term, vector: Term) -> Term:
+    each = without(layout([factor, vector]), pair)
+    given = (factor.over((*each, *pair)), True), vector.filling((*each, pair[0]), pair[:1])
+    return Term(call("pt.linalg.cho_solve", *given, b_ndim=1), (*each, pair[0]))
+
+
+def _log_determinant(pair: Axes, matrix: Term, factor: Term) -> Term:
+    each = without(factor.axes, pair)
+    logs = call("pt.log", call("pt.diagonal", factor.over((*each, *pair)), axis1=-2, axis2=-1))
+    return Term(binary(ast.Mult, 2, call("pt.sum", logs, axis=-1)), each)
+
+
 _STRUCTURAL: dict[Op, Callable[..., Term]] = {
     Op.SUM: _reduction("pt.sum"),
     Op.LARGEST: _reduction("pt.max"),
@@ -303,6 +315,9 @@ _STRUCTURAL: dict[Op, Callable[..., Term]] = {
     Op.STACK: _stack,
     Op.CUMULATIVE: _cumulative,
     Op.INVERSE: _matrix(lambda x: call("pt.linalg.inv", x)),
+    Op.SOLVE: _solve,
+    Op.LOG_DETERMINANT: _log_determinant,
+    Op.DEFINITE_INVERSE: lambda pair, matrix, _: _STRUCTURAL[Op.INVERSE](pair, matrix),
     Op.CHOLESKY: _matrix(lambda x: call("pt.linalg.cholesky", x)),
     Op.GRAM: _matrix(lambda x: binary(ast.MatMult, x, ast.Attribute(x, "mT"))),
 }

@@ -5,16 +5,25 @@ values matter is two lines: one for those values, and one for the rest.
 """
 
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import LABEL, Array, Axes, Axis
-from genstory.algebra.expression import Expression, constant
+from genstory.algebra.expression import ZERO, Expression, constant
 from genstory.data.columns.table import Label
-from genstory.model.bound import BoundModel, RandomVariable, Support, Unknown, labelled_value
+from genstory.model.bound import (
+    BoundModel,
+    Quantity,
+    RandomVariable,
+    Support,
+    Unknown,
+    labelled_value,
+)
 from genstory.plan.density.missing import missing_name, with_missing_latents
+from genstory.plan.reparam.noncentered import Standard, standard_form
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +35,22 @@ class FreeVariable:
     axes: Axes
     places: dict[Axis, Expression]  # of those elements
     coordinates: dict[str, tuple[Label, ...]]  # the labels of the axis along which they lie
+    standard: Standard | None = None  # of a curve, which PyMC samples well only non-centred
 
     @property
     def value(self) -> Expression:
-        """In terms of the unknown's symbol in the bound model."""
+        """In terms of the symbols of the bound model's unknowns."""
+        if self.standard:
+            return self.standard.standardised(self.unknown.symbol)
         return op.take(labelled_value(self.unknown), self.places)
+
+    @property
+    def log_jacobian(self) -> Expression:
+        """By how much PyMC's log density exceeds the story's."""
+        if self.standard is None:
+            return ZERO
+        scale, pair = self.standard.scale, self.standard.pair
+        return op.total(op.log(op.diagonal(scale, pair) if pair else scale), self.axes)
 
 
 def subset(
@@ -50,6 +70,11 @@ def free_variables(whole: BoundModel) -> dict[Expression, FreeVariable]:
     columns = _columns(whole)
     free = {}
     for unknown in whole.unknowns:
+        if unknown in whole.curve_latents:
+            name = next(x for k in count(1) if (x := unknown.name + "_" * k + "raw") not in taken)
+            form = standard_form(whole, unknown)
+            free[unknown.symbol] = FreeVariable(unknown, name, unknown.axes, {}, {}, form)
+            continue
         if unknown.pins is None:
             free[unknown.symbol] = FreeVariable(unknown, unknown.name, unknown.axes, {}, {})
             continue
@@ -74,7 +99,30 @@ def _columns(whole: BoundModel) -> dict[Expression, RandomVariable]:
 
 def exported(model: BoundModel) -> tuple[BoundModel, dict[Expression, FreeVariable]]:
     whole = with_missing_latents(model)
-    return _with_numbers(_split(model, whole)), free_variables(whole)
+    free = free_variables(whole)
+    return _with_numbers(_non_centred(_split(model, whole), free)), free
+
+
+def _non_centred(model: BoundModel, free: dict[Expression, FreeVariable]) -> BoundModel:
+    """Each curve's symbol then stands for standard Normals, and its name for a definition."""
+    for source, variable in free.items():
+        if form := variable.standard:
+            unknown, value = (
+                variable.unknown,
+                op.substitute(form.value, {form.unknown.symbol: source}),
+            )
+            line = replace(form.variable, name=variable.name, symbol=source, value=source)
+            model = model.substituted({source: value})
+            model = replace(
+                model,
+                unknowns=tuple(
+                    replace(u, name=variable.name) if u.symbol is source else u
+                    for u in model.unknowns
+                ),
+                variables=tuple(line if v.symbol is source else v for v in model.variables),
+                definitions=(Quantity(unknown.name, value, unknown.axes), *model.definitions),
+            )
+    return model
 
 
 def _split(model: BoundModel, whole: BoundModel) -> BoundModel:

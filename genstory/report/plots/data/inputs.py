@@ -99,10 +99,14 @@ def complete_rows(model: BoundModel, variable: RandomVariable) -> Array:
 
 
 def expanded(model: BoundModel, x: Expression, kept: Iterable[Expression] = ()) -> Expression:
-    """The expression in terms of columns, where it used data made from them."""
+    """The expression in terms of columns, where it used data made from them.
+
+    An exact process is then indexed by its inputs themselves, and needs `between_inputs`.
+    """
     made = {
         f.symbol: f.formula for f in model.data_inputs if f.formula is not None and not f.groups
     }
+    made |= {f.symbol: f.lookup for f in model.data_inputs if f.lookup is not None}
     for symbol in kept:
         made.pop(symbol, None)
     while set(symbols_in(x)) & set(made):

@@ -1,0 +1,1 @@
+"""Lower Gaussian processes, splines, fixed bases and spatial effects."""

@@ -1,0 +1,1 @@
+"""The mathematics of curves: kernels, spline bases and neighbourhoods."""
