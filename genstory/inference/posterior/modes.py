@@ -225,7 +225,8 @@ def across_modes(
     is_kept, rough = stays >= min(_LEAST_STAY, stays.max()), softmax([m.log_mass for m in modes])
     reached = np.concatenate([partition.owners(_rows(run)) for run in runs])
     lost = float(np.delete(rough, np.unique(reached)).sum())
-    modes, runs, plans = (list(compress(x, is_kept)) for x in (modes, runs, plans))
+    modes, runs = [*compress(modes, is_kept)], [*compress(runs, is_kept)]
+    plans = [*compress(plans, is_kept)]
     if len(runs) == 1:
         return Weighed(runs[0], error=lost)
     partition = _refitted(_Partition(plan, modes, [mode.near for mode in modes]), runs)
