@@ -18,6 +18,7 @@ from genstory.notation.laws.mixtures import as_mixtures
 from genstory.notation.laws.noise import has_noisy_recursion, without_noise
 from genstory.notation.laws.offsets import without_offsets
 from genstory.notation.laws.probabilities import as_draws
+from genstory.notation.laws.restatements import without_restatements
 from genstory.notation.laws.thresholds import has_threshold, without_thresholds
 from genstory.notation.symbols.digits import counted_digits
 from genstory.notation.symbols.ellipses import written_out
@@ -39,6 +40,7 @@ MAXIMUM_LINES, MAXIMUM_NODES = 300, 10_000
 
 REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     one_spelling,
+    without_restatements,
     without_chains,
     written_out,
     taken_apart,

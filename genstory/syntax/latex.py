@@ -76,7 +76,10 @@ _SYMBOLS = _table(
         " or ": "lor vee",
         " not ": "lnot neg",
     }
-) | {name: f" {name}" for name in "exp log ln sin cos tan tanh arctan min max Pr logit".split()}
+) | {
+    name: f" {name}"
+    for name in "exp log ln sin cos tan tanh arctan arcsin min max Pr logit".split()
+}
 _ACCENTS = _table({"\u0304": "bar overline", "\u0302": "hat widehat", "\u0303": "tilde widetilde"})
 _FONTS = "mathbf boldsymbol bm pmb vec mathcal mathscr mathbb mathbbm mathds underline".split()
 _WORDS = (

@@ -333,7 +333,10 @@ def _is_factor(
         or inside.count("NAME") > 1
     )
     is_symbol = is_letter(name.value) and name.value not in ("f", "g", "h")
-    return needs_brackets and (is_symbol or in_exponent or is_value(name.value))
+    is_coefficient = re.fullmatch("(?:[βγδαb]|beta)_?[0-9₀-₉]+", name.value)  # β_1(age)
+    return bool(needs_brackets or is_coefficient) and (
+        is_symbol or in_exponent or is_value(name.value)
+    )
 
 
 def _implied_operator(before: Token, token: Token) -> str | None:

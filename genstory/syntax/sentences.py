@@ -59,7 +59,8 @@ def _conditions(sentence: Sentence, follows_for: bool) -> list[Node] | None:
         raise StoryError("a bar here needs a ~ after it.", sentence.given[0].span, fix=fix)
     match sentence:
         case Sentence(_, "=", (Set() as values,)):
-            if ELLIPSIS in values.elements or len(values.elements) != len(left):
+            are_indexes = all(isinstance(x, Name) and x.name in "ijk" for x in left)
+            if are_indexes or ELLIPSIS in values.elements or len(values.elements) != len(left):
                 return [Binary(MEMBER, subject, values, span=span) for subject in left]
         case Sentence((subject,), "=", (value,)) if follows_for:
             return [Binary("==", subject, value, span=span)]

@@ -39,7 +39,7 @@ _PATTERNS = {
     "SUBWORD": r"_\{[^\W_](?:[^\W_]| )*\}|_\{∞\}|_∞",
     "_UNDER": r"_(?=\{)",
     "RAISED": rf"⁻?[{_RAISED_DIGITS}]+",
-    "INVERSE": r"(?:logit|probit|Phi|Φ)(?:⁻¹|\^-1|\^\(-1\)|\^\{-1\})(?= *[(\[{])",
+    "INVERSE": r"(?:logit|probit|Phi|Φ|sin|tan)(?:⁻¹|\^-1|\^\(-1\)|\^\{-1\})(?= *[(\[{])",
     "NAME": rf"{_NAME}|[∞𝟙∑∏√…⋯]|\.\.\.|\. \. \.|···",
     "_POWER": r"\^|\*\*",
     "ARROW": r"<-(?![0-9.])",
@@ -76,6 +76,7 @@ _PLAIN = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)} | str.make
 _SPELLINGS = {"@": "·", "≤": "<=", "≥": ">=", "⩽": "<=", "⩾": ">=", "≠": "!=", "∞": "inf"}
 _SPELLINGS |= dict.fromkeys(("⋯", "...", ". . .", "···"), "…")
 _INVERSES = {"l": "invlogit", "p": "Phi", "P": "probit", "Φ": "probit"}  # by first letter
+_INVERSES |= {"s": "arcsin", "t": "arctan"}
 _WORDS = {"and": "AND", "or": "OR", "not": "NOT", "for": "_FOR", "in": "_IN"}
 _ENDS_A_VALUE = {"NAME", "NUMBER", "TEXT", "RAISED", "ROW", "TRANSPOSE", "_CLOSE", "_CLOSE_SQUARE"}
 _ENDS_A_VALUE |= {"_CLOSE_CURLY", "FACTORIAL", "SUBWORD", "PRIME", "PLUS"}

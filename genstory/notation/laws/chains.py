@@ -17,12 +17,14 @@ def _steps(draft: Draft, sentence: Sentence) -> Iterator[Sentence]:
         yield sentence
         return
     *middle, value = sentence.right
+    middle = [node for node in middle if not _is_expectation(node)]
     named = [
         node for node in middle if stem_of(node) and not draft.has_meaning(stem_of(node) or "")
     ]
     if _is_expectation(sentence.left[0]):  # E[y] = μ = …
         yield from (replace(sentence, left=(node,), right=(value,)) for node in middle[:1])
         return
+    named = [node for node in named if node != sentence.left[0]]
     on_left = {stem_of(node) for node in references(*sentence.left)}
     links = [
         n

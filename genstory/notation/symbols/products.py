@@ -73,6 +73,16 @@ def with_operators(draft: Draft) -> Draft:
         _refuse_two_words(draft, last, node.right)
         one, two = rank(node.left) or rank(last), rank(node.right)
         is_matrix = (stem_of(last) or "a")[0].isupper()
+        has_data = any(map(draft.column, names(node)))
+        if (
+            not has_data
+            and any(
+                r is None and draft.family_of(stem_of(x))
+                for r, x in ((one, last), (two, node.right))
+            )
+            and not is_matrix
+        ):
+            return replace(node, operator="*")  # w z, where z is drawn as one number
         if one is None and two == 2 and not is_matrix:  # λ Σ
             return replace(node, operator="*")
         return replace(node, operator="·" if 0 not in (one, two) and (one or two) else "*")

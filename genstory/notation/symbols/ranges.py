@@ -54,7 +54,10 @@ def with_ranges(draft: Draft) -> Draft:
     sentences = []
     for sentence in (s for s in draft.sentences if s.left and id(s) not in alone):
         loops = [loop for loop in map(loop_of, sentence.clauses) if loop]
-        sentence = replace(sentence, clauses=tuple(c for c in sentence.clauses if not loop_of(c)))
+        sentence = replace(
+            sentence,
+            clauses=tuple(c for c in sentence.clauses if not (loop_of(c) or isinstance(c, Name))),
+        )
         sentence, summed = _sums(sentence)
         stated = {loop.index: loop for loop in (*shared.values(), *loops, *summed)}
         kept = [

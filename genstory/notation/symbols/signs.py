@@ -49,11 +49,14 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., Node]] = {
     ),
     ("choose", 2): _choose,
     ("C", 2): _choose,
+    ("arcsin", 1): lambda x: call(
+        "arctan", Binary("/", x, call("sqrt", minus(ONE, Binary("^", x, TWO))))
+    ),
     ("Λ", 1): lambda x: call("sigmoid", x),
     ("sigm", 1): lambda x: call("sigmoid", x),
     ("cloglog", 1): lambda p: call("log", tree.Unary("-", call("log", minus(ONE, p)))),
 }
-FUNCTION_NAMES = ("Γ", "sigm", "norm")
+FUNCTION_NAMES = ("Γ", "sigm", "norm", "arcsin")
 
 
 def plain_signs(draft: Draft) -> Draft:

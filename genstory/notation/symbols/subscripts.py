@@ -158,7 +158,7 @@ def _bound_letters(draft: Draft) -> Iterator[str]:
             case Binary(tree.MEMBER, Name(letter), tree.Set()) if not draft.lines.get(letter):
                 yield from [letter] if draft.column(letter) is None or letter in _POSSIBLE else []
             case Sentence(given=given, plates=plates):
-                yield from names(*plates)
+                yield from names(*plates, *(c for c in node.clauses if isinstance(c, Name)))
                 values = (c.right for c in given if isinstance(c, Binary) and c.operator == "==")
                 yield from (
                     v.name for v in values if isinstance(v, Name) and not draft.has_meaning(v.name)
@@ -190,10 +190,12 @@ def _index_letters(draft: Draft) -> set[str]:
         is_drawn = any(line.relation == "~" for line in lines)
         if draft.column(stem) is not None:
             is_derived = any(stem in names(*line.right) for line in lines)  # x_c = x - mean(x)
+            is_labelled = bool(lines) and draft.column(text) is not None  # D_x, deaths at age x
             is_shared = all(len(stems[letter]) > 1 for letter in text)
             is_index = not is_derived and (
                 usual or ((bool(lines) or is_shared) and set(text) <= _POSSIBLE)
             )
+            is_index = is_index or (is_labelled and not is_derived and len(text) == 1)
         elif lines and set(text) <= _POSSIBLE:
             is_reused = stem in indexed or stem in draft.names or len(subscripts[stem]) > 1
             is_alone = not draft.uses[name] and is_drawn

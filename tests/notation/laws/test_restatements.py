@@ -1,0 +1,17 @@
+"""What a book says twice."""
+
+import pytest
+from notation_cases import DATA, as_text, plain_form
+
+BEFORE_AND_AFTER = [
+    ("logit P(hit = 1 | X = x) = βᵀx", "logit(p) = βᵀ·X; hit ~ Bernoulli(p)"),
+    ("logit(q) = b wait, where q = P(hit = 1)", "logit(q) = b*wait; hit ~ Bernoulli(q)"),
+    ("count ~ Poisson(μ); log E(count | X) = X β", "count ~ Poisson(μ); log(μ) = X·β"),
+    ("wait ~ f(wait; λ); f(wait; λ) ∝ exp(-λ wait), wait > 0", "wait ~ Exponential(λ)"),
+]
+
+
+@pytest.mark.parametrize(("typed", "plain"), BEFORE_AND_AFTER)
+def test_plain_form(typed, plain):
+    without_x = {name: values for name, values in DATA.items() if name != "x"}
+    assert plain_form(typed, without_x) == as_text(plain)
