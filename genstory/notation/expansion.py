@@ -9,6 +9,13 @@ from genstory.library.functions import find_function
 from genstory.notation.densities.extents import with_extents
 from genstory.notation.densities.formulas import with_families
 from genstory.notation.draft import Draft, Facts
+from genstory.notation.indexes.digits import counted_digits
+from genstory.notation.indexes.homonyms import told_apart
+from genstory.notation.indexes.plates import without_plates
+from genstory.notation.indexes.ranges import with_ranges
+from genstory.notation.indexes.rows import with_rows
+from genstory.notation.indexes.subscripts import with_indexes
+from genstory.notation.indexes.superscripts import raised_labels
 from genstory.notation.laws.bars import without_bars
 from genstory.notation.laws.cases import without_cases
 from genstory.notation.laws.chains import without_chains
@@ -20,18 +27,13 @@ from genstory.notation.laws.offsets import without_offsets
 from genstory.notation.laws.probabilities import as_draws
 from genstory.notation.laws.restatements import without_restatements
 from genstory.notation.laws.thresholds import has_threshold, without_thresholds
-from genstory.notation.symbols.digits import counted_digits
 from genstory.notation.symbols.ellipses import written_out
 from genstory.notation.symbols.functions import inlined
 from genstory.notation.symbols.glued import taken_apart
-from genstory.notation.symbols.plates import without_plates
 from genstory.notation.symbols.products import with_operators
-from genstory.notation.symbols.ranges import with_ranges
-from genstory.notation.symbols.rows import with_rows
 from genstory.notation.symbols.sets import with_shapes, without_sets
 from genstory.notation.symbols.signs import FUNCTION_NAMES, plain_signs
 from genstory.notation.symbols.spelling import one_spelling
-from genstory.notation.symbols.subscripts import with_indexes
 from genstory.syntax import tree
 from genstory.syntax.tokens import Vocabulary
 from genstory.syntax.tree import Name, Node, Sentence
@@ -47,8 +49,10 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     inlined,
     as_draws,
     plain_families,
+    raised_labels,
     with_indexes,
     without_plates,
+    told_apart,
     plain_signs,
     without_bars,
     with_rows,

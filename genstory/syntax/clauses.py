@@ -90,7 +90,8 @@ def _is_wordless(tokens: list[Token]) -> bool:
 
 def _without_prose(tokens: list[Token]) -> list[Token]:
     """The line without its heading, its full stop, `let` and `iid`."""
-    indentation, pairs = tokens[0].gap, partners(tokens)
+    indentation, tokens = tokens[0].gap, _without_remarks(tokens)
+    pairs = partners(tokens)
     colon = next((k for k, token in enumerate(tokens) if token.kind == "_COLON"), 0)
     is_heading = 0 < colon <= _LONGEST_HEADING + 2 and not _has(tokens[:colon], *_ANY_RELATION)
     if is_heading and tokens[0].kind == "NAME" and not tokens[0].is_word("for", "if"):
@@ -134,6 +135,27 @@ def _without_prose(tokens: list[Token]) -> list[Token]:
             result[place] = replace(token, kind="_TILDE")
     kept = [token for place, token in enumerate(result) if place not in dropped]
     return [replace(kept[0], gap=indentation), *kept[1:]] if kept else []
+
+
+def _without_remarks(tokens: list[Token]) -> list[Token]:
+    """Without the `1.` of a list before the line, and `(a remark in words)` after it."""
+    if tokens[2:] and tokens[0].kind == "NUMBER" and tokens[0].value[-1] == "." and tokens[1].gap:
+        tokens = tokens[1:]
+    opener = partners(tokens).get(len(tokens) - 1, 0)
+    words = tokens[opener + 1 : -1]
+    is_prose = sum(len(t.value) > 3 and t.value.isascii() for t in words) > 0 and all(
+        t.kind in ("NAME", "_IN", "_FOR", "AND") for t in words
+    )
+    is_apart = opener > 0 and tokens[opener].kind == "_OPEN" and tokens[opener].gap > 1
+    return (
+        tokens[:opener]
+        if is_prose
+        and is_apart
+        and ends_value(tokens[opener - 1])
+        and _has(tokens, "_TILDE")
+        and tokens[opener - 1].kind == "_CLOSE"
+        else tokens
+    )
 
 
 def _is_idle(tokens: list[Token], place: int) -> bool:

@@ -16,6 +16,7 @@ MODIFIERS = ("truncated", "censored", "weighted", "once", "latent", "parameter")
 _PREFIXES = "log ln log10 log2 exp logit probit cloglog sin cos tan tanh √".split()
 _REDUCTION = re.compile(r"(Σ|∑|sum|Π|∏|prod)(?:_(.+)|([ᵢⱼₖ]))?")
 _STARTS_A_VALUE = ("NAME", "NUMBER", "_OPEN", "_OPEN_SQUARE", "_OPEN_CURLY", "REDUCE")
+_USUAL_FUNCTIONS = ("f", "g", "h", "F", "G", "H", "Ψ", "ϕ")
 _BRANCHING = ("_IF", "_CHANCE", "OTHERWISE")
 
 
@@ -332,7 +333,7 @@ def _is_factor(
         or in_exponent
         or inside.count("NAME") > 1
     )
-    is_symbol = is_letter(name.value) and name.value not in ("f", "g", "h")
+    is_symbol = is_letter(name.value) and name.value not in _USUAL_FUNCTIONS
     is_coefficient = re.fullmatch("(?:[βγδαb]|beta)_?[0-9₀-₉]+", name.value)  # β_1(age)
     return bool(needs_brackets or is_coefficient) and (
         is_symbol or in_exponent or is_value(name.value)

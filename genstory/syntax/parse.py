@@ -46,7 +46,11 @@ def parse(text: str, vocabulary: Vocabulary = _ALL_CALLS) -> tuple[tree.Parsed, 
         - values
         - {*PROBABILITIES, "π"}
     )
-    known = vocabulary._replace(is_function=lambda f: f in called or vocabulary.is_function(f))
+    known = vocabulary._replace(
+        is_function=lambda f: (
+            f in called or (vocabulary.is_function(f) and (f != "Λ" or f not in values))
+        )
+    )
 
     def read(clause: Clause) -> tree.Sentence:
         return _sentence(settled(clause.tokens, known, values.__contains__))

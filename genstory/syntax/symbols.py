@@ -114,8 +114,13 @@ def _subscripts(tokens: list[Token]) -> list[Token]:
         elif token.kind == "_OPEN" and on_name and last.value[-1] == "_" and is_letter(last.value):
             result[-1] = replace(last, value=last.value[:-1])  # y_(t-1)
             result += [token.beside("_UNDER", "_"), token]
-        elif token.kind == "SUBWORD":
-            letters = replace(token, kind="NAME", value=token.value[2:-1].replace(" ", ""))
+        elif token.kind == "SUBWORD" or (
+            last.kind == "_CLOSE"
+            and _subscript_end(tokens, place, pairs)
+            and token.value[0] == "_"
+            and token.kind == "NAME"
+        ):
+            letters = replace(token, kind="NAME", value=re.sub("[_{} ]", "", token.value))
             opener, closer = token.beside("_OPEN", "("), token.beside("_CLOSE", ")")
             result += [token.beside("_UNDER", "_"), opener, letters, closer]
         elif token.kind == "PRIME" and on_name and _is_a_rate(tokens, place):

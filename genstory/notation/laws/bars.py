@@ -26,6 +26,8 @@ def _in_sentence(draft: Draft, sentence: Sentence, known: set[str]) -> Sentence:
     given, sentence = sentence.given, replace(sentence, given=())
     for part in (part for node in given for part in conjuncts_of(node)):
         match part:
+            case Binary("==", subject, value) if subject == value:
+                pass
             case Binary("==", subject, Name(letter)) if (
                 not draft.has_meaning(letter) or letter == (stem_of(subject) or "").lower()
             ):

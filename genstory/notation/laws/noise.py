@@ -56,6 +56,7 @@ _MOST_STEPS = 8  # definitions between an outcome and its noise
 
 
 def without_noise(draft: Draft) -> Draft:
+    draft = draft.with_sentences(_without_residual(draft, s) for s in draft.sentences)
     for name in [n for s in draft.sentences if s.relation == "=" for n in subjects_of(s)]:
         line = _general_line(draft, name)
         if line and line.relation == "=" and (draft.is_data(name) or _is_recursive(line, name)):
@@ -111,6 +112,24 @@ def _with_past_noise(draft: Draft, line: Sentence) -> Draft | None:
             )
             return draft.with_sentences(sentence for group in kept for sentence in group)
     return None
+
+
+def _without_residual(draft: Draft, sentence: Sentence) -> Sentence:
+    """`y - ŷ ~ N(0, σ²)` is `y ~ N(ŷ, σ²)`."""
+    match sentence:
+        case Sentence((Binary("-", outcome, mean),), "~", (law,), modifiers=()):
+            is_fitted = any(not draft.is_data(stem_of(node)) for node in references(mean))
+            if (
+                is_fitted
+                and _is_outcome(draft, outcome)
+                and (moved := _moved(law, _unrowed(mean), ONE))
+            ):
+                return replace(sentence, left=(outcome,), right=(replace(moved, span=law.span),))
+    return sentence
+
+
+def _unrowed(node: Node) -> Node:
+    return node.base if isinstance(node, Index) and node.indexes == (Name("i"),) else node
 
 
 def _is_recursive(line: Sentence, name: str) -> bool:

@@ -231,6 +231,10 @@ def _drawn(draft: Draft, event: _Event, sentence: Sentence) -> Sentence:
     formula, letter = sentence.right[0], event.value.name if isinstance(event.value, Name) else None
     if isinstance(formula, tree.Reduction) and formula.operator == "prod":
         return _each_factor(draft, event, sentence, formula)
+    if event.sign == "<=" and event.value and letter and not _indexes(formula, letter):
+        subject = event.value if draft.column(letter) else event.subjects[0]
+        cdf = replace(sentence, left=(Call("F", (subject,), span=sentence.span),))
+        return _of_a_curve(draft, substituted(cdf, {event.value: subject})) or sentence
     if event.sign == "<=":
         match formula:
             case Call(

@@ -40,8 +40,11 @@ def _values_of_columns(draft: Draft) -> Iterator[tuple[Node, Node]]:
         match condition:
             case Binary("==", upper, lower) if _stem(lower) == _stem(upper).lower() != _stem(upper):
                 is_data = draft.column(_stem(upper)) and not draft.column(_stem(lower))
+                is_data = is_data and not any(
+                    _stem(lower) in n.partition("_")[2] for n in draft.names
+                )
                 for name in draft.names if is_data else ():
-                    if _stem(Name(name)) == _stem(lower) and name not in draft.lines:
+                    if _stem(Name(name)) == _stem(lower) and not draft.line_of(name, "~"):
                         yield Name(name), Name(_stem(upper) + name.removeprefix(_stem(lower)))
 
 

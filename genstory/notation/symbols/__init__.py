@@ -1,1 +1,1 @@
-"""Rewrites of names and of what stands on them: subscripts, ranges, sums and products."""
+"""Rewrites of names and signs: spellings, products, sets and functions."""

@@ -56,7 +56,7 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., Node]] = {
     ("sigm", 1): lambda x: call("sigmoid", x),
     ("cloglog", 1): lambda p: call("log", tree.Unary("-", call("log", minus(ONE, p)))),
 }
-FUNCTION_NAMES = ("Γ", "sigm", "norm", "arcsin")
+FUNCTION_NAMES = ("Γ", "sigm", "norm", "arcsin", "Λ")
 
 
 def plain_signs(draft: Draft) -> Draft:

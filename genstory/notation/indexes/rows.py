@@ -34,7 +34,7 @@ class _Rows:
 def with_rows(draft: Draft) -> Draft:
     if not any(isinstance(node, Subscript) for node in tree.walk(*draft.sentences)):
         return draft
-    draft = _groups_by_column(_elements_renamed(_declared_groups(draft)))
+    draft = _groups_by_column(_time_renamed(_elements_renamed(_declared_groups(draft))))
     rows = _rows_of(draft)
     return draft.with_sentences(_in_sentence(draft, rows, s) for s in draft.sentences)
 
@@ -119,6 +119,20 @@ def _elements_renamed(draft: Draft) -> Draft:
     ):
         return draft
     changes = {"i": draft.new_name(*"jklm")}
+    return draft.with_sentences(_renamed(sentence, changes) for sentence in draft.sentences)
+
+
+def _time_renamed(draft: Draft) -> Draft:
+    """In the plain form t is the row that has lags, and never an element."""
+    nodes = list(_subscripts(*draft.sentences))
+    lags = {_letter(i) for n in nodes for i in n.indexes if isinstance(i, Binary)}
+    changes = {}
+    if not lags and any(_rank(draft, n) and _letters(n)[1:] == ["t"] for n in nodes):
+        changes = {} if draft.column("t") else {"t": draft.new_name(*"jklm")}
+    elif (
+        lags == {"k"} and "t" not in draft.names and not draft.column("t") and not draft.column("k")
+    ):
+        changes = {"k": "t"}
     return draft.with_sentences(_renamed(sentence, changes) for sentence in draft.sentences)
 
 

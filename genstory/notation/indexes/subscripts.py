@@ -13,7 +13,6 @@ from genstory.notation.terms import (
     names,
     numbered,
     stem_of,
-    substituted,
 )
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Sentence, Subscript
@@ -25,8 +24,10 @@ _MOST_LETTERS = 4
 
 def with_indexes(draft: Draft) -> Draft:
     """Each name that has an index becomes a `Subscript` of its stem."""
-    draft = _raised_labels(draft.rewritten(_raised_letters(draft)))
+    draft = draft.rewritten(_raised_letters(draft))
     letters, plain = _index_letters(draft), _plain_names(draft)
+
+    stems = {name.partition("_")[0] for name in draft.lines}
 
     def parts_of(text: str, like: Node) -> list[Node] | None:
         if len(text) > 1 and draft.is_grouping(text):
@@ -72,6 +73,12 @@ def with_indexes(draft: Draft) -> Draft:
                     return _joined(
                         draft, from_the_top(Name(stem, span=node.span), rule), parts, node
                     )
+            case Subscript(Name(stem), (Subscript(Name(owner)) | Name(owner),)) if (
+                (owner := owner.partition("_")[0]) in stems
+                and _is_scale(stem)
+                and _is_parameter(draft, owner)
+            ):
+                return Name(f"{stem}_{owner}", span=node.span)  # σ_{α_j}
             case Index(Name(name) as base, (Name(row),), False) if row in letters and "_" in name:
                 inner = rule(base)  # α_j[i] is α_{j[i]}
                 if isinstance(inner, Subscript):
@@ -104,28 +111,6 @@ def _joined(draft: Draft, base: Node, parts: list[Node], like: Node, raised: boo
         base = Name("_".join([base.name, "".join(p.name for p in kept)]), span=base.span)
         parts = [part for part in parts if part not in kept]
     return Subscript(base, tuple(parts), raised, span=like.span) if parts else base
-
-
-def _raised_labels(draft: Draft) -> Draft:
-    """`λ_i^X` and `α^{school}` are names, where a left side has them and X has no value."""
-
-    def key(node: Node) -> tuple[str, str] | None:
-        match node:
-            case Binary("^", base, Name(label)) if stem := stem_of(base):
-                return stem.partition("_")[0], label
-        return None
-
-    drawn = {key(target) for s in draft.sentences if s.relation for target in s.left}
-    drawn = {pair for pair in drawn if pair and not draft.column(pair[0])}
-
-    def rule(node: Node) -> Node:
-        if not (pair := key(node)) or pair not in drawn or not isinstance(node, Binary):
-            return node
-        old = stem_of(node.left) or ""
-        new = Name("".join(pair) + old.removeprefix(pair[0]), span=node.span)
-        return substituted(node.left, {Name(old): new})
-
-    return draft.rewritten(rule) if drawn else draft
 
 
 def _raised_letters(draft: Draft) -> Callable[[Node], Node]:
@@ -257,6 +242,12 @@ def _plain_names(draft: Draft) -> set[str]:
                     and n.rpartition("_")[2] != "t"
                 }
     return plain
+
+
+def _is_parameter(draft: Draft, stem: str) -> bool:
+    """Whether the stem is drawn from a family of real numbers, so that it indexes nothing."""
+    families = (draft.family_of(name) for name in draft.lines if name.partition("_")[0] == stem)
+    return any(family and not (family.is_discrete or family.labelled) for family in families)
 
 
 def _is_centre(draft: Draft, name: str) -> bool:

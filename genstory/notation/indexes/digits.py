@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from genstory.library.families.family import SIMPLEX
+from genstory.library.families.registry import find_family
 from genstory.notation.draft import Draft
 from genstory.notation.terms import (
     from_the_top,
@@ -17,7 +19,7 @@ from genstory.notation.terms import (
     value_of,
 )
 from genstory.syntax import tree
-from genstory.syntax.tree import Binary, Index, Name, Node, Number, Sentence
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Sentence, Vector
 
 
 def counted_digits(draft: Draft) -> Draft:
@@ -31,6 +33,7 @@ def counted_digits(draft: Draft) -> Draft:
             members[pair[0]][pair[1]] = name
     if not members:
         return draft
+    draft = draft.with_sentences(_one_simplex(draft, sentence) for sentence in draft.sentences)
     draft = draft.with_sentences(line for s in draft.sentences for line in _each(draft, s, members))
     changes = {
         name: change
@@ -48,6 +51,46 @@ def counted_digits(draft: Draft) -> Draft:
         )
 
     return draft.with_sentences(from_the_top(sentence, rule) for sentence in draft.sentences)
+
+
+def _one_simplex(draft: Draft, sentence: Sentence) -> Sentence:
+    """`Categorical(π_1, π_2, π_3)` has one vector π, if nothing else names its elements."""
+    law = sentence.right[0] if sentence.relation == "~" and sentence.right else None
+    family = find_family(law.name) if isinstance(law, Call) else None
+    if (
+        not isinstance(law, Call)
+        or not family
+        or family.arguments[-1:] == ()
+        or family.arguments[-1].domain != SIMPLEX
+    ):
+        return sentence
+    fixed, shares = law.arguments[: family.has_trials], law.arguments[family.has_trials :]
+    shares = shares[0].elements if len(shares) == 1 and isinstance(shares[0], Vector) else shares
+    listed = [share.name for share in shares if isinstance(share, Name)]
+    pairs = [
+        numbered(name) for name in listed if not draft.has_meaning(name) and draft.uses[name] == 1
+    ]
+    if (
+        len(shares) < 2
+        or not pairs
+        or not pairs[0]
+        or pairs != [(pairs[0][0], pairs[0][1] + k) for k in range(len(shares))]
+    ):
+        return sentence
+    (stem, first), letter = pairs[0], draft.new_name(*"klm")
+    values = tree.Set((Number(first), tree.ELLIPSIS, Number(first + len(shares) - 1)))
+    whole = Index(Name(stem, span=law.span), (Name(letter, span=law.span),), span=law.span)
+    clause = Binary(tree.MEMBER, Name(letter), values, span=law.span)
+    right = (
+        replace(
+            law,
+            arguments=(
+                *fixed,
+                Name(stem, span=law.span) if draft.is_data(stem_of(sentence.left[0])) else whole,
+            ),
+        ),
+    )
+    return replace(sentence, right=right, clauses=(*sentence.clauses, clause))
 
 
 def _element(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from genstory.errors import StoryError
 from genstory.notation.draft import Draft, subjects_of
-from genstory.notation.symbols.rows import ROW
+from genstory.notation.indexes.rows import ROW
 from genstory.notation.terms import indexes_of, names, number, stem_of, value_of
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text

@@ -1,0 +1,1 @@
+"""Rewrites of what stands on a name: subscripts, rows, digits and ranges."""

@@ -1,0 +1,58 @@
+"""A superscript that cannot be a power is part of a name: `β^0`, `β^{(1)}`, `α^{age}`, `λ_i^X`."""
+
+from genstory.notation.draft import Draft
+from genstory.notation.terms import PRODUCTS, factors_of, stem_of, substituted
+from genstory.syntax import tree
+from genstory.syntax.tree import Binary, Name, Node, Number
+
+
+def raised_labels(draft: Draft) -> Draft:
+    nodes = list(tree.walk(*draft.sentences))
+    labelled = {
+        _key(target)
+        for s in draft.sentences
+        if s.relation
+        for target in s.left
+        if isinstance(target, Binary) and isinstance(target.right, Name)
+    }
+    for node in nodes:
+        if (key := _key(node)) and isinstance(node, Binary):
+            is_bracketed = node.span.text.endswith(")}") and key[1].isdecimal()
+            is_word = len(key[1]) > 2 and node.span.text.endswith("}") and key[1].isascii()
+            labelled |= (
+                {key}
+                if key[1] == "0"
+                or is_bracketed
+                or (is_word and not draft.has_meaning(key[1]) and not draft.facts.presumed)
+                else set()
+            )
+        elif isinstance(node, Binary) and node.operator in PRODUCTS:  # β^{age} age
+            factors = factors_of(node)
+            columns = {(stem_of(factor) or "").partition("_")[0] for factor in factors}
+            labelled |= {k for k in map(_key, factors) if k and len(k[1]) > 1 and k[1] in columns}
+    chosen = {key for key in labelled if key and not draft.column(key[0]) and key[0] != "e"}
+    counted = {stem for stem, label in chosen if label == "0"}
+
+    def rule(node: Node) -> Node:
+        key = _key(node)
+        if (
+            not key
+            or not isinstance(node, Binary)
+            or not (key in chosen or (key[0] in counted and key[1].isdecimal()))
+        ):
+            return node
+        old = stem_of(node.left) or ""
+        return substituted(
+            node.left, {Name(old): Name("".join(key) + old.removeprefix(key[0]), span=node.span)}
+        )
+
+    return draft.rewritten(rule) if chosen else draft
+
+
+def _key(node: Node) -> tuple[str, str] | None:
+    match node:
+        case Binary("^", base, Name(label)) if stem := stem_of(base):
+            return stem.partition("_")[0], label
+        case Binary("^", base, Number(value)) if (stem := stem_of(base)) and value.is_integer():
+            return stem.partition("_")[0], str(int(value))
+    return None

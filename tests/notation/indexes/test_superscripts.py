@@ -1,0 +1,16 @@
+"""A superscript that is no power."""
+
+import pytest
+from notation_cases import as_text, plain_form
+
+BEFORE_AND_AFTER = [
+    ("y_i ~ N(β^0 + β^1 x_i, 1)", "y ~ N(β0 + β1*x, 1)"),
+    ("y ~ N(β^{wait} wait + w^{(2)} x, 1)", "y ~ N(βwait*wait + w2*x, 1)"),
+    ("y_ij ~ N(λ_j^X, 1); λ_j^X ~ N(0, 1)", "y ~ N(λX[j], 1); λX[j] ~ N(0, 1)"),
+    ("y ~ N(a wait^b + c^2 x, 1)", "y ~ N(a*wait^b + c^2*x, 1)"),
+]
+
+
+@pytest.mark.parametrize(("typed", "plain"), BEFORE_AND_AFTER)
+def test_plain_form(typed, plain):
+    assert plain_form(typed) == as_text(plain)
