@@ -7,6 +7,7 @@ from pymc.initial_point import make_initial_point_fn
 from pytensor.compile.mode import Mode
 
 from genstory.algebra import operations as op
+from genstory.algebra.dynamics.equations import has_solutions
 from genstory.algebra.expression import constant
 from genstory.model.density import total_density
 
@@ -43,7 +44,8 @@ def assert_same_density(model, made):
     densities = [total_density(draw, model.ranges) for draw in model.filled.variables]
     expected = float(op.substitute(op.add_all(densities), change).detail)
     assert np.isfinite(expected)
-    np.testing.assert_allclose(logp, expected, rtol=1e-9)
+    # PyMC solves differential equations to SciPy's default tolerance, 1.5e-8 a step.
+    np.testing.assert_allclose(logp, expected, rtol=1e-6 if has_solutions(*densities) else 1e-9)
     for quantity in model.filled.definitions:
         if quantity.is_reported:
             own = op.substitute(quantity.value, change).array(quantity.axes)
