@@ -189,6 +189,8 @@ class Builder(lark.visitors.Transformer_NonRecursive[Any, Any]):
         match left, right:  # a component of a mixture, with its own bounds
             case Call(), Call("truncated") if operator.implied:
                 return replace(right, arguments=(left, *right.arguments), span=self._span(meta))
+        if operator.value == "∧":
+            return Call("min", (left, right), span=self._span(meta))
         is_loose = operator.implied and self._is_loose(left, operator, right)
         return Binary(
             tree.LOOSE if is_loose else operator.value, left, right, span=self._span(meta)

@@ -90,7 +90,7 @@ def _is_wordless(tokens: list[Token]) -> bool:
 
 def _without_prose(tokens: list[Token]) -> list[Token]:
     """The line without its heading, its full stop, `let` and `iid`."""
-    indentation, tokens = tokens[0].gap, _without_remarks(tokens)
+    indentation, tokens = tokens[0].gap, _truncation(_without_remarks(tokens))
     pairs = partners(tokens)
     colon = next((k for k, token in enumerate(tokens) if token.kind == "_COLON"), 0)
     is_heading = 0 < colon <= _LONGEST_HEADING + 2 and not _has(tokens[:colon], *_ANY_RELATION)
@@ -156,6 +156,20 @@ def _without_remarks(tokens: list[Token]) -> list[Token]:
         and tokens[opener - 1].kind == "_CLOSE"
         else tokens
     )
+
+
+def _truncation(tokens: list[Token]) -> list[Token]:
+    """`truncated to [a, b]` and `truncated below at a`, at the end of a line."""
+    at = next((k for k, token in enumerate(tokens[:-2]) if k and token.is_word("truncated")), 0)
+    word, rest = tokens[at], tokens[at + 1 :]
+    head = tokens[: at - (tokens[at - 1].kind == "_COMMA")]
+    opener, closer = word.beside("_OPEN", "("), tokens[-1].beside("_CLOSE", ")")
+    if at and rest[0].is_word("to") and partners(rest).get(1) == len(rest) - 1:
+        return [*head, word, opener, *rest[2:-1], closer]
+    if at and rest[0].is_word("below", "above") and rest[1].is_word("at"):
+        side = word.beside("NAME", "lower" if rest[0].is_word("below") else "upper")
+        return [*head, word, opener, side, word.beside("_EQUALS", "="), *rest[2:], closer]
+    return tokens
 
 
 def _is_idle(tokens: list[Token], place: int) -> bool:

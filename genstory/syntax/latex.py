@@ -72,7 +72,8 @@ _SYMBOLS = _table(
         "": "! limits nolimits left right middle big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr "
         "Biggl Biggr bigm rm bf it cal",
         "\n": "[ ] newline item",
-        " and ": "land wedge",
+        " and ": "land",
+        "∧": "wedge",
         " or ": "lor vee",
         " not ": "lnot neg",
     }

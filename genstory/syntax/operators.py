@@ -15,7 +15,7 @@ INDICATORS = ("𝟙", "I", "𝕀", "𝐈", "Ind")
 MODIFIERS = ("truncated", "censored", "weighted", "once", "latent", "parameter")
 _PREFIXES = "log ln log10 log2 exp logit probit cloglog sin cos tan tanh √".split()
 _REDUCTION = re.compile(r"(Σ|∑|sum|Π|∏|prod)(?:_(.+)|([ᵢⱼₖ]))?")
-_STARTS_A_VALUE = ("NAME", "NUMBER", "_OPEN", "_OPEN_SQUARE", "_OPEN_CURLY", "REDUCE")
+_STARTS_A_VALUE = ("APART", "NAME", "NUMBER", "_OPEN", "_OPEN_SQUARE", "_OPEN_CURLY", "REDUCE")
 _USUAL_FUNCTIONS = ("f", "g", "h", "F", "G", "H", "Ψ", "ϕ")
 _BRANCHING = ("_IF", "_CHANCE", "OTHERWISE")
 

@@ -40,12 +40,14 @@ _PATTERNS = {
     "_UNDER": r"_(?=\{)",
     "RAISED": rf"⁻?[{_RAISED_DIGITS}]+",
     "INVERSE": r"(?:logit|probit|Phi|Φ|sin|tan)(?:⁻¹|\^-1|\^\(-1\)|\^\{-1\})(?= *[(\[{])",
+    "INVERSE_LOGIT": r"inv(?:erse)?[ -]logit(?= *\()",
+    "FACTOR": r"[α-ω]_?[0-9₀-₉]*(?=(?:log|ln|exp|sin|cos|sqrt)\()",
     "NAME": rf"{_NAME}|[∞𝟙∑∏√…⋯]|\.\.\.|\. \. \.|···",
     "_POWER": r"\^|\*\*",
     "ARROW": r"<-(?![0-9.])",
     "COMPARE": r"==|!=|<=|>=|[<>≤≥≠⩽⩾]",
     "SIGN": r"[-+]",
-    "TIMES": r"[*/·@]",
+    "TIMES": r"[*/·@∧]",
     "_DOTS": r"\.\.",
     "_EQUALS": r":?=|[←≡≔]",
     "_PROPORTIONAL": "∝",
@@ -220,6 +222,8 @@ def _spelled(token: Token, typed: str) -> Iterator[Token]:
         yield replace(token, kind="NAME", value=_INVERSES[text[0]])
     elif kind == "SUBWORD" and "∞" in text:
         yield replace(token, value="_{inf}")
+    elif kind in ("INVERSE_LOGIT", "FACTOR"):  # the β₁ of β₁log(x)
+        yield replace(token, kind="NAME", value=text if kind == "FACTOR" else "invlogit")
     elif kind == "INNER":
         yield from (replace(token, kind="NAME", value="dot"), token.beside("_OPEN", "("))
     elif kind == "_CLOSE_INNER":
@@ -268,7 +272,9 @@ def _tracked(token: Token, before: list[Token], opened: list[tuple[Token, bool]]
     if token.kind == "_TILDE" and opened:
         raise _unclosed(opened[-1][0])
     if token.kind in CLOSERS:
-        opened.append((token, bool(before) and before[-1].kind == "_IN"))
+        opened.append(
+            (token, bool(before) and (before[-1].kind == "_IN" or before[-1].is_word("to")))
+        )
         if len(opened) > MAXIMUM_NESTING:
             raise StoryError(
                 f"brackets are nested more than {MAXIMUM_NESTING} deep.",

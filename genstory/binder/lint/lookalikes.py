@@ -1,5 +1,6 @@
 """Refuse names that would be fitted as parameters, but that look like something else."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -120,8 +121,9 @@ def _as_number(scope: Scope, name: str, parent: Node | None) -> _Meant | None:
     if not in_arithmetic and module not in ("np", "numpy", "math"):
         return None
     distributions = (line.distribution for line in scope.variables.values() if line.distribution)
+    texts = (repr(math.pi),) if canonical(last) == "pi" else ()
     probability = any(Name(name) in _probabilities(distribution) for distribution in distributions)
-    return None if probability else _Meant(_TAKEN_FOR.get(canonical(last), f"Write {last}"))
+    return None if probability else _Meant(_TAKEN_FOR.get(canonical(last), f"Write {last}"), texts)
 
 
 def _probabilities(distribution: DistributionCall) -> Iterator[Node]:

@@ -90,7 +90,8 @@ def _one_simplex(draft: Draft, sentence: Sentence) -> Sentence:
             ),
         ),
     )
-    return replace(sentence, right=right, clauses=(*sentence.clauses, clause))
+    is_sized = any(draft.is_data(stem_of(node)) for node in references(*sentence.left))
+    return replace(sentence, right=right, clauses=sentence.clauses + (clause,) * (not is_sized))
 
 
 def _element(

@@ -175,7 +175,9 @@ def _index_letters(draft: Draft) -> set[str]:
         is_drawn = any(line.relation == "~" for line in lines)
         if draft.column(stem) is not None:
             is_derived = any(stem in names(*line.right) for line in lines)  # x_c = x - mean(x)
-            is_labelled = bool(lines) and draft.column(text) is not None  # D_x, deaths at age x
+            is_labelled = bool(lines) and (
+                draft.column(text) is not None or len(stems[text]) > 2
+            )  # D_x, deaths at age x
             is_shared = all(len(stems[letter]) > 1 for letter in text)
             is_index = not is_derived and (
                 usual or ((bool(lines) or is_shared) and set(text) <= _POSSIBLE)

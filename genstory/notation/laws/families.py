@@ -19,7 +19,9 @@ from genstory.notation.terms import (
     conjuncts_of,
     negative,
     number,
+    numbered,
     over,
+    stem_of,
     times,
 )
 from genstory.syntax import tree
@@ -46,6 +48,11 @@ def _inverse_chi_squared(nu: Node, square: Node | None = None) -> Call:
 
 def _student(nu: Node, mu: Node = ZERO, spread: Node = ONE) -> Call | None:
     """A book's third argument is a squared scale, and a program's a scale."""
+    if is_square(mu) and not is_square(spread):  # T(μ, σ², ν)
+        nu, mu, spread = spread, nu, mu
+    elif isinstance(nu, Binary) and nu.operator != "/" and isinstance(spread, tree.Number):
+        fix = "Name the arguments: StudentT(nu=…, mu=…, sigma=…)."
+        raise StoryError("this stands where the degrees of freedom go.", nu.span, fix=fix)
     return call("StudentT", nu, mu, root_of(spread)) if is_square(spread) or spread == ONE else None
 
 
@@ -166,6 +173,8 @@ def _laws(node: Node, drawn: tuple[Node, ...]) -> Node:
             family = find_family(name)  # Multinomial(n; p) starts with an argument, not the value
             kept = subjects if family and (family.has_trials and subjects[0] not in drawn) else ()
             return _spelled(replace(node, arguments=(*kept, *given)))
+        case Call(name, (Binary("==", subject, at),)) if name in INDICATORS and subject in drawn:
+            return replace(call("Point", at), span=node.span)
         case Call():
             return _spelled(node)
         case Binary() | tree.Cases() | tree.Branch() | tree.Reduction():
@@ -182,6 +191,9 @@ def _spelled(law: Call) -> Node:
         edits = replacing(head, "Binomial", "Beta") if head.text == "B" else []
         raise StoryError("B may be two families.", head, fix="Write Binomial or Beta.", edits=edits)
     family = find_family(law.name)
+    stems = {(numbered(stem_of(x) or "") or (x,))[0] for x in arguments}
+    if family and family.is_multinomial and len(arguments) > 2 and len(stems) == 1:
+        return replace(law, name="Categorical")
     if family and family.is_multinomial and len(arguments) > 2:
         arguments = (arguments[0], Vector(arguments[1:], span=law.span))
     if subscript and is_family(law.name):

@@ -217,27 +217,28 @@ def _noise_in(draft: Draft, value: Node) -> Node | None:
 
 
 def _with_lagged_error(draft: Draft, line: Sentence) -> Draft | None:
-    """With `u_t = ρ u_{t-1} + e_t`, the error before is the residual before."""
+    """Where another line uses `u_{t-1}`, the error before is the residual before."""
     outcome, terms = line.left[0], terms_of(line.right[0])
     for term in terms if draft.is_data(stem_of(outcome)) and indexes_of(outcome) else ():
         name = stem_of(term) or ""
-        source = draft.line_of(name, "=")
-        if not source or not _is_recursive(source, name):
-            continue
+        others = [side for s in draft.sentences if s is not line for side in s.right]
+        lagged = [
+            node for node in references(*others) if stem_of(node) == name and _looks_back(node)
+        ]
         residual = minus(outcome, total(other for other in terms if other != term))
-        own = [node for node in references(*source.right) if stem_of(node) == name]
         is_simple = not any(
-            (draft.line_of(stem_of(node), "=") and node != outcome)
-            or any(isinstance(i, Binary) for i in indexes_of(node))
+            (draft.line_of(stem_of(node), "=") and node != outcome) or _looks_back(node)
             for node in references(residual)
         )
-        if is_simple and draft.uses[name] == 1 + len(own):
-            before = {node: _at(draft, residual, indexes_of(outcome), node) for node in own}
-            fresh = replace(source, right=(substituted(source.right[0], before),))
-            return as_drawn(
-                draft.with_sentences(fresh if s is source else s for s in draft.sentences), line
-            )
+        if lagged and is_simple and name in draft.lines and draft.uses[name] == 1 + len(lagged):
+            before = {node: _at(draft, residual, indexes_of(outcome), node) for node in lagged}
+            fresh = (s if s is line else substituted(s, before) for s in draft.sentences)
+            return as_drawn(draft.with_sentences(fresh), line)
     return None
+
+
+def _looks_back(node: Node) -> bool:
+    return any(isinstance(index, Binary) for index in indexes_of(node))
 
 
 def _at(draft: Draft, root: Node, row: tuple[Node, ...], lagged: Node) -> Node:

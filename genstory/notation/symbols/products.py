@@ -1,5 +1,6 @@
 """A product written side by side is `*` or `·`, by the shapes of its two sides."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -97,6 +98,14 @@ def _picks(node: Node) -> list[Node]:
 
 def _refuse_two_words(draft: Draft, left: Node, right: Node) -> None:
     """`body mass` is a header with a space in it, or a slip, sooner than two parameters."""
+    if (
+        isinstance(left, Name)
+        and isinstance(right, Call)
+        and re.fullmatch("[a-z]{3,}", left.name)
+        and not (is_letter(left.name) or draft.has_meaning(left.name))
+    ):
+        fix = f"For a product write {left.name}*{right.name}(…)."
+        raise StoryError(f"{left.name} {right.name} is not a function.", left.span, fix=fix)
     if not isinstance(left, Name) or not isinstance(right, Name):
         return
     span, header = left.span.through(right.span), f"{left.name} {right.name}"

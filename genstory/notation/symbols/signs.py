@@ -86,7 +86,9 @@ def plain_signs(draft: Draft) -> Draft:
 
 def _sign(node: Node, draft: Draft, is_free: Callable[[str], bool]) -> Node | None:
     match node:
-        case Binary("^", Name("e"), power) if is_free("e") or _is_noise_only(draft):
+        case Binary("^", Name("e"), power) if (
+            is_free("e") or _is_noise_only(draft) or _is_index(draft)
+        ):
             return call("exp", power)
         case Binary("^", Call("sqrt", (Call("sum") as squares,)), Number(2)):
             return squares
@@ -146,6 +148,10 @@ def _is_noise_only(draft: Draft) -> bool:
         )
         and "e" in draft.lines
     )
+
+
+def _is_index(draft: Draft) -> bool:
+    return any(Name("e") in indexes_of(node) for node in tree.walk(*draft.sentences))
 
 
 def _is_condition(node: Node) -> bool:

@@ -13,6 +13,9 @@ BEFORE_AND_AFTER = [
         "X ~ N(μ, Σ); Σ ~ InverseWishart(5, I); μ ~ MvNormal(0, Σ/2)",
     ),
     ("wait ~ LogNormal(μ, σ²)", "wait ~ LogNormal(μ, var=σ^2)"),
+    ("p(y | x) = T(y | b x, σ², 4)", "y ~ StudentT(4, b*x, σ)"),
+    ("wait ~ N(μ, 1), truncated below at 0", "wait ~ N(μ, 1) truncated(lower=0)"),
+    ("wait ~ N(μ, 1) truncated to [0, ∞)", "wait ~ N(μ, 1) truncated(0, inf)"),
 ]
 REFUSED = [
     ("y ~ t_4(μ, s)", "a scale or its square"),

@@ -12,6 +12,11 @@ BEFORE_AND_AFTER = [
         "y[t] ~ N(m[t], r); m[t] ~ N(m[t-1], q)",
     ),
     ("y_t = a + u_t; u_t = ρ u_{t-1} + e_t; e_t ~ N(0, 1)", "y[t] ~ N(a + ρ*(y[t-1] - a), 1)"),
+    (
+        "y_t = μ + u_t; u_t = z_t √(a + b u_{t-1}²); z_t ~ N(0, 1)",
+        "y[t] ~ Normal(μ, var=sqrt(a + b*(y[t-1] - μ)^2)^2)",
+    ),
+    ("y - b x ~ N(0, σ²)", "y ~ N(b*x, σ^2)"),
 ]
 REFUSED = [
     ("y = a + ε²; ε ~ N(0, 1)", "no shift and scale"),

@@ -10,6 +10,7 @@ BEFORE_AND_AFTER = [
     ("y ~ N(½ b (x - x̄) + c (x - 1)₊, 1).", "y ~ N(0.5*b*(x - mean(x)) + c*max(x - 1, 0), 1)"),
     ("X ~ N(μ, σ² I_3)", "X ~ N(μ, σ^2*I)"),
     ("log m = a + b log wait; y ~ N(m, 1)", "log(m) = a + b*log(wait); y ~ N(m, 1)"),
+    ("hit ~ Bernoulli(inverse logit(β₁log(wait)))", "hit ~ Bernoulli(invlogit(β₁*log(wait)))"),
 ]
 
 
