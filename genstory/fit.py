@@ -12,7 +12,7 @@ from genstory.binder.resolve.script import Script
 from genstory.data.columns.table import Table
 from genstory.errors import Notice, listed
 from genstory.estimate import Estimate
-from genstory.fitted import BoundStory, Fitted
+from genstory.fitted import BoundStory, Fitted, refuse_partitioned
 from genstory.inference.adjusted.method import Method, Search
 from genstory.model.bound import BoundModel
 from genstory.results import Check, PointEstimate
@@ -156,6 +156,7 @@ class Fit(Quantities):
         """
         from genstory.backend.pymc.plain import to_pymc
 
+        refuse_partitioned(self._fitted, "a PyMC model")
         model = to_pymc(self._fitted.model)
         drawn = self.idata["posterior"].data_vars if "posterior" in self.idata.children else ()
         if lacking := [rv.name for rv in model.free_RVs if rv.name not in drawn]:
@@ -280,4 +281,5 @@ class Fit(Quantities):
         """
         from genstory.theory.generalization import generalization
 
+        refuse_partitioned(self._fitted, "a bound on the error")
         return generalization(self._fitted, delta, held_out)

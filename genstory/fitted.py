@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 from genstory.binder.resolve.script import Script
 from genstory.data.columns.table import Table
-from genstory.errors import Notice
+from genstory.errors import GenstoryError, Notice
 from genstory.model.bound import BoundModel
+from genstory.model.partitions import IN_MEMORY
 from genstory.results import Check, PointEstimate
 
 if TYPE_CHECKING:
@@ -37,3 +38,10 @@ class Fitted(BoundStory):
     notices: tuple[Notice, ...]
     methods: tuple[str, ...]
     versions: tuple[tuple[str, str], ...]  # of the libraries that made it
+
+
+def refuse_partitioned(story: BoundStory, what: str) -> None:
+    """For what sufficient statistics can give, and a sample of the rows cannot."""
+    if story.table.is_partitioned:
+        message = f"{what} needs the rows, and this fit kept only {story.table.kept}."
+        raise GenstoryError(message, fix=IN_MEMORY)

@@ -110,24 +110,26 @@ class Story:
 
         return story_latex(self._script)
 
-    def _read(self, data: object) -> tuple["Script", "Table"]:
-        """A Dask DataFrame or a Parquet folder becomes a few weighted rows, in one pass."""
+    def _read(self, data: object, summed: bool = True) -> tuple["Script", "Table"]:
+        """A Dask DataFrame or a Parquet folder becomes a few weighted rows, in one pass; or else,
+        if the caller can use a likelihood that is `summed` over the partitions, a sample."""
         if hasattr(data, "npartitions") or (
             isinstance(data, str | os.PathLike) and os.path.isdir(data)
         ):
             from genstory.workflow.forward.partitions import reduce_partitions
+            from genstory.workflow.partitioned.source import read_partitions
 
-            return reduce_partitions(self._script, data)
+            return (read_partitions if summed else reduce_partitions)(self._script, data)
         from genstory.binder.bind import settled
         from genstory.data.read import as_table
 
         table = as_table(data)
         return settled(self._script, table), table
 
-    def _bind(self, data: object, penalty: str | None = None) -> "BoundModel":
+    def _bind(self, data: object, penalty: str | None = None, summed: bool = True) -> "BoundModel":
         from genstory.binder.bind import bind
 
-        return bind(*self._read(data), penalty)
+        return bind(*self._read(data, summed), penalty)
 
     def explain(self, data: object, *, fast: bool = True) -> "Reading":
         """How the story is read with these data. Nothing is fitted.
@@ -220,7 +222,7 @@ class Story:
         from genstory.binder.bind import bind
         from genstory.exact.solve import solve
 
-        script, table = self._read(data)
+        script, table = self._read(data, summed=False)
         return solve(script, bind(script, table), Story, table)
 
     def derive(self, data: object) -> "Working":
@@ -233,7 +235,7 @@ class Story:
         from genstory.exact.solve import solve
         from genstory.report.working.working import working
 
-        script, table = self._read(data)
+        script, table = self._read(data, summed=False)
         model = bind(script, table)
         exact = solve(script, model, Story, table)
         return working(model, exact, lambda kind: _estimate(script, table, None, kind, None, True))
@@ -318,7 +320,7 @@ class Story:
         >>> [rv.name for rv in Story("x ~ Normal(mu, 1)").to_pymc({"x": [0, 1]}).free_RVs]
         ['mu']
         """
-        model = self._bind(data)
+        model = self._bind(data, summed=False)
         from genstory.backend.pymc.marginal import marginal_model
         from genstory.backend.pymc.plain import to_pymc
 
@@ -332,7 +334,7 @@ class Story:
         """
         from genstory.backend.pymc.source.code import to_code
 
-        return to_code(self._bind(data))
+        return to_code(self._bind(data, summed=False))
 
     def graph(self, data: object) -> "Figure":
         """The plate diagram, as a Matplotlib figure.
@@ -341,7 +343,7 @@ class Story:
         """
         from genstory.report.graph import plate_diagram
 
-        return plate_diagram(self._bind(data))
+        return plate_diagram(self._bind(data, summed=False))
 
     def simulate(
         self,

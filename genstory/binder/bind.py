@@ -44,8 +44,9 @@ from genstory.binder.shapes.roles import read_rows
 from genstory.binder.shapes.unification import Shapes
 from genstory.binder.validate import check_edges, check_shares, validate
 from genstory.data.columns.table import Table
-from genstory.errors import GenstoryError, Notice, StoryError, counted
+from genstory.errors import GenstoryError, Notice, StoryError, counted, listed
 from genstory.model.bound import BoundModel, Quantity, RandomVariable, Unknown
+from genstory.model.partitions import Partitions
 from genstory.model.supports import with_supports
 from genstory.model.zero_sum import with_zero_sum
 from genstory.names import storable
@@ -55,6 +56,7 @@ from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Name, Node, Number
 
 MAXIMUM_PARAMETER_SIZE = 10_000_000
+_OF_COUNTS = ("rows_left_out", "missing")  # kinds of notice
 
 
 def bind(
@@ -122,7 +124,7 @@ def _bind(
     shapes = Shapes(scope, ranks, rows.columns)
     _refuse_huge(shapes)
     refuse_shared_indicators(shapes, rows.axis_of)
-    story = Lowering(shapes, rows, statistics)
+    story = Lowering(shapes, rows, {**table.statistics, **statistics})
     check_steps(story)
     check_label_order(story)
     fixed_rows = first_values(story, has_real_data=checked)
@@ -150,6 +152,7 @@ def _bind(
         timelines=story.timelines,
         fixed_rows=fixed_rows,
         unfolding=tuple(_unfolding(scope)),
+        summands=story.summands,
     )
     model = story.curves.added_to(model)
     if checked:
@@ -167,7 +170,16 @@ def _bind(
     check_pins(story, model)
     for effects, span in read_zero_sums(story):
         model = with_zero_sum(model, effects, span)
-    return model
+    return _as_a_sample(model, table) if table.is_partitioned else model
+
+
+def _as_a_sample(model: BoundModel, table: Table) -> BoundModel:
+    """The table has the counts of all the partitions, which replace those of the sample."""
+    if model.summands:
+        message = f"{listed(model.summands)} needs the rows, and only {table.kept} is kept."
+        raise GenstoryError(message, fix="Write its value as a number.")
+    notices = (n for n in model.notices if n in table.notices or n.kind not in _OF_COUNTS)
+    return replace(model, notices=tuple(notices), partitions=Partitions(table.source))
 
 
 def _refuse_huge(shapes: Shapes) -> None:
@@ -265,6 +277,10 @@ def _data_notices(
     yield from dict.fromkeys(phase_notices(story))
     for variable in variables:
         if count := int(np.sum(variable.missing.detail)):
-            how = "summed" if variable.distribution.is_discrete else "integrated"
-            message = f"Missing, and {how} out: {counted(count, 'value')} of {variable.name}."
-            yield Notice("missing", message, (variable.name,))
+            yield missing_notice(variable, count)
+
+
+def missing_notice(variable: RandomVariable, count: int) -> Notice:
+    how = "summed" if variable.distribution.is_discrete else "integrated"
+    message = f"Missing, and {how} out: {counted(count, 'value')} of {variable.name}."
+    return Notice("missing", message, (variable.name,))

@@ -280,6 +280,8 @@ class Exact(Portable, Mapping[str, Any]):
         """
         from genstory.exact.updating import extended
 
+        if self._model.partitions:
+            self._solutions("Fit the story to all the partitions.")  # raises, since there are none
         table, model = extended(self._script, self._model, self._table, more_data)
         return Exact(self._script, model, self._make_story, table, tuple(findings(model)))
 

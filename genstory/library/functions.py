@@ -38,10 +38,15 @@ def _mean(x: Expression, rows: Axes, counts: Expression) -> Expression:
     return op.total(op.scale(counts, x), rows) / op.total(counts, rows)
 
 
-def _sd(x: Expression, rows: Axes, counts: Expression) -> Expression:
+def _sd(
+    x: Expression, rows: Axes, counts: Expression, present: Expression | None = None
+) -> Expression:
+    """`present` is how many rows each entry stands for, if not one."""
     variance = _mean(op.square(x - _mean(x, rows, counts)), rows, counts)
     # Shares that sum to 1 are no count, so n is at least the number of rows.
-    n = op.maximum(op.total(counts, rows), op.total(counts > 0, rows))
+    n = op.maximum(
+        op.total(counts, rows), op.total(counts > 0 if present is None else present, rows)
+    )
     return op.sqrt(variance * n / (n - 1))
 
 
@@ -118,7 +123,7 @@ OF_A_VECTOR: dict[str, Callable[[Expression, Axes], Expression]] = {
     "max": op.largest,
     "mean": lambda x, axes: op.total(x, axes) / size_of(axes),
 }
-OF_A_COLUMN: dict[str, Callable[[Expression, Axes, Expression], Expression]] = {
+OF_A_COLUMN: dict[str, Callable[..., Expression]] = {
     "min": lambda x, rows, counts: -op.largest(op.barrier(counts > 0) - x, rows),
     "max": lambda x, rows, counts: op.largest(op.barrier(counts > 0) + x, rows),
     "mean": _mean,

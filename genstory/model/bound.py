@@ -15,6 +15,7 @@ from genstory.data.columns.table import Label
 from genstory.errors import Notice, Span
 from genstory.library.families.family import RANKS, Argument, Distribution, Kind
 from genstory.model.curves import Curve
+from genstory.model.partitions import Partitions
 
 type Change = Mapping[Expression, Expression]
 
@@ -151,6 +152,16 @@ class DataInput:
 
 
 @dataclass(frozen=True, eq=False)
+class Summand:
+    """What a statistic of the rows, such as mean(x), was taken over."""
+
+    kind: str
+    value: Expression  # in the data's symbols
+    counts: Expression
+    is_nested: bool  # whether it may rest on another statistic
+
+
+@dataclass(frozen=True, eq=False)
 class BoundModel:
     """A story bound to data. All but `rows` is the schema.
 
@@ -174,6 +185,9 @@ class BoundModel:
     # The starts and the differential equations: each one's name, text and meaning.
     unfolding: tuple[tuple[str, str, str], ...] = field(default=(), kw_only=True)
     curves: tuple[Curve, ...] = field(default=(), kw_only=True)
+    # Of the statistics that this binding worked out, and was not given.
+    summands: Mapping[str, Summand] = field(default_factory=dict, kw_only=True)
+    partitions: Partitions | None = field(default=None, kw_only=True)  # if `rows` are a sample
 
     @cached_property
     def filled(self) -> "BoundModel":
@@ -187,8 +201,10 @@ class BoundModel:
             return replace(unknown, support=Support(support.kind, lower, upper))
 
         values = op.substitute_all([quantity.value for quantity in self.definitions], change)
+        fixed = {x: value for x, value in change.items() if x not in self.rows}
         return replace(
             self,
+            partitions=self.partitions and self.partitions.fixing(fixed),
             unknowns=tuple(map(supported, self.unknowns)),
             variables=tuple(variable.substituted(change) for variable in self.variables),
             definitions=tuple(
@@ -242,7 +258,10 @@ class BoundModel:
         """What results hold: the unknowns, then the definitions that are reported."""
         shown = (unknown for unknown in self.unknowns if not unknown.is_hidden)
         unknowns = (Quantity(u.name, labelled_value(u), u.axes) for u in shown)
-        return (*unknowns, *(quantity for quantity in self.definitions if quantity.is_reported))
+        every = (*unknowns, *(quantity for quantity in self.definitions if quantity.is_reported))
+        if self.partitions:  # a value for each row would be for the sample's alone
+            return tuple(q for q in every if all(axis.kind != ROW for axis in q.axes))
+        return every
 
     def timeline(self, rows: Axis) -> Timeline:
         return self.timelines.get(rows) or one_series(rows)

@@ -34,6 +34,7 @@ from genstory.plan.laplace.marginalization import (
     refuse_repeated_rows,
     standardised,
 )
+from genstory.plan.partitioned import SummedLikelihood, SummedObjective
 from genstory.plan.reparam.series import EitherObjective, departures_form
 
 __all__ = ["Intractable", "Marginal", "ModePlan", "Unanchored", "Values", "mode_plan"]
@@ -43,7 +44,7 @@ _HARMLESS_LOSS = 100.0  # the factor by which rounding may grow before a series 
 
 @dataclass(frozen=True, eq=False)
 class Marginal:
-    """Latents removed by a numerical method."""
+    """A likelihood that is no one expression: latents removed numerically, or partitions summed."""
 
     objective: Callable[[Expression], Objective]  # the log likelihood plus a term
     modes: Callable[[Array], Values]  # every latent's conditional mode at a point
@@ -68,6 +69,7 @@ class ModePlan:
     # From a point, every unknown's value and the log likelihood to the latents' and the data's
     # joint log density. Of a numerical integral it takes the integrand.
     joint: Callable[[Array, Values, float], float] = lambda point, values, likelihood: likelihood
+    summed: SummedLikelihood | None = None  # if the model's rows are a sample of partitions
 
     def objective(self, term: Expression) -> Objective:
         """The log likelihood plus a term."""
@@ -81,7 +83,7 @@ def mode_plan(block: BoundModel, fast: bool = True, dense: bool = True) -> ModeP
 
     A `dense` integral over curves is quicker, but cannot be written out for another engine.
     """
-    model = within_reach(block)
+    model = within_reach(replace(block, partitions=None))
     coordinates = coordinates_of(model.parameters)
     # A discrete parameter that has been given a value is no unknown here, yet keeps its prior.
     latents = {unknown.symbol for unknown in model.latents}
@@ -97,6 +99,8 @@ def mode_plan(block: BoundModel, fast: bool = True, dense: bool = True) -> ModeP
     prior, penalty = op.substitute_all([prior, model.penalty], coordinates.values)
     plan = _with_likelihood(ModePlan(model, coordinates, ZERO, prior, penalty), fast, dense)
     plan = _with_approximations(plan)
+    if block.partitions:
+        plan = _over_partitions(plan, replace(model, partitions=block.partitions), fast)
     splitters = [Splitter(model, coordinates, mixing) for mixing in mixings(model)]
     if not splitters or not coordinates.size:
         return plan
@@ -105,6 +109,15 @@ def mode_plan(block: BoundModel, fast: bool = True, dense: bool = True) -> ModeP
         return collapse_notice(splitters, plan.objective(prior if with_prior else -penalty).value)
 
     return replace(plan, starts=partial(mixture_starts, splitters), collapse=collapse)
+
+
+def _over_partitions(plan: ModePlan, block: BoundModel, fast: bool) -> ModePlan:
+    """The sample's plan, with the likelihood of all the rows."""
+    summed, precision = SummedLikelihood(block, mode_plan, fast), plan.objective(ZERO).precision
+    objective = partial(SummedObjective, summed, plan.coordinates, precision)
+    modes = plan.likelihood.modes if isinstance(plan.likelihood, Marginal) else lambda _: {}
+    methods = plan.methods[:1] if block.latents else ()  # the rest count the sample's rows
+    return replace(plan, likelihood=Marginal(objective, modes), summed=summed, methods=methods)
 
 
 def _with_likelihood(plan: ModePlan, fast: bool, dense: bool) -> ModePlan:

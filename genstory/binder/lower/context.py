@@ -16,6 +16,7 @@ from genstory.binder.shapes.ranks import Ranks
 from genstory.binder.shapes.roles import Rows
 from genstory.binder.shapes.unification import Shapes
 from genstory.data.columns.table import Label
+from genstory.model.bound import Summand
 from genstory.syntax.tree import Name, Node
 
 
@@ -28,6 +29,7 @@ class StoryContext(Protocol):
     rows: Rows
     data_inputs: DataInputs
     statistics: dict[str, Expression]
+    summands: dict[str, Summand]
     renamings: Renamings
     records: dict[tuple[str, ...], Record]  # of each system of differential equations
     unfolding: Collection[str]  # the recursive definitions that are being lowered

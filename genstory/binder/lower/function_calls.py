@@ -17,9 +17,10 @@ from genstory.binder.resolve.priors import nodes_behind
 from genstory.binder.shapes.ranks import factors_of
 from genstory.binder.shapes.unification import distinct
 from genstory.errors import StoryError
-from genstory.library.functions import OF_A_COLUMN, OF_A_VECTOR, Function
+from genstory.library.functions import EXTREMES, OF_A_COLUMN, OF_A_VECTOR, Function, find_function
+from genstory.model.bound import Summand
 from genstory.syntax.printing import to_text
-from genstory.syntax.tree import Call, Index, Name, names_in
+from genstory.syntax.tree import Call, Index, Name, Node, names_in
 
 _LEAST_RELATIVE_SD = 1e-14  # of the mean; a smaller sd is the rounding error of a constant column
 
@@ -128,6 +129,8 @@ def _over_rows(context: Context, call: Call, name: str) -> Value:
             counts = present * _frequencies(story, call, rows)
             computed = OF_A_COLUMN[kind](story.data_inputs.value(by_row.expression), rows, counts)
             story.statistics[key] = op.rename(computed, plain)
+            value, counts = op.rename(by_row.expression, plain), op.rename(counts, plain)
+            story.summands[key] = Summand(kind, value, counts, _has_a_statistic(story, inner))
         on_line_axes = op.rename(story.statistics[key], {new: old for old, new in plain.items()})
         return Value(on_line_axes, distinct(by_row.shape * (2 if kind == "crossprod" else 1)))
 
@@ -141,6 +144,14 @@ def _over_rows(context: Context, call: Call, name: str) -> Value:
         message = f"{to_text(inner)} does not vary, so it cannot be standardized."
         raise StoryError(message, call.span, fix="Leave it out of the story, or use it as it is.")
     return combined(Expression.__truediv__, [centred, spread])
+
+
+def _has_a_statistic(story: StoryContext, node: Node) -> bool:
+    calls = (x for x in nodes_behind([node], story.scope.definitions) if isinstance(x, Call))
+    functions = ((find_function(call.name), len(call.arguments)) for call in calls)
+    return any(
+        f and (f.kind == "rows" or (f.name in EXTREMES and count == 1)) for f, count in functions
+    )
 
 
 def _frequencies(story: StoryContext, call: Call, rows: Axes) -> Expression:

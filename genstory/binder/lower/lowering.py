@@ -33,6 +33,7 @@ from genstory.binder.shapes.unification import Shapes, distinct, literal_label
 from genstory.data.columns.table import Label, as_label
 from genstory.errors import GenstoryError, StoryError
 from genstory.library.families.family import pair_of
+from genstory.model.bound import Summand
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Unary, Vector
@@ -61,7 +62,7 @@ class Lowering:
     def __init__(self, shapes: Shapes, rows: Rows, statistics: Mapping[str, Expression]) -> None:
         self.scope, self.ranks, self.shapes, self.rows = shapes.scope, shapes.ranks, shapes, rows
         self.data_inputs = DataInputs(rows.columns, shapes.labels, self.scope.bounds)
-        self.statistics = dict(statistics)
+        self.statistics, self.summands = dict(statistics), dict[str, Summand]()
         self._defined: dict[tuple[str, Groups], Value] = {}
         self._contexts: dict[tuple[Line | None, Groups], LineLowering] = {}
         self._index_copies: dict[Line | None, dict[str, int]] = {}

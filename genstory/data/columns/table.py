@@ -17,6 +17,7 @@ from genstory.errors import DataError, Notice
 type Label = str | int | float | bool
 
 ROW_WEIGHT = "row_weight"  # the column that a reduced table gains
+PARTITIONED = "partitioned"  # the kind of notice that marks a table as a sample of partitions
 _ROMAN = ["I", "II", "III", "IV"]
 
 
@@ -163,16 +164,33 @@ class Table(Mapping[str, Column]):
     """Columns by name. Each is typed when first asked for, so an unused one can hold anything."""
 
     def __init__(
-        self, makers: Mapping[str, Callable[[], Column]], notices: Sequence[Notice] = ()
+        self,
+        makers: Mapping[str, Callable[[], Column]],
+        notices: Sequence[Notice] = (),
+        source: Any = None,
+        statistics: Mapping[str, Any] | None = None,
     ) -> None:
         self._makers = dict(makers)
         self._made: dict[str, Column] = {}
         self.notices = tuple(notices)
+        self.source = source  # the partitions of which it is a sample, while they can be read
+        self.statistics = dict(statistics or {})  # mean(x) and its kin, over those partitions
+
+    @property
+    def is_partitioned(self) -> bool:
+        return any(notice.kind == PARTITIONED for notice in self.notices)
 
     @property
     def is_reduced(self) -> bool:
-        """Whether its rows, weighted by ROW_WEIGHT, stand for many more."""
-        return any(notice.kind == "reduced" for notice in self.notices)
+        """Whether its rows stand for many more: weighted by ROW_WEIGHT, or as a sample."""
+        return self.is_partitioned or any(notice.kind == "reduced" for notice in self.notices)
+
+    @property
+    def kept(self) -> str:
+        """What a reduced table has of the rows, in words."""
+        return (
+            "a sample of the partitions" if self.is_partitioned else "their sufficient statistics"
+        )
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._made:
@@ -181,13 +199,15 @@ class Table(Mapping[str, Column]):
 
     def without(self, names: Collection[str]) -> "Table":
         kept = {name: partial(self.__getitem__, name) for name in self if name not in names}
-        return Table(kept, self.notices)
+        return Table(kept, self.notices, self.source, self.statistics)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the columns that were used, and not the user's whole frame."""
         return Table, (
             {name: partial(self._made.__getitem__, name) for name in self._made},
             self.notices,
+            None,
+            self.statistics,
         )
 
     def __contains__(self, name: object) -> bool:

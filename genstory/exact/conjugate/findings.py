@@ -67,7 +67,10 @@ def findings(model: BoundModel) -> Iterator[Finding]:
         missing = next(
             (ties[variable.name] for variable in block.variables if variable.name in ties), None
         )
-        if missing:
+        if model.partitions:
+            reason = "the story has no sufficient statistics, and its rows stay in their partitions"
+            yield Finding(block, reason=reason, has_plain_density=False)
+        elif missing:
             reason = f"the missing values of {missing} must be summed or integrated out"
             yield Finding(block, reason=reason, has_plain_density=False)
         else:
@@ -115,7 +118,7 @@ def log_evidence(model: BoundModel, results: tuple[Finding, ...]) -> float | Non
         if finding.solution is None or flat is None or np.isnan(finding.solution.log_integral):
             return None
         total += finding.solution.log_integral + flat
-    if entangled(model):
+    if entangled(model) or model.partitions:
         return None
     solved = {variable.name for finding in results for variable in finding.block.variables}
     rest: list[RandomVariable] = [

@@ -34,7 +34,8 @@ class Masses:
 
 
 def enumerated(model: BoundModel) -> "Finite | None":
-    if not model.unknowns or not all(unknown.is_discrete for unknown in model.unknowns):
+    is_finite = model.unknowns and all(unknown.is_discrete for unknown in model.unknowns)
+    if model.partitions or not is_finite:
         return None
     from genstory.exact.grid.finite import finite_posterior  # it imports scipy.stats
 

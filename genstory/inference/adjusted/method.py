@@ -89,10 +89,11 @@ class Search:
             message = "a penalised estimate is biased, so it has no REML form and no sandwich."
             raise GenstoryError(message, fix="Leave the penalty out, or use fit.bootstrap().")
         if method.errors != "model" and self.table.is_reduced:
-            message = (
-                "sandwich errors need the rows, and only their sufficient statistics are kept."
-            )
+            message = f"sandwich errors need the rows, and this fit keeps only {self.table.kept}."
             raise GenstoryError(message, fix="Fit rows that are held in memory.")
+        if method.reml and self.table.is_partitioned:
+            message = f"REML needs the rows, and this fit keeps only {self.table.kept}."
+            raise GenstoryError(message, fix="Leave reml out, or fit rows that are held in memory.")
         if method.reml:
             fixed_effects(self.model.filled)  # refuses before the search
             return restricted(self.plain, self.fast)

@@ -3,15 +3,16 @@
 See Albert and Anderson (1984) for the conditions, and Konis (2007) for the use of linear programs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.optimize import linprog
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, ordered, size_of
-from genstory.algebra.expression import ONE, Expression, symbols_in
+from genstory.algebra.expression import ONE, ZERO, Expression, symbols_in
 from genstory.algebra.linear import affine
 from genstory.algebra.operation import Op
 from genstory.inference.optimize.search_basis import (
@@ -33,6 +34,10 @@ from genstory.plan.modes import ModePlan
 
 _TOLERANCE = 1e-7  # on rows of unit length, that of the linear programming solver
 _LARGEST = 50_000_000  # entries of a design
+_CANCELLED = 1e-9  # of a sum's terms; a smaller sum is rounding
+_MOST_ROUNDS, _MOST_ADDED = 40, 5  # passes over partitions; rows from each, for one direction
+
+type _Rows = tuple[Array, Array, int]  # a design, its sides, and a count
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +46,7 @@ class Separation:
     undetermined: Array  # columns: the directions that the other rows leave undetermined
     unidentified: Array  # for each coordinate, whether it is undetermined and yet need not diverge
     rows: int
+    alternatives: tuple[Array, ...] = ()  # other such directions, which show what need not diverge
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,10 +115,62 @@ def _designs(
 def find_separation(plan: ModePlan, term: Expression) -> Separation | None:
     predictors, symbols = _predictors(plan, term)
     places = places_of(plan.coordinates, symbols)
-    if not symbols or sum(size_of(s.value.axes) for s in predictors) * len(places) > _LARGEST:
+    rows = sum(size_of(s.value.axes) for s in predictors)
+    growth = plan.summed.source.growth if plan.summed else 1
+    if not symbols or rows * growth * len(places) > _LARGEST:
         return None
     design, sides = map(np.concatenate, zip(*_designs(predictors, symbols), strict=True))
-    design = without_outliers(design)
+    embedding = np.eye(plan.coordinates.size)[:, places]
+    if plan.summed is None:
+        return _separation(design, sides, embedding)
+    # Constraint generation: rows that contradict the answer join the sample, until none does.
+    for _ in range(_MOST_ROUNDS):
+        separation = _separation(design, sides, embedding)
+        claim = separation or _no_separation(design, embedding)
+        task = partial(_contradictions, symbols, claim, embedding)
+        more, more_sides, count = plan.summed.fold(task, _gathered)
+        if not len(more):
+            return separation and replace(separation, rows=count)
+        design, sides = np.vstack([design, more]), np.concatenate([sides, more_sides])
+    return None
+
+
+def _no_separation(design: Array, embedding: Array) -> Separation:
+    nowhere = np.zeros(len(embedding))
+    return Separation(nowhere, embedding @ whitening(design)[1], nowhere > 0, 0)
+
+
+def _contradictions(
+    symbols: list[Expression], claim: Separation, embedding: Array, plan: ModePlan, _: object
+) -> _Rows:
+    """The rows of a partition that most contradict a claim, and how many it separates."""
+    predictors = _predictors(plan, ZERO)[0]
+    design, sides = map(np.concatenate, zip(*_designs(predictors, symbols), strict=True))
+
+    def along(direction: Array) -> Array:
+        """Each row's change as a share of its terms; zero where they only cancel."""
+        step = direction @ embedding
+        share = design @ step / np.maximum(np.abs(design) @ np.abs(step), TINY)
+        return np.where(np.abs(share) > _CANCELLED, share, 0.0)
+
+    gains = sides * along(claim.direction)
+    faults = [np.abs(along(free)) * (gains <= 0) * (1 - gains) for free in claim.undetermined.T]
+    for other in claim.alternatives:
+        change = along(other)
+        faults.append(np.where(sides == 0, np.abs(change), -sides * change))
+    worst = (k for fault in faults for k in np.argsort(-fault)[:_MOST_ADDED] if fault[k] > 0)
+    chosen = sorted(set(worst))
+    return design[chosen], sides[chosen], int(np.sum(gains > 0))
+
+
+def _gathered(parts: Sequence[_Rows]) -> _Rows:
+    designs, sides, counts = zip(*parts, strict=True)
+    return np.vstack(designs), np.concatenate(sides), sum(counts)
+
+
+def _separation(design: Array, sides: Array, embedding: Array) -> Separation | None:
+    """`embedding` takes the design's columns to the coordinates."""
+    design, width = without_outliers(design), design.shape[1]
     spanning, null = whitening(design)
     white = design @ spanning
     white /= np.maximum(np.linalg.norm(white, axis=1, keepdims=True), TINY)
@@ -132,21 +190,20 @@ def find_separation(plan: ModePlan, term: Expression) -> Separation | None:
     if not separated.any():
         return None
     to_places = spanning @ level
-    undetermined = whitening(design[~separated])[1] if not separated.all() else np.eye(len(places))
+    undetermined = whitening(design[~separated])[1] if not separated.all() else np.eye(width)
     moving, way = undetermined.any(axis=1), to_places @ direction
-    forced = np.array(
-        [
-            moving[k] and not null[k].any() and _is_forced(cone, to_places[k] * np.sign(way[k]))
-            for k in range(len(places))
-        ]
-    )
+    forced, alternatives = np.zeros(width, dtype=bool), []
+    for k in np.flatnonzero(moving & ~null.any(axis=1) & (way != 0) & to_places.any(axis=1)):
+        against = _against(cone, to_places[k] * np.sign(way[k]))
+        forced[k] = against is None
+        alternatives += [] if against is None else [embedding @ (to_places @ against)]
     forced = forced if forced.any() else moving & (way != 0)
-    embedding = np.eye(plan.coordinates.size)[:, places]
     return Separation(
         embedding @ (way * moving),
         embedding @ undetermined,
         embedding @ (moving & ~forced) > 0,
         int(separated.sum()),
+        tuple(alternatives),
     )
 
 
@@ -156,7 +213,8 @@ def _furthest(cone: Array, aim: Array) -> Array:
     return np.zeros(len(aim)) if solution.x is None else np.asarray(solution.x)
 
 
-def _is_forced(cone: Array, aim: Array) -> bool:
-    """Whether every direction that separates the rows goes along `aim`."""
-    length = np.linalg.norm(aim)
-    return bool(length > 0 and aim @ _furthest(cone, -aim / length) > -_TOLERANCE * length)
+def _against(cone: Array, aim: Array) -> Array | None:
+    """A direction that separates the rows and yet goes against `aim`, if there is one."""
+    unit = aim / np.linalg.norm(aim)
+    direction = _furthest(cone, -unit)
+    return None if unit @ direction > -_TOLERANCE else direction

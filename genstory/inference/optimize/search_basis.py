@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -47,28 +48,45 @@ def design_basis(plan: ModePlan, term: Expression) -> SearchBasis:
     coordinates = plan.coordinates
     roots = [term, *([plan.likelihood] if isinstance(plan.likelihood, Expression) else [])]
     if len(roots) == 1:
-        inputs = [
-            x
-            for variable in plan.model.variables
-            if variable.is_observed or variable.symbol not in coordinates.values
-            for x in variable.inputs()
-        ]
-        roots += op.substitute_all(inputs, coordinates.values)
+        roots += _inputs(plan)
     symbols = [x for x in straight_symbols(coordinates) if x in symbols_in(*roots)]
     rows = sum(size_of(piece.axes) for piece in linear_pieces(roots, symbols))
-    symbols = [x for x in symbols if size_of(x.axes) * rows <= _LARGEST_DESIGN]
+    growth = plan.summed.source.growth if plan.summed else 1
+    symbols = [x for x in symbols if size_of(x.axes) * rows * growth <= _LARGEST_DESIGN]
     places, identity = places_of(coordinates, symbols), np.eye(coordinates.size)
     if len(places) < 2:
         return SearchBasis(identity, identity[:, :0])
-    forms = ((piece, affine(piece, symbols)) for piece in linear_pieces(roots, symbols))
-    whole = (form.dense(piece.axes, symbols) for piece, form in forms if form)
-    saturates = any(variable.distribution.is_discrete for variable in plan.model.observed)
-    designs = [qr_factor(without_outliers(design) if saturates else design) for design in whole]
+    designs = _factors(plan, roots, symbols)
+    if plan.summed:  # the sample alone may lack a direction that all the rows have
+        designs.append(plan.summed.fold(partial(_partition_factor, symbols), _stacked))
     spanning, null = whitening(np.vstack(designs))
     others = np.delete(identity, places, axis=1)
     return SearchBasis(
         np.hstack([identity[:, places] @ spanning, others]), identity[:, places] @ null
     )
+
+
+def _inputs(plan: ModePlan) -> list[Expression]:
+    values = plan.coordinates.values
+    lines = (v for v in plan.model.variables if v.is_observed or v.symbol not in values)
+    return op.substitute_all([x for variable in lines for x in variable.inputs()], values)
+
+
+def _factors(plan: ModePlan, roots: list[Expression], symbols: list[Expression]) -> list[Array]:
+    """The triangular factor of each linear predictor's design."""
+    forms = ((piece, affine(piece, symbols)) for piece in linear_pieces(roots, symbols))
+    whole = (form.dense(piece.axes, symbols) for piece, form in forms if form)
+    saturates = any(variable.distribution.is_discrete for variable in plan.model.observed)
+    return [qr_factor(without_outliers(design) if saturates else design) for design in whole]
+
+
+def _partition_factor(symbols: list[Expression], plan: ModePlan, _: object) -> Array:
+    width = sum(size_of(x.axes) for x in symbols)
+    return _stacked([np.zeros((1, width)), *_factors(plan, _inputs(plan), symbols)])
+
+
+def _stacked(factors: Sequence[Array]) -> Array:
+    return qr_factor(np.nan_to_num(np.vstack(factors), posinf=0.0, neginf=0.0))
 
 
 def without_outliers(design: Array) -> Array:

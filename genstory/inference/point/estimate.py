@@ -109,7 +109,7 @@ def described(
         named(lambda each: np.array(STATUSES)[each.statuses]),
         np.nan if unsolved else fixed_part(filled) + sum(map(_log_likelihood, solutions)),
         sum(map(_parameter_count, solutions)),
-        _rows(filled),
+        observation_count(filled),
         _covariance(filled, parameters) if errors else None,
         Named(_latent_modes(solved, [q for q in reported if q not in elements])),
         (*dict.fromkeys(method for s in solutions for method in s.methods), *solved.methods),
@@ -166,8 +166,10 @@ def _parameter_count(solution: Solution) -> int:
     return int(sum(sizes) + sum(size_of(x.axes) for x in solution.steps) - unidentified - zeros)
 
 
-def _rows(model: BoundModel) -> float:
+def observation_count(model: BoundModel) -> float:
     """The number of rows that count, over all samples."""
+    if model.partitions:
+        return model.partitions.source.observation_count
     by_sample: dict[object, float] = {}
     for variable in model.observed:
         rows = tuple(axis for axis in variable.axes if axis.kind == ROW) or variable.axes

@@ -20,7 +20,10 @@ from genstory.plan.modes import Intractable, mode_plan
 
 def fixed_part(model: BoundModel) -> float:
     """The log density of a filled model's observed lines that have no unknown."""
-    fixed = (variable for variable in model.observed if not involved(model, variable))
+    fixed = tuple(variable for variable in model.observed if not involved(model, variable))
+    if fixed and model.partitions:
+        lines = replace(model, unknowns=(), variables=fixed, penalty=ZERO)
+        return mode_plan(lines).objective(ZERO).value(np.zeros(0))
     return sum(float(total_density(variable, {}).detail) for variable in fixed)
 
 

@@ -32,7 +32,8 @@ def regularisation(
         size = kind.strength(float(scale.detail))
         if unknown.axes or _is_felt(name, size, values[unknown.symbol], errors[unknown.symbol]):
             penalty = f"{size:.4g}*{kind.form.format(unknown.name)}"
-            peer = _in_scikit_learn(name, size, lines[0], values)
+            is_counted = model.partitions is None or lines[0].distribution.family is not NORMAL
+            peer = _in_scikit_learn(name, size, lines[0], values) if is_counted else ""
             message = (
                 f"The prior on {unknown.name} acts in the MAP as a {name} penalty, {penalty}{peer}."
             )

@@ -62,7 +62,7 @@ class Solution:
     def evaluated(self) -> tuple[Evaluation, ...]:
         """The MAP's joint density; at the start, if the MAP lies where digits are lost."""
         problem, diagnosis, plan = self.problem, self.diagnosis, self.problem.plan
-        if diagnosis.has_failed:
+        if diagnosis.has_failed or plan.summed:  # no PyMC model holds all the partitions
             return ()
         is_remote = diagnosis.active or diagnosis.divergent_path or diagnosis.is_unbounded
         point = start_points(problem, {}, False)[0] if is_remote else diagnosis.point

@@ -24,6 +24,7 @@ from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Unknown
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.missing import with_missing_latents
+from genstory.plan.density.objective import Objective
 from genstory.plan.modes import Intractable, Unanchored, Values
 
 _RUNAWAY = 20.0  # a move of a coordinate that may be the start of an endless one
@@ -50,6 +51,11 @@ def block_modes(block: BoundModel, fast: bool = True) -> tuple[Mode, ...]:
     """The modes that carry weight, if there are several. The guess is at the first."""
     modes = _propriety(block, fast).modes
     return modes if modes[1:] else ()
+
+
+def block_density(block: BoundModel, fast: bool = True) -> Objective:
+    """The parameters' log posterior in their coordinates, with all else summed out."""
+    return _problem(block, {}, fast)[0].objective
 
 
 def why_improper(block: BoundModel, fast: bool = True) -> Notice | None:

@@ -16,6 +16,7 @@ from genstory.inference.posterior import compound_step, samplers, smc, trace
 from genstory.inference.posterior.moments import moment_notices
 from genstory.inference.posterior.nuts import Chains, run_numpyro, run_nutpie, run_pymc
 from genstory.inference.posterior.propriety import (
+    block_density,
     block_guess,
     block_modes,
     remote_tails,
@@ -27,6 +28,7 @@ from genstory.model.density import total_density
 from genstory.model.solving import SolverWatch
 from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Values
+from genstory.plan.partitioned import SummedObjective
 from genstory.plan.sampling import sampling_plan
 from genstory.progress import is_shown
 from genstory.results import Evaluation
@@ -116,6 +118,13 @@ def required_posterior(
 
 def check_settings(model: BoundModel, settings: Settings) -> None:
     """Refuses what the sampler cannot do for this model, before any work is done."""
+    if model.partitions and settings.sampler != "laplace":
+        raise GenstoryError(
+            f'sampler="{settings.sampler}" needs the rows in memory, or a story with sufficient '
+            "statistics, and these rows stay in their partitions.",
+            fix='Use sampler="laplace": a Normal approximation, with an importance check of how '
+            "good it is. Or use mle or map.",
+        )
     check_memory(model, settings)
     if settings.sampler == "smc":
         smc.refuse_flat_priors(model.filled)
@@ -188,7 +197,7 @@ def _sampled(
     groups = {
         "posterior": draws,
         "sample_stats": statistics,
-        **trace.data_groups(model),
+        **({} if model.partitions else trace.data_groups(model)),
         **trace.responsibility_groups(whole, [x for part in parts for x in part.responsibilities]),
     }
     methods = dict.fromkeys(method for part in parts for method in part.methods)
@@ -221,6 +230,13 @@ def _block_draws(
     if settings.sampler == "exact":
         assert drawer is not None, "closed forms are in a later layer, which passes its drawer"
         return samplers.Drawn(drawer(block, batch, rng), methods=("drawn from the closed form",))
+    if block.partitions:
+        density = block_density(block, settings.fast)
+        assert isinstance(density, SummedObjective)
+        if not density.coordinates.size:  # only latents for each row, which are not reported
+            return samplers.Drawn({})
+        drawn = samplers.summed_laplace(density, block_guess(block, settings.fast), batch, rng)
+        return samplers.of_one_mode(drawn, block_modes(block, settings.fast))
     try:
         plan = sampling_plan(block, block_guess(block, settings.fast), settings.fast)
     except Intractable as why:

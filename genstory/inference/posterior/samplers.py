@@ -15,9 +15,11 @@ from genstory.inference.optimize.newton import maximize
 from genstory.inference.posterior import whitening
 from genstory.inference.posterior.modes import MOST_MODES, Mode, Weighed, across_modes, described
 from genstory.inference.posterior.nuts import Chains, Job, Tuning
-from genstory.plan.density.objective import ExpressionObjective
+from genstory.plan.density.matching import values_at
+from genstory.plan.density.objective import ExpressionObjective, Objective
 from genstory.plan.discrete.recovery import Responsibility
 from genstory.plan.modes import Intractable, Values
+from genstory.plan.partitioned import SummedObjective
 from genstory.plan.sampling import SamplingPlan
 from genstory.progress import Advance, progress
 from genstory.results import SEVERAL_MODES, Evaluation
@@ -227,11 +229,31 @@ def split_r_hat(points: Array) -> float:
 
 def laplace(plan: SamplingPlan, batch: Axes, rng: np.random.Generator) -> Drawn:
     """Laplace's approximation at the mode of the unconstrained density, which has the Jacobian."""
-    objective, size = ExpressionObjective(plan.coordinates, plan.density), plan.coordinates.size
+    objective = ExpressionObjective(plan.coordinates, plan.density)
+    return _from_normal(plan, _at_the_mode(objective, plan.start), batch, rng, "laplace")
+
+
+def summed_laplace(
+    objective: SummedObjective, guess: Values, batch: Axes, rng: np.random.Generator
+) -> Drawn:
+    """The same over partitions, with the importance ratios of all the draws from one pass."""
+    coordinates = objective.coordinates
+    white = rng.standard_normal((*shape_of(batch), coordinates.size))
+    points = _at_the_mode(objective, coordinates.point_of(guess))(white)
+    heights = objective.values(points.reshape(size_of(batch), -1)).reshape(shape_of(batch))
+    names = tuple(unknown.name for unknown in coordinates.unknowns)
+    notice, shape = _judged(heights, white, names, "laplace")
+    values = values_at(coordinates, points, batch)
+    return Drawn(values, {"lp": heights}, (notice,), (_NORMALS["laplace"],), pareto_k=shape)
+
+
+def _at_the_mode(objective: Objective, start: Array) -> Callable[[Array], Array]:
+    """From standard Normals to draws of the Normal approximation."""
+    size = start.size
     if size > MOST_LAPLACE:
         limit = f"the Normal approximation takes at most {MOST_LAPLACE:,} numbers"
         raise Intractable(f"{limit}, and there are {size:,}. {_USE_NUTS}")
-    mode = maximize(objective, plan.start, np.eye(size))
+    mode = maximize(objective, start, np.eye(size))
     curvature = objective.curvature(mode.point, np.eye(size))
     root = whitening.inverse_root(curvature)
     if (
@@ -240,8 +262,7 @@ def laplace(plan: SamplingPlan, batch: Axes, rng: np.random.Generator) -> Drawn:
         or np.linalg.eigvalsh(root.T @ curvature @ root)[0] < 0.5
     ):
         raise Intractable(f"it has no smooth peak, and so no Normal approximation. {_USE_NUTS}")
-    near = whitening.dense_preconditioner(mode.point, root)
-    return _from_normal(plan, near.points, batch, rng, "laplace")
+    return whitening.dense_preconditioner(mode.point, root).points
 
 
 def advi(
@@ -278,6 +299,15 @@ def _from_normal(
     white = rng.standard_normal((*shape_of(batch), plan.coordinates.size))
     points = linear(white)
     log_densities = np.apply_along_axis(objective.value, -1, points)
+    notice, shape = _judged(log_densities, white, names, kind)
+    chains = Chains(points, {"lp": log_densities}, (_NORMALS[kind],))
+    return replace(recovered(plan, chains, batch, rng, notice), pareto_k=shape)
+
+
+def _judged(
+    log_densities: Array, white: Array, names: tuple[str, ...], kind: str
+) -> tuple[Notice, float]:
+    """What the importance ratios say of a Normal approximation, and their Pareto k."""
     shape = pareto_k((log_densities + 0.5 * (white**2).sum(axis=-1)).ravel())
     outside = float(np.mean(~np.isfinite(log_densities)))
     if outside:
@@ -291,9 +321,7 @@ def _from_normal(
     else:
         quality = f"Its Pareto k is {shape:.2f}; above {MOST_PARETO_K} it would be a poor one."
     message = f"The draws of {listed(names)} are from a Normal approximation. {quality}"
-    chains = Chains(points, {"lp": log_densities}, (_NORMALS[kind],))
-    drawn = recovered(plan, chains, batch, rng, Notice(kind, message, names))
-    return replace(drawn, pareto_k=shape)
+    return Notice(kind, message, names), shape
 
 
 def pareto_k(log_ratios: Array) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 from genstory.errors import GenstoryError, listed, suggestion
 from genstory.figures.canvas import MOST_PANELS, drawing
-from genstory.fitted import Fitted
+from genstory.fitted import Fitted, refuse_partitioned
 from genstory.report.plots.applied import effects, residuals, survival
 from genstory.report.plots.arrival import arrival
 from genstory.report.plots.boundary import boundary
@@ -38,6 +38,7 @@ KINDS: dict[str, Callable[..., Any]] = {
     "survival": survival,
 }
 _OF_THE_ROWS = ("predictive", "curve", "boundary", "arrival")
+_OF_ALL_ROWS = ("shrinkage", "score", "residuals", "effects", "survival")  # or their statistics
 
 
 def check_kind(kind: object) -> None:
@@ -60,5 +61,7 @@ def plot(fitted: Fitted, kind: str | None = None, **options: Any) -> Any:
             raise GenstoryError(f"the {kind} plot has no option {option}.", fix=fix)
     if kind in _OF_THE_ROWS:
         refuse_reduced(fitted, f"the {kind} plot")
+    if kind in _OF_ALL_ROWS:
+        refuse_partitioned(fitted, f"the {kind} plot")
     with drawing():
         return KINDS[kind](fitted, **options)

@@ -15,12 +15,13 @@ import cloudpickle
 import numpy as np
 
 from genstory.algebra.axes import ROW, Axis
+from genstory.algebra.expression import constant
 from genstory.binder.bind import bind, settled
 from genstory.binder.resolve.columns import named_column
 from genstory.binder.resolve.options import read_families
 from genstory.binder.resolve.script import Script
 from genstory.data.columns.fields import factorise
-from genstory.data.columns.table import Column, Table
+from genstory.data.columns.table import PARTITIONED, Column, Table
 from genstory.data.files.text import read_bytes, source_name
 from genstory.data.files.writing import write_whole
 from genstory.errors import GenstoryError, Notice, listed
@@ -80,6 +81,7 @@ def _contents(fitted: Fitted) -> list[bytes | memoryview]:
         "penalty": fitted.penalty,
         "settings": {name: getattr(fitted.settings, name) for name in _SETTINGS},
         "data": {header: _column_record(fitted.table[header]) for header in used},
+        "statistics": {key: np.array(x.detail) for key, x in fitted.table.statistics.items()},
         "schema": _schema(model),
         "reading_notices": _notice_records(model.notices),
         "mle": _estimate_record(fitted.mle),
@@ -113,8 +115,13 @@ def _rebuilt(
     given = {"constants": record["constants"], "labels": record["labels"], **options}
     script: Script = make_story(record["story"], **given)._script
     script = replace(script, edition=record.get("edition", 1))
-    table = Table({name: partial(_column, name, column) for name, column in record["data"].items()})
+    makers = {name: partial(_column, name, column) for name, column in record["data"].items()}
+    table = Table(makers)
     script = settled(script, table)
+    if marks := [n for n in _notices(record["reading_notices"]) if n.kind == PARTITIONED]:
+        of_sample = bind(script, table).statistics.items()
+        statistics = {key: constant(record["statistics"][key], x.axes) for key, x in of_sample}
+        table = Table(makers, marks, None, statistics)
     model = bind(script, table, record["penalty"])
     model = replace(model, notices=_notices(record["reading_notices"]))
     schema, saved = _schema(model), record["schema"]
@@ -125,7 +132,7 @@ def _rebuilt(
         )
     settings = Settings(**{k: value for k, value in record["settings"].items() if k in _SETTINGS})
     mle, mode = (_estimate(record[kind], kind, model, settings.fast) for kind in ("mle", "map"))
-    if record["functions"] or record["families"]:
+    if (record["functions"] or record["families"]) and not model.partitions:
         _check_user_code(model, (mle, mode), source)
     return Fitted(
         script=script,

@@ -62,6 +62,7 @@ class Reading:
 def reading(model: BoundModel, fast: bool = True) -> Reading:
     many = any(size_of(variable.axes) >= FEWEST_ROWS for variable in model.observed)
     paths = (*fast_paths(model), *([_WHEN_SAMPLING] if many else [])) if fast else ()
+    paths = () if model.partitions else paths
     return Reading(read_lines(model), model.notices, paths)
 
 
@@ -161,7 +162,8 @@ def _some(labels: Sequence[Label]) -> str:
 
 
 def _extent(model: BoundModel, axes: Axes) -> str:
-    rows = [counted(axis.size, "row") for axis in axes if axis.kind == ROW]
+    sizes = (axis.size for axis in axes if axis.kind == ROW)
+    rows = ["all partitions' rows" if model.partitions else counted(n, "row") for n in sizes]
     entry = _shape(model, tuple(axis for axis in axes if axis.kind != ROW))
     return " of ".join(filter(None, (*rows, entry))) or "one value"
 
@@ -175,6 +177,8 @@ def _observed(model: BoundModel, variable: RandomVariable) -> ReadLine:
         *_coding(variable, data_input),
         *_source(model, data_input),
     ]
+    if model.partitions:  # the counts would be the sample's
+        return ReadLine(variable.name, "observed", variable.text, "; ".join(notes))
     flags = {"missing": variable.missing}
     if variable.censoring:
         left, right = variable.censoring.left, variable.censoring.right

@@ -25,18 +25,19 @@ from genstory.binder.bind import bind, settled
 from genstory.binder.resolve.columns import match_columns
 from genstory.binder.resolve.notation import in_plain_form
 from genstory.binder.resolve.script import Script, read_script
-from genstory.data.columns.table import ROW_WEIGHT, Table
-from genstory.data.files.folders import open_folder
+from genstory.data.columns.table import PARTITIONED, ROW_WEIGHT, Table
 from genstory.data.read import as_table
 from genstory.errors import DataError, GenstoryError, Notice, counted, listed
 from genstory.fitted import Fitted
 from genstory.model.bound import BoundModel
 from genstory.model.density import unweighted_density
+from genstory.model.partitions import IN_MEMORY
 from genstory.progress import progress
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.workflow.forward.conditioned import lagged_symbols
 from genstory.workflow.forward.values import own_functions, row_axis
+from genstory.workflow.passes import open_parts
 
 type Monomials = frozenset[frozenset[tuple[int, int]]]  # each a set of (data node, power)
 
@@ -44,25 +45,25 @@ MOST_SUMS = 2_000
 _BLOCK = 20_000  # rows whose monomials are held at once
 _ONE: Monomials = frozenset([frozenset()])
 _LINEAR = {Op.ADD, Op.SUBTRACT, Op.NEGATIVE, Op.SUM, Op.STACK, Op.RENAME, Op.CUMULATIVE}
-_FIX = "Pass the rows in memory, with .compute() or pandas.read_parquet, or a sample of them."
 _TINY = 1e-300  # stands for the size of a feature that is 0 in every row
 _SINGULAR = 1e-14  # of the largest singular value; a smaller one's direction changes no sum
 _ROUNDING = 1e-13  # in a unit direction; a smaller entry moves no weight
 
 
 def is_reduced(fitted: Fitted) -> bool:
-    return any(notice.kind == "reduced" for notice in fitted.notices)
+    return any(notice.kind in ("reduced", PARTITIONED) for notice in fitted.notices)
 
 
 def refuse_reduced(fitted: Fitted, what: str) -> None:
     if is_reduced(fitted):
-        message = f"{what} needs the rows, and this fit kept only their sufficient statistics."
-        raise GenstoryError(message, fix=_FIX)
+        message = f"{what} needs the rows, and this fit kept only {fitted.table.kept}."
+        raise GenstoryError(message, fix=IN_MEMORY)
 
 
 def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> tuple[Script, Table]:
     """The same story with weighted rows, and the rows to fit it to."""
-    parts, skipped = _partitions(script, data)
+    opened = open_parts(data, partial(wanted_columns, script))
+    parts, skipped = opened.readers(), opened.notices
     anchors = _anchors(script, parts)
     reduce = partial(_reduced_partition, script, anchors)
     if isinstance(data, str | os.PathLike):
@@ -75,7 +76,7 @@ def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> t
     else:
         import dask
 
-        results = dask.compute(*(dask.delayed(reduce)(part.__self__) for part in parts))
+        results = dask.compute(*map(dask.delayed(reduce), opened.items))
         kept = _reduced(script, anchors, pd.concat([reduced for reduced, _ in results]))
         read = sum(count for _, count in results)
     used = round(float(kept[ROW_WEIGHT].sum()))
@@ -105,7 +106,7 @@ def reduce_partitions(script: Script, data: Any, shown: bool | None = None) -> t
     return weighted, Table(makers, notices)
 
 
-def _wanted(script: Script, headers: Sequence[str]) -> list[str]:
+def wanted_columns(script: Script, headers: Sequence[str]) -> list[str]:
     empty = as_table({header: [0.0] for header in headers})
     statements = in_plain_form(script, empty, None).statements
     names = list(dict.fromkeys(name.name for name in tree.names_in(*statements)))
@@ -116,17 +117,6 @@ def _wanted(script: Script, headers: Sequence[str]) -> list[str]:
         header for match in match_columns(names, (), empty)[0].values() for header in match.headers
     }
     return [header for header in headers if header in used] or list(headers)
-
-
-def _partitions(script: Script, data: Any) -> tuple[list[Any], Sequence[Notice]]:
-    """For each partition, a function that reads the columns which the story may use."""
-    if isinstance(data, str | os.PathLike):
-        folder = open_folder(data)
-        columns = _wanted(script, folder.schema.names)
-        return [partial(folder.read, piece, columns) for piece in folder.pieces], folder.notices
-    if data.index.name is not None and data.index.name not in data.columns:
-        data = data.reset_index()  # as in pandas, a named index counts as a column
-    return [part.compute for part in data[_wanted(script, list(data.columns))].to_delayed()], ()
 
 
 def _anchors(script: Script, parts: Sequence[Any]) -> pd.DataFrame:
@@ -142,7 +132,7 @@ def _anchors(script: Script, parts: Sequence[Any]) -> pd.DataFrame:
             _sums(bind(script, as_table(anchors), checked=False), len(anchors))
         except GenstoryError as error:
             fault = error
-            if error.fix == _FIX:
+            if error.fix == IN_MEMORY:
                 break
         else:
             return anchors
@@ -170,7 +160,7 @@ def _complete(script: Script, anchors: pd.DataFrame, rows: pd.DataFrame) -> pd.D
             raise DataError(
                 "its missing values cannot be summed out in one pass.",
                 column=lacking[0],
-                fix=_FIX,
+                fix=IN_MEMORY,
             )
         complete = rows.dropna(subset=[h for headers in model.headers.values() for h in headers])
     return complete
@@ -197,7 +187,9 @@ def _reduced(script: Script, anchors: pd.DataFrame, rows: pd.DataFrame) -> pd.Da
 
 
 def _refusal(why: str) -> GenstoryError:
-    return GenstoryError(f"the story does not reduce to sufficient statistics: {why}.", fix=_FIX)
+    return GenstoryError(
+        f"the story does not reduce to sufficient statistics: {why}.", fix=IN_MEMORY
+    )
 
 
 def _sums(model: BoundModel, count: int) -> tuple[Array, list[Array], Monomials]:

@@ -124,5 +124,5 @@ def rows_of(answer: Answer, new: object, story: BoundStory | None = None) -> Row
 
 def refuse_reduced(story: BoundStory, what: str) -> None:
     if story.table.is_reduced:
-        message = f"{what} needs the rows, and this answer kept only their sufficient statistics."
+        message = f"{what} needs the rows, and this answer kept only {story.table.kept}."
         raise GenstoryError(message, fix="Fit rows that are held in memory.")

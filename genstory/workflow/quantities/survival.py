@@ -9,6 +9,7 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import LABEL, ROW, Array, Axis
 from genstory.algebra.expression import Expression, constant
 from genstory.errors import GenstoryError
+from genstory.fitted import refuse_partitioned
 from genstory.workflow.forward.values import Values
 from genstory.workflow.quantities.answer import Answer
 from genstory.workflow.quantities.expressions import crossed
@@ -36,6 +37,8 @@ def exceeding(outcome: Outcome, values: Values, times: Expression) -> Expression
 def survival(
     answer: Answer, new: object, times: Any, name: str | None, prob: float
 ) -> pd.DataFrame:
+    if new is None:
+        refuse_partitioned(answer.story, "a survival curve for each row")
     rows, (axis, index) = rows_of(answer, new), time_axis(times)
     outcome = outcome_of(rows.model, name)
     if outcome.inner:

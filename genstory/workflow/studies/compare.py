@@ -157,9 +157,8 @@ def compare_estimates(estimates: Estimates) -> Comparison:
 def compare(fits: Mapping[str, Fitted], progress: bool | None = None) -> Comparison:
     if reduced := [name for name, fitted in fits.items() if is_reduced(fitted)]:
         fix = "Compare fit.mle.aic or fit.exact.log_evidence, or fit rows held in memory."
-        raise GenstoryError(
-            f"{reduced[0]} kept only sufficient statistics, and no rows to compare.", fix=fix
-        )
+        kept = fits[reduced[0]].table.kept
+        raise GenstoryError(f"{reduced[0]} has no rows to compare: it kept only {kept}.", fix=fix)
     refuse_unlike(fits)
     refuse_mixed_reml({name: (fitted, fitted.mle) for name, fitted in fits.items()})
     rows, pointwise, notices = dict[str, dict[str, float]](), dict[str, Array](), list[Notice]()

@@ -8,7 +8,7 @@ import xarray as xr
 
 from genstory.algebra.axes import Array
 from genstory.errors import GenstoryError
-from genstory.fitted import Fitted
+from genstory.fitted import Fitted, refuse_partitioned
 from genstory.progress import progress as progress_bar
 from genstory.workflow.forward.groups import log_likelihood, log_prior
 from genstory.workflow.forward.values import posterior_of, sample_shape
@@ -27,6 +27,7 @@ def sensitivity(fitted: Fitted, progress: bool | None = None) -> pd.DataFrame:
 
 def scaling_groups(fitted: Fitted, progress: bool | None = None) -> xr.DataTree:
     """What power scaling needs: the draws, and each draw's log prior and log likelihood."""
+    refuse_partitioned(fitted, "power scaling")
     model, posterior, shape = fitted.model, posterior_of(fitted), sample_shape(fitted)
     wanted = [quantity for quantity in estimands(model) if quantity.name in posterior]
     if not wanted:

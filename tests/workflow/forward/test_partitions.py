@@ -70,9 +70,9 @@ def test_the_likelihood_is_the_same_away_from_its_maximum(rows, folder, text, va
         "z ~ Cauchy(m, 1)",
     ],
 )
-def test_a_story_with_no_sufficient_statistics_is_refused(folder, text):
+def test_a_story_with_no_sufficient_statistics_has_no_closed_form(folder, text):
     with pytest.raises(gs.GenstoryError, match="does not reduce to sufficient statistics"):
-        gs.Story(text).mle(folder)
+        gs.Story(text).exact(folder)
 
 
 def test_a_later_file_may_have_a_wider_type(tmp_path):

@@ -188,7 +188,7 @@ class Densities:
         block = self.block_of(x)
         if block is None:
             return None
-        if [unknown.symbol for unknown in block.unknowns] == [x]:
+        if [unknown.symbol for unknown in block.unknowns] == [x] and not block.partitions:
             total = op.add_all(total_density(variable, {}) for variable in block.observed)
             program = Program([x], [total])
             return np.array([float(program(value)[0]) for value in grid])
