@@ -7,8 +7,9 @@ import numpy as np
 import xarray as xr
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import BATCH, Array, Axes, Axis, shape_of, without
-from genstory.algebra.expression import ONE, Expression, constant, symbols_in
+from genstory.algebra.axes import BATCH, ROW, Array, Axes, Axis, shape_of, size_of, without
+from genstory.algebra.expression import ONE, Expression, constant, postorder, symbols_in
+from genstory.algebra.pushing import push_take
 from genstory.data.columns.table import Label
 from genstory.errors import GenstoryError, listed
 from genstory.fitted import Fitted
@@ -186,11 +187,18 @@ def _outcomes(model: BoundModel, values: Mapping[Expression, Expression], batch:
 
 
 def _in_slices(
-    values: Values, batch: Axis, axes: Axes, make: Callable[[Values, Axis], Expression]
+    values: Values,
+    batch: Axis,
+    axes: Axes,
+    make: Callable[[Values, Axis], Expression],
+    width: int = 1,
 ) -> Array:
-    """An array over the samples and the axes, made a few samples at a time."""
+    """An array over the samples and the axes, made a few samples at a time.
+
+    `width` is how many numbers one sample needs on the way, if more than it leaves.
+    """
     whole = np.empty(shape_of((batch, *axes)))
-    step = max(ELEMENTS // max(whole[0].size, 1), 1)
+    step = max(ELEMENTS // max(whole[0].size, width), 1)
     for start in range(0, batch.size, step):
         part = batch_axis(min(step, batch.size - start))
         places = op.positions(part) + start
@@ -224,15 +232,27 @@ def _posterior_predictive(fitted: Fitted, rng: np.random.Generator) -> Group:
     return _outcomes(fitted.model, drawn, conditioned.batch)
 
 
-def _density(conditioned: ConditionedModel, variable: RandomVariable, axes: Axes) -> Array:
+def _density(
+    conditioned: ConditionedModel, variable: RandomVariable, axes: Axes, rows: Array | None = None
+) -> Array:
+    """At the given places along the first of the axes; or else everywhere."""
     density = op.where(
         op.largest(variable.missing, variable.distribution.event_axes),
         0,
         unweighted_density(variable, {}),
     )
     values = needed(conditioned.values, symbols_in(density))
+    width = 1
+    if rows is not None:
+        data = {x: value for x, value in values.items() if conditioned.batch not in value.axes}
+        values = {x: value for x, value in values.items() if x not in data}
+        part = Axis(ROW, " part", len(rows))
+        density = push_take(op.substitute(density, data), {axes[0]: constant(rows, (part,))})
+        axes = (part, *axes[1:])
+        # A recursion still runs over all its rows.
+        width = max((size_of(x.axes) for x in postorder([density]) if not x.is_constant), default=1)
     return _in_slices(
-        values, conditioned.batch, axes, lambda sliced, _: op.substitute(density, sliced)
+        values, conditioned.batch, axes, lambda sliced, _: op.substitute(density, sliced), width
     )
 
 
@@ -242,6 +262,11 @@ def _plate(model: BoundModel, variable: RandomVariable) -> Axes:
 
 def unweighted_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
     """The log density of one copy of each observation, with what a row lacks summed out."""
+    return line_likelihoods(conditioned_on_rows(fitted), fitted.model.observed, rng)
+
+
+def conditioned_on_rows(fitted: Fitted) -> ConditionedModel:
+    """The fit's rows and draws, without the classes that each row's likelihood sums out."""
     conditioned, model = conditioned_fit(fitted), fitted.model
     past = lagged_symbols(model)
     for variable in model.observed:
@@ -254,25 +279,38 @@ def unweighted_likelihood(fitted: Fitted, rng: np.random.Generator) -> Group:
     classes = {d.symbol for d in model.variables if not d.is_observed and class_labels(model, d)}
     summed = {x for x in classes - past if len(x.axes) == 1 and row_axis(x.axes)}
     kept = {x: y for x, y in conditioned.values.items() if x not in summed}
-    conditioned = replace(conditioned, values=kept)
+    return replace(conditioned, values=kept)
+
+
+def line_likelihoods(
+    conditioned: ConditionedModel,
+    variables: Sequence[RandomVariable],
+    rng: np.random.Generator,
+    rows: Array | None = None,
+) -> Group:
+    """Of the lines in forward order. With `rows`, each array has only those along its row axis."""
+    model = conditioned.model
     group: Group = {}
     before: dict[Axis, tuple[list[Expression], Array | float]] = {}
-    for variable in model.observed:
+    for variable in variables:
         name, axis = variable_name(variable), row_axis(variable.axes)
         split = variable.distribution.event_axes and variable.symbol in conditioned.masks
         lacks_input = (np.any(conditioned.mask(x).detail) for x in needs(variable))
         if axis is None or not (split or any(lacks_input)):
             plate = _plate(model, variable)
-            group[name] = _density(conditioned, variable, plate), plate
+            if axis and rows is not None:
+                plate = (axis, *without(plate, (axis,)))
+            group[name] = _density(conditioned, variable, plate, rows), plate
             continue
         # By the chain rule, a line's share is what it adds to the joint density of those before.
         lines, earlier = before.get(axis, ([], 0.0))
-        rows, request = np.arange(axis.size), Request(weighed=[*lines, variable.symbol])
+        places = np.arange(axis.size) if rows is None else rows
+        request = Request(weighed=[*lines, variable.symbol])
         parts = [
             (window, window.log_evidence)
-            for window in sample_forward(conditioned, axis, rows, request, rng)
+            for window in sample_forward(conditioned, axis, places, request, rng)
         ]
-        joint = gathered(parts, rows, (conditioned.batch,))
+        joint = gathered(parts, places, (conditioned.batch,))
         group[name] = joint - earlier, (axis,)
         before[axis] = [*lines, variable.symbol], joint
     return group

@@ -1,23 +1,30 @@
 """Several fits of the same data in one table."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from math import log10, nan
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
 
-from genstory.algebra.axes import Array
+from genstory.algebra.axes import Array, size_of
 from genstory.errors import GenstoryError, Notice, counted, listed
 from genstory.fitted import Fitted
+from genstory.model.bound import RandomVariable
 from genstory.names import canonical
+from genstory.numerics.psis import leave_one_out, log_sum, tail_length
 from genstory.progress import progress as progress_bar
 from genstory.results import PointEstimate
-from genstory.workflow.forward.groups import unweighted_likelihood, variable_name, weights_of
+from genstory.workflow.forward.groups import (
+    conditioned_on_rows,
+    line_likelihoods,
+    variable_name,
+    weights_of,
+)
 from genstory.workflow.forward.partitions import is_reduced
 from genstory.workflow.forward.record import Record
 from genstory.workflow.forward.values import row_axis, sample_shape
@@ -30,6 +37,8 @@ from genstory.workflow.quantities.criteria import (
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+MOST_TERMS = 1_000_000  # draws × rows that are held at once
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,60 +74,80 @@ class Comparison(Record):
         return "Higher is better for elpd_loo and log_evidence, and lower for aic and bic"
 
 
-def _by_row(fitted: Fitted) -> tuple[Array, Array]:
-    """The log likelihood of each row, over all its lines, and how many times the row counts."""
-    group = unweighted_likelihood(fitted, np.random.default_rng(fitted.settings.seed))
-    parts: dict[object, list[tuple[Array, Array]]] = {}
-    for variable in sorted(fitted.model.observed, key=lambda variable: canonical(variable.name)):
-        array, axes = group[variable_name(variable)]
-        weights, axis = weights_of(fitted.model, variable, axes), row_axis(axes)
-        shape = (axis.size if axis else weights.size, -1)
-        terms = (np.where(weights > 0, array, 0) * weights).reshape(len(array), *shape)
-        parts.setdefault(axis or variable, []).append(
-            (terms.sum(axis=-1), weights.reshape(shape).max(axis=-1))
-        )
-    totals = np.hstack([sum(terms for terms, _ in lines) for lines in parts.values()])
-    counts = np.hstack(
-        [np.max([weights for _, weights in lines], axis=0) for lines in parts.values()]
-    )
-    return totals[:, counts > 0] / counts[counts > 0], counts[counts > 0]
+def _by_row(fitted: Fitted) -> Iterator[tuple[Array, Array]]:
+    """A few rows at a time: the log likelihoods over all lines, rows × draws, and the counts."""
+    model, rng = fitted.model, np.random.default_rng(fitted.settings.seed)
+    conditioned = conditioned_on_rows(fitted)
+    samples: dict[object, list[RandomVariable]] = {}
+    for variable in sorted(model.observed, key=lambda variable: canonical(variable.name)):
+        samples.setdefault(row_axis(variable.axes) or variable, []).append(variable)
+    for members in samples.values():
+        lines, axis = [v for v in model.observed if v in members], row_axis(members[0].axes)
+        windows: Sequence[Array | None] = [None]
+        if axis:
+            numbers = conditioned.batch.size * max(size_of(line.axes) for line in lines)
+            windows = np.array_split(
+                np.arange(axis.size), min(-(-numbers // MOST_TERMS), axis.size)
+            )
+        weights_for = cache(partial(weights_of, model))
+        for rows in windows:
+            group = line_likelihoods(conditioned, lines, rng, rows)
+            parts = []
+            for line in lines:
+                array, axes = group[variable_name(line)]
+                weights = weights_for(line, axes)
+                weights = weights.reshape(-1, 1) if rows is None else weights[rows]
+                parts.append(_weighted(array, weights.reshape(len(weights), -1)))
+            totals, counts = sum(x for x, _ in parts), np.max([x for _, x in parts], axis=0)
+            if (counts > 0).any():
+                yield (
+                    np.asarray(totals).T[counts > 0] / counts[counts > 0, None],
+                    counts[counts > 0],
+                )
+
+
+def _weighted(array: Array, weights: Array) -> tuple[Array, Array]:
+    """One line's sum over each row's elements, and how many times the row counts."""
+    terms = np.where(weights > 0, array.reshape(len(array), *weights.shape), 0) * weights
+    return terms.sum(axis=-1), weights.max(axis=-1)
+
+
+def _has_tail(terms: Array) -> Array:
+    """Where many draws share the largest weight, as with a discrete parameter, there is none."""
+    draws, ties = terms.shape[1], (terms == terms.min(axis=1, keepdims=True)).sum(axis=1)
+    return np.asarray(ties < min(draws / 5, 3 * draws**0.5))
 
 
 def _loo(fitted: Fitted) -> tuple[Array, Array, dict[str, float]]:
     """PSIS-LOO (Vehtari, Gelman and Gabry 2017): each row's elpd and count, and their summary."""
-    from arviz_stats import loo
-
-    terms, counts = _by_row(fitted)
-    log_count = np.log(len(terms))
-    pointwise, shapes = log_count - special.logsumexp(-terms, axis=0), np.zeros(len(counts))
-    # Where many draws share the largest weight, as with a discrete parameter, there is no tail.
-    has_tail = (terms == terms.min(axis=0)).sum(axis=0) < min(len(terms) / 5, 3 * len(terms) ** 0.5)
-    if has_tail.any():
-        by_chain = terms[:, has_tail].reshape(*sample_shape(fitted), -1)
-        groups = {
-            "posterior": xr.Dataset({"total": (("chain", "draw"), by_chain.sum(axis=-1))}),
-            "log_likelihood": xr.Dataset({"rows": (("chain", "draw", "row"), by_chain)}),
-        }
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of Pareto k, which becomes a notice
-            psis = loo(xr.DataTree.from_dict(groups), pointwise=True, reff=_efficiency(by_chain))
-        pointwise[has_tail], shapes[has_tail] = psis.elpd_i.values, psis.pareto_k.values
-    effective = float(counts @ (special.logsumexp(terms, axis=0) - log_count - pointwise))
-    limit = min(1 - 1 / log10(max(len(terms), 11)), 0.7)
+    shape = sample_shape(fitted)
+    draws = shape[0] * shape[1]
+    # The length of the tails rests on all the rows, so they are gone through twice.
+    total = sum((x[_has_tail(x)].sum(axis=0) for x, _ in _by_row(fitted)), np.zeros(draws))
+    length, parts = tail_length(draws, _efficiency(total.reshape(shape))), []
+    for terms, counts in _by_row(fitted):
+        elpd, shapes, has_tail = np.empty(len(terms)), np.zeros(len(terms)), _has_tail(terms)
+        elpd[~has_tail] = np.log(draws) - log_sum(-terms[~has_tail])
+        elpd[has_tail], shapes[has_tail] = leave_one_out(terms[has_tail], length)
+        parts.append((elpd, shapes, log_sum(terms) - np.log(draws), counts))
+    pointwise, shapes, within, counts = map(np.concatenate, zip(*parts, strict=True))
+    limit = min(1 - 1 / log10(max(draws, 11)), 0.7)
     summary = {
         "elpd_loo": float(counts @ pointwise),
         "se": _standard_error(pointwise, counts),
-        "p_loo": effective,
+        "p_loo": float(counts @ (within - pointwise)),
     }
     return pointwise, counts, summary | {"high_k": int(np.sum(shapes > limit))}
 
 
-def _efficiency(terms: Array) -> float:
-    """Effective draws for each draw, which sets how long a tail ArviZ fits."""
+def _efficiency(total: Array) -> float:
+    """Effective draws for each draw, which sets how long a tail is fitted."""
     from arviz_stats import ess
 
-    total = xr.DataArray(terms.sum(axis=-1), dims=("chain", "draw"))
-    return float(np.clip(np.nan_to_num(ess(total, method="mean", relative=True), nan=1), 0.01, 1))
+    by_chain = xr.DataArray(total, dims=("chain", "draw"))
+    with warnings.catch_warnings(action="ignore"):  # of a total that is the same at every draw
+        relative = ess(by_chain, method="mean", relative=True)
+    return float(np.clip(np.nan_to_num(relative, nan=1), 0.01, 1))
 
 
 def _standard_error(terms: Array, counts: Array) -> float:
