@@ -117,7 +117,8 @@ def _over_partitions(plan: ModePlan, block: BoundModel, fast: bool) -> ModePlan:
     objective = partial(SummedObjective, summed, plan.coordinates, precision)
     modes = plan.likelihood.modes if isinstance(plan.likelihood, Marginal) else lambda _: {}
     methods = plan.methods[:1] if block.latents else ()  # the rest count the sample's rows
-    return replace(plan, likelihood=Marginal(objective, modes), summed=summed, methods=methods)
+    likelihood = Marginal(objective, modes, constant(float("nan")))
+    return replace(plan, likelihood=likelihood, summed=summed, methods=methods)
 
 
 def _with_likelihood(plan: ModePlan, fast: bool, dense: bool) -> ModePlan:

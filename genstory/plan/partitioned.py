@@ -1,6 +1,6 @@
 """A block's log likelihood, gradient and curvature, as sums over partitions of the rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -79,8 +79,8 @@ def _applied[T](block: _Block, function: Callable[[Any, Objective], T], partitio
     return function(*block.planned(partition))
 
 
-def _value_and_gradient(point: Array, _: object, objective: Objective) -> Array:
-    return np.hstack(objective.value_and_gradient(point))
+def _values_and_gradients(points: Sequence[Array], _: object, objective: Objective) -> Array:
+    return np.array([np.hstack(objective.value_and_gradient(point)) for point in points])
 
 
 def _values(points: Array, _: object, objective: Objective) -> Array:
@@ -110,13 +110,17 @@ class SummedLikelihood:
         """One pass, with a function of each partition's plan and log likelihood."""
         return self.source.fold(partial(_applied, self._block, function), combine)
 
-    def value_and_gradient(self, point: Array) -> tuple[float, Array]:
-        key = point.tobytes()
-        both = self._known.pop(key, None)
-        both = self.fold(partial(_value_and_gradient, point)) if both is None else both
-        self._known[key] = both
-        if len(self._known) > _REMEMBERED_POINTS:
+    def remember(self, points: Sequence[Array]) -> None:
+        """Works out the value and the gradient at any that are new, in one pass."""
+        if new := [point for point in points if point.tobytes() not in self._known]:
+            sums = self.fold(partial(_values_and_gradients, new))
+            self._known |= {point.tobytes(): both for point, both in zip(new, sums, strict=True)}
+        while len(self._known) > _REMEMBERED_POINTS:
             del self._known[next(iter(self._known))]
+
+    def value_and_gradient(self, point: Array) -> tuple[float, Array]:
+        self.remember([point])
+        both = self._known[point.tobytes()]
         return clean(both[0]), both[1:].copy()
 
 
@@ -137,6 +141,9 @@ class SummedObjective:
         """The gradient costs less than the second reading that it often saves."""
         return self.value_and_gradient(point)[0]
 
+    def remember(self, points: Sequence[Array]) -> None:
+        self._likelihood.remember(points)
+
     def values(self, points: Array) -> Array:
         """At each row of `points`, in one pass."""
         sums = self._likelihood.fold(partial(_values, points))
@@ -152,3 +159,9 @@ class SummedObjective:
         if not basis.size:
             return term
         return np.asarray(term + self._likelihood.fold(partial(_curvature, point, basis)))
+
+
+def foresee(objective: Objective, points: Iterable[Array]) -> None:
+    """Tells an objective which values are about to be asked for, so that one pass gives all."""
+    if isinstance(objective, SummedObjective):
+        objective.remember(list(points))

@@ -15,6 +15,7 @@ from genstory.inference.optimize.newton import NewtonResult, Quadratic, maximize
 from genstory.inference.optimize.search_basis import restricted
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import Objective
+from genstory.plan.partitioned import foresee
 
 type Profile = Callable[[Array], NewtonResult]  # maximises over the other directions
 
@@ -54,6 +55,7 @@ def weak_directions(
     scales = np.where(objective.coordinates.is_transformed, 1.0, 1 + np.abs(point))
     sizes = (np.abs(steps) / scales[:, None]).max(axis=0, initial=0.0)
     widest = set(np.argsort(-sizes)[:_MOST_PROBES])
+    foresee(objective, (point + way * steps[:, k] for k in widest for way in (1, -1)))
 
     def is_doubtful(k: int) -> bool:
         drop = min(value - objective.value(point + way * steps[:, k]) for way in (1, -1))

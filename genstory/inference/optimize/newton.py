@@ -11,6 +11,7 @@ from genstory.algebra.axes import Array
 from genstory.numerics.newton import StoppingRule, damped_newton
 from genstory.numerics.tolerances import EPSILON, LOG_SCALE_LIMIT, ROOT_TINY, rounding
 from genstory.plan.density.objective import Objective
+from genstory.plan.partitioned import foresee
 
 FAR = LOG_SCALE_LIMIT
 
@@ -186,6 +187,8 @@ def noise(objective: Objective, point: Array) -> float:
     """How far the objective moves when the point moves by rounding alone."""
     value = objective.value(point)
     signs = np.where(np.arange(point.size) % 2, 1.0, -1.0)
-    moved = [objective.value(point * (1 + 2 * EPSILON * way)) for way in (1.0, -1.0, signs)]
+    near = [point * (1 + 2 * EPSILON * way) for way in (1.0, -1.0, signs)]
+    foresee(objective, near)
+    moved = [objective.value(other) for other in near]
     finite = [abs(other - value) for other in moved if np.isfinite(other)]
     return max([rounding(value), *finite]) if np.isfinite(value) else 0.0

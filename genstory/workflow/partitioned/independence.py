@@ -47,8 +47,8 @@ def _obstacles(
     axes = {row_axis(variable.axes) for variable in model.observed}
     if len(axes) != 1 or None in axes:
         yield "not every observed line is about the rows", ""
-    if model.curves:
-        yield "a process or a penalised spline is built on all the rows at once", ""
+    if model.curves or model.statistics.keys() - model.summands.keys():  # as knots are kept
+        yield "a process, a spline or a basis is built on all the rows at once", ""
     if lagged_symbols(model):
         yield "it has lags", ""
     if names := [key for key, summand in model.summands.items() if summand.is_nested]:
