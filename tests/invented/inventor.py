@@ -157,7 +157,7 @@ LINES = {
     "log(y) ~ Normal(M, sd=P)": lambda m, s: Law(stats.lognorm, s, 0, np.exp(m)),
     "y ~ Exponential(exp(M))": lambda m: Law(stats.expon, 0, np.exp(-m)),
     "y ~ Gamma(shape=1 + P, scale=exp(M))": lambda m, s: Law(stats.gamma, 1 + s, 0, np.exp(m)),
-    "y ~ Weibull(1 + P, exp(M))": lambda m, s: Law(stats.weibull_min, 1 + s, 0, np.exp(m)),
+    "y ~ Weibull(1 + P, scale=exp(M))": lambda m, s: Law(stats.weibull_min, 1 + s, 0, np.exp(m)),
     "y ~ Poisson(exp(M))": lambda m: Law(stats.poisson, np.exp(m)),
     "y ~ NegativeBinomial(exp(M), alpha=P)": _negative_binomial,
     "y ~ Bernoulli(sigmoid(M))": lambda m: Law(stats.bernoulli, special.expit(m)),
@@ -277,5 +277,7 @@ def _simulate(story, rng):
     except ValueError:  # a rate too large to draw from
         return False
     y = np.array([float(f"{entry:.4g}") for entry in y])
+    # No count is past the last trial.
+    data["late"] &= (y < 6) | ("~ Binomial" not in story.lines[-1 - story.is_ordered])
     story.data = data | {"y": y, "least": np.floor(y.min())}
     return bool(np.abs(y).max() < 1e3 and np.ptp(y) > 0 and np.all((y == 0) | (abs(y) > 1e-4)))

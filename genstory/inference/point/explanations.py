@@ -59,7 +59,7 @@ def status_notices(
     unbounded = {
         u.symbol
         for s in solutions
-        if s.diagnosis.is_unbounded
+        if s.diagnosis.is_unbounded and (kind == "map" or not s.diagnosis.has_failed)
         for u in s.problem.plan.model.unknowns
     }
     cause = f", because the predictors separate the outcomes (of {counted(rows, 'case')}) perfectly"
