@@ -26,7 +26,7 @@ from genstory.library.curves.kernels import (
     Term,
 )
 
-# A weight's variance never falls below this share of the kernel's, so that it has a density.
+# A weight's variance never falls below this share of the largest, so that it has a density.
 _LEAST_SHARE = 1e-14
 _TINY = 1e-200
 _SAMPLES_A_HARMONIC = 4  # of a period, for its Fourier coefficients
@@ -98,7 +98,7 @@ def _sines(terms: Sequence[Term], box: Box, x: Points, name: str) -> Waves:
         # The sines have a height of 1, so that a weight is in the curve's own units.
         volume = reduce(Expression.__mul__, lengths) / float(np.prod(halves))
         share = volume * op.exp(form.log_spectrum(square, len(x)))
-        variances = variances + term.variance * (share + _LEAST_SHARE)
+        variances = variances + term.variance * (share + _LEAST_SHARE * op.take(share, {axis: 0}))
     return Waves(axis, reduce(Expression.__mul__, sines), variances + _TINY)
 
 

@@ -7,7 +7,7 @@ the data leave open.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -211,9 +211,16 @@ class PointAnswer(Answer):
         factor = np.where((statuses == OK)[:, None], factor, np.nan)
         return Elements(np.where(is_open, np.nan, values), statuses, factor)
 
+    def _degrees_of_freedom(self, each: Elements) -> Array:
+        """What rests on a curve has a Normal interval, as in mgcv."""
+        count = each.covariance_factor.shape[1] - self._curves.count
+        of_parameters, of_curves = np.split(each.covariance_factor, [count], axis=1)
+        df = self.solved.degrees_of_freedom(replace(each, covariance_factor=of_parameters))
+        return np.where(of_curves.any(axis=1), np.inf, df)
+
     def table(self, array: Array, prob: float, scale: Scale) -> pd.DataFrame:
         each = self.elements(array)
-        df = np.where(each.errors > 0, self.solved.degrees_of_freedom(each), np.inf)
+        df = np.where(each.errors > 0, self._degrees_of_freedom(each), np.inf)
         low, high = scale.interval(each.values, each.errors * critical_value(tails_of(prob)[1], df))
         status = np.array(STATUSES)[each.statuses]
         columns = {"estimate": each.values, "se": each.errors, "low": low, "high": high}
