@@ -9,6 +9,7 @@ from pytensor.compile.mode import Mode
 from genstory.algebra import operations as op
 from genstory.algebra.dynamics.equations import has_solutions
 from genstory.algebra.expression import constant
+from genstory.backend.pymc.source.variables import free_variables
 from genstory.model.density import total_density
 
 UNCOMPILED = Mode(linker="py", optimizer=None)
@@ -43,6 +44,8 @@ def assert_same_density(model, made):
     change = {u.symbol: constant(positions(u, values[u.name]), u.axes) for u in model.unknowns}
     densities = [total_density(draw, model.ranges) for draw in model.filled.variables]
     expected = float(op.substitute(op.add_all(densities), change).detail)
+    for free in free_variables(model).values():  # curves are non-centred
+        expected += float(op.substitute(free.log_jacobian, {**model.rows, **change}).detail)
     assert np.isfinite(expected)
     # PyMC solves differential equations to SciPy's default tolerance, 1.5e-8 a step.
     np.testing.assert_allclose(logp, expected, rtol=1e-6 if has_solutions(*densities) else 1e-9)

@@ -33,7 +33,7 @@ _RENAMED = {
 }
 _TRANSPARENT = ("I", "as.numeric")
 _TRUTHS = {Name("TRUE"): Number(1), Name("FALSE"): Number(0)}
-_SPLINES = "Write a story with a spline, or use powers: x + I(x^2)."
+_SPLINES = "Write a story: g ~ Spline(), and then g(x); or w·bs(x, 6) for a fixed basis."
 _REFUSED = {
     "poly": "Write poly(x, 2, raw=TRUE) or x + I(x^2): the fit is the same, in plain powers.",
     "Surv": "Write a story: time ~ Weibull(k, exp(a + b*x)) censored(right_if=status == 0).",

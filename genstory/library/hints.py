@@ -51,6 +51,8 @@ _FUNCTIONS = {
     "inv_cloglog icloglog invcloglog": "Write 1 - exp(-exp(…)).",
     "pnorm phi invprobit inv_probit": "Write Phi(…) for the standard normal's distribution.",
     "qnorm inv_Phi": "Write probit(…).",
+    "te smooth spline Spline loess lo": "For a smooth curve add g ~ Spline(), and write g(x).",
+    "gp GP": "Draw it on a line of its own, f ~ GP(0, alpha^2*RBF(rho)), and write f(x).",
     "pow power square": "Write a power with ^.",
     "inv inverse solve": "Write M^-1.",
     "t transpose": "Write Mᵀ or M.T; a dot product is w·x.",

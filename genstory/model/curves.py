@@ -11,6 +11,7 @@ from genstory.algebra.expression import ZERO, Expression, constant, postorder, s
 from genstory.algebra.operation import Op
 from genstory.algebra.program import Program
 from genstory.errors import Notice
+from genstory.library.curves.bases import MOST_COLUMNS
 from genstory.library.curves.hilbert import Box, covariance_error
 from genstory.library.curves.kernels import Kernel
 from genstory.library.families.family import pair_of
@@ -19,6 +20,7 @@ JITTER = 1e-10  # the share of its mean that is added to a covariance's diagonal
 MOST_ERROR = 0.01  # of an approximate covariance, as a share of the variance
 INPUTS = " input"  # the axis along which the inputs of a curve are stacked
 _TINY = 1e-200
+_MOST_USED = 0.9  # of a spline's wiggles; beyond it the knots, not the penalty, keep it smooth
 _AT_ONCE = 2_000_000  # numbers in the matrices of a batch
 _PROBES = 60  # inputs between which the approximation's error is measured
 _MOST_PROBED_WAVES = 20_000
@@ -38,6 +40,10 @@ class Curve:
     kernel: Kernel | None = None
     box: Box | None = None  # of the Hilbert-space approximation
     spread: Expression = ZERO  # of a spline or an ICAR
+
+    @property
+    def is_spline(self) -> bool:
+        return self.kernel is None and bool(self.points.size)
 
     @property
     def is_exact_process(self) -> bool:
@@ -95,6 +101,18 @@ def too_coarse(curve: Curve, values: Mapping[Expression, Expression], where: str
         f"{error:.1%} of the variance, and the limit is {MOST_ERROR:.0%}. {fix}"
     )
     return Notice("approximation", message, (curve.name,))
+
+
+def too_few_knots(curve: Curve, variances: Array) -> Notice | None:
+    """From the conditional variances of a spline's weights, as shares of their prior variances."""
+    used, knots = float(np.sum(1 - variances)), len(variances) + 2
+    if not (used > _MOST_USED * len(variances) and knots < len(curve.points)):
+        return None
+    message = (
+        f"{curve.name} uses {used:.1f} of the {len(variances)} bends that its knots allow, so they "
+        f"may be too few. Compare with knots={min(2 * knots, len(curve.points), MOST_COLUMNS)}."
+    )
+    return Notice("knots", message, (curve.name,)) if knots < MOST_COLUMNS else None
 
 
 def evaluated(

@@ -10,7 +10,7 @@ from genstory.algebra.axes import Array
 from genstory.algebra.expression import ZERO, Expression, constant
 from genstory.errors import Notice
 from genstory.model.bound import BoundModel
-from genstory.model.curves import too_coarse
+from genstory.model.curves import too_coarse, too_few_knots
 from genstory.model.density import total_density
 from genstory.plan.curves.collapse import collapsed
 from genstory.plan.curves.dense import dense_integral
@@ -177,6 +177,15 @@ def _with_curves(plan: ModePlan, fast: bool, dense: bool) -> ModePlan | None:
         change = _of_latents(model, values) - _of_latents(standard.model, integral.modes(point))
         return integral.integrand(point) + change
 
+    def cautions(point: Array) -> tuple[Notice, ...]:
+        splines = [x for x in model.curves if x.is_spline and x.latents[0] in standard.values]
+        if not splines:
+            return ()
+        variances = integral.unpacked((integral.covariance_factor(point) ** 2).sum(axis=0))
+        pairs = zip(model.latents, standard.model.latents, strict=True)
+        shares = {old.symbol: variances[new.symbol].array() for old, new in pairs}
+        return tuple(filter(None, (too_few_knots(x, shares[x.latents[0]]) for x in splines)))
+
     names = [unknown.name for unknown in model.latents]
     how = EXACTLY if integral.is_quadratic else BY_LAPLACE
     return replace(
@@ -186,6 +195,7 @@ def _with_curves(plan: ModePlan, fast: bool, dense: bool) -> ModePlan | None:
         ),
         methods=(integration_method(names, how),),
         joint=joint,
+        cautions=cautions,
     )
 
 

@@ -235,6 +235,32 @@ def test_an_approximation_is_not_carried_past_its_boundary():
         mle.predict({"x": [16]})
 
 
+def test_a_spline_with_too_few_knots_says_so():
+    def notices(knots):
+        mle = gs.Story(f"g ~ Spline(knots={knots}); y ~ Normal(a + g(x), s)").mle(DATA)
+        return " ".join(map(str, mle.notices))
+
+    assert "Compare with knots=10" in notices(5)
+    assert not notices(20)
+
+
+def test_new_rows_must_have_the_input():
+    with pytest.raises(gs.DataError, match="Add a column x "):
+        gs.Story(KNOWN).mle(DATA).predict({"other": [1]})
+
+
+def test_reml_is_mgcvs():
+    """gam(volume ~ s(year, bs="cr", k=20), method="REML") of mgcv 1.9-4, on the gallery's data."""
+    rows = gs.example("smooth").data
+    mle = gs.Story("g ~ Spline(); volume ~ Normal(a + g(year), s)").mle(rows, reml=True)
+    table = mle.evaluate("a + g(year)", {"year": [1880, 1900, 1960]})
+    assert mle["s"] == pytest.approx(137.766272, rel=1e-5)
+    assert table["estimate"].tolist() == pytest.approx(
+        [1092.724254, 950.456705, 872.427895], rel=1e-5
+    )
+    assert (table["high"] - table["low"]).to_numpy() == pytest.approx(3.92 * table["se"], rel=1e-3)
+
+
 def test_a_users_poly_keeps_its_meaning():
     story = gs.Story("y ~ Normal(b*poly(x, 2), 1)", functions={"poly": lambda x, k: x**k})
     assert story.mle(DATA)["b"] == pytest.approx(X**2 @ Y / np.sum(X**4))
@@ -257,6 +283,8 @@ def test_a_users_poly_keeps_its_meaning():
         ("f ~ GP(0, RBF(1)*Linear(), terms=9); y ~ Normal(f(x), 1)", "no Hilbert-space"),
         ("f ~ GP(0, RBF(1), terms=1e9); y ~ Normal(f(x), 1)", "terms= cannot be"),
         ("f[site] ~ GP(0, RBF(1)); y ~ Normal(f[site], 1)", "cannot be drawn from GP"),
+        ("y ~ GP(0, RBF(1))", "a curve is latent"),
+        ("g ~ Spline(); sum(g) = 0; y ~ Normal(g(x), 1)", "takes no constraint"),
         ("g ~ Spline(x); y ~ Normal(g(x), 1)", "takes no column"),
         ("g ~ Spline(knots=90); y ~ Normal(g(x), 1)", "needs 90 distinct values"),
         ("g ~ Spline(); y ~ Normal(g(x, z), 1)", "takes one input"),

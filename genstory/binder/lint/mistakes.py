@@ -5,6 +5,7 @@ from genstory.binder.resolve.lines import lag_of
 from genstory.binder.resolve.scope import Scope, values_in
 from genstory.binder.resolve.script import is_literal
 from genstory.errors import StoryError, listed, nearest, suggestion
+from genstory.notation.curves import CURVE
 from genstory.syntax import tree
 from genstory.syntax.printing import name_text, to_text
 from genstory.syntax.tree import Binary, Index, Node
@@ -13,6 +14,7 @@ _AXIS_NAMES = ("chain", "draw", "row")
 
 
 def refuse_mistakes(scope: Scope) -> None:
+    _refuse_observed_curves(scope)
     if not any(map(scope.is_observed, scope.variables)):
         line = list(scope.variables.values())[-1] if scope.variables else None
         raise StoryError(
@@ -30,6 +32,17 @@ def refuse_mistakes(scope: Scope) -> None:
         if name not in scope.columns and name not in scope.variables:
             fix = f"The columns that the story uses are {listed(scope.columns)}."
             raise StoryError(f"labels= names {name}, which the story does not use.", fix=fix)
+
+
+def _refuse_observed_curves(scope: Scope) -> None:
+    """`y ~ GP(…)`, as a book has it, leaves out the inputs and the noise."""
+    used = {name.name for line in scope.lines for name in tree.names_in(*line.nodes())}
+    for name, line in scope.variables.items():
+        if CURVE in line.modifiers and name in scope.headers and name not in used:
+            fix = f"Give the curve another name, and add the noise: {name} ~ Normal(f(x), sigma)."
+            raise StoryError(
+                f"{name} is a column, and a curve is latent.", line.target.span, fix=fix
+            )
 
 
 def column_offer(scope: Scope, name: str) -> str:

@@ -34,6 +34,9 @@ def read_zero_sums(story: Lowering) -> Iterator[tuple[Expression, Span]]:
     for statement in story.scope.extras:
         match statement:
             case tree.ConstraintStatement(Binary("==", Call("sum", (effects,)))):
+                if isinstance(effects, tree.Name) and effects.name in story.curves.lines:
+                    fix = "Remove this line. A Spline and an ICAR sum to zero as they are."
+                    raise StoryError("a curve takes no constraint.", statement.span, fix=fix)
                 yield story.context(None).number(effects).expression, statement.span
 
 

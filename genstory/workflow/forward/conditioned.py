@@ -349,6 +349,11 @@ class Reader(dict[Expression, Expression]):
         data_input = next(
             (x for x in self.conditioned.model.data_inputs if x.symbol is source), None
         )
+        behind = (
+            symbols_in(data_input.lookup) if data_input and data_input.lookup is not None else []
+        )
+        for column in (x for x in behind if np.any(self.conditioned.mask(x).detail)):
+            return self._lacking(column, row)
         name = data_input.column if data_input and data_input.column else str(source.detail)
         first = self.conditioned.first.get(self.window.whole, 0)
         whole = self.conditioned.open_rows(source, self.window.whole)[first:].all()

@@ -34,11 +34,11 @@ def predict_at(
     extended, entropy = extend(answer.story, new), [count_of("seed", seed, 0), _SEED_STREAM]
     values = point_values(answer.story.model, {**estimate.point, **estimate.latents})
     batch, rng = batch_axis(count_of("draws", draws, 2)), np.random.default_rng(entropy)
-    values = with_curve_draws(answer.story.model, values, batch, rng)
-    conditioned = extended.conditioned(values, batch, rng)
+    drawn = with_curve_draws(answer.story.model, values, batch, rng)
+    conditioned = extended.conditioned(drawn, batch, rng)
     plain = forward_prediction(new, extended, conditioned, estimate, (1, draws), entropy, progress)
     notices = plain.notices
-    if extended.model.latents != extended.model.curve_latents:
+    if set(extended.model.latents) - set(() if drawn is values else extended.model.curve_latents):
         message = "The means' intervals hold the latents fixed. The posterior's do not."
         notices = (*notices, Notice("latents_held", message))
     ends = partial(_mean_intervals, answer, Rows(answer.story, extended))
