@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from genstory.errors import StoryError
+from genstory.names import canonical
 from genstory.syntax.symbols import is_letter
 from genstory.syntax.tokens import CLOSERS, Token, Vocabulary, depths, ends_value, partners
 from genstory.syntax.tree import BESIDE
@@ -148,7 +149,11 @@ def _brackets(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
             groups = not (is_set or before.kind == "_IN")
         else:  # λ[1 - exp(-x)], but not y[t - 1]
             is_lag = inside[:2] == ["NAME", "SIGN"] and (len(inside) == 3 or not token.gap)
-            is_sum = "SIGN" in inside[1:] and "_COMMA" not in inside and not compares
+            is_sum = (
+                ("SIGN" in inside[1:] or "_OPEN" in inside)
+                and "_COMMA" not in inside
+                and not compares
+            )
             is_factor = token.gap or (name and not vocabulary.is_function(name))
             groups = is_call or bool(is_sum and not is_lag and is_factor and ends_value(before))
         if groups:
@@ -175,6 +180,10 @@ def _reductions(tokens: list[Token]) -> list[Token]:
             lower = [replace(token, value=sign[2] or "ijk"["ᵢⱼₖ".index(sign[3])], form="bare")]
         elif sign and _kind(tokens, end) == "_UNDER":
             lower, end = tokens[end + 2 : pairs[end + 1]], pairs[end + 1] + 1
+        elif (
+            sign and place == 1 and _kind(tokens, end) == "NAME" and tokens[end].value[-2:-1] == "_"
+        ):
+            lower = [replace(token, value=tokens[end].value[-1])]  # Σ α_i = 0
         upper: list[Token] = []
         if lower and _kind(tokens, end) == "TRANSPOSE" and len(lower) > 1:
             upper, end = [replace(tokens[end], kind="NAME", value="T")], end + 1
@@ -307,7 +316,7 @@ def _products(
             result += [
                 token.beside("_UNDER", "_"),
                 token.beside("_OPEN", "("),
-                replace(token, value=token.value[-1]),
+                replace(token, value=canonical(token.value[-1])),
                 token.beside("_CLOSE", ")"),
             ]
             continue

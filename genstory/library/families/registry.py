@@ -31,7 +31,12 @@ def names_of(family: Family | type) -> tuple[str, ...]:
 _BY_NAME = {family_key(name): f for f in FAMILIES for name in (f.name, *f.aliases)}
 # As books shorten them. A family in `families=` may take one of these names.
 _IN_BOOKS = {"be": "beta", "ga": "gamma", "gam": "gamma", "po": "poisson", "lap": "laplace"}
-_IN_BOOKS |= {"de": "laplace", "igamma": "inversegamma", "chisqr": "chisquared"}
+_IN_BOOKS |= {
+    "de": "laplace",
+    "multin": "multinomial",
+    "igamma": "inversegamma",
+    "chisqr": "chisquared",
+}
 _IN_BOOKS |= {"expo": "exponential", "geo": "geometric", "wei": "weibull", "weib": "weibull"}
 _IN_BOOKS |= {"bi": "binomial", "mn": "multinomial", "multi": "multinomial", "wi": "wishart"}
 _IN_BOOKS |= {"logn": "lognormal", "lognorm": "lognormal", "betabin": "betabinomial"}

@@ -75,6 +75,8 @@ def _is_positive(node: Node) -> bool:
     match node:
         case Binary("*" | "·" | "/", left, right):
             return _is_positive(left) and _is_positive(right)
+        case Call("log" | "ln" | "sin" | "cos"):
+            return False
         case Binary("+" | "-"):
             return node == Binary("-", ONE, X)
     return not isinstance(node, Unary)
@@ -102,6 +104,8 @@ def _sum(node: Node) -> Iterator[tuple[Node, Node]]:
             yield over(left, parts[1]), RECIPROCAL
         case Binary("·", Unary("ᵀ", left) | left, right) if left == right:
             yield from _sum(Binary("^", left, TWO))
+        case Binary("·", Binary("*", factor, Unary("ᵀ", left)), right) if left == right:
+            yield from _sum(Binary("*", factor, Binary("^", left, TWO)))
         case Binary("^", base, power) if power == TWO and (parts := linear_parts(base, X)):
             centre = over(negative(parts[0]), parts[1])
             yield (

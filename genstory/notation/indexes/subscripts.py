@@ -173,7 +173,7 @@ def _index_letters(draft: Draft) -> set[str]:
     for name, stem, text in split:
         lines, usual = draft.lines.get(name, []), set(text) <= _USUAL
         is_drawn = any(line.relation == "~" for line in lines)
-        if draft.column(stem) is not None:
+        if (column := draft.column(stem)) is not None:
             is_derived = any(stem in names(*line.right) for line in lines)  # x_c = x - mean(x)
             is_labelled = bool(lines) and (
                 draft.column(text) is not None or len(stems[text]) > 2
@@ -181,6 +181,12 @@ def _index_letters(draft: Draft) -> set[str]:
             is_shared = all(len(stems[letter]) > 1 for letter in text)
             is_index = not is_derived and (
                 usual or ((bool(lines) or is_shared) and set(text) <= _POSSIBLE)
+            )
+            is_constant = (
+                not lines and len(subscripts[stem]) > 1 and all(len(stems[c]) == 1 for c in text)
+            )  # u_n beside u_t
+            is_index = is_index and not (
+                is_constant and text not in ("i", "t") and len(text) == 1 and not column.entry_shape
             )
             is_index = is_index or (is_labelled and not is_derived and len(text) == 1)
         elif lines and set(text) <= _POSSIBLE:

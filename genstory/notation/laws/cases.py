@@ -23,6 +23,7 @@ from genstory.notation.terms import (
     indexes_of,
     label_of,
     minus,
+    names,
     numbered,
     references,
     stem_of,
@@ -32,7 +33,7 @@ from genstory.notation.terms import (
 from genstory.syntax import tree
 from genstory.syntax.builder import MAXIMUM_CASES
 from genstory.syntax.printing import to_text
-from genstory.syntax.tree import Binary, Branch, Call, Cases, Node, Sentence, Unary, Vector
+from genstory.syntax.tree import Binary, Branch, Call, Cases, Name, Node, Sentence, Unary, Vector
 
 _TESTS: dict[str, Any] = {
     "==": operator.eq,
@@ -51,7 +52,7 @@ def without_cases(draft: Draft) -> Draft:
         is_case = len(sentence.right) == 1 and isinstance(sentence.right[0], Cases)
         groups[tuple(stem_of(t) or t for t in sentence.left) if is_case else place].append(sentence)
     labels = dict(draft.labels)
-    merged = [_merged(draft, lines, labels) for lines in groups.values()]
+    merged = _summed_out(draft, [_merged(draft, lines, labels) for lines in groups.values()])
     return replace(draft, sentences=tuple(merged), labels=labels).rewritten(
         lambda node: (
             _chosen(draft, node.branches, [b.value for b in node.branches])
@@ -90,6 +91,36 @@ def _merged(draft: Draft, lines: list[Sentence], labels: dict) -> Sentence:  # t
         law = _law(draft, branches) if is_drawn else _chosen(draft, branches, values)
     right = (replace(law, span=first.right[0].span),)
     return replace(first, relation="~" if is_drawn else "=", right=right, clauses=clauses)
+
+
+def _summed_out(draft: Draft, sentences: list[Sentence]) -> list[Sentence]:
+    """A hidden coin that only picks between two families is the weight of their mixture."""
+    for place, sentence in enumerate(sentences):
+        match sentence.right:
+            case (Call("Mixture", (Vector((Binary("==", coin, side), _)), laws)),) if side in (
+                ZERO,
+                ONE,
+            ):
+                name = stem_of(coin) or ""
+            case _:
+                continue
+        line = draft.line_of(name, "~")
+        read = arguments_of(line.right[0]) if line and len(line.left) == 1 else None
+        elsewhere = names(laws, *(x for s in sentences if s is not sentence for x in s.right))
+        if (
+            line
+            and read
+            and read[0].is_binary
+            and "p" in read[1]
+            and indexes_of(line.left[0]) == (Name("i"),)
+            and not draft.is_data(name)
+            and name not in elsewhere
+        ):
+            shares = (minus(ONE, read[1]["p"]), read[1]["p"])[:: 1 if side == ZERO else -1]
+            law = replace(call("Mixture", Vector(shares), laws), span=sentence.right[0].span)
+            changed = [*sentences[:place], replace(sentence, right=(law,)), *sentences[place + 1 :]]
+            return _summed_out(draft, [s for s in changed if s is not line])
+    return sentences
 
 
 def _mixture(shares: Sequence[Node], values: Sequence[Node]) -> Call:

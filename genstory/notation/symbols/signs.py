@@ -128,6 +128,8 @@ def _sign(node: Node, draft: Draft, is_free: Callable[[str], bool]) -> Node | No
                 if bare != name and draft.column(bare)
                 else None
             )
+        case Binary("^", tree.Vector((Call() as inner,))):
+            return replace(node, left=inner)
         case tree.Vector((Binary(sign) as inner,)) if sign in (
             "+",
             "-",

@@ -15,6 +15,8 @@ BEFORE_AND_AFTER = [
     ("p(μ) ∝ 1; y ~ N(μ, 1)", "μ ~ Flat(); y ~ N(μ, 1)"),
     ("P(sign | x) = σ(sign b x)", "sign ~ Bernoulli(σ(1*b*x))"),
     ("h(wait | x) = exp(b x)", "wait ~ Exponential(exp(b*x))"),
+    ("p(w) ∝ exp(-2 ‖w‖₁); y ~ N(w·X, 1)", "w ~ Laplace(0, 0.5); y ~ N(w·X, 1)"),
+    ("p(w) ∝ exp(-½ wᵀw); y ~ N(w·X, 1)", "w ~ Normal(0, var=1); y ~ N(w·X, 1)"),
 ]
 REFUSED = [
     ("p(θ) = 3θ(1 - θ), 0 < θ < 1; hit ~ Bernoulli(θ)", "mass 0.5"),

@@ -20,6 +20,7 @@ BEFORE_AND_AFTER = [
         "theta[i] ~ Gamma(2, 2); count ~ Poisson(theta)",
     ),
     ("y ~ Normal(b_0 + b_x*x, sigma_j)", "y ~ Normal(b_0 + b_x*x, sigma_j)"),
+    ("y_t ~ N(a (x_t - x_n), 1)", "y ~ N(a*(x - x_n), 1)"),
 ]
 
 

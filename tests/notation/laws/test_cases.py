@@ -21,6 +21,10 @@ BEFORE_AND_AFTER = [
         "count = 0 with probability p\ncount ~ Poisson(λ) with probability 1 - p",
         "count ~ Mixture([p, 1 - p], [Point(0), Poisson(λ)])",
     ),
+    (
+        "z_i ~ Bern(p); count_i | z_i = 0 ~ δ_0; count_i | z_i = 1 ~ Po(λ)",
+        "count ~ Mixture([1 - p, p], [Point(0), Po(λ)])",
+    ),
 ]
 REFUSED = [
     ("y | j = 1 ~ N(a, 1); y | j = 2 ~ N(b, 1)", "no case for 3"),
