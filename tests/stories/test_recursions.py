@@ -232,6 +232,21 @@ def test_errors_are_the_curvature_of_a_loop():
     assert [mle.se[name] for name in "wab"] == pytest.approx(errors, rel=1e-4)
 
 
+def test_a_gap_in_a_moving_average():
+    story = gs.Story("e[0] = 0; e[t] = y[t] - a*e[t-1]; y[t] ~ Normal(a*e[t-1], 1)")
+    root, seen = np.eye(30) + 0.8 * np.eye(30, k=-1), np.arange(30) != 7
+    y, cov = root @ Y, (root @ root.T)[seen][:, seen]
+    gapped = {"y": np.where(seen, y, np.nan)}
+    expected = stats.multivariate_normal.logpdf(y[seen], cov=cov)
+    assert story.log_likelihood(gapped, {"a": 0.8}) == pytest.approx(expected)
+    with pytest.raises(gs.DataError, match="fitted row 8 has no value"):
+        story.mle(gapped).predict(1)
+    # A gap at the end is drawn first. Five standard errors of an sd from 4,000 draws.
+    mle = story.mle({"y": [*y, np.nan]})
+    assert mle["a"] > 0.5
+    assert mle.predict(1).summary()["sd"].item() == pytest.approx(np.hypot(1, mle["a"]), rel=0.056)
+
+
 def test_a_simulation_follows_the_recursion_in_each_series():
     story = gs.Story(
         "s[firm, 0] = 1; s[firm, t] = 0.5*s[firm, t-1] + y[firm, t];"

@@ -356,6 +356,9 @@ class Reader(dict[Expression, Expression]):
             return self._lacking(column, row)
         name = data_input.column if data_input and data_input.column else str(source.detail)
         first = self.conditioned.first.get(self.window.whole, 0)
+        if row < first:
+            message = f"fitted row {row + 1} has no value, and what comes after it rests on that."
+            return DataError(message, column=name, fix="Fill the entry in, and fit again.")
         whole = self.conditioned.open_rows(source, self.window.whole)[first:].all()
         if whole:
             fix = f"Add a column {name} to the rows."
@@ -363,7 +366,7 @@ class Reader(dict[Expression, Expression]):
         return DataError(
             "it has no value, and the story needs one.",
             column=name,
-            row=row - first + 1 if row >= first else None,
+            row=row - first + 1,
             fix="Fill the entry in, or leave the row out.",
         )
 
