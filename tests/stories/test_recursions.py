@@ -348,3 +348,34 @@ def test_a_long_trend_has_the_kalman_smoothers_posterior():
         ours, sd = draws[name].values[..., ::1000], smoothed.smoothed_state_cov[k, k, ::1000] ** 0.5
         assert np.all(np.abs(ours.mean((0, 1)) - smoothed.smoothed_state[k, ::1000]) < 0.5 * sd)
         assert ours.std((0, 1)) == pytest.approx(sd, rel=0.35)
+
+
+def sandwich_errors(rows, mle, names):
+    point, steps = np.array([mle[name] for name in names]), 1e-4 * np.eye(len(names))
+
+    def scores(at):
+        return np.array([(rows(*at + step) - rows(*at - step)) / 2e-4 for step in steps])
+
+    curvature = [(scores(point + step) - scores(point - step)).sum(1) / 2e-4 for step in steps]
+    return np.linalg.norm(np.linalg.solve(curvature, scores(point)), axis=1)
+
+
+def test_robust_errors_count_what_a_parameter_did_in_earlier_rows():
+    y = gs.example("volatility").data["growth"].to_numpy() - 0.8
+    mle = gs.Story(f"w, a, b ~ HalfNormal(1); {GARCH}").mle({"y": y}, errors="robust")
+    expected = sandwich_errors(lambda *p: normal(y, 0, variances(y[:-1], *p) ** 0.5), mle, "wab")
+    assert [mle.se[name] for name in "wab"] == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("text", "mean"),
+    [
+        ("y ~ Normal(cumsum(exp(k*x))/9, 1)", lambda k: np.cumsum(np.exp(k * X)) / 9),
+        ("du/dt = k*u; u(0) = 1; y ~ Normal(u(x^2), 1)", lambda k: np.exp(k * X**2)),
+    ],
+)
+def test_robust_errors_of_sums_and_equations(text, mean):
+    y = mean(-0.5) + 0.3 * Y
+    mle = gs.Story(text).mle({"x": X, "y": y}, errors="robust")
+    expected = sandwich_errors(lambda k: normal(y, mean(k)), mle, "k")
+    assert mle.se["k"] == pytest.approx(expected[0], rel=1e-3)

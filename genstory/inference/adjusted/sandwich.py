@@ -1,7 +1,8 @@
 """Sandwich errors (Huber 1967; Liang and Zeger 1986), for any story.
 
 Each cluster gets its own copy of the parameters. One gradient of that model's likelihood, with
-the latents removed as usual, then holds every cluster's score.
+the latents removed as usual, then holds every cluster's score. A recursion would carry one
+cluster's copy into the next, so there the rows' densities are differenced instead.
 """
 
 from collections.abc import Mapping
@@ -11,18 +12,20 @@ import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import BATCH, ROW, Array, Axis, ordered, size_of
-from genstory.algebra.expression import ZERO, constant, postorder, symbol
-from genstory.algebra.operation import Op
+from genstory.algebra.expression import ZERO, constant, postorder, symbol, symbols_in
+from genstory.algebra.operation import DYNAMIC, Op
 from genstory.algebra.pushing import push_takes_to
 from genstory.errors import DataError, GenstoryError, Notice, listed
 from genstory.inference.point.solution import Solution
 from genstory.inference.point.statuses import JointSolution
 from genstory.model.bound import BoundModel, RandomVariable, Unknown
+from genstory.model.density import pointwise_density
 from genstory.plan.modes import mode_plan
 
 type Clusters = Mapping[Axis, Array]  # the cluster of each row, and of each label of a latent
 
 FEW_CLUSTERS = 30  # below which the errors are known to be too small (Cameron and Miller 2015)
+_STEP = 1e-3  # in standard errors
 _BOOTSTRAP = "Use the model's own errors, or fit.bootstrap()."
 
 
@@ -145,11 +148,42 @@ def _counts(model: BoundModel, clusters: Clusters, count: int) -> Array:
     return counts
 
 
+def _is_carried(model: BoundModel) -> bool:
+    """Whether an unknown reaches a row through a recursion, a running sum or an equation."""
+    nodes = postorder([x for variable in model.variables for x in variable.inputs()])
+    return any(symbols_in(x) for x in nodes if x.operation in (*DYNAMIC, Op.CUMULATIVE))
+
+
+def _differenced(solution: Solution, clusters: Clusters, count: int) -> Array:
+    plan, diagnosis = solution.problem.plan, solution.diagnosis
+    if latents := listed(u.name for u in plan.model.latents):
+        raise GenstoryError(
+            f"a recursion or an equation has no sandwich errors beside a latent such as {latents}.",
+            fix="Use the model's own errors.",
+        )
+
+    def by_cluster(point: Array) -> Array:
+        centre, sums = plan.coordinates.at(point), np.zeros(count)
+        values = {x: op.substitute(y, centre) for x, y in plan.coordinates.values.items()}
+        for variable in plan.model.observed:
+            axis = _axis_of(variable, clusters)
+            density = op.substitute(pointwise_density(variable, {}), values)
+            rows = op.total(density, set(variable.axes) - {axis}).array((axis,))
+            sums += np.bincount(clusters[axis], rows, count)
+        return sums
+
+    point, steps = diagnosis.point, _STEP * diagnosis.covariance_factor.T
+    changes = [by_cluster(point + step) - by_cluster(point - step) for step in steps]
+    return np.column_stack(changes) / (2 * _STEP)
+
+
 def _scores(solution: Solution, clusters: Clusters, count: int) -> Array:
     """For each cluster, the slope of its log likelihood along the covariance factor's columns."""
     plan, diagnosis = solution.problem.plan, solution.diagnosis
     if not diagnosis.covariance_factor.size:
         return np.zeros((count, diagnosis.covariance_factor.shape[1]))
+    if _is_carried(plan.model):
+        return _differenced(solution, clusters, count)
     coordinates, copy = plan.coordinates, Axis(BATCH, " cluster", count)
     centre = coordinates.at(diagnosis.point)
     shifts = {x: symbol(f"{x.detail} shift", ordered(x.axes, (copy,))) for x in centre}
