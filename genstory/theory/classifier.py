@@ -85,7 +85,9 @@ def dependence(model: BoundModel, classifier: Classifier) -> str:
     """Why the rows are not independent draws from one source; empty if the story says they are."""
     formulas = [x.formula for x in model.data_inputs if x.formula is not None]
     roots = [*formulas, *(x for variable in model.variables for x in variable.inputs())]
-    if any(x.operation == Op.TAKE and x.detail[-1].kind == ROW for x in postorder(roots)):
+    nodes = list(postorder(roots))
+    is_lagged = any(x.operation == Op.TAKE and x.detail[-1].kind == ROW for x in nodes)
+    if is_lagged or any(x.operation == Op.RECURSION for x in nodes):
         return "each row depends on earlier rows, so they are not independent"
     if shared := [unknown.name for unknown in model.latents if unknown in classifier.unknowns]:
         return f"the score holds the random {listed(shared)}, which new rows need not share"

@@ -379,3 +379,10 @@ def test_robust_errors_of_sums_and_equations(text, mean):
     mle = gs.Story(text).mle({"x": X, "y": y}, errors="robust")
     expected = sandwich_errors(lambda k: normal(y, mean(k)), mle, "k")
     assert mle.se["k"] == pytest.approx(expected[0], rel=1e-3)
+
+
+def test_a_recursion_that_uses_no_column_still_orders_the_rows():
+    story = gs.Story("k ~ Normal(0, 1); v[1] = 1; v[t] = v[t-1] + exp(k); y[t] ~ Normal(v[t], 1)")
+    fit = story.fit({"y": np.arange(30) + Y}, draws=50, tune=100, chains=2, seed=1)
+    with pytest.raises(gs.GenstoryError, match="needs independent rows"):
+        fit.bootstrap(10)

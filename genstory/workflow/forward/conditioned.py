@@ -55,12 +55,20 @@ def stepped(roots: Sequence[Expression], steps: Values) -> list[Expression]:
     return op.substitute_all(roots, {**steps, **lags}) if steps else list(roots)
 
 
-def lagged_symbols(model: BoundModel) -> set[Expression]:
-    """The symbols whose earlier rows some line uses."""
+def _lags(model: BoundModel) -> list[Expression]:
     formulas = [x.formula for x in model.data_inputs if x.formula is not None]
     roots = [*formulas, *(x for variable in model.variables for x in variable.inputs())]
-    lags = (x for x in postorder(roots) if looks_back(x))
-    return {source for source in symbols_in(*lags) if row_axis(source.axes)}
+    return [x for x in postorder(roots) if looks_back(x)]
+
+
+def lagged_symbols(model: BoundModel) -> set[Expression]:
+    """The symbols whose earlier rows some line uses."""
+    return {source for source in symbols_in(*_lags(model)) if row_axis(source.axes)}
+
+
+def is_ordered(model: BoundModel) -> bool:
+    """Whether the rows' order matters. A recursion may use no column, and still count the rows."""
+    return bool(_lags(model))
 
 
 def refuse_circular(model: BoundModel, variable: RandomVariable) -> None:

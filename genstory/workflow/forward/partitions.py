@@ -35,7 +35,7 @@ from genstory.model.partitions import IN_MEMORY
 from genstory.progress import progress
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
-from genstory.workflow.forward.conditioned import lagged_symbols
+from genstory.workflow.forward.conditioned import is_ordered
 from genstory.workflow.forward.values import own_functions, row_axis
 from genstory.workflow.passes import open_parts
 
@@ -196,7 +196,7 @@ def _sums(model: BoundModel, count: int) -> tuple[Array, list[Array], Monomials]
     """Each row's combination of labels, the data in the densities, and the monomials in those."""
     axes = {row_axis(variable.axes) for variable in model.observed}
     obstacles = {
-        "it has lags": lagged_symbols(model),
+        "it has lags": is_ordered(model),
         f"{listed(model.statistics)} would take a pass of its own": model.statistics,
         "it has a latent for each row": [u for u in model.unknowns if row_axis(u.axes)],
         "its rows have weights already": [d for d in model.observed if not d.weight.equals(1)],

@@ -19,7 +19,7 @@ from genstory.inference.point.solution import relevant_blocks
 from genstory.model.bound import BoundModel
 from genstory.model.density import pointwise_density
 from genstory.model.partitions import IN_MEMORY
-from genstory.workflow.forward.conditioned import lagged_symbols
+from genstory.workflow.forward.conditioned import is_ordered
 from genstory.workflow.forward.values import row_axis
 from genstory.workflow.partitioned.sample import joined
 
@@ -49,7 +49,7 @@ def _obstacles(
         yield "not every observed line is about the rows", ""
     if model.curves or model.statistics.keys() - model.summands.keys():  # as knots are kept
         yield "a process, a spline or a basis is built on all the rows at once", ""
-    if lagged_symbols(model):
+    if is_ordered(model):
         yield "it has lags", ""
     if names := [key for key, summand in model.summands.items() if summand.is_nested]:
         fix = "Work the inner one out first, and give it in constants=. Or:"

@@ -20,7 +20,7 @@ from genstory.fitted import Fitted
 from genstory.inference.adjusted.method import cluster_codes
 from genstory.inference.point.estimate import estimate
 from genstory.model.bound import BoundModel
-from genstory.workflow.forward.conditioned import lagged_symbols
+from genstory.workflow.forward.conditioned import is_ordered
 from genstory.workflow.forward.options import count_of, seed_of, some_of, tails_of
 from genstory.workflow.forward.partitions import refuse_reduced
 from genstory.workflow.forward.record import Record
@@ -221,7 +221,7 @@ def bootstrap(
     total, seed = count_of("replications", replications, 2), seed_of(seed)
     kinds, model = some_of("answers", answers, ("mle", "map")), replace(fitted.model)
     refuse_reduced(fitted, "a bootstrap")
-    if lagged_symbols(model) or not any(row_axis(variable.axes) for variable in model.observed):
+    if is_ordered(model) or not any(row_axis(variable.axes) for variable in model.observed):
         raise GenstoryError(
             "the bootstrap needs independent rows, and this story has lags or no rows.",
             fix="Draw new data from the estimate instead: gs.study(story, fit.mle, [n]).",

@@ -19,7 +19,7 @@ from genstory.model.bound import BoundModel, Quantity
 from genstory.model.labelling import element_names
 from genstory.results import HAS_A_VALUE
 from genstory.workflow.forward.ancestral import has_prior
-from genstory.workflow.forward.conditioned import lagged_symbols
+from genstory.workflow.forward.conditioned import is_ordered
 from genstory.workflow.forward.values import Values, batch_axis, row_axis
 from genstory.workflow.studies.batched import Batch, is_batchable
 
@@ -72,7 +72,7 @@ class DataSets:
         model = self.model
         roots = [x for variable in model.variables for x in (*variable.inputs(), variable.weight)]
         fixed = any(x.is_constant and row_axis(x.axes) for x in postorder(roots))
-        if self.rows is None or fixed or lagged_symbols(model):
+        if self.rows is None or fixed or is_ordered(model):
             return place
         rows = list(self.rows_at(place).values())
         axes = {row_axis(x.axes) for x in model.rows}
