@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from genstory.algebra.axes import Array
+from genstory.numerics.linalg import product, symmetric_eigen
 from genstory.numerics.newton import StoppingRule, damped_newton
 from genstory.numerics.tolerances import EPSILON, LOG_SCALE_LIMIT, ROOT_TINY, rounding
 from genstory.plan.density.objective import Objective
@@ -170,8 +171,8 @@ def quadratic(
         return None
     size = np.maximum(np.sqrt(np.abs(np.diag(curvature))), _LEAST_UNIT * np.abs(slopes))
     scale = 1 / _unit_sizes(size, basis)
-    values, vectors = np.linalg.eigh(curvature * scale * scale[:, None])
-    return Quadratic((basis * scale) @ vectors, values, (slopes * scale) @ vectors)
+    values, vectors = symmetric_eigen(curvature * scale * scale[:, None])
+    return Quadratic(product(basis * scale, vectors), values, (slopes * scale) @ vectors)
 
 
 def _unit_sizes(sizes: Array, basis: Array) -> Array:

@@ -11,6 +11,7 @@ from genstory.algebra.axes import BATCH, Array, Axis, arrange, ordered, size_of
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import Expression, postorder, symbol
 from genstory.algebra.program import Program
+from genstory.numerics.linalg import product
 from genstory.plan.density.coordinates import Coordinates
 
 _BATCH_ELEMENTS = 4_000_000  # the largest array that a batch of directions may make
@@ -124,5 +125,5 @@ class ExpressionObjective:
             for summed in [op.total(directions[free], set(free.axes) - set(part.axes))]
         ]
         used = basis.any(axis=1)  # a coordinate held at a bound may have no finite derivative
-        product = self._second.pull_back(point, weights)[:, used] @ basis[used]
-        return np.asarray(-0.5 * (product + product.T))
+        hessian = product(self._second.pull_back(point, weights)[:, used], basis[used])
+        return np.asarray(-0.5 * (hessian + hessian.T))
