@@ -9,11 +9,12 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, shape_of, size_of, without
 from genstory.algebra.expression import ZERO, Expression, constant, symbols_in
-from genstory.errors import Notice, listed
+from genstory.errors import GenstoryError, Notice, listed
 from genstory.inference.point.explanations import status_notices
 from genstory.inference.point.likelihood import fixed_part
 from genstory.inference.point.profile import profiler
 from genstory.inference.point.regularisation import regularisation
+from genstory.inference.point.size import TOO_LARGE, TooLarge, refuse_blocks
 from genstory.inference.point.solution import (
     Kind,
     Solution,
@@ -45,7 +46,7 @@ def estimate(
     """Loops over many data sets may skip `pm.find_MAP` and the standard errors. A fit has its
     MAP `evaluated`, for the check against PyMC, and numbers components as the draws `like` do."""
     given = read_values(bound, start or {}, "start")
-    solved = solve_blocks(bound, kind, given, fast, through_pymc)
+    solved = solve_blocks(bound, kind, given, fast, through_pymc, required=False)
     if like:
         solved = replace(solved, solutions=[labelled_like(x, like) for x in solved.solutions])
     record = described(solved, kind, profiler(bound, kind, fast, given), errors)
@@ -54,11 +55,27 @@ def estimate(
 
 
 def solve_blocks(
-    bound: BoundModel, kind: Kind, given: Values, fast: bool, through_pymc: bool = False
+    bound: BoundModel,
+    kind: Kind,
+    given: Values,
+    fast: bool,
+    through_pymc: bool = False,
+    required: bool = True,
 ) -> JointSolution:
+    """What is too large for memory is an error if `required`, and else a notice."""
     model, watch = with_missing_latents(bound), SolverWatch(bound)
     solutions, unsolved, notices = list[Solution](), set[Expression](), list[Notice]()
-    for block in relevant_blocks(model, kind):
+    blocks = relevant_blocks(model, kind)
+    try:
+        refuse_blocks(blocks)
+    except TooLarge as reason:
+        if required:
+            raise GenstoryError(f"There is no {kind.upper()}: {reason}.", fix=reason.fix) from None
+        names = tuple(unknown.name for block in blocks for unknown in block.parameters)
+        notice = Notice(TOO_LARGE, f"There is no {kind.upper()}: {reason}. {reason.fix}", names)
+        everything = frozenset(unknown.symbol for block in blocks for unknown in block.unknowns)
+        return JointSolution(model.filled, [], everything, (notice,))
+    for block in blocks:
         values = {u.symbol: given[u.symbol] for u in block.parameters if u.symbol in given}
         try:
             solutions.append(solve_block(block, kind, values, fast, through_pymc and kind == "map"))
@@ -99,6 +116,8 @@ def described(
             filled, {owners[q.name]: elements[q] for q in elements if q.name in owners}
         )
 
+    is_too_large = any(notice.kind == TOO_LARGE for notice in notices)
+
     def named(part: Callable[[Elements], Array]) -> Named[Any]:
         return Named((q.name, _shaped(filled, q, part(each))) for q, each in elements.items())
 
@@ -110,7 +129,7 @@ def described(
         np.nan if unsolved else fixed_part(filled) + sum(map(_log_likelihood, solutions)),
         sum(map(_parameter_count, solutions)),
         observation_count(filled),
-        _covariance(filled, parameters) if errors else None,
+        _covariance(filled, {} if is_too_large else parameters) if errors else None,
         Named(_latent_modes(solved, [q for q in reported if q not in elements])),
         (*dict.fromkeys(method for s in solutions for method in s.methods), *solved.methods),
         (*filled.notices, *notices),

@@ -16,6 +16,7 @@ from genstory.inference.diagnosis.maximum import Diagnosis, Problem, verify
 from genstory.inference.optimize.discrete_search import RISING, TIED, StateSearch
 from genstory.inference.point.map_search import by_own_search, search_map
 from genstory.inference.point.search import local_maxima, maximise, start_points
+from genstory.inference.point.size import refuse_dense
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Support, Unknown
 from genstory.plan.density.evaluations import evaluations
@@ -106,6 +107,7 @@ def relevant_blocks(model: BoundModel, kind: Kind) -> list[BoundModel]:
 def problem_of(block: BoundModel, steps: Values, kind: Kind, fast: bool) -> Problem:
     fixed = block.substituted(steps) if steps else block
     fixed = replace(fixed, unknowns=tuple(u for u in fixed.unknowns if u.symbol not in steps))
+    refuse_dense(fixed.parameters)
     plan = mode_plan(fixed, fast)
     outside = op.add_all(
         op.total(op.barrier((u.support.lower <= u.symbol) * (u.symbol <= u.support.upper)), u.axes)

@@ -12,6 +12,7 @@ from genstory.errors import Notice, listed
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem
 from genstory.inference.optimize.discrete_search import stepping
 from genstory.inference.point.search import best_of, has_one_peak, local_maxima
+from genstory.inference.point.size import TooLarge
 from genstory.inference.point.solution import problem_of
 from genstory.inference.posterior.modes import Mode, weighty_modes
 from genstory.inference.posterior.tails import (
@@ -107,6 +108,14 @@ def _remote(names: list[str]) -> Notice:
     return Notice("improper_tail", message, tuple(names))
 
 
+def _unassessed(names: list[str]) -> Notice:
+    message = (
+        f"With no prior on {listed(names)} the posterior may be improper, and there are too many "
+        "parameters to check. A prior removes the doubt."
+    )
+    return Notice("improper_tail", message, tuple(names))
+
+
 def _thresholds(block: BoundModel) -> dict[Unknown, Array]:
     return {u: states for u, states in stepping(block).items() if not u.is_discrete}
 
@@ -133,6 +142,8 @@ def _assess(block: BoundModel, fast: bool) -> _Propriety:
         names = [unknown.name for unknown in block.unknowns if not unknown.is_hidden]
         message = f"The posterior of {listed(names)} is improper, so it is not sampled: {why}."
         return _Propriety({}, Notice("improper", message, tuple(names)))
+    except TooLarge:
+        return _Propriety({}, remote=_unassessed(sorted(flat)) if flat else None)
     except Intractable:
         return _Propriety({})
     coordinates, many = problem.plan.coordinates, not has_one_peak(problem.plan.model)

@@ -1,6 +1,5 @@
 """Draws from the posterior, block by block."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -26,6 +25,7 @@ from genstory.model.blocks import blocks, involved
 from genstory.model.bound import BoundModel
 from genstory.model.density import total_density
 from genstory.model.solving import SolverWatch
+from genstory.numerics.memory import gigabytes_from
 from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Values
 from genstory.plan.partitioned import SummedObjective
@@ -132,12 +132,7 @@ def check_settings(model: BoundModel, settings: Settings) -> None:
 
 def check_memory(model: BoundModel, settings: Settings) -> None:
     """Refuses draws that would take more than the limit, before any is made."""
-    given = os.environ.get(MEMORY_VARIABLE, MEMORY_GB)
-    try:
-        limit = float(given)
-    except ValueError:
-        fix = "Set it to a number of gigabytes."
-        raise GenstoryError(f"{MEMORY_VARIABLE} is {given!r}.", fix=fix) from None
+    limit = gigabytes_from(MEMORY_VARIABLE, MEMORY_GB)
     sizes = {unknown.name: size_of(unknown.axes) for unknown in model.unknowns}
     sizes |= {quantity.name: size_of(quantity.axes) for quantity in model.reported}
     needed = _GB_PER_NUMBER * settings.chains * settings.draws * sum(sizes.values())

@@ -4,7 +4,6 @@ Each partition is bound after the sample, whose rows then get no weight. So all 
 labels, codings and bounds, whichever of them their own rows show.
 """
 
-import os
 import pickle
 import weakref
 from collections import Counter
@@ -30,6 +29,7 @@ from genstory.errors import DataError, GenstoryError, Notice, counted, listed
 from genstory.inference.point.estimate import observation_count
 from genstory.model.bound import BoundModel
 from genstory.model.partitions import IN_MEMORY, added
+from genstory.numerics.memory import BYTES_PER_GB, BYTES_PER_NUMBER, gigabytes_from
 from genstory.workflow.forward.partitions import reduce_partitions, wanted_columns
 from genstory.workflow.forward.values import row_axis
 from genstory.workflow.partitioned.independence import refuse_dependent_rows, rows_of
@@ -40,7 +40,6 @@ from genstory.workflow.passes import Parts, Reader, open_parts
 KEPT_VARIABLE, KEPT_GB = "GENSTORY_PARTITIONS_GB", 0.5
 _COPIES = 5  # of a partition's columns, which its bound model and its plan hold between them
 _OBSERVATIONS, _ROWS = " observations", " rows"  # no variable has such a name
-_BYTES_PER_GB, _BYTES_PER_NUMBER = 1e9, 8
 
 
 class _Kept:
@@ -113,15 +112,15 @@ def _of_partition[T](
     if model is None:
         model = pickle.loads(binder)(place, read())
         numbers = sum(np.size(x.detail) for x in model.rows.values())
-        _KEPT.offer(token, place, model, _COPIES * _BYTES_PER_NUMBER * numbers, most)
+        _KEPT.offer(token, place, model, _COPIES * BYTES_PER_NUMBER * numbers, most)
     return function(model)
 
 
 class PartitionSource:
     def __init__(self, parts: Parts, binder: _Binder) -> None:
         token = uuid4().hex
-        self._parts = parts
-        self._task = partial(_of_partition, token, cloudpickle.dumps(binder), _kept_bytes())
+        self._parts, most = parts, BYTES_PER_GB * gigabytes_from(KEPT_VARIABLE, KEPT_GB)
+        self._task = partial(_of_partition, token, cloudpickle.dumps(binder), most)
         weakref.finalize(self, _KEPT.forget, token)
         self.growth = 1 + max(binder.lengths) / len(binder.sample)
         self.counts: Counter[str] = self.fold(partial(_counts, binder.sample_rows), added)
@@ -209,15 +208,6 @@ def _count_notices(model: BoundModel, counts: Counter[str], read: int) -> Iterat
     for variable in model.observed:
         if count := counts[variable.name]:
             yield missing_notice(variable, count)
-
-
-def _kept_bytes() -> float:
-    given = os.environ.get(KEPT_VARIABLE, KEPT_GB)
-    try:
-        return float(given) * _BYTES_PER_GB
-    except ValueError:
-        fix = "Set it to a number of gigabytes."
-        raise GenstoryError(f"{KEPT_VARIABLE} is {given!r}.", fix=fix) from None
 
 
 @contextmanager
