@@ -204,16 +204,5 @@ def linear_parts(
     roots: Sequence[Expression], sources: Sequence[Expression]
 ) -> dict[Expression, bool]:
     """For each node that moves with the sources, whether it is linear in them, plus a constant."""
-    parts = dict.fromkeys(sources, True)
-    for x in postorder(roots):
-        if moving := [k for k, argument in enumerate(x.arguments) if argument in parts]:
-            allows = {
-                "all": True,
-                "first": moving == [0],
-                "either": len(moving) == 1,
-                "branches": 0 not in moving,
-                None: False,
-            }
-            inside = all(parts[x.arguments[k]] for k in moving)
-            parts[x] = inside and allows[OPERATIONS[x.operation].linear_in]
-    return parts
+    linear = affine_nodes(roots, sources)
+    return {x: x in linear for x in dependents(roots, sources)}

@@ -14,6 +14,7 @@ from genstory.model.curves import too_coarse, too_few_knots
 from genstory.model.density import total_density
 from genstory.plan.curves.collapse import collapsed
 from genstory.plan.curves.dense import dense_integral
+from genstory.plan.curves.rows import with_fewer_rows
 from genstory.plan.density.coordinates import Coordinates, coordinates_of, within_reach
 from genstory.plan.density.factors import Intractable, Unanchored, Values
 from genstory.plan.density.matching import values_at
@@ -164,7 +165,7 @@ def _with_curves(plan: ModePlan, fast: bool, dense: bool) -> ModePlan | None:
             joint=lambda point, values, likelihood: likelihood + closed.conditional_density(values),
         )
     refuse_repeated_rows(model)
-    standard = standardised(model)
+    standard = standardised(with_fewer_rows(model) if fast else model)
     if not dense or (integral := dense_integral(standard.model, coordinates)) is None:
         return None
 

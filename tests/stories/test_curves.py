@@ -13,6 +13,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, WhiteK
 
 import genstory as gs
 from genstory.inference.point.solution import problem_of, relevant_blocks
+from genstory.plan.curves.rows import with_fewer_rows
 
 RANDOM = np.random.default_rng(7)
 N = 40
@@ -66,6 +67,16 @@ def test_missing_outcomes_and_frequencies():
     cov = 0.81 * RBF(1.4)(long[["x"]].to_numpy()) + 0.35**2 * np.eye(len(long))
     ours = gs.Story(PROCESS + "y ~ Normal(f(x), sigma) weighted(w)").log_likelihood(rows, VALUES)
     assert ours == pytest.approx(normal(long["y"], 0, cov), abs=1e-6)
+
+
+def test_many_rows_are_rotated_onto_a_few():
+    rows = DATA.assign(y=np.exp(DATA["y"]).mask(X[3] == X), w=np.arange(N) % 3)
+    story = gs.Story("g ~ Spline(knots=5); log(y) ~ Normal(a + z/9 + g(x), s) weighted(w)")
+    quick, plain = (story.mle(rows, fast=fast) for fast in (True, False))
+    assert quick.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-8)
+    assert dict(quick.se) == pytest.approx(dict(plain.se), rel=1e-4)
+    (block,) = relevant_blocks(story._bind(rows), "mle")
+    assert [x.axes[0].size for x in with_fewer_rows(block).observed if x.axes] == [6]
 
 
 def test_a_length_scale_for_each_input():
@@ -146,6 +157,8 @@ def test_draws_at_old_and_new_inputs(tmp_path):
         assert again.predict(NEW).summary().equals(fit.predict(NEW).summary())
     with pytest.raises(gs.GenstoryError, match="fitted inputs alone"):
         fit.effects("x")
+    with pytest.raises(gs.GenstoryError, match="repeats rows"):
+        fit.bootstrap(10)
 
 
 def test_a_splines_mode_is_the_smoothing_spline():

@@ -226,6 +226,11 @@ def bootstrap(
             "the bootstrap needs independent rows, and this story has lags or no rows.",
             fix="Draw new data from the estimate instead: gs.study(story, fit.mle, [n]).",
         )
+    if smooth := [curve.name for curve in model.curves if curve.points.size]:
+        raise GenstoryError(
+            f"resampling repeats rows, which {listed(smooth)} would take for real bends.",
+            fix="Use the posterior, or draw new data from the estimate with gs.study.",
+        )
     points = {kind: fitted.mle if kind == "mle" else fitted.map for kind in kinds}
     notices, groups = list[Notice](), None if by is None else _groups(fitted, by)
     if fitted.mle.reml and "mle" in points:
