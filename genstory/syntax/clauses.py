@@ -131,6 +131,8 @@ def _without_prose(tokens: list[Token]) -> list[Token]:
                 if (starts_name and token.value != "where") or after.kind == "NAME"
                 else set()
             )
+        elif token.is_word("the") and after.kind == "NAME" and not is_last:
+            dropped.add(place)
         elif token.is_word(*_VERBS) and place and ends_value(before) and after.kind == "NAME":
             result[place] = replace(token, kind="_TILDE")
     kept = [token for place, token in enumerate(result) if place not in dropped]

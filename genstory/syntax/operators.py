@@ -261,6 +261,8 @@ def _operand_end(tokens: list[Token], place: int, pairs: dict[int, int]) -> int:
 
 def _prefixes(tokens: list[Token]) -> list[Token]:
     """`log x_i` is `log(x_i)`, and `sin 2πt` takes all that stands side by side."""
+    pairs_of = pairwise([tokens[0], *tokens])  # a function takes the fraction after it
+    tokens = [t for before, t in pairs_of if not (t.kind == "APART" and before.is_word(*_PREFIXES))]
     pairs, opens, closes = partners(tokens), set[int](), dict[int, int]()
     for place, token in enumerate(tokens):
         if token.is_word(*_PREFIXES) and _kind(tokens, place + 1) in ("NAME", "NUMBER"):

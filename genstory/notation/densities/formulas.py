@@ -191,6 +191,9 @@ def _drawn(
     terms = log_terms(formula)
     if not support.is_stated:
         support = _unstated(draft, target, terms, Call("{counts}") in sentence.modifiers)
+        if law.name == KERNEL and is_observed and _is_in_doubt(draft, name, terms, support):
+            fix = "State them after the formula, as in x > 0 or x = 0, 1, …, n."
+            raise StoryError(f"∝ needs the values that {name} can take.", law.span, fix=fix)
     density, given = _density(draft, terms, support, name)
     plain = known_family(terms, support) if not is_joint else None
     back = {X: target}
@@ -288,6 +291,13 @@ def _range_of(
             yield constraint(Binary(">", node, number(lower)), like)
         if isinstance(upper, float) and upper < inf:
             yield constraint(Binary("<", node, number(upper)), like)
+
+
+def _is_in_doubt(draft: Draft, name: str, terms: Terms, support: Support) -> bool:
+    """After ∝ no mass can tell counts from real numbers, nor a half line from an interval."""
+    column = draft.column(name)
+    is_whole = column is not None and draft.is_grouping(name)
+    return not support.is_discrete and (is_whole or set(terms) - {ONE} <= {X})
 
 
 def _unstated(draft: Draft, target: Node, terms: Terms, is_mass: bool) -> Support:

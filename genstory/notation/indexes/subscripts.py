@@ -107,6 +107,19 @@ def _joined(draft: Draft, base: Node, parts: list[Node], like: Node, raised: boo
         if isinstance(p, Name)
         and (p.name.isdecimal() or (len(p.name.rstrip("ʹ")) > 1 and not draft.has_meaning(p.name)))
     ]
+    if isinstance(base, Name) and len(parts) > 1 and not kept:  # σ_{y,i} and θ_{y|x} are y's own
+        owner = stem_of(parts[0]) or ""
+        is_own = any(
+            like.span in (n.span for n in tree.walk(*line.right))
+            for name, lines in draft.lines.items()
+            if name.partition("_")[0] == owner
+            for line in lines
+        )
+        kept = (
+            [Name(owner)]
+            if is_own and parts[0] == Name(owner) and len(owner) == 1 and draft.is_data(owner)
+            else []
+        )
     if isinstance(base, Name) and kept:
         base = Name("_".join([base.name, "".join(p.name for p in kept)]), span=base.span)
         parts = [part for part in parts if part not in kept]

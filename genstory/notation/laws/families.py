@@ -73,7 +73,7 @@ _SPELLINGS: dict[tuple[str, int], Callable[..., Call | None]] = {
         for n in (1, 2)
     },
     **{(key, 2): _halved("HalfCauchy") for key in ("halfcauchy", "cauchy+", "c+")},
-    **{(key, 2): _halved("HalfNormal") for key in ("halfnormal", "normal+")},
+    **{(key, 2): _halved("HalfNormal") for key in ("halfnormal", "normal+", "hn")},
     **{
         (key, 2): lambda zero, v: call("HalfNormal", var=v) if zero == ZERO else None
         for key in ("n+", "halfn")

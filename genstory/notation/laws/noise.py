@@ -210,9 +210,12 @@ def _noise_in(draft: Draft, value: Node) -> Node | None:
             not indexes_of(node) and _habit(node) < len(_USUAL_NAMES)
         )
 
+    terms = terms_of(value)
     found = [node for node in references(value) if is_candidate(node)]
     return min(
-        found, key=lambda n: (not is_per_row(draft, stem_of(n) or ""), _habit(n)), default=None
+        found,
+        key=lambda n: (not is_per_row(draft, stem_of(n) or ""), n not in terms, _habit(n)),
+        default=None,
     )
 
 

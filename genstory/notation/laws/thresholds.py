@@ -72,6 +72,9 @@ def _rewritten(draft: Draft, line: Sentence, value: Node) -> Draft | None:
         here = sum(node.name == name for user in users for node in tree.names_in(*user.right))
         if draft.is_data(name) or draft.uses[name] > here:
             continue
+        if flag and (linked := _under_log(draft, name)):  # log T = μ + σ W
+            line = _logged(line)
+            draft = _with(linked, [(users[0], [line])])
         if (defined := draft.line_of(name, "=")) and (drawn := as_drawn(draft, defined)):
             draft = drawn
         source = draft.line_of(name, "~")
@@ -92,6 +95,18 @@ def _rewritten(draft: Draft, line: Sentence, value: Node) -> Draft | None:
         ]
         return replace(_with(draft, idle), labels=labels)
     return None
+
+
+def _under_log(draft: Draft, name: str) -> Draft | None:
+    """The story with the name standing for its own log, if its line has that on the left."""
+    match draft.lines.get(name):
+        case [Sentence((Call("log" | "ln", (inner,)),)) as line] if stem_of(inner) == name:
+            return _with(draft, [(line, [replace(line, left=(inner,))])])
+    return None
+
+
+def _logged(line: Sentence) -> Sentence:
+    return replace(line, left=(Call("log", line.left, span=line.left[0].span),))
 
 
 def _with(draft: Draft, changes: Iterable[tuple[Sentence | None, list[Sentence]]]) -> Draft:

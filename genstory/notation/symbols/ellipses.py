@@ -38,15 +38,28 @@ def _run(nodes: Sequence[Node]) -> tuple[str, int, Node] | None:
     return stem, first, Number(end[1], span=last.span) if end else Name(size, span=last.span)
 
 
+def _lowered(node: Node) -> Node:
+    """`x^{(1)}` is `x_1`, in a list of a sample."""
+    match node:
+        case Binary("^", Name(stem), mark) | Subscript(Name(stem), (mark,), True):
+            return Name(f"{stem}_{to_text(mark)}", span=node.span)
+    return node
+
+
 def _sample(draft: Draft, sentence: Sentence) -> Sentence:
-    run = _run(sentence.left) if sentence.relation == "~" else None
+    left = [_lowered(node) for node in sentence.left]
+    run = _run(left) if sentence.relation == "~" else None
     if run is None:
         return sentence
     stem, first, last = run
     span = sentence.left[0].span.through(last.span)
     elsewhere = sorted(n[-1] for n in draft.names if n[:-1] == f"{stem}_" and n[-1] in "ijkt")
     column = draft.column(stem)
-    is_rows = (column is not None and not column.entry_shape) or last in (Name("n"), Name("N"))
+    is_rows = (
+        (column is not None and not column.entry_shape)
+        or last in (Name("n"), Name("N"))
+        or left != [*sentence.left]
+    )
     by_sum = "i" if is_rows or (draft.facts.presumed and stem not in draft.names) else "j"
     letter = next((c for c in elsewhere if Name(c) != last), by_sum)
     limits = tree.Set((Number(first), ELLIPSIS, last), span=span)

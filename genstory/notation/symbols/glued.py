@@ -8,6 +8,7 @@ from genstory.errors import Span
 from genstory.notation.draft import Draft, subjects_of
 from genstory.notation.terms import ONE, from_the_top, minus, stem_of
 from genstory.syntax import tree
+from genstory.syntax.symbols import is_letter
 from genstory.syntax.tree import BESIDE, Binary, Call, Index, Name, Node, Sentence, Subscript, Unary
 
 _GREEK = "α-ωΑ-Ωϵϕϑ"
@@ -42,7 +43,7 @@ def _in_sentence(draft: Draft, sentence: Sentence, stems: set[str], lined: set[s
         if name.isascii() and len(pieces) == 1 and len(name.partition("_")[0]) == 2:  # bx_i
             is_idle = name[0] in draft.lines and not draft.uses[name[0]] and name[0] not in subjects
             has_row = has_row or (
-                is_idle and name[0].isupper()
+                is_idle and not is_letter(name)
             )  # Wx, where W has a prior and no other use
             pieces = [name[0], name[1:]] if has_row or (is_formula and name[1:] in subjects) else []
         if len(pieces) < 2 or "".join(pieces) != name or draft.has_meaning(name):

@@ -19,6 +19,7 @@ BEFORE_AND_AFTER = [
     ("p(w) ∝ exp(-½ wᵀw); y ~ N(w·X, 1)", "w ~ Normal(0, var=1); y ~ N(w·X, 1)"),
 ]
 REFUSED = [
+    ("p(count | θ) ∝ θ^count (1 - θ)^(20 - count)", "needs the values"),
     ("p(θ) = 3θ(1 - θ), 0 < θ < 1; hit ~ Bernoulli(θ)", "mass 0.5"),
     ("p(share | θ) = share^θ, 0 < share < 1", "at θ = "),
     ("p(y | θ) ∝ 1 + θ y²", "no finite, positive mass"),

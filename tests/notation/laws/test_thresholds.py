@@ -19,6 +19,10 @@ BEFORE_AND_AFTER = [
         "z ~ N(b x, 1); grade = 1 if z ≤ c, 2 if c < z ≤ d, 3 otherwise",
         "grade ~ Categorical([Phi(c - b*x), Phi(d - b*x) - Phi(c - b*x), 1 - Phi(d - b*x)]); c < d",
     ),
+    (
+        "log T_i = μ + σ Z_i; Z_i ~ N(0, 1); wait_i = T_i ∧ C_i; hit_i = I(T_i ≤ C_i)",
+        "log(wait) ~ Normal(μ, var=σ^2) censored(right_if=hit == 0)",
+    ),
 ]
 
 
