@@ -10,6 +10,7 @@ import argparse
 import resource
 import tempfile
 import time
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,8 @@ def by_hand(client: Client, folder: Path) -> np.ndarray:
 
 
 def imported() -> None:
-    gs.Story(STORY).explain({name: [0, 1, 1] for name in ("y", *COLUMNS)})
+    import_module("genstory.workflow.partitioned.source")
+    gs.Story("y ~ Bernoulli(sigmoid(b*x))").mle({"y": [0, 1, 1], "x": [1, 2, -1]}).summary()
 
 
 def peak_megabytes() -> float:
@@ -85,8 +87,9 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         write(Path(name), options.rows, options.partition)
-        table = {count: figures(Path(name), count) for count in options.workers}
-    print(pd.DataFrame.from_dict(table, orient="index").rename_axis("workers").to_string())
+        for count in options.workers:
+            shown = (f"{key} {value:.3g}" for key, value in figures(Path(name), count).items())
+            print(f"workers {count}", *shown, sep="; ", flush=True)
 
 
 if __name__ == "__main__":

@@ -189,6 +189,7 @@ def test_a_saved_fit_predicts_and_never_refits_the_sample(rows, folder):
         ("r[g] ~ Normal(0, tau); y ~ Bernoulli(sigmoid(r[g] + b*x))", "share the latent r"),
         ("y ~ Bernoulli(sigmoid(b*(x > c)))", "threshold"),
         ("t ~ Laplace(b*x, 1)", "kink"),
+        ("y ~ Bernoulli(sigmoid(beta·bs(x, 4)))", "a basis"),
         ("t ~ Cauchy(b*mean(center(x)^2), 1)", "another statistic"),
     ],
 )
