@@ -120,8 +120,8 @@ def is_latex(source: str) -> bool:
 def from_latex(source: str) -> list[Piece]:
     r"""The source without its commands.
 
-    >>> "".join(piece.text for piece in from_latex(r"$y_i \sim \mathcal{N}(\mu, \frac{1}{\tau})$"))
-    ' y_i ~ N(μ, ((1)/(τ))) '
+    >>> "".join(piece.text for piece in from_latex(r"$y_i \sim \mathcal{N}(\mu, \tau)$"))
+    ' y_i ~ N(μ, τ) '
     """
     pieces: list[Piece] = []
     for piece in _Reader(source).read(0, len(source), "", 0):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from typing import cast
 
 from genstory.binder.resolve.foreign import read_foreign
@@ -25,6 +26,7 @@ _MODIFIERS = {
     "parameter": (),
 }
 _WITH_ZEROS = {"hurdle": True, "zeroinflated": False}  # whether a count's own zeros are cut off
+_SLIP = 0.92  # a name this like one of the library's is misspelt: none of PyMC's comes so near
 _PLAIN_WORDS = ("shape", "rate", "minimum", "scale", "loc")
 
 
@@ -83,7 +85,8 @@ def _named(call: Call, extra: Extra) -> Family | type:
     custom = {family_key(n): f for f in extra for n in names_of(f)}
     if family := custom.get(key) or find_family(call.name):
         return family
-    if not (fix := family_advice(typed)):
+    slips = get_close_matches(typed, [family.name for family in FAMILIES], 1, _SLIP)
+    if not (fix := family_advice(typed) or suggestion(typed, slips)):
         from genstory.library.foreign.families import pymc_classes
 
         foreign = {name: x for name, x in pymc_classes().items() if not family_advice(name)}

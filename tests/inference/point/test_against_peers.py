@@ -84,6 +84,8 @@ def test_linear_regularisation_matches_scikit_learn(rows, width, prior):
 def test_logistic_regularisation_matches_scikit_learn(rows, width, prior, l1_ratio, strength):
     x, y = sparse_problem(rows, width)
     options = {"solver": "saga", "tol": 1e-12, "max_iter": 10**5, "random_state": 0}
+    if linear_model.LogisticRegression().get_params().get("penalty") == "l2":  # before 1.8
+        options["penalty"] = "elasticnet"
     peer = linear_model.LogisticRegression(C=strength, l1_ratio=l1_ratio, **options).fit(x, y > 1)
     story = gs.Story(f"w ~ {prior}(0, 0.5); y ~ Bernoulli(sigmoid(b + w·x))")
     mode = story.map({"x": x, "y": y > 1})

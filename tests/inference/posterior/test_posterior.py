@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -221,6 +222,7 @@ def test_bad_settings(given, words):
 def test_ctrl_c_stops_every_chain(monkeypatch):
     import nutpie
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     started, stopped, sample = [], [], nutpie.sample
 
     def watched(*given, **options):
