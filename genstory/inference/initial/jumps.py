@@ -1,7 +1,7 @@
 """Points that may lie beside another peak: the images of a known one, and draws from the prior."""
 
 from collections.abc import Iterator, Mapping
-from itertools import combinations, islice
+from itertools import combinations, cycle, islice
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from genstory.algebra.ranges import value_range
 from genstory.library.families.sampling import can_draw, draw
 from genstory.model.bound import BoundModel
 from genstory.plan.density.coordinates import Coordinates
-from genstory.plan.density.matching import INVERSE_LINKS, values_at
+from genstory.plan.density.matching import INVERSE_LINKS, mask_of, values_at
 from genstory.plan.modes import ModePlan
 
 _MOST_PARTS = 12  # unknowns, or elements of short vectors, that are negated and swapped
@@ -111,4 +111,7 @@ def prior_points(plan: ModePlan, point: Array, count: int) -> Array:
     if not drawn:
         return np.zeros((0, point.size))
     points = coordinates.point_of(values, batch)
+    # Every other draw moves one unknown alone, which finds a second peak of its own prior.
+    for row, source in zip(points[::2], cycle(x for x in values if x in drawn)):
+        row[:] = np.where(mask_of(coordinates, {source}), row, point)
     return np.where(np.isfinite(points), points, point)
