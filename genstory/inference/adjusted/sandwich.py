@@ -174,7 +174,7 @@ def _differenced(solution: Solution, clusters: Clusters, count: int) -> Array:
 
     point, steps = diagnosis.point, _STEP * diagnosis.covariance_factor.T
     changes = [by_cluster(point + step) - by_cluster(point - step) for step in steps]
-    return np.column_stack(changes) / (2 * _STEP)
+    return np.asarray(np.column_stack(changes) / (2 * _STEP))
 
 
 def _scores(solution: Solution, clusters: Clusters, count: int) -> Array:
