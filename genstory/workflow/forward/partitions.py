@@ -125,7 +125,8 @@ def _anchors(script: Script, parts: Sequence[Any]) -> pd.DataFrame:
     fault: GenstoryError = DataError("there are no rows.", fix="Pass at least one.")
     for part in parts:
         complete = part().dropna()
-        few = [name for name in complete if complete[name].nunique() <= 1000]
+        scalars = (name for name in complete if not any(map(np.ndim, complete[name].iloc[:1])))
+        few = [name for name in scalars if complete[name].nunique() <= 1000]
         rows += [complete[:2], *(complete.drop_duplicates(name) for name in few)]
         anchors = pd.concat(rows, ignore_index=True)
         try:

@@ -45,6 +45,7 @@ def rows():
     table["u"], table["v"] = (np.arange(N) % 2) * 1.0, (np.arange(N) % 2 == 0) * 1.0
     table.loc[[801, 803, 805, 807], "v"] = 1.0  # u*v is zero in all other rows
     table.loc[[801, 803, 805, 807], "y"] = [0, 1, 1, 0]
+    table["pair"] = list(table[["x", "z"]].to_numpy())
     return table
 
 
@@ -78,7 +79,7 @@ def test_logistic_regression_equals_statsmodels(rows, folder):
 def test_a_dask_frame_with_an_empty_partition(rows):
     from dask import dataframe
 
-    frame = dataframe.from_pandas(rows, 5)
+    frame = dataframe.from_pandas(rows.drop(columns="pair"), 5)
     assert_logit(gs.Story(LOGISTIC).mle(frame[frame.shop > 7]), rows[rows.shop > 7])
 
 
@@ -93,6 +94,8 @@ def test_a_dask_frame_with_an_empty_partition(rows):
         ("x ~ Normal(0, 1); y ~ Bernoulli(sigmoid(b*x)); k ~ Poisson(r)", {"ok"}),
         ("y ~ Bernoulli(sigmoid(a + b*standardize(xm) + c*z/max(z*w)))", {"ok"}),
         ("y ~ Bernoulli(sigmoid(a + b*u*v))", {"ok"}),
+        ("y ~ Bernoulli(sigmoid(beta·pair))", {"ok"}),
+        ("z ~ Weibull(shape, exp(a + b*x)) censored(right_if=u)", {"ok"}),
         ("nearly ~ Bernoulli(sigmoid(a + b*x))", {"ok"}),
         ("apart ~ Bernoulli(sigmoid(a + b*x))", {"diverges"}),
         ("all_b ~ Bernoulli(sigmoid(a[g] + b*x))", {"ok", "diverges"}),
@@ -109,6 +112,11 @@ def test_the_answers_are_those_in_memory(rows, folder, text, statuses):
     told, wanted = ({n.message.split(", for")[0] for n in x.notices} for x in (ours, theirs))
     assert {message for message in told if "partitions" not in message} == wanted
     assert not ours.latents
+
+
+def test_a_column_of_vectors_reduces_too(rows, folder):
+    wanted = np.linalg.lstsq(rows[["x", "z"]], rows.t)[0]
+    np.testing.assert_allclose(gs.Story("t ~ Normal(beta·pair, s)").mle(folder)["beta"], wanted)
 
 
 def test_a_lasso_has_its_zeros(rows, folder):
@@ -238,7 +246,7 @@ def test_a_lost_worker_costs_only_time(rows, folder, tmp_path):
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster):
-        frame = dataframe.from_pandas(rows, 4)
+        frame = dataframe.from_pandas(rows.drop(columns="pair"), 4)
         assert_logit(gs.Story(LOGISTIC).mle(frame.map_partitions(fatal, meta=frame._meta)), rows)
         assert marker.exists()
         assert_logit(gs.Story(LOGISTIC).mle(folder), rows)
