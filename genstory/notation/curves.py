@@ -8,7 +8,7 @@ from genstory.errors import StoryError, listed, suggestion
 from genstory.library.curves.bases import FIXED_BASES
 from genstory.library.curves.kernels import KERNELS, KernelForm, find_kernel
 from genstory.library.families.family import REAL, Argument, Family
-from genstory.library.families.registry import family_key
+from genstory.library.families.registry import family_key, names_of
 from genstory.library.functions import find_function
 from genstory.names import canonical
 from genstory.syntax import tree
@@ -59,9 +59,9 @@ class CurveCall:
         return plain | {f"kernel {k}": node for k, node in enumerate(inner)}
 
 
-def curve_family(call: Call | None, custom: Sequence[Family] = ()) -> Family | None:
+def curve_family(call: Call | None, custom: Sequence[Family | type] = ()) -> Family | None:
     """A user's own family of that name comes first."""
-    taken = {family_key(name) for family in custom for name in (family.name, *family.aliases)}
+    taken = {family_key(name) for family in custom for name in names_of(family)}
     key = family_key(call.name) if call else ""
     return None if key in taken else _FAMILIES.get(key)
 
@@ -158,7 +158,7 @@ def _kernel_expressions(node: Node) -> Iterator[Node]:
 
 
 def curve_lines(
-    statements: Sequence[tree.Parsed], custom: Sequence[Family]
+    statements: Sequence[tree.Parsed], custom: Sequence[Family | type]
 ) -> Iterator[tuple[Node, Family, Call]]:
     """Each target that is drawn as a curve."""
     for line in map(tree.as_sentence, statements):
@@ -167,7 +167,9 @@ def curve_lines(
             yield from ((target, family, call) for target in line.left)
 
 
-def function_names(statements: Sequence[tree.Parsed], custom: Sequence[Family]) -> frozenset[str]:
+def function_names(
+    statements: Sequence[tree.Parsed], custom: Sequence[Family | type]
+) -> frozenset[str]:
     """Of the curves that take inputs, in canonical form."""
     lines = curve_lines(statements, custom)
     heads = (target for target, family, _ in lines if family is not ICAR)
@@ -175,7 +177,7 @@ def function_names(statements: Sequence[tree.Parsed], custom: Sequence[Family]) 
 
 
 def neighbourhoods(
-    statements: Sequence[tree.Parsed], custom: Sequence[Family]
+    statements: Sequence[tree.Parsed], custom: Sequence[Family | type]
 ) -> Iterator[tuple[Node, Node]]:
     """The left side of each ICAR, and the name of its constant."""
     for target, family, call in curve_lines(statements, custom):
@@ -226,7 +228,9 @@ def basis_size(call: Call, name: str, size: int) -> int:
 
 
 def with_kernels_in_place(
-    statements: Sequence[tree.Statement], custom: Sequence[Family], functions: Collection[str]
+    statements: Sequence[tree.Statement],
+    custom: Sequence[Family | type],
+    functions: Collection[str],
 ) -> tuple[tree.Statement, ...]:
     """`k = RBF(rho)` names a kernel for the lines after it, and is no quantity."""
     if not any(family is GP for _, family, _ in curve_lines(statements, custom)):

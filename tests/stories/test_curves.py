@@ -13,7 +13,9 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, WhiteK
 
 import genstory as gs
 from genstory.inference.point.solution import problem_of, relevant_blocks
+from genstory.notation.curves import curve_family
 from genstory.plan.curves.rows import with_fewer_rows
+from genstory.syntax.tree import Call
 
 RANDOM = np.random.default_rng(7)
 N = 40
@@ -308,3 +310,11 @@ def test_a_users_poly_keeps_its_meaning():
 def test_refusals(text, words):
     with pytest.raises(gs.StoryError, match=words):
         gs.Story(text).explain(DATA)
+
+
+def test_a_class_in_families_keeps_its_name():
+    class Spline:
+        """Stands for a distribution of PyMC's, which is a class too."""
+
+    assert curve_family(Call("Spline"), [Spline]) is None
+    assert curve_family(Call("GP"), [Spline]).name == "GP"
