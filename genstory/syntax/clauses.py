@@ -319,7 +319,7 @@ def _clauses(tokens: list[Token]) -> list[Clause]:
         pending += [comma, *segment] if pending else segment
         waiting += kinds
         # After a conditioning bar, `y = 0` is not yet the clause's relation.
-        ending = ("_TILDE",) if waiting["BAR"] % 2 else _ANY_RELATION
+        ending: tuple[str, ...] = ("_TILDE",) if waiting["BAR"] % 2 else _ANY_RELATION
         if is_a_draw and not clauses and not after_for:  # `x > 0, y > 0 ~ …` draws both
             ending = tuple(kind for kind in ending if kind != "COMPARE")
         ends_for = _is_for(lead) and not _has(later, "_EQUALS", "_IN")

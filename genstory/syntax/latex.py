@@ -324,6 +324,13 @@ class _Reader:
         text = source[first:last]
         if source[at:after] == r"\mathtt":
             return [Piece(f"`{_unescaped(text)}`", at, following)], following
+        is_last = re.match(r"\s*(?:\\\\|\\end)", source[following : following + 20])
+        if (
+            is_last
+            and source[max(at - 8, 0) : at].replace(" ", "").endswith("&&")
+            and "=" not in text
+        ):
+            return [], following
         if re.fullmatch(r"\s*[(\[][A-Za-z][^=]*[)\]]\s*", text):
             return [], following
         if "\\" in text and not re.fullmatch(r"(?:\w|\\_|\{\\[A-Za-z]+\}|\\text\{.\}|\.)+", text):

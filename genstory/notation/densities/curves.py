@@ -1,5 +1,6 @@
 """A CDF `F(x)`, a survival function `S(t)` or a hazard `h(t | x)` gives a density."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from genstory.errors import StoryError
@@ -18,7 +19,7 @@ from genstory.notation.terms import (
 )
 from genstory.syntax.tree import Binary, Call, Node, Unary
 
-_SLOPES = {
+_SLOPES: dict[str, Callable[[Node], Node]] = {
     "exp": lambda u: call("exp", u),
     "log": lambda u: over(ONE, u),
     "sqrt": lambda u: over(ONE, times(TWO, call("sqrt", u))),

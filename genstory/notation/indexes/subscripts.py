@@ -202,6 +202,8 @@ def _index_letters(draft: Draft) -> set[str]:
                 is_constant and text not in ("i", "t") and len(text) == 1 and not column.entry_shape
             )
             is_index = is_index or (is_labelled and not is_derived and len(text) == 1)
+        elif is_drawn and not draft.uses[name] and stem in indexed and re.fullmatch("[a-z]", text):
+            is_index = not draft.has_meaning(text)  # the prior of a_{user[i]}, as a_u
         elif lines and set(text) <= _POSSIBLE:
             is_reused = stem in indexed or stem in draft.names or len(subscripts[stem]) > 1
             is_alone = not draft.uses[name] and is_drawn

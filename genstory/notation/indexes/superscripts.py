@@ -3,6 +3,7 @@
 from genstory.notation.draft import Draft
 from genstory.notation.terms import PRODUCTS, factors_of, stem_of, substituted
 from genstory.syntax import tree
+from genstory.syntax.symbols import is_letter
 from genstory.syntax.tree import Binary, Name, Node, Number
 
 
@@ -18,7 +19,8 @@ def raised_labels(draft: Draft) -> Draft:
     for node in nodes:
         if (key := _key(node)) and isinstance(node, Binary):
             is_bracketed = node.span.text.endswith(")}") and key[1].isdecimal()
-            is_word = len(key[1]) > 2 and node.span.text.endswith("}") and key[1].isascii()
+            is_word = len(key[1]) > 2 and node.span.text.endswith("}") and key[1].isalpha()
+            is_word = is_word and not is_letter(key[1]) and not key[0].isascii()
             labelled |= (
                 {key}
                 if key[1] == "0"

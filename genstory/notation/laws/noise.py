@@ -122,9 +122,9 @@ def _without_residual(draft: Draft, sentence: Sentence) -> Sentence:
             if (
                 is_fitted
                 and _is_outcome(draft, outcome)
-                and (moved := _moved(law, _unrowed(mean), ONE))
+                and (shifted := moved(law, _unrowed(mean), ONE))
             ):
-                return replace(sentence, left=(outcome,), right=(replace(moved, span=law.span),))
+                return replace(sentence, left=(outcome,), right=(replace(shifted, span=law.span),))
     return sentence
 
 
@@ -265,7 +265,7 @@ def _solved(draft: Draft, line: Sentence, value: Node, noise: Node, source: Sent
         and _is_outcome(draft, target.left)
     ):
         parts, target = (plus(target.right, parts[0]), parts[1]), target.left  # y - μ = …
-    law = _moved(source.right[0], *parts) if parts and not source.modifiers else None
+    law = moved(source.right[0], *parts) if parts and not source.modifiers else None
     if law is None:
         name = stem_of(line.left[0]) or "the left side"
         fix = f"Write the law of {name} itself, as in {name} ~ Normal(a + b*x, sigma)."
@@ -320,15 +320,17 @@ def _log(factor: Node) -> Node:
     return call("log", factor)
 
 
-def _moved(law: Node, shift: Node, scale: Node) -> Call | None:
+def moved(law: Node, shift: Node, scale: Node) -> Call | None:
     """The law of shift + scale·ε."""
     match law:
         case Call() if (shift, scale) == (ZERO, ONE):
             return law
         case Call("Mixture", (weights, Vector(components))):
-            moved = [_moved(component, shift, scale) for component in components]
+            shifted = [moved(component, shift, scale) for component in components]
             return (
-                call("Mixture", weights, Vector(tuple(filter(None, moved)))) if all(moved) else None
+                call("Mixture", weights, Vector(tuple(filter(None, shifted))))
+                if all(shifted)
+                else None
             )
     read = arguments_of(law)
     if read is None or not isinstance(law, Call):

@@ -9,7 +9,7 @@ from genstory.errors import StoryError
 from genstory.library.families.registry import find_family
 from genstory.notation.draft import Draft, constraint, subjects_of, without_target
 from genstory.notation.laws.families import arguments_of, root_of
-from genstory.notation.laws.noise import as_drawn, is_per_row
+from genstory.notation.laws.noise import as_drawn, is_per_row, moved
 from genstory.notation.terms import (
     INFINITY,
     ONE,
@@ -90,7 +90,7 @@ def _rewritten(draft: Draft, line: Sentence, value: Node) -> Draft | None:
             seen = [_drawn(line, call("Bernoulli", _chance(value, hidden, source)), value)]
         draft = _with(draft, [(source, without_target(source, name)), (line, seen), (flag, [])])
         limits = [stem_of(x) for x in references(value) if flag and not draft.is_data(stem_of(x))]
-        idle = [
+        idle: list[tuple[Sentence | None, list[Sentence]]] = [
             (s, []) for n in limits if not draft.uses[n or ""] for s in draft.lines.get(n or "", [])
         ]
         return replace(_with(draft, idle), labels=labels)
@@ -138,8 +138,10 @@ def _drawn(line: Sentence, law: Node, like: Node) -> Sentence:
 def _censored(
     line: Sentence, value: Call, hidden: Node, source: Sentence, flag: Sentence | None
 ) -> Sentence:
-    limits = [argument for argument in value.arguments if argument != hidden]
-    if len(limits) != 1:
+    limits = [argument for argument in value.arguments if hidden not in tree.walk(argument)]
+    parts = [linear_parts(x, hidden) for x in value.arguments if x not in limits]
+    law = moved(source.right[0], *parts[0]) if len(limits) == 1 and parts[0] else None
+    if law is None:
         raise _refusal(value)
     ends = (limits[0], INFINITY) if value.name == "max" else (negative(INFINITY), limits[0])
     modifier = call("censored", *ends)
@@ -148,7 +150,10 @@ def _censored(
         is_cut = Binary("==", flag.left[0], ZERO if means_event else ONE, span=flag.span)
         modifier = call("censored", right_if=is_cut)
     return replace(
-        line, relation="~", right=source.right, modifiers=(replace(modifier, span=value.span),)
+        line,
+        relation="~",
+        right=(replace(law, span=source.right[0].span),),
+        modifiers=(replace(modifier, span=value.span),),
     )
 
 

@@ -21,6 +21,7 @@ BEFORE_AND_AFTER = [
     ),
     ("y ~ Normal(b_0 + b_x*x, sigma_j)", "y ~ Normal(b_0 + b_x*x, sigma_j)"),
     ("y_t ~ N(a (x_t - x_n), 1)", "y ~ N(a*(x - x_n), 1)"),
+    ("y_i ~ N(a_{school[i]}, 1); a_u ~ N(0, 1)", "y ~ N(a[school], 1); a[school] ~ N(0, 1)"),
 ]
 
 

@@ -8,6 +8,7 @@ BEFORE_AND_AFTER = [
     ("y ~ N(β^{wait} wait + w^{(2)} x, 1)", "y ~ N(βwait*wait + w2*x, 1)"),
     ("y_ij ~ N(λ_j^X, 1); λ_j^X ~ N(0, 1)", "y ~ N(λX[j], 1); λX[j] ~ N(0, 1)"),
     ("y ~ N(a wait^b + c^2 x, 1)", "y ~ N(a*wait^b + c^2*x, 1)"),
+    ("y_i ~ N(γ^{x_i}, 1)", "y ~ N(γ^x, 1)"),
 ]
 
 

@@ -23,6 +23,7 @@ BEFORE_AND_AFTER = [
         "log T_i = μ + σ Z_i; Z_i ~ N(0, 1); wait_i = T_i ∧ C_i; hit_i = I(T_i ≤ C_i)",
         "log(wait) ~ Normal(μ, var=σ^2) censored(right_if=hit == 0)",
     ),
+    ("count_i = max(0, b x_i + u_i); u_i ~ N(0, σ²)", "count ~ N(b*x, σ^2) censored(0, inf)"),
 ]
 
 
