@@ -80,6 +80,6 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: object) -> None:
     """`%load_ext genstory` adds the `%%story` cell."""
-    from genstory.notebook import register
+    from genstory.cli.notebook import register
 
     register(shell)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from genstory.errors import GenstoryError
 from genstory.results import Number, PointEstimate
-from genstory.workflow.quantities.methods import Quantities
+from genstory.workflow.methods import Quantities
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,7 @@ from genstory.errors import DataError, GenstoryError, StoryError, counted
 from genstory.fit import Fit
 from genstory.model.bound import BoundModel
 from genstory.story import Story
-from genstory.workflow.forward.options import ANSWERS, one_of
+from genstory.workflow.options import ANSWERS, one_of
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

@@ -16,8 +16,8 @@ from genstory.fitted import BoundStory, Fitted, refuse_partitioned
 from genstory.inference.adjusted.method import Method, Search
 from genstory.model.bound import BoundModel
 from genstory.results import Check, PointEstimate
-from genstory.workflow.forward.options import ANSWERS, one_of
-from genstory.workflow.quantities.methods import Quantities
+from genstory.workflow.methods import Quantities
+from genstory.workflow.options import ANSWERS, one_of
 from genstory.workflow.threads import keeping_warning_filters
 
 if TYPE_CHECKING:

@@ -248,7 +248,7 @@ class Story:
         (4000, 2)
         """
         from genstory.prior import Prior
-        from genstory.workflow.forward.options import count_of, seed_of
+        from genstory.workflow.options import count_of, seed_of
         from genstory.workflow.predict.prior import draw_prior
 
         return Prior(draw_prior(self._script, inputs, count_of("draws", draws), seed_of(seed)))
@@ -299,7 +299,7 @@ class Story:
             for name in (name for name, given in asked.items() if given):
                 fix = f"Give the data, or leave {name} out to see the prior."
                 raise GenstoryError(f"{name} is for an estimate, and there are no data.", fix=fix)
-            from genstory.workflow.forward.options import count_of
+            from genstory.workflow.options import count_of
 
             return self.prior(None, count_of("draws", draws) * count_of("chains", chains), seed)
         script, table = self._read(data)

@@ -141,7 +141,7 @@ def export(table: Any, form: Literal["csv", "markdown", "latex", "json"]) -> str
     import pandas as pd
 
     from genstory.report.tables.exports import export_table
-    from genstory.workflow.forward.record import Record
+    from genstory.workflow.record import Record
 
     if isinstance(table, Fit):
         return table.export(form)

@@ -20,8 +20,8 @@ from genstory.report.tables.sheets import Sheet, table_sheet
 from genstory.report.tables.templating import render
 from genstory.report.tables.text import notes_text, sheets_text
 from genstory.report.tables.words import percent
-from genstory.workflow.forward.options import tails_of
 from genstory.workflow.forward.values import batch_axis, decoded
+from genstory.workflow.options import tails_of
 from genstory.workflow.predict.prior import Drawn, PriorDraws
 
 _MOST_ROWS = 64  # of a table that is printed

@@ -13,7 +13,7 @@ from genstory.binder.lower.context import Context, StoryContext
 from genstory.binder.lower.curves.inputs import fixed_basis
 from genstory.binder.lower.time.recursions import running_sum, timeline_of
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Value, combined
-from genstory.binder.resolve.priors import nodes_behind
+from genstory.binder.resolve.rewrites.priors import nodes_behind
 from genstory.binder.shapes.ranks import factors_of
 from genstory.binder.shapes.unification import distinct
 from genstory.errors import StoryError

@@ -20,7 +20,7 @@ from genstory.binder.resolve.options import (
     read_functions,
     read_labels,
 )
-from genstory.binder.resolve.starts import with_starts
+from genstory.binder.resolve.rewrites.starts import with_starts
 from genstory.data.columns.table import Column
 from genstory.errors import Span, StoryError, suggestion
 from genstory.library.families.family import Family

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from genstory.binder.resolve.priors import COMPONENT
+from genstory.binder.resolve.rewrites.priors import COMPONENT
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.binder.shapes.ranks import factors_of

@@ -22,8 +22,8 @@ from genstory.report.plots.data.selection import Names, default_elements, first_
 from genstory.report.tables.elements import Element, draws_of, estimated, exact_of
 from genstory.report.tables.summary import summary_of
 from genstory.report.tables.words import percent
-from genstory.workflow.forward.options import count_of, tails_of
 from genstory.workflow.forward.values import row_axis
+from genstory.workflow.options import count_of, tails_of
 
 _MOST_PANELS = 6
 _EXACT_STEPS, _SAMPLED_STEPS = 25, 6

@@ -26,8 +26,8 @@ from genstory.report.plots.data.values import drawn_values, estimate_values
 from genstory.report.tables.words import percent
 from genstory.workflow.forward.ancestral import at_values, needs
 from genstory.workflow.forward.means import expectation
-from genstory.workflow.forward.options import tails_of
 from genstory.workflow.forward.values import Values, row_axis
+from genstory.workflow.options import tails_of
 
 MOST_POINTS = 5000
 _GRID = 120

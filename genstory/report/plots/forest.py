@@ -26,7 +26,7 @@ from genstory.report.plots.data.selection import Names, default_elements, draws_
 from genstory.report.tables.elements import Element, draws_of, estimated
 from genstory.report.tables.words import number, percent
 from genstory.results import HAS_A_VALUE
-from genstory.workflow.forward.options import tails_of
+from genstory.workflow.options import tails_of
 from genstory.workflow.quantities.intervals import Scale
 
 _MOST_ROWS = 240

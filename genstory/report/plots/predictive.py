@@ -37,8 +37,8 @@ from genstory.report.plots.data.replicates import (
 )
 from genstory.report.plots.data.values import thinned
 from genstory.report.tables.words import percent
-from genstory.workflow.forward.options import tails_of
 from genstory.workflow.forward.values import row_axis
+from genstory.workflow.options import tails_of
 
 _CURVES = FEWEST_REPLICATES
 _MOST_BARS = 40

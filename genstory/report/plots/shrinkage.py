@@ -25,7 +25,7 @@ from genstory.report.plots.forest import plot_intervals
 from genstory.report.tables.elements import all_draws, chosen
 from genstory.report.tables.words import percent
 from genstory.results import PointEstimate
-from genstory.workflow.forward.options import tails_of
+from genstory.workflow.options import tails_of
 
 _MOST_LABELS = 60
 _MOST_GROUPS = 2000

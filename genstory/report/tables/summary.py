@@ -17,7 +17,7 @@ from genstory.report.tables.elements import (
     quantities,
 )
 from genstory.results import NO_MEAN, NO_SD
-from genstory.workflow.forward.options import tails_of
+from genstory.workflow.options import tails_of
 
 if TYPE_CHECKING:
     from genstory.fitted import Fitted

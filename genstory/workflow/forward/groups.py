@@ -20,7 +20,6 @@ from genstory.progress import progress
 from genstory.workflow.forward.ancestral import at_values, needs, sample, sample_unknowns
 from genstory.workflow.forward.conditioned import ConditionedModel, lagged_symbols, solved
 from genstory.workflow.forward.hurdles import with_hurdles
-from genstory.workflow.forward.options import some_of
 from genstory.workflow.forward.partitions import refuse_reduced
 from genstory.workflow.forward.rows import ELEMENTS, Request, gathered, sample_forward
 from genstory.workflow.forward.values import (
@@ -35,6 +34,7 @@ from genstory.workflow.forward.values import (
     row_axis,
     sample_shape,
 )
+from genstory.workflow.options import some_of
 
 type Group = dict[str, tuple[Array, Axes]]  # arrays over the samples and then the axes
 

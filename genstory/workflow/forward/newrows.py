@@ -15,7 +15,7 @@ from genstory.binder.resolve.columns import (
     read_column,
     unequal_lengths,
 )
-from genstory.binder.resolve.intervals import with_open_ends
+from genstory.binder.resolve.rewrites.intervals import with_open_ends
 from genstory.binder.resolve.script import Script, written_lines
 from genstory.data.columns.append import appended, as_labels, repeated
 from genstory.data.columns.table import Column
@@ -29,9 +29,9 @@ from genstory.workflow.forward.ancestral import has_prior, sample_unknowns
 from genstory.workflow.forward.conditioned import ConditionedModel, lagged_symbols
 from genstory.workflow.forward.curves import drawn_at_new_inputs
 from genstory.workflow.forward.hurdles import selection_notices, with_hurdles
-from genstory.workflow.forward.options import count_of
 from genstory.workflow.forward.panels import check_continuation, continued_times, refuse_unlabelled
 from genstory.workflow.forward.values import Values, row_axis, table_of, used_columns
+from genstory.workflow.options import count_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from genstory.model.labelling import element_names
 from genstory.results import PointEstimate
 from genstory.workflow.forward.curves import with_curve_draws
 from genstory.workflow.forward.newrows import extend
-from genstory.workflow.forward.options import count_of
 from genstory.workflow.forward.values import Values, batch_axis, point_values
+from genstory.workflow.options import count_of
 from genstory.workflow.predict.prediction import Prediction, forward_prediction
 from genstory.workflow.quantities.answer import PointAnswer
 from genstory.workflow.quantities.outcome import outcome_of

@@ -23,8 +23,6 @@ from genstory.results import HAS_A_VALUE, PointEstimate
 from genstory.workflow.forward.conditioned import ConditionedModel, refuse_circular
 from genstory.workflow.forward.curves import approximation_notices, with_curve_draws
 from genstory.workflow.forward.newrows import Extended, extend
-from genstory.workflow.forward.options import ANSWERS, count_of, one_of, tails_of
-from genstory.workflow.forward.record import Record
 from genstory.workflow.forward.rows import Request, SampledRows, class_axis, sample_forward
 from genstory.workflow.forward.values import (
     batch_axis,
@@ -37,6 +35,8 @@ from genstory.workflow.forward.values import (
     posterior_values,
     sample_shape,
 )
+from genstory.workflow.options import ANSWERS, count_of, one_of, tails_of
+from genstory.workflow.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

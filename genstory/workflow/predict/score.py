@@ -16,9 +16,9 @@ from genstory.progress import progress as progress_bar
 from genstory.workflow.forward.ancestral import needs
 from genstory.workflow.forward.conditioned import ConditionedModel
 from genstory.workflow.forward.newrows import extend
-from genstory.workflow.forward.options import ANSWERS, count_of, one_of
 from genstory.workflow.forward.rows import Request, SampledRows, class_axis, sample_forward
 from genstory.workflow.forward.values import class_labels, row_axis, sample_shape
+from genstory.workflow.options import ANSWERS, count_of, one_of
 from genstory.workflow.predict.prediction import conditioned_on, estimate_of, no_number
 
 

@@ -32,7 +32,6 @@ from genstory.workflow.forward.conditioned import (
 )
 from genstory.workflow.forward.groups import completed
 from genstory.workflow.forward.hurdles import with_hurdles
-from genstory.workflow.forward.options import count_of, seed_of
 from genstory.workflow.forward.values import (
     Values,
     batch_axis,
@@ -42,6 +41,7 @@ from genstory.workflow.forward.values import (
     table_of,
     text_labels,
 )
+from genstory.workflow.options import count_of, seed_of
 from genstory.workflow.predict.standins import checked_columns, default_columns, stand_ins
 
 _MOST_PASSES = 6

@@ -9,8 +9,8 @@ import numpy as np
 from genstory.algebra.axes import shape_of
 from genstory.binder.resolve.columns import match_columns
 from genstory.binder.resolve.lines import Line
-from genstory.binder.resolve.priors import has_point_mass
 from genstory.binder.resolve.resolver import read_scope
+from genstory.binder.resolve.rewrites.priors import has_point_mass
 from genstory.binder.resolve.scope import values_in
 from genstory.binder.resolve.script import Script, written_lines
 from genstory.binder.resolve.targets import base_name, is_reference, references

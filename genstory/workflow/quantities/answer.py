@@ -37,7 +37,6 @@ from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.plan.density.matching import values_at
 from genstory.results import STATUSES
 from genstory.workflow.forward.ancestral import needs
-from genstory.workflow.forward.options import ANSWERS, one_of, tails_of
 from genstory.workflow.forward.values import (
     Values,
     batch_axis,
@@ -45,6 +44,7 @@ from genstory.workflow.forward.values import (
     posterior_values,
     sample_shape,
 )
+from genstory.workflow.options import ANSWERS, one_of, tails_of
 from genstory.workflow.quantities.curves import CurveSteps
 from genstory.workflow.quantities.intervals import Scale, critical_value
 

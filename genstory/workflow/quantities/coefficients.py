@@ -11,7 +11,7 @@ from genstory.errors import GenstoryError
 from genstory.model.bound import BoundModel, Quantity
 from genstory.model.labelling import element_names
 from genstory.results import HAS_A_VALUE, PointEstimate
-from genstory.workflow.forward.options import one_of, tails_of
+from genstory.workflow.options import one_of, tails_of
 from genstory.workflow.quantities.intervals import Scale, critical_value, scale_of
 
 COLUMNS = ["estimate", "se", "low", "high", "statistic", "df", "p", "status"]

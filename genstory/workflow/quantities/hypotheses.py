@@ -23,10 +23,10 @@ from genstory.results import STATUSES, PointEstimate
 from genstory.syntax import tree
 from genstory.syntax.parse import parse
 from genstory.workflow.forward.conditioned import solved as solved_for
-from genstory.workflow.forward.options import one_of
-from genstory.workflow.forward.record import Record
+from genstory.workflow.options import one_of
 from genstory.workflow.quantities.answer import PointAnswer
 from genstory.workflow.quantities.expressions import defined, with_definitions
+from genstory.workflow.record import Record
 
 LIKELIHOOD_RATIO, WALD = "likelihood ratio", "wald"
 _METHODS = {"lr": LIKELIHOOD_RATIO, "likelihood_ratio": LIKELIHOOD_RATIO, "wald": WALD}

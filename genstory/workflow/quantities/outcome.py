@@ -19,8 +19,8 @@ from genstory.names import canonical
 from genstory.workflow.forward.ancestral import at_values, needs, recorded
 from genstory.workflow.forward.conditioned import is_lag, lagged_symbols
 from genstory.workflow.forward.means import expectation
-from genstory.workflow.forward.options import one_of
 from genstory.workflow.forward.values import Values, class_labels, layout, row_axis
+from genstory.workflow.options import one_of
 from genstory.workflow.quantities.expressions import labels_of
 from genstory.workflow.quantities.intervals import Scale, link_of, scale_of
 

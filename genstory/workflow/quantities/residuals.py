@@ -16,8 +16,8 @@ from genstory.library.families.family import Argument, Distribution
 from genstory.model.density import unweighted_density
 from genstory.workflow.forward.ancestral import at_values
 from genstory.workflow.forward.means import variance
-from genstory.workflow.forward.options import count_of, one_of
 from genstory.workflow.forward.values import Values
+from genstory.workflow.options import count_of, one_of
 from genstory.workflow.quantities.answer import Answer
 from genstory.workflow.quantities.expressions import crossed
 from genstory.workflow.quantities.outcome import Outcome, outcome_of

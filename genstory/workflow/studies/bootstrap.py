@@ -21,9 +21,7 @@ from genstory.inference.adjusted.method import cluster_codes
 from genstory.inference.point.estimate import estimate
 from genstory.model.bound import BoundModel
 from genstory.workflow.forward.conditioned import is_ordered
-from genstory.workflow.forward.options import count_of, seed_of, some_of, tails_of
 from genstory.workflow.forward.partitions import refuse_reduced
-from genstory.workflow.forward.record import Record
 from genstory.workflow.forward.values import (
     Values,
     batch_axis,
@@ -32,6 +30,8 @@ from genstory.workflow.forward.values import (
     table_of,
     used_columns,
 )
+from genstory.workflow.options import count_of, seed_of, some_of, tails_of
+from genstory.workflow.record import Record
 from genstory.workflow.studies.parallel import Executor, run_tasks, shares
 from genstory.workflow.studies.replicate import (
     Answers,

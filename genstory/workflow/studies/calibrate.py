@@ -18,9 +18,9 @@ from genstory.errors import GenstoryError, Notice, counted, listed
 from genstory.inference.posterior.run import Settings, posterior
 from genstory.model.bound import Quantity
 from genstory.names import Named
-from genstory.workflow.forward.options import count_of, one_of, seed_of
-from genstory.workflow.forward.record import Record
+from genstory.workflow.options import count_of, one_of, seed_of
 from genstory.workflow.predict.simulate import simulator
+from genstory.workflow.record import Record
 from genstory.workflow.studies.parallel import Executor, run_tasks, shares
 from genstory.workflow.studies.replicate import estimand_names, estimands
 from genstory.workflow.studies.study import Source, first_rows, truths

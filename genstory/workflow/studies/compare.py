@@ -26,7 +26,6 @@ from genstory.workflow.forward.groups import (
     weights_of,
 )
 from genstory.workflow.forward.partitions import is_reduced
-from genstory.workflow.forward.record import Record
 from genstory.workflow.forward.values import row_axis, sample_shape
 from genstory.workflow.quantities.criteria import (
     Estimates,
@@ -34,6 +33,7 @@ from genstory.workflow.quantities.criteria import (
     refuse_mixed_reml,
     refuse_unlike,
 )
+from genstory.workflow.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

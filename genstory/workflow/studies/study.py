@@ -18,10 +18,10 @@ from genstory.errors import GenstoryError, Notice, StoryError, counted, listed
 from genstory.figures.colours import TITLES
 from genstory.model.bound import BoundModel, Quantity, RandomVariable
 from genstory.names import Named
-from genstory.workflow.forward.options import ANSWERS, count_of, seed_of, some_of, tails_of
-from genstory.workflow.forward.record import Record
 from genstory.workflow.forward.values import Values, batch_axis, table_of
+from genstory.workflow.options import ANSWERS, count_of, seed_of, some_of, tails_of
 from genstory.workflow.predict.simulate import Simulator, read_inputs, simulator
+from genstory.workflow.record import Record
 from genstory.workflow.studies.parallel import Executor, run_tasks, shares
 from genstory.workflow.studies.replicate import (
     Answers,

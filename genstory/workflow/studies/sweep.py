@@ -18,9 +18,9 @@ from genstory.figures.colours import TITLES
 from genstory.inference.posterior.run import Settings
 from genstory.syntax import tree
 from genstory.syntax.parse import parse_expression
-from genstory.workflow.forward.options import ANSWERS, seed_of, some_of, tails_of
-from genstory.workflow.forward.record import Record
 from genstory.workflow.forward.values import table_of, used_columns
+from genstory.workflow.options import ANSWERS, seed_of, some_of, tails_of
+from genstory.workflow.record import Record
 from genstory.workflow.studies.parallel import Executor, run_tasks
 from genstory.workflow.studies.replicate import Answers, answer, estimand_names, estimands
 

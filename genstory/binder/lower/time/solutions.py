@@ -11,7 +11,7 @@ from genstory.algebra.operation import TRUTHS
 from genstory.binder.lower.context import Context, StoryContext
 from genstory.binder.lower.time.recursions import refuse_uncompiled, unsupported
 from genstory.binder.lower.values import Value, combined
-from genstory.binder.resolve.priors import nodes_behind
+from genstory.binder.resolve.rewrites.priors import nodes_behind
 from genstory.binder.shapes.roles import rows_behind
 from genstory.errors import Notice, StoryError, listed
 from genstory.syntax import tree

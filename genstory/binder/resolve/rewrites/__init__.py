@@ -1,0 +1,1 @@
+"""Rewrites of a story that must know which names are data."""
