@@ -21,7 +21,7 @@ test-slow: $(READY)
 # The lowest versions that pyproject.toml allows, on the oldest Python; and the newest of all.
 test-lowest: PYTHON ?= 3.12
 test-lowest: RESOLUTION := lowest-direct
-test-newest: PYTHON ?= 3.15
+test-newest: PYTHON ?= 3.14 # PyMC runs on 3.15, for which nutpie and h5py have no wheels
 test-newest: RESOLUTION := highest
 test-lowest test-newest: | $(UV)
 	$(UV) venv -q --clear --python $(PYTHON) build/$@
