@@ -131,7 +131,11 @@ def _without_prose(tokens: list[Token]) -> list[Token]:
                 if (starts_name and token.value != "where") or after.kind == "NAME"
                 else set()
             )
-        elif token.is_word("the") and after.kind == "NAME" and not is_last:
+        elif (
+            (token.is_word("the") or (before.kind == "_COMMA" and token.is_word("draw", "sample")))
+            and after.kind == "NAME"
+            and not is_last
+        ):
             dropped.add(place)
         elif token.is_word(*_VERBS) and place and ends_value(before) and after.kind == "NAME":
             result[place] = replace(token, kind="_TILDE")

@@ -333,6 +333,7 @@ class _Reader:
             return [], following
         if re.fullmatch(r"\s*[(\[][A-Za-z][^=]*[)\]]\s*", text):
             return [], following
+        text = text.replace(r"\mbox{-}", "-")
         if "\\" in text and not re.fullmatch(r"(?:\w|\\_|\{\\[A-Za-z]+\}|\\text\{.\}|\.)+", text):
             inside = list(self.read(first, last, "group", depth))
         else:

@@ -201,6 +201,11 @@ def _index_letters(draft: Draft) -> set[str]:
             is_index = is_index and not (
                 is_constant and text not in ("i", "t") and len(text) == 1 and not column.entry_shape
             )
+            is_index = is_index or (
+                bool(lines)
+                and len(text) > 1
+                and all(c in _POSSIBLE or draft.is_grouping(c) for c in text)
+            )
             is_index = is_index or (is_labelled and not is_derived and len(text) == 1)
         elif is_drawn and not draft.uses[name] and stem in indexed and re.fullmatch("[a-z]", text):
             is_index = not draft.has_meaning(text)  # the prior of a_{user[i]}, as a_u

@@ -28,11 +28,12 @@ def _in_sentence(draft: Draft, sentence: Sentence, stems: set[str], lined: set[s
     subjects = {name.partition("_")[0] for name in subjects_of(sentence)}
     is_formula = sentence.relation != "~" and any(isinstance(x, Call) for x in sentence.left)
 
-    def is_known(piece: str) -> bool:
+    def is_known(piece: str, is_ascii: bool = False) -> bool:
         stem = piece.partition("_")[0]
         if stem in subjects and not is_formula and "_" not in piece:  # σy, in the line of y
             return False
-        return stem in lined or draft.has_meaning(stem) or draft.has_meaning(piece)
+        is_elsewhere = stem in stems and not is_ascii
+        return is_elsewhere or stem in lined or draft.has_meaning(stem) or draft.has_meaning(piece)
 
     def pieces_of(node: Node, is_indexed: bool) -> list[Node]:
         if not isinstance(node, Name) or node.form == "quoted" or len(node.name) > 24:
@@ -53,7 +54,7 @@ def _in_sentence(draft: Draft, sentence: Sentence, stems: set[str], lined: set[s
         words = [piece for piece in pieces if piece[0].isascii()]
         if name.isascii():
             is_product = (
-                is_known(pieces[-1])
+                is_known(pieces[-1], is_ascii=True)
                 and len(pieces[0].partition("_")[0]) < 8
                 and bool(has_row or is_formula or "_" in pieces[0])
             )

@@ -8,6 +8,7 @@ BEFORE_AND_AFTER = [
     ("y ~ N(β₀ + β₁x², 1)", "y ~ N(β₀ + β₁*x^2, 1)"),
     ("y_i ~ N(a + bx_i, σy²)", "y ~ N(a + b*x, σy^2)"),
     ("Δy_t ~ N(c, 1)", "y[t] - y[t-1] ~ N(c, 1)"),
+    ("share ~ Beta(pθ, (1 - p)θ); 0 < p < 1", "share ~ Beta(p*θ, (1 - p)*θ); 0 < p < 1"),
 ]
 REFUSED = [
     ("y ~ N(a + bx, 1)", "would be fitted as a parameter"),
