@@ -1,4 +1,4 @@
-# Every target installs what it needs into .venv. It takes make, pip, and Python 3.12 or later.
+# Every target installs what it needs into .venv. It takes make, pip, and Python 3.12, 3.13 or 3.14.
 
 UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
@@ -6,6 +6,9 @@ READY := .venv/.ready
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile
 EXTRAS := --extra dask --extra formats --extra numpyro --extra sklearn
 SYSTEMS := x86_64-pc-windows-msvc aarch64-apple-darwin x86_64-apple-darwin aarch64-unknown-linux-gnu
+
+# pyenv hides the versions that are not selected, and uv looks only on the PATH. Newest first.
+export PATH := $(PATH)$(shell ls -dr "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.*/bin 2>/dev/null | sed 's/^/:/' | tr -d '\n')
 
 .PHONY: demo test test-slow lint install constraints notebooks docs test-lowest test-newest platforms
 
@@ -56,9 +59,8 @@ notebooks: $(READY)
 	$(BIN)/jupyter-execute --inplace notebooks/*.ipynb
 
 $(READY): pyproject.toml constraints.txt | $(UV)
-	@test -x $(BIN)/python || $(UV) venv -q .venv 2>/dev/null \
-		|| $(UV) venv -q --python '>=3.12' .venv 2>/dev/null \
-		|| { echo "genstory needs Python 3.12 or later, and none was found: install one and run make again."; exit 1; }
+	@test -x $(BIN)/python || $(UV) venv -q --python '>=3.12,<3.15' .venv \
+		|| { echo "genstory needs Python 3.12, 3.13 or 3.14, and none was found: install one and run make again."; exit 1; }
 	$(UV) pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[dev]'
 	@touch $@
 
