@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from genstory.errors import GenstoryError
+from genstory.progress import searching
 from genstory.results import Number, PointEstimate
 from genstory.workflow.methods import Quantities
 
@@ -61,7 +62,8 @@ class Estimate(PointEstimate, Quantities):
         """
         from genstory.workflow.quantities.coefficients import coefficients
 
-        return coefficients(self._answer().story.model, self, interval, prob)
+        with searching("the intervals"):
+            return coefficients(self._answer().story.model, self, interval, prob)
 
     def test(self, null: str, method: str | None = None) -> "Test":
         """Test equations such as "b = 0; c = 0". `method` is "lr" or "wald".
@@ -74,7 +76,8 @@ class Estimate(PointEstimate, Quantities):
         """
         from genstory.workflow.quantities.hypotheses import test
 
-        return test(self._answer(), null, method)
+        with searching("the maximum under the null"):
+            return test(self._answer(), null, method)
 
     def predict(self, new: object, **options: Any) -> "Prediction":
         """What new rows lack, with an interval for each mean by the delta method.
@@ -111,7 +114,8 @@ class Estimate(PointEstimate, Quantities):
         from genstory.workflow.quantities.coefficients import refuse_adjusted_profile
 
         refuse_adjusted_profile(self)
-        return self._profile(name, prob)
+        with searching(f"the interval of {name}"):
+            return self._profile(name, prob)
 
     def __repr__(self) -> str:
         from genstory.report.tables.text import estimate_text

@@ -8,6 +8,7 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Literal
 
+from genstory import progress
 from genstory.binder.resolve.script import Script
 from genstory.data.columns.table import Table
 from genstory.errors import Notice, listed
@@ -17,7 +18,7 @@ from genstory.inference.adjusted.method import Method, Search
 from genstory.model.bound import BoundModel
 from genstory.results import Check, PointEstimate
 from genstory.workflow.methods import Quantities
-from genstory.workflow.options import ANSWERS, one_of
+from genstory.workflow.options import ANSWERS, one_of, seconds_of
 from genstory.workflow.threads import keeping_warning_filters
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from genstory.workflow.studies.bootstrap import Bootstrap
 
 _LIBRARIES = ("genstory", "pymc", "nutpie", "arviz", "numpy", "scipy")
+_SEARCH_SECONDS = 60.0  # for each estimate, unless the posterior took longer
 
 type Path = str | os.PathLike[str]
 
@@ -46,6 +48,7 @@ def run(
     include: Sequence[str],
     story_type: Callable[..., Any],
     method: Method,
+    search_seconds: float | None = None,
 ) -> "Fit":
     """Every stage of a fit, in order. `story_type` makes a story of a closed-form posterior."""
     from genstory.checks.pymc import check_pymc
@@ -53,21 +56,30 @@ def run(
     from genstory.exact.sampling import draw_exact
     from genstory.exact.solve import solve
     from genstory.inference.point.differences import differences
-    from genstory.inference.point.estimate import estimate
+    from genstory.inference.point.estimate import estimate, unfinished
     from genstory.inference.point.explanations import joint_notices
     from genstory.inference.posterior.run import check_settings, posterior
     from genstory.model.labelling import read_values
 
     check_settings(model, settings)
     read_values(model, start or {}, "start")  # refused now, and not after the sampling
+    seconds, began = seconds_of("search_seconds", search_seconds), progress.clock()
     drawn = posterior(model, settings, draw_exact)
-    mle = estimate(model, "mle", start, settings.fast, like=drawn.values)
-    reported = mle
-    if method != Method():  # the checks and the explanations are about the plain MLE
-        reported = replace(
-            Search.resumed(model, table, mle, settings.fast), method=method
-        ).estimate()
-    mode = estimate(model, "map", start, settings.fast, evaluated=True, like=drawn.values)
+    budget, fast = seconds or max(_SEARCH_SECONDS, progress.clock() - began), settings.fast
+    try:
+        with progress.searching("the MLE", settings.progress, budget):
+            mle = reported = estimate(model, "mle", start, fast, like=drawn.values)
+            if method != Method():  # the checks and the explanations are about the plain MLE
+                resumed = Search.resumed(model, table, mle, fast)
+                reported = replace(resumed, method=method).estimate()
+    except progress.OutOfTime:
+        mle = unfinished(model, "mle", fast, budget)
+        reported = replace(mle, **vars(method))
+    try:
+        with progress.searching("the MAP", settings.progress, budget):
+            mode = estimate(model, "map", start, fast, evaluated=True, like=drawn.values)
+    except progress.OutOfTime:
+        mode = unfinished(model, "map", fast, budget)
     exact = solve(script, model, story_type, table)
     checks = run_checks(model, mle, mode, drawn.idata, exact)
     checks += tuple(check_pymc(model, (*mode._evaluations, *drawn.evaluations)))

@@ -20,6 +20,7 @@ type Profile = Callable[[str, float], tuple[Number, Number]]  # a name and a lev
 STATUSES = ("ok", "boundary", "local", "not_unique", "diverges", "undefined", "failed")
 HAS_A_VALUE = STATUSES[:3]
 SEVERAL_MODES = "several_modes"  # a kind of notice
+OUT_OF_TIME = "out_of_time"  # a kind of notice
 NO_MEAN, NO_SD = "no_mean", "no_sd"  # kinds of notice, whose names are those of elements
 FOR_PYMC = "for_pymc"  # the attribute that marks draws of a variable that only `Fit.model` has
 
@@ -101,6 +102,10 @@ class PointEstimate(Portable, Mapping[str, Number]):
     def status(self) -> Named[str]:
         """For each name, the worst status among its elements."""
         return Named((name, _worst(statuses)) for name, statuses in self.element_status.items())
+
+    @property
+    def _is_unfinished(self) -> bool:
+        return any(notice.kind == OUT_OF_TIME for notice in self.notices)
 
     @property
     def aic(self) -> float:

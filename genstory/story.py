@@ -280,12 +280,14 @@ class Story:
         reml: bool = False,
         errors: str = "model",
         cluster: str | None = None,
+        search_seconds: float | None = None,
     ) -> "Fit | Prior":
         """The MLE, the MAP and the posterior, checked against the closed form where there is one.
 
         `include` adds groups to `fit.idata`: "prior", "prior_predictive", "posterior_predictive",
         "log_likelihood" and "log_prior". `fast=False` turns every fast path off. `reml`, `errors`
         and `cluster` are as in `mle`. With no data there is only the `prior`, and what it predicts.
+        The MLE and the MAP each get `search_seconds`: by default 60, or the posterior's, if more.
 
         >>> fit = Story("p ~ Beta(2, 2); x ~ Bernoulli(p)").fit({"x": list("HHTHT")}, seed=1)
         >>> all(check.passed for check in fit.checks)
@@ -310,7 +312,9 @@ class Story:
         tuning = (tune, target_accept, cores)
         settings = _settings(draws, chains, seed, sampler, fast, progress, *tuning)
         method = Method(reml, errors, cluster)
-        return run(script, table, model, settings, start, penalty, include, Story, method)
+        return run(
+            script, table, model, settings, start, penalty, include, Story, method, search_seconds
+        )
 
     def to_pymc(self, data: object, *, marginalize: bool = False) -> Any:
         """A plain `pm.Model`, with the story's names, dims and `pm.Data`.

@@ -9,6 +9,7 @@ from genstory.algebra.axes import Array
 from genstory.algebra.expression import Expression, postorder
 from genstory.algebra.kernels import Kernel
 from genstory.algebra.operation import Op, kernel
+from genstory.progress import checkpoint
 
 
 class Program:
@@ -39,6 +40,7 @@ class Program:
         self._results = [slots[output] for output in outputs]
 
     def __call__(self, *inputs: Any) -> list[Array]:
+        checkpoint()  # every kind of search spends its time here
         values = self._fixed.copy()
         values[: len(inputs)] = inputs
         with np.errstate(all="ignore"):

@@ -64,6 +64,10 @@ def fit(
         float | None, Option(help="Between 0 and 1. A higher one gives NUTS smaller steps.")
     ] = None,
     cores: Annotated[int | None, Option(help="The most chains to run at once.")] = None,
+    search_seconds: Annotated[
+        float | None,
+        Option(help="The time that the MLE and the MAP each get; inf for no limit."),
+    ] = None,
     start: Starts = None,
     penalty: Annotated[str | None, Option(help="Subtracted from the log likelihood.")] = None,
     fast: Annotated[bool, Option(help="Whether to take the fast paths.")] = True,
@@ -88,7 +92,7 @@ def fit(
     starts = values_of(start, "--start") or None
     options: dict[str, Any] = {"draws": draws, "chains": chains, "sampler": sampler, "fast": fast}
     options |= {"tune": tune, "target_accept": target_accept, "cores": cores}
-    options |= method_of(reml, errors, cluster)
+    options |= method_of(reml, errors, cluster) | {"search_seconds": search_seconds}
     form = "json" if as_json else form
     if data is None:
         asked = {"report": report, "save": save, "kind": kind, "test": test, "effects": effects}

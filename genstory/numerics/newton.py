@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from genstory.algebra.axes import Array
+from genstory.progress import checkpoint
 
 _SHRINK = 4.0  # what backtracking divides a step's length by
 
@@ -66,6 +67,7 @@ def damped_newton[Iterate, Step: NewtonStep](
     """Solve for the step, stop if it promises nothing, else take a damped one; and repeat."""
     iterate, step, previous = start, None, np.inf
     for _ in range(rule.most_steps):
+        checkpoint(1)
         step = solver.newton_step(iterate)
         if step is None:
             break

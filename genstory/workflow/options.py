@@ -19,6 +19,15 @@ def seed_of(seed: int | None) -> int:
     return secrets.randbelow(2**31) if seed is None else count_of("seed", seed, 0)
 
 
+def seconds_of(name: str, value: float | None) -> float | None:
+    if value is not None and (
+        isinstance(value, bool) or not (isinstance(value, Real) and value > 0)
+    ):
+        fix = 'Give a positive number of seconds, or float("inf") for no limit.'
+        raise GenstoryError(f"{name} is {value!r}.", fix=fix)
+    return value
+
+
 def tails_of(prob: float) -> tuple[float, float]:
     """The quantiles at the ends of an equal-tailed interval."""
     if not isinstance(prob, Real) or not 0 < prob < 1:

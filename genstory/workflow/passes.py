@@ -14,6 +14,7 @@ import pandas as pd
 
 from genstory.data.files.folders import open_folder
 from genstory.errors import Notice
+from genstory.progress import checkpoint
 from genstory.workflow.threads import warning_filters_kept
 
 type Reader = Callable[[], pd.DataFrame]
@@ -38,6 +39,7 @@ class Parts:
 
     def fold[T](self, task: Task[T], combine: Callable[[Sequence[T]], T]) -> T:
         """The order of combining is fixed, so the result does not depend on the workers."""
+        checkpoint()
         if not (self.is_delayed or _has_a_client()):
             return _tree(len(self), lambda place: task(place, self.items[place]), combine)
         import dask

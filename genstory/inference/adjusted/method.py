@@ -20,6 +20,7 @@ from genstory.inference.point.statuses import JointSolution
 from genstory.model.bound import BoundModel
 from genstory.model.labelling import read_values
 from genstory.plan.modes import Values
+from genstory.progress import searching
 from genstory.results import PointEstimate
 
 _ERRORS = {
@@ -80,7 +81,8 @@ class Search:
     @cached_property
     def plain(self) -> JointSolution:
         """By maximum likelihood or posterior, with the model's own errors."""
-        return solve_blocks(self.model, self.kind, self.given, self.fast, self.through_pymc)
+        with searching(f"the {self.kind.upper()}"):
+            return solve_blocks(self.model, self.kind, self.given, self.fast, self.through_pymc)
 
     @cached_property
     def solved(self) -> JointSolution:
@@ -96,7 +98,8 @@ class Search:
             raise GenstoryError(message, fix="Leave reml out, or fit rows that are held in memory.")
         if method.reml:
             fixed_effects(self.model.filled)  # refuses before the search
-            return restricted(self.plain, self.fast)
+            with searching("the REML estimate"):
+                return restricted(self.plain, self.fast)
         if method.errors == "model":
             return self.plain
         cluster = (

@@ -29,7 +29,7 @@ from genstory.model.solving import SolverWatch
 from genstory.names import Named
 from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Unanchored, Values
-from genstory.results import STATUSES, PointEstimate, Profile
+from genstory.results import OUT_OF_TIME, STATUSES, PointEstimate, Profile
 
 
 def estimate(
@@ -52,6 +52,20 @@ def estimate(
     record = described(solved, kind, profiler(bound, kind, fast, given), errors)
     points = (x for solution in solved.solutions if evaluated for x in solution.evaluated())
     return replace(record, _evaluations=tuple(points))
+
+
+def unfinished(bound: BoundModel, kind: Kind, fast: bool, seconds: float) -> PointEstimate:
+    """An estimate with no values, for a search that was stopped after so long."""
+    model = with_missing_latents(bound)
+    unknowns = [unknown for block in relevant_blocks(model, kind) for unknown in block.unknowns]
+    message = (
+        f"There is no {kind.upper()}: the search was stopped after its budget of {seconds:.3g} s. "
+        "Allow more with search_seconds=, or pass start= near the answer, or call story.mle or "
+        "story.map, which have no limit."
+    )
+    notice = Notice(OUT_OF_TIME, message, tuple(u.name for u in unknowns if not u.is_latent))
+    solved = JointSolution(model.filled, [], frozenset(u.symbol for u in unknowns), (notice,))
+    return described(solved, kind, profiler(bound, kind, fast))
 
 
 def solve_blocks(
@@ -116,7 +130,7 @@ def described(
             filled, {owners[q.name]: elements[q] for q in elements if q.name in owners}
         )
 
-    is_too_large = any(notice.kind == TOO_LARGE for notice in notices)
+    is_too_large = any(notice.kind in (TOO_LARGE, OUT_OF_TIME) for notice in notices)
 
     def named(part: Callable[[Elements], Array]) -> Named[Any]:
         return Named((q.name, _shaped(filled, q, part(each))) for q, each in elements.items())

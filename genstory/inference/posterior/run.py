@@ -30,7 +30,7 @@ from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Values
 from genstory.plan.partitioned import SummedObjective
 from genstory.plan.sampling import sampling_plan
-from genstory.progress import is_shown
+from genstory.progress import is_shown, searching
 from genstory.results import Evaluation
 
 type Drawer = Callable[[BoundModel, Axes, np.random.Generator], Values]
@@ -157,7 +157,8 @@ def _sampled(
     whole = with_missing_latents(model)
     check_settings(whole, settings)
     watch = SolverWatch(model)
-    reasons = {block: why_improper(block, settings.fast) for block in blocks(whole.filled)}
+    with searching("the posterior's mode", settings.progress):
+        reasons = {block: why_improper(block, settings.fast) for block in blocks(whole.filled)}
     notices = [reason for reason in reasons.values() if reason]
     if required and notices:
         raise GenstoryError(" ".join(map(str, notices)))

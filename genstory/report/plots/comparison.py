@@ -84,7 +84,7 @@ def _is_quick_to_profile(fitted: Fitted, panel_count: int) -> bool:
     rows = sum(size_of(variable.axes) for variable in model.observed)
     work = rows * panel_count * (_LATENT_COST if model.latents else 1)
     parameters = sum(size_of(unknown.axes) for unknown in model.parameters)
-    return work <= _MOST_WORK and parameters <= _MOST_PARAMETERS
+    return work <= _MOST_WORK and parameters <= _MOST_PARAMETERS and not fitted.mle._is_unfinished
 
 
 def _panel(densities: Densities, element: Element, likelihood: bool) -> _Panel:
