@@ -4,7 +4,17 @@ from collections import Counter
 from dataclasses import replace
 
 from genstory.errors import StoryError
-from genstory.library.families.continuous import EXPONENTIAL, GAMMA, LOG_NORMAL
+from genstory.library.families.continuous import (
+    CAUCHY,
+    EXPONENTIAL,
+    GAMMA,
+    LAPLACE,
+    LOG_NORMAL,
+    LOGISTIC,
+    STUDENT_T,
+    UNIFORM,
+)
+from genstory.library.families.family import Family
 from genstory.library.functions import find_function, inverse_of
 from genstory.names import canonical
 from genstory.notation.draft import Draft, subjects_of, without_target
@@ -34,6 +44,7 @@ from genstory.notation.terms import (
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Sentence, Vector
 
+_SYMMETRIC = (STUDENT_T, CAUCHY, LAPLACE, LOGISTIC)
 # By habit, an earlier name is likelier to be the noise than a later.
 _USUAL_NAMES = (
     "epsilon",
@@ -337,19 +348,14 @@ def moved(law: Node, shift: Node, scale: Node) -> Call | None:
         return None
     family, given = read
     location, spread = family.argument_with("location"), family.argument_with("scale")
-    if family.name == "Uniform" and scale == ONE:
+    if family is UNIFORM and scale == ONE:
         return call("Uniform", plus(shift, given["lower"]), plus(shift, given["upper"]))
     if family in (LOG_NORMAL, GAMMA, EXPONENTIAL):
-        return _scaled(family.name, given, scale) if shift == ZERO else None
+        return _scaled(family, given, scale) if shift == ZERO else None
     if location is None:
         return None
     centre = plus(shift, times(scale, given[location]))
-    if family.is_gaussian or family.name in (
-        "StudentT",
-        "Cauchy",
-        "Laplace",
-        "Logistic",
-    ):  # symmetric
+    if family.is_gaussian or family in _SYMMETRIC:
         scale = negative(scale) if isinstance(scale, tree.Unary) else scale
     if scale == ONE:
         return (
@@ -377,8 +383,9 @@ def moved(law: Node, shift: Node, scale: Node) -> Call | None:
     )
 
 
-def _scaled(name: str, given: dict[str, Node], scale: Node) -> Call | None:
-    if name == "LogNormal":
+def _scaled(family: Family, given: dict[str, Node], scale: Node) -> Call | None:
+    name = family.name
+    if family is LOG_NORMAL:
         return call(name, **{**given, "mu": plus(total(map(_log, factors_of(scale))), given["mu"])})
-    rate = "beta" if name == "Gamma" else "lam"
+    rate = "beta" if family is GAMMA else "lam"
     return call(name, **{**given, rate: over(given[rate], scale)}) if rate in given else None
