@@ -31,6 +31,12 @@ class _Round:
     targets: Array  # the entry between each pair's neighbours
 
 
+def _distinct(*parts: Array) -> Array:
+    """As `np.unique`, whose hash table is many times slower on keys like these."""
+    keys = np.sort(np.concatenate(parts))
+    return np.asarray(keys[np.diff(keys, prepend=-1) != 0])
+
+
 def _independent(rows: Array, columns: Array, alive: Array, ties: Array) -> tuple[Array, Array]:
     """Unconnected unknowns with few neighbours, as a mask; and each unknown's degree."""
     size = len(alive)
@@ -49,7 +55,7 @@ class Pattern:
     def __init__(self, size: int, rows: Array, columns: Array) -> None:
         self.size = size
         given, alive = self._key(rows, columns), np.ones(size, dtype=bool)
-        links = np.unique(given[rows != columns])
+        links = _distinct(given[rows != columns])
         ties = np.random.default_rng(0).permutation(size) / size
         keyed = []
         while alive.any():
@@ -62,10 +68,10 @@ class Pattern:
             cut = chosen[high] | chosen[low]
             keyed.append(self._round(chosen, high[cut], low[cut]))
             fill = keyed[-1].targets[keyed[-1].first != keyed[-1].second]
-            links, alive = np.union1d(links[~cut], fill), alive & ~chosen
+            links, alive = _distinct(links[~cut], fill), alive & ~chosen
         self.core = np.flatnonzero(alive)
         diagonal = self._key(np.arange(size), np.arange(size))
-        keys = np.unique(np.concatenate([given, diagonal, *(r.targets for r in keyed)]))
+        keys = _distinct(given, diagonal, *(r.targets for r in keyed))
         self.count, self.rows, find = len(keys), keys // size, keys.searchsorted
         self.entries, self.diagonal = find(given), find(diagonal)
         self.rounds = [
@@ -117,7 +123,7 @@ class Factored:
                 entries = entries - _sums(step.targets, products, pattern.count)
             self.pivots[step.pivots] = pivots
             self._ratios.append(ratios)
-        core = np.zeros((len(pattern.core),) * 2)
+        core = np.zeros((len(pattern.core),) * 2, order="F")  # as LAPACK has it
         core[pattern.core_places] = entries[pattern.core_entries]
         self._core = self._cholesky(core)
         self.pivots[pattern.core] = np.square(np.diag(self._core))
@@ -129,16 +135,19 @@ class Factored:
         return np.where(pivots > 0, pivots, np.maximum(-pivots, _LEAST_PIVOT))
 
     def _cholesky(self, lower: Array) -> Array:
+        if not len(lower):
+            return lower
         if not np.isfinite(lower).all():
             self.is_definite = False
             return np.eye(len(lower))
-        shift = np.zeros(len(lower))
+        shift, shifted = np.zeros(len(lower)), lower
         while True:
-            try:
-                return np.linalg.cholesky(lower + np.diag(shift))
-            except np.linalg.LinAlgError:
-                self.is_definite = False
-                shift = 4 * shift + _FIRST_SHIFT * np.maximum(np.abs(np.diag(lower)), _LEAST_PIVOT)
+            factor, failure = linalg.lapack.dpotrf(shifted, lower=True)
+            if not failure:
+                return np.asarray(factor)
+            self.is_definite = False
+            shift = 4 * shift + _FIRST_SHIFT * np.maximum(np.abs(np.diag(lower)), _LEAST_PIVOT)
+            shifted = lower + np.diag(shift)
 
     def solve(self, vector: Array) -> Array:
         pattern, x = self.pattern, vector.copy()

@@ -35,6 +35,7 @@ from genstory.plan.laplace.marginalization import (
     refuse_repeated_rows,
     standardised,
 )
+from genstory.plan.laplace.quadrature import rough_rule
 from genstory.plan.partitioned import SummedLikelihood, SummedObjective
 from genstory.plan.reparam.series import EitherObjective, departures_form
 
@@ -51,6 +52,8 @@ class Marginal:
     modes: Callable[[Array], Values]  # every latent's conditional mode at a point
     written: Expression  # the log likelihood, but for the integral; NaN if that is dense
     integral: Integral | None = None
+    # Like `objective`, with few nodes if it has any: near enough to lead a search to the peak.
+    rough: Callable[[Expression], Objective] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,12 +140,14 @@ def _with_likelihood(plan: ModePlan, fast: bool, dense: bool) -> ModePlan:
         loss = one.integral.loss(point)
         return int(loss > _HARMLESS_LOSS and other.integral.loss(point) < loss)
 
+    def objective(term: Expression) -> Objective:
+        return EitherObjective(tuple(form.objective(term) for form in forms), choose)
+
     either = replace(
         forms[0],
-        objective=lambda term: EitherObjective(
-            tuple(form.objective(term) for form in forms), choose
-        ),
+        objective=objective,
         modes=lambda point: forms[choose(point)].modes(point),
+        rough=objective,
     )
     return replace(first, likelihood=either)
 
@@ -262,8 +267,13 @@ def _in_one_form(
         return replace(plan, likelihood=marginal, methods=(integrated.method, *taken)), integrated
     if integrated:
         integral, rest = integrated.integral, integrated.rest
+        rough = integral.with_rule(rough_rule()) if integral.rule else integral
         marginal = Marginal(
-            lambda x: MarginalObjective(coordinates, integral, rest + x), modes, rest, integral
+            lambda x: MarginalObjective(coordinates, integral, rest + x),
+            modes,
+            rest,
+            integral,
+            lambda x: MarginalObjective(coordinates, rough, rest + x),
         )
         return replace(plan, likelihood=marginal), integrated
     total = op.substitute(op.add_all(f.total for f in summation.factors), coordinates.values)

@@ -5,8 +5,8 @@ from itertools import combinations, cycle, islice
 
 import numpy as np
 
-from genstory.algebra.axes import BATCH, Array, Axis
-from genstory.algebra.expression import Expression, symbols_in
+from genstory.algebra.axes import BATCH, Array, Axis, size_of
+from genstory.algebra.expression import Expression, postorder, symbols_in
 from genstory.algebra.intervals import Range
 from genstory.algebra.linear import affine
 from genstory.algebra.operation import Op
@@ -20,13 +20,31 @@ from genstory.plan.modes import ModePlan
 _MOST_PARTS = 12  # unknowns, or elements of short vectors, that are negated and swapped
 _MOST_SCANNED = 3  # among more coordinates, a move of one alone seldom leads anywhere
 _FACTORS = np.geomspace(1 / 4, 16, 24)
+_MANY_ELEMENTS = 100  # with fewer, a singular covariance may be a second peak
+_PRODUCTS = frozenset({Op.MULTIPLY, Op.CONTRACT, Op.RENAME, Op.STACK})
 _MOST_PAIRS = 45  # of changes that are made together
 
 
 def curved_symbols(model: BoundModel) -> set[Expression]:
     """The unknowns in arguments that are no monotone function of something linear."""
-    arguments = (x for variable in model.variables for x in variable.distribution.expressions())
+    arguments = (
+        x
+        for variable in model.variables
+        for x in variable.distribution.expressions()
+        if not (size_of(variable.axes) > _MANY_ELEMENTS and is_scaled_correlation(model, x))
+    )
     return set(symbols_in(*(x for x in arguments if not _is_linked(x, model.ranges))))
+
+
+def is_scaled_correlation(model: BoundModel, x: Expression) -> bool:
+    """As `diag(tau)·R·diag(tau)` is, which only gives a covariance other coordinates."""
+    unknowns = model.unknowns_in([x])
+    scales = [unknown for unknown in unknowns if unknown.support.kind != "correlation"]
+    return (
+        len(unknowns) == len(scales) + 1
+        and all(model.ranges[scale.symbol][0] >= 0 and not scale.is_latent for scale in scales)
+        and all(part.operation in _PRODUCTS for part in postorder([x]) if part.arguments)
+    )
 
 
 def _is_linked(x: Expression, known: Mapping[Expression, Range]) -> bool:

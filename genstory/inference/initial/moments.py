@@ -14,6 +14,7 @@ from genstory.algebra.axes import ROW, Array, Axes, ordered, size_of
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbol, symbols_in
 from genstory.algebra.operation import Op
 from genstory.algebra.pushing import push_take
+from genstory.inference.initial.jumps import is_scaled_correlation
 from genstory.inference.initial.kernels import solved_for, typical_values
 from genstory.inference.optimize.search_basis import whitening
 from genstory.library.families.continuous import GAMMA, LOG_NORMAL
@@ -118,7 +119,13 @@ class MomentMatcher:
         for variable in self.model.variables:
             arguments, axis = variable.distribution.arguments, variable.distribution.axis
             spread = arguments.get("sigma", arguments.get("cov"))
-            if variable.symbol in centres and spread is not None:
+            if variable.symbol not in centres or spread is None:
+                continue
+            if axis and is_scaled_correlation(self.model, spread):
+                for unknown in self.model.unknowns_in([spread]):
+                    pair = unknown.event_axes if unknown.support.kind == "correlation" else ()
+                    self.values.setdefault(unknown.symbol, op.identity(*pair) if pair else size)
+            else:
                 self._match(spread, size**2 * op.identity(*pair_of(axis)) if axis else size)
         return rms
 

@@ -150,7 +150,8 @@ class _DenseSolver:
             reached = value_at(point + move)
             if least < reached < np.inf:
                 # More rise than promised is the sign of a long slope, as towards a boundary.
-                if reached - least > 1.15 * step.decrement and longest < _LONGEST_LOG_STEP / 2:
+                is_long = reached - least > 1.15 * step.decrement > rounding(reached)
+                if is_long and longest < _LONGEST_LOG_STEP / 2:
                     move = 2 * move if reached < value_at(point + 2 * move) < np.inf else move
                 return point + move, damping
             if np.array_equal(point + move, point):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,14 +12,15 @@ from genstory.algebra.expression import symbols_in
 from genstory.inference.diagnosis.boundary import is_unbounded_at_an_edge
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem, failure, verify
 from genstory.inference.initial.jumps import curved_symbols
-from genstory.inference.initial.strategies import StartProblem, starting_points
+from genstory.inference.initial.strategies import FEW_ROWS, StartProblem, is_costly, starting_points
 from genstory.inference.optimize.newton import NewtonResult, noise, quadratic
+from genstory.inference.optimize.secant import approached, by_newton, by_secants
 from genstory.inference.point.peaks import climbed, highest, is_past_a_valley, with_further_peaks
 from genstory.model.bound import BoundModel
 from genstory.numerics.tolerances import PLATEAU_CURVATURE
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import ExpressionObjective, Objective
-from genstory.plan.modes import Values
+from genstory.plan.modes import Marginal, Values
 
 ROUGH = 1e-5  # the Newton decrement at which maxima can be ranked; only the best is polished
 _RIVAL_WITHIN = 10.0  # nats; a peak that is lower still is no answer that anyone expects
@@ -60,7 +62,10 @@ def maxima_from(
     objective = (
         problem.nonsmooth.rounded(points[0])(1e-1) if problem.nonsmooth else problem.objective
     )
-    peaks = [climbed(objective, point, problem.basis.directions, enough) for point in points]
+    peaks = [
+        replace(climbed(objective, near, problem.basis.directions, enough), start=point)
+        for point, near in zip(points, _nearer(problem, points), strict=True)
+    ]
     if further and problem.plan.coordinates.size:
         peaks = with_further_peaks(problem, objective, peaks, enough)
     peaks = [peak for peak in peaks if np.isfinite(peak.value)] or peaks[:1]
@@ -68,6 +73,21 @@ def maxima_from(
     level = best.value - 10 * max(ROUGH, noise(objective, best.point) if len(peaks) > 1 else 0.0)
     return sorted(
         peaks, key=lambda peak: -(level if level < peak.value <= best.value else peak.value)
+    )
+
+
+def _nearer(problem: Problem, points: list[Array]) -> list[Array]:
+    """Where an integral makes each Hessian costly, gradients do most of the climb."""
+    plan, basis = problem.plan, problem.basis.directions
+    marginal = plan.likelihood if isinstance(plan.likelihood, Marginal) else None
+    if not (marginal and marginal.rough and basis.size and is_costly(plan, FEW_ROWS)):
+        return points
+    if problem.nonsmooth:
+        return points
+    # A quadrature has its Hessian from one pass, and Laplace's method only from differences.
+    climb = by_newton if marginal.integral and marginal.integral.rule else by_secants
+    return approached(
+        problem.objective, partial(climb, marginal.rough(problem.term)), points, basis
     )
 
 

@@ -1,6 +1,6 @@
 """The latents' mode given the parameters, by Newton's method with a sparse Hessian."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,9 +15,11 @@ _CLOSE = 1e-6  # from here a Newton step gains less than rounding can hide
 _CLOSE_PER_NAT = 1e-4  # the share by which `_CLOSE` grows with the size of the log density
 _ARMIJO = 1e-4  # the least share that a step must gain of what its slope promises
 _ROUNDING = 1e-13  # relative, in one group's log density
-_STOPPING = StoppingRule(most_steps=100, tolerance=_CONVERGED / 2, stall_ratio=0.25)
+CLOSELY = StoppingRule(most_steps=100, tolerance=_CONVERGED / 2, stall_ratio=0.25)
+ROUGHLY = replace(CLOSELY, tolerance=_CLOSE / 2)  # enough to centre the nodes of a rough rule
 _MOST_TRIALS = 150  # for all the line searches together
 _REFINEMENTS = 4
+_SMALL_FALL = 10.0  # nats in a group's density, within which its last mode is still a good start
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +30,29 @@ class Mode:
     factored: Factored
 
 
-def newton_mode(joint: Joint, point: Array, start: Array) -> Mode | None:
+def newton_mode(joint: Joint, point: Array, start: Array, rule: StoppingRule) -> Mode | None:
     """The mode that Newton's method reaches from these latents; None if it reaches none."""
-    first = _Iterate(start, *joint.value_and_gradient(point, start), _MOST_TRIALS)
-    end = damped_newton(_SparseSolver(joint, point), first, _STOPPING)
+    return _from_iterate(joint, point, _iterate(joint, point, start), rule)
+
+
+def mode_from_last(
+    joint: Joint, point: Array, last: Mode, start: Array, rule: StoppingRule
+) -> Mode | None:
+    """From the mode at another point, but for the groups that are better off at `start`."""
+    warm = _iterate(joint, point, last.latents)
+    if not np.all(warm.values > last.values - _SMALL_FALL):
+        is_better = warm.values > joint.value_and_gradient(point, start)[0]
+        if not is_better[:-1].all():
+            warm = _iterate(joint, point, np.where(is_better[joint.groups], last.latents, start))
+    return _from_iterate(joint, point, warm, rule)
+
+
+def _iterate(joint: Joint, point: Array, latents: Array) -> "_Iterate":
+    return _Iterate(latents, *joint.value_and_gradient(point, latents), _MOST_TRIALS)
+
+
+def _from_iterate(joint: Joint, point: Array, first: "_Iterate", rule: StoppingRule) -> Mode | None:
+    end = damped_newton(_SparseSolver(joint, point), first, rule)
     if not (end.has_converged and end.step and end.step.factored.is_definite):
         return None
     return Mode(point.copy(), end.iterate.latents, end.iterate.values, end.step.factored)

@@ -8,7 +8,6 @@ from functools import cached_property, lru_cache
 from typing import Protocol
 
 import numpy as np
-from scipy.special import logsumexp
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
@@ -20,13 +19,21 @@ from genstory.numerics.sparse_ldl import Factored
 from genstory.numerics.tolerances import TINY
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.objective import ExpressionObjective, clean
-from genstory.plan.laplace.conditional_mode import Mode, newton_mode, quadratic_mode
+from genstory.plan.laplace.conditional_mode import (
+    CLOSELY,
+    ROUGHLY,
+    Mode,
+    mode_from_last,
+    newton_mode,
+    quadratic_mode,
+)
 from genstory.plan.laplace.joint import Joint
 from genstory.plan.laplace.quadrature import Nodes, Rule
 
 _NEGLIGIBLE = 1e-18  # a node's share of its integral
 _FEW = 2  # directions along which differences of the gradient are as quick as anything
 _STILL = 1e-3  # in standard errors, the most that moving nodes may add to the gradient
+_UNMOVED = 1e-6  # a move that changes the curvature by less than its own error
 
 # Central differences of the gradient: wide enough to beat its rounding, and still linear.
 _FIRST_STEP = 1e-4  # of a coordinate's size
@@ -53,6 +60,7 @@ class Integral:
         # A search asks for the value, the gradient and the curvature at one point in turn.
         self._quadrature = lru_cache(1)(self._new_quadrature)
         self._quadrature_slopes = lru_cache(1)(self._new_quadrature_slopes)
+        self._laplace_slope = lru_cache(1)(self._new_laplace_slope)
 
     def with_rule(self, rule: Rule) -> "Integral":
         return Integral(self.joint, rule, self.starts, self._has_one_mode)
@@ -69,21 +77,17 @@ class Integral:
         """The latents' conditional mode; None where there is none."""
         if self._last and np.array_equal(self._last.point, point):
             return self._last
+        stopping = ROUGHLY if self.rule and self.rule.is_rough else CLOSELY
         with np.errstate(all="ignore"):
             if self.joint.is_quadratic:
                 mode = quadratic_mode(self.joint, point, self.starts)
             elif self._last and self._has_one_mode:
-                mode = newton_mode(self.joint, point, self._better_start(point, self._last.latents))
-                mode = mode or newton_mode(self.joint, point, self.starts)
+                mode = mode_from_last(self.joint, point, self._last, self.starts, stopping)
+                mode = mode or newton_mode(self.joint, point, self.starts, stopping)
             else:
-                mode = newton_mode(self.joint, point, self.starts)
+                mode = newton_mode(self.joint, point, self.starts, stopping)
         self._last = mode or self._last
         return mode
-
-    def _better_start(self, point: Array, warm: Array) -> Array:
-        joint = self.joint
-        cold, hot = (joint.value_and_gradient(point, x)[0] for x in (self.starts, warm))
-        return np.where((hot > cold)[joint.groups], warm, self.starts)
 
     def value(self, point: Array) -> float:
         mode = self.mode(point)
@@ -95,13 +99,11 @@ class Integral:
 
     @np.errstate(all="ignore")
     def value_and_gradient(self, point: Array) -> tuple[float, Array]:
-        mode, joint = self.mode(point), self.joint
+        mode = self.mode(point)
         if mode is None:
             return -np.inf, np.full(len(point), np.nan)
         if self.rule is None:
-            inverse = mode.factored.inverse() * joint.copies[joint.groups][joint.pattern.rows]
-            slope = self._through_mode(mode, 1.0, np.zeros(joint.size), inverse)
-            return self._laplace(mode), slope
+            return self._laplace(mode), self._laplace_slope(mode)
         direct, moving = self._quadrature_slopes(mode)
         return self._quadrature(mode).value, direct + moving
 
@@ -109,7 +111,7 @@ class Integral:
     def information(self, point: Array, used: Array) -> Array | None:
         """Minus the Hessian of a quadrature in the `used` coordinates, with the nodes held still.
 
-        None if the rule is so rough that it matters where they are.
+        None if it matters where they are, unless the rule is meant to be rough.
         """
         mode = self.mode(point)
         if mode is None or self.rule is None:
@@ -119,6 +121,8 @@ class Integral:
         if information is None:
             return None
         information = information[np.ix_(used, used)]
+        if self.rule.is_rough:
+            return information if np.isfinite(information).all() else None
         slopes = np.array(self._quadrature_slopes(mode))[:, used]
         root_curvatures = np.sqrt(np.abs(np.diag(information)) + TINY)
         direct, moving = np.abs(slopes / root_curvatures).max(axis=1)
@@ -136,6 +140,11 @@ class Integral:
         inverse[joint.pattern.diagonal] = stretch / mode.factored.pivots
         return direct, self._through_mode(mode, 0.0, node_slopes.sum(axis=0), inverse)
 
+    def _new_laplace_slope(self, mode: Mode) -> Array:
+        joint = self.joint
+        inverse = mode.factored.inverse() * joint.copies[joint.groups][joint.pattern.rows]
+        return self._through_mode(mode, 1.0, np.zeros(joint.size), inverse)
+
     def _laplace(self, mode: Mode) -> float:
         joint, volumes = self.joint, LOG_ROOT_TWO_PI - 0.5 * np.log(mode.factored.pivots)
         return clean(
@@ -149,7 +158,8 @@ class Integral:
         nodes = mode.latents + self.rule.nodes[:, None] * widths
         values = self._at_nodes.values(mode.point, nodes)[:, joint.groups]
         terms = np.where(values < np.inf, values, -np.inf) + self.rule.log_weights[:, None]
-        sums = logsumexp(terms, axis=0)
+        top = np.nan_to_num(terms.max(axis=0), neginf=0.0)
+        sums = top + np.log(np.exp(terms - top).sum(axis=0))
         total = np.sum(joint.copies[joint.groups] * (sums + np.log(widths))) + mode.values[-1]
         shares = np.exp(terms - sums)
         nodes = np.where(shares > _NEGLIGIBLE, nodes, mode.latents)  # far out, slopes overflow
@@ -197,6 +207,33 @@ class LogIntegral(Protocol):
     def information(self, point: Array, used: Array) -> Array | None: ...
 
 
+@dataclass(frozen=True, eq=False)
+class _Curvature:
+    point: Array
+    basis: Array
+    matrix: Array
+
+    def at(self, point: Array, basis: Array) -> Array | None:
+        """The matrix along some of the same columns, if the point has hardly moved."""
+        if not self._is_near(point):
+            return None
+        known = {column.tobytes(): k for k, column in enumerate(self.basis.T)}
+        places = np.array([known.get(column.tobytes(), -1) for column in basis.T], dtype=np.intp)
+        return None if np.any(places < 0) else self.matrix[np.ix_(places, places)]
+
+    def _is_near(self, point: Array) -> bool:
+        """Both in the coordinates and in standard errors."""
+        move = point - self.point
+        if not move.any():
+            return True
+        if not np.all(np.abs(move) <= _UNMOVED * (1 + np.abs(point))):
+            return False
+        steps = np.linalg.lstsq(self.basis, move)[0]
+        rounding = 4 * np.spacing(np.abs(point) + np.abs(move).max())
+        is_along = np.all(np.abs(self.basis @ steps - move) <= rounding)
+        return bool(is_along and steps**2 @ np.abs(np.diag(self.matrix)) < _UNMOVED**2)
+
+
 class MarginalObjective:
     """An integral plus an expression. Failing all else, its curvature is from differences."""
 
@@ -205,6 +242,7 @@ class MarginalObjective:
     def __init__(self, coordinates: Coordinates, integral: LogIntegral, rest: Expression) -> None:
         self.coordinates, self._integral = coordinates, integral
         self._rest = ExpressionObjective(coordinates, rest)
+        self._known: _Curvature | None = None
 
     def value(self, point: Array) -> float:
         return clean(self._integral.value(point) + self._rest.value(point))
@@ -215,6 +253,14 @@ class MarginalObjective:
         return clean(value + more), gradient + slope
 
     def curvature(self, point: Array, basis: Array) -> Array:
+        # A search ends with steps too short to change it, and its diagnosis asks again.
+        matrix = self._known.at(point, basis) if self._known else None
+        if matrix is None:
+            matrix = self._of_integral(point, basis)
+            self._known = _Curvature(point.copy(), basis.copy(), matrix)
+        return np.asarray(self._rest.curvature(point, basis) + matrix)
+
+    def _of_integral(self, point: Array, basis: Array) -> Array:
         used = basis.any(axis=1)
         information = self._integral.information(point, used) if basis.shape[1] > _FEW else None
         if information is None:
@@ -222,7 +268,7 @@ class MarginalObjective:
             product = np.reshape(changes, (basis.shape[1], int(used.sum()))) @ basis[used]
         else:
             product = basis[used].T @ information @ basis[used]
-        return np.asarray(self._rest.curvature(point, basis) + 0.5 * (product + product.T))
+        return np.asarray(0.5 * (product + product.T))
 
     def _change(self, point: Array, direction: Array) -> Array:
         """The gradient's rate of change, over about a thousandth of a standard error."""

@@ -17,6 +17,7 @@ from genstory.plan.density.factors import Factor, Intractable
 from genstory.plan.laplace.joint import Joint, Piece, piece_of, summed_at
 
 _NODE_CELLS = 100_000  # nodes × elements at a time, which stays in the cache
+_ROUGH_NODES = 5
 _MOST_SCORES = 20_000_000  # groups × parameters
 
 
@@ -26,12 +27,17 @@ class Rule:
 
     nodes: Array
     log_weights: Array
+    is_rough: bool = False  # whether it only leads a search towards the peak
 
 
 def hermite_rule(count: int) -> Rule:
     """Gauss-Hermite quadrature, which is exact for a polynomial times a Normal density."""
     nodes, weights = roots_hermitenorm(count)
     return Rule(nodes, np.log(weights) + nodes**2 / 2)
+
+
+def rough_rule() -> Rule:
+    return replace(hermite_rule(_ROUGH_NODES), is_rough=True)
 
 
 def sinh_rule(count: int, reach: float) -> Rule:
