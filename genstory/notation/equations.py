@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from genstory.errors import Span, StoryError, listed
 from genstory.names import canonical
+from genstory.notation.rates import refuse_touching_states, state_of
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import (
@@ -25,7 +26,6 @@ from genstory.syntax.tree import (
 
 MAXIMUM_STATES = 50
 MAXIMUM_NODES = 20_000  # in a system's lines, with the definitions that they use written out
-PRIME = "ʹ"  # a letter, with which the tokens end the name in u'(t)
 _TIME = Name("t")
 
 
@@ -33,16 +33,6 @@ _TIME = Name("t")
 class Equations:
     statements: tuple[tree.Statement, ...]
     written: tuple[tuple[str, str, str], ...] = ()  # the lines taken out: name, text and meaning
-
-
-def state_of(target: Node) -> str | None:
-    """The u of `du/dt`, `u'(t)` and `u'`."""
-    match target:
-        case Binary("/", Name(name), Name("dt")) if name.startswith("d") and name[1:]:
-            return name[1:]
-        case Call(name, (Name("t"),), ()) | Name(name) if name.endswith(PRIME):
-            return name[:-1]
-    return None
 
 
 def read_equations(statements: Sequence[tree.Statement], constants: Collection[str]) -> Equations:
@@ -61,7 +51,15 @@ def read_equations(statements: Sequence[tree.Statement], constants: Collection[s
         if state and not is_a_quotient and rates.setdefault(canonical(state), line) is not line:
             message = f"{state} already has a differential equation."
             raise StoryError(message, line.target.span, fix="Keep one of the two lines.")
-    return _Systems(statements, rates).equations() if rates else Equations(tuple(statements))
+    if not rates:
+        return Equations(tuple(statements))
+    targets = (t for s in statements for t in tree.as_sentence(s).left if isinstance(t, Name))
+    refuse_touching_states(
+        [line.value for line in rates.values()],
+        [str(state_of(line.target)) for line in rates.values()],
+        {*constants, *(target.name for target in targets)},
+    )
+    return _Systems(statements, rates).equations()
 
 
 def _number(node: Node) -> float | None:

@@ -90,7 +90,7 @@ def _is_wordless(tokens: list[Token]) -> bool:
 
 def _without_prose(tokens: list[Token]) -> list[Token]:
     """The line without its heading, its full stop, `let` and `iid`."""
-    indentation, tokens = tokens[0].gap, _truncation(_without_remarks(tokens))
+    indentation, tokens = tokens[0].gap, _censoring(_truncation(_without_remarks(tokens)))
     pairs = partners(tokens)
     colon = next((k for k, token in enumerate(tokens) if token.kind == "_COLON"), 0)
     is_heading = 0 < colon <= _LONGEST_HEADING + 2 and not _has(tokens[:colon], *_ANY_RELATION)
@@ -176,6 +176,22 @@ def _truncation(tokens: list[Token]) -> list[Token]:
         side = word.beside("NAME", "lower" if rest[0].is_word("below") else "upper")
         return [*head, word, opener, side, word.beside("_EQUALS", "="), *rest[2:], closer]
     return tokens
+
+
+def _censoring(tokens: list[Token]) -> list[Token]:
+    """`right-censored if δ = 0`, at the end of a line."""
+    at = next((k for k, token in enumerate(tokens[:-2]) if k and token.is_word("censored")), 0)
+    start = at - 1 - (at > 1 and tokens[at - 1].value == "-")
+    if start < 1 or not tokens[start].is_word("right", "left") or tokens[at + 1].value != "if":
+        return tokens
+    word, head = tokens[at], tokens[: start - (tokens[start - 1].kind == "_COMMA")]
+    side = word.beside("NAME", f"{tokens[start].value.lower()}_if"), word.beside("_EQUALS", "=")
+    condition = (
+        replace(t, kind="COMPARE", value="==") if t.kind == "_EQUALS" else t
+        for t in tokens[at + 2 :]
+    )
+    closer = tokens[-1].beside("_CLOSE", ")")
+    return [*head, word, word.beside("_OPEN", "("), *side, *condition, closer]
 
 
 def _is_idle(tokens: list[Token], place: int) -> bool:

@@ -158,6 +158,8 @@ def _families(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
         token, end = tokens[place], place + 1
         starts = token.kind == "NAME" and token.form != "quoted" and len(token.value) < 20
         name, after_tilde = token.value, bool(result) and result[-1].kind == "_TILDE"
+        if starts and not after_tilde and vocabulary.is_function(name) and end < len(tokens):
+            starts = tokens[end].kind != "NAME"  # log N(t) is a logarithm
         for last in range(place + 1, min(place + _LONGEST_FAMILY, len(tokens))) if starts else ():
             part = _part_of_a_family(tokens[last], tokens[last - 1], name)
             if part is None:

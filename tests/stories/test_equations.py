@@ -152,6 +152,8 @@ def test_a_search_that_finds_no_solution_says_why():
         ("du/dt = -u*(t > k); u(0) = 1; mu = u(time)", "not known beforehand"),
         ("du/dt = v; dv/dt = -k*u; u(0) = 1; v(-1) = 0; mu = u(time)", "different times"),
         ("du/dt = -k*u; u(0) = 1; mu = k", "no line uses u"),
+        ("du/dt = -ku; u(0) = 1; mu = u(time)", r"Write k\*u for a product"),
+        ("du/dt = ru(1 - u/K); u(0) = 1; mu = u(time)", r"Write r\*u for a product"),
         ("du/dt = -k*u; u(0) = 1; u(0) = 2; mu = u(time)", "already has a start"),
     ],
 )

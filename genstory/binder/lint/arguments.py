@@ -87,6 +87,9 @@ def _refuse_link(scope: Scope, node: Node) -> None:
 def _refuse_loose_comparison(scope: Scope, node: Node) -> None:
     """`a + b*x > 0` compares the whole sum, which leaves a 0 or a 1."""
     match node:
+        case Binary("==", Binary("^"), value) if scope.unknowns_in(node):
+            fix = f"Name the argument by a word, as in var={to_text(value)}."
+            raise StoryError("this is a comparison, so only ever 0 or 1.", node.span, fix=fix)
         case Binary(operator, Binary("+" | "-"), bound) if operator in tree.COMPARISONS:
             if scope.unknowns_in(node):
                 raise StoryError(

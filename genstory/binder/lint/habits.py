@@ -5,19 +5,20 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from genstory.algebra import operations as op
+from genstory.binder.lint.lookalikes import SHORT_WORDS
 from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.data.columns.table import ROW_WEIGHT
 from genstory.errors import Notice
-from genstory.library.families.continuous import SKEW_NORMAL
+from genstory.library.families.continuous import GAMMA, SKEW_NORMAL, WEIBULL
 from genstory.library.families.discrete import BETA_BINOMIAL
 from genstory.library.families.family import Family
 from genstory.model.bound import BoundModel
 from genstory.names import canonical
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
-from genstory.syntax.tree import Name, Node
+from genstory.syntax.tree import Binary, Name, Node, Number
 
 _SCALES = ("s", "sd", "sigma", "scale", "omega")
 _SHAPES = ("alpha", "skew", "shape")
@@ -48,25 +49,58 @@ _PYMC_ORDERS: dict[Family, tuple[tuple[str, ...], Callable[..., bool]]] = {
 }
 
 
+# Letters whose meaning in books is not that of their places here, and the keywords that books mean.
+_BOOK_LETTERS: dict[tuple[Family, tuple[str, ...]], tuple[str, ...]] = {
+    **{(GAMMA, (shape, "theta")): ("shape", "scale") for shape in ("k", "kappa", "alpha")},
+    **{(WEIBULL, ("lambda", shape)): ("scale", "shape") for shape in ("k", "kappa")},
+}
+
+
 def argument_orders(scope: Scope) -> Iterator[Notice]:
     drawn = ((name, line.distribution) for name, line in scope.variables.items())
     for name, whole in drawn:
         for part in (whole, *whole.components) if whole else ():
-            if rewrite := _in_pymc_order(scope, part):
+            if other := _other_reading(scope, part):
                 message = (
                     f"{to_text(part.call)} is read as {to_text(part.with_keywords())}. "
-                    f"If it is in PyMC's order, write {rewrite}."
+                    f"If it is {other}."
                 )
                 yield Notice("argument_order", message, (name,))
 
 
-def _in_pymc_order(scope: Scope, distribution: DistributionCall) -> str | None:
-    call = distribution.call
-    if call.keywords or distribution.family not in _PYMC_ORDERS:
+def _other_reading(scope: Scope, distribution: DistributionCall) -> str | None:
+    call, family = distribution.call, distribution.family
+
+    def by_keywords(names: tuple[str, ...]) -> str:
+        return to_text(tree.Call(call.name, (), tuple(map(tree.Keyword, names, call.arguments))))
+
+    if call.keywords:
         return None
-    names, follows = _PYMC_ORDERS[distribution.family]
-    keywords = tuple(map(tree.Keyword, names, call.arguments))
-    return to_text(tree.Call(call.name, (), keywords)) if follows(scope, *call.arguments) else None
+    if names := _BOOK_LETTERS.get((family, tuple(map(_name, call.arguments)))):
+        return f"as books use these letters, write {by_keywords(names)}"
+    if family in _PYMC_ORDERS and _PYMC_ORDERS[family][1](scope, *call.arguments):
+        return f"in PyMC's order, write {by_keywords(_PYMC_ORDERS[family][0])}"
+    return None
+
+
+def touching_letters(scope: Scope) -> Iterator[Notice]:
+    """The kt of `exp(-kt)` beside an unused column t, and the Ae of `Ae^x`."""
+    used = {name.name for line in scope.lines for name in tree.names_in(*line.nodes())}
+    idle = {name for name in scope.definitions if name not in used}
+    idle.update(scope.unused_headers())
+    powers = (x for x in tree.walk(*scope.roots) if isinstance(x, Binary) and x.operator == "^")
+    bases = {power.left for power in powers if not isinstance(power.right, Number)}
+    for name in scope.unknowns:
+        is_pair = len(name) == 2 and name.isalpha() and name not in SHORT_WORDS
+        if not is_pair or name in scope.variables:
+            continue
+        if name[1] in idle:
+            other = f"and {name[1]} is not used. For a product write {name[0]}*{name[1]}"
+        elif name[1] == "e" and Name(name) in bases:
+            other = f"raised to a power. For a product write {name[0]}*exp(…)"
+        else:
+            continue
+        yield Notice("touching_letters", f"{name} is read as one name, {other}.", (name,))
 
 
 def fractional_weights(scope: Scope, model: BoundModel) -> Iterator[Notice]:

@@ -18,7 +18,7 @@ from genstory.syntax.tree import Binary, Call, Index, Name, Node, Unary
 
 _FUNCTIONS = ("exp", "log", "ln", "sqrt", "sin", "cos", "tan", "tanh", "logit", "sigmoid")
 _PRODUCT = re.compile(r"([^\W\d](?:_?[0-9])?)([^\W\d].*)")
-_SHORT_WORDS = ("mu", "nu", "xi", "pi", "sd", "se", "th")
+SHORT_WORDS = ("mu", "nu", "xi", "pi", "sd", "se", "th")
 _TAKEN_FOR = {
     "pi": "Write 3.141592653589793 for the number",
     "e": "Write exp(…) for a power of Euler's number",
@@ -157,7 +157,7 @@ def _as_product(scope: Scope, name: str, parent: Node | None) -> _Meant | None:
     """bx, β₁x and Xβ."""
     is_term = isinstance(parent, Binary) and parent.operator in ("+", "-")
     match = _PRODUCT.fullmatch(unicodedata.normalize("NFKC", name))
-    if match is None or name in _SHORT_WORDS:
+    if match is None or name in SHORT_WORDS:
         return None
     first, second = match.groups()
     greek = not name.isascii()

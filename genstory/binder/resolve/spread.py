@@ -164,12 +164,17 @@ def _is_root(node: Node) -> bool:
     return rooted or (isinstance(node, Call) and node.name == "sqrt")
 
 
+def _hides_squares(node: Node) -> bool:
+    """A root undoes a square, and in `exp(a + b*x^2)` one is only a term of the log scale."""
+    return _is_root(node) or (isinstance(node, Call) and node.name == "exp")
+
+
 def _holds_a_square(scope: Scope, root: Node) -> bool:
     """Not one that only undoes a left side, as that of `sqrt(s) ~ …` does."""
     implied = {id(line.value) for line in scope.definitions.values() if line.conditions}
     return any(
         is_square(node) or (isinstance(node, Binary) and node == Binary("*", node.left, node.left))
-        for node in _parts(scope, root, lambda node: not _is_root(node))
+        for node in _parts(scope, root, lambda node: not _hides_squares(node))
         if id(node) not in implied
     )
 

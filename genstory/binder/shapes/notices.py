@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from genstory.binder.lint.habits import argument_orders
+from genstory.binder.lint.habits import argument_orders, touching_letters
 from genstory.binder.lint.lookalikes import subscripted
 from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.scope import Scope
@@ -35,6 +35,7 @@ def story_notices(shapes: Shapes) -> Iterator[Notice]:
     yield from _not_columns(ranks)
     yield from effect_notices(shapes)
     yield from argument_orders(scope)
+    yield from touching_letters(scope)
     for name, column in subscripted(scope):
         indexed = f"{name.partition('_')[0]}[{column}]"
         message = f"{name} does not depend on {column}. For one for each {column} write {indexed}."

@@ -99,7 +99,17 @@ _JOINT = {
     **dict.fromkeys(("normalgamma", "ng"), "NG"),
     **dict.fromkeys(("normalinvchi2", "ninvchi2", "nix"), "NIX"),
 }
+# Stan's names: the family, the inverse link, and the place of the argument that takes it.
+_LINKED = {
+    "bernoullilogit": ("Bernoulli", "sigmoid", 0),
+    "binomiallogit": ("Binomial", "sigmoid", 1),
+    "categoricallogit": ("Categorical", "softmax", 0),
+    "poissonlog": ("Poisson", "exp", 0),
+    "negbinomial2": ("NegativeBinomial", "", 0),
+    "negbinomial2log": ("NegativeBinomial", "exp", 0),
+}
 _KEYS = {key for key, _ in _SPELLINGS} | set(_JOINT)
+_DIMENSION = re.compile(r"[1-9][0-9]*|[1-9]?[^\W\d][ijt0-9]?")
 _WITH_DEGREES = (
     "t",
     "t+",
@@ -128,7 +138,7 @@ def _parts(name: str) -> tuple[str, str]:
 
 def is_family(name: str) -> bool:
     key = _parts(name)[0]
-    return key in _KEYS or find_family(key) is not None
+    return key in _KEYS or family_key(name) in _LINKED or find_family(key) is not None
 
 
 def is_law(node: Node) -> bool:
@@ -196,6 +206,15 @@ def _spelled(law: Call) -> Node:
         return replace(law, name="Categorical")
     if family and family.is_multinomial and len(arguments) > 2:
         arguments = (arguments[0], Vector(arguments[1:], span=law.span))
+    match arguments:  # N(μ, σ² = 4)
+        case (mean, Binary("==", square, value)) if (
+            is_square(square) and family and family.takes_variance
+        ):
+            return replace(call(law.name, mean, var=value), span=law.span)
+    if linked := _linked(law):
+        return linked
+    if subscript and key not in _WITH_DEGREES and not _is_dimension(key, subscript):
+        return law  # another family, as `Poisson_trunc` would be
     if subscript and is_family(law.name):
         degrees = (
             number(float(subscript)) if subscript.isdecimal() else Name(subscript, span=law.span)
@@ -216,6 +235,24 @@ def _spelled(law: Call) -> Node:
         spelling(*arguments) if spelling and not law.keywords and law.name != "StudentT" else None
     )
     return replace(plain or replace(law, name=name, arguments=arguments), span=law.span)
+
+
+def _linked(law: Call) -> Call | None:
+    """Stan's `bernoulli_logit(η)` is `Bernoulli(sigmoid(η))`."""
+    name, inverse, place = _LINKED.get(family_key(law.name), ("", "", 0))
+    if not name or law.keywords or place >= len(law.arguments):
+        return None
+    arguments = list(law.arguments)
+    if inverse:
+        arguments[place] = replace(call(inverse, arguments[place]), span=arguments[place].span)
+    return replace(law, name=name, arguments=tuple(arguments))
+
+
+def _is_dimension(key: str, subscript: str) -> bool:
+    """Whether the subscript only says how long a vector is, as in `N_p` and `Dir_K`."""
+    family = find_family(key)
+    has_vectors = key in _JOINT or bool(family and (family.has_axis or family.is_gaussian))
+    return has_vectors and _DIMENSION.fullmatch(subscript) is not None
 
 
 def _truncation(modifier: Call, sentence: Sentence) -> Call:

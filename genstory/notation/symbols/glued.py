@@ -6,6 +6,7 @@ from functools import reduce
 
 from genstory.errors import Span
 from genstory.notation.draft import Draft, subjects_of
+from genstory.notation.rates import coefficient_and_states, state_of
 from genstory.notation.terms import ONE, from_the_top, minus, stem_of
 from genstory.syntax import tree
 from genstory.syntax.symbols import is_letter
@@ -14,17 +15,23 @@ from genstory.syntax.tree import BESIDE, Binary, Call, Index, Name, Node, Senten
 _GREEK = "α-ωΑ-Ωϵϕϑ"
 _PIECE = re.compile(
     rf"(?:[{_GREEK}]|[A-Za-z]+?(?=[_{_GREEK}0-9₀-₉]|$))[\u0300-\u036f]?"
-    rf"(?:_?[0-9₀-₉]+(?:[ijkt](?=[{_GREEK}]|$))?|_[a-z]+$|_[a-z])?"
+    rf"(?:_?[0-9₀-₉]+(?:[ijkt](?=[{_GREEK}]|$))?|_[a-z]+$|_[A-Za-z])?"
 )
 
 
 def taken_apart(draft: Draft) -> Draft:
     stems = {name.partition("_")[0] for name in draft.names}
     lined = {name.partition("_")[0] for name in draft.lines}
-    return draft.with_sentences(_in_sentence(draft, s, stems, lined) for s in draft.sentences)
+    states = {state for s in draft.sentences if s.left and (state := state_of(s.left[0]))}
+    return draft.with_sentences(
+        _in_sentence(draft, s, stems, lined, states) for s in draft.sentences
+    )
 
 
-def _in_sentence(draft: Draft, sentence: Sentence, stems: set[str], lined: set[str]) -> Sentence:
+def _in_sentence(
+    draft: Draft, sentence: Sentence, stems: set[str], lined: set[str], states: set[str]
+) -> Sentence:
+    is_rate = bool(sentence.left and state_of(sentence.left[0]))
     subjects = {name.partition("_")[0] for name in subjects_of(sentence)}
     is_formula = sentence.relation != "~" and any(isinstance(x, Call) for x in sentence.left)
 
@@ -39,6 +46,13 @@ def _in_sentence(draft: Draft, sentence: Sentence, stems: set[str], lined: set[s
         if not isinstance(node, Name) or node.form == "quoted" or len(node.name) > 24:
             return []
         name = node.name
+        if (
+            is_rate
+            and not name.isascii()
+            and not draft.has_meaning(name)
+            and (factors := coefficient_and_states(name, states))
+        ):
+            return _placed(node, factors)
         pieces = _PIECE.findall(name)
         has_row = is_indexed or bool(re.search("_[ijt]+$", name))
         if name.isascii() and len(pieces) == 1 and len(name.partition("_")[0]) == 2:  # bx_i

@@ -97,3 +97,23 @@ def test_a_text_label_is_taken_back_by_its_position():
     text = 'coin ~ Categorical([0.5, 0.5]) once; hit ~ Bernoulli(where(coin == "fair", 0.5, 0.9))'
     model = bound(text, labels={"coin": ["fair", "bent"]})
     assert log_density(model, {"coin": 1.0}) == log_density(model, {"coin": "bent"})
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("y ~ Normal(A*exp(-kx), 1)", "For a product write k*x"),
+        ("y ~ Normal(Ae^(k*x), 1)", "write A*exp"),
+        ("q = 1 - p; hit ~ Bernoulli(2*pq)", "write p*q"),
+        ("wait ~ Gamma(k, θ)", "Gamma(shape=k, scale=θ)"),
+        ("wait ~ Weibull(λ, k)", "Weibull(scale=λ, shape=k)"),
+        ("y ~ Normal(kx*x, sx)", None),
+        ("y ~ Normal(Ae^2, 1)", None),
+        ("wait ~ Weibull(k, λ)", None),
+        ("wait ~ Weibull(k, exp(a + b*x^2))", None),
+    ],
+)
+def test_letters_that_books_read_otherwise_get_a_notice(text, words):
+    kinds = ("touching_letters", "argument_order")
+    said = [notice.message for notice in bound(text).notices if notice.kind in kinds]
+    assert [words in message for message in said] == ([True] if words else [])

@@ -16,8 +16,22 @@ BEFORE_AND_AFTER = [
     ("p(y | x) = T(y | b x, σ², 4)", "y ~ StudentT(4, b*x, σ)"),
     ("wait ~ N(μ, 1), truncated below at 0", "wait ~ N(μ, 1) truncated(lower=0)"),
     ("wait ~ N(μ, 1) truncated to [0, ∞)", "wait ~ N(μ, 1) truncated(0, inf)"),
+    ("y ~ N(μ, σ² = 4)", "y ~ N(μ, var=4)"),
+    ("hit ~ bernoulli_logit(a + b*x)", "hit ~ Bernoulli(sigmoid(a + b*x))"),
+    ("count ~ binomial_logit(20, a + b*x)", "count ~ Binomial(20, sigmoid(a + b*x))"),
+    ("count ~ poisson_log(a + b*x)", "count ~ Poisson(exp(a + b*x))"),
+    ("count ~ neg_binomial_2(m, phi)", "count ~ NegativeBinomial(m, phi)"),
+    ("count ~ neg_binomial_2_log(b*x, phi)", "count ~ NegativeBinomial(exp(b*x), phi)"),
+    ("grade ~ categorical_logit([0, a, b])", "grade ~ Categorical(softmax([0, a, b]))"),
+    ("wait ~ log normal(μ, 1)", "wait ~ `log-normal`(μ, 1)"),
+    ("wait ~ Exp(λ), right-censored if hit = 0", "wait ~ Exp(λ) censored(right_if=hit == 0)"),
+    ("wait ~ Exp(λ), left censored if hit = 1", "wait ~ Exp(λ) censored(left_if=hit == 1)"),
 ]
 REFUSED = [
+    ("count ~ Poisson_0(m)", "Poisson_0"),
+    ("hit ~ Bernoulli_probit(a + b*x)", "Bernoulli_probit"),
+    ("y ~ Normal_prec(m, t)", "Normal_prec"),
+    ("wait ~ Gamma_inv(a, b)", "Gamma_inv"),
     ("y ~ t_4(μ, s)", "a scale or its square"),
     ("count ~ B(20, p)", "two families"),
 ]

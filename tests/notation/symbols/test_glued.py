@@ -9,6 +9,13 @@ BEFORE_AND_AFTER = [
     ("y_i ~ N(a + bx_i, σy²)", "y ~ N(a + b*x, σy^2)"),
     ("Δy_t ~ N(c, 1)", "y[t] - y[t-1] ~ N(c, 1)"),
     ("share ~ Beta(pθ, (1 - p)θ); 0 < p < 1", "share ~ Beta(p*θ, (1 - p)*θ); 0 < p < 1"),
+    ("y_i ~ N(ρσ_Xσ_Y, σ_X² + σ_Y²)", "y ~ N(ρ*σ_X*σ_Y, σ_X^2 + σ_Y^2)"),
+    (
+        "du/dt = -βuv; dv/dt = βuv - γv; u(0) = 9; v(0) = 1; y ~ N(v(wait), 1)",
+        "du/dt = -(β*u*v); dv/dt = β*u*v - γ*v; u(0) = 9; v(0) = 1; y ~ N(v(wait), 1)",
+    ),
+    ("dA/dt = -kA*A; A(0) = 1; y_i ~ N(A(1), 1)", "dA/dt = -kA*A; A(0) = 1; y ~ N(A(1), 1)"),
+    ("dN/dt = k N; N(0) = 1; y ~ N(log N(2), 1)", "dN/dt = k*N; N(0) = 1; y ~ N(log(N(2)), 1)"),
 ]
 REFUSED = [
     ("y ~ N(a + bx, 1)", "would be fitted as a parameter"),
