@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
 
 from genstory.errors import listed, suggestion
 
@@ -45,6 +47,28 @@ def one_edit_apart(first: str, second: str) -> bool:
     return first != second and (short[at + 1 :] == long[at + 1 :] or swapped)
 
 
+class Deferred[Value]:
+    """A value that is worked out when it is first read. It pickles as the value."""
+
+    def __init__(self, make: Callable[[], Value]) -> None:
+        self._make = make
+
+    @cached_property
+    def value(self) -> Value:
+        return self._make()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _itself, (self.value,)
+
+
+def _itself[Value](value: Value) -> Value:
+    return value
+
+
+def resolved[Value](value: Value | Deferred[Value]) -> Value:
+    return value.value if isinstance(value, Deferred) else value
+
+
 class Named[Value](Mapping[str, Value]):
     """An immutable mapping that takes any spelling of a name.
 
@@ -52,15 +76,17 @@ class Named[Value](Mapping[str, Value]):
     4.0
     """
 
-    def __init__(self, items: Mapping[str, Value] | Iterable[tuple[str, Value]] = ()) -> None:
-        self._items = dict(items)
+    def __init__(
+        self, items: Mapping[str, Value] | Iterable[tuple[str, Value | Deferred[Value]]] = ()
+    ) -> None:
+        self._items: dict[str, Value | Deferred[Value]] = dict(items)
         self._spellings = {canonical(name): name for name in self._items}
 
     def __getitem__(self, name: str) -> Value:
         if name in self._items:
-            return self._items[name]
+            return resolved(self._items[name])
         if isinstance(name, str) and canonical(name) in self._spellings:
-            return self._items[self._spellings[canonical(name)]]
+            return resolved(self._items[self._spellings[canonical(name)]])
         known = f"The names are {listed(self._items)}." if self._items else "There are none."
         raise KeyError(f"{name} is not here. {suggestion(str(name), self._items, known)}")
 
@@ -74,4 +100,4 @@ class Named[Value](Mapping[str, Value]):
         return len(self._items)
 
     def __repr__(self) -> str:
-        return repr(self._items)
+        return repr(dict(self))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from math import log, nan
 from typing import TYPE_CHECKING, Any, Literal
 
-from genstory.errors import Notice, encodable
-from genstory.names import Named
+from genstory.errors import GenstoryError, Notice, encodable
+from genstory.names import Deferred, Named, resolved
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +37,8 @@ class Portable:
 def _unpacked(kind: type[Any], attributes: bytes) -> Any:
     record = object.__new__(kind)
     vars(record).update(pickle.loads(attributes))
+    if "covariance" in vars(record):  # of an earlier release
+        vars(record)["_covariance"] = vars(record).pop("covariance")
     return record
 
 
@@ -67,6 +69,13 @@ class Evaluation:
     log_density: float
 
 
+@dataclass(frozen=True)
+class Oversized:
+    """In place of what there was no room for."""
+
+    message: str
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class PointEstimate(Portable, Mapping[str, Number]):
     """An MLE or a MAP, as the later stages take it. Users get it as an `Estimate`."""
@@ -78,7 +87,7 @@ class PointEstimate(Portable, Mapping[str, Number]):
     log_likelihood: float
     parameter_count: int  # of free numbers in the likelihood
     observation_count: float
-    covariance: "pd.DataFrame"  # between the parameters' elements, on the story's scale
+    _covariance: "pd.DataFrame | Deferred[pd.DataFrame] | Oversized"
     latents: Named[Number] = field(default_factory=Named)  # their conditional modes
     methods: tuple[str, ...] = ()  # how latents were removed, and which search found a MAP
     notices: tuple[Notice, ...] = ()
@@ -97,6 +106,13 @@ class PointEstimate(Portable, Mapping[str, Number]):
 
     def __len__(self) -> int:
         return len(self.point)
+
+    @property
+    def covariance(self) -> "pd.DataFrame":
+        """Between the parameters' elements, on the story's scale."""
+        if isinstance(self._covariance, Oversized):
+            raise GenstoryError(self._covariance.message, fix="Use .se, or fewer parameters.")
+        return resolved(self._covariance)
 
     @property
     def status(self) -> Named[str]:

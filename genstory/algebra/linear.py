@@ -92,7 +92,7 @@ def flat_positions(symbol: Expression) -> Expression:
     return constant(np.arange(size_of(symbol.axes)).reshape(shape_of(symbol.axes)), symbol.axes)
 
 
-def _keeps_linearity(x: Expression, moving: Collection[Expression]) -> bool:
+def keeps_linearity(x: Expression, moving: Collection[Expression]) -> bool:
     depends = [argument in moving for argument in x.arguments]
     match _linear_in(x):
         case "first":
@@ -113,7 +113,7 @@ def affine_nodes(roots: Sequence[Expression], symbols: Collection[Expression]) -
     moving, linear = dependents(roots, symbols), set(symbols)
     for current in postorder(roots):
         linear_parts = all(part in linear or part not in moving for part in current.arguments)
-        if current in moving and linear_parts and _keeps_linearity(current, moving):
+        if current in moving and linear_parts and keeps_linearity(current, moving):
             linear.add(current)
     return linear & moving
 
@@ -131,12 +131,14 @@ def affine(root: Expression, symbols: Collection[Expression]) -> Affine | None:
             terms_of[current] = [Term(current, flat_positions(current), ONE)]
         elif current in moving:
             parts = enumerate(current.arguments)
-            terms = [_through(current, k, term) for k, x in parts for term in terms_of.get(x, ())]
-            terms_of[current] = _merged(terms)
+            terms = [
+                term_through(current, k, term) for k, x in parts for term in terms_of.get(x, ())
+            ]
+            terms_of[current] = merged_terms(terms)
     return Affine(op.substitute(root, dict.fromkeys(symbols, ZERO)), tuple(terms_of[root]))
 
 
-def _merged(terms: list[Term]) -> list[Term]:
+def merged_terms(terms: list[Term]) -> list[Term]:
     """Like terms are added, or a chain of definitions that reuse one another would double."""
     merged: dict[tuple[object, ...], Term] = {}
     for term in terms:
@@ -145,7 +147,7 @@ def _merged(terms: list[Term]) -> list[Term]:
     return list(merged.values())
 
 
-def _through(x: Expression, place: int, term: Term) -> Term:
+def term_through(x: Expression, place: int, term: Term) -> Term:
     """The term of an argument as a term of the node."""
     match x.operation:
         case Op.TAKE | Op.RENAME:

@@ -64,6 +64,8 @@ def direct_limit(x: Expression, lower: Expression, upper: Expression) -> Limit |
         return None
     if x.operation == Op.MULTIPLY and not (symbols[0].axes or lower.axes or upper.axes):
         x = _at_extremes(x)
+    if x.operation == Op.TAKE and not (lower.axes or upper.axes):
+        x = _picked_once(x)
     form = affine(x, symbols)
     axes = ordered(x.axes, lower.axes, upper.axes)
     fixed = form and form.offset.is_constant and np.isfinite(form.offset.detail).all()
@@ -86,6 +88,16 @@ def _at_extremes(product: Expression) -> Expression:
     if number.axes or not column.is_constant:
         return product
     return number * constant(value_range(column), (Axis(STATE, "extreme", 2),))
+
+
+def _picked_once(picked: Expression) -> Expression:
+    """What many rows pick is bounded as it would be by one of them."""
+    table, index, *others = picked.arguments
+    if others or not index.is_constant or set(index.axes) & set(table.axes):
+        return picked
+    distinct = np.unique(index.detail)
+    once = constant(distinct, (Axis(STATE, "distinct", len(distinct)),))
+    return op.take(table, {picked.detail[0]: once})
 
 
 def _passed_on(

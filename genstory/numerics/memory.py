@@ -10,6 +10,7 @@ from genstory.errors import GenstoryError
 
 MEMORY_VARIABLE = "GENSTORY_MEMORY_GB"
 BYTES_PER_GB, BYTES_PER_NUMBER = 1e9, 8
+_SMALL = 100  # rows and columns, for which the machine is not asked
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -43,3 +44,21 @@ def square_gb(size: int, copies: int) -> float:
 
 def largest_square(gigabytes: float, copies: int) -> int:
     return isqrt(int(gigabytes * BYTES_PER_GB / (copies * BYTES_PER_NUMBER)))
+
+
+def fits(size: int, copies: int) -> bool:
+    """Whether there is room for so many square matrices."""
+    return size <= _SMALL or square_gb(size, copies) <= memory_gb()
+
+
+def square_needs(size: int, copies: int) -> str:
+    return (
+        f"dense matrices of {size:,} × {size:,} numbers, which take about "
+        f"{square_gb(size, copies):,.3g} GB, and there are {memory_gb():,.3g} GB"
+    )
+
+
+def refuse_square(what: str, size: int, copies: int, way_out: str) -> None:
+    if not fits(size, copies):
+        fix = f"{way_out} {MEMORY_VARIABLE} overrides the memory that was detected."
+        raise GenstoryError(f"{what} needs {square_needs(size, copies)}.", fix=fix)

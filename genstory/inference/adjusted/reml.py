@@ -159,8 +159,8 @@ def _joined(
     return replace(
         spreads,
         point=point,
-        covariance_factor=np.hstack([basis, placed(spreads.covariance_factor)]),
-        flat_directions=np.hstack([ridges, placed(spreads.flat_directions)]),
+        root=np.hstack([basis, placed(spreads.covariance_factor)]),
+        flat=np.hstack([ridges, placed(spreads.flat_directions)]),
         unidentified=placed(spreads.unidentified, mle.unidentified),
         is_held=placed(spreads.is_held),
         errorless=placed(spreads.errorless),

@@ -57,17 +57,22 @@ def weak_directions(
     widest = set(np.argsort(-sizes)[:_MOST_PROBES])
     foresee(objective, (point + way * steps[:, k] for k in widest for way in (1, -1)))
 
-    def is_doubtful(k: int) -> bool:
-        drop = min(value - objective.value(point + way * steps[:, k]) for way in (1, -1))
-        return drop < _LEAST_DROP or (
-            sizes[k] > 2 and not _is_parabola(objective, point, steps[:, k], tolerance)
-        )
-
     return [
         k
         for k, curvature in enumerate(local.curvatures)
-        if curvature < weak or (k in widest and is_doubtful(k))
+        if curvature < weak
+        or (k in widest and is_doubtful(objective, point, value, steps[:, k], tolerance))
     ]
+
+
+def is_doubtful(
+    objective: Objective, point: Array, value: float, step: Array, tolerance: float
+) -> bool:
+    """Whether a step of one standard error fails to cost what a peak's would."""
+    drop = min(value - objective.value(point + way * step) for way in (1, -1))
+    scales = np.where(objective.coordinates.is_transformed, 1.0, 1 + np.abs(point))
+    is_long = bool(np.any(np.abs(step) > 2 * scales))
+    return drop < _LEAST_DROP or (is_long and not _is_parabola(objective, point, step, tolerance))
 
 
 def _is_parabola(objective: Objective, point: Array, step: Array, tolerance: float) -> bool:

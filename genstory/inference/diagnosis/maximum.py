@@ -30,12 +30,14 @@ from genstory.inference.optimize.newton import (
 )
 from genstory.inference.optimize.nonsmooth import Nonsmooth, find_nonsmooth, maximize_nonsmooth
 from genstory.inference.optimize.search_basis import SearchBasis, design_basis, restricted
+from genstory.numerics.gram import Sparse, dense
+from genstory.numerics.roots import Root
 from genstory.numerics.tolerances import ROOT_TINY, TINY
 from genstory.plan.density.objective import Derivatives, Objective
 from genstory.plan.modes import ModePlan
 
 _ROUNDS = 12
-_LEAST_TOLERANCE = 1e-10  # nats; smaller differences between maxima decide nothing
+LEAST_TOLERANCE = 1e-10  # nats; smaller differences between maxima decide nothing
 _CONVERGED = 1e-8  # nats; a larger decrement is not a maximum's
 _STEADY = 1e-3  # relative; a standard error that changes no more near a pole has a limit there
 _NO_CURVATURE = 1e-13  # an eigenvalue of a Hessian with a unit diagonal that is only rounding
@@ -75,8 +77,8 @@ class Problem:
 class Diagnosis:
     point: Array
     value: float
-    covariance_factor: Array  # columns whose outer products sum to the covariance
-    flat_directions: Array  # columns along which the objective does not fall
+    root: Array | Root  # columns whose outer products sum to the covariance
+    flat: Array | Sparse  # columns along which the objective does not fall
     unidentified: Array  # for each coordinate, whether it lies in a ridge
     is_held: Array  # for each coordinate, whether a constraint or a nonsmooth point holds it
     errorless: Array  # for each coordinate, whether the curvature gives it no standard error
@@ -87,10 +89,19 @@ class Diagnosis:
     rival: NewtonResult | None = None  # another peak that is as high, or nearly
     is_unbounded_elsewhere: bool = False
     has_failed: bool = False
+    ridges: int | None = None  # how many flat directions are no divergent path's, if that is known
+
+    @cached_property
+    def covariance_factor(self) -> Array:
+        return self.root.toarray() if isinstance(self.root, Root) else self.root
+
+    @property
+    def flat_directions(self) -> Array:
+        return dense(self.flat)
 
     @property
     def is_interior(self) -> bool:
-        return not (self.active or self.flat_directions.size or self.is_held.any())
+        return not (self.active or self.flat.shape[1] or self.is_held.any())
 
     @property
     def limit(self) -> Array:
@@ -131,7 +142,7 @@ def _with_constraints(problem: Problem, constraints: Constraints, origin: Array)
         diagnosis,
         point=point,
         value=problem.objective.value(point),
-        covariance_factor=np.where(is_constrained[:, None], 0.0, diagnosis.covariance_factor),
+        root=np.where(is_constrained[:, None], 0.0, diagnosis.covariance_factor),
         is_held=diagnosis.is_held | is_constrained,
     )
 
@@ -148,7 +159,7 @@ def _polished(problem: Problem, start: Array, origin: Array, directions: Array) 
         result = maximize(objective, point, basis)
         if not np.isfinite(result.value):
             break
-        point, tolerance = result.point, max(_LEAST_TOLERANCE, 10 * noise(objective, result.point))
+        point, tolerance = result.point, max(LEAST_TOLERANCE, 10 * noise(objective, result.point))
         free = np.array([k for k in transformed if k not in active and basis[k].any()], np.intp)
         added: ActiveSet | None = None
         if tolerance > 10 * boundary.AT_ROUNDING:
@@ -173,7 +184,7 @@ def _polished(problem: Problem, start: Array, origin: Array, directions: Array) 
                 interior,
                 active=active,
                 is_held=normals.any(axis=0),
-                flat_directions=np.hstack([interior.flat_directions, idle.T]),
+                flat=np.hstack([interior.flat_directions, idle.T]),
                 unidentified=interior.unidentified | idle.any(axis=0),
                 is_unbounded=unbounded,
                 errorless=interior.errorless | unbounded,
@@ -256,7 +267,7 @@ def _past_rounding(problem: Problem, origin: Array, end: Array) -> Diagnosis:
         diagnosis,
         point=path[-1],
         divergent_path=tuple(path[-3:]),
-        flat_directions=step[:, None],
+        flat=step[:, None],
     )
 
 
@@ -303,8 +314,7 @@ def _interior(problem: Problem, point: Array, basis: Array, tolerance: float) ->
     separation = problem.separation if weak else None
     if separation:
         # Rows that are fitted perfectly say nothing more, so the rest decide the other directions.
-        shares = np.linalg.lstsq(problem.basis.directions, separation.undetermined, rcond=None)[0]
-        basis = restricted(basis, shares.T @ np.linalg.pinv(problem.basis.directions, rcond=0.0))
+        basis = restricted(basis, _normals(problem.basis, separation.undetermined))
         local = quadratic(objective, point, gradient, basis) or local
         weak = weak_directions(objective, point, local, tolerance)
         divergent_path = tuple(point + 10.0**power * separation.direction for power in (4, 6, 8))
@@ -345,6 +355,15 @@ def _interior(problem: Problem, point: Array, basis: Array, tolerance: float) ->
         divergent_path=flat.divergent_path,
         separated_rows=separation.rows if separation else 0,
     )
+
+
+def _normals(basis: SearchBasis, columns: Array) -> Array:
+    """Rows that hold the basis still along the columns. Their null part is not in it to be held."""
+    shares = np.linalg.lstsq(np.hstack([basis.directions, basis.null]), columns, rcond=None)[0]
+    own = shares[: basis.directions.shape[1]]
+    kept = np.linalg.norm(basis.directions @ own, axis=0)
+    own = own[:, kept > _LEAST_SHARE**2 * np.linalg.norm(columns, axis=0)]
+    return np.asarray(own.T @ np.linalg.pinv(basis.directions, rcond=0.0))
 
 
 def _cleaned(objective: Objective, point: Array, directions: Array) -> Array:

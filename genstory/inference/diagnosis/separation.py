@@ -81,7 +81,9 @@ def _predictor(variable: RandomVariable) -> tuple[str, _Predictor] | None:
     return None
 
 
-def _predictors(plan: ModePlan, term: Expression) -> tuple[list[_Predictor], list[Expression]]:
+def linear_predictors(
+    plan: ModePlan, term: Expression
+) -> tuple[list[_Predictor], list[Expression]]:
     """The linear predictors, and the free symbols that matter through them alone."""
     values, untransformed = plan.coordinates.values, straight_symbols(plan.coordinates)
     predictors, others = [], [term]
@@ -113,7 +115,7 @@ def _designs(
 
 
 def find_separation(plan: ModePlan, term: Expression) -> Separation | None:
-    predictors, symbols = _predictors(plan, term)
+    predictors, symbols = linear_predictors(plan, term)
     places = places_of(plan.coordinates, symbols)
     rows = sum(size_of(s.value.axes) for s in predictors)
     growth = plan.summed.source.growth if plan.summed else 1
@@ -144,7 +146,7 @@ def _contradictions(
     symbols: list[Expression], claim: Separation, embedding: Array, plan: ModePlan, _: object
 ) -> _Rows:
     """The rows of a partition that most contradict a claim, and how many it separates."""
-    predictors = _predictors(plan, ZERO)[0]
+    predictors = linear_predictors(plan, ZERO)[0]
     design, sides = map(np.concatenate, zip(*_designs(predictors, symbols), strict=True))
 
     def along(direction: Array) -> Array:

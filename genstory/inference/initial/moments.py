@@ -6,7 +6,7 @@ from functools import cached_property
 from inspect import signature
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import lsqr
 
 from genstory.algebra import operations as op
@@ -25,6 +25,7 @@ from genstory.plan.modes import ModePlan, Values
 
 _MOST_ROWS = 4_000  # a start needs no more
 _MOST_DENSE_COLUMNS = 300  # a wider design is solved by LSQR
+_ELEMENTS_EACH, _WIDE_ITERATIONS = 10, 30  # for a start with many coordinates
 _CONFLICT = 2.5  # scales of a prior; a second peak needs the data to be further off
 _LEAST_WIDTH = 1e-8  # as a share of the data's, so that an exact fit still starts with some noise
 # Of an operation that picks a value, the arguments from which it picks.
@@ -43,6 +44,19 @@ def guess(model: BoundModel, given: Values, to_mean: bool = False, turn: int = 0
     Each `turn` has other length scales for the Gaussian processes.
     """
     return MomentMatcher(model, dict(given), _least_squares, to_mean, turn).run()
+
+
+def wide_guess(model: BoundModel, given: Values, size: int) -> Values:
+    """For so many coordinates: from enough elements to reach nearly all, and by LSQR alone."""
+
+    def solve(design: csr_array, response: Array) -> Array:
+        norms = np.sqrt(design.power(2).sum(axis=0))
+        scale = 1 / np.where(norms > 0, norms, 1.0)
+        scaled = design @ diags_array(scale)
+        return np.asarray(scale * lsqr(scaled, response, iter_lim=_WIDE_ITERATIONS)[0])
+
+    elements = max(_MOST_ROWS, _ELEMENTS_EACH * size)
+    return MomentMatcher(model, dict(given), solve, most_elements=elements).run().values
 
 
 def from_few_rows(model: BoundModel, rng: np.random.Generator) -> Values:
@@ -65,6 +79,7 @@ class MomentMatcher:
     solve: Solver
     to_mean: bool = False
     turn: int = 0
+    most_elements: int | None = None  # of a line, in place of a few thousand rows
     curves: list[MatchTarget] = field(default_factory=list)
 
     @cached_property
@@ -76,7 +91,8 @@ class MomentMatcher:
             if not variable.value.is_constant:
                 continue
             for distribution in variable.distribution.components or (variable.distribution,):
-                sample = _sampled(ordered(variable.axes, distribution.event_axes), variable.counted)
+                axes = ordered(variable.axes, distribution.event_axes)
+                sample = _sampled(axes, variable.counted, self.most_elements)
                 self._match_line(distribution.map(sample), sample(variable.value))
         return Guess(self.values, tuple(self.curves))
 
@@ -176,15 +192,18 @@ def _variances(data: Expression) -> Expression:
     return op.where(variances, variances, 1.0)
 
 
-def _sampled(axes: Axes, counted: Expression) -> Callable[[Expression], Expression]:
+def _sampled(
+    axes: Axes, counted: Expression, elements: int | None
+) -> Callable[[Expression], Expression]:
     """Keeps a few thousand of the rows that count."""
     rows = next((axis for axis in axes if axis.kind == ROW), None)
     if rows is None:
         return lambda x: x
     live = np.flatnonzero(op.largest(counted, set(counted.axes) - {rows}).array((rows,)))
-    if len(live) == rows.size <= _MOST_ROWS or not len(live):
+    most = 1 + elements * rows.size // size_of(axes) if elements else _MOST_ROWS
+    if len(live) == rows.size <= most or not len(live):
         return lambda x: x
-    kept = np.sort(np.random.default_rng(0).choice(live, min(len(live), _MOST_ROWS), replace=False))
+    kept = np.sort(np.random.default_rng(0).choice(live, min(len(live), most), replace=False))
     index = constant(kept, (rows._replace(name="sampled row", size=len(kept)),))
     return lambda x: push_take(x, {rows: index})
 

@@ -126,9 +126,7 @@ def _mixture_splits(problem: StartProblem, points: list[Array]) -> list[Array]:
 def _prior_centres(problem: StartProblem, points: list[Array]) -> list[Array]:
     """Where the data are far from a prior, a wide noise or a heavy tail may explain them away."""
     plan = problem.plan
-    families = (variable.distribution.family for variable in plan.model.variables)
-    is_concave = not plan.coordinates.is_transformed.any() and all(x.one_peak for x in families)
-    if is_concave or is_costly(plan, FEW_ROWS):
+    if is_concave(plan) or is_costly(plan, FEW_ROWS):
         return points
     centres = distant_centres(plan.model, values_at(plan.coordinates, points[0]))
     return [*points, point_from(plan, guess(plan.model, centres).values)] if centres else points
@@ -139,6 +137,12 @@ def _random_restarts(problem: StartProblem, points: list[Array]) -> list[Array]:
         return points
     count = _affordable_restarts(problem.plan, has_others=len(points) > 1)
     return [*points, *_random_points(problem.plan, points[0], count)]
+
+
+def is_concave(plan: ModePlan) -> bool:
+    """As far as the families and the scales tell."""
+    families = (variable.distribution.family for variable in plan.model.variables)
+    return not plan.coordinates.is_transformed.any() and all(x.one_peak for x in families)
 
 
 def is_costly(plan: ModePlan, latent_rows: float = 0) -> bool:

@@ -16,9 +16,9 @@ from genstory.plan.partitioned import foresee
 
 FAR = LOG_SCALE_LIMIT
 
-_CONVERGED = 1e-19  # nats; a decrement that leaves the point within 1e-9 of a standard error
-_STALL_RATIO = 0.7  # above 1/e, by which the decrement shrinks on the way to a boundary
-_LONGEST_LOG_STEP = 4.0  # on a log or logit scale
+CONVERGED = 1e-19  # nats; a decrement that leaves the point within 1e-9 of a standard error
+STALL_RATIO = 0.7  # above 1/e, by which the decrement shrinks on the way to a boundary
+LONGEST_LOG_STEP = 4.0  # on a log or logit scale
 _MOST_DAMPINGS = 24
 _SADDLE_STEPS = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0, 8.0, -8.0)  # in standard errors
 _NEGLIGIBLE_SLOPE = 1e-9  # along a direction with no curvature, it is only rounding
@@ -63,7 +63,7 @@ def maximize(
     start: Array,
     basis: Array,
     steps: int = 200,
-    enough: float = _CONVERGED,
+    enough: float = CONVERGED,
 ) -> NewtonResult:
     """The best point that Newton's method reaches along the basis' columns. Nothing is verified."""
     first = _Iterate(start, *objective.value_and_gradient(start), damping=0.0)
@@ -74,7 +74,7 @@ def maximize(
         travelled = np.abs(iterate.point - start)[objective.coordinates.is_transformed]
         return bool(np.max(travelled, initial=0.0) > LOG_SCALE_LIMIT)
 
-    rule = StoppingRule(steps, enough, _STALL_RATIO)
+    rule = StoppingRule(steps, enough, STALL_RATIO)
     end = damped_newton(_DenseSolver(objective, basis), first, rule, has_diverged)
     decrement = end.step.decrement if end.step else np.inf
     return NewtonResult(
@@ -146,12 +146,12 @@ class _DenseSolver:
         for attempt in range(_MOST_DAMPINGS):
             move = local.directions @ local.step(damping, self._floor)
             longest = float(np.max(np.abs(move[is_transformed]), initial=0.0))
-            move = move * min(1.0, _LONGEST_LOG_STEP / (longest or 1.0))
+            move = move * min(1.0, LONGEST_LOG_STEP / (longest or 1.0))
             reached = value_at(point + move)
             if least < reached < np.inf:
                 # More rise than promised is the sign of a long slope, as towards a boundary.
                 is_long = reached - least > 1.15 * step.decrement > rounding(reached)
-                if is_long and longest < _LONGEST_LOG_STEP / 2:
+                if is_long and longest < LONGEST_LOG_STEP / 2:
                     move = 2 * move if reached < value_at(point + 2 * move) < np.inf else move
                 return point + move, damping
             if np.array_equal(point + move, point):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from genstory.inference.point.explanations import status_notices
 from genstory.inference.point.likelihood import fixed_part
 from genstory.inference.point.profile import profiler
 from genstory.inference.point.regularisation import regularisation
-from genstory.inference.point.size import TOO_LARGE, TooLarge, refuse_blocks
+from genstory.inference.point.size import TOO_LARGE, TooLarge
 from genstory.inference.point.solution import (
     Kind,
     Solution,
@@ -26,10 +27,13 @@ from genstory.inference.point.statuses import Elements, JointSolution
 from genstory.model.bound import BoundModel, Quantity, Unknown
 from genstory.model.labelling import element_names, labelled, read_values
 from genstory.model.solving import SolverWatch
-from genstory.names import Named
+from genstory.names import Deferred, Named
+from genstory.numerics.memory import fits, square_needs
 from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Unanchored, Values
-from genstory.results import OUT_OF_TIME, STATUSES, PointEstimate, Profile
+from genstory.results import OUT_OF_TIME, STATUSES, Oversized, PointEstimate, Profile
+
+_COVARIANCE_COPIES = 8  # at the peak, when it is made from its root and then saved
 
 
 def estimate(
@@ -79,31 +83,29 @@ def solve_blocks(
     """What is too large for memory is an error if `required`, and else a notice."""
     model, watch = with_missing_latents(bound), SolverWatch(bound)
     solutions, unsolved, notices = list[Solution](), set[Expression](), list[Notice]()
-    blocks = relevant_blocks(model, kind)
-    try:
-        refuse_blocks(blocks)
-    except TooLarge as reason:
-        if required:
-            raise GenstoryError(f"There is no {kind.upper()}: {reason}.", fix=reason.fix) from None
-        names = tuple(unknown.name for block in blocks for unknown in block.parameters)
-        notice = Notice(TOO_LARGE, f"There is no {kind.upper()}: {reason}. {reason.fix}", names)
-        everything = frozenset(unknown.symbol for block in blocks for unknown in block.unknowns)
-        return JointSolution(model.filled, [], everything, (notice,))
-    for block in blocks:
+    for block in relevant_blocks(model, kind):
         values = {u.symbol: given[u.symbol] for u in block.parameters if u.symbol in given}
         try:
             solutions.append(solve_block(block, kind, values, fast, through_pymc and kind == "map"))
         except Intractable as reason:
             names = tuple(unknown.name for unknown in block.parameters)
             unsolved |= {unknown.symbol for unknown in block.unknowns}
-            why = str(reason).rstrip(".")
-            message = f"There is no {kind.upper()} of {listed(names)}: {why}."
-            message += "" if isinstance(reason, Unanchored) else " Use the posterior."
-            notices.append(Notice("intractable", message, names))
+            if required and isinstance(reason, TooLarge):
+                message = f"There is no {kind.upper()}: {reason}."
+                raise GenstoryError(message, fix=reason.fix) from None
+            notices.append(_unsolved(kind, names, reason))
     if any(s.diagnosis.has_failed or s.diagnosis.divergent_path for s in solutions):
         notices += watch.notices("The search could not go there.")
     methods = tuple(watch.methods())
     return JointSolution(model.filled, solutions, frozenset(unsolved), (*notices,), methods=methods)
+
+
+def _unsolved(kind: Kind, names: tuple[str, ...], reason: Intractable) -> Notice:
+    message = f"There is no {kind.upper()} of {listed(names)}: {str(reason).rstrip('.')}."
+    if isinstance(reason, TooLarge):
+        return Notice(TOO_LARGE, f"{message} {reason.fix}", names)
+    advice = "" if isinstance(reason, Unanchored) else " Use the posterior."
+    return Notice("intractable", message + advice, names)
 
 
 def described(
@@ -135,15 +137,28 @@ def described(
     def named(part: Callable[[Elements], Array]) -> Named[Any]:
         return Named((q.name, _shaped(filled, q, part(each))) for q, each in elements.items())
 
+    def errors_of(quantity: Quantity) -> Any:
+        return _shaped(filled, quantity, elements[quantity].errors)
+
+    def when_asked(make: Callable[[], Any]) -> Any:
+        return Deferred(make) if solved.is_wide else make()
+
+    covariance: Any = None
+    size = sum(len(each.values) for each in parameters.values())
+    if errors and not (is_too_large or fits(size, _COVARIANCE_COPIES)):
+        covariance = Oversized(f"the covariance needs {square_needs(size, _COVARIANCE_COPIES)}.")
+    elif errors:
+        covariance = when_asked(partial(_covariance, filled, {} if is_too_large else parameters))
+
     return PointEstimate(
         kind,
         named(lambda each: each.values),
-        named(lambda each: each.errors),
+        Named((q.name, when_asked(partial(errors_of, q))) for q in elements),
         named(lambda each: np.array(STATUSES)[each.statuses]),
         np.nan if unsolved else fixed_part(filled) + sum(map(_log_likelihood, solutions)),
         sum(map(_parameter_count, solutions)),
         observation_count(filled),
-        _covariance(filled, {} if is_too_large else parameters) if errors else None,
+        covariance,
         Named(_latent_modes(solved, [q for q in reported if q not in elements])),
         (*dict.fromkeys(method for s in solutions for method in s.methods), *solved.methods),
         (*filled.notices, *notices),
@@ -157,7 +172,8 @@ def _regularisation(model: BoundModel, elements: Mapping[Unknown, Elements]) -> 
         u.symbol: constant(each.values.reshape(shape_of(u.axes)), u.axes)
         for u, each in elements.items()
     }
-    return regularisation(model, values, {u.symbol: each.errors for u, each in elements.items()})
+    by_symbol = {u.symbol: each for u, each in elements.items()}
+    return regularisation(model, values, lambda x: by_symbol[x].errors)
 
 
 def _shaped(model: BoundModel, quantity: Quantity, flat: Array) -> Any:
@@ -190,11 +206,9 @@ def _parameter_count(solution: Solution) -> int:
         for u, free in zip(coordinates.unknowns, coordinates.symbols, strict=True)
         if u in used
     )
-    unidentified = (
-        solution.problem.basis.null.shape[1]
-        if diagnosis.divergent_path
-        else diagnosis.flat_directions.shape[1]
-    )
+    unidentified = diagnosis.flat.shape[1] if diagnosis.ridges is None else diagnosis.ridges
+    if diagnosis.divergent_path and diagnosis.ridges is None:
+        unidentified = solution.problem.basis.null.shape[1]
     zeros = int(np.sum(diagnosis.is_held & (diagnosis.point == 0)))
     return int(sum(sizes) + sum(size_of(x.axes) for x in solution.steps) - unidentified - zeros)
 

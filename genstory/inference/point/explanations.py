@@ -11,8 +11,11 @@ from genstory.errors import Notice, counted, listed
 from genstory.inference.point import statuses as status
 from genstory.inference.point.solution import Kind, Solution
 from genstory.inference.point.statuses import Elements
+from genstory.inference.structured.problem import FACTOR_COPIES
 from genstory.model.bound import BoundModel, Quantity
 from genstory.model.labelling import element_names
+from genstory.numerics.memory import square_needs
+from genstory.numerics.roots import OversizedRoot
 from genstory.results import STATUSES, PointEstimate
 
 _MESSAGES = {
@@ -112,6 +115,12 @@ def _about_the_peak(kind: Kind, solution: Solution) -> Iterator[Notice]:
         yield solution.unbounded_elsewhere
     if diagnosis.has_failed or diagnosis.is_unbounded:
         return
+    if isinstance(diagnosis.root, OversizedRoot):
+        names, needs = owners(~diagnosis.is_held), square_needs(diagnosis.root.size, FACTOR_COPIES)
+        message = (
+            f"The {kind.upper()} of {listed(names)} has no standard errors: they need {needs}."
+        )
+        yield Notice("no_errors", f"{message} Use the posterior, or fewer parameters.", names)
     if names := owners(diagnosis.errorless):
         yield Notice("flat_top", _FLAT_TOP.format(answer=kind.upper(), names=listed(names)), names)
     if diagnosis.rival and plan.starts is None:  # a mixture's own notice says as much

@@ -21,10 +21,12 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, shape_of
 from genstory.algebra.expression import ZERO, Expression, symbols_in
 from genstory.algebra.program import Program
+from genstory.errors import GenstoryError
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem
 from genstory.inference.optimize.newton import maximize
 from genstory.inference.optimize.search_basis import restricted
 from genstory.inference.point.search import maximise
+from genstory.inference.point.size import TooLarge, refuse_dense
 from genstory.inference.point.solution import Kind, problem_of, relevant_blocks, solve_block
 from genstory.model.bound import BoundModel
 from genstory.model.labelling import labelled
@@ -102,6 +104,11 @@ class _Profiler:
         variables = tuple(variable for part in parts for variable in part.variables)
         penalty = op.add_all([ZERO, *(part.penalty for part in parts)])
         block = replace(parts[0], unknowns=unknowns, variables=variables, penalty=penalty)
+        try:
+            refuse_dense(block.parameters)
+        except TooLarge as reason:
+            fix = "Use the Wald interval of summary(), or the posterior."
+            raise GenstoryError(f"There is no profile interval: {reason}.", fix=fix) from None
         try:
             best = solve_block(block, self.kind, self.given, self.fast, through_pymc=False)
         except Intractable:

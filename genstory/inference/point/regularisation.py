@@ -1,6 +1,6 @@
 """Name the penalty that a prior on regression weights amounts to."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -17,7 +17,9 @@ _FELT = 0.1  # a shift, in standard errors
 
 
 def regularisation(
-    model: BoundModel, values: Mapping[Expression, Expression], errors: Mapping[Expression, Array]
+    model: BoundModel,
+    values: Mapping[Expression, Expression],
+    errors: Callable[[Expression], Array],
 ) -> Iterator[Notice]:
     """Takes the filled model, and the MAP of its parameters with their standard errors."""
     for unknown in model.parameters:
@@ -30,7 +32,7 @@ def regularisation(
         if not (lines and arguments["mu"].equals(0) and scale.is_constant) or scale.axes:
             continue
         size = kind.strength(float(scale.detail))
-        if unknown.axes or _is_felt(name, size, values[unknown.symbol], errors[unknown.symbol]):
+        if unknown.axes or _is_felt(name, size, values[unknown.symbol], errors(unknown.symbol)):
             penalty = f"{size:.4g}*{kind.form.format(unknown.name)}"
             is_counted = model.partitions is None or lines[0].distribution.family is not NORMAL
             peer = _in_scikit_learn(name, size, lines[0], values) if is_counted else ""

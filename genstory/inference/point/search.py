@@ -111,14 +111,14 @@ def best_of(problem: Problem, rounds: Iterable[list[NewtonResult]]) -> Diagnosis
                 continue
             diagnosis = verify(problem, peak.point, peak.start)
             if not (diagnosis.is_unbounded or diagnosis.has_failed):
-                return _in_context(problem, diagnosis, rejected, peaks)
+                return in_context(problem, diagnosis, rejected, peaks)
             rejected.append(diagnosis)
     best = min(rejected, key=lambda diagnosis: diagnosis.has_failed)
     is_a_funnel = best.has_failed and _has_a_funnel(problem, best.point)
     return replace(best, is_unbounded=True) if is_a_funnel else best
 
 
-def _in_context(
+def in_context(
     problem: Problem, diagnosis: Diagnosis, rejected: list[Diagnosis], peaks: list[NewtonResult]
 ) -> Diagnosis:
     """The diagnosis, given where the other starts led."""

@@ -14,9 +14,9 @@ from genstory.algebra.ranges import value_range
 from genstory.errors import DataError, Notice
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem, verify
 from genstory.inference.optimize.discrete_search import RISING, TIED, StateSearch
-from genstory.inference.point.map_search import by_own_search, search_map
+from genstory.inference.point.map_search import by_own_search, search_map, search_wide
 from genstory.inference.point.search import local_maxima, maximise, start_points
-from genstory.inference.point.size import refuse_dense
+from genstory.inference.point.size import is_wide, refuse_dense
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Support, Unknown
 from genstory.plan.density.evaluations import evaluations
@@ -105,9 +105,14 @@ def relevant_blocks(model: BoundModel, kind: Kind) -> list[BoundModel]:
 
 
 def problem_of(block: BoundModel, steps: Values, kind: Kind, fast: bool) -> Problem:
+    """For the dense search. Raises `TooLarge`."""
+    refuse_dense([u for u in block.parameters if u.symbol not in steps])
+    return _problem(block, steps, kind, fast)
+
+
+def _problem(block: BoundModel, steps: Values, kind: Kind, fast: bool) -> Problem:
     fixed = block.substituted(steps) if steps else block
     fixed = replace(fixed, unknowns=tuple(u for u in fixed.unknowns if u.symbol not in steps))
-    refuse_dense(fixed.parameters)
     plan = mode_plan(fixed, fast)
     outside = op.add_all(
         op.total(op.barrier((u.support.lower <= u.symbol) * (u.symbol <= u.support.upper)), u.axes)
@@ -122,6 +127,12 @@ def problem_of(block: BoundModel, steps: Values, kind: Kind, fast: bool) -> Prob
 def solve_block(
     block: BoundModel, kind: Kind, given: Values, fast: bool, through_pymc: bool
 ) -> Solution:
+    if fast and is_wide(block):
+        problem = _problem(block, {}, kind, fast)
+        if found := search_wide(problem, given, through_pymc):
+            elsewhere, methods = _elsewhere(problem.plan, kind, found[0]), problem.plan.methods
+            return Solution(problem, found[0], elsewhere, {}, {}, (), (*methods, *found[1]))
+
     def height(steps: Values) -> float:
         try:
             problem = problem_of(block, steps, kind, fast)
@@ -145,7 +156,7 @@ def solve_block(
         diagnosis = replace(
             diagnosis,
             divergent_path=path,
-            flat_directions=np.column_stack([diagnosis.flat_directions, step]),
+            flat=np.column_stack([diagnosis.flat_directions, step]),
         )
     if TIED in codes and not diagnosis.has_failed:
         others = (problem_of(block, search.values(x), kind, fast) for x in search.ties(state))
@@ -191,7 +202,7 @@ def _with_ties(diagnosis: Diagnosis, others: Iterable[Diagnosis]) -> Diagnosis:
         if np.any(moves & ~diagnosis.unidentified):
             flat = np.column_stack([diagnosis.flat_directions, step * moves])
             unidentified = diagnosis.unidentified | moves
-            diagnosis = replace(diagnosis, flat_directions=flat, unidentified=unidentified)
+            diagnosis = replace(diagnosis, flat=flat, unidentified=unidentified)
     return diagnosis
 
 

@@ -5,19 +5,22 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import Array, Axes, arrange, shape_of, size_of
-from genstory.algebra.expression import ZERO, Expression, constant, postorder, symbols_in
+from genstory.algebra.axes import Array, Axes, size_of
+from genstory.algebra.expression import Expression, constant, postorder, symbols_in
 from genstory.algebra.operation import Op
 from genstory.errors import Notice
 from genstory.inference.diagnosis.maximum import Diagnosis
 from genstory.inference.optimize.discrete_search import FALLING, ON_A_STEP, RISING, TIED
 from genstory.inference.point.solution import Solution
 from genstory.model.bound import BoundModel, Quantity, Unknown
+from genstory.numerics.gram import Sparse
+from genstory.numerics.roots import DenseRoot, IndependentRoots, Root
 from genstory.numerics.tolerances import TINY
+from genstory.plan.curvature.slopes import CANCELLED, Slopes
 from genstory.plan.density.coordinates import Coordinates
-from genstory.plan.density.objective import Derivatives
 from genstory.results import STATUSES
 
 OK, BOUNDARY, LOCAL, NOT_UNIQUE, DIVERGES, UNDEFINED, FAILED = range(len(STATUSES))
@@ -27,7 +30,7 @@ _JUMPS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.SIGN, Op.FLOOR, Op.CEIL)
 _UNMOVED = 1e-9  # a value that changes by a smaller share at a bound does not depend on it
 _STEADY = 1e-5  # a value that changes by a smaller share along a path has reached its limit
 _VANISHED = 1e-6  # in standard errors: an entry of a singular covariance's factor that is zero
-_CANCELLED = 1e-6  # a sum that is a smaller share of its terms is rounding
+_WIDE = 1000  # coordinates of all the blocks
 _NEAR_ZERO = 1e-2  # an extrapolated limit that is a smaller share of the last value is zero
 
 
@@ -37,11 +40,46 @@ class Elements:
 
     values: Array
     statuses: Array
-    covariance_factor: Array  # a row for each element; NaN where it has no standard error
+    root: "Array | _Propagated"
 
-    @property
+    @cached_property
+    def covariance_factor(self) -> Array:
+        """A row for each element; NaN where it has no standard error."""
+        return self.root if isinstance(self.root, np.ndarray) else self.root.factor()
+
+    @cached_property
     def errors(self) -> Array:
-        return np.asarray(np.linalg.norm(self.covariance_factor, axis=1))
+        if isinstance(self.root, np.ndarray):
+            return np.asarray(np.linalg.norm(self.root, axis=1))
+        return self.root.errors()
+
+
+@dataclass(frozen=True, eq=False)
+class _Propagated:
+    """By the delta method, when it is asked for."""
+
+    slopes: Slopes
+    root: Root
+    is_sure: Array  # to have a standard error
+    may_vary: Array  # and has one if it does
+    is_fixed: Array  # at a value with no error, whatever its slopes
+
+    def _kept(self, rows: Array) -> Array:
+        rows = (
+            np.where(self.is_fixed[:, None], 0.0, rows) if rows.size else np.zeros((len(rows), 1))
+        )
+        has_error = self.is_sure | (self.may_vary & rows.any(axis=1))
+        return np.where(has_error[:, None], rows, np.nan)
+
+    @np.errstate(all="ignore")
+    def factor(self) -> Array:
+        return self._kept(self.slopes.mapped(self.root))
+
+    @np.errstate(all="ignore")
+    def errors(self) -> Array:
+        if not self.may_vary.any():
+            return np.full(self.may_vary.size, np.nan)
+        return self._kept(np.sqrt(self.slopes.variances(self.root))[:, None])[:, 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +98,7 @@ class Restricted:
         fixed = factor[:, self.is_fixed]
         variance, rest = np.sum(fixed**2, axis=1), np.sum(factor[:, ~self.is_fixed] ** 2, axis=1)
         wobble = sum((np.sum(fixed @ slope * fixed, axis=1) ** 2 for slope in self.slopes), 0.0)
-        df = np.where(rest < _CANCELLED * variance, 2 * variance**2 / wobble, np.inf)
+        df = np.where(rest < CANCELLED * variance, 2 * variance**2 / wobble, np.inf)
         return np.where(np.isnan(variance), np.nan, df)
 
 
@@ -77,10 +115,9 @@ class JointSolution:
     methods: tuple[str, ...] = ()  # besides the blocks' own
 
     def degrees_of_freedom(self, elements: Elements) -> Array:
-        factor = elements.covariance_factor
         if self.restricted is None:
-            return np.full(len(factor), np.inf)
-        return self.restricted.degrees_of_freedom(factor)
+            return np.full(len(elements.values), np.inf)
+        return self.restricted.degrees_of_freedom(elements.covariance_factor)
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -89,6 +126,17 @@ class JointSolution:
             tuple(u for p in parts for u in p.unknowns),
             tuple(t for p in parts for t in p.transforms),
         )
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the covariance's root is not to be written out until it is needed."""
+        is_lazy = any(isinstance(solution.diagnosis.root, Root) for solution in self.solutions)
+        return is_lazy or self.coordinates.size > _WIDE
+
+    @cached_property
+    def _root(self) -> Root:
+        root = self.diagnosis.root
+        return root if isinstance(root, Root) else DenseRoot(root)
 
     @cached_property
     def steps(self) -> dict[Expression, Expression]:
@@ -101,12 +149,20 @@ class JointSolution:
         starts = np.cumsum([0, *(part.point.size for part in parts)]).tolist()
         pairs = zip(parts, starts, strict=False)
         stages = zip(*(part.divergent_path or (part.point,) * 3 for part in parts), strict=True)
-        factor = along_a_diagonal([part.covariance_factor for part in parts])
+        roots = [x.root if isinstance(x.root, Root) else DenseRoot(x.root) for x in parts]
+        root: Array | Root = IndependentRoots(roots)
+        if self.meat is not None or not self.is_wide:
+            root = along_a_diagonal([part.covariance_factor for part in parts])
+        flat = (
+            sparse.block_diag([sparse.csr_array(part.flat) for part in parts], format="csr")
+            if self.is_wide
+            else along_a_diagonal([part.flat_directions for part in parts])
+        )
         return Diagnosis(
             _joined(part.point for part in parts),
             sum(part.value for part in parts),
-            factor if self.meat is None else factor @ self.meat,
-            along_a_diagonal([part.flat_directions for part in parts]),
+            root if self.meat is None else root @ self.meat,
+            flat,
             unidentified=_joined(part.unidentified for part in parts) > 0,
             is_held=_joined(part.is_held for part in parts) > 0,
             errorless=_joined(part.errorless for part in parts) > 0,
@@ -116,16 +172,6 @@ class JointSolution:
 
     def _at(self, x: Expression, axes: Axes, point: Array) -> Array:
         return np.array(op.substitute(x, self.coordinates.at(point)).array(axes)).ravel()
-
-    def _slopes(self, x: Expression, axes: Axes) -> Array:
-        """The Jacobian of the elements by the coordinates."""
-        if x.is_constant:
-            return np.zeros((size_of(axes), self.coordinates.size))
-        count = size_of(x.axes)
-        basis = np.eye(count).reshape(count, *shape_of(x.axes))
-        rows = Derivatives(self.coordinates, [x]).pull_back(self.diagnosis.point, [basis])
-        order = arrange(np.arange(count).reshape(shape_of(x.axes)), x.axes, axes).ravel()
-        return np.nan_to_num(rows[order])
 
     @np.errstate(all="ignore")
     def elements(self, quantity: Quantity, owner: Unknown | None, errors: bool = True) -> Elements:
@@ -143,7 +189,7 @@ class JointSolution:
         x = op.substitute(quantity.value, known)
         values, statuses = self._at(x, axes, self.diagnosis.point), np.full(count, OK)
         is_interior = all(solution.diagnosis.is_interior for solution in solutions)
-        slopes = self._slopes(x if errors or not is_interior else ZERO, axes)
+        slopes = Slopes(self.coordinates, x, axes, self.diagnosis.point)
         if not is_interior:
             values, statuses = self._at_limits(x, axes, owner, values, slopes)
         for solution in solutions:
@@ -151,40 +197,41 @@ class JointSolution:
             for source in set(solution.steps) & used:
                 codes = solution.step_statuses[source]
                 values, statuses = _on_steps(codes, source, owner, values, statuses)
+        ones = np.zeros(count, dtype=bool)
         if owner and owner.support.kind == "correlation":
             ones = op.identity(*owner.event_axes).array(axes).ravel() > 0
-            values[ones], statuses[ones], slopes[ones] = 1.0, OK, 0.0
-        factor = (
-            slopes @ self.diagnosis.covariance_factor
-            if self.diagnosis.covariance_factor.size
-            else np.zeros((count, 1))
-        )
-        has_error = (statuses == OK) | ((statuses == LOCAL) & factor.any(axis=1))
-        has_error &= errors & ~_touches(slopes, self.diagnosis.errorless)
-        has_error &= factor.any(axis=1) | (not _has_a_jump(x))  # level here, and yet uncertain
+            values[ones], statuses[ones] = 1.0, OK
         values = np.where(statuses == NOT_UNIQUE, np.nan, values + 0.0)  # adding turns -0 into 0
-        return Elements(values, statuses, np.where(has_error[:, None], factor, np.nan))
+        if not errors:
+            return Elements(values, statuses, np.full((count, 1), np.nan))
+        may_vary = np.isin(statuses, (OK, LOCAL)) & (
+            ones | ~slopes.touches(self.diagnosis.errorless)
+        )
+        is_sure = (
+            may_vary & (statuses == OK) & (not _has_a_jump(x))
+        )  # a jump is level, yet uncertain
+        return Elements(values, statuses, _Propagated(slopes, self._root, is_sure, may_vary, ones))
 
     def _at_limits(
-        self, x: Expression, axes: Axes, owner: Unknown | None, here: Array, slopes: Array
+        self, x: Expression, axes: Axes, owner: Unknown | None, here: Array, slopes: Slopes
     ) -> tuple[Array, Array]:
         """Values and statuses, where some coordinates are at bounds, nonsmooth or unidentified."""
         diagnosis = self.diagnosis
         values = self._at_bounds(x, axes, owner, here)
         has_moved = ~np.isclose(values, here, rtol=_UNMOVED, atol=TINY)
         on_boundary = _as_a_whole(
-            owner, values, _touches(slopes, np.isinf(diagnosis.limit)) | has_moved
+            owner, values, slopes.touches(np.isinf(diagnosis.limit)) | has_moved
         )
-        is_flat = _moves(slopes, diagnosis.flat_directions)
-        slides = _moves(slopes, diagnosis.covariance_factor) & (
-            owner is not None
-        )  # along the nonsmooth set
-        pinned = _touches(slopes, diagnosis.is_held) & ~is_flat & ~slides
+        is_flat = slopes.moves(diagnosis.flat)
+        pinned = slopes.touches(diagnosis.is_held) & ~is_flat
+        if owner is not None and pinned.any():  # it may slide along the nonsmooth set
+            parts = (solution.diagnosis for solution in self.solutions)
+            pinned &= ~slopes.moves(sparse.block_diag([*map(_ways_to_slide, parts)], format="csr"))
         # A plain parameter whose bound is an unidentified parameter is unidentified too.
         is_plain = owner is not None and owner.support.kind == "real"
         fixed = on_boundary & (values == 0) if is_plain else on_boundary
         statuses = np.select([is_flat & ~fixed, on_boundary | pinned], [NOT_UNIQUE, BOUNDARY], OK)
-        driven = is_flat & ~_touches(slopes, diagnosis.unidentified) & ~on_boundary
+        driven = is_flat & ~slopes.touches(diagnosis.unidentified) & ~on_boundary
         if driven.any():
             ends = limit_along([self._at(x, axes, stage) for stage in diagnosis.divergent_path])
             steady = np.isclose(ends, here, rtol=_STEADY, atol=0.0)
@@ -196,7 +243,7 @@ class JointSolution:
         """With the active coordinates at infinity; or as near as gives a number."""
         limit = self.diagnosis.limit
         if owner and owner.support.kind == "covariance":  # its factor's other entries may vanish
-            errors = np.linalg.norm(self.diagnosis.covariance_factor, axis=1)
+            errors = np.sqrt(self._root.variances(sparse.eye_array(limit.size, format="csr")))
             limit = np.where(np.abs(limit) < _VANISHED * errors, 0.0, limit)
         near = self._at(x, axes, np.nan_to_num(limit, posinf=300.0, neginf=-300.0))
         values = self._at(x, axes, limit)
@@ -231,22 +278,18 @@ def _as_a_whole(owner: Unknown | None, values: Array, on_boundary: Array) -> Arr
     return on_boundary
 
 
-def _touches(slopes: Array, marked: Array) -> Array:
-    """Whether each element depends on any of the marked coordinates."""
-    return np.asarray(slopes[:, marked].any(axis=1))
-
-
-def _moves(slopes: Array, directions: Array) -> Array:
-    """Whether each element changes along any direction, by more than terms that cancel."""
-    terms = np.abs(slopes) @ np.abs(directions)
-    return np.asarray(np.any(np.abs(slopes @ directions) > _CANCELLED * terms, axis=1))
+def _ways_to_slide(diagnosis: Diagnosis) -> Sparse:
+    """A root that is not written out is of single coordinates: all that are not held."""
+    if isinstance(diagnosis.root, Root):
+        return sparse.diags_array(1.0 * ~diagnosis.is_held, format="csr")
+    return sparse.csr_array(diagnosis.root)
 
 
 def limit_along(values: list[Array]) -> Array:
     """The limit of three values along a path, by Aitken's Δ²; infinite unless the steps shrink."""
     with np.errstate(all="ignore"):
         first, second = values[1] - values[0], values[2] - values[1]
-        is_moving = np.abs(second) > _CANCELLED * np.abs(values[2])
+        is_moving = np.abs(second) > CANCELLED * np.abs(values[2])
         growing = is_moving & (np.abs(second) >= 0.9 * np.abs(first))
         ahead = np.where(second != first, values[2] - second * second / (second - first), values[2])
         ahead = np.where(np.abs(ahead) < _NEAR_ZERO * np.abs(values[2]), 0.0, ahead)

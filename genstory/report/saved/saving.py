@@ -34,9 +34,9 @@ from genstory.inference.posterior.run import Settings
 from genstory.library.families.registry import name_of
 from genstory.model.bound import BoundModel
 from genstory.model.labelling import read_values
-from genstory.names import Named, canonical
+from genstory.names import Named, canonical, resolved
 from genstory.report.saved.netcdf import packed, unpacked
-from genstory.results import Check, PointEstimate
+from genstory.results import Check, Oversized, PointEstimate
 from genstory.workflow.forward.values import own_functions
 
 type Record = dict[str, Any]
@@ -48,7 +48,7 @@ _SETTINGS = ("draws", "chains", "seed", "sampler", "fast", "tune", "target_accep
 _CATEGORY_FLAGS = ("is_categorical", "is_unordered")
 _METHOD = ("reml", "errors", "cluster")
 _BY_NAME = ("point", "se", "element_status", "latents")
-_TOTALS = ("log_likelihood", "parameter_count", "observation_count", "covariance")
+_TOTALS = ("log_likelihood", "parameter_count", "observation_count")
 
 
 def save_fit(fitted: Fitted, path: Path) -> None:
@@ -242,12 +242,16 @@ def _estimate_record(estimate: PointEstimate) -> Record:
     record = {
         key: getattr(estimate, key) for key in (*_BY_NAME, *_TOTALS, *_METHOD, "df", "methods")
     }
+    covariance = resolved(estimate._covariance)
+    record["covariance"] = covariance.message if isinstance(covariance, Oversized) else covariance
     return {**record, "notices": _notice_records(estimate.notices)}
 
 
 def _estimate(record: Record, kind: Any, model: BoundModel, fast: bool) -> PointEstimate:
     parts: Record = {key: Named(record[key]) for key in _BY_NAME}
     parts |= {key: record[key] for key in (*_TOTALS, *_METHOD) if key in record}
+    covariance = record["covariance"]
+    parts["_covariance"] = Oversized(covariance) if isinstance(covariance, str) else covariance
     parts["df"] = Named(record.get("df", {}))
     notices = _notices(record["notices"])
     estimate = PointEstimate(kind, **parts, methods=tuple(record["methods"]), notices=notices)

@@ -215,7 +215,7 @@ class PointAnswer(Answer):
         """What rests on a curve has a Normal interval, as in mgcv."""
         count = each.covariance_factor.shape[1] - self._curves.count
         of_parameters, of_curves = np.split(each.covariance_factor, [count], axis=1)
-        df = self.solved.degrees_of_freedom(replace(each, covariance_factor=of_parameters))
+        df = self.solved.degrees_of_freedom(replace(each, root=of_parameters))
         return np.where(of_curves.any(axis=1), np.inf, df)
 
     def table(self, array: Array, prob: float, scale: Scale) -> pd.DataFrame:

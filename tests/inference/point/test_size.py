@@ -16,7 +16,7 @@ def groups(count):
 @pytest.mark.parametrize("kind", ["mle", "map"])
 def test_too_many_parameters_are_refused_with_the_size(kind, monkeypatch):
     monkeypatch.setenv(MEMORY_VARIABLE, "6")
-    story, data = gs.Story("y ~ Normal(a[g], s)"), groups(20_000)
+    story, data = gs.Story("y ~ StudentT(4, a[g], s)"), groups(20_000)
     with pytest.raises(gs.GenstoryError, match=r"20,001 × 20,001 .* 38.4 GB, .* is a") as refusal:
         getattr(story, kind)(data)
     assert "About 7,905 numbers fit" in refusal.value.fix
@@ -30,7 +30,7 @@ def test_latents_do_not_count(monkeypatch):
 def test_a_fit_says_so_and_goes_on_to_the_posterior(monkeypatch):
     monkeypatch.setenv(MEMORY_VARIABLE, "0.001")
     data = groups(150)
-    fit = gs.Story("y ~ Normal(a[g], 1)").fit(data, 1, sampler="exact", draws=100)
+    fit = gs.Story("y ~ Normal(a[g], 1)").fit(data, 1, sampler="exact", draws=100, fast=False)
     assert fit.mle.status["a"] == fit.map.status["a"] == "failed"
     assert "dense matrices of 150 × 150" in " ".join(repr(fit).split())
     assert any("too many parameters to check" in notice.message for notice in fit.notices)
@@ -44,7 +44,7 @@ def test_a_search_takes_no_less_than_a_refusal_says():
     story, data = gs.Story("y ~ Normal(a[g], s)"), groups(600)
     story.mle(groups(3))
     tracemalloc.start()
-    story.mle(data)
+    story.mle(data, fast=False)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak > 10 * 8 * 600**2  # LAPACK's two matrices of work space are not traced

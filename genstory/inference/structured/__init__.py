@@ -1,0 +1,1 @@
+"""The maximum over many parameters, found and verified with no dense Hessian."""

@@ -1,0 +1,178 @@
+"""Evidence that a peak is a maximum. Whatever is in doubt is left to the dense diagnosis.
+
+The kinds that are known here: an interior maximum, a lasso's zeros, straight ridges, and
+coordinates that each go to a boundary or to infinity by themselves.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from genstory.algebra.axes import Array
+from genstory.inference.diagnosis.boundary import Side
+from genstory.inference.diagnosis.identifiability import is_doubtful
+from genstory.inference.diagnosis.maximum import LEAST_TOLERANCE, Diagnosis
+from genstory.inference.optimize.newton import noise
+from genstory.inference.structured.newton import Peak, iterate_at, preconditioner
+from genstory.inference.structured.problem import FACTOR_COPIES, Structured
+from genstory.numerics.arrow import LEAST_CURVATURE, Arrow
+from genstory.numerics.gram import Gram, Sparse
+from genstory.numerics.iterative import damping_of
+from genstory.numerics.memory import fits
+from genstory.numerics.roots import DeferredRoot, OversizedRoot, Root
+from genstory.numerics.tolerances import PLATEAU_CURVATURE
+from genstory.plan.curvature.products import Unstructured
+
+_CONVERGED = 1e-10  # nats
+_LOUD = 1e-6  # nats; with more noise, a curvature may be that of rounding
+_TIED = 1e-7  # a zero whose slope is within this share of its penalty might be no zero
+_STEADY = 1e-4  # relative; on the way to infinity, one more step changes a curvature by far more
+_INVERSE_ITERATIONS = 8
+_LEAST_SHARE = 1e-6  # of the largest, a coordinate's share in a ridge that is not rounding
+_ALONG_RIDGE = (1.0, -1.0, 100.0, -100.0)  # in the coordinates' own sizes
+_OUTWARDS = (1.0, 3.0, 8.0, 18.0)  # on a log or logit scale
+_LEVEL = 1e-11  # a slope there that leaves nothing to gain further out
+_AT_REST = 1e-15  # a slope that is only rounding
+
+
+@dataclass(frozen=True, eq=False)
+class _Evidence:
+    """That the curvature is positive, over the free coordinates."""
+
+    root: Root
+    decrement: float
+    widest: Array  # rows: steps of one standard error in the directions that are least sure
+    flat: Sparse
+
+
+def towards_bounds(wide: Structured, peak: Peak) -> tuple[Array, Array]:
+    """For each coordinate the side of the boundary where it does best, or 0; and a point there."""
+    point, is_transformed = peak.iterate.point, wide.problem.plan.coordinates.is_transformed
+    sides = np.zeros(point.size)
+    if is_transformed.any():
+        is_level = np.abs(peak.step.gram.rough_diagonal()) <= PLATEAU_CURVATURE
+        sides[peak.free] = np.sign(peak.iterate.gradient[peak.free]) * is_level
+        sides *= is_transformed
+    if not sides.any():
+        return sides, point
+    slopes = [sides * iterate_at(wide, point + by * sides).gradient for by in _OUTWARDS]
+    sides *= np.all(np.array(slopes) >= -_AT_REST, axis=0) & (slopes[-1] < _LEVEL)
+    return sides, point + _OUTWARDS[-1] * sides
+
+
+def stays_at_bounds(wide: Structured, point: Array, sides: Array) -> bool:
+    """Whether, with the others polished, the slopes still point outwards on the way back in."""
+    steps = _OUTWARDS[-1] + np.array([0.0, 4.0]) if sides.any() else ()
+    slopes = (sides * iterate_at(wide, point - by * sides).gradient for by in steps)
+    return all(np.all(slope[sides != 0] > 0) for slope in slopes)
+
+
+def verified(wide: Structured, peak: Peak) -> Diagnosis | None:
+    """Of the peak's free coordinates."""
+    objective, is_held = wide.problem.objective, np.zeros(peak.iterate.point.size, dtype=bool)
+    if wide.penalties:
+        here = iterate_at(wide, peak.iterate.point + peak.step.move)  # whose zeros are exact
+        costs = wide.penalties.at(here.point)
+        is_held = (costs > 0) & (here.point == 0)
+        if not np.all(np.abs(here.gradient[is_held]) < (1 - _TIED) * costs[is_held]):
+            return None
+        free = peak.free[~is_held[peak.free]]
+        gram = wide.curvature(here.point).restricted(free)
+        peak = Peak(here, replace(peak.step, gram=gram, factor=None), free)
+    point, value, free = peak.iterate.point, peak.iterate.value, peak.free
+    tolerance = max(LEAST_TOLERANCE, 10 * noise(objective, point))
+    diagonal = peak.step.gram.rough_diagonal()
+    evidence = _by_damping(wide, peak) or _by_factor(wide, peak)
+    if evidence is None or tolerance > _LOUD or evidence.decrement > max(_CONVERGED, tolerance):
+        return None
+    embedding = sparse.eye_array(point.size, format="csc")[:, free]
+    flat = sparse.csr_array(embedding @ evidence.flat)
+    in_ridge, is_transformed = np.diff(flat.indptr) > 0, objective.coordinates.is_transformed
+    is_on_a_plateau = (is_transformed & ~in_ridge)[free] & ~(diagonal > PLATEAU_CURVATURE)
+    if is_on_a_plateau.any() or not _is_steady(wide, peak, diagonal):
+        return None
+    if any(is_doubtful(objective, point, value, embedding @ x, tolerance) for x in evidence.widest):
+        return None
+    if not all(
+        abs(objective.value(x) - value) < _LOUD for x in _along(flat, point, is_transformed)
+    ):
+        return None
+    root: Root = DeferredRoot(np.isin(np.arange(point.size), free), lambda: evidence.root)
+    if isinstance(evidence.root, OversizedRoot):
+        root = OversizedRoot(point.size)
+    return Diagnosis(point, value, root, flat, in_ridge, is_held, np.zeros(point.size, dtype=bool))
+
+
+def _is_steady(wide: Structured, peak: Peak, diagonal: Array) -> bool:
+    """Whether each coordinate's own Newton step leaves its curvature as it is."""
+    moved = peak.iterate.point + peak.step.move
+    moved[peak.free] += peak.iterate.gradient[peak.free] / np.where(diagonal > 0, diagonal, np.inf)
+    after = wide.curvature(moved).restricted(peak.free).rough_diagonal()
+    return bool(np.allclose(after, diagonal, rtol=_STEADY, atol=0.0))
+
+
+def _along(flat: Sparse, point: Array, is_transformed: Array) -> Iterator[Array]:
+    """Points far along a mixture of the ridges, in which no fall can cancel another."""
+    if not flat.shape[1]:
+        return
+    sizes = np.where(is_transformed, 0.06, 1 + np.abs(point))
+    longest = abs(sparse.diags_array(1 / sizes) @ flat).max(axis=0).toarray().ravel()
+    way = flat @ (np.random.default_rng(0).uniform(0.5, 1.0, flat.shape[1]) / longest)
+    yield from (point + length * way for length in _ALONG_RIDGE)
+
+
+def _by_factor(wide: Structured, peak: Peak) -> _Evidence | None:
+    factor = peak.step.factor or wide.factor(wide.entries(peak.step.gram), peak.free)
+    if factor is None:
+        return None
+    white = factor.transposed_times(peak.iterate.gradient[peak.free])
+    is_transformed = wide.problem.plan.coordinates.is_transformed
+    sizes = np.where(is_transformed, 1.0, 1 + np.abs(peak.iterate.point))[peak.free]
+    widest = [_widest(factor, x) for x in (factor.units, 1 / sizes) if factor.rank]
+    if widest and np.linalg.norm(widest[0] * factor.units) ** -2 < 1e-2 * LEAST_CURVATURE:
+        return None
+    flat = sparse.csc_array(factor.flat)
+    shares = np.abs(flat.data) * factor.units[flat.indices]
+    largest = np.maximum.reduceat(shares, flat.indptr[:-1]) if flat.nnz else shares
+    flat.data[shares < _LEAST_SHARE * np.repeat(largest, np.diff(flat.indptr))] = 0.0
+    flat.eliminate_zeros()
+    return _Evidence(factor, 0.5 * float(white @ white), np.array(widest), flat.tocsr())
+
+
+def _widest(factor: Arrow, units: Array) -> Array:
+    """The step of one standard error that is longest in these units, by inverse iteration."""
+    step = np.random.default_rng(0).normal(size=factor.size) / units
+    for _ in range(_INVERSE_ITERATIONS):
+        white = factor.transposed_times(step * units**2)
+        step = factor.times(white / np.linalg.norm(white))
+    return step
+
+
+def _by_damping(wide: Structured, peak: Peak) -> _Evidence | None:
+    gram, slopes = peak.step.gram, peak.iterate.gradient[peak.free]
+    if peak.step.factor or (diagonal := preconditioner(gram)) is None:
+        return None
+    damping = damping_of(gram, diagonal)
+    if damping is None or (border := damping.border(gram, diagonal)) is None:
+        return None
+    most = slopes @ (slopes / np.where(damping.floor > 0, damping.floor, np.inf))
+    root: Root = OversizedRoot(gram.size)
+    if fits(gram.widest, FACTOR_COPIES):
+        root = DeferredRoot(np.ones(gram.size, dtype=bool), partial(_root, wide, gram, peak.free))
+    decrement = 0.5 * float(most + np.sum(np.square(slopes @ border)))
+    return _Evidence(root, decrement, border.T, sparse.csr_array((gram.size, 0)))
+
+
+def _root(wide: Structured, gram: Gram, free: Array) -> Root:
+    with suppress(Unstructured):
+        if factor := wide.factor(wide.entries(gram), free):
+            return factor
+    return OversizedRoot(gram.size)
+
+
+def active_of(sides: Array) -> dict[int, Side]:
+    return {int(place): Side(int(sides[place])) for place in np.flatnonzero(sides)}
