@@ -42,10 +42,12 @@ def test_the_loops_compile_for_other_systems(triple, start):
     module = ir.Module(context=ir.Context())
     loops._define_entries(module)
     for name, formula in FORMULAS.items():
-        count = formula.__code__.co_argcount if hasattr(formula, "__code__") else 1
-        loops._define(module, loops.Loop(name, "add", (0, *[8] * count)), f"loop_{name}")
+        count = 2 if name in ("power", "hypot") else formula.__code__.co_argcount
+        values = (("gather", (1, 2)), (name, (0,) * count))
+        writes = (loops.Write("sum", 1, (0,)), loops.Write("scatter", 1, (1, 2)))
+        loops._define(module, loops.Loop((0, 0, 4), values, writes, 4), f"loop_{name}")
     machine = llvm.Target.from_triple(triple).create_target_machine()
-    assert machine.emit_object(engine.optimised(module, machine)).startswith(start)
+    assert machine.emit_object(engine.parsed(module, machine)).startswith(start)
 
 
 def forbidden():

@@ -220,11 +220,27 @@ def _power(a: Expression, b: Expression) -> Expression | None:
             return apply(operation, a)
     if a.operation == Op.EXP and not b.is_constant:  # stays finite where the base underflows
         return apply(Op.EXP, a.arguments[0] * b)
+    if not b.is_constant and _is_scaled_exp(a):
+        return apply(Op.EXP, _log_of_scaled(a) * b)
     whole = b.is_constant and bool(np.all(np.floor(b.detail) == b.detail))
     if not whole and (parts := _without_zeros(a)):
         at_zero = apply(Op.WHERE, b > 0, 0, apply(Op.WHERE, b < 0, np.inf, 1))
         return apply(Op.WHERE, parts[0], at_zero, parts[1] ** b)
     return ONE if b.equals(0) else a if b.equals(1) else 1 / a if b.equals(-1) else None
+
+
+def _is_scaled_exp(x: Expression) -> bool:
+    """Whether this is a product or a ratio of an exponential and positive data."""
+    if x.operation not in (Op.MULTIPLY, Op.DIVIDE):
+        return False
+    data, other = sorted(x.arguments, key=lambda part: not part.is_constant)
+    is_usable = other.operation == Op.EXP and data.is_constant
+    return is_usable and bool(np.all((data.detail > 0) & (data.detail < np.inf)))
+
+
+def _log_of_scaled(x: Expression) -> Expression:
+    first, second = (apply(Op.LOG, part) for part in x.arguments)
+    return first + second if x.operation == Op.MULTIPLY else first - second
 
 
 def _sqrt(x: Expression) -> Expression | None:

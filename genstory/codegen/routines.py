@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from genstory.codegen.engine import LOCK, compiled, has_formula, new_function, repeat, words
-from genstory.codegen.formulas import DOUBLE, FORMULAS, WORD, Number
+from genstory.codegen.engine import DOUBLE, LOCK, WORD, compiled, new_function, repeat, words
+from genstory.codegen.formulas import FORMULAS, has_formula
+from genstory.codegen.numbers import Number
 
 _WORDS, _DOUBLES = WORD.as_pointer(), DOUBLE.as_pointer()
 _BYTES = 8

@@ -1,21 +1,24 @@
-"""Rewrite expressions in the few operations that have loops, and sort them into stages."""
+"""Rewrite expressions in the few operations that have loops."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf, log
 from typing import cast
 
-from genstory.algebra import operations as op
-from genstory.algebra.axes import ROW, Axis
-from genstory.algebra.dynamics.equations import System
-from genstory.algebra.expression import Expression, apply, node, postorder
-from genstory.algebra.operation import ELEMENTWISE, Op
-from genstory.algebra.pushing import working_axes
-from genstory.codegen.engine import has_formula
+import numpy as np
 
-TILE = 1024  # rows worked through at a time, so that what is made from them stays in the cache
+from genstory.algebra import operations as op
+from genstory.algebra.axes import ROW, STATE, Axes, Axis, size_of
+from genstory.algebra.dynamics.equations import System
+from genstory.algebra.expression import Expression, apply, constant, node, postorder
+from genstory.algebra.operation import Op
+from genstory.codegen.formulas import has_formula
+from genstory.plan.density.groups import tabulated, with_shared_constants
+
+_COPIES = 8  # of a table into which runs of equal labels are added
+_HIGHEST_POWER = 4  # that is multiplied out
 _LONGEST_TRIANGLE, _LARGEST_MATRIX = 64, 16  # beyond these, NumPy is quicker
-_REDUCTIONS = (Op.SUM, "sum_of_log1p", Op.CONTRACT, Op.LARGEST)
+REDUCTIONS = (Op.SUM, "sum_of_log1p", Op.CONTRACT, Op.LARGEST)
 
 
 def _raw(operation: str, x: Expression, *more: Expression) -> Expression:
@@ -37,10 +40,56 @@ def _sum(x: Expression) -> Expression:
     return op.total(op.minimum(score, 0), x.detail) - bends
 
 
-def _logsumexp(x: Expression) -> Expression:
-    top = op.largest(x.arguments[0], x.detail)
+def _scaled_exponentials(scores: Expression, over: Axes) -> tuple[Expression, Expression]:
+    top = op.largest(scores, over)
     top = op.where(abs(top) < inf, top, 0)
-    return op.log(op.total(op.exp(x.arguments[0] - top), x.detail)) + top
+    return op.exp(scores - top), top
+
+
+def _logsumexp(x: Expression) -> Expression:
+    terms, top = _scaled_exponentials(x.arguments[0], x.detail)
+    return op.log(op.total(terms, x.detail)) + top
+
+
+def _normaliser(x: Expression) -> Expression | None:
+    """The logsumexp, if this is a softmax."""
+    if x.operation != Op.EXP or x.arguments[0].operation != Op.SUBTRACT:
+        return None
+    scores, whole = x.arguments[0].arguments
+    return whole if whole.operation == Op.LOGSUMEXP and whole.arguments[0] is scores else None
+
+
+def _softmax(scores: Expression, over: Axes) -> Expression:
+    """From the exponentials that its logsumexp has made."""
+    terms, _ = _scaled_exponentials(scores, over)
+    return terms * (1 / op.total(terms, over))
+
+
+def _divide(x: Expression) -> Expression:
+    """A divisor that many rows share is inverted once."""
+    above, below = x.arguments
+    is_shared = any(axis.kind == ROW and axis not in below.axes for axis in x.axes)
+    return above * (1 / below) if is_shared and not below.is_constant else x
+
+
+def _power(x: Expression) -> Expression:
+    base, exponent = x.arguments
+    count = next((n for n in range(3, _HIGHEST_POWER + 1) if exponent.equals(n)), 0)
+    return op.square(base) * base ** (count - 2) if count else x
+
+
+def _scatter(x: Expression) -> Expression:
+    """Each addition to one element waits for the last, so sorted labels take turns among copies."""
+    (values, *indexes), (picked, summed) = x.arguments, x.detail
+    if len(summed) != 1 or not all(i.is_constant and i.axes == summed for i in indexes):
+        return x
+    (rows,), copies = summed, Axis(STATE, " copy", _COPIES)
+    repeats = np.all([i.detail[1:] == i.detail[:-1] for i in indexes], axis=0).sum()
+    if 2 * repeats < rows.size or _COPIES * size_of(picked) > rows.size:
+        return x
+    turns = {copies: constant(np.arange(rows.size) % _COPIES, summed)}
+    apart = op.scatter(values, turns | dict(zip(picked, indexes, strict=True)), summed)
+    return op.total(apart, (copies,))
 
 
 def _logaddexp(x: Expression) -> Expression:
@@ -105,6 +154,9 @@ _REWRITES: dict[str, Callable[[Expression], Expression]] = {
         "log_sigmoid_from", x.arguments[0], _raw("log1p_of_fraction", _tail(x.arguments[0]))
     ),
     Op.SUM: _sum,
+    Op.DIVIDE: _divide,
+    Op.POWER: _power,
+    Op.SCATTER: _scatter,
     Op.LOGSUMEXP: _logsumexp,
     Op.LOGADDEXP: _logaddexp,
     Op.LOG_ONE_MINUS_EXP: _log_one_minus_exp,
@@ -124,6 +176,26 @@ def _largest_system(x: Expression, solutions: Sequence[Expression]) -> System:
     return max(larger, key=lambda system: system.slots.size, default=own)
 
 
+def _is_choice(x: Expression) -> bool:
+    """Whether each row takes one of its own elements, as a Categorical's density does."""
+    if x.operation != Op.TAKE or len(x.arguments) != 2:
+        return False
+    table, index = x.arguments
+    is_by_row = any(axis.kind == ROW for axis in index.axes) and x.detail[0] not in index.axes
+    return index.is_constant and is_by_row and set(index.axes) <= set(table.axes)
+
+
+def prepared(density: Expression) -> Expression:
+    """The same value, in a form whose gradient is cheaper too."""
+    done: dict[Expression, Expression] = {}
+    for x in postorder(with_shared_constants([density])):
+        done[x] = same = op.rebuild(x, [done[argument] for argument in x.arguments])
+        if _is_choice(same):
+            (table, index), (axis,) = same.arguments, same.detail
+            done[x] = op.total(op.scale(op.equal(op.positions(axis), index), table), (axis,))
+    return tabulated(done[x])
+
+
 def lowered(roots: Sequence[Expression]) -> list[Expression]:
     done: dict[Expression, Expression] = {}
     solutions = [x for x in postorder(roots) if x.operation == Op.SOLUTION]
@@ -131,6 +203,9 @@ def lowered(roots: Sequence[Expression]) -> list[Expression]:
         given = tuple(done[argument] for argument in x.arguments)
         if x in solutions and (system := _largest_system(x, solutions)) is not x.detail[-1]:
             done[x] = x.detail[-1].part_of(system.applied(given))
+            continue
+        if (whole := _normaliser(x)) is not None:
+            done[x] = _softmax(done[whole.arguments[0]], whole.detail)
             continue
         same = node(x.operation, given, x.detail, x.axes) if given else x
         rewritten = _REWRITES[same.operation](same) if same.operation in _REWRITES else same
@@ -142,42 +217,9 @@ def has_loop(x: Expression) -> bool:
     """Whatever has none is worked out by NumPy, between the loops."""
     if x.operation in (Op.TAKE, Op.SCATTER):
         return all(index.is_constant for index in x.arguments[1:])
-    structural = x.operation in (*_REDUCTIONS, Op.RENAME, Op.STACK, Op.RECURSION)
+    structural = x.operation in (*REDUCTIONS, Op.RENAME, Op.STACK, Op.RECURSION)
     return structural or has_formula(x.operation)
 
 
 def is_slice(x: Expression) -> bool:
     return x.operation == Op.TAKE and not any(index.axes for index in x.arguments[1:])
-
-
-def long_axis(nodes: Sequence[Expression]) -> Axis | None:
-    rows = {axis for x in nodes for axis in x.axes if axis.kind == ROW and axis.size > 2 * TILE}
-    return max(rows, key=lambda axis: (axis.size, axis), default=None)
-
-
-def _is_tiled(x: Expression, long: Axis | None) -> bool:
-    if not any(long in part.axes for part in (x, *x.arguments)) or not has_loop(x):
-        return False
-    if x.operation in ELEMENTWISE or x.operation in _REDUCTIONS:
-        return True
-    if x.operation == Op.TAKE and not is_slice(x):
-        return long not in x.arguments[0].axes
-    return long not in (x.axes if x.operation == Op.SCATTER else working_axes(x))
-
-
-def stages(nodes: Sequence[Expression], long: Axis | None) -> dict[Expression, int]:
-    """The earliest stage of each node. An odd stage goes through the long axis tile by tile."""
-    stage_of: dict[Expression, int] = {}
-    for x in nodes:
-        tiled = _is_tiled(x, long)
-        # A sum over the rows is whole only when its stage has ended.
-        ready = max(
-            (
-                stage_of[a] + (stage_of[a] % 2 and long not in a.axes)
-                for a in x.arguments
-                if a in stage_of
-            ),
-            default=0,
-        )
-        stage_of[x] = ready + (ready % 2 != tiled)
-    return stage_of

@@ -132,7 +132,8 @@ def run_nutpie(job: Job, advance: Advance) -> Chains:
 
 
 def _run_native(job: Job, advance: Advance) -> Chains:
-    from genstory.backend.native.machine import Listing, Machine
+    from genstory.backend.native.listing import Listing
+    from genstory.backend.native.machine import Machine
 
     point, density = job.preconditioner.applied(job.objective)
     listing = Listing(point, loosened(point, density, job.starts), _NUDGE)

@@ -2,12 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axis
 from genstory.algebra.expression import Expression, constant, postorder
+from genstory.algebra.operation import Op
+from genstory.algebra.pushing import working_axes
+
+_FEWEST_TABULATED = 200  # rows
+_ROWS_PER_ENTRY = 4  # with fewer, a table saves little
+# These cost far more than looking a value up.
+_COSTLY = {Op.LOG, Op.LOG1P, Op.POWER, Op.GAMMALN, Op.DIGAMMA, Op.NDTR, Op.LOG_NDTR, Op.NDTRI}
+_COSTLY |= {Op.LOG_GAMMA_BELOW, Op.LOG_GAMMA_ABOVE, Op.LOG_BETA_BELOW, Op.LOG_SKEW_NORMAL_BELOW}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,3 +85,59 @@ def groups_of(columns: Sequence[Expression], row: Axis, most: int) -> Groups | N
 
 def _lines(x: Expression, row: Axis) -> Array:
     return np.moveaxis(x.array(), x.axes.index(row), -1).reshape(-1, row.size)
+
+
+def with_shared_constants(roots: Sequence[Expression]) -> list[Expression]:
+    """Equal arrays as one node, so that what is made from them is made once."""
+    alike: dict[tuple[object, ...], list[Expression]] = {}
+    firsts = {}
+    for x in postorder(roots):
+        if x.is_constant and x.axes:
+            bits = x.detail.view(np.int64)
+            sample = bits.ravel()[:: bits.size // 64 + 1].tobytes()
+            others = alike.setdefault((x.axes, sample), [])
+            equals = (y for y in others if np.array_equal(y.detail.view(np.int64), bits))
+            if (first := next(equals, None)) is None:
+                others.append(x)
+            else:
+                firsts[x] = first
+    return op.substitute_all(roots, firsts)
+
+
+def tabulated(root: Expression) -> Expression:
+    """Each costly part with few distinct values, such as log Γ(y + α), looked up in a table."""
+    rows = {a for x in postorder([root]) for a in x.axes if a.kind == ROW}
+    for row in sorted(axis for axis in rows if axis.size >= _FEWEST_TABULATED):
+        root = _tabulated(root, row)
+    return root
+
+
+def _tabulated(root: Expression, row: Axis) -> Expression:
+    columns: dict[Expression, frozenset[Expression]] = {}  # of nodes whose rows stand alone
+    costly = set[Expression]()
+    for x in postorder([root]):
+        parts = [part for part in x.arguments if row in part.axes]
+        if row not in x.axes or row in working_axes(x) or not columns.keys() >= set(parts):
+            continue
+        if x.is_constant:
+            columns[x] = frozenset([x])
+        elif parts:
+            columns[x] = frozenset(column for part in parts for column in columns[part])
+            if x.operation in _COSTLY or costly.intersection(parts):
+                costly.add(x)
+
+    @cache
+    def grouped(given: frozenset[Expression]) -> Groups | None:
+        if len(given) > 1 and not all(grouped(frozenset([x])) for x in given):
+            return None
+        return groups_of(list(given), row, row.size // _ROWS_PER_ENTRY)
+
+    def groups_at(x: Expression) -> Groups | None:
+        return grouped(columns[x]) if x in costly else None
+
+    tables = {
+        x: groups.spread(groups.value(x))
+        for x in postorder([root], stop=lambda x: groups_at(x) is not None)
+        if (groups := groups_at(x))
+    }
+    return op.substitute(root, tables)

@@ -2,17 +2,19 @@
 
 import math
 
+import mpmath
 import numpy as np
 import pytest
 from scipy import special
 
 import genstory as gs
 from genstory.algebra import operations as op
-from genstory.algebra.axes import LABEL, ROW, Axis
+from genstory.algebra.axes import LABEL, ROW, Axis, size_of
 from genstory.algebra.expression import apply, constant, symbol
 from genstory.algebra.operation import ELEMENTWISE
+from genstory.backend.native.listing import Listing
 from genstory.backend.native.lowering import lowered
-from genstory.backend.native.machine import Listing, Machine
+from genstory.backend.native.machine import Machine
 from genstory.codegen import engine
 from genstory.inference.posterior.whitening import Preconditioner
 from genstory.model.density import total_density
@@ -30,8 +32,8 @@ UNARY = {
     "log_sigmoid": special.log_expit,
     **{
         name: ELEMENTWISE[name].kernel
-        for name in "exp log log1p expm1 sqrt abs sign floor ceil tanh arctan gammaln "
-        "ndtr log_ndtr ndtri log_one_minus_exp barrier".split()
+        for name in "exp log log1p expm1 sqrt abs sign floor ceil tanh arctan ndtri "
+        "log_one_minus_exp barrier".split()
     },
 }
 BINARY = "minimum maximum logaddexp scale power hypot less less_equal equal not_equal".split()
@@ -42,7 +44,7 @@ def compiled(name, first, *rest):
     axis = Axis(LABEL, "k", len(first))
     x = symbol("x", (axis,))
     result = apply(name, x, *(constant(other, (axis,)) for other in rest))
-    listing = Listing(x, op.largest(result, (axis,)) + op.total(x, (axis,)))
+    listing = Listing(x, op.largest(apply("sign", result), (axis,)) + op.total(x, (axis,)))
     machine = Machine(listing, [])
     machine(first)
     return machine._arrays[lowered([result])[0]]
@@ -53,6 +55,55 @@ def test_full_precision_in_the_tails_too(name):
     with np.errstate(all="ignore"):
         expected = UNARY[name](VALUES)
     np.testing.assert_allclose(compiled(name, VALUES), expected, rtol=1e-15, atol=1e-323)
+
+
+@pytest.mark.parametrize(
+    ("name", "floor"),
+    [("gammaln", 5e-16), ("digamma", 2e-15), ("ndtr", 1e-300), ("log_ndtr", 1e-300)],
+)
+def test_special_functions_agree_with_scipy_everywhere(name, floor):
+    """SciPy's Normal tails lose digits far out, and its log Γ does near the roots.
+
+    Near its root our ψ is a difference of two numbers about 2.4, and as exact as they are.
+    """
+    with np.errstate(all="ignore"):
+        expected = ELEMENTWISE[name].kernel(VALUES)
+    tolerance = 5e-13 if "ndtr" in name else 1e-15
+    np.testing.assert_allclose(compiled(name, VALUES), expected, rtol=tolerance, atol=floor)
+
+
+@pytest.mark.parametrize(
+    ("name", "exact"),
+    [
+        ("ndtr", mpmath.ncdf),
+        (
+            "log_ndtr",
+            lambda x: mpmath.log1p(-mpmath.ncdf(-x)) if x > 0 else mpmath.log(mpmath.ncdf(x)),
+        ),
+    ],
+)
+def test_normal_tails_keep_every_digit(name, exact):
+    x = np.concatenate([np.linspace(-37, 37, 301), np.linspace(-3, 3, 301)])
+    with mpmath.workdps(30):
+        expected = [float(exact(mpmath.mpf(one))) for one in x]
+    np.testing.assert_allclose(compiled(name, x), expected, rtol=1e-15)
+
+
+def test_log_gamma_keeps_its_digits_near_its_roots():
+    steps = np.outer([-1, 1], np.logspace(-15, -1, 30)).ravel()
+    x = np.concatenate([1 + steps, 2 + steps])
+    with mpmath.workdps(40):
+        expected = [float(mpmath.loggamma(one)) for one in x]
+    np.testing.assert_allclose(compiled("gammaln", x), expected, rtol=1e-15)
+
+
+def test_a_power_keeps_its_digits_up_to_overflow():
+    own = np.random.default_rng(2)
+    base = np.exp(own.normal(size=4000) * 10.0 ** own.integers(-8, 3, 4000))
+    exponent = own.uniform(-760, 720, 4000) / np.log(base) * own.choice([1, 0.01], 4000)
+    with np.errstate(all="ignore"):
+        expected = base**exponent
+    np.testing.assert_allclose(compiled("power", base, exponent), expected, rtol=4e-15, atol=1e-323)
 
 
 @pytest.mark.parametrize("name", [*BINARY, "logical_and", "logical_or"])
@@ -87,6 +138,8 @@ def columns(rows):
         "c": rng.permutation(g),
         "t": np.exp(real),
         "d": (real > 0.5) * 1,
+        "n": rng.poisson(3, rows),
+        "o": np.arange(rows) * 7 // rows,
     }
 
 
@@ -101,6 +154,13 @@ STORIES = [
     "t ~ Gamma(a, exp(w·v)) censored(right_if=d)",
     "z[i] ~ Normal(m, s); y ~ StudentT(nu, z[i], 1)",
     "z[t] ~ Normal(r * z[t-1], 1); y ~ Normal(z[t], s)",
+    "c ~ Categorical(softmax(W @ x + b))",
+    "t ~ Weibull(k, exp(w·v)) censored(right_if=d)",
+    "t ~ Weibull(exp(k[g]), 1 + exp(w·v) + m^4)",
+    "t ~ LogNormal(w·v, s) censored(right_if=d)",
+    "n ~ NegativeBinomial(exp(a[o] + b[o]*y), alpha[g])",
+    "n ~ BetaBinomial(30, exp(w·v), exp(u·v))",
+    "p ~ Dirichlet([1, 2]); n ~ Mixture(p, [Point(0), NegativeBinomial(exp(w·v), alpha)])",
 ]
 
 
@@ -124,7 +184,7 @@ def preconditioned(text, rows):
     )
 
 
-@pytest.mark.parametrize("rows", [13, 3000])
+@pytest.mark.parametrize("rows", [13, 2051])
 @pytest.mark.parametrize("text", STORIES)
 def test_machine_equals_numpy(text, rows):
     density, white, expected = preconditioned(text, rows)
@@ -132,6 +192,17 @@ def test_machine_equals_numpy(text, rows):
     machine(-white)  # nothing may be left over from another point
     value, gradient = machine(white)
     np.testing.assert_allclose(np.append(gradient, value), expected, rtol=1e-9, atol=1e-9)
+
+
+def test_counts_share_their_gamma_functions():
+    (point, density), *_ = preconditioned("n ~ NegativeBinomial(exp(w·v), alpha)", 3000)
+    gammas = [x for x in Listing(point, density).nodes if x.operation in ("gammaln", "digamma")]
+    assert 1 < max(size_of(x.axes) for x in gammas) < 20
+
+
+def test_data_too_large_to_copy_are_read_in_place(monkeypatch):
+    monkeypatch.setattr("genstory.backend.native.listing._MOST_PACKED", 0)
+    test_machine_equals_numpy("c ~ Categorical(softmax(W @ x + b))", 2100)
 
 
 def test_new_data_compile_nothing():

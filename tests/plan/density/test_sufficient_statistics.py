@@ -12,7 +12,8 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import size_of
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import constant, postorder
-from genstory.backend.native.machine import Listing, Machine
+from genstory.backend.native.listing import Listing
+from genstory.backend.native.machine import Machine
 from genstory.inference.posterior.whitening import Preconditioner
 from genstory.numerics.linalg import qr_factor
 from genstory.plan.density.coordinates import coordinates_of
