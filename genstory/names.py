@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from genstory.errors import listed, suggestion
@@ -18,6 +18,7 @@ _SPELLED = {ord("α") + offset: word for offset, word in enumerate(_GREEK)} | {
 _RAISED = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 
 
+@lru_cache(maxsize=2**14)
 def canonical(name: str) -> str:
     """The one spelling by which names are compared.
 

@@ -164,6 +164,8 @@ ZERO, ONE = constant(0.0), constant(1.0)
 def apply(operation: Op, *operands: Operand) -> Expression:
     """An elementwise operation, simplified where that is exact or more accurate."""
     arguments = tuple(map(lift, operands))
+    if operation in (Op.MULTIPLY, Op.SCALE) and ONE in arguments:  # spares a copy of the data
+        return arguments[arguments[0] is ONE]
     if operation in _SHORTCUTS and not all(argument.is_constant for argument in arguments):
         shorter = _SHORTCUTS[operation](*arguments)
         if shorter is not None:

@@ -9,7 +9,15 @@ from scipy import sparse
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import STATE, Array, Axes, Axis, ordered, shape_of, size_of
-from genstory.algebra.expression import ONE, ZERO, Expression, constant, dependents, postorder
+from genstory.algebra.expression import (
+    ONE,
+    ZERO,
+    Expression,
+    constant,
+    dependents,
+    postorder,
+    symbols_in,
+)
 from genstory.algebra.operation import OPERATIONS, Op
 
 _FRESH = count()
@@ -116,6 +124,12 @@ def affine_nodes(roots: Sequence[Expression], symbols: Collection[Expression]) -
         if current in moving and linear_parts and keeps_linearity(current, moving):
             linear.add(current)
     return linear & moving
+
+
+def is_affine(root: Expression) -> bool:
+    """In all its symbols. This builds no design."""
+    symbols = symbols_in(root)
+    return not symbols or root in affine_nodes([root], symbols)
 
 
 def affine(root: Expression, symbols: Collection[Expression]) -> Affine | None:

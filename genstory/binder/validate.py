@@ -27,6 +27,7 @@ from genstory.model.bound import HIGHEST, LOWEST, BoundModel, RandomVariable
 from genstory.model.probing import at_some_point
 from genstory.model.supports import all_distributions
 
+_IN_CACHE = 50_000  # numbers
 _TOLERANCE = 1e-6  # in a sum of shares or in symmetry; typed numbers have few digits
 _KINDS = {
     "simplex": "shares that sum to 1",
@@ -240,7 +241,10 @@ def _plainly_valid(values: Array, lower: Expression, upper: Expression, domain: 
         np.isfinite([low, high]).all() and (min(margins) > 0 if domain.open else min(margins) >= 0)
     ):
         return False
-    return domain.kind == "real" or np.array_equal(np.floor(values), values)
+    if domain.kind == "real":
+        return True
+    parts = np.array_split(np.ravel(values, "K"), 1 + np.size(values) // _IN_CACHE)
+    return all(np.array_equal(np.floor(part), part) for part in parts)
 
 
 def _of_its_kind(x: Expression, rule: _Rule) -> Expression | float:

@@ -33,16 +33,17 @@ class Layout:
 
 def layout_of(matrix: Entries, groups: Sequence[Array]) -> Layout:
     """Each group of coordinates, from the largest down, joins the blocks if they stay small."""
-    size = matrix.scattered.shape[0]
-    inner = labels = np.zeros(0, dtype=np.intp)
+    is_inner, labels = np.zeros(matrix.scattered.shape[0], dtype=bool), np.zeros(0, dtype=np.intp)
     for group in sorted(groups, key=len, reverse=True):
-        if len(group) < 2 or _LARGEST_BLOCK * len(group) < len(inner):
+        if len(group) < 2 or _LARGEST_BLOCK * len(group) < len(labels):
             break
-        trial = np.union1d(inner, np.setdiff1d(group, matrix.places))
-        parts = connected_components(matrix.scattered[trial][:, trial], directed=False)[1]
-        if np.bincount(parts).max(initial=0) <= _LARGEST_BLOCK:
-            inner, labels = trial, parts
-    return Layout(inner, labels, np.setdiff1d(np.arange(size), inner))
+        joined = is_inner.copy()
+        joined[group], joined[matrix.places] = True, False
+        if not np.array_equal(joined, is_inner):
+            parts = connected_components(matrix.scattered[joined][:, joined], directed=False)[1]
+            if np.bincount(parts).max() <= _LARGEST_BLOCK:
+                is_inner, labels = joined, parts
+    return Layout(np.flatnonzero(is_inner), labels, np.flatnonzero(~is_inner))
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +154,7 @@ def _block_eigen(matrix: Sparse, labels: Array) -> tuple[Array, sparse.csc_array
     entries, count = matrix.tocoo(), len(labels)
     sizes, members = np.bincount(labels)[labels], np.argsort(labels, kind="stable")
     values, vectors = np.empty(count), sparse.csc_array((count, count))
-    for size in np.unique(sizes):
+    for size in np.flatnonzero(np.bincount(sizes)):
         places, slots = members[sizes[members] == size], np.empty(count, dtype=np.intp)
         slots[places] = np.arange(len(places))
         stack, own = np.zeros((len(places), size)), sizes[entries.row] == size

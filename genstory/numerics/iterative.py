@@ -1,36 +1,53 @@
 """Conjugate gradients on a sum of products, and proof that it is definite with no factor of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from genstory.algebra.axes import Array
-from genstory.numerics.gram import Design, Gram
+from genstory.numerics.gram import Design, Gram, Sparse
 
-_MOST_ITERATIONS = 500
+type Linear = Callable[[Array], Array]
+
+MOST_ITERATIONS = 500
+_ROUGH_LIMITS = (1e-9, 30)  # on the residual, and on the iterations
 _MOST_UNDAMPED = 8  # each costs a solve
 _LEAST_SHARE = 1e-7  # of the diagonal; as a bound on the least eigenvalue, it must be clear of zero
 _SCHUR_TOLERANCE = 1e-7  # of the residual; the complement's error is of its square
 
 
-def conjugate_gradients(gram: Gram, side: Array, scale: Array, tolerance: float) -> Array | None:
-    """The solution where `scale`, the preconditioner, is not zero. None if it is not reached, as
-    when the matrix is not definite: SciPy's `cg` would not say so."""
-    solution, residual = np.zeros(gram.size), side
-    direction = scale * residual
+def conjugate_gradients(
+    times: Linear, side: Array, near: Linear, tolerance: float, most: int = MOST_ITERATIONS
+) -> tuple[Array, bool]:
+    """The solution, with `near` for the inverse; and whether it was reached.
+
+    SciPy's solvers do not stop at a matrix that is not definite, and after PyMC they import JAX.
+    """
+    solution, residual, direction = np.zeros(side.size), side, near(side)
     size = float(residual @ direction)
     enough = tolerance**2 * size
-    for _ in range(_MOST_ITERATIONS):
+    for _ in range(most):
         if size <= enough:
-            return solution
-        image = gram.times(direction)
+            break
+        image = times(direction)
         if not (curvature := float(direction @ image)) > 0:
             break
         solution = solution + size / curvature * direction
         residual = residual - size / curvature * image
-        size, before = float(residual @ (scale * residual)), size
-        direction = scale * residual + size / before * direction
-    return None
+        scaled = near(residual)
+        size, before = float(residual @ scaled), size
+        direction = scaled + size / before * direction
+    return solution, size <= enough
+
+
+def rough_least_squares(design: Sparse, response: Array) -> Array:
+    """By the normal equations, which is enough for a start."""
+    squares = design.power(2).sum(axis=0)
+    scale, turned = 1 / np.where(squares > 0, squares, 1.0), design.T
+    return conjugate_gradients(
+        lambda x: turned @ (design @ x), turned @ response, scale.__mul__, *_ROUGH_LIMITS
+    )[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +66,9 @@ class Damping:
         columns = np.zeros((len(self.undamped), gram.size))
         for column, place in zip(columns, self.undamped, strict=True):
             column[place] = diagonal[place] ** -0.5
-            rest = conjugate_gradients(gram, gram.times(column), scale, _SCHUR_TOLERANCE)
-            if rest is None:
+            side = gram.times(column)
+            rest, is_solved = conjugate_gradients(gram.times, side, scale.__mul__, _SCHUR_TOLERANCE)
+            if not is_solved:
                 return None
             column -= rest
         schur = columns @ np.reshape([gram.times(column) for column in columns], columns.shape).T

@@ -29,8 +29,8 @@ def _index(table: Table, loose: bool) -> dict[str, list[tuple[int | None, str]]]
     key = _loose if loose else canonical
     candidates: dict[str, list[tuple[int | None, str]]] = {}
     for header in table:
-        candidates.setdefault(key(header), []).append((None, header))
-        if numbered := _NUMBERED.fullmatch(key(header)):
+        candidates.setdefault(name := key(header), []).append((None, header))
+        if numbered := _NUMBERED.fullmatch(name):
             candidates.setdefault(numbered[1], []).append((int(numbered[2] or numbered[3]), header))
     return candidates
 

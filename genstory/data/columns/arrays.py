@@ -19,6 +19,7 @@ from genstory.data.columns.table import Column, Label, as_label
 from genstory.errors import DataError
 
 _SEQUENCES = (list, tuple, range)
+_ROWS_IN_CACHE = 128  # that are transposed at a time
 _SINGLE_DIGITS = 6  # a float32 tells apart all decimals of this many
 
 
@@ -124,14 +125,26 @@ def _from_list(blank: Column, given: Any) -> Array:
 
 def _from_numbers(blank: Column, values: Array) -> Column:
     # Always a copy, since the caller may change its array after the fit.
-    floats = _widened(values) if values.dtype == np.float32 else np.array(values, float)
+    floats = _widened(values) if values.dtype == np.float32 else _copied(values)
     np.copyto(floats, nan, where=np.isnan(floats))  # NumPy warns at R's NA, a signalling NaN
     floats.flags.writeable = False
     column = replace(blank, values=floats, is_boolean=values.dtype.kind == "b")
-    if values.dtype.kind in "iu" and floats.size and np.abs(floats).max() >= LARGEST_EXACT:
+    is_whole = values.dtype.kind in "iu" and floats.size
+    if is_whole and max(floats.max(), -floats.min()) >= LARGEST_EXACT:
         distinct, codes = np.unique(values, return_inverse=True)
         return with_spellings(column, distinct.astype(float).tolist(), distinct.tolist(), codes)
     return column
+
+
+def _copied(values: Array) -> Array:
+    """With the rows last in memory, as expressions keep them, so that one copy serves both."""
+    if values.ndim != 2 or not values.flags.c_contiguous:
+        return np.array(values, float)
+    floats = np.empty(values.shape, order="F")
+    step = max(_ROWS_IN_CACHE, _ROWS_IN_CACHE**2 // max(values.shape[1], 1))
+    for at in range(0, len(values), step):
+        floats[at : at + step] = values[at : at + step]
+    return floats
 
 
 def _widened(singles: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from genstory.algebra.axes import BATCH, Array, Axis, size_of
 from genstory.algebra.expression import Expression, postorder, symbols_in
 from genstory.algebra.intervals import Range
-from genstory.algebra.linear import affine
+from genstory.algebra.linear import is_affine
 from genstory.algebra.operation import Op
 from genstory.algebra.ranges import value_range
 from genstory.library.families.sampling import can_draw, draw
@@ -48,7 +48,7 @@ def is_scaled_correlation(model: BoundModel, x: Expression) -> bool:
 
 
 def _is_linked(x: Expression, known: Mapping[Expression, Range]) -> bool:
-    while affine(x, symbols_in(x)) is None:
+    while not is_affine(x):
         moving = [part for part in x.arguments if not part.is_constant]
         softmax = x.operation == Op.SUBTRACT and x.arguments[1].operation == Op.LOGSUMEXP
         scaled = x.operation in (Op.MULTIPLY, Op.DIVIDE) and len(moving) == 1 and not moving[0].axes

@@ -6,7 +6,7 @@ from functools import cached_property
 from inspect import signature
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 from scipy.sparse.linalg import lsqr
 
 from genstory.algebra import operations as op
@@ -20,12 +20,13 @@ from genstory.inference.optimize.search_basis import whitening
 from genstory.library.families.continuous import GAMMA, LOG_NORMAL
 from genstory.library.families.family import Distribution, pair_of
 from genstory.model.bound import BoundModel
+from genstory.numerics.iterative import rough_least_squares
 from genstory.plan.density.matching import MatchTarget, Solver, match_targets, values_at
 from genstory.plan.modes import ModePlan, Values
 
 _MOST_ROWS = 4_000  # a start needs no more
 _MOST_DENSE_COLUMNS = 300  # a wider design is solved by LSQR
-_ELEMENTS_EACH, _WIDE_ITERATIONS = 10, 30  # for a start with many coordinates
+_ELEMENTS_EACH = 10  # for a start with many coordinates
 _CONFLICT = 2.5  # scales of a prior; a second peak needs the data to be further off
 _LEAST_WIDTH = 1e-8  # as a share of the data's, so that an exact fit still starts with some noise
 # Of an operation that picks a value, the arguments from which it picks.
@@ -47,16 +48,10 @@ def guess(model: BoundModel, given: Values, to_mean: bool = False, turn: int = 0
 
 
 def wide_guess(model: BoundModel, given: Values, size: int) -> Values:
-    """For so many coordinates: from enough elements to reach nearly all, and by LSQR alone."""
-
-    def solve(design: csr_array, response: Array) -> Array:
-        norms = np.sqrt(design.power(2).sum(axis=0))
-        scale = 1 / np.where(norms > 0, norms, 1.0)
-        scaled = design @ diags_array(scale)
-        return np.asarray(scale * lsqr(scaled, response, iter_lim=_WIDE_ITERATIONS)[0])
-
+    """For so many coordinates: from enough elements to reach nearly all, with no factorisation."""
     elements = max(_MOST_ROWS, _ELEMENTS_EACH * size)
-    return MomentMatcher(model, dict(given), solve, most_elements=elements).run().values
+    matcher = MomentMatcher(model, dict(given), rough_least_squares, most_elements=elements)
+    return matcher.run().values
 
 
 def from_few_rows(model: BoundModel, rng: np.random.Generator) -> Values:

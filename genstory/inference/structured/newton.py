@@ -10,7 +10,7 @@ from genstory.inference.optimize.newton import CONVERGED, LONGEST_LOG_STEP, STAL
 from genstory.inference.structured.problem import FACTOR_COPIES, Structured
 from genstory.numerics.arrow import LEAST_CURVATURE, Arrow
 from genstory.numerics.gram import Entries, Gram
-from genstory.numerics.iterative import conjugate_gradients, damping_of
+from genstory.numerics.iterative import MOST_ITERATIONS, Linear, conjugate_gradients, damping_of
 from genstory.numerics.lasso import lasso_step, violations
 from genstory.numerics.memory import fits
 from genstory.numerics.newton import StoppingRule, damped_newton
@@ -19,6 +19,7 @@ from genstory.plan.curvature.products import Unstructured
 
 _MOST_STEPS = 100
 _COSTLY = 1e9  # multiplications; about what a solve by conjugate gradients takes in time
+_WORTH_REUSING, _MOST_WITH_A_FACTOR = 1e7, 25  # multiplications; iterations
 _ROUGHEST_SOLVE = 0.1  # of the residual
 _MOST_HALVINGS = 60
 _FIRST_ENTRANTS = 50  # of a lasso's zeros; later, as many as are not zero
@@ -88,6 +89,7 @@ class _Solver:
     def __init__(self, wide: Structured, free: Array) -> None:
         self._wide, self._free = wide, free
         self._may_iterate = True
+        self._earlier: Arrow | None = None
 
     def newton_step(self, iterate: Iterate) -> Step | None:
         slopes = iterate.gradient[self._free]
@@ -111,20 +113,20 @@ class _Solver:
         factor, is_exact = factor_near(self._wide, gram, self._free)
         if factor is None:
             return None
-        move = factor.solve(slopes)
+        is_reusable = gram.dense_work > _WORTH_REUSING and not factor.flat.shape[1]
+        self._earlier, move = factor if is_reusable else None, factor.solve(slopes)
         return Step(move, 0.5 * float(slopes @ move), 0.0, gram, factor if is_exact else None)
 
     def _by_iteration(self, gram: Gram, slopes: Array) -> Step | None:
+        """Preconditioned by an earlier step's factor, or by the diagonal if a factor costs much."""
+        if self._earlier:
+            return _iterated(gram, slopes, self._earlier.solve, _MOST_WITH_A_FACTOR)
         if not self._may_iterate or (diagonal := preconditioner(gram)) is None:
             return None
-        # No finer than Newton's step is itself, nor than convergence needs.
-        rise = max(float(slopes @ (slopes / diagonal)), TINY)
-        tolerance = min(max(rise, 1e-2 * CONVERGED / rise) ** 0.5, _ROUGHEST_SOLVE)
-        move = conjugate_gradients(gram, slopes, 1 / diagonal, tolerance)
-        if move is None:
-            move = conjugate_gradients(gram.semidefinite(), slopes, 1 / diagonal, tolerance)
-        self._may_iterate = move is not None
-        return None if move is None else Step(move, 0.5 * float(slopes @ move), 0.0, gram)
+        steps = (_iterated(x, slopes, diagonal.__rtruediv__) for x in (gram, gram.semidefinite()))
+        step = next(filter(None, steps), None)
+        self._may_iterate = step is not None
+        return step and replace(step, gram=gram)
 
     def _proximal(self, gram: Gram, gradient: Array, costs: Array, point: Array) -> Step | None:
         """The gradient has the penalty's slope in it, but for the zeros."""
@@ -190,6 +192,14 @@ class _Solver:
             if reached.value < further.value < np.inf and np.isfinite(further.gradient).all():
                 return further
         return reached
+
+
+def _iterated(gram: Gram, slopes: Array, near: Linear, most: int = MOST_ITERATIONS) -> Step | None:
+    # No finer than Newton's step is itself, nor than convergence needs.
+    rise = max(float(slopes @ near(slopes)), TINY)
+    tolerance = min(max(rise, 1e-2 * CONVERGED / rise) ** 0.5, _ROUGHEST_SOLVE)
+    move, is_solved = conjugate_gradients(gram.times, slopes, near, tolerance, most)
+    return Step(move, 0.5 * float(slopes @ move), 0.0, gram) if is_solved else None
 
 
 def _shortened(move: Array, gradient: Array, is_transformed: Array) -> Array:

@@ -7,10 +7,12 @@ from functools import cache
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import ROW, Array, Axis
+from genstory.algebra.axes import ROW, Array, Axis, size_of, without
 from genstory.algebra.expression import Expression, constant, postorder
 from genstory.algebra.operation import Op
 from genstory.algebra.pushing import working_axes
+
+_FEW_GROUPS = 32
 
 _FEWEST_TABULATED = 200  # rows
 _ROWS_PER_ENTRY = 4  # with fewer, a table saves little
@@ -46,6 +48,13 @@ class Groups:
         """A constant's sum over each group."""
         if len(self.members) == 1:
             return op.total(x, (self.row,))
+        others = without(x.axes, (self.row,))
+        if self.row in x.axes and len(self.members) <= min(_FEW_GROUPS, size_of(others)):
+            # A matrix product, unless that would spread an infinity to the other groups.
+            is_member = self.codes == np.arange(len(self.members))[:, None]
+            sums = op.contract(x, constant(is_member, (self.axis, self.row)), (self.row,))
+            if sums.is_constant and np.isfinite(sums.detail).all():
+                return sums
         return op.scatter(x, {self.axis: constant(self.codes, (self.row,))}, (self.row,))
 
     def spread(self, x: Expression) -> Expression:

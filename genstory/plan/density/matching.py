@@ -14,7 +14,7 @@ from scipy import optimize, sparse
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, arrange, ordered, shape_of, size_of
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
-from genstory.algebra.linear import affine
+from genstory.algebra.linear import affine, is_affine
 from genstory.algebra.operation import Op, inverted
 from genstory.algebra.program import Program
 from genstory.model.bound import Unknown
@@ -104,7 +104,7 @@ def match_targets(
 def _without_links(target: MatchTarget) -> MatchTarget:
     """Links undone, down to what is linear or cannot be undone."""
     x, wanted = target.expression, target.wanted
-    while affine(x, symbols_in(x)) is None and (inner := _undone(x, wanted)):
+    while not is_affine(x) and (inner := _undone(x, wanted)):
         x, wanted = inner
     return replace(target, expression=x, wanted=wanted)
 
