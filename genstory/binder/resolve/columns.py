@@ -98,7 +98,8 @@ def _gathered(name: str, columns: list[Column], numbers: tuple[int, ...]) -> Col
         check_indexes(first, column)
         if column.is_numeric != first.is_numeric:
             raise not_numeric(first if column.is_numeric else column)
-    values = np.stack([np.atleast_1d(column.values) for column in columns], axis=1)
+    # The rows stay last in memory, where expressions keep them.
+    values = np.stack([np.atleast_1d(column.values) for column in columns]).swapaxes(0, 1)
     return replace(
         first, name=name, values=values, element_labels=numbers, order=None, spellings=None
     )
