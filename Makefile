@@ -10,7 +10,7 @@ SYSTEMS := x86_64-pc-windows-msvc aarch64-apple-darwin x86_64-apple-darwin aarch
 # pyenv hides the versions that are not selected, and uv looks only on the PATH. Newest first.
 export PATH := $(PATH)$(shell ls -dr "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.*/bin 2>/dev/null | sed 's/^/:/' | tr -d '\n')
 
-.PHONY: demo test test-slow lint install constraints notebooks docs test-lowest test-newest platforms
+.PHONY: demo test test-slow lint install constraints grammar notebooks docs test-lowest test-newest platforms
 
 demo: $(READY)
 	$(BIN)/genstory fit models/two_step.story models/two_step.csv --seed 1 --plot demo.png
@@ -46,6 +46,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+grammar: $(READY)
+	$(BIN)/python tests/syntax/test_grammar.py
 
 docs: $(READY)
 	$(BIN)/python -m manual

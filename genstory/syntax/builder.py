@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-import lark
-
 from genstory.errors import Span, StoryError
 from genstory.syntax import tree
 from genstory.syntax.tokens import Token
@@ -15,79 +13,71 @@ from genstory.syntax.tree import Binary, Call, Index, Keyword, Name, Node, Numbe
 MAXIMUM_CASES = 100
 
 
-@lark.v_args(meta=True)
-class Builder(lark.visitors.Transformer_NonRecursive[Any, Any]):
+class Builder:
     """One method for each rule of the grammar."""
 
     def __init__(self, source: str) -> None:
-        super().__init__()
         self.source = source
         self.enclosed: dict[int, Node] = {}
 
-    def __default_token__(self, token: lark.Token) -> Any:
-        return token.value
+    def __call__(self, rule: str, span: Span, parts: list[Any]) -> Any:
+        return getattr(self, rule)(span, parts)
 
-    def _span(self, meta: Any) -> Span:
-        return Span(self.source, meta.start_pos, meta.end_pos)
-
-    def items(self, meta: Any, parts: list[Any]) -> tuple[Any, ...]:
+    def items(self, span: Span, parts: list[Any]) -> tuple[Any, ...]:
         return tuple(parts)
 
     left = given = arguments = items
 
-    def clause(self, meta: Any, parts: list[Any]) -> Node:
+    def clause(self, span: Span, parts: list[Any]) -> Node:
         relation, right, modifiers = parts[2] if parts[2:] else ("", (), ())
-        span = self._span(meta)
         return tree.Sentence(parts[0], relation, right, parts[1], modifiers=modifiers, span=span)
 
-    def unknown(self, meta: Any, parts: list[Any]) -> None:
+    def unknown(self, span: Span, parts: list[Any]) -> None:
         return None
 
-    def draw(self, meta: Any, parts: list[Any]) -> Any:
+    def draw(self, span: Span, parts: list[Any]) -> Any:
         law = parts[0]
         law = Call(law.name, span=law.span) if isinstance(law, Name) else law
         return "~", (law,) if law else (), tuple(parts[1:])
 
-    def equation(self, meta: Any, parts: list[Any]) -> Any:
+    def equation(self, span: Span, parts: list[Any]) -> Any:
         return "=", tuple(parts), ()
 
-    def proportion(self, meta: Any, parts: list[Any]) -> Any:
+    def proportion(self, span: Span, parts: list[Any]) -> Any:
         return "∝", tuple(parts), ()
 
-    def listing(self, meta: Any, parts: list[Any]) -> Node:
-        return tree.Set(tuple(parts), span=self._span(meta))
+    def listing(self, span: Span, parts: list[Any]) -> Node:
+        return tree.Set(tuple(parts), span=span)
 
-    def set(self, meta: Any, parts: list[Any]) -> Node:
-        return tree.Set(parts[0], span=self._span(meta))
+    def set(self, span: Span, parts: list[Any]) -> Node:
+        return tree.Set(parts[0], span=span)
 
-    def run(self, meta: Any, parts: list[Any]) -> Node:
-        return tree.Set((parts[-2], tree.ELLIPSIS, parts[-1]), span=self._span(meta))
+    def run(self, span: Span, parts: list[Any]) -> Node:
+        return tree.Set((parts[-2], tree.ELLIPSIS, parts[-1]), span=span)
 
-    def member(self, meta: Any, parts: list[Any]) -> Node:
-        return Binary(tree.MEMBER, parts[0], parts[1], span=self._span(meta))
+    def member(self, span: Span, parts: list[Any]) -> Node:
+        return Binary(tree.MEMBER, parts[0], parts[1], span=span)
 
-    def member_of_run(self, meta: Any, parts: list[Any]) -> Node:
-        return self.member(meta, [parts[0], self.run(meta, parts)])
+    def member_of_run(self, span: Span, parts: list[Any]) -> Node:
+        return self.member(span, [parts[0], self.run(span, parts)])
 
-    def cases(self, meta: Any, parts: list[Any]) -> Node:
+    def cases(self, span: Span, parts: list[Any]) -> Node:
         if len(parts) > MAXIMUM_CASES:
             fix = "Index a vector by the class, as in mu[group]."
-            raise StoryError(
-                f"there are more than {MAXIMUM_CASES} cases.", self._span(meta), fix=fix
-            )
+            raise StoryError(f"there are more than {MAXIMUM_CASES} cases.", span, fix=fix)
         branches = (p if isinstance(p, tree.Branch) else tree.Branch(p, span=p.span) for p in parts)
-        return tree.Cases(tuple(branches), span=self._span(meta))
+        return tree.Cases(tuple(branches), span=span)
 
-    def branch(self, meta: Any, parts: list[Any]) -> Node:
-        return tree.Branch(parts[0], parts[1], span=self._span(meta))
+    def branch(self, span: Span, parts: list[Any]) -> Node:
+        return tree.Branch(parts[0], parts[1], span=span)
 
-    def otherwise(self, meta: Any, parts: list[Any]) -> Node:
-        return tree.Branch(parts[0], span=self._span(meta))
+    def otherwise(self, span: Span, parts: list[Any]) -> Node:
+        return tree.Branch(parts[0], span=span)
 
-    def chance(self, meta: Any, parts: list[Any]) -> Node:
-        return tree.Branch(parts[0], parts[1], is_chance=True, span=self._span(meta))
+    def chance(self, span: Span, parts: list[Any]) -> Node:
+        return tree.Branch(parts[0], parts[1], is_chance=True, span=span)
 
-    def reduction(self, meta: Any, parts: list[Any]) -> Node:
+    def reduction(self, span: Span, parts: list[Any]) -> Node:
         sign, (index, *last), term = parts
         first = None
         if isinstance(index, Binary) and index.operator == "==":
@@ -96,47 +86,47 @@ class Builder(lark.visitors.Transformer_NonRecursive[Any, Any]):
             fix = "Write it like Σ_j w_j x_j, or Σ_{j=1}^{d} w_j x_j."
             raise StoryError("this does not run over one index.", sign.span, fix=fix)
         end = last[0] if last else None
-        return tree.Reduction(sign.value, index, first, end, term, span=self._span(meta))
+        return tree.Reduction(sign.value, index, first, end, term, span=span)
 
-    def subscript(self, meta: Any, parts: list[Any]) -> Node:
-        return tree.Subscript(parts[0], parts[1], span=self._span(meta))
+    def subscript(self, span: Span, parts: list[Any]) -> Node:
+        return tree.Subscript(parts[0], parts[1], span=span)
 
-    def factorial(self, meta: Any, parts: list[Any]) -> Node:
-        return Call("factorial", (parts[0],), span=self._span(meta))
+    def factorial(self, span: Span, parts: list[Any]) -> Node:
+        return Call("factorial", (parts[0],), span=span)
 
-    def conditional_call(self, meta: Any, parts: list[Any]) -> Node:
-        inside = tree.Conditional(parts[1], parts[2], span=self._span(meta))
-        return Call(parts[0].value, (inside,), span=self._span(meta))
+    def conditional_call(self, span: Span, parts: list[Any]) -> Node:
+        inside = tree.Conditional(parts[1], parts[2], span=span)
+        return Call(parts[0].value, (inside,), span=span)
 
-    def set_call(self, meta: Any, parts: list[Any]) -> Node:
-        return Call(parts[0].value, (parts[1],), span=self._span(meta))
+    def set_call(self, span: Span, parts: list[Any]) -> Node:
+        return Call(parts[0].value, (parts[1],), span=span)
 
-    def number(self, meta: Any, parts: list[Any]) -> Node:
+    def number(self, span: Span, parts: list[Any]) -> Node:
         value = float(parts[0].value)
         if value == float("inf"):
             raise StoryError("this number is too large.", parts[0].span, fix="Write inf.")
         return Number(value, span=parts[0].span)
 
-    def text(self, meta: Any, parts: list[Any]) -> Node:
+    def text(self, span: Span, parts: list[Any]) -> Node:
         return tree.Text(parts[0].value, span=parts[0].span)
 
-    def name(self, meta: Any, parts: list[Any]) -> Node:
+    def name(self, span: Span, parts: list[Any]) -> Node:
         return Name(parts[0].value, form=parts[0].form, span=parts[0].span)
 
-    def vector(self, meta: Any, parts: list[Any]) -> Node:
-        return tree.Vector(parts[0], span=self._span(meta))
+    def vector(self, span: Span, parts: list[Any]) -> Node:
+        return tree.Vector(parts[0], span=span)
 
-    def round_vector(self, meta: Any, parts: list[Any]) -> Node:
-        return tree.Vector((parts[0], *parts[1]), span=self._span(meta))
+    def round_vector(self, span: Span, parts: list[Any]) -> Node:
+        return tree.Vector((parts[0], *parts[1]), span=span)
 
-    def bracketed(self, meta: Any, parts: list[Any]) -> Any:
+    def bracketed(self, span: Span, parts: list[Any]) -> Any:
         self.enclosed[id(parts[0])] = parts[0]
         return parts[0]
 
-    def keyword(self, meta: Any, parts: list[Any]) -> Node:
-        return Keyword(parts[0].value, parts[1], span=self._span(meta))
+    def keyword(self, span: Span, parts: list[Any]) -> Node:
+        return Keyword(parts[0].value, parts[1], span=span)
 
-    def call(self, meta: Any, parts: list[Any]) -> Node:
+    def call(self, span: Span, parts: list[Any]) -> Node:
         name, given = parts[0], parts[1] if parts[1:] else ()
         arguments = tuple(part for part in given if not isinstance(part, Keyword))
         keywords = tuple(part for part in given if isinstance(part, Keyword))
@@ -146,21 +136,21 @@ class Builder(lark.visitors.Transformer_NonRecursive[Any, Any]):
                 arguments[-1].span,
                 fix="Name it too, or move it to the front.",
             )
-        return Call(name.value, arguments, keywords, span=self._span(meta))
+        return Call(name.value, arguments, keywords, span=span)
 
     modifier = call
 
-    def index(self, meta: Any, parts: list[Any]) -> Node:
-        return Index(parts[0], parts[1], span=self._span(meta))
+    def index(self, span: Span, parts: list[Any]) -> Node:
+        return Index(parts[0], parts[1], span=span)
 
-    def row(self, meta: Any, parts: list[Any]) -> Node:
+    def row(self, span: Span, parts: list[Any]) -> Node:
         row = Name("i", span=parts[1].span)
-        return Index(parts[0], (row,), raised=True, span=self._span(meta))
+        return Index(parts[0], (row,), raised=True, span=span)
 
-    def transpose(self, meta: Any, parts: list[Any]) -> Node:
-        return Unary("ᵀ", parts[0], span=self._span(meta))
+    def transpose(self, span: Span, parts: list[Any]) -> Node:
+        return Unary("ᵀ", parts[0], span=span)
 
-    def raised(self, meta: Any, parts: list[Any]) -> Node:
+    def raised(self, span: Span, parts: list[Any]) -> Node:
         token = parts[1]
         digits = unicodedata.normalize("NFKC", token.value.lstrip("⁻"))
         if float(digits) == float("inf"):
@@ -168,36 +158,32 @@ class Builder(lark.visitors.Transformer_NonRecursive[Any, Any]):
         power: Node = Number(float(digits), span=token.span)
         if token.value.startswith("⁻"):
             power = Unary("-", power, span=token.span)
-        return Binary("^", parts[0], power, span=self._span(meta))
+        return Binary("^", parts[0], power, span=span)
 
-    def power(self, meta: Any, parts: list[Any]) -> Node:
+    def power(self, span: Span, parts: list[Any]) -> Node:
         base, power = parts
-        span = self._span(meta)
         before = self.source[power.span.start - 3 : power.span.start]
         if before == "^{(" and isinstance(power, Name) and len(power.name) == 1:
             return tree.Subscript(base, (power,), raised=True, span=span)
         return Binary("^", base, power, span=span)
 
-    def unary(self, meta: Any, parts: list[Any]) -> Any:
+    def unary(self, span: Span, parts: list[Any]) -> Any:
         operator, operand = parts
         if operator.value == "+":
             return operand
-        return Unary(operator.value, operand, span=self._span(meta))
+        return Unary(operator.value, operand, span=span)
 
-    def binary(self, meta: Any, parts: list[Any]) -> Node:
+    def binary(self, span: Span, parts: list[Any]) -> Node:
         left, operator, right = parts
         match left, right:  # a component of a mixture, with its own bounds
             case Call(), Call("truncated") if operator.implied:
-                return replace(right, arguments=(left, *right.arguments), span=self._span(meta))
+                return replace(right, arguments=(left, *right.arguments), span=span)
         if operator.value == "∧":
-            return Call("min", (left, right), span=self._span(meta))
+            return Call("min", (left, right), span=span)
         is_loose = operator.implied and self._is_loose(left, operator, right)
-        return Binary(
-            tree.LOOSE if is_loose else operator.value, left, right, span=self._span(meta)
-        )
+        return Binary(tree.LOOSE if is_loose else operator.value, left, right, span=span)
 
-    def comparison(self, meta: Any, parts: list[Any]) -> Node:
-        span = self._span(meta)
+    def comparison(self, span: Span, parts: list[Any]) -> Node:
         links = [
             Binary(operator.value, left, right, span=span)
             for left, operator, right in zip(parts[::2], parts[1::2], parts[2::2], strict=False)

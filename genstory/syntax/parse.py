@@ -1,15 +1,9 @@
 """A story's text to its statements."""
 
 import re
-from collections.abc import Iterator
-from functools import cache
-from importlib import resources
-
-import lark
-from lark.lexer import Lexer
 
 from genstory.errors import StoryError
-from genstory.syntax import tree
+from genstory.syntax import lalr, tree
 from genstory.syntax.builder import Builder
 from genstory.syntax.clauses import RELATIONS, Clause, read_lines
 from genstory.syntax.operators import PROBABILITIES, settled
@@ -67,46 +61,22 @@ def parse_expression(text: str) -> Node:
     raise StoryError(f"{text!r} is not one expression.", fix="Write one like 2*sum(w^2).")
 
 
-class _Tokens(Lexer):
-    """Hands Lark the tokens that were already cut."""
-
-    def __init__(self, configuration: object) -> None:
-        pass
-
-    def lex(self, tokens: list[Token]) -> Iterator[lark.Token]:  # type: ignore[override]
-        for token in tokens:
-            start, end = token.span.start, token.span.end
-            yield lark.Token(token.kind, token, start, 1, start, 1, end, end)
-
-
-@cache
-def _parser() -> lark.Lark:
-    grammar = resources.files(__package__).joinpath("grammar.lark").read_text("utf-8")
-    return lark.Lark(
-        grammar, parser="lalr", lexer=_Tokens, start="clause", propagate_positions=True
-    )
-
-
 def _sentence(tokens: list[Token]) -> tree.Sentence:
     try:
-        parsed = _parser().parse(tokens)
-    except lark.UnexpectedToken as error:
+        steps = lalr.derivation(tokens)
+    except lalr.Unexpected as error:
         raise _unexpected(error, tokens) from None
-    try:
-        statement: tree.Sentence = Builder(tokens[0].span.source).transform(parsed)
-    except lark.exceptions.VisitError as error:
-        raise error.orig_exc from None
+    statement: tree.Sentence = lalr.built(steps, Builder(tokens[0].span.source))
     _check_depth(statement)
     return statement
 
 
-def _unexpected(error: lark.UnexpectedToken, tokens: list[Token]) -> StoryError:
-    if error.token.type == "$END":
+def _unexpected(error: lalr.Unexpected, tokens: list[Token]) -> StoryError:
+    if error.position == len(tokens):
         last = tokens[-1]
         return StoryError(f"the line ends too soon, after {last.value}.", last.span, fix=_FORMS)
-    token: Token = error.token.value
-    position = tokens.index(token)
-    fix = _remedy(tokens[:position], token, "TIMES" in error.expected)
+    token = tokens[error.position]
+    fix = _remedy(tokens[: error.position], token, "TIMES" in error.expected)
     return StoryError(f"{token.value} was not expected here.", token.span, fix=fix)
 
 

@@ -106,7 +106,6 @@ class Token:
     form: Literal["bare", "braced", "quoted"] = "bare"  # of a name
 
     def __str__(self) -> str:
-        """Lark keeps a copy of this; the default would hold the whole story each time."""
         return self.value
 
     def beside(self, kind: str, value: str) -> "Token":
