@@ -20,6 +20,7 @@ from genstory.plan.density.factors import Intractable, Unanchored, Values
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import ExpressionObjective, Objective
 from genstory.plan.density.terms import factors_of
+from genstory.plan.discrete.kernels import Kernels, kernels_of
 from genstory.plan.discrete.mixtures import mixings
 from genstory.plan.discrete.recovery import likeliest, recovered, to_joint, window_notices
 from genstory.plan.discrete.splits import Splitter, collapse_notice, mixture_starts
@@ -74,12 +75,14 @@ class ModePlan:
     # joint log density. Of a numerical integral it takes the integrand.
     joint: Callable[[Array, Values, float], float] = lambda point, values, likelihood: likelihood
     summed: SummedLikelihood | None = None  # if the model's rows are a sample of partitions
+    kernels: Kernels | None = None  # the likelihood again, in a quicker form
 
     def objective(self, term: Expression) -> Objective:
         """The log likelihood plus a term."""
         if isinstance(self.likelihood, Marginal):
             return self.likelihood.objective(term)
-        return ExpressionObjective(self.coordinates, self.likelihood + term)
+        likelihood = self.kernels.total if self.kernels else self.likelihood
+        return ExpressionObjective(self.coordinates, likelihood + term)
 
 
 def mode_plan(block: BoundModel, fast: bool = True, dense: bool = True) -> ModePlan:
@@ -276,9 +279,12 @@ def _in_one_form(
             lambda x: MarginalObjective(coordinates, rough, rest + x),
         )
         return replace(plan, likelihood=marginal), integrated
-    total = op.substitute(op.add_all(f.total for f in summation.factors), coordinates.values)
+    total = op.add_all(factor.total for factor in summation.factors)
+    plan = replace(plan, kernels=kernels_of(total, steps, coordinates.values)) if fast else plan
+    total = op.substitute(total, coordinates.values)
     if any(step.variable.lagged for step in steps):
-        marginal = Marginal(lambda x: ExpressionObjective(coordinates, total + x), modes, total)
+        quick = plan.kernels.total if plan.kernels else total
+        marginal = Marginal(lambda x: ExpressionObjective(coordinates, quick + x), modes, total)
         return replace(plan, likelihood=marginal), integrated
     best = {x: op.substitute(value, coordinates.values) for x, value in likeliest(steps).items()}
     return replace(plan, likelihood=total, latent_values=best), integrated

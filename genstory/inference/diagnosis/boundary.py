@@ -26,6 +26,7 @@ _LEVEL = 1e-8  # a slope that leaves nothing to gain further out
 _AT_REST = 1e-15  # a slope that is only rounding
 _LOUD = 1e-6  # nats; with more noise, a curvature may be that of rounding
 _STEADY_FACTOR = 0.1  # on the log scale
+_FALLEN = 25.0  # nats in one move inwards
 _MOST_PROBED = 20  # coordinates
 
 
@@ -100,7 +101,7 @@ def newly_active(
             point, active = last.point, active | last.active
         elif len(reached) == 1:
             side, end = reached[0]
-            best = max((moved(point, place, -side * by) for by in _INWARDS), key=objective.value)
+            best = _best_inside(objective, point, place, -side * _INWARDS)
         if len(reached) == 1 and objective.value(best) <= objective.value(end) + tolerance:
             active[int(place)], point = side, end
             unbounded |= _is_steep(objective, point, place, side)
@@ -108,6 +109,16 @@ def newly_active(
             point = best
         value = objective.value(point)
     return None if point is start and not active else ActiveSet(point, active, unbounded)
+
+
+def _best_inside(objective: Objective, point: Array, place: int, moves: Array) -> Array:
+    """The best of ever longer moves, which end where the objective has plainly fallen away."""
+    heights = list[float]()
+    for by in moves:
+        heights.append(objective.value(moved(point, place, by)))
+        if len(heights) > 2 and -np.inf < heights[-1] < heights[-2] < heights[-3] - _FALLEN:
+            break
+    return moved(point, place, moves[np.argmax(heights)])
 
 
 def _limit(
@@ -195,8 +206,7 @@ def released(
     """A better point inside and what is still active there, if a coordinate was held too soon."""
     value = objective.value(point)
     for place, side in active.items():
-        inner = (moved(point, place, -side * by) for by in np.arange(4.0, 100.0, 3.0))
-        best = max(inner, key=objective.value)
+        best = _best_inside(objective, point, place, -side * np.arange(4.0, 100.0, 3.0))
         if objective.value(best) > value + tolerance:
             return ActiveSet(best, {k: at for k, at in active.items() if k != place})
     higher = off_a_singular_matrix(objective, point, active, tolerance)

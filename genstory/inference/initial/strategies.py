@@ -10,6 +10,7 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, size_of
 from genstory.algebra.expression import Expression, symbols_in
 from genstory.inference.initial.curves import curve_starts
+from genstory.inference.initial.em import Em
 from genstory.inference.initial.kernels import LENGTH_SHARES, periods_to_try, solved_for
 from genstory.inference.initial.moments import (
     Guess,
@@ -36,6 +37,7 @@ class StartProblem:
     given: Values  # by the user
     restarts: bool  # whether to add random points
     interior: Callable[[Array], Array]  # from a point to one within the inequality constraints
+    term: Expression  # what the objective adds to the likelihood
 
     @cached_property
     def moments(self) -> Guess:
@@ -145,6 +147,17 @@ def is_concave(plan: ModePlan) -> bool:
     return not plan.coordinates.is_transformed.any() and all(x.one_peak for x in families)
 
 
+def _by_em(problem: StartProblem, points: list[Array]) -> list[Array]:
+    em, own = em_of(problem.plan, problem.term), points[: bool(problem.given)]
+    return [*own, *em.improved(points[len(own) :])] or points if em else points
+
+
+def em_of(plan: ModePlan, term: Expression) -> Em | None:
+    return (
+        Em(plan.coordinates, plan.kernels, term) if plan.kernels and plan.kernels.tables else None
+    )
+
+
 def is_costly(plan: ModePlan, latent_rows: float = 0) -> bool:
     """Whether a climb takes long. With latents to integrate out, it does past `latent_rows`."""
     rows = max((size_of(variable.axes) for variable in plan.model.variables), default=1)
@@ -178,4 +191,5 @@ STRATEGIES: tuple[Strategy, ...] = (
     _mixture_splits,  # each component, matched to its part of a split of the data
     _prior_centres,  # for a prior that the data contradict, its centre
     _random_restarts,  # matches to a few random rows, and jumps from the first point
+    _by_em,  # for a hidden chain, the best that EM reaches from them, after the user's
 )

@@ -19,6 +19,7 @@ FAR = LOG_SCALE_LIMIT
 CONVERGED = 1e-19  # nats; a decrement that leaves the point within 1e-9 of a standard error
 STALL_RATIO = 0.7  # above 1/e, by which the decrement shrinks on the way to a boundary
 LONGEST_LOG_STEP = 4.0  # on a log or logit scale
+_RUNAWAY_STEP, _CLIPPED_STEP = 12.0, 2.0  # likewise
 _MOST_DAMPINGS = 24
 _SADDLE_STEPS = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0, 8.0, -8.0)  # in standard errors
 _NEGLIGIBLE_SLOPE = 1e-9  # along a direction with no curvature, it is only rounding
@@ -146,7 +147,10 @@ class _DenseSolver:
         for attempt in range(_MOST_DAMPINGS):
             move = local.directions @ local.step(damping, self._floor)
             longest = float(np.max(np.abs(move[is_transformed]), initial=0.0))
+            clipped = np.where(is_transformed, move.clip(-_CLIPPED_STEP, _CLIPPED_STEP), move)
             move = move * min(1.0, LONGEST_LOG_STEP / (longest or 1.0))
+            if longest > _RUNAWAY_STEP:  # a coordinate that hardly matters must not hold all back
+                move = max(move, clipped, key=lambda trial: value_at(point + trial))
             reached = value_at(point + move)
             if least < reached < np.inf:
                 # More rise than promised is the sign of a long slope, as towards a boundary.

@@ -10,7 +10,7 @@ from genstory.algebra.axes import Array
 from genstory.inference.diagnosis.maximum import Problem
 from genstory.inference.initial import jumps
 from genstory.inference.initial.moments import point_from
-from genstory.inference.initial.strategies import FEW_ROWS, is_costly
+from genstory.inference.initial.strategies import FEW_ROWS, em_of, is_costly
 from genstory.inference.optimize.newton import NewtonResult, maximize, off_a_saddle
 from genstory.plan.density.matching import mask_of
 from genstory.plan.density.objective import Objective
@@ -81,8 +81,10 @@ def _further_starts(
                 left -= 1
                 yield point
 
-    if plan.starts and _is_in_doubt(best, peaks) and not is_costly(plan, inf):
-        yield from (point_from(plan, values) for values in plan.starts(seed + 1))
+    em = em_of(plan, problem.term)  # which has dropped the starts that would raise a doubt
+    if plan.starts and (em or _is_in_doubt(best, peaks)) and not is_costly(plan, inf):
+        splits = [point_from(plan, values) for values in plan.starts(seed + 1)]
+        yield from em.improved(splits, [best.point]) if em else splits
     swaps, has_prior = list(jumps.swaps(coordinates, best.point)), not problem.term.is_constant
     # Without a prior, the images of a mixture or a factor are just as high, and no news.
     if (has_prior and plan.starts) or (curved.any() and (has_prior or not is_costly(plan))):

@@ -46,7 +46,8 @@ def start_points(problem: Problem, given: Values, many: bool) -> list[Array]:
             else point
         )
 
-    return starting_points(StartProblem(problem.plan, problem.objective, given, many, interior))
+    start = StartProblem(problem.plan, problem.objective, given, many, interior, problem.term)
+    return starting_points(start)
 
 
 def local_maxima(

@@ -6,7 +6,7 @@ linear model is started. The ways to choose targets are listed in `inference/ini
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import optimize, sparse
@@ -25,6 +25,7 @@ from genstory.plan.density.factors import Values
 type Solver = Callable[[sparse.csr_array, Array], Array]  # least squares, from design and response
 
 INVERSE_LINKS = (Op.EXP, Op.SIGMOID, Op.NDTR, Op.SQRT, Op.SQUARE, Op.NEGATIVE)
+_SMALL_DESIGN = 20_000  # entries, up to which dense arithmetic is the quicker
 _MOST_NONLINEAR = 60  # coordinates that are matched by iteration
 
 
@@ -35,6 +36,7 @@ class MatchTarget:
     expression: Expression
     wanted: Expression
     is_positive: bool = False  # if so, an iteration measures its errors as log ratios
+    repeats: int = 1  # the rows for which each wanted value stands
 
     @cached_property
     def axes(self) -> Axes:
@@ -56,13 +58,32 @@ class Match:
     nonlinear: Mapping[MatchTarget, MatchTarget]  # each other target, to it without its links
 
 
+class Forms:
+    """What is known of some expressions' linear structure, for matching them many times."""
+
+    def __init__(self) -> None:
+        self.is_linear, self.design = cache(is_affine), cache(_design)
+
+
+def _design(
+    x: Expression, axes: Axes, symbols: tuple[Expression, ...]
+) -> tuple[sparse.csr_array, Expression] | None:
+    """With the offset; None if it is no design of plain numbers."""
+    form = affine(x, symbols)
+    if form and form.terms and form.has_constant_design:
+        return form.design(axes, symbols), form.offset
+    return None
+
+
 def normal_equations(design: sparse.csr_array, response: Array) -> Array:
     """Least squares for a long sparse design; of least norm, in columns scaled to length one."""
-    gram, moments = design.T @ design, design.T @ response
-    used, solution = np.flatnonzero(gram.diagonal()), np.zeros(design.shape[1])
-    norms = np.sqrt(gram.diagonal()[used])
-    scaled = gram.tocsr()[used][:, used].toarray() / np.outer(norms, norms)
-    solution[used] = np.linalg.lstsq(scaled, moments[used] / norms)[0] / norms
+    used, solution = np.unique(design.indices[design.data != 0]), np.zeros(design.shape[1])
+    columns = design[:, used]
+    columns = columns.toarray() if columns.shape[0] * len(used) < _SMALL_DESIGN else columns
+    gram, moments = columns.T @ columns, columns.T @ response
+    norms = np.sqrt(gram.diagonal())
+    scaled = (gram.toarray() if sparse.issparse(gram) else gram) / np.outer(norms, norms)
+    solution[used] = np.linalg.lstsq(scaled, moments / norms)[0] / norms
     return solution
 
 
@@ -71,28 +92,35 @@ def match_targets(
     defaults: Values,
     solve: Solver = normal_equations,
     to_mean: bool = False,
+    forms: Forms | None = None,
 ) -> Match:
     """Values of the symbols in `defaults`, which stay wherever no linear target bears on them.
 
     `to_mean` aims every row at its target's mean, which keeps an identity link in range.
+    Calls with the same symbols may share their `forms`.
     """
-    symbols, designs, responses, nonlinear = list(defaults), [], [], {}
+    forms = forms or Forms()
+    symbols, designs, responses, repeats, nonlinear = list(defaults), [], [], [], {}
     for target in targets:
-        linear = _without_links(target)
-        form = affine(linear.expression, symbols)
-        if not (form and form.terms and form.has_constant_design):
+        linear = _without_links(target, forms)
+        form = forms.design(linear.expression, linear.axes, tuple(symbols))
+        if form is None:
             nonlinear[target] = linear
             continue
         wanted = linear.at_rows(linear.wanted)
         wanted = np.asarray(wanted.mean()) if to_mean and wanted.size else wanted
-        designs.append(form.design(linear.axes, symbols)[linear.rows])
-        responses.append(wanted - linear.at_rows(form.offset))
+        design, offset = form
+        designs.append(design if len(linear.rows) == design.shape[0] else design[linear.rows])
+        responses.append(wanted - linear.at_rows(offset))
+        repeats.append(np.full(len(linear.rows), target.repeats))
     if not designs:
         return Match(defaults, np.zeros(0), nonlinear)
     design, response = sparse.vstack(designs, format="csr"), np.concatenate(responses)
+    weights = np.sqrt(np.concatenate(repeats))
+    design.data, response = design.data * weights.repeat(np.diff(design.indptr)), response * weights
     solution = solve(design, response)
     flat = np.concatenate([value.array(x.axes).ravel() for x, value in defaults.items()])
-    flat = np.where(abs(design).sum(axis=0) > 0, solution, flat)
+    flat = np.where(np.bincount(design.indices, minlength=flat.size) > 0, solution, flat)
     parts = np.split(flat, np.cumsum([size_of(x.axes) for x in symbols])[:-1])
     values = {
         x: constant(part.reshape(shape_of(x.axes)), x.axes)
@@ -101,10 +129,10 @@ def match_targets(
     return Match(values, response - design @ solution, nonlinear)
 
 
-def _without_links(target: MatchTarget) -> MatchTarget:
+def _without_links(target: MatchTarget, forms: Forms) -> MatchTarget:
     """Links undone, down to what is linear or cannot be undone."""
     x, wanted = target.expression, target.wanted
-    while not is_affine(x) and (inner := _undone(x, wanted)):
+    while not forms.is_linear(x) and (inner := _undone(x, wanted)):
         x, wanted = inner
     return replace(target, expression=x, wanted=wanted)
 
@@ -124,10 +152,15 @@ def _undone(x: Expression, wanted: Expression) -> tuple[Expression, Expression] 
     return None
 
 
-def matched_point(coordinates: Coordinates, targets: Sequence[MatchTarget], rest: Array) -> Array:
+def matched_point(
+    coordinates: Coordinates,
+    targets: Sequence[MatchTarget],
+    rest: Array,
+    forms: Forms | None = None,
+) -> Array:
     """The match in coordinates, with iteration for unknowns that only nonlinear targets hold."""
     targets = [target for target in targets if target.rows.size]
-    match = match_targets(targets, values_at(coordinates, rest))
+    match = match_targets(targets, values_at(coordinates, rest), forms=forms)
     values = dict(match.values)
     for unknown in coordinates.unknowns:
         if unknown.support.kind == "ordered" and len(unknown.axes) == 1:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import logsumexp
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axis
@@ -43,10 +42,10 @@ def chosen_paths(table: Array, pick: Pick) -> tuple[Array, Array]:
     forward, backward = np.empty_like(table[:, :, 0]), np.zeros_like(table[:, :, 0])
     forward[0] = table[0, :, 0]
     for row in range(1, len(table)):
-        forward[row] = logsumexp(forward[row - 1, :, :, None] + table[row], axis=1)
+        forward[row] = np.logaddexp.reduce(forward[row - 1, :, :, None] + table[row], axis=1)
     path, draws = np.empty(table.shape[:2], dtype=np.intp), np.arange(table.shape[1])
     path[-1] = pick(forward[-1])
     for row in range(len(table) - 1, 0, -1):
         path[row - 1] = pick(forward[row - 1] + table[row, draws, :, path[row]])
-        backward[row - 1] = logsumexp(table[row] + backward[row, :, None, :], axis=2)
+        backward[row - 1] = np.logaddexp.reduce(table[row] + backward[row, :, None, :], axis=2)
     return path, forward + backward

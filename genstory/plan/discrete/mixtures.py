@@ -6,6 +6,7 @@ from functools import partial
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Axis, size_of, without
+from genstory.algebra.dynamics.timeline import Timeline
 from genstory.algebra.expression import Expression, constant, symbol, symbols_in
 from genstory.algebra.linear import flat_positions
 from genstory.algebra.pushing import push_takes_to
@@ -24,6 +25,14 @@ class Branching:
 
 
 @dataclass(frozen=True, eq=False)
+class Chain:
+    """The weights of each row's class depend on the class in the row before."""
+
+    source: Expression
+    timeline: Timeline
+
+
+@dataclass(frozen=True, eq=False)
 class Mixing:
     """Each of some units, such as rows or groups, belongs to one component."""
 
@@ -32,6 +41,7 @@ class Mixing:
     weights: tuple[Expression, ...]
     lines: tuple[Branching, ...]
     axis: Axis | None  # over the components
+    chain: Chain | None = None
 
 
 def _weights(distribution: Distribution, name: str) -> tuple[Expression, ...]:
@@ -57,9 +67,10 @@ def _of_class(model: BoundModel, unknown: Unknown, label: RandomVariable) -> Mix
                 for case in cases
             )
             lines.append(Branching(variable, tuple(distributions), units))
-    return Mixing(
-        unknown.name, size_of(source.axes), weights, tuple(lines), label.distribution.axis
-    )
+    is_lagged = source in symbols_in(*weights) and [axis.kind for axis in source.axes] == [ROW]
+    chain = Chain(source, model.timeline(source.axes[0])) if is_lagged else None
+    count, axis = size_of(source.axes), label.distribution.axis
+    return Mixing(unknown.name, count, weights, tuple(lines), axis, chain)
 
 
 def _of_line(variable: RandomVariable) -> Mixing:

@@ -1,24 +1,27 @@
 """Starting values for a mixture from splits of the data, and whether it can collapse."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import Array, Axes, ordered, shape_of, size_of, without
+from genstory.algebra.axes import STATE, Array, Axes, Axis, ordered, shape_of, size_of, without
 from genstory.algebra.expression import ZERO, Expression, constant
+from genstory.algebra.operation import Op
 from genstory.errors import Notice
 from genstory.library.families.discrete import BINOMIAL
 from genstory.library.families.family import POSITIVE, Distribution
 from genstory.model.bound import BoundModel
 from genstory.numerics.tolerances import TINY
 from genstory.plan.density.coordinates import Coordinates
-from genstory.plan.density.factors import Values
-from genstory.plan.density.matching import MatchTarget, matched_point, values_at
+from genstory.plan.density.factors import Values, source_of
+from genstory.plan.density.matching import Forms, MatchTarget, matched_point, values_at
 from genstory.plan.discrete.mixtures import Branching, Mixing
 
 _CLUSTERINGS, _RANDOM_SPLITS = 5, 3
+_UNSEEN_TRANSITION = 0.1  # added to each count, so that no start is on a boundary
 _MOST_CUTS = 6  # clusters that are cut in two
 _LEAST_WIDTH = 1e-12  # of a component, where the data do not vary at all
 _LEAST_DISTANCE = 1e-12  # so that a centre can be drawn when all units coincide
@@ -49,8 +52,9 @@ class Splitter:
     """Parameters that fit a given split of the units, by matching each component's arguments."""
 
     def __init__(self, model: BoundModel, coordinates: Coordinates, mixing: Mixing) -> None:
-        self.coordinates, self.mixing = coordinates, mixing
+        self.coordinates, self.mixing, self._forms = coordinates, mixing, Forms()
         self.others = {u.symbol: ZERO for u in model.unknowns if u not in coordinates.unknowns}
+        self._alone = cache(partial(op.substitute, replacements=self.others))
         self.lines = [
             x for x in mixing.lines if x.variable.is_observed and x.variable.value.is_constant
         ]
@@ -72,22 +76,49 @@ class Splitter:
     def point(self, split: Array, rest: Array, narrow: tuple[int, float] = (-1, 0.0)) -> Array:
         """Coordinates that the split says nothing of come from `rest`. `narrow` is a component,
         and its width as a share of the data's."""
-        point, fitted = rest, None
-        for _ in range(2):  # widths come from the residuals the second time
-            targets = list(self._weights(split))
+        point = rest
+        weights = list((self._transitions if self.mixing.chain else self._weights)(split))
+        for again in range(1 + self._has_residuals):  # widths come from them the second time
+            targets, fitted = list(weights), values_at(self.coordinates, point) if again else None
             for line in self.lines:
                 for k in range(len(line.distributions)):
                     share = narrow[1] if k == narrow[0] else None
                     targets += self._arguments(line, k, split, share, fitted)
-            point = matched_point(self.coordinates, targets, point)
-            fitted = values_at(self.coordinates, point)
+            point = matched_point(self.coordinates, targets, point, self._forms)
         return point
+
+    @cached_property
+    def _has_residuals(self) -> bool:
+        """Whether a component's location may be anything but the mean of its members."""
+        for line in self.lines:
+            names = ((x, x.family.argument_with("location")) for x in line.distributions)
+            centres = [self._alone(x.arguments[name]) for x, name in names if name]
+            is_own = all(source_of(x).operation == Op.SYMBOL and not x.axes for x in centres)
+            if not is_own or len(set(centres)) < len(centres):
+                return True
+        return False
+
+    @cached_property
+    def _weights_after(self) -> tuple[Axis, list[Expression]]:
+        """Of a chain, over the state before."""
+        assert self.mixing.chain
+        before = Axis(STATE, " before", len(self.mixing.weights))
+        known = {**self.others, self.mixing.chain.source: op.positions(before)}
+        return before, op.substitute_all(self.mixing.weights, known)
 
     def _weights(self, split: Array) -> Iterator[MatchTarget]:
         counts = np.bincount(split, minlength=len(self.mixing.weights)) + 0.5
         for weight, count in zip(self.mixing.weights, counts, strict=True):
             share = constant(np.full(shape_of(weight.axes), count / counts.sum()), weight.axes)
-            yield MatchTarget(op.substitute(weight, self.others), share)
+            yield MatchTarget(self._alone(weight), share)
+
+    def _transitions(self, split: Array) -> Iterator[MatchTarget]:
+        assert self.mixing.chain
+        (before, weights), earlier = self._weights_after, self.mixing.chain.timeline.before(1)
+        counts = np.full((before.size,) * 2, _UNSEEN_TRANSITION)
+        np.add.at(counts, (split[earlier[earlier >= 0]], split[earlier >= 0]), 1)
+        for weight, shares in zip(weights, counts.T / counts.sum(axis=1), strict=True):
+            yield MatchTarget(weight, constant(shares, (before,)))
 
     def _arguments(
         self, line: Branching, k: int, split: Array, share: float | None, fitted: Values | None
@@ -116,11 +147,15 @@ class Splitter:
         for argument in distribution.family.arguments:
             if argument.name in guesses:
                 inner = distribution.axes_of(argument)
-                rows = np.full((len(members), *shape_of(inner)), np.nan)
-                rows[members] = guesses[argument.name]
-                wanted = constant(rows.reshape(shape_of((*axes, *inner))), (*axes, *inner))
-                x = op.substitute(distribution.arguments[argument.name], self.others)
-                yield MatchTarget(x, wanted, argument.domain == POSITIVE)
+                x = self._alone(distribution.arguments[argument.name])
+                each = np.broadcast_to(guesses[argument.name], (len(offsets), *shape_of(inner)))
+                if set(x.axes) <= set(inner):  # the same for all members, so their mean will do
+                    wanted, repeats = constant(each.mean(axis=0), inner), len(each)
+                else:
+                    rows, full = np.full((len(members), *shape_of(inner)), np.nan), (*axes, *inner)
+                    rows[members] = each
+                    wanted, repeats = constant(rows.reshape(shape_of(full)), full), 1
+                yield MatchTarget(x, wanted, argument.domain == POSITIVE, repeats)
 
 
 def _by_rank(scores: Array, count: int) -> Array:

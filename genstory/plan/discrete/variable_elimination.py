@@ -71,6 +71,7 @@ class Step:
     variable: Variable
     weights: Expression
     others: Mapping[Variable, Places]
+    paths: Expression | None = None  # of a chain, the log of their sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -279,7 +280,7 @@ def _summed(variable: Variable, tables: Sequence[Table]) -> tuple[Step, Table]:
             if other.plate:
                 raise _Entangled(other)
         paths = summed_paths(weights, variable.axis.twin(), variable.axis, variable.lagged)
-        return step, Table(Factor(paths, (), ONE), others)
+        return replace(step, paths=paths), Table(Factor(paths, (), ONE), others)
     if repeats is None and any(table.factor.repeats is not None for table in tables):
         repeats = ONE
     summed = op.logsumexp(weights, (variable.axis,))
