@@ -76,7 +76,7 @@ class _Posterior:
         moved, held = list[Unknown](), dict[Expression, Expression]()
         for series in self.series:
             unknown = series.unknown
-            smoothed = smoothing(series, density, at, held) if at else None
+            smoothed = smoothing(series, density, at, held, self.model.ranges) if at else None
             density = density + total_density(series.variable, self.model.ranges)
             if smoothed:
                 density = op.substitute(density, {unknown.symbol: smoothed.value})

@@ -12,8 +12,16 @@ import numpy as np
 from scipy import optimize, sparse
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import Array, Axes, arrange, ordered, shape_of, size_of
-from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbols_in
+from genstory.algebra.axes import BATCH, Array, Axes, Axis, arrange, ordered, shape_of, size_of
+from genstory.algebra.expression import (
+    ONE,
+    ZERO,
+    Expression,
+    constant,
+    dependents,
+    symbol,
+    symbols_in,
+)
 from genstory.algebra.linear import affine, is_affine
 from genstory.algebra.operation import Op, inverted
 from genstory.algebra.program import Program
@@ -27,6 +35,7 @@ type Solver = Callable[[sparse.csr_array, Array], Array]  # least squares, from 
 INVERSE_LINKS = (Op.EXP, Op.SIGMOID, Op.NDTR, Op.SQRT, Op.SQUARE, Op.NEGATIVE)
 _SMALL_DESIGN = 20_000  # entries, up to which dense arithmetic is the quicker
 _MOST_NONLINEAR = 60  # coordinates that are matched by iteration
+_MANY_CELLS, _BLOCK_CELLS = 200_000, 20_000  # numbers in all the points, and in a block of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,8 +218,37 @@ def observed_medians(unknowns: Iterable[Unknown]) -> Values:
 def values_at(
     coordinates: Coordinates, point: Array, batch: Axes = ()
 ) -> dict[Expression, Expression]:
-    values = evaluated(list(coordinates.values.values()), coordinates.at(point, batch))
+    roots = list(coordinates.values.values())
+    is_many = bool(batch) and size_of(batch) * coordinates.size > _MANY_CELLS
+    if is_many and set(symbols_in(*roots)) <= set(coordinates.symbols):
+        values = _in_blocks(roots, coordinates, point, batch)
+    else:
+        values = evaluated(roots, coordinates.at(point, batch))
     return dict(zip(coordinates.values, values, strict=True))
+
+
+def _in_blocks(
+    roots: list[Expression], coordinates: Coordinates, points: Array, batch: Axes
+) -> list[Expression]:
+    """A few points at a time, so that what is made from them stays in the cache."""
+    points = points.reshape(-1, coordinates.size)
+    largest = max(size_of(x.axes) for x in dependents(roots, coordinates.symbols))
+    block = Axis(BATCH, " block", int(np.clip(_BLOCK_CELLS // largest, 1, len(points))))
+    many = {x: symbol(x.detail, (block, *x.axes)) for x in coordinates.symbols}
+    outputs = op.substitute_all(roots, many)
+    program = Program(list(many.values()), outputs)
+    results = [np.empty((len(points), *shape_of(root.axes))) for root in roots]
+    for start in range(0, len(points), block.size):
+        rows = slice(first := min(start, len(points) - block.size), first + block.size)
+        parts = zip(coordinates.slices, many.values(), strict=True)
+        arrays = program(*(points[rows, part].reshape(shape_of(x.axes)) for part, x in parts))
+        for result, root, output, array in zip(results, roots, outputs, arrays, strict=True):
+            result[rows] = arrange(array, output.axes, (block, *root.axes))
+    return [
+        root if root.is_constant else constant(result.reshape(shape_of(axes)), axes)
+        for root, result in zip(roots, results, strict=True)
+        for axes in [(*batch, *root.axes)]
+    ]
 
 
 def mask_of(coordinates: Coordinates, symbols: set[Expression]) -> Array:

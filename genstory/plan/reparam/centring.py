@@ -15,7 +15,7 @@ import numpy as np
 from genstory.algebra import operations as op
 from genstory.algebra.axes import STATE, Array, Axis, arrange, shape_of, size_of, without
 from genstory.algebra.derivative import gradients
-from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbol, symbols_in
+from genstory.algebra.expression import ZERO, Expression, constant, symbol, symbols_in
 from genstory.algebra.program import Program
 from genstory.model.bound import BoundModel, Unknown
 from genstory.plan.density.factors import Values
@@ -23,6 +23,7 @@ from genstory.plan.reparam.noncentered import Standard, standard_form
 
 _EXACT_PROBES = 64  # with more groups than this, their information comes from random signs
 _RANDOM_PROBES = 16
+_WRITTEN_OUT = 4  # elements of a vector; the operations grow with their cube
 _MOST_SHIFTS = 400  # elements of other unknowns that an effect's centre may follow
 _MOST_SHIFT_CELLS = 200_000
 
@@ -50,27 +51,17 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False)
 class Centring:
-    """The standard variable is shift + stretch × the effect's free symbol."""
+    """The standard variable is a shift plus a stretch of the effect's free symbol."""
 
     effect: Effect
-    shift: Expression
-    stretch: Expression
-    undo: Expression  # the inverse of stretch
+    standard: Expression
+    inverse: Expression  # the free symbol, from the effect's own
     log_jacobian: Expression
-
-    @property
-    def standard(self) -> Expression:
-        return self.shift + self.effect.form.times(self.stretch, self.effect.free)
 
     @property
     def value(self) -> Expression:
         form = self.effect.form
         return op.substitute(form.value, {form.unknown.symbol: self.standard})
-
-    @property
-    def inverse(self) -> Expression:
-        form = self.effect.form
-        return form.times(self.undo, form.standardised(self.effect.unknown.symbol) - self.shift)
 
 
 def effects_of(model: BoundModel) -> list[Effect]:
@@ -94,24 +85,63 @@ def effects_of(model: BoundModel) -> list[Effect]:
 
 
 def centring(effect: Effect, evidence: Evidence) -> Centring:
-    form, information = effect.form, evidence.information
-    scale, pair, axes = form.scale, form.pair, effect.unknown.symbol.axes
+    form, information, free = effect.form, evidence.information, effect.free
+    scale, pair, given = form.scale, form.pair, form.standardised(effect.unknown.symbol)
     if information is ZERO:
-        unit = op.identity(*pair) if pair else ONE
-        return Centring(effect, ZERO, unit, unit, ZERO)
+        return Centring(effect, free, given, ZERO)
     excess = evidence.pull - form.times(information, form.location)
     if not pair:
         ratio = information * op.square(scale)
-        root, slope = op.sqrt(1 + ratio), op.total(-0.5 * op.log1p(ratio), axes)
-        return Centring(effect, scale * excess / (1 + ratio), 1 / root, root, slope)
+        root, slope = op.sqrt(1 + ratio), op.total(-0.5 * op.log1p(ratio), free.axes)
+        shift = scale * excess / (1 + ratio)
+        return Centring(effect, shift + 1 / root * free, root * (given - shift), slope)
+    if pair[0].size <= _WRITTEN_OUT:
+        return _entry_by_entry(effect, information, excess, given)
     turned = op.transpose(scale, pair)
     ratio = op.matrix_product(op.matrix_product(turned, information, pair), scale, pair)
     root = op.cholesky(op.identity(*pair) + ratio, pair)
     down = op.inverse(root, pair)
-    stretch = op.transpose(down, pair)
-    shift = form.times(stretch, form.times(down, form.times(turned, excess)))
-    slope = -op.total(op.log(op.diagonal(root, pair)), axes)
-    return Centring(effect, shift, stretch, op.transpose(root, pair), slope)
+    pulled = form.times(down, form.times(turned, excess))
+    standard = form.times(op.transpose(down, pair), pulled + free)
+    slope = -op.total(op.log(op.diagonal(root, pair)), free.axes)
+    return Centring(effect, standard, form.times(op.transpose(root, pair), given) - pulled, slope)
+
+
+def _entry_by_entry(
+    effect: Effect, information: Expression, excess: Expression, given: Expression
+) -> Centring:
+    """The same for short vectors, in operations that each run along all the groups."""
+    row, column = effect.form.pair
+    places, total = range(row.size), op.add_all
+    scale, informed = (
+        [[op.take(matrix, {row: i, column: j}) for j in places] for i in places]
+        for matrix in (effect.form.scale, information)
+    )
+    excesses, frees, givens = (
+        [op.take(vector, {row: i}) for i in places] for vector in (excess, effect.free, given)
+    )
+    root: dict[tuple[int, int], Expression] = {}  # the Cholesky factor of 1 + ratio
+    pulled: list[Expression] = []
+    for j in places:
+        inner = [total(informed[i][k] * scale[k][j] for k in places[j:]) for i in places]
+        for i in places[j:]:
+            entry = total(scale[k][i] * inner[k] for k in places[i:])
+            entry = entry - total(root[i, k] * root[j, k] for k in places[:j])
+            root[i, j] = op.sqrt(1 + entry) if i == j else entry / root[j, j]
+        pull = total(scale[k][j] * excesses[k] for k in places[j:])
+        pulled.append((pull - total(root[j, k] * pulled[k] for k in places[:j])) / root[j, j])
+    standard: dict[int, Expression] = {}
+    for j in reversed(places):
+        later = total(root[k, j] * x for k, x in standard.items())
+        standard[j] = (pulled[j] + frees[j] - later) / root[j, j]
+    inverse = [total(root[k, j] * givens[k] for k in places[j:]) - pulled[j] for j in places]
+    logs = total(op.log(root[j, j]) for j in places)
+    return Centring(
+        effect,
+        op.stack(row, [standard[j] for j in places]),
+        op.stack(row, inverse),
+        -op.total(logs, without(effect.free.axes, (row,))),
+    )
 
 
 class _Slopes:

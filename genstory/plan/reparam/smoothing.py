@@ -7,19 +7,23 @@ beside the noise, and the centred one where they are large. The Jacobian is exac
 the approximation.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
 from genstory.algebra import operations as op
+from genstory.algebra.axes import Axes
 from genstory.algebra.derivative import gradients
 from genstory.algebra.dynamics.recursion import recursion
 from genstory.algebra.dynamics.timeline import Timeline
 from genstory.algebra.expression import ZERO, Expression, constant, symbol, symbols_in
+from genstory.algebra.intervals import Range
 from genstory.model.bound import BoundModel, Unknown
 from genstory.plan.density.factors import Values
 from genstory.plan.density.transforms import Transform
 from genstory.plan.reparam.series import Series, series_of
+
+type Ranges = Mapping[Expression, Range]
 
 
 def latent_series(model: BoundModel, effects: Collection[Unknown]) -> list[Series]:
@@ -41,13 +45,15 @@ def latent_series(model: BoundModel, effects: Collection[Unknown]) -> list[Serie
     return chosen
 
 
-def smoothing(series: Series, density: Expression, at: Values, held: Values) -> Transform | None:
+def smoothing(
+    series: Series, density: Expression, at: Values, held: Values, ranges: Ranges
+) -> Transform | None:
     """Fitted near values of all the unknowns, to a density that lacks the series' own line.
 
     `held` are the free numbers of the series before this one, which must play no part in it.
     """
     x, timeline, has_a_law = series.unknown.symbol, series.timeline, series.variable.weight
-    information, pull = _evidence(op.substitute(density, held), x, at)
+    information, pull = _evidence(op.substitute(density, held), x, at, ranges)
     drift, slope = has_a_law * series.drift, (timeline.depths > 0) * series.slope
     variance, last = op.where(has_a_law, op.square(series.spread), 1), symbol(" neighbour")
     backwards = timeline.reversed
@@ -73,12 +79,31 @@ def smoothing(series: Series, density: Expression, at: Values, held: Values) -> 
     return Transform(free, value, op.total(op.log(width), x.axes), inverse, ZERO)
 
 
-def _evidence(density: Expression, x: Expression, at: Values) -> tuple[Expression, Expression]:
+def _evidence(
+    density: Expression, x: Expression, at: Values, ranges: Ranges
+) -> tuple[Expression, Expression]:
     """The information and the pull. Where the density is quadratic they are exact."""
     slope = gradients(density, [x])[0]
     information = -gradients(op.total(slope, x.axes), [x])[0]
+    slope = op.substitute(slope, {x: at[x]})
     if x in symbols_in(information):
         at_reference = op.substitute(information, at).array(x.axes)
         information = constant(np.nan_to_num(at_reference, posinf=0.0, neginf=0.0), x.axes)
+        slope = _linearised(slope, x.axes, at, ranges)
     information = op.maximum(information, 0)
-    return information, op.substitute(slope, {x: at[x]}) + information * at[x]
+    return information, slope + information * at[x]
+
+
+def _linearised(slope: Expression, axes: Axes, at: Values, ranges: Ranges) -> Expression:
+    """In the other unknowns, or in their logs if they are scales.
+
+    An intercept and the series trade a constant at no cost. With the information held still, only
+    a pull that is linear in the intercept moves the series back by just as much.
+    """
+    sources, weight = [x for x in symbols_in(slope) if x in ranges], symbol(" weight", axes)
+    rates = op.substitute_all(gradients(op.contract(slope, weight, axes), sources), at)
+    scales = {x for x in sources if ranges[x][0] >= 0 and np.all(at[x].detail > 0)}
+    moves = (at[x] * op.log(x / at[x]) if x in scales else x - at[x] for x in sources)
+    pairs = zip(sources, rates, moves, strict=True)
+    change = op.add_all(op.contract(rate, move, x.axes) for x, rate, move in pairs)
+    return op.substitute(slope, at) + gradients(change, [weight])[0]

@@ -6,6 +6,7 @@ from scipy import stats
 
 import genstory as gs
 from genstory.algebra import operations as op
+from genstory.algebra.axes import BATCH, Axis
 from genstory.algebra.expression import constant
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import ExpressionObjective
@@ -109,6 +110,46 @@ def test_a_gaussian_series_is_standard_normal_at_every_spread(name, tau, s):
     curvature = objective.curvature(point, np.eye(len(point))[:, parts["l"]])
     np.testing.assert_allclose(objective.value_and_gradient(point)[1][parts["l"]], 0, atol=1e-8)
     np.testing.assert_allclose(curvature, np.eye(24), atol=1e-8)
+
+
+@pytest.mark.parametrize("width", [3, 5])
+def test_longer_vectors_are_standard_normal_too(width):
+    """Short ones are written out entry by entry, and longer ones go through matrices."""
+    rows = np.random.default_rng(width).normal(size=(24, width))
+    text = PRIORS + "R ~ LKJ(2)\nw[g] ~ MvNormal(m, tau^2*R)\ny ~ Normal(mu + w[g]·v, s)"
+    model = filled(text, DATA | {"v": rows})
+    known = {"mu": 0.5, "s": 1, "tau": 1, "R": np.eye(width), "m": np.zeros(width)}
+    plan = sampling_plan(model, by_symbol(model, known))
+    coordinates = plan.coordinates
+    parts = {u.name: part for u, part in zip(coordinates.unknowns, coordinates.slices, strict=True)}
+    point = np.random.default_rng(0).normal(size=coordinates.size)
+    np.testing.assert_allclose(coordinates.point_of(values_at(coordinates, point)), point)
+    point[parts["s"]], point[parts["w"]] = 0.0, 0.0
+    objective, frame = ExpressionObjective(coordinates, plan.density), np.eye(len(point))
+    np.testing.assert_allclose(objective.value_and_gradient(point)[1][parts["w"]], 0, atol=1e-8)
+    curvature = objective.curvature(point, frame[:, parts["w"]])
+    np.testing.assert_allclose(curvature, np.eye(4 * width), atol=1e-8)
+
+
+def test_a_series_moves_back_in_step_with_an_intercept():
+    text = PRIORS + "l[t] ~ Normal(l[t-1], tau)\ny[t] ~ Normal(0, exp(mu + l[t]))"
+    model = filled(text.replace("s, tau", "tau"), DATA)
+    plan = sampling_plan(model, by_symbol(model, {"mu": 0.5, "tau": 0.3}))
+    named = {unknown.name: unknown for unknown in plan.coordinates.unknowns}
+    moved = plan.start + 3.0 * np.array([u is named["mu"] for u in plan.coordinates.owners])
+    before, after = (values_at(plan.coordinates, x)[named["l"].symbol] for x in (plan.start, moved))
+    np.testing.assert_allclose((after - before).array(), -3.0)
+
+
+@pytest.mark.parametrize("name", ["slopes", "volatility"])
+def test_many_draws_have_the_values_that_each_has_alone(name):
+    coordinates = sampling_plan(filled(PRIORS + STORIES[name], DATA), {}).coordinates
+    batch = (Axis(BATCH, "chain", 3), Axis(BATCH, "draw", 7001))
+    points = np.random.default_rng(0).normal(size=(3, 7001, coordinates.size)) / 2
+    together = values_at(coordinates, points, batch)
+    for index in [(0, 0), (1, 4321), (2, 7000)]:
+        for x, alone in values_at(coordinates, points[index]).items():
+            np.testing.assert_allclose(together[x].array((*batch, *x.axes))[index], alone.array())
 
 
 def test_eight_schools_written_centred():
