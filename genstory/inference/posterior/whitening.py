@@ -1,19 +1,26 @@
 """A linear change of coordinates in which a posterior is close to a standard Normal."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import BATCH, LABEL, STATE, Array, Axis, arrange
-from genstory.algebra.expression import Expression, constant, symbol
+from genstory.algebra.axes import BATCH, LABEL, STATE, Array, Axis, arrange, shape_of, size_of
+from genstory.algebra.expression import Expression, constant, postorder, symbol
 from genstory.inference.optimize.newton import maximize
+from genstory.numerics.lanczos import ritz_pairs
 from genstory.plan.density.objective import Derivatives, ExpressionObjective
 
 MOST_DENSE = 200  # coordinates; beyond them a dense matrix costs more than the density
+_MOST_DWARFED = 1000  # the same, where the density is costly too
 TRUSTED = 0.15  # the misfit below which a short warm-up is enough
 USABLE = 3.0  # the misfit above which the correlations in the curvature are not believed
 _PROBES, _MOST_SCALES = 12, 12
+_SIGNS = 6  # random directions for the diagonal of each long unknown
+_LANCZOS_STEPS, _MOST_STRETCHED, _MOST_NARROWINGS = 24, 8, 8
+_ODD = 3.0  # the factor in a variance from which a direction repays a stretch of its own
+_SHORT, _REACH = 1e-3, 1.5  # in spreads: a step for a curvature, and one for a width
 _EIGENVALUE_JITTER = 1e-15  # the rounding in a matrix with a unit diagonal; keeps its root finite
 _LEAST_EIGENVALUE = 1e-14  # of the draws' correlation matrix, so that no direction is lost
 _NEAR_MODE = 1e-3  # nats; any nearer, the curvature would hardly change
@@ -24,6 +31,7 @@ class Preconditioner:
     """point = centre + scale × white + columns @ white[dense].
 
     With every coordinate dense it is a full matrix, with none a diagonal, and else an arrowhead.
+    Before that, `white` grows by a share of itself along each of a few orthonormal `directions`.
     """
 
     centre: Array
@@ -31,8 +39,16 @@ class Preconditioner:
     dense: Array = field(default_factory=lambda: np.zeros(0, dtype=int))
     columns: Array = field(default_factory=lambda: np.zeros((1, 0)))
     misfit: float = np.inf  # the mean square distance of the gradient from a standard Normal's
+    directions: Array = field(default_factory=lambda: np.zeros((0, 1)))  # rows
+    growths: Array = field(default_factory=lambda: np.zeros(0))
+
+    def _stretched(self, white: Array) -> Array:
+        if not self.growths.size:
+            return white
+        return np.asarray(white + (white @ self.directions.T * self.growths) @ self.directions)
 
     def points(self, white: Array) -> Array:
+        white = self._stretched(white)
         points = self.scale * white
         points += self.centre
         if self.dense.size:
@@ -44,13 +60,18 @@ class Preconditioner:
         slope = self.scale * gradient
         if self.dense.size:
             slope[self.dense] += gradient @ self.columns
-        return np.asarray(slope)
+        return self._stretched(np.asarray(slope))
 
     def applied(self, objective: ExpressionObjective) -> tuple[Expression, Expression]:
         """A symbol for the white coordinates, and the objective as an expression of it."""
         coordinates, axis = objective.coordinates, Axis(LABEL, " white", self.centre.size)
-        white = symbol(" white", (axis,))
+        white = source = symbol(" white", (axis,))
         point = constant(self.centre, (axis,))
+        if self.growths.size:
+            few = Axis(STATE, " stretched", self.growths.size)
+            directions = constant(self.directions, (few, axis))
+            along = op.contract(directions, white, (axis,)) * constant(self.growths, (few,))
+            white = white + op.contract(directions, along, (few,))
         if self.scale.any():
             point = point + constant(self.scale, (axis,)) * white
         if self.dense.size:
@@ -59,11 +80,11 @@ class Preconditioner:
             point = point + op.contract(constant(self.columns, (axis, column)), picked, (column,))
         places = coordinates.at(np.arange(axis.size))
         parts = {free: op.take(point, {axis: place}) for free, place in places.items()}
-        return white, op.substitute(objective.expression, parts)
+        return source, op.substitute(objective.expression, parts)
 
     @property
     def method(self) -> tuple[str, ...]:
-        return ("preconditioned by the curvature",) if self.dense.size else ()
+        return ("preconditioned by the curvature",) if self.dense.size or self.growths.size else ()
 
 
 def dense_preconditioner(centre: Array, root: Array) -> Preconditioner:
@@ -88,12 +109,20 @@ def choose_preconditioner(
     """The preconditioner that fits best where it is tried; a diagonal one if none fits."""
     with np.errstate(all="ignore"):
         start = _out_of_spikes(objective, start)
-        if start.size <= MOST_DENSE:
+        if start.size <= MOST_DENSE or (whiten and _is_dwarfed(objective)):
             diagonal, candidates = _small(objective, start, whiten)
         else:
             diagonal, candidates = _large(objective, start, whiten)
         best = min(candidates, key=lambda candidate: candidate.misfit, default=diagonal)
         return best if best.misfit < USABLE or _is_ill_conditioned(best) else diagonal
+
+
+def _is_dwarfed(objective: ExpressionObjective) -> bool:
+    """Whether a full matrix costs no more than a design that holds most of the coordinates."""
+    size, nodes = objective.coordinates.size, postorder([objective.expression])
+    wide = (x for x in nodes if x.is_constant and x.axes[1:])
+    tables = (size_of(x.axes) for x in wide if 2 * min(shape_of(x.axes)) >= size)
+    return size <= _MOST_DWARFED and size**2 <= max(tables, default=0)
 
 
 def _out_of_spikes(objective: ExpressionObjective, point: Array) -> Array:
@@ -165,11 +194,12 @@ def _small(
 
 
 def _arrowhead_parts(
-    objective: ExpressionObjective, start: Array
+    objective: ExpressionObjective, start: Array, around: Sequence[Array] = ()
 ) -> tuple[Preconditioner, Array, Array]:
     """A diagonal preconditioner, the short unknowns' coordinates, and their rows of the curvature.
 
-    The long unknowns, such as random effects, are taken to meet only through the short.
+    The long unknowns, such as random effects, are taken to meet only through the short. The
+    curvature is the mean of those `around` the start, if any points are given.
     """
     size, short, long = start.size, list[int](), list[slice]()
     for part in sorted(objective.coordinates.slices, key=lambda part: part.stop - part.start):
@@ -177,33 +207,90 @@ def _arrowhead_parts(
             short.extend(range(part.start, part.stop))
         else:
             long.append(part)
-    dense, count = np.array(short, dtype=int), len(short)
-    directions = np.zeros((count + len(long), size))
+    dense, count, rng = np.array(short, dtype=int), len(short), np.random.default_rng(0)
+    directions = np.zeros((count + _SIGNS * len(long), size))
     directions[np.arange(count), dense] = 1.0
-    for row, part in enumerate(long, count):
-        directions[row, part] = 1.0
-    products = _curvature_times(objective, start, directions)
-    diagonal = _diagonal(objective, start, (products * directions).sum(axis=0))
-    return diagonal, dense, products[:count]
+    # Random signs give the diagonal, and cancel what lies beside it (Bekas et al. 2007).
+    for part, rows in zip(long, directions[count:].reshape(-1, _SIGNS, size), strict=True):
+        rows[:, part] = rng.choice([-1.0, 1.0], (_SIGNS, part.stop - part.start))
+    products = np.mean([_curvature_times(objective, x, directions) for x in around or [start]], 0)
+    curvatures = (products * directions).sum(axis=0) / np.square(directions).sum(axis=0)
+    return _diagonal(objective, start, curvatures), dense, products[:count]
+
+
+def _arrowhead(
+    objective: ExpressionObjective, diagonal: Preconditioner, dense: Array, products: Array
+) -> list[Preconditioner]:
+    """One, or none if the curvature does not allow it."""
+    scale = diagonal.scale.copy()
+    scale[dense] = 0.0
+    shifts = -products.T * scale[:, None] ** 2
+    shifts[dense] = np.eye(dense.size)
+    if not dense.size or (root := inverse_root(products @ shifts)) is None:
+        return []
+    return [_with_misfit(objective, Preconditioner(diagonal.centre, scale, dense, shifts @ root))]
 
 
 def _large(
     objective: ExpressionObjective, start: Array, whiten: bool
 ) -> tuple[Preconditioner, list[Preconditioner]]:
     diagonal, dense, products = _arrowhead_parts(objective, start)
-    count = dense.size
     if not whiten:
         return diagonal, []
-    rescaled, scale = _with_misfit(objective, diagonal), diagonal.scale.copy()
-    scale[dense] = 0.0
-    shifts = -products.T * scale[:, None] ** 2
-    shifts[dense] = np.eye(count)
-    if count and (root := inverse_root(products @ shifts)) is not None:
-        arrowhead = _with_misfit(objective, Preconditioner(start, scale, dense, shifts @ root))
-        # Among thousands of coordinates the misfit hardly sees the few that an arrowhead mends.
-        is_close = arrowhead.misfit < rescaled.misfit + TRUSTED
-        return diagonal, [arrowhead] if is_close else [rescaled, arrowhead]
-    return diagonal, [rescaled]
+    rescaled = _with_misfit(objective, diagonal)
+    arrowheads = _arrowhead(objective, diagonal, dense, products)
+    away = np.random.default_rng(1).standard_normal(start.size)
+    away[dense] = 0.0
+    if not any(arrowhead.misfit <= rescaled.misfit for arrowhead in arrowheads):
+        # Latents are shrunk at their mode, which misleads as to whatever multiplies them.
+        around = [diagonal.points(away), diagonal.points(-away)]
+        arrowheads += _arrowhead(objective, *_arrowhead_parts(objective, start, around))
+    # Among thousands of coordinates the misfit hardly sees the few that an arrowhead mends.
+    close = [x for x in arrowheads if x.misfit < rescaled.misfit + TRUSTED]
+    best = min(close or [rescaled], key=lambda candidate: candidate.misfit)
+    return diagonal, [_with_outliers(objective, best, away) if best.misfit < USABLE else best]
+
+
+def _with_outliers(
+    objective: ExpressionObjective, base: Preconditioner, away: Array
+) -> Preconditioner:
+    """Stretched along the few directions in which the posterior is still far from a unit width.
+
+    Crossed effects have such a one: all of one grouping rise as all of the other fall.
+    """
+
+    def slope(white: Array) -> Array:
+        return base.slope(objective.value_and_gradient(base.points(white))[1])
+
+    def times(direction: Array) -> Array:
+        """The curvature, in the mean at two opposite points of the bulk."""
+        moved = slope(_SHORT * direction + away) + slope(_SHORT * direction - away)
+        return np.asarray((level - moved) / (2 * _SHORT))
+
+    level, rng = slope(away) + slope(-away), np.random.default_rng(2)
+    curvatures, vectors = ritz_pairs(times, rng.standard_normal(away.size), _LANCZOS_STEPS)
+    oddness = np.abs(np.log(np.abs(curvatures)))
+    odd = [k for k in np.argsort(-oddness)[:_MOST_STRETCHED] if oddness[k] > np.log(_ODD)]
+    widths = np.array([_width(slope, vectors[:, k], away, abs(curvatures[k]) ** -0.5) for k in odd])
+    kept = np.abs(2 * np.log(widths)) > np.log(_ODD)
+    if not kept.any():
+        return base
+    stretched = replace(base, directions=vectors[:, odd].T[kept], growths=widths[kept] - 1)
+    stretched = _with_misfit(objective, stretched)
+    return stretched if stretched.misfit < base.misfit + TRUSTED else base
+
+
+def _width(slope: Callable[[Array], Array], direction: Array, away: Array, width: float) -> float:
+    """The spread along a direction, by the slope well out: a curvature may hold only nearby."""
+    away = away - (away @ direction) * direction
+    for _ in range(_MOST_NARROWINGS):
+        step = _REACH * width * direction
+        fall = sum(slope(side - step) - slope(side + step) for side in (away, -away)) @ direction
+        if not (found := (4 * _REACH * width / fall) ** 0.5) > width / 2:
+            width /= 2
+        else:
+            return float(min(found, 2 * width))
+    return 1.0
 
 
 def _curvature_times(objective: ExpressionObjective, point: Array, directions: Array) -> Array:
