@@ -25,13 +25,11 @@ def unweighted_density(
         )
         density = op.where(censoring.right, distribution.log_between(start, upper), density)
     elif censoring:
-        density = op.where(censoring.left, distribution.log_cdf(censoring.below), density)
-        density = op.where(censoring.right, distribution.log_sf(censoring.above), density)
-    if (
-        censoring
-        and not censoring.limits
-        and not (both := censoring.left * censoring.right).equals(0)
-    ):
+        if _may_hold(censoring.left):
+            density = op.where(censoring.left, distribution.log_cdf(censoring.below), density)
+        if _may_hold(censoring.right):
+            density = op.where(censoring.right, distribution.log_sf(censoring.above), density)
+    if censoring and not censoring.limits and _may_hold(both := censoring.left * censoring.right):
         start = censoring.above + 1 if distribution.is_discrete else censoring.above
         lower, upper = variable.truncation or (LOWEST, HIGHEST)
         start = op.maximum(op.where(both, start, -inf), lower)  # elsewhere, a harmless stand-in
@@ -50,6 +48,10 @@ def unweighted_density(
     if variable.gate is not None:
         density = op.where(variable.gate, density, op.log(op.equal(variable.symbol, 0)))
     return density
+
+
+def _may_hold(condition: Expression) -> bool:
+    return not condition.is_constant or bool(condition.detail.any())
 
 
 def pointwise_density(variable: RandomVariable, known: Mapping[Expression, Range]) -> Expression:

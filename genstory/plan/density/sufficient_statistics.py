@@ -18,7 +18,7 @@ from genstory.library.families.multivariate import MV_NORMAL
 from genstory.model.bound import BoundModel, RandomVariable
 from genstory.model.density import total_density, unweighted_density
 from genstory.numerics.linalg import qr_factor
-from genstory.plan.density.groups import Groups, groups_of, row_constants
+from genstory.plan.density.groups import Groups, groups_of, row_constants, tabulated, with_shared_constants
 from genstory.plan.density.squares import reduced_squares
 
 type Shorter = tuple[Expression, str] | None
@@ -35,8 +35,11 @@ def summed_density(
     variable: RandomVariable, model: BoundModel, fast: bool
 ) -> tuple[Expression, tuple[str, ...]]:
     """Equal to `total_density`, in the unknowns' own symbols; and the fast paths, in words."""
-    reduced = _remembered(variable, model) if fast else None
-    return (reduced[0], (reduced[1],)) if reduced else (total_density(variable, model.ranges), ())
+    if not fast:
+        return total_density(variable, model.ranges), ()
+    if reduced := _remembered(variable, model):
+        return reduced[0], (reduced[1],)
+    return tabulated(*with_shared_constants([total_density(variable, model.ranges)])), ()
 
 
 def fast_paths(model: BoundModel) -> tuple[str, ...]:
