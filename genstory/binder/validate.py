@@ -53,7 +53,10 @@ class _Rule:
 
 def validate(model: BoundModel, columns: Mapping[str, Column]) -> None:
     for variable in model.variables:
-        if variable.is_observed and not np.any(op.substitute(variable.counted, model.rows).detail):
+        # Part of a real vector still counts, since the rest is integrated out.
+        is_real = variable.distribution.family.support.kind == "real"
+        counted = variable.weight * (1 - variable.missing) if is_real else variable.counted
+        if variable.is_observed and not np.any(op.substitute(counted, model.rows).detail):
             fix = "Check the weights, the lags and the missing values, or pass more rows."
             raise StoryError(f"no row of {variable.name} is left to count.", variable.span, fix=fix)
         for rule in _rules(model, variable):

@@ -8,7 +8,7 @@ from math import inf, nan
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
 from genstory.algebra.expression import ZERO, Expression, constant
-from genstory.errors import Notice
+from genstory.errors import Notice, counted
 from genstory.model.bound import BoundModel
 from genstory.model.curves import too_coarse, too_few_knots
 from genstory.model.density import total_density
@@ -20,11 +20,12 @@ from genstory.plan.density.factors import Intractable, Unanchored, Values
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import ExpressionObjective, Objective
 from genstory.plan.density.terms import factors_of
-from genstory.plan.discrete.kernels import Kernels, kernels_of
 from genstory.plan.discrete.mixtures import mixings
 from genstory.plan.discrete.recovery import likeliest, recovered, to_joint, window_notices
 from genstory.plan.discrete.splits import Splitter, collapse_notice, mixture_starts
 from genstory.plan.discrete.variable_elimination import Step, sum_out
+from genstory.plan.fused.discrete import FusedSums, fused_sums
+from genstory.plan.fused.patterns import PartlyMissing, partly_missing
 from genstory.plan.laplace.integral import Integral, MarginalObjective
 from genstory.plan.laplace.marginalization import (
     BY_LAPLACE,
@@ -75,20 +76,21 @@ class ModePlan:
     # joint log density. Of a numerical integral it takes the integrand.
     joint: Callable[[Array, Values, float], float] = lambda point, values, likelihood: likelihood
     summed: SummedLikelihood | None = None  # if the model's rows are a sample of partitions
-    kernels: Kernels | None = None  # the likelihood again, in a quicker form
+    fused: FusedSums | None = None  # the likelihood again, in a quicker form
 
     def objective(self, term: Expression) -> Objective:
         """The log likelihood plus a term."""
         if isinstance(self.likelihood, Marginal):
             return self.likelihood.objective(term)
-        likelihood = self.kernels.total if self.kernels else self.likelihood
+        likelihood = self.fused.total if self.fused else self.likelihood
         return ExpressionObjective(self.coordinates, likelihood + term)
 
 
 def mode_plan(block: BoundModel, fast: bool = True, dense: bool = True) -> ModePlan:
     """Takes a filled block whose parameters are all continuous.
 
-    A `dense` integral over curves is quicker, but cannot be written out for another engine.
+    A `dense` integral, over curves or missing elements, is quicker, but cannot be written out for
+    another engine.
     """
     model = within_reach(replace(block, partitions=None))
     coordinates = coordinates_of(model.parameters)
@@ -132,6 +134,8 @@ def _with_likelihood(plan: ModePlan, fast: bool, dense: bool) -> ModePlan:
     refuse_nonsmooth(plan.model)
     if plan.model.curve_latents and (with_curves := _with_curves(plan, fast, dense)):
         return with_curves
+    if fast and dense and (lines := partly_missing(plan.model)):
+        return _by_patterns(plan, lines)
     first, one = _in_one_form(plan, fast, departures=False)
     if not any(departures_form(plan.model, unknown) for unknown in plan.model.latents):
         return first
@@ -208,6 +212,32 @@ def _with_curves(plan: ModePlan, fast: bool, dense: bool) -> ModePlan | None:
     )
 
 
+def _by_patterns(plan: ModePlan, lines: Sequence[PartlyMissing]) -> ModePlan:
+    coordinates, model = plan.coordinates, plan.model
+    others = (x for x in model.observed if all(x is not line.variable for line in lines))
+    factors, taken = factors_of(others, model, (), fast=True)
+    total = op.substitute(op.add_all(factor.total for factor in factors), coordinates.values)
+    total += op.add_all(line.log_likelihood(coordinates.values) for line in lines)
+
+    def modes(point: Array) -> Values:
+        at = coordinates.at(point)
+        return {line.latent.symbol: line.completed(coordinates.values, at) for line in lines}
+
+    def joint(point: Array, values: Values, likelihood: float) -> float:
+        densities = op.add_all(total_density(x, model.ranges) for x in model.observed)
+        return float(op.substitute(densities, values).detail)
+
+    methods = (
+        integration_method([line.latent.name for line in lines], EXACTLY),
+        *(
+            f"{x.variable.name}: {counted(x.pattern_count, 'pattern')} of missing elements"
+            for x in lines
+        ),
+    )
+    marginal = Marginal(lambda x: ExpressionObjective(coordinates, total + x), modes, constant(nan))
+    return replace(plan, likelihood=marginal, methods=(*methods, *taken), joint=joint)
+
+
 def _with_approximations(plan: ModePlan) -> ModePlan:
     sources = {unknown.symbol for unknown in plan.model.latents}
     curves = [x for x in plan.model.curves if x.box and sources.intersection(x.latents)]
@@ -280,10 +310,10 @@ def _in_one_form(
         )
         return replace(plan, likelihood=marginal), integrated
     total = op.add_all(factor.total for factor in summation.factors)
-    plan = replace(plan, kernels=kernels_of(total, steps, coordinates.values)) if fast else plan
+    plan = replace(plan, fused=fused_sums(total, steps, coordinates.values)) if fast else plan
     total = op.substitute(total, coordinates.values)
     if any(step.variable.lagged for step in steps):
-        quick = plan.kernels.total if plan.kernels else total
+        quick = plan.fused.total if plan.fused else total
         marginal = Marginal(lambda x: ExpressionObjective(coordinates, quick + x), modes, total)
         return replace(plan, likelihood=marginal), integrated
     best = {x: op.substitute(value, coordinates.values) for x, value in likeliest(steps).items()}

@@ -17,7 +17,7 @@ from genstory.algebra.program import Program
 from genstory.inference.optimize.newton import maximize
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.objective import ExpressionObjective, clean
-from genstory.plan.discrete.kernels import Kernels
+from genstory.plan.fused.discrete import FusedSums
 
 _MOST_ITERATIONS = 30
 _SETTLED = 0.02  # nats in one iteration; Newton's method does the rest sooner
@@ -39,26 +39,26 @@ class _Expected:
 
 
 class Em:
-    def __init__(self, coordinates: Coordinates, kernels: Kernels, term: Expression) -> None:
-        self._coordinates, self._kernels, self._term = coordinates, kernels, term
-        self._expected = [_Expected() for _ in kernels.tables]
+    def __init__(self, coordinates: Coordinates, fused: FusedSums, term: Expression) -> None:
+        self._coordinates, self._fused, self._term = coordinates, fused, term
+        self._expected = [_Expected() for _ in fused.tables]
 
     @cached_property
     def _expectation(self) -> tuple[Program, list[Expression]]:
-        weights = gradients(self._kernels.total, self._kernels.tables)
-        outputs = [self._kernels.total + self._term, *weights]
+        weights = gradients(self._fused.total, self._fused.tables)
+        outputs = [self._fused.total + self._term, *weights]
         return Program(self._coordinates.symbols, outputs), weights
 
     @cached_property
     def _parts(self) -> list[tuple[ExpressionObjective, Array]]:
         """The expected log likelihood's independent parts, and the coordinates of each."""
-        triples = zip(self._kernels.tables, self._expectation[1], self._expected, strict=True)
+        triples = zip(self._fused.tables, self._expectation[1], self._expected, strict=True)
         parts = [
             op.contract(x, op.external(held, (), (), w.axes), x.axes) for x, w, held in triples
         ]
         used = [set(symbols_in(x)) for x in parts]
         parts = [op.add_all(parts)] if used[1:] and set.intersection(*used) else parts
-        coordinates, rest = self._coordinates, self._kernels.rest + self._term
+        coordinates, rest = self._coordinates, self._fused.rest + self._term
         masks = (
             coordinates.joined([constant(x in symbols_in(part)) for x in coordinates.symbols])
             for part in parts

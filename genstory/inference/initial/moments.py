@@ -19,7 +19,7 @@ from genstory.inference.initial.kernels import solved_for, typical_values
 from genstory.inference.optimize.search_basis import whitening
 from genstory.library.families.continuous import GAMMA, LOG_NORMAL
 from genstory.library.families.family import Distribution, pair_of
-from genstory.model.bound import BoundModel
+from genstory.model.bound import BoundModel, RandomVariable
 from genstory.numerics.iterative import rough_least_squares
 from genstory.plan.density.matching import MatchTarget, Solver, match_targets, values_at
 from genstory.plan.modes import ModePlan, Values
@@ -83,12 +83,13 @@ class MomentMatcher:
 
     def run(self) -> Guess:
         for variable in self.model.observed:
-            if not variable.value.is_constant:
+            value = _with_gaps_filled(self.model, variable)
+            if not value.is_constant:
                 continue
             for distribution in variable.distribution.components or (variable.distribution,):
                 axes = ordered(variable.axes, distribution.event_axes)
                 sample = _sampled(axes, variable.counted, self.most_elements)
-                self._match_line(distribution.map(sample), sample(variable.value))
+                self._match_line(distribution.map(sample), sample(value))
         return Guess(self.values, tuple(self.curves))
 
     def _match_line(self, distribution: Distribution, data: Expression) -> None:
@@ -162,6 +163,17 @@ class MomentMatcher:
                 self._match(part, wanted / 2)
         elif set(symbols_in(x)) <= {unknown.symbol for unknown in self.model.parameters}:
             self.curves.append(target)
+
+
+def _with_gaps_filled(model: BoundModel, variable: RandomVariable) -> Expression:
+    """The line's value, with each element that a vector lacks at its mean over the rows."""
+    x = variable.value
+    pins = next((latent.pins for latent in model.latents if latent.symbol is x), None)
+    if pins is None or not variable.distribution.event_axes:
+        return x
+    is_there, data = constant(~np.isnan(pins), x.axes), constant(np.nan_to_num(pins), x.axes)
+    means = op.total(data, variable.axes) / op.maximum(op.total(is_there, variable.axes), 1)
+    return op.where(is_there, data, means)
 
 
 def _latent_centres(model: BoundModel) -> Iterator[tuple[Expression, Expression]]:

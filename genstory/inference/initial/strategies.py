@@ -153,9 +153,7 @@ def _by_em(problem: StartProblem, points: list[Array]) -> list[Array]:
 
 
 def em_of(plan: ModePlan, term: Expression) -> Em | None:
-    return (
-        Em(plan.coordinates, plan.kernels, term) if plan.kernels and plan.kernels.tables else None
-    )
+    return Em(plan.coordinates, plan.fused, term) if plan.fused and plan.fused.tables else None
 
 
 def is_costly(plan: ModePlan, latent_rows: float = 0) -> bool:

@@ -7,7 +7,7 @@ from scipy import stats
 
 import genstory as gs
 from genstory.algebra.expression import ZERO
-from genstory.plan.discrete import kernels
+from genstory.plan.fused import discrete
 from genstory.plan.modes import mode_plan
 
 CHAIN = "z[t] ~ Categorical(A[z[t-1]]) for k in 1..3; "
@@ -16,8 +16,8 @@ CLASS = "z ~ Categorical(pi) for k in 1..3; "
 
 @pytest.fixture(autouse=True)
 def at_any_size(monkeypatch):
-    monkeypatch.setattr(kernels, "_LEAST_ROWS", 0)
-    monkeypatch.setattr(kernels, "_LEAST_TERMS", 0)
+    monkeypatch.setattr(discrete, "_LEAST_ROWS", 0)
+    monkeypatch.setattr(discrete, "_LEAST_TERMS", 0)
 
 
 def rows(count):
@@ -47,7 +47,7 @@ STORIES = [
 def test_the_derivatives_are_those_of_the_written_sum(text):
     model = filled(text, rows(60))
     plans = [mode_plan(model, fast) for fast in (True, False)]
-    assert plans[0].kernels and not plans[1].kernels
+    assert plans[0].fused and not plans[1].fused
     size = plans[0].coordinates.size
     point = np.random.default_rng(1).normal(0.5, 0.5, size)
     quick, plain = (

@@ -1,4 +1,4 @@
-"""Chains and long mixtures as single nodes, whose derivatives use their structure.
+"""Long chains and mixtures, each as one node.
 
 Differentiating the written sum twice carries every direction through every state of every row.
 """
@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import combinations_with_replacement
-from typing import Protocol
 
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import ROW, STATE, Array, Axes, Axis, arrange, shape_of
+from genstory.algebra.axes import ROW, STATE, Array, Axis, arrange, shape_of
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, postorder, symbol
 from genstory.algebra.operation import ELEMENTWISE, Op
@@ -22,6 +21,7 @@ from genstory.numerics.markov import Steps
 from genstory.plan.density.factors import Values
 from genstory.plan.discrete.forward_backward import NEVER
 from genstory.plan.discrete.variable_elimination import Step
+from genstory.plan.fused.node import fused
 
 _MOST_KINDS = 100  # of step, each with transitions of its own
 # With fewer, the written sum is as quick.
@@ -29,60 +29,8 @@ _LEAST_ROWS = 1_000  # of a mixture
 _LEAST_TERMS = 20_000  # of a chain: rows × states³
 
 
-class _Local(Protocol):
-    """A function of a table, at one table."""
-
-    @property
-    def value(self) -> float: ...
-
-    @property
-    def gradient(self) -> Array: ...
-
-    def hessian_times(self, directions: Array) -> Array: ...
-
-
-class _Latest:
-    """A search asks for the value, the gradient and the curvature at one point in turn."""
-
-    def __init__(self, make: Callable[[Array], _Local]) -> None:
-        self._make = make
-        self._last: tuple[Array, _Local] | None = None
-
-    def __call__(self, table: Array) -> _Local:
-        last = self._last
-        if last is None or not np.array_equal(last[0], table):
-            table = table.copy()
-            last = self._last = (table, self._make(table))
-        return last[1]
-
-
-@dataclass(frozen=True)
-class _Kernel:
-    at: _Latest
-    order: int = 0  # of the derivative; the second takes a direction too
-
-    def derivative(self, position: int) -> "_Kernel":
-        assert self.order < 2
-        return _Kernel(self.at, self.order + 1)
-
-    def evaluate(self, batch: tuple[int, ...], *arrays: Array) -> Array:
-        table, shape = arrays[0], arrays[0].shape[-2:]
-        if table.ndim > 2:
-            whole = [np.broadcast_to(x, (*batch, *shape)) for x in arrays]
-            each = np.array([self.evaluate((), *(x[k] for x in whole)) for k in np.ndindex(batch)])
-            return each.reshape(*batch, *each.shape[1:])
-        local = self.at(table)
-        if self.order < 2:
-            return np.asarray(local.gradient if self.order else local.value)
-        return local.hessian_times(arrays[1].reshape(-1, *shape)).reshape(*batch, *shape)
-
-
-def _node(make: Callable[[Array], _Local], table: Expression, core: Axes) -> Expression:
-    return op.external(_Kernel(_Latest(make)), [table], [core])
-
-
 @dataclass(frozen=True, eq=False)
-class Kernels:
+class FusedSums:
     """A log likelihood in a form that has derivatives up to the second, and no other use."""
 
     total: Expression
@@ -90,7 +38,7 @@ class Kernels:
     tables: tuple[Expression, ...]  # if there is one chain, its log transitions and emissions
 
 
-def kernels_of(total: Expression, steps: Sequence[Step], values: Values) -> Kernels | None:
+def fused_sums(total: Expression, steps: Sequence[Step], values: Values) -> FusedSums | None:
     """With the `values` put in; None if the written sum is all there is."""
     chains = list(_chains(steps))
     nodes = {**dict(_mixtures(total)), **{paths: node for paths, node, _ in chains}}
@@ -99,7 +47,7 @@ def kernels_of(total: Expression, steps: Sequence[Step], values: Values) -> Kern
     rest = op.substitute(total, {**nodes, **{paths: ZERO for paths, _, _ in chains}})
     tables = chains[0][2] if len(chains) == 1 else ()
     total, rest, *moved = op.substitute_all([op.substitute(total, nodes), rest, *tables], values)
-    return Kernels(total, rest, tuple(x for x in moved if not x.is_constant))
+    return FusedSums(total, rest, tuple(x for x in moved if not x.is_constant))
 
 
 def _terms(x: Expression) -> list[Expression]:
@@ -128,7 +76,7 @@ def _chains(steps: Sequence[Step]) -> Iterator[tuple[Expression, Expression, lis
         moves, emissions = op.maximum(moves, NEVER), op.maximum(emissions, NEVER)
         table = op.scatter(moves, {slot: of_moves}, (kind, before))
         table += op.scatter(emissions, {slot: of_rows}, (rows,))
-        node = _node(Steps(kinds[timeline.order]).paths, table, (slot, state))
+        node = fused(Steps(kinds[timeline.order]).paths, table, (slot, state))
         yield step.paths, node, [moves, emissions]
 
 
@@ -172,7 +120,7 @@ def _mixtures(total: Expression) -> Iterator[tuple[Expression, Expression]]:
         if is_plain and rows.size >= _LEAST_ROWS:
             repeats = next((part for part in x.arguments if part.is_constant), ONE)
             form, slot = _MixtureForm(weights, inputs, repeats), Axis(STATE, " slot", len(inputs))
-            yield x, _node(partial(_Mixture, form), op.stack(slot, inputs), (slot, state))
+            yield x, fused(partial(_Mixture, form), op.stack(slot, inputs), (slot, state))
 
 
 def _lacks(axis: Axis) -> Callable[[Expression], bool]:

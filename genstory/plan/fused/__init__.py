@@ -1,0 +1,1 @@
+"""Sums over latents as single nodes, whose derivatives use their structure."""
