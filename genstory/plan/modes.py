@@ -40,6 +40,7 @@ from genstory.plan.laplace.marginalization import (
 from genstory.plan.laplace.quadrature import rough_rule
 from genstory.plan.partitioned import SummedLikelihood, SummedObjective
 from genstory.plan.reparam.series import EitherObjective, departures_form
+from genstory.plan.reparam.units import shears
 
 __all__ = ["Intractable", "Marginal", "ModePlan", "Unanchored", "Values", "mode_plan"]
 
@@ -86,14 +87,16 @@ class ModePlan:
         return ExpressionObjective(self.coordinates, likelihood + term)
 
 
-def mode_plan(block: BoundModel, fast: bool = True, dense: bool = True) -> ModePlan:
+def mode_plan(
+    block: BoundModel, fast: bool = True, dense: bool = True, sheared: bool = False
+) -> ModePlan:
     """Takes a filled block whose parameters are all continuous.
 
     A `dense` integral, over curves or missing elements, is quicker, but cannot be written out for
-    another engine.
+    another engine. `sheared` coordinates suit badly scaled columns, but are these rows' own.
     """
     model = within_reach(replace(block, partitions=None))
-    coordinates = coordinates_of(model.parameters)
+    coordinates = coordinates_of(model.parameters, shears(model) if sheared else None)
     # A discrete parameter that has been given a value is no unknown here, yet keeps its prior.
     latents = {unknown.symbol for unknown in model.latents}
     priors = [v for v in model.variables if not v.is_observed and v.symbol not in latents]

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import lsqr
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import ROW, Array, Axes, ordered, size_of
+from genstory.algebra.axes import ROW, Array, Axes, ordered, shape_of, size_of
 from genstory.algebra.expression import ONE, ZERO, Expression, constant, symbol, symbols_in
 from genstory.algebra.operation import Op
 from genstory.algebra.pushing import push_take
@@ -21,8 +21,14 @@ from genstory.library.families.continuous import GAMMA, LOG_NORMAL
 from genstory.library.families.family import Distribution, pair_of
 from genstory.model.bound import BoundModel, RandomVariable
 from genstory.numerics.iterative import rough_least_squares
-from genstory.plan.density.matching import MatchTarget, Solver, match_targets, values_at
+from genstory.plan.density.matching import (
+    MatchTarget,
+    Solver,
+    match_targets,
+    values_at,
+)
 from genstory.plan.modes import ModePlan, Values
+from genstory.plan.reparam.units import unit_covariance
 
 _MOST_ROWS = 4_000  # a start needs no more
 _MOST_DENSE_COLUMNS = 300  # a wider design is solved by LSQR
@@ -133,13 +139,24 @@ class MomentMatcher:
             spread = arguments.get("sigma", arguments.get("cov"))
             if variable.symbol not in centres or spread is None:
                 continue
+            unit = unit_covariance(x, variable)
             if axis and is_scaled_correlation(self.model, spread):
-                for unknown in self.model.unknowns_in([spread]):
-                    pair = unknown.event_axes if unknown.support.kind == "correlation" else ()
-                    self.values.setdefault(unknown.symbol, op.identity(*pair) if pair else size)
+                self._match_scaled_correlation(spread, size**2 * unit, pair_of(axis))
             else:
-                self._match(spread, size**2 * op.identity(*pair_of(axis)) if axis else size)
+                self._match(spread, size**2 * unit if axis else size * op.sqrt(unit))
         return rms
+
+    def _match_scaled_correlation(self, spread: Expression, wanted: Expression, pair: Axes) -> None:
+        matrix = wanted.array(pair)
+        scales = np.sqrt(matrix.diagonal())
+        for unknown in self.model.unknowns_in([spread]):
+            if unknown.support.kind == "correlation":
+                value = constant(matrix / scales / scales[:, None], unknown.event_axes)
+            elif size_of(unknown.axes) == len(scales):
+                value = constant(scales.reshape(shape_of(unknown.axes)), unknown.axes)
+            else:
+                value = constant(scales.min())
+            self.values.setdefault(unknown.symbol, value)
 
     def _match_parameters(self, x: Expression, wanted: Expression) -> float | None:
         defaults = dict.fromkeys(symbols_in(x), ZERO)

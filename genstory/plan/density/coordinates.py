@@ -15,7 +15,7 @@ from genstory.errors import DataError
 from genstory.model.bound import BoundModel, Support, Unknown
 from genstory.model.limits import tighter
 from genstory.model.supports import observed_limits, threshold_limit
-from genstory.plan.density.transforms import TRANSFORMS, Transform
+from genstory.plan.density.transforms import TRANSFORMS, Transform, covariance
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +104,13 @@ class Coordinates:
         return result
 
 
-def coordinates_of(unknowns: Sequence[Unknown]) -> Coordinates:
+def coordinates_of(
+    unknowns: Sequence[Unknown], shears: Mapping[Expression, Array] | None = None
+) -> Coordinates:
     transforms = {unknown.symbol: TRANSFORMS[unknown.support.kind](unknown) for unknown in unknowns}
+    for unknown in unknowns:
+        if shears and unknown.symbol in shears:
+            transforms[unknown.symbol] = covariance(unknown, shears[unknown.symbol])
     needs = {x: [s for s in symbols_in(t.value) if s in transforms] for x, t in transforms.items()}
     values: dict[Expression, Expression] = {}
     for source in TopologicalSorter(needs).static_order():

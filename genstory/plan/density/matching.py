@@ -111,7 +111,7 @@ def match_targets(
     forms = forms or Forms()
     symbols, designs, responses, repeats, nonlinear = list(defaults), [], [], [], {}
     for target in targets:
-        linear = _without_links(target, forms)
+        linear = without_links(target, forms)
         form = forms.design(linear.expression, linear.axes, tuple(symbols))
         if form is None:
             nonlinear[target] = linear
@@ -138,7 +138,7 @@ def match_targets(
     return Match(values, response - design @ solution, nonlinear)
 
 
-def _without_links(target: MatchTarget, forms: Forms) -> MatchTarget:
+def without_links(target: MatchTarget, forms: Forms) -> MatchTarget:
     """Links undone, down to what is linear or cannot be undone."""
     x, wanted = target.expression, target.wanted
     while not forms.is_linear(x) and (inner := _undone(x, wanted)):

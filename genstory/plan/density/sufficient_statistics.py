@@ -18,7 +18,13 @@ from genstory.library.families.multivariate import MV_NORMAL
 from genstory.model.bound import BoundModel, RandomVariable
 from genstory.model.density import total_density, unweighted_density
 from genstory.numerics.linalg import qr_factor
-from genstory.plan.density.groups import Groups, groups_of, row_constants, tabulated, with_shared_constants
+from genstory.plan.density.groups import (
+    Groups,
+    groups_of,
+    row_constants,
+    tabulated,
+    with_shared_constants,
+)
 from genstory.plan.density.squares import reduced_squares
 
 type Shorter = tuple[Expression, str] | None

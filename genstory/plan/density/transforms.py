@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import LABEL, Axes, Axis, ordered, shape_of, without
+from genstory.algebra.axes import LABEL, Array, Axes, Axis, ordered, shape_of, without
 from genstory.algebra.expression import ONE, ZERO, Expression, apply, constant, symbol
 from genstory.algebra.operation import Op
 from genstory.model.bound import Unknown
@@ -136,8 +136,8 @@ def _triangle(
     return free, matrix, {pair[0]: constant(rows, (axis,)), pair[1]: constant(columns, (axis,))}
 
 
-def _covariance(unknown: Unknown) -> Transform:
-    """A Cholesky factor, with the logs of its diagonal."""
+def covariance(unknown: Unknown, shear: Array | None = None) -> Transform:
+    """A Cholesky factor, with the logs of its diagonal; after a unit lower triangle, if given."""
     x, pair = unknown.symbol, unknown.event_axes
     free, u, pick = _triangle(unknown, 0)
     row, column = map(op.positions, pair)
@@ -145,6 +145,9 @@ def _covariance(unknown: Unknown) -> Transform:
     factor = op.where(on, op.exp(op.where(on, u, 0)), op.where(column < row, u, 0))
     slope = on * ((pair[0].size + 1 - row) * u + np.log(2.0))
     cholesky = op.cholesky(x, pair)
+    if shear is not None:
+        factor = op.matrix_product(constant(shear, pair), factor, pair)
+        cholesky = op.matrix_product(constant(np.linalg.inv(shear), pair), cholesky, pair)
     inverse = op.take(op.where(on, op.log(cholesky), cholesky), pick)
     return Transform(
         free, op.gram(factor, pair), op.total(slope, x.axes), inverse, op.take(on, pick)
@@ -171,6 +174,6 @@ TRANSFORMS: dict[str, Callable[[Unknown], Transform]] = {
     "real": _interval,
     "simplex": _simplex,
     "ordered": _rising,
-    "covariance": _covariance,
+    "covariance": covariance,
     "correlation": _correlation,
 }
