@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -34,6 +35,12 @@ from genstory.results import Evaluation
 _MOST_ITERATIONS = 200  # towards a rough mode
 
 
+class Recovery(NamedTuple):
+    values: Values
+    notices: tuple[Notice, ...]
+    responsibilities: tuple[Responsibility, ...]  # of each state of each discrete unknown
+
+
 @dataclass(frozen=True, eq=False)
 class SamplingPlan:
     """A smooth log density over unconstrained coordinates, and the way back to the story."""
@@ -45,10 +52,8 @@ class SamplingPlan:
     # Draws with a mixture's components numbered as in some other draws, where that is no change.
     aligned: Callable[[Values, Axes, Values], Values]
     # From points over the batch axes to draws of every unknown, the summed-out ones included.
-    recover: Callable[[Array, Axes, np.random.Generator], tuple[Values, tuple[Notice, ...]]]
+    recover: Callable[[Array, Axes, np.random.Generator], Recovery]
     methods: tuple[str, ...] = ()
-    # From the same points to the posterior probability of each state of each discrete unknown.
-    responsibilities: Callable[[Array, Axes], tuple[Responsibility, ...]] = lambda *_: ()
     # From one point, and values of the discrete unknowns, to the joint density there.
     evaluated: Callable[[Array, Values], tuple[Evaluation, ...]] = lambda *_: ()
 
@@ -170,21 +175,13 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
     reference = _reference(posterior, guess)
     coordinates, density = posterior.centred(reference)
 
-    def recover(
-        points: Array, batch: Axes, generator: np.random.Generator
-    ) -> tuple[Values, tuple[Notice, ...]]:
+    def recover(points: Array, batch: Axes, generator: np.random.Generator) -> Recovery:
         values, notices = posterior.in_order(values_at(coordinates, points, batch), batch)
         drawn, shares = recovered(steps, values, batch, generator)
         notices += window_notices(steps, shares)
         curves = closed.draws(values, batch, generator)
-        return {**_with_unit_diagonals(model, values), **drawn, **curves}, notices
-
-    def responsibilities(points: Array, batch: Axes) -> tuple[Responsibility, ...]:
-        if not steps:
-            return ()
-        values = posterior.in_order(values_at(coordinates, points, batch), batch)[0]
-        shares = recovered(steps, values, batch, np.random.default_rng(0))[1]
-        return tuple(share for share in shares if not share.unknown.is_hidden)
+        shown = tuple(share for share in shares if not share.unknown.is_hidden)
+        return Recovery({**_with_unit_diagonals(model, values), **drawn, **curves}, notices, shown)
 
     def evaluated(point: Array, drawn: Values) -> tuple[Evaluation, ...]:
         values = {u.symbol: drawn[u.symbol] for u in discrete} | values_at(coordinates, point)
@@ -213,7 +210,6 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
         posterior.aligned,
         recover,
         methods,
-        responsibilities,
         evaluated,
     )
 

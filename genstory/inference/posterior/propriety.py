@@ -11,8 +11,9 @@ from genstory.algebra.expression import ZERO, constant
 from genstory.errors import Notice, listed
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem
 from genstory.inference.optimize.discrete_search import stepping
+from genstory.inference.point.map_search import search_wide
 from genstory.inference.point.search import best_of, has_one_peak, local_maxima
-from genstory.inference.point.size import TooLarge
+from genstory.inference.point.size import TooLarge, is_wide
 from genstory.inference.point.solution import problem_of
 from genstory.inference.posterior.modes import Mode, weighty_modes
 from genstory.inference.posterior.tails import (
@@ -147,6 +148,10 @@ def _assess(block: BoundModel, fast: bool) -> _Propriety:
     except Intractable:
         return _Propriety({})
     coordinates, many = problem.plan.coordinates, not has_one_peak(problem.plan.model)
+    is_smooth = not (problem.nonsmooth or problem.constraints or thresholds)
+    is_plain = fast and not flat and is_smooth and is_wide(block)
+    if is_plain and (found := search_wide(problem, {}, through_pymc=False)):
+        return _Propriety(values_at(coordinates, found[0].point))
     peaks = local_maxima(problem, {}, many)
     retries = (local_maxima(problem, {}, True) for _ in range(not many))
     diagnosis = best_of(problem, chain([peaks], retries)) if flat and coordinates.size else None

@@ -77,9 +77,8 @@ def recovered(
     plan: SamplingPlan, chains: Chains, batch: Axes, rng: np.random.Generator, *notices: Notice
 ) -> Drawn:
     """From the points to every unknown, the summed-out ones too."""
-    values, more = plan.recover(chains.points, batch, rng)
+    values, more, shares = plan.recover(chains.points, batch, rng)
     methods = (*plan.methods, *chains.methods)
-    shares = plan.responsibilities(chains.points, batch)
     drawn = Drawn(values, chains.statistics, (*chains.notices, *notices, *more), methods, shares)
     return replace(drawn, evaluations=tuple(_evaluations(plan, chains.points, values, batch)))
 

@@ -40,11 +40,19 @@ def posterior_group(model: BoundModel, values: Values, batch: Axes) -> xr.Datase
     for quantity in model.filled.reported:
         if all(source in values for source in symbols_in(quantity.value)):
             axes = (*batch, *quantity.axes)
-            array = np.array(op.substitute(quantity.value, values).array(axes), order="C")
-            if quantity.name in whole and np.array_equal(array, np.round(array)):
-                array = array.astype(np.int64)
-            draws[quantity.name] = labelled(model, array, axes)
+            array = op.substitute(quantity.value, values).array(axes)
+            draws[quantity.name] = labelled(model, _copy(array, quantity.name in whole), axes)
     return xr.Dataset({**draws, **_for_pymc(model, values, batch)}, coords=_over_batch(batch))
+
+
+def _copy(array: Array, is_discrete: bool) -> Array:
+    """As integers, if they are a discrete unknown's values and all whole."""
+    if is_discrete:
+        with np.errstate(invalid="ignore"):
+            whole = array.astype(np.int64, order="C")
+        if np.array_equal(whole, array):
+            return whole
+    return np.array(array, order="C")
 
 
 def _for_pymc(model: BoundModel, values: Values, batch: Axes) -> dict[str, xr.DataArray]:
@@ -54,10 +62,9 @@ def _for_pymc(model: BoundModel, values: Values, batch: Axes) -> dict[str, xr.Da
         if source in values and (free.places or free.standard or free.unknown.is_hidden):
             axes = (*batch, *free.axes)
             (value,) = evaluated([free.value], {**model.rows, **values})
-            array = np.array(value.array(axes), order="C")
-            is_whole = free.unknown.is_discrete and np.array_equal(array, np.round(array))
+            array = _copy(value.array(axes), free.unknown.is_discrete)
             named = replace(model, labels={**model.labels, **free.coordinates})
-            draws[free.name] = labelled(named, array.astype(np.int64) if is_whole else array, axes)
+            draws[free.name] = labelled(named, array, axes)
             draws[free.name].attrs[FOR_PYMC] = 1
     return draws
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 from scipy.special import softmax
@@ -12,10 +13,11 @@ from genstory.algebra.expression import ZERO, Expression, constant, postorder
 from genstory.errors import Notice
 from genstory.model.bound import BoundModel, Unknown
 from genstory.plan.density.factors import Values
-from genstory.plan.discrete.forward_backward import Pick, chosen_paths, summed_paths
+from genstory.plan.discrete.forward_backward import chosen_paths, summed_paths
 from genstory.plan.discrete.variable_elimination import Step, Variable, first_row_density, with_pins
 
-_CHUNK_CELLS = 2_000_000
+# Small chunks stay in the cache. A chain goes row by row in Python, and wants large ones.
+_CHUNK_CELLS, _CHAIN_CHUNK_CELLS = 200_000, 2_000_000
 _LAST_STATE_MASS = 1e-8  # more than this on a window's last state, and the window is too short
 
 type Choices = dict[Variable, Expression]  # the position of each element's state
@@ -88,7 +90,8 @@ def _chunks(steps: Sequence[Step], values: Values, batch: Axes) -> Iterator[tupl
         for x in postorder(s.weights for s in steps)
         if not x.is_constant or x in [s.weights for s in steps]
     )
-    count, length = size_of(batch), max(_CHUNK_CELLS // cells, 1)
+    most = _CHAIN_CHUNK_CELLS if any(step.variable.lagged for step in steps) else _CHUNK_CELLS
+    count, length = size_of(batch), max(most // cells, 1)
     flat = {
         x: v.array((*batch, *x.axes)).reshape(count, *shape_of(x.axes)) for x, v in values.items()
     }
@@ -100,15 +103,34 @@ def _chunks(steps: Sequence[Step], values: Values, batch: Axes) -> Iterator[tupl
         )
 
 
-def _choose(step: Step, weights: Expression, chunk: Axis, pick: Pick) -> tuple[Expression, Array]:
-    """A state for each draw and element; and the log weights, over (draw, *plate, state)."""
+def _choose(
+    step: Step, weights: Expression, chunk: Axis, generator: np.random.Generator | None
+) -> tuple[Expression, Array]:
+    """A state for each draw and element; and the draws' summed probabilities, states last."""
+
+    def pick(weights: Array) -> Array:
+        noise = 0.0 if generator is None else generator.gumbel(size=weights.shape)
+        return np.asarray(np.argmax(weights + noise, axis=-1))
+
     variable = step.variable
     if timeline := variable.lagged:
         table = weights.array((timeline.rows, chunk, variable.axis.twin(), variable.axis))
         path, smoothed = (x[timeline.places] for x in chosen_paths(table[timeline.order], pick))
-        return constant(path, (timeline.rows, chunk)), smoothed.swapaxes(0, 1)
-    table = weights.array((chunk, *variable.plate, variable.axis))
-    return constant(pick(table), (chunk, *variable.plate)), table
+        return constant(path, (timeline.rows, chunk)), softmax(smoothed, axis=-1).sum(axis=1)
+    table = weights.array((variable.axis, chunk, *variable.plate))
+    shares = softmax(table, axis=0)
+    chosen = table.argmax(axis=0) if generator is None else _drawn(shares, generator)
+    return constant(chosen, (chunk, *variable.plate)), np.moveaxis(shares.sum(axis=1), 0, -1)
+
+
+def _drawn(shares: Array, generator: np.random.Generator) -> Array:
+    """Positions along the first dimension, from one uniform number each."""
+    reached = list(accumulate(shares))
+    level = generator.random(reached[-1].shape) * reached[-1]
+    chosen = np.zeros(level.shape, np.int32)
+    for below in reached[:-1]:
+        chosen += below <= level
+    return chosen
 
 
 def recovered(
@@ -118,31 +140,28 @@ def recovered(
 
     They are drawn from their conditional distribution; with no generator, the likeliest is taken.
     """
-
-    def pick(weights: Array) -> Array:
-        noise = 0.0 if generator is None else generator.gumbel(size=weights.shape)
-        return np.asarray(np.argmax(weights + noise, axis=-1))
-
     if not steps:
         return {}, ()
-    parts: dict[Variable, list[Array]] = {step.variable: [] for step in steps}
-    sums: dict[Variable, Array] = {step.variable: np.zeros(()) for step in steps}
+    sources = {step.variable: step.variable.unknown.symbol for step in steps}
+    draws = {v: np.empty((size_of(batch), *shape_of(x.axes))) for v, x in sources.items()}
+    sums: dict[Variable, Array] = {variable: np.zeros(()) for variable in sources}
+    done = 0
     for chunk, chunk_values in _chunks(steps, values, batch):
         tables = op.substitute_all([step.weights for step in steps], chunk_values)
         choices: Choices = {}
         for step, table in zip(reversed(steps), reversed(tables), strict=True):
-            variable = step.variable
+            variable, weights = step.variable, _given(step, table, choices)
             with np.errstate(all="ignore"):
-                choices[variable], weights = _choose(
-                    step, _given(step, table, choices), chunk, pick
-                )
-                sums[variable] = sums[variable] + softmax(weights, axis=-1).sum(axis=0)
+                choices[variable], shares = _choose(step, weights, chunk, generator)
+            sums[variable] = sums[variable] + shares
             value = _value(variable, choices[variable])
-            parts[variable].append(value.array((chunk, *variable.unknown.symbol.axes)))
+            draws[variable][done : done + chunk.size] = value.array(
+                (chunk, *sources[variable].axes)
+            )
+        done += chunk.size
     drawn = {
-        v.unknown.symbol: constant(np.concatenate(arrays).reshape(shape_of(axes)), axes)
-        for v, arrays in parts.items()
-        for axes in [(*batch, *v.unknown.symbol.axes)]
+        x: constant(draws[variable].reshape(shape_of((*batch, *x.axes))), (*batch, *x.axes))
+        for variable, x in sources.items()
     }
     return drawn, tuple(_responsibility(v, total / size_of(batch)) for v, total in sums.items())
 

@@ -46,7 +46,7 @@ def recovered(text, *draws):
     model = filled(text, {"y": [0.1, -0.3, 4.2, 3.9, 4.4]})
     plan, batch = sampling_plan(model, {}), (Axis(BATCH, "draw", len(draws)),)
     points = np.array([plan.coordinates.point_of(by_symbol(model, draw)) for draw in draws])
-    values, notices = plan.recover(points, batch, np.random.default_rng(0))
+    values, notices, _ = plan.recover(points, batch, np.random.default_rng(0))
     return {u.name: values[u.symbol].array((*batch, *u.axes)) for u in model.unknowns}, notices
 
 

@@ -87,9 +87,9 @@ def draws_at(text, data, **values):
     model = filled(text, data)
     plan = sampling_plan(model, by_symbol(model, values))
     points = np.tile(plan.start, (DRAWS[0].size, 1))
-    drawn = plan.recover(points, DRAWS, np.random.default_rng(1))[0]
+    drawn, _, shares = plan.recover(points, DRAWS, np.random.default_rng(1))
     draws = {u.name: drawn[u.symbol].array((*DRAWS, *u.axes)) for u in model.unknowns}
-    return draws, {r.unknown.name: r.probabilities for r in plan.responsibilities(points, DRAWS)}
+    return draws, {r.unknown.name: r.probabilities for r in shares}
 
 
 def test_classes_are_drawn_from_their_responsibilities():
