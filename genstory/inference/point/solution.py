@@ -1,11 +1,13 @@
 """The maximum of one block, over its discrete parameters as well as its continuous ones."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array
@@ -13,6 +15,7 @@ from genstory.algebra.expression import ZERO, Expression, constant
 from genstory.algebra.ranges import value_range
 from genstory.errors import DataError, Notice
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem, verify
+from genstory.inference.initial.strategies import FEW_ROWS, is_costly
 from genstory.inference.optimize.discrete_search import RISING, TIED, StateSearch
 from genstory.inference.point.map_search import by_own_search, search_map, search_wide
 from genstory.inference.point.search import local_maxima, maximise, start_points
@@ -28,6 +31,7 @@ from genstory.results import Evaluation
 
 type Kind = Literal["mle", "map"]
 
+_THREADED_CORE = 2000  # latents in a dense factor, from which threads repay their cost
 _STATE_DECREMENT = 1e-10  # nats; the maxima at neighbouring states may be very close
 _SAME_HEIGHT = 1e-6  # nats
 _STILL_MOVING = 1e-3  # a coordinate that changes by more as a state doubles has not converged
@@ -123,6 +127,14 @@ def _problem(block: BoundModel, steps: Values, kind: Kind, fast: bool) -> Proble
     return Problem(plan, term + op.substitute(outside, {**steps, **plan.coordinates.values}))
 
 
+def _threads_for(plan: ModePlan) -> AbstractContextManager[object]:
+    """An integral makes many short calls on two copies of BLAS, whose idle threads spin."""
+    integral = plan.likelihood.integral if isinstance(plan.likelihood, Marginal) else None
+    if integral and is_costly(plan, FEW_ROWS) and len(integral.joint.pattern.core) < _THREADED_CORE:
+        return cast(AbstractContextManager[object], threadpool_limits(1))
+    return nullcontext()
+
+
 @np.errstate(all="ignore")
 def solve_block(
     block: BoundModel, kind: Kind, given: Values, fast: bool, through_pymc: bool
@@ -143,7 +155,10 @@ def solve_block(
     search = StateSearch(block, height)
     state = search.best()
     problem = problem_of(block, search.values(state), kind, fast)
-    diagnosis, how = search_map(problem, given) if through_pymc else (maximise(problem, given), ())
+    with _threads_for(problem.plan):
+        diagnosis, how = (
+            search_map(problem, given) if through_pymc else (maximise(problem, given), ())
+        )
     if through_pymc and (discrete := tuple(u.name for u in block.parameters if u.is_discrete)):
         how = (by_own_search(discrete, "pm.find_MAP moves no discrete unknown"), *how)
     codes = tuple(search.statuses(state))
