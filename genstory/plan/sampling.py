@@ -28,8 +28,9 @@ from genstory.plan.discrete.splits import Splitter, mixture_starts
 from genstory.plan.discrete.variable_elimination import Step, sum_out
 from genstory.plan.laplace.marginalization import refuse_repeated_rows
 from genstory.plan.reparam.centring import Effect, Evidence, centring, effects_of, evidence_of
+from genstory.plan.reparam.levels import Level, levels_of, rescaled
 from genstory.plan.reparam.series import Series
-from genstory.plan.reparam.smoothing import latent_series, smoothing
+from genstory.plan.reparam.smoothing import filter_of, latent_series
 from genstory.results import Evaluation
 
 _MOST_ITERATIONS = 200  # towards a rough mode
@@ -79,11 +80,19 @@ class _Posterior:
         transforms = dict(zip(self.plain.unknowns, self.plain.transforms, strict=True))
         followed = [u.symbol for u in self.plain.unknowns if _is_unbounded(u)]
         moved, held = list[Unknown](), dict[Expression, Expression]()
+        levels = list[Level]()
         for series in self.series:
             unknown = series.unknown
-            smoothed = smoothing(series, density, at, held, self.model.ranges) if at else None
+            # The free numbers of the series before this one must play no part in it.
+            others = op.substitute(density, held)
+            filtered = filter_of(series, others, at, self.model.ranges) if at else None
             density = density + total_density(series.variable, self.model.ranges)
-            if smoothed:
+            if at and filtered:
+                smoothed = filtered.transform
+                if len(self.series) == 1:
+                    effects = [effect.unknown for effect in self.effects]
+                    plain = {u: t for u, t in transforms.items() if u not in (unknown, *effects)}
+                    levels = levels_of(filtered, others, plain, at)
                 density = op.substitute(density, {unknown.symbol: smoothed.value})
                 density, transforms[unknown] = density + smoothed.log_jacobian, smoothed
                 followed.remove(unknown.symbol)
@@ -115,7 +124,7 @@ class _Posterior:
             values[unknown.symbol] = value
         slopes = op.add_all(t.log_jacobian for u, t in transforms.items() if u not in moved)
         coordinates = Coordinates(self.plain.unknowns, tuple(transforms.values()))
-        return coordinates, op.substitute(density, values) + slopes
+        return rescaled(coordinates, op.substitute(density, values) + slopes, levels)
 
     def _symmetries(self, values: Values, batch: Axes) -> Iterator[tuple[Mixing, Exchange]]:
         lines = (self.model.variable_of(effect.unknown) for effect in self.effects)

@@ -8,6 +8,8 @@ the approximation.
 """
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +26,8 @@ from genstory.plan.density.transforms import Transform
 from genstory.plan.reparam.series import Series, series_of
 
 type Ranges = Mapping[Expression, Range]
+
+_LAST = symbol(" neighbour")
 
 
 def latent_series(model: BoundModel, effects: Collection[Unknown]) -> list[Series]:
@@ -45,53 +49,76 @@ def latent_series(model: BoundModel, effects: Collection[Unknown]) -> list[Serie
     return chosen
 
 
-def smoothing(
-    series: Series, density: Expression, at: Values, held: Values, ranges: Ranges
-) -> Transform | None:
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """What the rows from each one on say of it, given what each says alone."""
+
+    series: Series
+    information: Expression
+    pull: Expression
+    is_frozen: bool  # whether the information is that at one point, as the density is no quadratic
+
+    @property
+    def drift(self) -> Expression:
+        return self.series.variable.weight * self.series.drift
+
+    @cached_property
+    def slope(self) -> Expression:
+        return (self.series.timeline.depths > 0) * self.series.slope
+
+    @cached_property
+    def variance(self) -> Expression:
+        return op.where(self.series.variable.weight, op.square(self.series.spread), 1)
+
+    @cached_property
+    def precision(self) -> Expression:
+        back = self.series.timeline.reversed
+        kept = op.square(back.lagged(self.slope)) * _LAST / (1 + back.lagged(self.variance) * _LAST)
+        return _along(back, op.maximum(self.information, 0) + kept)
+
+    @cached_property
+    def share(self) -> Expression:
+        return 1 / (self.series.variable.weight + self.variance * self.precision)
+
+    def pulled(self, pull: Expression, drift: Expression) -> Expression:
+        """It is linear in both."""
+        back, carried = self.series.timeline.reversed, self.slope * self.share
+        offset = pull - back.lagged(carried * self.precision * drift)
+        return _along(back, back.lagged(carried) * _LAST + offset)
+
+    @cached_property
+    def transform(self) -> Transform:
+        x, timeline, share = self.series.unknown.symbol, self.series.timeline, self.share
+        centre = (self.drift + self.variance * self.pulled(self.pull, self.drift)) * share
+        width, carried = op.sqrt(self.variance * share), self.slope * share
+        free = symbol(f"{self.series.unknown.name} (free)", x.axes)
+        value = _along(timeline, carried * _LAST + (centre + width * free))
+        inverse = (x - carried * timeline.lagged(x) - centre) / width
+        return Transform(free, value, op.total(op.log(width), x.axes), inverse, ZERO)
+
+
+def _along(way: Timeline, step: Expression) -> Expression:
+    return recursion(way, [step], {_LAST: (0, 1)})[0]
+
+
+def filter_of(series: Series, density: Expression, at: Values, ranges: Ranges) -> Filter | None:
     """Fitted near values of all the unknowns, to a density that lacks the series' own line.
 
-    `held` are the free numbers of the series before this one, which must play no part in it.
+    Where the density is quadratic, it is exact.
     """
-    x, timeline, has_a_law = series.unknown.symbol, series.timeline, series.variable.weight
-    information, pull = _evidence(op.substitute(density, held), x, at, ranges)
-    drift, slope = has_a_law * series.drift, (timeline.depths > 0) * series.slope
-    variance, last = op.where(has_a_law, op.square(series.spread), 1), symbol(" neighbour")
-    backwards = timeline.reversed
-
-    def along(way: Timeline, step: Expression) -> Expression:
-        return recursion(way, [step], {last: (0, 1)})[0]
-
-    # What the rows from each one on say of it.
-    kept = op.square(backwards.lagged(slope)) * last / (1 + backwards.lagged(variance) * last)
-    precision = along(backwards, information + kept)
-    share = 1 / (has_a_law + variance * precision)
-    is_informed = np.any(op.substitute(information, at).detail)
-    if not (is_informed and np.isfinite(op.substitute(share, at).detail).all()):
-        return None
-    carried = slope * share
-    offset = pull - backwards.lagged(carried * precision * drift)
-    pulled = along(backwards, backwards.lagged(carried) * last + offset)
-
-    centre, width = (drift + variance * pulled) * share, op.sqrt(variance * share)
-    free = symbol(f"{series.unknown.name} (free)", x.axes)
-    value = along(timeline, carried * last + (centre + width * free))
-    inverse = (x - carried * timeline.lagged(x) - centre) / width
-    return Transform(free, value, op.total(op.log(width), x.axes), inverse, ZERO)
-
-
-def _evidence(
-    density: Expression, x: Expression, at: Values, ranges: Ranges
-) -> tuple[Expression, Expression]:
-    """The information and the pull. Where the density is quadratic they are exact."""
+    x = series.unknown.symbol
     slope = gradients(density, [x])[0]
     information = -gradients(op.total(slope, x.axes), [x])[0]
-    slope = op.substitute(slope, {x: at[x]})
-    if x in symbols_in(information):
+    slope, is_frozen = op.substitute(slope, {x: at[x]}), x in symbols_in(information)
+    if is_frozen:
         at_reference = op.substitute(information, at).array(x.axes)
         information = constant(np.nan_to_num(at_reference, posinf=0.0, neginf=0.0), x.axes)
         slope = _linearised(slope, x.axes, at, ranges)
-    information = op.maximum(information, 0)
-    return information, slope + information * at[x]
+    found = Filter(series, information, slope + op.maximum(information, 0) * at[x], is_frozen)
+    is_informed = np.any(op.substitute(information, at).detail > 0)
+    return (
+        found if is_informed and np.isfinite(op.substitute(found.share, at).detail).all() else None
+    )
 
 
 def _linearised(slope: Expression, axes: Axes, at: Values, ranges: Ranges) -> Expression:

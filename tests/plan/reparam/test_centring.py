@@ -28,6 +28,8 @@ STORIES = {
     "weights": "w ~ Normal(0, tau)\ny ~ Normal(mu + w·v, s)",
     "walk": "l[t] ~ Normal(l[t-1], tau)\nu[g] ~ Normal(0, tau)\ny[t] ~ Normal(l[t] + u[g] + mu, s)",
     "volatility": "l[t] ~ Normal(mu + s*l[t-1]/4, tau)\ny[t] ~ Normal(0, exp(l[t]))",
+    "level": "l[t] ~ Normal(sigmoid(s)*l[t-1], tau)\ny[t] ~ Normal(0, exp(mu + l[t]))",
+    "scale": "l[t] ~ Normal(sigmoid(mu)*l[t-1], tau)\ny[t] ~ Normal(0, s*exp(l[t]))",
     "slopes": """
         R ~ LKJ(2)
         [a[g], b[g]] ~ MvNormal([mu, 0], tau^2*R)
@@ -139,6 +141,27 @@ def test_a_series_moves_back_in_step_with_an_intercept():
     moved = plan.start + 3.0 * np.array([u is named["mu"] for u in plan.coordinates.owners])
     before, after = (values_at(plan.coordinates, x)[named["l"].symbol] for x in (plan.start, moved))
     np.testing.assert_allclose((after - before).array(), -3.0)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "l[t] ~ Normal(phi*l[t-1], tau)\ny[t] ~ Normal(mu + l[t], s)",
+        "l[t] ~ Normal(mu + phi*(l[t-1] - mu), tau)\ny[t] ~ Normal(l[t], s)",
+    ],
+)
+def test_the_level_of_a_series_has_one_spread_at_every_slope(lines):
+    model = filled(PRIORS + "phi ~ Uniform(0, 1)\n" + lines, DATA)
+    plan = sampling_plan(model, by_symbol(model, {"mu": 0.5, "s": 1, "tau": 0.3, "phi": 0.6}))
+    objective, frame = ExpressionObjective(plan.coordinates, plan.density), np.eye(len(plan.start))
+    names = [unknown.name for unknown in plan.coordinates.owners]
+    slope, step, level = (names.index(name) for name in ("phi", "tau", "mu"))
+    moved = (plan.start + by * frame[slope] + 0.2 * by * frame[step] for by in (0, -2, 2, 6))
+    curvatures = [objective.curvature(point, frame[:, [level]]).item() for point in moved]
+    np.testing.assert_allclose(curvatures, curvatures[0], rtol=0.02)
+    np.testing.assert_allclose(
+        plan.coordinates.point_of(values_at(plan.coordinates, plan.start + 1)), plan.start + 1
+    )
 
 
 @pytest.mark.parametrize("name", ["slopes", "volatility"])
