@@ -89,6 +89,14 @@ class Product:
     def is_square(self) -> bool:
         return self.left is self.right
 
+    def root(self, size: int) -> Array:
+        """Of a square with no negative weight: the R for which it is RᵀR."""
+        rows = np.zeros((len(self.weights), size))
+        for columns, entries in _parts(self.left, None, size):
+            rows[:, columns] += dense(entries)
+        rows *= np.sqrt(self.weights)[:, None]
+        return rows
+
 
 @dataclass(frozen=True, eq=False)
 class Entries:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from genstory.algebra.axes import Array
-from genstory.numerics.gram import Design, Gram, Sparse
+from genstory.numerics.gram import Design, Gram, Product, Sparse
+from genstory.numerics.roots import LowRankRoot, Root
 
 type Linear = Callable[[Array], Array]
 
@@ -59,6 +60,23 @@ class Damping:
 
     floor: Array
     undamped: Array  # places
+    squares: tuple[Product, ...] | None  # the semidefinite part, if it is a sum of plain squares
+
+    @property
+    def rows(self) -> int:
+        """A bound on the rank of the semidefinite part."""
+        return (
+            self.floor.size if self.squares is None else sum(len(x.weights) for x in self.squares)
+        )
+
+    def root(self, border: Array) -> Root:
+        """For fewer rows than columns, by Woodbury's identity."""
+        scale = np.where(self.floor > 0, self.floor, np.inf) ** -0.5
+        parts = [x.root(scale.size) for x in self.squares or ()]
+        rows = parts[0] if len(parts) == 1 else np.vstack([np.zeros((0, scale.size)), *parts])
+        rows *= scale
+        values, vectors = np.linalg.eigh(rows @ rows.T)
+        return LowRankRoot(scale, rows.T @ vectors, np.sqrt(1 + np.maximum(values, 0)), border)
 
     def border(self, gram: Gram, diagonal: Array) -> Array | None:
         """Columns of the inverse's root for the undamped; None unless the matrix is definite."""
@@ -80,18 +98,22 @@ class Damping:
 
 def damping_of(gram: Gram, diagonal: Array) -> Damping | None:
     floor, is_undamped = np.zeros(gram.size), np.zeros(gram.size, dtype=bool)
+    squares = list[Product]()
     for each, following in zip(gram.products, (*gram.products[1:], None), strict=False):
         if each.is_offset or (following and following.is_offset):
             continue
         if each.is_square and _is_diagonal(each.left):
             floor += each.weights @ each.left[None].power(2)
-        elif not (each.is_square and np.all(each.weights >= 0)):
+        elif each.is_square and np.all(each.weights >= 0):
+            squares.append(each)
+        else:
             sides = (_reached(side, gram.size) for side in (each.left, each.right))
             is_undamped |= min(sides, key=np.count_nonzero)
     is_undamped |= ~(floor > _LEAST_SHARE * np.abs(diagonal))
     if np.count_nonzero(is_undamped) > _MOST_UNDAMPED:
         return None
-    return Damping(np.where(is_undamped, 0.0, floor), np.flatnonzero(is_undamped))
+    plain = None if any(each.is_offset for each in gram.products) else tuple(squares)
+    return Damping(np.where(is_undamped, 0.0, floor), np.flatnonzero(is_undamped), plain)
 
 
 def _is_diagonal(design: Design) -> bool:

@@ -12,7 +12,7 @@ from genstory.algebra.axes import Array
 _MOST_ROUNDS = 200
 _MOST_SOLVES = 10  # after one sweep
 _RIDGE = 1e-11  # beside a unit diagonal; it lets a solve go on among dependent columns
-_SETTLED = 1e-8  # of the largest violation of optimality at the start
+_SETTLED = 0.1  # of the largest violation of optimality at the start
 _SHARES = 0.5 ** np.arange(4)
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from genstory.algebra.axes import Array
-from genstory.numerics.gram import Sparse
+from genstory.numerics.gram import Sparse, dense
 from genstory.numerics.memory import refuse_square
 
-WRITTEN_COPIES = 4  # of a root that is written out, with what is then made of it
+WRITTEN_COPIES = 8  # of a root that is written out, with what is then made of it
 
 
 class Root(ABC):
@@ -31,7 +31,8 @@ class Root(ABC):
         return np.asarray(np.square(self.mapped(slopes)).sum(axis=1))
 
     def toarray(self) -> Array:
-        refuse_square("this", self.size, WRITTEN_COPIES, "Use .se, or fewer parameters.")
+        way_out = "Use .se, a definition in the story, or the posterior."
+        refuse_square("the whole covariance", self.size, WRITTEN_COPIES, way_out)
         return self.mapped(sparse.eye_array(self.size, format="csr"))
 
 
@@ -45,6 +46,32 @@ class DenseRoot(Root):
 
     def mapped(self, slopes: Array | Sparse) -> Array:
         return np.asarray(slopes @ self.factor)
+
+
+@dataclass(frozen=True, eq=False)
+class LowRankRoot(Root):
+    """Of S(I + PPᵀ)⁻¹S + BBᵀ, with S diagonal and the columns of P orthogonal."""
+
+    scale: Array  # S
+    columns: Array  # P
+    lengths: Array  # the root of 1 plus the square of each column's
+    border: Array  # B
+
+    @property
+    def size(self) -> int:
+        return len(self.scale)
+
+    def mapped(self, slopes: Array | Sparse) -> Array:
+        scaled = slopes @ sparse.diags_array(self.scale)
+        shares = scaled @ self.columns / (self.lengths * (1 + self.lengths))
+        return np.hstack([dense(scaled) - shares @ self.columns.T, slopes @ self.border])
+
+    def variances(self, slopes: Array | Sparse) -> Array:
+        scaled = slopes @ sparse.diags_array(self.scale)
+        learnt = np.square(scaled @ self.columns) @ self.lengths**-2
+        return np.asarray(
+            (scaled**2).sum(axis=1) - learnt + np.square(slopes @ self.border).sum(axis=1)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,11 +29,10 @@ from genstory.model.labelling import element_names, labelled, read_values
 from genstory.model.solving import SolverWatch
 from genstory.names import Deferred, Named
 from genstory.numerics.memory import fits, square_needs
+from genstory.numerics.roots import WRITTEN_COPIES
 from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Unanchored, Values
 from genstory.results import OUT_OF_TIME, STATUSES, Oversized, PointEstimate, Profile
-
-_COVARIANCE_COPIES = 8  # at the peak, when it is made from its root and then saved
 
 
 def estimate(
@@ -145,8 +144,8 @@ def described(
 
     covariance: Any = None
     size = sum(len(each.values) for each in parameters.values())
-    if errors and not (is_too_large or fits(size, _COVARIANCE_COPIES)):
-        covariance = Oversized(f"the covariance needs {square_needs(size, _COVARIANCE_COPIES)}.")
+    if errors and not (is_too_large or fits(size, WRITTEN_COPIES)):
+        covariance = Oversized(f"the covariance needs {square_needs(size, WRITTEN_COPIES)}.")
     elif errors:
         covariance = when_asked(partial(_covariance, filled, {} if is_too_large else parameters))
 

@@ -75,7 +75,7 @@ def maximum_from(wide: Structured, start: Array) -> Diagnosis | None:
             return None
         sides, start = towards_bounds(wide, peak)
         free = free[sides[free] == 0]
-    if (peak := climb(wide, start, free)) is None or (found := verified(wide, peak)) is None:
+    if (peak := climb(wide, start, free)) is None or (found := verified(wide, peak, away)) is None:
         return None
     if not stays_at_bounds(wide, found.point, sides):
         return None

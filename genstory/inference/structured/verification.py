@@ -4,10 +4,10 @@ The kinds that are known here: an interior maximum, a lasso's zeros, straight ri
 coordinates that each go to a boundary or to infinity by themselves.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from math import isqrt
 
 import numpy as np
 from scipy import sparse
@@ -26,6 +26,7 @@ from genstory.numerics.memory import fits
 from genstory.numerics.roots import DeferredRoot, OversizedRoot, Root
 from genstory.numerics.tolerances import PLATEAU_CURVATURE
 from genstory.plan.curvature.products import Unstructured
+from genstory.plan.density.objective import Objective
 
 _CONVERGED = 1e-10  # nats
 _LOUD = 1e-6  # nats; with more noise, a curvature may be that of rounding
@@ -33,7 +34,9 @@ _TIED = 1e-7  # a zero whose slope is within this share of its penalty might be 
 _STEADY = 1e-4  # relative; on the way to infinity, one more step changes a curvature by far more
 _INVERSE_ITERATIONS = 8
 _LEAST_SHARE = 1e-6  # of the largest, a coordinate's share in a ridge that is not rounding
-_ALONG_RIDGE = (1.0, -1.0, 100.0, -100.0)  # in the coordinates' own sizes
+_FAR, _FAR_LOG = 1e5, 0.06  # along a ridge: in a lone coordinate's standard errors; on a log scale
+_ALONG_RIDGE = (1.0, -1.0, 100.0, -100.0)  # times that
+_OUT_OF_REACH = 1e12  # so that no step along a ridge brings separated rows back
 _OUTWARDS = (1.0, 3.0, 8.0, 18.0)  # on a log or logit scale
 _LEVEL = 1e-11  # a slope there that leaves nothing to gain further out
 _AT_REST = 1e-15  # a slope that is only rounding
@@ -47,6 +50,7 @@ class _Evidence:
     decrement: float
     widest: Array  # rows: steps of one standard error in the directions that are least sure
     flat: Sparse
+    ridge: Array  # a long step along the flat directions
 
 
 def towards_bounds(wide: Structured, peak: Peak) -> tuple[Array, Array]:
@@ -71,8 +75,8 @@ def stays_at_bounds(wide: Structured, point: Array, sides: Array) -> bool:
     return all(np.all(slope[sides != 0] > 0) for slope in slopes)
 
 
-def verified(wide: Structured, peak: Peak) -> Diagnosis | None:
-    """Of the peak's free coordinates."""
+def verified(wide: Structured, peak: Peak, away: Array) -> Diagnosis | None:
+    """Of the peak's free coordinates. `away` leads further along any that separate their rows."""
     objective, is_held = wide.problem.objective, np.zeros(peak.iterate.point.size, dtype=bool)
     if wide.penalties:
         here = iterate_at(wide, peak.iterate.point + peak.step.move)  # whose zeros are exact
@@ -97,8 +101,8 @@ def verified(wide: Structured, peak: Peak) -> Diagnosis | None:
         return None
     if any(is_doubtful(objective, point, value, embedding @ x, tolerance) for x in evidence.widest):
         return None
-    if not all(
-        abs(objective.value(x) - value) < _LOUD for x in _along(flat, point, is_transformed)
+    if flat.shape[1] and not _is_level(
+        objective, point + _OUT_OF_REACH * away, embedding @ evidence.ridge
     ):
         return None
     root: Root = DeferredRoot(np.isin(np.arange(point.size), free), lambda: evidence.root)
@@ -115,14 +119,20 @@ def _is_steady(wide: Structured, peak: Peak, diagonal: Array) -> bool:
     return bool(np.allclose(after, diagonal, rtol=_STEADY, atol=0.0))
 
 
-def _along(flat: Sparse, point: Array, is_transformed: Array) -> Iterator[Array]:
-    """Points far along a mixture of the ridges, in which no fall can cancel another."""
+def _is_level(objective: Objective, point: Array, way: Array) -> bool:
+    value, others = objective.value(point), (point + length * way for length in _ALONG_RIDGE)
+    return all(abs(objective.value(x) - value) < _LOUD + 10 * noise(objective, x) for x in others)
+
+
+def _long_ridge(factor: Arrow, gram: Gram, flat: Sparse, sizes: Array) -> Array:
+    """A mixture of the flat directions, in which no fall can cancel another."""
     if not flat.shape[1]:
-        return
-    sizes = np.where(is_transformed, 0.06, 1 + np.abs(point))
+        return np.zeros(factor.size)
     longest = abs(sparse.diags_array(1 / sizes) @ flat).max(axis=0).toarray().ravel()
     way = flat @ (np.random.default_rng(0).uniform(0.5, 1.0, flat.shape[1]) / longest)
-    yield from (point + length * way for length in _ALONG_RIDGE)
+    for _ in range(2):  # the products have kept digits that their sum has lost
+        way = way - factor.solve(gram.times(way))
+    return np.asarray(way)
 
 
 def _by_factor(wide: Structured, peak: Peak) -> _Evidence | None:
@@ -140,7 +150,9 @@ def _by_factor(wide: Structured, peak: Peak) -> _Evidence | None:
     largest = np.maximum.reduceat(shares, flat.indptr[:-1]) if flat.nnz else shares
     flat.data[shares < _LEAST_SHARE * np.repeat(largest, np.diff(flat.indptr))] = 0.0
     flat.eliminate_zeros()
-    return _Evidence(factor, 0.5 * float(white @ white), np.array(widest), flat.tocsr())
+    far = np.where(is_transformed[peak.free], _FAR_LOG, np.maximum(sizes, _FAR / factor.units))
+    ridge = _long_ridge(factor, peak.step.gram, flat.tocsr(), far)
+    return _Evidence(factor, 0.5 * float(white @ white), np.array(widest), flat.tocsr(), ridge)
 
 
 def _widest(factor: Arrow, units: Array) -> Array:
@@ -161,10 +173,13 @@ def _by_damping(wide: Structured, peak: Peak) -> _Evidence | None:
         return None
     most = slopes @ (slopes / np.where(damping.floor > 0, damping.floor, np.inf))
     root: Root = OversizedRoot(gram.size)
-    if fits(gram.widest, FACTOR_COPIES):
-        root = DeferredRoot(np.ones(gram.size, dtype=bool), partial(_root, wide, gram, peak.free))
+    everything, rows = np.ones(gram.size, dtype=bool), damping.rows
+    if 2 * rows < gram.size and fits(isqrt(rows * gram.size), FACTOR_COPIES):
+        root = DeferredRoot(everything, partial(damping.root, border))
+    elif fits(gram.widest, FACTOR_COPIES):
+        root = DeferredRoot(everything, partial(_root, wide, gram, peak.free))
     decrement = 0.5 * float(most + np.sum(np.square(slopes @ border)))
-    return _Evidence(root, decrement, border.T, sparse.csr_array((gram.size, 0)))
+    return _Evidence(root, decrement, border.T, sparse.csr_array((gram.size, 0)), 0 * slopes)
 
 
 def _root(wide: Structured, gram: Gram, free: Array) -> Root:

@@ -6,21 +6,24 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, arrange, shape_of, size_of
 from genstory.algebra.derivative import gradients
-from genstory.algebra.expression import Expression, symbol
+from genstory.algebra.expression import Expression, constant, symbol
 from genstory.numerics.gram import Sparse
 from genstory.numerics.roots import Root
 from genstory.plan.curvature.hessian import sparse_jacobian
 from genstory.plan.curvature.products import Unstructured
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.objective import Derivatives
+from genstory.plan.density.transforms import simplex_variances
 
 CANCELLED = 1e-6  # a sum that is a smaller share of its terms is rounding
 
 _SMALL = 40_000  # entries, up to which a dense matrix is the quickest
+_UNCORRELATED = 1e-10  # relative, in the variance of a random mixture
 _CHUNK = 1_000_000  # entries
 
 
@@ -63,7 +66,26 @@ class Slopes:
         return self._each(root.mapped)
 
     def variances(self, root: Root) -> Array:
-        return self._each(root.variances)
+        quick = self._of_simplex(root) if self._whole is None else None
+        return self._each(root.variances) if quick is None else quick
+
+    def _of_simplex(self, root: Root) -> Array | None:
+        """In one pass, if x is a simplex with uncorrelated coordinates, as counts leave them."""
+        coordinates = self.coordinates
+        parts = zip(coordinates.unknowns, coordinates.transforms, coordinates.slices, strict=True)
+        found = [x for x in parts if x[1].value is self.x and x[0].support.kind == "simplex"]
+        if not found:
+            return None
+        unknown, transform, part = found[0]
+        picks = sparse.eye_array(coordinates.size, format="csr")[part]
+        each = root.variances(picks)
+        signs = np.random.default_rng(0).normal(size=(2, each.size))
+        mixed = signs / np.sqrt(np.where(each > 0, each, np.inf))
+        if not np.allclose(root.variances(mixed @ picks), mixed**2 @ each, rtol=_UNCORRELATED):
+            return None
+        value = op.substitute(self.x, coordinates.at(self.point))
+        own = constant(each.reshape(shape_of(transform.free.axes)), transform.free.axes)
+        return np.ravel(simplex_variances(unknown, value, own).array(self.axes))
 
     def touches(self, marked: Array) -> Array:
         """Whether each element depends on any of the marked coordinates."""

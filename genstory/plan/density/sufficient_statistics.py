@@ -130,6 +130,9 @@ def _statistics(density: Expression, weight: Expression, groups: Groups | None) 
             return apply(x.operation, *usable) if len(usable) == len(parts) else None
         if x.operation in (Op.MULTIPLY, Op.SCALE, Op.DIVIDE):
             return product(x, first, last, weight)
+        if x.operation == Op.SUM and not set(x.detail) & set(weight.axes):
+            inner = total(first, weight)
+            return None if inner is None else op.total(inner, x.detail)
         if x.operation == Op.SQUARE:
             centred = _centred_squares(first, weight, groups)
             if centred is not None or count > 1:

@@ -98,6 +98,17 @@ def _simplex(unknown: Unknown) -> Transform:
     return Transform(free, op.exp(logs), op.total(logs, x.axes), inverse, ONE)
 
 
+def simplex_variances(unknown: Unknown, value: Expression, own: Expression) -> Expression:
+    """Of the shares by the delta method, from those of coordinates that are uncorrelated."""
+    (axis,) = unknown.event_axes
+    (short,) = without(own.axes, unknown.symbol.axes)
+    place, left = op.positions(axis), op.cumulative(value, axis, backwards=True)
+    own = op.where(place < short.size, op.take(own, {short: op.minimum(place, short.size - 1)}), 0)
+    broken = op.where(left, value / left, 0)
+    earlier = op.cumulative(_before(op.square(broken) * own, axis), axis)
+    return op.square(value) * (earlier + op.square(1 - broken) * own)
+
+
 def _rising(unknown: Unknown) -> Transform:
     x, (axis,) = unknown.symbol, unknown.event_axes
     lower, upper = unknown.support.lower, unknown.support.upper

@@ -9,7 +9,7 @@ from genstory.algebra.axes import ROW, Array, Axis, size_of
 from genstory.algebra.expression import Expression, constant
 from genstory.errors import GenstoryError, Notice
 from genstory.model.labelling import element_names
-from genstory.results import PointEstimate
+from genstory.results import Oversized, PointEstimate
 from genstory.workflow.forward.curves import with_curve_draws
 from genstory.workflow.forward.newrows import extend
 from genstory.workflow.forward.values import Values, batch_axis, point_values
@@ -41,6 +41,9 @@ def predict_at(
     if set(extended.model.latents) - set(() if drawn is values else extended.model.curve_latents):
         message = "The means' intervals hold the latents fixed. The posterior's do not."
         notices = (*notices, Notice("latents_held", message))
+    if isinstance(estimate._covariance, Oversized):
+        message = f"The means have no intervals, since {estimate._covariance.message}"
+        notices = (*notices, Notice("no_errors", message))
     ends = partial(_mean_intervals, answer, Rows(answer.story, extended))
     return replace(plain, notices=notices, _mean_intervals=ends)
 

@@ -30,6 +30,7 @@ def rows(groups=45, each=8, width=42):
         "few": x[:, :14],
         "some": x[:, :20],
         "y": mean + linear + rng.normal(size=count),
+        "far": 1e5 + mean + linear,
         "n": rng.poisson(np.exp(2 + mean)),
         "rare": rng.poisson(np.exp(mean - 1.5)),
         "hit": rng.binomial(1, expit(2 * mean + linear / 2)),
@@ -44,6 +45,7 @@ DATA = rows()
 STORIES = {
     "fixed effects": ("mle", "y ~ Normal(a[g] + b*z, s); gap = a[1] - a[0]"),
     "two ways, a ridge": ("mle", "y ~ Normal(a[g] + d[t] + b*z, s); gap = a[1] - a[0]"),
+    "a ridge, far out": ("mle", "far ~ Normal(a[g] + d[t] + b*z, s)"),
     "slopes on years": ("mle", "n ~ Poisson(exp(a[g] + b[g]*year))"),
     "a spread each": ("mle", "y ~ Normal(a[g] + b*z, s[g])"),
     "groups with no count": ("mle", "rare ~ Poisson(exp(a[g] + b*z)); r = exp(a)"),
@@ -130,6 +132,7 @@ def test_more_groups_than_dense_matrices_have_room_for(monkeypatch):
     np.testing.assert_allclose(mle["a"], means.y - b * means.z, atol=1e-9)
     np.testing.assert_allclose(mle.se["a"], s * np.sqrt(1 / 3 + means.z**2 / (z @ z)))
     assert "a[0]" in repr(mle)
+    assert "no intervals" in mle.predict({"g": [1], "z": [0.0]}).notices[-1].message
     copy = pickle.loads(pickle.dumps(mle))
     np.testing.assert_array_equal(copy.se["a"], mle.se["a"])
     for too_much in (lambda: mle.covariance, lambda: copy.covariance, lambda: mle.interval("b")):
@@ -147,3 +150,51 @@ def test_a_lasso_with_more_columns_than_rows(alpha, monkeypatch):
     peer = LassoLars(alpha, max_iter=5000).fit(data["alike"], data["y"])
     np.testing.assert_allclose(mode["w"], peer.coef_, atol=1e-8)
     np.testing.assert_array_equal(mode.element_status["w"] == "boundary", abs(peer.coef_) < 1e-12)
+
+
+def test_errors_of_a_ridge_with_more_columns_than_rows(monkeypatch):
+    monkeypatch.setattr(newton, "_COSTLY", 0)
+    data = rows(groups=10, each=4, width=120)
+    text = "w ~ Normal(0, 0.5); hit ~ Bernoulli(sigmoid(w·x + b))"
+    mode = by_structure(monkeypatch, "map", text, data)
+    design = np.column_stack([data["x"], np.ones(40)])
+    p = expit(design @ np.append(mode["w"], mode["b"]))
+    covariance = np.linalg.inv(design.T * p * (1 - p) @ design + np.diag([4.0] * 120 + [0]))
+    np.testing.assert_allclose(
+        np.append(mode.se["w"], mode.se["b"]) ** 2, np.diag(covariance), 1e-6
+    )
+    np.testing.assert_allclose(mode.covariance, covariance, atol=1e-7)
+
+
+def test_with_no_room_for_errors_there_is_an_estimate_and_a_notice(monkeypatch):
+    text = "W ~ Normal(0, 1); c ~ Categorical(softmax(W·x))"
+    wanted = gs.Story(text).map(DATA)
+    monkeypatch.setenv(MEMORY_VARIABLE, "0.001")
+    mode = gs.Story(text).map(DATA)
+    np.testing.assert_allclose(mode["W"], wanted["W"], atol=1e-8)
+    assert (
+        np.isnan(mode.se["W"]).all() and "no standard errors: they need" in mode.notices[0].message
+    )
+
+
+@pytest.mark.parametrize("kind", ["mle", "map"])
+def test_errors_of_a_long_simplex(kind):
+    rng, c = np.random.default_rng(0), np.arange(120) % 2
+    x = rng.multinomial(100, rng.dirichlet(np.ones(3000)), size=120)
+    story = gs.Story("theta ~ Dirichlet(2); x ~ Multinomial(100, theta[c])")
+    found = getattr(story, kind)({"c": c, "x": x})
+    counts = np.array([x[c == k].sum(axis=0) for k in (0, 1)]) + (kind == "map")
+    totals = counts.sum(axis=1, keepdims=True)
+    shares = counts / totals
+    errors = np.where(counts, np.sqrt(shares * (1 - shares) / totals), np.nan)
+    np.testing.assert_allclose(found["theta"], shares, rtol=1e-7)
+    np.testing.assert_allclose(found.se["theta"], errors, rtol=1e-6)
+
+
+def test_columns_that_are_nearly_alike_are_no_ridge():
+    x, z = DATA["x"], DATA["z"]
+    data = {"x": 1e-6 * np.column_stack([x, x[:, 0] + 1e-7 * z]), "y": DATA["y"]}
+    mle = gs.Story("y ~ Normal(w·x, 1)").mle(data)
+    assert mle.status["w"] == "ok"
+    slope = np.linalg.lstsq(np.column_stack([x, z]), data["y"])[0][-1]
+    assert float(mle["w"][-1]) * 1e-13 == pytest.approx(slope, rel=1e-4)
