@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from genstory.numerics.arrow import factored, layout_of
-from genstory.numerics.gram import DenseMap, Gram, Product
+from genstory.numerics.quadratic.arrow import factored, layout_of
+from genstory.numerics.quadratic.gram import DenseMap, Gram, Product
 
 RNG = np.random.default_rng(0)
 GROUPS = [np.arange(150), np.arange(150, 300), np.arange(300, 410)]

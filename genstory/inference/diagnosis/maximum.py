@@ -30,8 +30,8 @@ from genstory.inference.optimize.newton import (
 )
 from genstory.inference.optimize.nonsmooth import Nonsmooth, find_nonsmooth, maximize_nonsmooth
 from genstory.inference.optimize.search_basis import SearchBasis, design_basis, restricted
-from genstory.numerics.gram import Sparse, dense
-from genstory.numerics.roots import Root
+from genstory.numerics.quadratic.gram import Sparse, dense
+from genstory.numerics.quadratic.roots import Root
 from genstory.numerics.tolerances import ROOT_TINY, TINY
 from genstory.plan.density.objective import Derivatives, Objective
 from genstory.plan.modes import ModePlan

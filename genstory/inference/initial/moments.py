@@ -20,7 +20,7 @@ from genstory.inference.optimize.search_basis import whitening
 from genstory.library.families.continuous import GAMMA, LOG_NORMAL
 from genstory.library.families.family import Distribution, pair_of
 from genstory.model.bound import BoundModel, RandomVariable
-from genstory.numerics.iterative import rough_least_squares
+from genstory.numerics.quadratic.iterative import rough_least_squares
 from genstory.plan.density.matching import (
     MatchTarget,
     Solver,

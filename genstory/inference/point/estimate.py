@@ -29,7 +29,7 @@ from genstory.model.labelling import element_names, labelled, read_values
 from genstory.model.solving import SolverWatch
 from genstory.names import Deferred, Named
 from genstory.numerics.memory import fits, square_needs
-from genstory.numerics.roots import WRITTEN_COPIES
+from genstory.numerics.quadratic.roots import WRITTEN_COPIES
 from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, Unanchored, Values
 from genstory.results import OUT_OF_TIME, STATUSES, Oversized, PointEstimate, Profile

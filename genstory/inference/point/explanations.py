@@ -15,7 +15,7 @@ from genstory.inference.structured.problem import FACTOR_COPIES
 from genstory.model.bound import BoundModel, Quantity
 from genstory.model.labelling import element_names
 from genstory.numerics.memory import square_needs
-from genstory.numerics.roots import OversizedRoot
+from genstory.numerics.quadratic.roots import OversizedRoot
 from genstory.results import STATUSES, PointEstimate
 
 _MESSAGES = {

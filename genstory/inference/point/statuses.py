@@ -16,8 +16,8 @@ from genstory.inference.diagnosis.maximum import Diagnosis
 from genstory.inference.optimize.discrete_search import FALLING, ON_A_STEP, RISING, TIED
 from genstory.inference.point.solution import Solution
 from genstory.model.bound import BoundModel, Quantity, Unknown
-from genstory.numerics.gram import Sparse
-from genstory.numerics.roots import DenseRoot, IndependentRoots, Root
+from genstory.numerics.quadratic.gram import Sparse
+from genstory.numerics.quadratic.roots import DenseRoot, IndependentRoots, Root
 from genstory.numerics.tolerances import TINY
 from genstory.plan.curvature.slopes import CANCELLED, Slopes
 from genstory.plan.density.coordinates import Coordinates

@@ -8,12 +8,17 @@ import numpy as np
 from genstory.algebra.axes import Array
 from genstory.inference.optimize.newton import CONVERGED, LONGEST_LOG_STEP, STALL_RATIO
 from genstory.inference.structured.problem import FACTOR_COPIES, Structured
-from genstory.numerics.arrow import LEAST_CURVATURE, Arrow
-from genstory.numerics.gram import Entries, Gram
-from genstory.numerics.iterative import MOST_ITERATIONS, Linear, conjugate_gradients, damping_of
-from genstory.numerics.lasso import lasso_step, violations
 from genstory.numerics.memory import fits
 from genstory.numerics.newton import StoppingRule, damped_newton
+from genstory.numerics.quadratic.arrow import LEAST_CURVATURE, Arrow
+from genstory.numerics.quadratic.gram import Entries, Gram
+from genstory.numerics.quadratic.iterative import (
+    MOST_ITERATIONS,
+    Linear,
+    conjugate_gradients,
+    damping_of,
+)
+from genstory.numerics.quadratic.lasso import lasso_step, violations
 from genstory.numerics.tolerances import LOG_SCALE_LIMIT, TINY, rounding
 from genstory.plan.curvature.products import Unstructured
 

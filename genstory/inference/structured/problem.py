@@ -14,9 +14,9 @@ from genstory.algebra.operation import Op
 from genstory.algebra.program import Program
 from genstory.inference.diagnosis.maximum import Problem
 from genstory.inference.optimize.search_basis import places_of
-from genstory.numerics.arrow import Arrow, factored, layout_of
-from genstory.numerics.gram import Entries, Gram
 from genstory.numerics.memory import fits
+from genstory.numerics.quadratic.arrow import Arrow, factored, layout_of
+from genstory.numerics.quadratic.gram import Entries, Gram
 from genstory.plan.curvature.hessian import Curvature
 from genstory.plan.curvature.products import Unstructured
 from genstory.plan.density.coordinates import Coordinates

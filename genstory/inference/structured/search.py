@@ -90,6 +90,8 @@ def _separated(problem: Problem, found: Diagnosis, lone: LoneSeparation) -> Diag
         return None
     ridges, is_away = found.flat.shape[1], lone.steps != 0
     is_forced = lone.is_forced(found.flat @ np.random.default_rng(0).uniform(1, 2, ridges))
+    if is_forced is None:
+        return None
     columns = sparse.eye_array(is_away.size, format="csc")[:, np.flatnonzero(is_away)]
     return replace(
         found,

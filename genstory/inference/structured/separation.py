@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, ordered
@@ -13,7 +14,8 @@ from genstory.algebra.linear import Term, flat_positions
 from genstory.inference.diagnosis.separation import linear_predictors
 from genstory.inference.optimize.search_basis import places_of, straight_symbols
 from genstory.inference.structured.problem import Structured
-from genstory.numerics.gram import Design, Gram, Product, applied
+from genstory.numerics.quadratic.gram import Design, Gram, Product, applied
+from genstory.numerics.quadratic.iterative import rough_least_squares
 from genstory.plan.density.coordinates import Coordinates
 
 _FITTED = 45.0  # on the scale of a linear predictor
@@ -57,15 +59,25 @@ class LoneSeparation:
             )
         return np.asarray(point - np.sign(self.steps) * np.where(self.steps, room, 0.0))
 
-    def is_forced(self, ridge: Array) -> Array:
-        """Whether each has a row that neither another of them nor the ridge can fit for it."""
-        own = np.zeros(ridge.size)
+    def is_forced(self, ridge: Array) -> Array | None:
+        """Whether each has a row that neither another of them nor the ridge can fit for it.
+
+        None if the ridge moves their rows in a way that they cannot undo, since the signs of its
+        column then decide.
+        """
+        own, changes, is_away = np.zeros(ridge.size), [], self.steps != 0
         for part, counts in zip(self.parts, self._counts, strict=True):
             gram = Gram(ridge.size, (Product(part.design, counts, part.design),))
             change, terms = (applied(part.design, gram.images(x)) for x in (ridge, np.abs(ridge)))
-            is_own = (counts == 1) & (np.abs(change) <= _CANCELLED * np.abs(terms))
-            own += is_own @ abs(part.design[None])
-        return np.asarray((own > 0) & (self.steps != 0))
+            change = np.where(np.abs(change) <= _CANCELLED * np.abs(terms), 0.0, change)
+            own += ((counts == 1) & (change == 0)) @ abs(part.design[None])
+            changes.append((part.design[None][counts > 0][:, is_away], change[counts > 0]))
+        design = sparse.vstack([rows for rows, _ in changes], format="csr")
+        change = np.concatenate([each for _, each in changes])
+        left = change - design @ rough_least_squares(design, change)
+        if np.any(np.abs(left) > _CANCELLED * np.abs(change).max()):
+            return None
+        return np.asarray((own > 0) & is_away) if ridge.any() or own[is_away].any() else None
 
 
 def lone_separation(wide: Structured) -> LoneSeparation:

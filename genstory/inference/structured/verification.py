@@ -19,11 +19,11 @@ from genstory.inference.diagnosis.maximum import LEAST_TOLERANCE, Diagnosis
 from genstory.inference.optimize.newton import noise
 from genstory.inference.structured.newton import Peak, iterate_at, preconditioner
 from genstory.inference.structured.problem import FACTOR_COPIES, Structured
-from genstory.numerics.arrow import LEAST_CURVATURE, Arrow
-from genstory.numerics.gram import Gram, Sparse
-from genstory.numerics.iterative import damping_of
 from genstory.numerics.memory import fits
-from genstory.numerics.roots import DeferredRoot, OversizedRoot, Root
+from genstory.numerics.quadratic.arrow import LEAST_CURVATURE, Arrow
+from genstory.numerics.quadratic.gram import Gram, Sparse
+from genstory.numerics.quadratic.iterative import damping_of
+from genstory.numerics.quadratic.roots import DeferredRoot, OversizedRoot, Root
 from genstory.numerics.tolerances import PLATEAU_CURVATURE
 from genstory.plan.curvature.products import Unstructured
 from genstory.plan.density.objective import Objective
@@ -37,6 +37,7 @@ _LEAST_SHARE = 1e-6  # of the largest, a coordinate's share in a ridge that is n
 _FAR, _FAR_LOG = 1e5, 0.06  # along a ridge: in a lone coordinate's standard errors; on a log scale
 _ALONG_RIDGE = (1.0, -1.0, 100.0, -100.0)  # times that
 _OUT_OF_REACH = 1e12  # so that no step along a ridge brings separated rows back
+_INSIDE = (0.0, 2.0, -2.0, 6.0, -6.0)  # on a log or logit scale
 _OUTWARDS = (1.0, 3.0, 8.0, 18.0)  # on a log or logit scale
 _LEVEL = 1e-11  # a slope there that leaves nothing to gain further out
 _AT_REST = 1e-15  # a slope that is only rounding
@@ -105,6 +106,8 @@ def verified(wide: Structured, peak: Peak, away: Array) -> Diagnosis | None:
         objective, point + _OUT_OF_REACH * away, embedding @ evidence.ridge
     ):
         return None
+    if not _are_idle(objective, point, in_ridge & is_transformed):
+        return None
     root: Root = DeferredRoot(np.isin(np.arange(point.size), free), lambda: evidence.root)
     if isinstance(evidence.root, OversizedRoot):
         root = OversizedRoot(point.size)
@@ -122,6 +125,15 @@ def _is_steady(wide: Structured, peak: Peak, diagonal: Array) -> bool:
 def _is_level(objective: Objective, point: Array, way: Array) -> bool:
     value, others = objective.value(point), (point + length * way for length in _ALONG_RIDGE)
     return all(abs(objective.value(x) - value) < _LOUD + 10 * noise(objective, x) for x in others)
+
+
+def _are_idle(objective: Objective, point: Array, marked: Array) -> bool:
+    """On a log or logit scale, what is level nearby may be a plateau on the way to infinity."""
+    if not marked.any():
+        return True
+    ways = np.random.default_rng(0).uniform(0.5, 1.0, point.size)
+    value, others = objective.value(point), (np.where(marked, to * ways, point) for to in _INSIDE)
+    return all(abs(objective.value(x) - value) < _LOUD for x in others)
 
 
 def _long_ridge(factor: Arrow, gram: Gram, flat: Sparse, sizes: Array) -> Array:

@@ -12,7 +12,7 @@ from genstory.algebra.expression import ONE, Expression, postorder, symbol, symb
 from genstory.algebra.linear import Affine, Term, affine
 from genstory.algebra.operation import Op
 from genstory.algebra.program import Program
-from genstory.numerics.gram import DenseMap, Design, Gram, Product, Sparse
+from genstory.numerics.quadratic.gram import DenseMap, Design, Gram, Product, Sparse
 from genstory.plan.curvature.products import (
     MOST_ENTRIES,
     Tangents,

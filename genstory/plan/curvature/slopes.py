@@ -12,8 +12,8 @@ from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, arrange, shape_of, size_of
 from genstory.algebra.derivative import gradients
 from genstory.algebra.expression import Expression, constant, symbol
-from genstory.numerics.gram import Sparse
-from genstory.numerics.roots import Root
+from genstory.numerics.quadratic.gram import Sparse
+from genstory.numerics.quadratic.roots import Root
 from genstory.plan.curvature.hessian import sparse_jacobian
 from genstory.plan.curvature.products import Unstructured
 from genstory.plan.density.coordinates import Coordinates

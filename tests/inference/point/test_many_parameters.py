@@ -110,10 +110,12 @@ def test_so_it_is_by_conjugate_gradients(name, monkeypatch):
     [
         ("mle", "apart ~ Bernoulli(sigmoid(w·x + b))"),
         ("map", "w ~ Laplace(0, 0.05); y ~ Normal(w·same, 1)"),
+        ("mle", "rare ~ Poisson(exp(w[g] + d*only))"),
     ],
 )
 def test_what_is_in_doubt_goes_to_the_dense_search(kind, text, monkeypatch):
     data = {**DATA, "same": np.column_stack([DATA["x"], DATA["x"][:, 0]])}
+    data["only"] = DATA["z"] * (np.bincount(DATA["g"], DATA["rare"]) == 0)[DATA["g"]]
     got = getattr(gs.Story(text), kind)(data)
     assert got.status["w"] in ("diverges", "not_unique")
     assert_same(got, densely(monkeypatch, kind, text, data))

@@ -12,8 +12,8 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
 from genstory.algebra.axes import Array
-from genstory.numerics.gram import Entries, Sparse, dense
-from genstory.numerics.roots import Root
+from genstory.numerics.quadratic.gram import Entries, Sparse, dense
+from genstory.numerics.quadratic.roots import Root
 
 # Beside a unit diagonal. With less curvature, rounding would reach a standard error's sixth digit.
 LEAST_CURVATURE = 1e-10

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from genstory.algebra.axes import Array
-from genstory.numerics.gram import Design, Gram, Product, Sparse
-from genstory.numerics.roots import LowRankRoot, Root
+from genstory.numerics.quadratic.gram import Design, Gram, Product, Sparse
+from genstory.numerics.quadratic.roots import LowRankRoot, Root
 
 type Linear = Callable[[Array], Array]
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from genstory.algebra.axes import Array
-from genstory.numerics.gram import Sparse, dense
 from genstory.numerics.memory import refuse_square
+from genstory.numerics.quadratic.gram import Sparse, dense
 
 WRITTEN_COPIES = 8  # of a root that is written out, with what is then made of it
 

@@ -1,0 +1,1 @@
+"""Large quadratic forms: how they are held, solved and inverted."""
