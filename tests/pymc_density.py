@@ -2,7 +2,6 @@
 
 import numpy as np
 import pymc as pm
-import pytensor
 from pymc.initial_point import make_initial_point_fn
 from pytensor.compile.mode import Mode
 
@@ -10,13 +9,13 @@ from genstory.algebra import operations as op
 from genstory.algebra.dynamics.equations import has_solutions
 from genstory.algebra.expression import constant
 from genstory.backend.pymc.source.variables import free_variables
+from genstory.library.foreign.interpreter import without_compiler
 from genstory.model.density import total_density
 
 UNCOMPILED = Mode(linker="py", optimizer=None)
-NO_COMPILER = pytensor.config.change_flags(mode="FAST_COMPILE", cxx="")
 
 
-@NO_COMPILER
+@without_compiler()
 def run_code(source):
     """The model that a printed program builds."""
     names = {"__name__": "program"}
@@ -24,7 +23,7 @@ def run_code(source):
     return names["model"]
 
 
-@NO_COMPILER
+@without_compiler()
 def at_a_point(made, seed=0):
     """The log density, and every unobserved variable, near PyMC's starting point."""
     random = np.random.default_rng(seed)

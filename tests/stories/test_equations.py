@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytensor
 import pytest
-from pymc_density import NO_COMPILER
 from scipy import linalg, stats
 
 import genstory as gs
+from genstory.library.foreign.interpreter import without_compiler
 
 rng = np.random.default_rng(0)
 TIMES = np.array([4, 0.5, 1, 2, 8, 2, 12, 0.25, 6, 3])
@@ -78,7 +78,7 @@ def test_estimates_and_errors_are_those_of_a_regression():
 
 
 @pytest.mark.parametrize("route", ["to_pymc", pytest.param("to_code", marks=pytest.mark.slow)])
-@NO_COMPILER
+@without_compiler()
 def test_pymc_has_the_density_and_its_gradient(route):
     story, names = gs.Story(ORAL + LAW), {"__name__": "program"}
     if route == "to_code":

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pymc_density import NO_COMPILER
 from scipy import special, stats
 from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 import genstory as gs
 from genstory.backend.pymc.evaluation import log_densities
+from genstory.library.foreign.interpreter import without_compiler
 from genstory.results import Evaluation
 
 rng = np.random.default_rng(0)
@@ -207,7 +207,7 @@ def test_the_likelihood_is_a_loops(name):
 
 
 @pytest.mark.parametrize("name", CASES)
-@NO_COMPILER
+@without_compiler()
 def test_the_pymc_model_has_that_likelihood(name):
     text, values, expected = CASES[name]
     model = gs.Story(text)._bind(data_for(name))

@@ -83,7 +83,11 @@ def run_pymc(job: Job, advance: Advance, given: Mapping[str, Any], shown: bool =
         **given,
     )
     reported = trace["sample_stats"].data_vars
-    statistics = {ours: np.array(reported[theirs]) for theirs, ours in _STATISTICS.items()}
+    # Under some of PyTensor's settings PyMC takes its own NUTS, which has ArviZ's names.
+    statistics = {
+        ours: np.array(reported[theirs if theirs in reported else ours])
+        for theirs, ours in _STATISTICS.items()
+    }
     points = job.preconditioner.points(np.asarray(trace["posterior"][POINT]))
     return Chains(points, _signed(statistics), ("sampled by pm.sample",))
 

@@ -1,6 +1,8 @@
 """Evaluate a PyTensor graph with NumPy, in double precision, and with no compiler."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, reduce
 from pkgutil import resolve_name
 from typing import Any
@@ -28,6 +30,8 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "Identity": np.asarray,
     "Clip": np.clip,
 }
+
+_FLAGS = threading.RLock()
 
 
 class Interpreter:
@@ -96,8 +100,15 @@ def _uncompiled(node: Any) -> Step:
     """A loop or a batch of matrices, by PyTensor's own Python code."""
     inputs = [x.type() for x in node.inputs]
     outputs = node.op.make_node(*inputs).outputs
-    flags = pytensor.config.change_flags(mode="FAST_COMPILE", cxx="")
     mode = Mode(linker="py", optimizer=None)
     options = {"mode": mode, "on_unused_input": "ignore", "allow_input_downcast": True}
-    step: Step = flags(flags(pytensor.function)(inputs, outputs, **options).__call__)
+    with without_compiler():
+        step: Step = without_compiler()(pytensor.function(inputs, outputs, **options).__call__)
     return step
+
+
+@contextmanager
+def without_compiler() -> Iterator[None]:
+    """The flags are the process's: two chains that changed them at once would leave them so."""
+    with _FLAGS, pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+        yield

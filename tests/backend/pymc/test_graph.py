@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from pymc_density import NO_COMPILER, UNCOMPILED
+from pymc_density import UNCOMPILED
 from scipy import stats
 
 import genstory as gs
@@ -24,6 +24,7 @@ from genstory.backend.pymc.source.calls import Listing
 from genstory.backend.pymc.source.tensors import Tensors
 from genstory.inference.posterior.whitening import Preconditioner
 from genstory.library.foreign.external import External
+from genstory.library.foreign.interpreter import without_compiler
 from genstory.plan.density.objective import ExpressionObjective
 from genstory.plan.sampling import sampling_plan
 
@@ -86,7 +87,7 @@ def examples(operation):
     return [node(operation, arguments, None, axes)]
 
 
-@NO_COMPILER
+@without_compiler()
 def evaluated(inputs, outputs, values):
     function = pytensor.function(inputs, outputs, mode=UNCOMPILED, on_unused_input="ignore")
     with np.errstate(all="ignore"):
@@ -121,7 +122,7 @@ def test_a_tall_matrix_is_not_held_against_an_identity():
     assert peak < 3000**2
 
 
-@NO_COMPILER
+@without_compiler()
 def test_a_pymc_variable_can_stand_for_a_symbol():
     m = symbol("m")
     with pm.Model() as model:
@@ -179,7 +180,7 @@ def planned(text):
 
 
 @pytest.mark.parametrize("text", STORIES)
-@NO_COMPILER
+@without_compiler()
 def test_the_model_has_the_plans_density_and_pytensor_its_gradient(text):
     vector, density, point, expected = planned(text)
     model = graph_model({"point": vector}, density)

@@ -3,10 +3,10 @@
 import numpy as np
 import pymc as pm
 import pytest
-from pymc_density import NO_COMPILER
 from scipy import stats
 
 import genstory as gs
+from genstory.library.foreign.interpreter import without_compiler
 
 RANDOM = np.random.default_rng(2)
 Y, GAP = RANDOM.lognormal(size=12), np.where(np.arange(12) % 5, RANDOM.normal(size=12), np.nan)
@@ -45,14 +45,14 @@ LINES = {
 
 
 @pytest.mark.parametrize("text", LINES)
-@NO_COMPILER
+@without_compiler()
 def test_the_log_likelihood_of_pymc_is_each_rows_whole_density(text):
     model, idata, draws = fitted(text)
     terms = pm.compute_log_likelihood(idata, model=model, **QUIET)["log_likelihood"]["y"][0]
     np.testing.assert_allclose(terms, LINES[text](draws["m"].values[:, None], draws), rtol=1e-7)
 
 
-@NO_COMPILER
+@without_compiler()
 def predicted(text, name):
     model, idata, draws = fitted(text)
     told = pm.sample_posterior_predictive(idata, model, random_seed=1, **QUIET)
@@ -70,7 +70,7 @@ def test_labels_that_are_numbers_are_predicted_as_themselves():
     assert set(k.ravel()) == {1, 2, 5}
 
 
-@NO_COMPILER
+@without_compiler()
 def test_an_ordered_prior_is_drawn_in_order_or_refused():
     def prior(means):
         story = gs.Story(f"c ~ Normal({means}, 2); k ~ OrderedLogistic(y, c)")

@@ -3,10 +3,11 @@
 import numpy as np
 import pymc as pm
 import pytest
-from pymc_density import NO_COMPILER, UNCOMPILED, at_a_point
+from pymc_density import UNCOMPILED, at_a_point
 from scipy import stats
 
 import genstory as gs
+from genstory.library.foreign.interpreter import without_compiler
 
 RANDOM = np.random.default_rng(4)
 DATA = {
@@ -37,7 +38,7 @@ SLOW = [
 
 
 @pytest.mark.parametrize("text", [*QUICK, *(pytest.param(x, marks=pytest.mark.slow) for x in SLOW)])
-@NO_COMPILER
+@without_compiler()
 def test_the_density_is_the_likelihood_and_its_gradient_is_its_slope(text):
     story = gs.Story(text)
     model = story.to_pymc(DATA, marginalize=True)

@@ -2,11 +2,12 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from pymc_density import NO_COMPILER, UNCOMPILED, assert_same_density, at_a_point, run_code
+from pymc_density import UNCOMPILED, assert_same_density, at_a_point, run_code
 from scipy import stats
 
 import genstory as gs
 from genstory.backend.pymc.correlation import CorrelationTransform
+from genstory.library.foreign.interpreter import without_compiler
 
 RANDOM = np.random.default_rng(1)
 DATA = {
@@ -126,7 +127,7 @@ def test_names_and_labels_stay_text_in_the_source():
 def test_the_correlation_transform_has_the_right_jacobian():
     transform, free = CorrelationTransform(3), pt.dvector()
     outputs = [transform.backward(free), transform.log_jac_det(free)]
-    function = NO_COMPILER(pm.compile)([free], outputs, mode=UNCOMPILED)
+    function = without_compiler()(pm.compile)([free], outputs, mode=UNCOMPILED)
     point, above = np.array([0.3, -0.8, 1.1]), np.triu_indices(3, 1)
     steps = 1e-6 * np.eye(3)
     slopes = [(function(point + h)[0] - function(point - h)[0])[above] / 2e-6 for h in steps]

@@ -8,6 +8,7 @@ from scipy import integrate, special, stats
 import genstory as gs
 from genstory.checks.evidence import check_evidence
 from genstory.inference.posterior import nuts
+from genstory.library.foreign.interpreter import without_compiler
 
 RATE = gs.Story("rate ~ Gamma(3, 2); y ~ Poisson(rate)")
 COUNTS = {"y": [2, 4, 1, 3, 5]}
@@ -89,6 +90,13 @@ def test_pm_sample_draws_the_posterior():
     fit = RATE.fit(COUNTS, seed=1, sampler="pymc")
     assert {check.name: check.passed for check in fit.checks}["draws"]
     assert fit.idata["sample_stats"]["step_size"].shape == (4, 1000)
+
+
+@pytest.mark.slow
+@without_compiler()
+def test_pm_sample_may_choose_its_own_nuts():
+    idata = RATE.posterior(COUNTS, draws=50, chains=1, tune=50, seed=1, sampler="pymc")
+    assert idata["sample_stats"]["lp"].shape == (1, 50)
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from pymc_density import NO_COMPILER, UNCOMPILED
+from pymc_density import UNCOMPILED
 from scipy import stats
 
 import genstory as gs
@@ -15,6 +15,7 @@ from genstory.algebra.expression import constant, postorder
 from genstory.backend.native.listing import Listing
 from genstory.backend.native.machine import Machine
 from genstory.inference.posterior.whitening import Preconditioner
+from genstory.library.foreign.interpreter import without_compiler
 from genstory.numerics.linalg import qr_factor
 from genstory.plan.density.coordinates import coordinates_of
 from genstory.plan.density.objective import ExpressionObjective
@@ -110,7 +111,7 @@ def test_reduced_and_compiled_equal_plain(case):
 
 
 @every_case
-@NO_COMPILER
+@without_compiler()
 def test_equal_to_pymc(case):
     import pymc as pm
     from pymc.model.transform.conditioning import remove_value_transforms

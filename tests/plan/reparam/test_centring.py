@@ -8,6 +8,7 @@ import genstory as gs
 from genstory.algebra import operations as op
 from genstory.algebra.axes import BATCH, Axis
 from genstory.algebra.expression import constant
+from genstory.library.foreign.interpreter import without_compiler
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import ExpressionObjective
 from genstory.plan.sampling import sampling_plan
@@ -46,11 +47,11 @@ def free_entries(model, values):
 
 @pytest.mark.parametrize("name", STORIES)
 def test_the_density_is_the_plain_one_times_the_jacobian(name):
-    from pymc_density import NO_COMPILER, at_a_point
+    from pymc_density import at_a_point
 
     text = PRIORS + STORIES[name]
     model = filled(text, DATA)
-    with NO_COMPILER:
+    with without_compiler():
         expected, named = at_a_point(gs.Story(text).to_pymc(DATA))
     plan = sampling_plan(model, {})
     coordinates = plan.coordinates
