@@ -188,7 +188,7 @@ def _over(g: Any, x: Any) -> Any:
     """g / x, and zero where g is, so that 0·log(0) has a slope."""
     if g.is_constant:
         return g / Op.WHERE(g, x, 1)
-    return Op.SCALE(g, 1 / x) if g.operation in (Op.WHERE, Op.SCALE) else g / x
+    return Op.SCALE(g, 1 / x) if g.operation in (Op.WHERE, Op.SCALE, Op.SCATTER) else g / x
 
 
 ELEMENTWISE: dict[Op, Operation] = {
@@ -312,7 +312,7 @@ ELEMENTWISE: dict[Op, Operation] = {
     Op.SIGMOID: _increasing(special.sigmoid, lambda g, out, x: g * (out * Op.SIGMOID(-x)), logit),
     Op.LOG_SIGMOID: _increasing(special.log_sigmoid, lambda g, out, x: g * Op.SIGMOID(-x)),
     Op.LOG_ONE_MINUS_EXP: Operation(
-        special.log_one_minus_exp, (lambda g, out, x: -_over(g, Op.EXPM1(-x)),)
+        special.log_one_minus_exp, (lambda g, out, x: Op.EXP(x) * _over(g, Op.EXPM1(x)),)
     ),
     Op.SCALE: Operation(
         special.scale,

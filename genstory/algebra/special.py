@@ -9,7 +9,9 @@ import numpy as np
 from genstory.algebra.axes import Array
 
 _CANCELLING = 1e-5  # below this, a skew Normal's CDF is a difference that loses its digits
-_UNDERFLOW = 1e-280
+_NEAR_ONE, _UNDERFLOW = 0.5, 1e-280
+
+type _Function = Callable[..., Any]
 
 
 class _Deferred:
@@ -53,12 +55,13 @@ def polygamma(order: Any, x: Any) -> Any:
     return (-1.0) ** (order + 1) * special.gamma(order + 1.0) * special.zeta(order + 1.0, x)
 
 
-def _logged(value: Array, complement: Array, tail: Callable[..., Any], *arguments: Any) -> Array:
-    """The log of a probability, from `tail` where the probability itself underflows."""
-    result = np.where(value > 0.5, np.log1p(-complement), np.log(value))
-    far = np.broadcast_to(value < _UNDERFLOW, result.shape)
+def _logged(share: _Function, complement: _Function, tail: _Function, *arguments: Any) -> Array:
+    """The log of a probability: from its complement near one, and from `tail` if it underflows."""
+    value, given = np.asarray(share(*arguments)), np.broadcast_arrays(*arguments)
+    result, near, far = np.array(np.log(value)), value > _NEAR_ONE, value < _UNDERFLOW
+    result[near] = np.log1p(-complement(*(argument[near] for argument in given)))
     if far.any():
-        logs = tail(*(np.broadcast_to(argument, far.shape)[far] for argument in arguments))
+        logs = tail(*(argument[far] for argument in given))
         result[far] = np.where(np.isnan(logs), -np.inf, logs)
     return result
 
@@ -71,7 +74,7 @@ def log_gamma_below(a: Any, x: Any) -> Array:
     def tail(a: Array, x: Array) -> Any:
         return _gamma_front(a, x) + np.log(special.hyp1f1(1.0, a + 1, x) / a)
 
-    return _logged(special.gammainc(a, x), special.gammaincc(a, x), tail, a, x)
+    return _logged(special.gammainc, special.gammaincc, tail, a, x)
 
 
 def log_gamma_above(a: Any, x: Any) -> Array:
@@ -81,7 +84,7 @@ def log_gamma_above(a: Any, x: Any) -> Array:
             fraction = k * (a - k) / (x + 2 * k + 1 - a + fraction)
         return _gamma_front(a, x) - np.log(x + 1 - a + fraction)
 
-    return _logged(special.gammaincc(a, x), special.gammainc(a, x), tail, a, x)
+    return _logged(special.gammaincc, special.gammainc, tail, a, x)
 
 
 def log_beta_below(a: Any, b: Any, x: Any) -> Array:
@@ -89,7 +92,7 @@ def log_beta_below(a: Any, b: Any, x: Any) -> Array:
         front = a * np.log(x) + b * np.log1p(-x) - np.log(a) - special.betaln(a, b)
         return front + np.log(special.hyp2f1(a + b, 1.0, a + 1, x))
 
-    return _logged(special.betainc(a, b, x), special.betaincc(a, b, x), tail, a, b, x)
+    return _logged(special.betainc, special.betaincc, tail, a, b, x)
 
 
 def log_skew_normal_density(z: Any, slant: Any) -> Any:

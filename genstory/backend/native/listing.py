@@ -20,10 +20,12 @@ from genstory.plan.density.groups import with_shared_constants
 
 _LONG_FROM = 2048
 # Rows worked through at a time, so that their data are still in the cache for the gradient.
-_LEAST_TILE, _MOST_TILE, _TILE_BYTES = 128, 1024, 2**18
+_LEAST_TILE, _MOST_TILE, _TILE_BYTES = 128, 512, 2**18
+_TILE_IN_PLACE = 1024  # longer runs of each column, for data that are not copied
 _MOST_PACKED = 2**26  # bytes of data that are copied into the order in which they are read
 # A fused loop spells out the short axes, and takes time to compile in proportion.
 _MOST_SPELLED, _MOST_STATEMENTS = 16, 600
+_MOST_COLUMNS = 3  # of a design; a wider one is read faster by a loop of its own
 
 
 class Run(NamedTuple):
@@ -150,6 +152,9 @@ def _can_fuse(x: Expression, long: Axis) -> bool:
         is_by_row = any(long in index.axes for index in x.arguments[1:])
         if not is_by_row or step_axes(x)[-1] != long:
             return False
+    widths = (size_of(part.axes) // long.size for part in x.arguments if part.is_constant)
+    if x.operation == Op.CONTRACT and max(widths, default=0) > _MOST_COLUMNS:
+        return False
     is_extreme = x.operation == Op.LARGEST and long not in x.axes
     return not is_extreme and 0 < _statements(x, long) <= _MOST_SPELLED
 
@@ -167,10 +172,9 @@ def _runs(nodes: Sequence[Expression], long: Axis) -> list[Run]:
     ]
 
 
-def _tile(rows: int, width: int) -> int:
+def _tile(rows: int, wanted: int) -> int:
     """Rows in a tile, such that the last has enough for any vector."""
-    fitting = _TILE_BYTES // (BYTES * max(width, 1)) // MOST_LANES * MOST_LANES
-    sizes = count(min(max(fitting, _LEAST_TILE), _MOST_TILE), MOST_LANES)
+    sizes = count(wanted - wanted % MOST_LANES, MOST_LANES)
     return next(size for size in sizes if not 0 < rows % size < MOST_LANES)
 
 
@@ -179,8 +183,9 @@ def _packed(data: set[Expression], long: Axis) -> tuple[int, dict[Expression, Ar
     varied = [x for x in data if x.axes[-1] == long]
     width = sum(size_of(x.axes[:-1]) for x in varied)
     if BYTES * width * long.size > _MOST_PACKED:
-        return _tile(long.size, 1), {}
-    tile = _tile(long.size, width)
+        return _tile(long.size, _TILE_IN_PLACE), {}
+    fitting = _TILE_BYTES // (BYTES * max(width, 1))
+    tile = _tile(long.size, min(max(fitting, _LEAST_TILE), _MOST_TILE))
     packed = {x: aligned((-(-long.size // tile), *shape_of(x.axes[:-1]), tile)) for x in varied}
     for x, tiles in packed.items():
         if _is_uniform(x.detail):

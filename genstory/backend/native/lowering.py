@@ -99,7 +99,8 @@ def _logaddexp(x: Expression) -> Expression:
 
 def _log_one_minus_exp(x: Expression) -> Expression:
     (a,) = x.arguments
-    return op.where(a > -log(2), _raw("log", -apply(Op.EXPM1, a)), op.log1p(-op.exp(a)))
+    near, far = _raw("log", -apply(Op.EXPM1, a)), _raw("log1p", -op.exp(a))
+    return op.where(a > -log(2), near, far)
 
 
 def _cumulative(x: Expression) -> Expression:

@@ -97,6 +97,21 @@ def _negative_binomial(x: Expression, mu: Expression, alpha: Expression) -> Expr
     return poisson_part + log_rising_excess(alpha, x) - (alpha + x) * op.log1p(mu / alpha)
 
 
+def _is_zero(x: Expression) -> bool:
+    return x.is_constant and not x.detail.any()
+
+
+def _poisson_above(x: Expression, mu: Expression) -> Expression:
+    """Above zero, as in a hurdle, this and the next need no incomplete function."""
+    return log_one_minus_exp(-mu) if _is_zero(x) else apply(Op.LOG_GAMMA_BELOW, x + 1, mu)
+
+
+def _negative_binomial_above(x: Expression, mu: Expression, alpha: Expression) -> Expression:
+    if _is_zero(x):
+        return log_one_minus_exp(-alpha * op.log1p(mu / alpha))
+    return apply(Op.LOG_BETA_BELOW, x + 1, alpha, mu / (alpha + mu))
+
+
 def _ordered_logistic(
     x: Expression, eta: Expression, cutpoints: Expression, axis: Axis
 ) -> Expression:
@@ -196,7 +211,7 @@ POISSON = Family(
     lambda x, mu: times_log(x, mu) - mu - gammaln(x + 1),
     lambda stats, mu: stats.poisson(mu),
     lambda x, mu: apply(Op.LOG_GAMMA_ABOVE, x + 1, mu),
-    lambda x, mu: apply(Op.LOG_GAMMA_BELOW, x + 1, mu),
+    _poisson_above,
     aliases=("Pois", "Poi"),
     sample=samplers.poisson,
     guess=lambda values, width: {"mu": values + 0.5},
@@ -210,7 +225,7 @@ NEGATIVE_BINOMIAL = Family(
     _negative_binomial,
     lambda stats, mu, alpha: stats.nbinom(alpha, alpha / (alpha + mu)),
     lambda x, mu, alpha: apply(Op.LOG_BETA_BELOW, alpha, x + 1, alpha / (alpha + mu)),
-    lambda x, mu, alpha: apply(Op.LOG_BETA_BELOW, x + 1, alpha, mu / (alpha + mu)),
+    _negative_binomial_above,
     aliases=("NegBinomial", "NegBinom", "NegBin", "NB"),
     sample=lambda rng, mu, alpha: samplers.poisson(rng, rng.gamma(alpha, mu / alpha)),
     forms=(

@@ -16,9 +16,11 @@ _FEW_GROUPS = 32
 
 _FEWEST_TABULATED = 200  # rows
 _ROWS_PER_ENTRY = 4  # with fewer, a table saves little
+_MOST_OF_A_BRANCH = 0.8  # the share of the rows, beyond which picking them out saves little
+_INCOMPLETE = {Op.LOG_GAMMA_BELOW, Op.LOG_GAMMA_ABOVE, Op.LOG_BETA_BELOW, Op.LOG_SKEW_NORMAL_BELOW}
 # These cost far more than looking a value up.
-_COSTLY = {Op.LOG, Op.LOG1P, Op.POWER, Op.GAMMALN, Op.DIGAMMA, Op.NDTR, Op.LOG_NDTR, Op.NDTRI}
-_COSTLY |= {Op.LOG_GAMMA_BELOW, Op.LOG_GAMMA_ABOVE, Op.LOG_BETA_BELOW, Op.LOG_SKEW_NORMAL_BELOW}
+_COSTLY = {Op.LOG, Op.LOG1P, Op.LOG_ONE_MINUS_EXP, Op.POWER, Op.GAMMALN, Op.DIGAMMA}
+_COSTLY |= {Op.NDTR, Op.LOG_NDTR, Op.NDTRI, *_INCOMPLETE}
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,16 +116,22 @@ def with_shared_constants(roots: Sequence[Expression]) -> list[Expression]:
 
 
 def tabulated(root: Expression) -> Expression:
-    """Each costly part with few distinct values, such as log Γ(y + α), looked up in a table."""
+    """Each costly part with few distinct values, such as log Γ(y + α), looked up in a table.
+
+    An incomplete gamma or beta function in a branch is worked out for that branch's rows alone.
+    """
     rows = {a for x in postorder([root]) for a in x.axes if a.kind == ROW}
     for row in sorted(axis for axis in rows if axis.size >= _FEWEST_TABULATED):
-        root = _tabulated(root, row)
+        root = _by_branches(_by_values(root, row), row)
     return root
 
 
-def _tabulated(root: Expression, row: Axis) -> Expression:
-    columns: dict[Expression, frozenset[Expression]] = {}  # of nodes whose rows stand alone
-    costly = set[Expression]()
+def _columns_of(
+    root: Expression, row: Axis, operations: set[Op]
+) -> dict[Expression, frozenset[Expression]]:
+    """The data in each node whose rows stand alone, and go through one of the operations."""
+    columns: dict[Expression, frozenset[Expression]] = {}
+    found: dict[Expression, frozenset[Expression]] = {}
     for x in postorder([root]):
         parts = [part for part in x.arguments if row in part.axes]
         if row not in x.axes or row in working_axes(x) or not columns.keys() >= set(parts):
@@ -132,8 +140,13 @@ def _tabulated(root: Expression, row: Axis) -> Expression:
             columns[x] = frozenset([x])
         elif parts:
             columns[x] = frozenset(column for part in parts for column in columns[part])
-            if x.operation in _COSTLY or costly.intersection(parts):
-                costly.add(x)
+            if x.operation in operations or any(part in found for part in parts):
+                found[x] = columns[x]
+    return found
+
+
+def _by_values(root: Expression, row: Axis) -> Expression:
+    costly = _columns_of(root, row, _COSTLY)
 
     @cache
     def grouped(given: frozenset[Expression]) -> Groups | None:
@@ -142,7 +155,7 @@ def _tabulated(root: Expression, row: Axis) -> Expression:
         return groups_of(list(given), row, row.size // _ROWS_PER_ENTRY)
 
     def groups_at(x: Expression) -> Groups | None:
-        return grouped(columns[x]) if x in costly else None
+        return grouped(costly[x]) if x in costly else None
 
     tables = {
         x: groups.spread(groups.value(x))
@@ -150,3 +163,19 @@ def _tabulated(root: Expression, row: Axis) -> Expression:
         if (groups := groups_at(x))
     }
     return op.substitute(root, tables)
+
+
+def _by_branches(root: Expression, row: Axis) -> Expression:
+    costly, changed = _columns_of(root, row, _INCOMPLETE), dict[Expression, Expression]()
+    for x in postorder([root]) if costly else ():
+        given = [changed[part] for part in x.arguments]
+        if x.operation == Op.WHERE and given[0].is_constant and given[0].axes == (row,):
+            holds = given[0].detail != 0
+            for place, taken in ((1, holds), (2, ~holds)):
+                if given[place] in costly and 0 < taken.mean() < _MOST_OF_A_BRANCH:
+                    # The other rows look up a neighbour's value, which is not used.
+                    codes = np.maximum(np.cumsum(taken) - 1, 0)
+                    own = Groups(row, costly[given[place]], codes, np.flatnonzero(taken))
+                    given[place] = own.spread(own.value(given[place]))
+        changed[x] = op.rebuild(x, given)
+    return changed.get(root, root)

@@ -139,6 +139,7 @@ def columns(rows):
         "t": np.exp(real),
         "d": (real > 0.5) * 1,
         "n": rng.poisson(3, rows),
+        "visits": 1 + np.arange(rows) % 5,
         "o": np.arange(rows) * 7 // rows,
     }
 
@@ -192,6 +193,19 @@ def test_machine_equals_numpy(text, rows):
     machine(-white)  # nothing may be left over from another point
     value, gradient = machine(white)
     np.testing.assert_allclose(np.append(gradient, value), expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "c ~ OrderedLogistic(w·v, cuts)",
+        "y ~ Normal(w·v, s) truncated(-9, 9)",
+        "visits ~ Poisson(exp(w·v)) truncated(1, inf)",
+        "visits ~ NegativeBinomial(exp(w·v), alpha) truncated(1, inf)",
+    ],
+)
+def test_common_regressions_never_call_python(text):
+    assert not Listing(*preconditioned(text, 300)[0]).needs_python
 
 
 def test_counts_share_their_gamma_functions():
