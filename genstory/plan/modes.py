@@ -125,7 +125,10 @@ def mode_plan(
 
 def _over_partitions(plan: ModePlan, block: BoundModel, fast: bool) -> ModePlan:
     """The sample's plan, with the likelihood of all the rows."""
-    summed, precision = SummedLikelihood(block, mode_plan, fast), plan.objective(ZERO).precision
+    summed, precision = (
+        SummedLikelihood(block, plan, mode_plan, fast),
+        plan.objective(ZERO).precision,
+    )
     objective = partial(SummedObjective, summed, plan.coordinates, precision)
     modes = plan.likelihood.modes if isinstance(plan.likelihood, Marginal) else lambda _: {}
     methods = plan.methods[:1] if block.latents else ()  # the rest count the sample's rows

@@ -23,6 +23,7 @@ from genstory.plan.density.objective import ExpressionObjective, Objective, clea
 type Planner = Callable[[BoundModel, bool], Any]  # `mode_plan`, which calls this module
 
 _REMEMBERED_POINTS = 256  # the diagnosis returns to a few points many times
+_REMEMBERED_CURVATURES = 4
 # Where a partition's model is kept between passes, so are its latest plan and compiled objective.
 _LATEST: "WeakKeyDictionary[BoundModel, tuple[str, Any, Objective]]" = WeakKeyDictionary()
 
@@ -79,30 +80,38 @@ def _applied[T](block: _Block, function: Callable[[Any, Objective], T], partitio
     return function(*block.planned(partition))
 
 
-def _values_and_gradients(points: Sequence[Array], _: object, objective: Objective) -> Array:
-    return np.array([np.hstack(objective.value_and_gradient(point)) for point in points])
-
-
-def _values(points: Array, _: object, objective: Objective) -> Array:
+def _values(points: Sequence[Array], _: object, objective: Objective) -> Array:
     return np.array([objective.value(point) for point in points])
 
 
-def _curvature(point: Array, basis: Array, _: object, objective: Objective) -> Array:
-    return objective.curvature(point, basis)
+def _derivatives(point: Array, basis: Array, _: object, objective: Objective) -> Array:
+    """The value, the gradient and the curvature along the basis, end to end."""
+    return np.hstack(
+        [*objective.value_and_gradient(point), objective.curvature(point, basis).ravel()]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Known:
+    value: float
+    gradient: Array | None = None
+    columns: Mapping[bytes, int] = field(default_factory=dict)  # of the curvature's basis
+    curvature: Array = field(default_factory=lambda: np.zeros((0, 0)))
 
 
 class SummedLikelihood:
-    """Takes a filled block, with its supports within reach."""
+    """Takes a filled block, with its supports within reach; and the plan of its sample alone."""
 
-    def __init__(self, block: BoundModel, planner: Planner, fast: bool) -> None:
+    def __init__(self, block: BoundModel, sample: Any, planner: Planner, fast: bool) -> None:
         assert block.partitions
+        self.of_the_sample: Callable[[Expression], Objective] = sample.objective
         if shared := [u.name for u in block.latents if all(x.kind != ROW for x in u.axes)]:
             raise Intractable(f"{listed(shared)} cannot be summed out one partition at a time")
         latents = {unknown.symbol for unknown in block.latents}
         lines = frozenset(_line(v) for v in block.variables if v.is_observed or v.symbol in latents)
         self.source: Source = block.partitions.source
         self._block = _Block(lines, block.parameters, block.partitions.fixed, planner, fast)
-        self._known: dict[bytes, Array] = {}
+        self._known: dict[bytes, _Known] = {}
 
     def fold[T](
         self, function: Callable[[Any, Objective], T], combine: Callable[[Sequence[T]], T] = added
@@ -110,18 +119,40 @@ class SummedLikelihood:
         """One pass, with a function of each partition's plan and log likelihood."""
         return self.source.fold(partial(_applied, self._block, function), combine)
 
-    def remember(self, points: Sequence[Array]) -> None:
-        """Works out the value and the gradient at any that are new, in one pass."""
-        if new := [point for point in points if point.tobytes() not in self._known]:
-            sums = self.fold(partial(_values_and_gradients, new))
-            self._known |= {point.tobytes(): both for point, both in zip(new, sums, strict=True)}
-        while len(self._known) > _REMEMBERED_POINTS:
-            del self._known[next(iter(self._known))]
+    def has_value(self, point: Array) -> bool:
+        return point.tobytes() in self._known
 
-    def value_and_gradient(self, point: Array) -> tuple[float, Array]:
-        self.remember([point])
-        both = self._known[point.tobytes()]
-        return clean(both[0]), both[1:].copy()
+    def values(self, points: Sequence[Array]) -> list[float]:
+        """Those that are new come from one pass."""
+        known = {point.tobytes(): self._known.get(point.tobytes()) for point in points}
+        if new := [point for point in points if known[point.tobytes()] is None]:
+            for point, value in zip(new, self.fold(partial(_values, new)), strict=True):
+                known[point.tobytes()] = self._kept(point, _Known(clean(value)))
+        return [found.value for point in points if (found := known[point.tobytes()])]
+
+    def derivatives(self, point: Array, basis: Array) -> tuple[float, Array, Array]:
+        """The value, the gradient and the curvature along the basis, from one pass at most."""
+        known, columns = self._known.get(point.tobytes()), [x.tobytes() for x in basis.T]
+        if known is None or known.gradient is None or not known.columns.keys() >= set(columns):
+            sums = self.fold(partial(_derivatives, point, basis))
+            value, gradient, curvature = np.split(sums, [1, 1 + point.size])
+            places = {column: place for place, column in enumerate(columns)}
+            square = curvature.reshape(len(columns), len(columns))
+            known = self._kept(point, _Known(clean(value[0]), gradient, places, square))
+        assert known.gradient is not None
+        at = np.array([known.columns[column] for column in columns], dtype=np.intp)
+        return known.value, known.gradient, known.curvature[np.ix_(at, at)]
+
+    def _kept(self, point: Array, known: _Known) -> _Known:
+        if known.columns:  # curvatures are large, and only the latest few are asked for again
+            older = [key for key, other in self._known.items() if other.columns]
+            for key in older[: 1 - _REMEMBERED_CURVATURES]:
+                self._known[key] = _Known(self._known[key].value, self._known[key].gradient)
+        self._known.pop(point.tobytes(), None)
+        self._known[point.tobytes()] = known
+        if len(self._known) > _REMEMBERED_POINTS:
+            del self._known[next(iter(self._known))]
+        return known
 
 
 class SummedObjective:
@@ -135,33 +166,38 @@ class SummedObjective:
         term: Expression,
     ) -> None:
         self.coordinates, self.precision = coordinates, precision
-        self._likelihood, self._term = likelihood, ExpressionObjective(coordinates, term)
+        self.likelihood, self._term = likelihood, ExpressionObjective(coordinates, term)
 
     def value(self, point: Array) -> float:
-        """The gradient costs less than the second reading that it often saves."""
-        return self.value_and_gradient(point)[0]
+        """A new point gets its gradient too, which costs less than the pass that it often saves."""
+        if not self.likelihood.has_value(point):
+            return self.value_and_gradient(point)[0]
+        return float(self.values([point])[0])
 
-    def remember(self, points: Sequence[Array]) -> None:
-        self._likelihood.remember(points)
-
-    def values(self, points: Array) -> Array:
-        """At each row of `points`, in one pass."""
-        sums = self._likelihood.fold(partial(_values, points))
+    def values(self, points: Sequence[Array] | Array) -> Array:
+        """In one pass."""
+        sums = self.likelihood.values(list(points))
         return np.array([clean(x + self._term.value(p)) for x, p in zip(sums, points, strict=True)])
 
     def value_and_gradient(self, point: Array) -> tuple[float, Array]:
-        value, gradient = self._likelihood.value_and_gradient(point)
+        value, gradient, _ = self.likelihood.derivatives(point, np.zeros((point.size, 0)))
         more, slopes = self._term.value_and_gradient(point)
         return clean(value + more), gradient + slopes
 
     def curvature(self, point: Array, basis: Array) -> Array:
         term = self._term.curvature(point, basis)
-        if not basis.size:
-            return term
-        return np.asarray(term + self._likelihood.fold(partial(_curvature, point, basis)))
+        return (
+            np.asarray(term + self.likelihood.derivatives(point, basis)[2]) if basis.size else term
+        )
 
 
 def foresee(objective: Objective, points: Iterable[Array]) -> None:
     """Tells an objective which values are about to be asked for, so that one pass gives all."""
     if isinstance(objective, SummedObjective):
-        objective.remember(list(points))
+        objective.likelihood.values(list(points))
+
+
+def foresee_curvature(objective: Objective, point: Array, basis: Array) -> None:
+    """Likewise, for the value and both derivatives at a point."""
+    if isinstance(objective, SummedObjective):
+        objective.likelihood.derivatives(point, basis)

@@ -1,9 +1,12 @@
 """Passes over partitions: here, one at a time, or as a Dask graph, which repeats any lost task."""
 
+import ctypes
 import os
 import pickle
+import platform
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import batched
@@ -21,6 +24,9 @@ type Reader = Callable[[], pd.DataFrame]
 type Task[T] = Callable[[int, Reader], T]  # of a partition's place, and a way to read it
 
 _FAN_IN = 8  # results that one task combines
+_MALLOC_VARIABLES = ("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_")
+_MALLOC_OPTIONS = (-1, -3, -2)  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_TOP_PAD
+_WHILE_WORKING, _GLIBC_DEFAULTS = (2**28, 2**25, 2**26), (2**17, 2**17)  # bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +82,30 @@ def _tree[T](count: int, leaf: Callable[[int], T], combine: Callable[[Sequence[T
 
 
 def _run_packed(task: bytes, place: int, part: Reader | pd.DataFrame) -> Any:
-    with warning_filters_kept():
+    with warning_filters_kept(), _reusing_memory():
         return pickle.loads(task)(place, part if callable(part) else lambda: part)
+
+
+@contextmanager
+def _reusing_memory() -> Iterator[None]:
+    """Dask has glibc hand each freed array back to the system, and mapping the next one takes
+    longer than the arithmetic on it. For the length of a task, freed memory is kept instead."""
+    trim, mapped = (os.environ.get(name, "") for name in _MALLOC_VARIABLES)
+    if not trim.isdigit() or mapped or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+
+    def set_thresholds(*sizes: int) -> None:
+        for option, size in zip(_MALLOC_OPTIONS, sizes, strict=True):
+            libc.mallopt(option, size)
+
+    set_thresholds(*_WHILE_WORKING)
+    try:
+        yield
+    finally:
+        set_thresholds(int(trim), *_GLIBC_DEFAULTS)
+        libc.malloc_trim(0)
 
 
 def _has_a_client() -> bool:

@@ -13,6 +13,7 @@ from genstory.inference.diagnosis.singular import off_a_singular_matrix
 from genstory.inference.optimize.newton import NewtonResult, noise
 from genstory.numerics.tolerances import LOG_SCALE_LIMIT, PLATEAU_CURVATURE
 from genstory.plan.density.objective import Objective
+from genstory.plan.partitioned import foresee
 
 AT_ROUNDING = 0.05  # a fit whose log density moves this much by rounding is exact
 STILL_RISING = 1e-3  # nats; at a true maximum the next step gains almost nothing
@@ -114,6 +115,7 @@ def newly_active(
 def _best_inside(objective: Objective, point: Array, place: int, moves: Array) -> Array:
     """The best of ever longer moves, which end where the objective has plainly fallen away."""
     heights = list[float]()
+    foresee(objective, (moved(point, place, by) for by in moves))
     for by in moves:
         heights.append(objective.value(moved(point, place, by)))
         if len(heights) > 2 and -np.inf < heights[-1] < heights[-2] < heights[-3] - _FALLEN:

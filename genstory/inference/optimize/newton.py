@@ -12,7 +12,7 @@ from genstory.numerics.linalg import product, symmetric_eigen
 from genstory.numerics.newton import StoppingRule, damped_newton
 from genstory.numerics.tolerances import EPSILON, LOG_SCALE_LIMIT, ROOT_TINY, rounding
 from genstory.plan.density.objective import Objective
-from genstory.plan.partitioned import foresee
+from genstory.plan.partitioned import foresee, foresee_curvature
 
 FAR = LOG_SCALE_LIMIT
 
@@ -67,6 +67,7 @@ def maximize(
     enough: float = CONVERGED,
 ) -> NewtonResult:
     """The best point that Newton's method reaches along the basis' columns. Nothing is verified."""
+    foresee_curvature(objective, start, basis)
     first = _Iterate(start, *objective.value_and_gradient(start), damping=0.0)
     if not basis.size:
         return NewtonResult(start, first.value, 0.0, start)
@@ -151,6 +152,8 @@ class _DenseSolver:
             move = move * min(1.0, LONGEST_LOG_STEP / (longest or 1.0))
             if longest > _RUNAWAY_STEP:  # a coordinate that hardly matters must not hold all back
                 move = max(move, clipped, key=lambda trial: value_at(point + trial))
+            if not attempt:  # which is nearly always taken
+                foresee_curvature(self._objective, point + move, self._basis)
             reached = value_at(point + move)
             if least < reached < np.inf:
                 # More rise than promised is the sign of a long slope, as towards a boundary.

@@ -19,6 +19,7 @@ _NULL_ENTRY = 1e-7  # a smaller entry of a unit null vector is only rounding
 _DEPENDENT_NORMALS = 1e-10  # a singular value below which unit normals are linearly dependent
 _NEGLIGIBLE_ENTRY = 1e-12  # of a row of the basis, an entry is what cancellation has left
 _WILD = 1e4  # times the median size of an entry in its column
+_WELL_CONDITIONED = 1e6  # so far from singular that more rows cannot make it so
 _TYPICAL_ROWS = 1000
 _LARGEST_DESIGN = 60_000_000  # entries; wider symbols, such as group effects, keep their own axes
 
@@ -57,13 +58,20 @@ def design_basis(plan: ModePlan, term: Expression) -> SearchBasis:
     if len(places) < 2:
         return SearchBasis(identity, identity[:, :0])
     designs = _factors(plan, roots, symbols)
-    if plan.summed:  # the sample alone may lack a direction that all the rows have
+    # The sample alone may lack a direction that all the rows have.
+    if plan.summed and not _has_every_direction(np.vstack(designs)):
         designs.append(plan.summed.fold(partial(_partition_factor, symbols), _stacked))
     spanning, null = whitening(np.vstack(designs))
     others = np.delete(identity, places, axis=1)
     return SearchBasis(
         np.hstack([identity[:, places] @ spanning, others]), identity[:, places] @ null
     )
+
+
+def _has_every_direction(design: Array) -> bool:
+    norms = np.linalg.norm(design, axis=0)
+    is_usable = len(design) >= len(norms) and np.all((norms > 0) & (norms < np.inf))
+    return bool(is_usable and np.linalg.cond(design / norms) < _WELL_CONDITIONED)
 
 
 def _inputs(plan: ModePlan) -> list[Expression]:

@@ -14,6 +14,7 @@ from genstory.inference.initial.strategies import FEW_ROWS, em_of, is_costly
 from genstory.inference.optimize.newton import NewtonResult, maximize, off_a_saddle
 from genstory.plan.density.matching import mask_of
 from genstory.plan.density.objective import Objective
+from genstory.plan.partitioned import foresee
 
 _STEPS = 80
 _MOST_SADDLES = 8
@@ -44,7 +45,8 @@ def highest(peaks: list[NewtonResult], enough: float) -> NewtonResult:
 
 def is_past_a_valley(objective: Objective, peak: Array, point: Array, height: float) -> bool:
     """The hill-valley test of Ursem (1999), for a point that is no higher than the peak."""
-    between = (peak + share * (point - peak) for share in (0.5, 0.8, 0.2))
+    between = [peak + share * (point - peak) for share in (0.5, 0.8, 0.2)]
+    foresee(objective, between)
     return any(objective.value(place) < height - _VALLEY_DEPTH for place in between)
 
 

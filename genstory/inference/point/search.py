@@ -13,7 +13,7 @@ from genstory.inference.diagnosis.boundary import is_unbounded_at_an_edge
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem, failure, verify
 from genstory.inference.initial.jumps import curved_symbols
 from genstory.inference.initial.strategies import FEW_ROWS, StartProblem, is_costly, starting_points
-from genstory.inference.optimize.newton import NewtonResult, noise, quadratic
+from genstory.inference.optimize.newton import NewtonResult, maximize, noise, quadratic
 from genstory.inference.optimize.secant import approached, by_newton, by_secants
 from genstory.inference.point.peaks import climbed, highest, is_past_a_valley, with_further_peaks
 from genstory.model.bound import BoundModel
@@ -21,11 +21,14 @@ from genstory.numerics.tolerances import PLATEAU_CURVATURE
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import ExpressionObjective, Objective
 from genstory.plan.modes import Marginal, Values
+from genstory.plan.partitioned import foresee_curvature
 
 ROUGH = 1e-5  # the Newton decrement at which maxima can be ranked; only the best is polished
 _RIVAL_WITHIN = 10.0  # nats; a peak that is lower still is no answer that anyone expects
 _HIGHER = 1e-3  # nats by which another point must beat a maximum
 _HIGHER_FAR_OUT = 0.05  # the same far along a divergent path, where terms cancel and leave noise
+_SAMPLE_STEPS, _SAMPLE_DECREMENT = 8, 1e-10  # which no climb towards infinity reaches in so few
+_SAME_POINT = 1e-2  # standard errors; polishing moves a rough maximum by less
 _DEFINITE = 1e-10  # a curvature above this is more than rounding
 
 
@@ -47,7 +50,22 @@ def start_points(problem: Problem, given: Values, many: bool) -> list[Array]:
         )
 
     start = StartProblem(problem.plan, problem.objective, given, many, interior, problem.term)
-    return starting_points(start)
+    return (not (many or given) and _from_the_sample(problem, start)) or starting_points(start)
+
+
+def _from_the_sample(problem: Problem, start: StartProblem) -> list[Array]:
+    """Over partitions, where each step is a pass, the first start is the sample's own peak."""
+    plan = problem.plan
+    if not plan.summed or problem.nonsmooth or not has_one_peak(plan.model):
+        return []
+    sample, basis = plan.summed.of_the_sample(problem.term), problem.basis.directions
+    first, *others = starting_points(replace(start, objective=sample))
+    peak = maximize(sample, first, basis, _SAMPLE_STEPS, _SAMPLE_DECREMENT)
+    if not peak.decrement < _SAMPLE_DECREMENT:  # the sample is separated, or on a boundary
+        return []
+    foresee_curvature(problem.objective, peak.point, basis)
+    value, gradient = problem.objective.value_and_gradient(peak.point)
+    return [peak.point, *others] if np.isfinite([value, *gradient]).all() else []
 
 
 def local_maxima(
@@ -149,7 +167,7 @@ def _is_a_rival(problem: Problem, diagnosis: Diagnosis, peak: NewtonResult) -> b
         or (diagnosis.flat_directions.size and drop < 0.5)
     ):
         return False
-    if is_one_peak(objective, diagnosis.point, peak):
+    if _was_polished(diagnosis, peak) or is_one_peak(objective, diagnosis.point, peak):
         return False
     gradient = objective.value_and_gradient(peak.point)[1]
     local = quadratic(objective, peak.point, gradient, problem.basis.directions)
@@ -158,6 +176,12 @@ def _is_a_rival(problem: Problem, diagnosis: Diagnosis, peak: NewtonResult) -> b
         np.diag(objective.curvature(peak.point, transformed)) <= PLATEAU_CURVATURE
     )
     return bool(local and np.all(local.curvatures > _DEFINITE) and not on_a_plateau)
+
+
+def _was_polished(diagnosis: Diagnosis, peak: NewtonResult) -> bool:
+    errors = np.linalg.norm(diagnosis.covariance_factor, axis=1)
+    is_near = np.all(np.abs(peak.point - diagnosis.point) <= _SAME_POINT * errors)
+    return bool(is_near and abs(diagnosis.value - peak.value) < 10 * ROUGH)
 
 
 def _has_a_pole(problem: Problem, point: Array) -> bool:

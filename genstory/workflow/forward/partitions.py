@@ -202,6 +202,9 @@ def _sums(model: BoundModel, count: int) -> tuple[Array, list[Array], Monomials]
         "it has a latent for each row": [u for u in model.unknowns if row_axis(u.axes)],
         "its rows have weights already": [d for d in model.observed if not d.weight.equals(1)],
         "not every observed line is about the rows": len(axes) > 1 or None in axes,
+        # The rows that lack a whole cell have been dropped by now.
+        "a vector lacks some elements": any(axis and axis.size != count for axis in axes)
+        or any(np.any(variable.missing.detail) for variable in model.observed),
     }
     for why in (why for why, applies in obstacles.items() if applies):
         raise _refusal(why)

@@ -59,7 +59,8 @@ def _obstacles(
         yield f"many rows share the latent {listed(names)}", fix
     if names := [u.name for u in model.parameters if row_axis(u.axes)]:
         yield f"{listed(names)} is a parameter for each row", ""
-    sample = sample.ffill().bfill()  # a missing value's stand-in may depend on the other rows
+    # A missing value's stand-in may depend on the other rows.
+    sample = pd.DataFrame({name: _without_gaps(sample[name]) for name in sample})
     rebound = partial(bind, script, statistics=model.statistics, checked=False)
     model = rebound(as_table(sample))
     rows, nodes = rows_of(model), _nodes(model)
@@ -79,6 +80,14 @@ def _obstacles(
     kinks = (x for x in nodes if x.operation == Op.ABS or (x.operation in _ENDS and x in written))
     if any(rows in x.axes for x in kinks):
         yield "its likelihood has a kink in every row, as that of a median has", ""
+
+
+def _without_gaps(column: pd.Series) -> pd.Series:
+    column = column.ffill().bfill()
+    if np.ndim(column.iloc[0]) != 1:
+        return column
+    elements = pd.DataFrame(column.tolist()).ffill().bfill()
+    return pd.Series(list(elements.to_numpy()), column.index)
 
 
 def _nodes(model: BoundModel) -> list[Expression]:

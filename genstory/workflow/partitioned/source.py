@@ -30,6 +30,7 @@ from genstory.inference.point.estimate import observation_count
 from genstory.model.bound import BoundModel
 from genstory.model.partitions import IN_MEMORY, added
 from genstory.numerics.memory import BYTES_PER_GB, BYTES_PER_NUMBER, gigabytes_from
+from genstory.plan.density.missing import with_missing_latents
 from genstory.workflow.forward.partitions import reduce_partitions, wanted_columns
 from genstory.workflow.forward.values import row_axis
 from genstory.workflow.partitioned.independence import refuse_dependent_rows, rows_of
@@ -81,13 +82,15 @@ class _Binder:
     schema: dict[str, object]
     lengths: tuple[int, ...]
     statistics: Mapping[str, Expression] = field(default_factory=dict)
+    checked: bool = True  # whether to hold the values against the families
 
     def __call__(self, place: int, rows: pd.DataFrame) -> BoundModel:
         if len(rows) != self.lengths[place]:
             fix = "Leave the data as they are until the fit is done, and seed any random step."
             raise DataError(f"partition {place + 1} has changed since it was read.", fix=fix)
         with _without_row_numbers():
-            model = bind(self.script, as_table(joined([self.sample, rows])), None, self.statistics)
+            table = as_table(joined([self.sample, rows]))
+            model = bind(self.script, table, None, self.statistics, checked=self.checked)
         schema = _schema(model)
         if names := [name for name in schema if schema[name] != self.schema.get(name)]:
             message = f"partition {place + 1} gives {listed(names)} other labels than the rest."
@@ -124,6 +127,8 @@ class PartitionSource:
         weakref.finalize(self, _KEPT.forget, token)
         self.growth = 1 + max(binder.lengths) / len(binder.sample)
         self.counts: Counter[str] = self.fold(partial(_counts, binder.sample_rows), added)
+        unchecked = cloudpickle.dumps(replace(binder, checked=False))  # once is enough
+        self._task = partial(_of_partition, token, unchecked, most)
         self.observation_count = float(self.counts[_OBSERVATIONS])
 
     def fold[T](self, function: Callable[[Any], T], combine: Callable[[Sequence[T]], T]) -> T:
@@ -136,7 +141,8 @@ def _counts(sample_rows: int, model: BoundModel) -> Counter[str]:
     is_own = op.positions(rows) >= sample_rows
     for variable in model.observed:
         counts[variable.name] = int(np.sum((variable.missing * is_own).detail))
-    totals: Any = {_OBSERVATIONS: observation_count(model.filled), _ROWS: rows.size - sample_rows}
+    observations = observation_count(with_missing_latents(model).filled)
+    totals: Any = {_OBSERVATIONS: observations, _ROWS: rows.size - sample_rows}
     return counts + Counter(totals)
 
 

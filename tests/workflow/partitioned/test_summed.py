@@ -12,6 +12,7 @@ import statsmodels.formula.api as smf
 from scipy import special, stats
 
 import genstory as gs
+from genstory.workflow import passes
 from genstory.workflow.partitioned import sample
 from genstory.workflow.partitioned.source import KEPT_VARIABLE
 
@@ -74,6 +75,23 @@ def assert_logit(mle, rows):
 
 def test_logistic_regression_equals_statsmodels(rows, folder):
     assert_logit(gs.Story(LOGISTIC).mle(folder), rows)
+
+
+def test_each_step_is_one_pass(rows, folder, monkeypatch):
+    folds, fold = [], passes.Parts.fold
+    monkeypatch.setattr(sample, "SPREAD_ROWS", 300)
+    monkeypatch.setattr(passes.Parts, "fold", lambda *given: folds.append(1) or fold(*given))
+    assert_logit(gs.Story(LOGISTIC).mle(folder), rows)
+    assert len(folds) <= 2 + 6 + 2  # to read the story, for Newton's method, and to verify
+
+
+@pytest.mark.parametrize("text", ["pair ~ MvNormal(mu, S)", "t ~ Normal(beta·pair, s)"])
+def test_vectors_with_missing_elements(rows, tmp_path, text):
+    gaps = rows.assign(pair=list(rows[["xm", "km"]].to_numpy()))[["pair", "t"]]
+    story = gs.Story(text)
+    ours, theirs = story.mle(written(gaps, tmp_path)), story.mle(gaps)
+    pd.testing.assert_frame_equal(ours.summary(), theirs.summary(), rtol=1e-6)
+    assert ours.bic == pytest.approx(theirs.bic, rel=1e-10)
 
 
 def test_a_dask_frame_with_an_empty_partition(rows):
@@ -237,7 +255,7 @@ def test_a_lost_worker_costs_only_time(rows, folder, tmp_path):
         """Some passes into the search, one worker ends at once."""
         with calls.open("a") as log:
             log.write(".")
-        if calls.stat().st_size > 30:
+        if calls.stat().st_size > 14:
             with suppress(FileExistsError):
                 marker.touch(exist_ok=False)
                 os._exit(1)
