@@ -1,7 +1,7 @@
 """Come close to a maximum by gradients alone, where a Hessian costs many of them.
 
-The curvature is taken once, by forward differences, and then updated as in BFGS (Nocedal and Wright
-2006, section 6.1). The end is only a start for Newton's method, which has the last word.
+The curvature is taken once, by forward differences, and then updated as in BFGS. The end is only a
+start for Newton's method, which has the last word.
 """
 
 from collections.abc import Callable, Sequence

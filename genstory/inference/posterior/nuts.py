@@ -25,6 +25,9 @@ type Target = tuple[Any, Callable[[], None]]
 
 # nutpie stops at a slope of exactly zero, as on a plateau. This changes no other slope's digits.
 _NUDGE = 1e-100
+# A standard Normal's motion is a rotation, so only what departs from it limits the step, as in
+# split HMC. Three of the longest steps make a half turn; one of π would only ever flip the sign.
+_SPLIT_STEPS = {"exact_normal_trajectory": True, "max_step_size": 1.2}
 # nutpie's names, and ArviZ's
 _STATISTICS = {
     "diverging": "diverging",
@@ -43,6 +46,7 @@ class Tuning:
     warm_up: int
     acceptance: float = 0.8
     depth: int = 10
+    is_near_normal: bool = False  # whether to solve a Normal's share of the motion exactly
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,6 +229,7 @@ def _run(job: Job, target_at: Callable[[Array], Target], threads: int, advance: 
             progress_bar=False,
             progress_callback=lambda reports: done.__setitem__(chain, reports[0].finished_draws),
             return_raw_trace=True,
+            **(_SPLIT_STEPS if job.tuning.is_near_normal else {}),
         )
 
     try:

@@ -134,7 +134,8 @@ def nuts(
         preconditioner = whitening.choose_preconditioner(objective, plan.start, fast)
         tuning = SHORT if preconditioner.misfit < whitening.TRUSTED else USUAL
         warm_up = tuning.warm_up if control.tune is None else control.tune
-        tuning = Tuning(warm_up, control.target_accept or tuning.acceptance)
+        splits = tuning is SHORT and control.target_accept is None
+        tuning = Tuning(warm_up, control.target_accept or tuning.acceptance, is_near_normal=splits)
         chains = attempt(objective, preconditioner, tuning, "Sampling")
         first = trouble(chains) if control.retry else ""
         if first and stay(chains) > _SETTLED:

@@ -210,7 +210,7 @@ def _arrowhead_parts(
     dense, count, rng = np.array(short, dtype=int), len(short), np.random.default_rng(0)
     directions = np.zeros((count + _SIGNS * len(long), size))
     directions[np.arange(count), dense] = 1.0
-    # Random signs give the diagonal, and cancel what lies beside it (Bekas et al. 2007).
+    # Random signs give the diagonal, and cancel what lies beside it: Hutchinson's estimator.
     for part, rows in zip(long, directions[count:].reshape(-1, _SIGNS, size), strict=True):
         rows[:, part] = rng.choice([-1.0, 1.0], (_SIGNS, part.stop - part.start))
     products = np.mean([_curvature_times(objective, x, directions) for x in around or [start]], 0)

@@ -4,6 +4,7 @@ import arviz as az
 import numpy as np
 import pytest
 from latent_plans import filled
+from scipy import stats
 from scipy.special import expit
 
 import genstory as gs
@@ -97,6 +98,18 @@ def test_a_wide_design_gets_a_full_matrix():
     data = {"x": x, "y": random.binomial(1, 0.5, 500)}
     found = chosen("w ~ Normal(0, 0.2); y ~ Bernoulli(sigmoid(w·x))", data)
     np.testing.assert_allclose(white_curvatures(*found), 1)
+
+
+@pytest.mark.parametrize("size", [1, 30])
+def test_long_steps_keep_a_skewed_posterior(size):
+    """Each rate is Gamma(10, 3). Five standard errors, five times: a false alarm under 1e-5."""
+    text = "rate[g] ~ Gamma(2, 2); y ~ Poisson(rate[g])"
+    drawn = gs.Story(text).posterior({"g": np.arange(size), "y": [8] * size}, seed=1, draws=4000)
+    assert drawn.sample_stats["step_size"].mean() > 0.6
+    levels = stats.gamma(10, scale=1 / 3).cdf(drawn.posterior["rate"].values)
+    for share in (0.01, 0.2, 0.5, 0.8, 0.99):
+        below = (levels < share).mean(axis=-1)
+        assert below.mean() == pytest.approx(share, abs=5 * az.mcse(below))
 
 
 @pytest.mark.parametrize("draws", [100, 101])
