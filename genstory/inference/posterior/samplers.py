@@ -10,6 +10,7 @@ from scipy.special import chdtri
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import Array, Axes, shape_of, size_of
+from genstory.algebra.expression import Expression, postorder
 from genstory.errors import Notice, counted, listed
 from genstory.inference.optimize.newton import maximize
 from genstory.inference.posterior import whitening
@@ -30,6 +31,7 @@ SHORT, USUAL, CAREFUL = Tuning(100, 0.85), Tuning(600, 0.85), Tuning(1000, 0.97,
 MOST_LAPLACE = 5000  # coordinates, for a dense covariance
 MOST_PARETO_K = 0.7
 ADVI_STEPS = 10_000  # PyMC's default
+_COSTLY = 500  # numbers in one array of a density
 _EVALUATED = 3  # draws, for the check against PyMC
 _USE_NUTS = 'Use sampler="nutpie".'
 _NORMALS = {"laplace": "the Normal approximation at the mode", "advi": "ADVI by pm.fit"}
@@ -134,7 +136,7 @@ def nuts(
         preconditioner = whitening.choose_preconditioner(objective, plan.start, fast)
         tuning = SHORT if preconditioner.misfit < whitening.TRUSTED else USUAL
         warm_up = tuning.warm_up if control.tune is None else control.tune
-        splits = tuning is SHORT and control.target_accept is None
+        splits = tuning is SHORT and control.target_accept is None and _is_costly(plan.density)
         tuning = Tuning(warm_up, control.target_accept or tuning.acceptance, is_near_normal=splits)
         chains = attempt(objective, preconditioner, tuning, "Sampling")
         first = trouble(chains) if control.retry else ""
@@ -155,6 +157,11 @@ def nuts(
         return replace(drawn, mode_error=weighed.error or None)
     drawn = recovered(plan, weighed.chains, batch, rng, *notices, _shares(weighed))
     return replace(drawn, mode_error=weighed.error)
+
+
+def _is_costly(density: Expression) -> bool:
+    """If not, time is no object, and short steps give a skewed posterior more effective draws."""
+    return any(size_of(x.axes) >= _COSTLY for x in postorder([density]))
 
 
 def _shares(weighed: Weighed) -> Notice:

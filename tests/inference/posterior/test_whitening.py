@@ -101,8 +101,9 @@ def test_a_wide_design_gets_a_full_matrix():
 
 
 @pytest.mark.parametrize("size", [1, 30])
-def test_long_steps_keep_a_skewed_posterior(size):
+def test_long_steps_keep_a_skewed_posterior(size, monkeypatch):
     """Each rate is Gamma(10, 3). Five standard errors, five times: a false alarm under 1e-5."""
+    monkeypatch.setattr(samplers, "_COSTLY", 1)
     text = "rate[g] ~ Gamma(2, 2); y ~ Poisson(rate[g])"
     drawn = gs.Story(text).posterior({"g": np.arange(size), "y": [8] * size}, seed=1, draws=4000)
     assert drawn.sample_stats["step_size"].mean() > 0.6
