@@ -64,7 +64,8 @@ class Listing:
         fused = {x for runs in self.stages for run in runs if run.is_fused for x in run.nodes}
         self.tiles = {x for x in self.tiled if long in x.axes} - self._crossing(stage)
         self.unstored = (self.tiles & fused) - self._crossing(run)
-        data = {a for x in self.tiled for a in x.arguments if a.is_constant and long in a.axes}
+        read = (x.arguments[:1] if x in self.positions else x.arguments for x in self.tiled)
+        data = {a for given in read for a in given if a.is_constant and long in a.axes}
         self.tile, self.packed = _packed(data, long) if long else (0, {})
 
     def _crossing(self, part: Mapping[Expression, int]) -> set[Expression]:

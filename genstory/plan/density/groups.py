@@ -43,8 +43,10 @@ class Groups:
     def value(self, x: Expression) -> Expression:
         """The expression at one row of each group."""
         picked = constant(self.members, (self.axis,)) if len(self.members) > 1 else self.members[0]
-        columns = row_constants([x], self.row)
-        return op.substitute(x, {column: op.take(column, {self.row: picked}) for column in columns})
+        parts = list(postorder([x], stop=lambda part: self.row not in part.axes))
+        whole = {part: part for part in parts if self.row not in part.axes}  # as a sum over rows is
+        columns = {part: op.take(part, {self.row: picked}) for part in parts if part.is_constant}
+        return op.substitute(x, columns | whole)
 
     def total(self, x: Expression) -> Expression:
         """A constant's sum over each group."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import genstory as gs
 from genstory.algebra import operations as op
@@ -52,6 +52,15 @@ def test_nothing_times_the_log_of_nothing_still_has_a_slope():
     at = {rate: constant(2.0), share: constant(0.5)}
     found, expected = (op.substitute(gradients(y, [rate])[0], at).detail for y in (short, total))
     assert found == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_sum_over_the_rows_inside_a_table_keeps_all_its_rows():
+    row, rate = Axis(ROW, "row", ROWS), symbol("rate")
+    counts = constant(n, (row,))
+    short = tabulated(op.gammaln(counts + op.total(op.exp(-rate * counts), (row,))))
+    assert short.operation == "take"
+    found = op.substitute(short, {rate: constant(2.0)}).detail
+    np.testing.assert_allclose(found, special.gammaln(n + np.exp(-2.0 * n).sum()), rtol=1e-13)
 
 
 def test_only_equal_arrays_are_shared():
