@@ -1,6 +1,7 @@
 """A search shows its progress, can be interrupted, and under `fit` has a budget."""
 
 from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -105,3 +106,14 @@ def test_ctrl_c_gets_through_find_map(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         gs.Story(COIN).map(FLIPS)
     progress.checkpoint()  # no search is left open to read the clock
+
+
+def test_a_notebook_counts_the_steps_and_clears_the_bar(slow_clock, monkeypatch):
+    shown = []
+    handle = SimpleNamespace(update=lambda bundle, raw: shown.append(bundle["text/html"]))
+    monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
+    monkeypatch.setattr("IPython.display.display", lambda *_, **__: handle)
+    with progress.searching("the MLE"):
+        for _ in range(3):
+            progress.checkpoint(1)
+    assert "Searching for the MLE" in shown[-2] and shown[-2].endswith("step 3") and not shown[-1]
