@@ -85,15 +85,21 @@ def _positions(table: Axes, picked: Axes, indexes: Sequence[Axes], axes: Axes) -
     strides = {axis: size_of(table[place + 1 :]) for place, axis in enumerate(table)}
     last: list[tuple[tuple[Any, ...], Array]] = []
 
-    def find(*values: Any) -> Array:
-        for known, places in last:
-            if all(map(operator.is_, known, values)):
-                return places
+    def worked_out(values: Sequence[Any]) -> Array:
+        if len(table) == 1 and indexes[0] == axes:
+            return np.asarray(values[0]).astype(np.intp)
         places = np.zeros(shape_of(axes), dtype=np.intp)
         for axis in without(table, picked):
             places += arrange(np.arange(axis.size) * strides[axis], (axis,), axes)
         for axis, layout, value in zip(picked, indexes, values, strict=True):
             places += arrange(np.asarray(value).astype(np.intp) * strides[axis], layout, axes)
+        return places
+
+    def find(*values: Any) -> Array:
+        for known, places in last:
+            if all(map(operator.is_, known, values)):
+                return places
+        places = worked_out(values)
         if not any(isinstance(value, np.ndarray) and value.flags.writeable for value in values):
             last[:] = [(values, places)]
         return places
@@ -111,6 +117,10 @@ def take(picked: Axes, given: Sequence[Axes], axes: Axes) -> Kernel:
     if not any(given[1:]):
         part = _slice(given[0], picked)
         return lambda table, *indexes: table[part(indexes)]
+    place = given[0].index(picked[0])
+    if len(picked) == 1 and axes == (*given[0][:place], *given[1], *given[0][place + 1 :]):
+        along = _positions(picked, picked, given[1:], given[1])  # the other axes need none
+        return lambda table, index: table.take(along(index), place)
     find = _positions(given[0], picked, given[1:], axes)
     return lambda table, *indexes: table.take(find(*indexes))
 
