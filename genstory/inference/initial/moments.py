@@ -129,7 +129,7 @@ class MomentMatcher:
             return self._match_parameters(op.substitute(x, self.values), wanted)
         # Latents sit at their centres, and their spreads share what that leaves.
         rms = self._match(op.substitute(x, centres), wanted)
-        size = constant(0.7 * (rms or 1.0))
+        size = constant(0.7 * (rms if rms and wanted.axes else 1.0))  # one number leaves rounding
         for curve in (curve for curve in self.model.curves if curve.latents[0] in centres):
             centres = {s: centre for s, centre in centres.items() if s not in curve.latents}
             for part, value in typical_values(curve, float(size.detail), self.turn):

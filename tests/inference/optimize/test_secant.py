@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from latent_plans import filled
 from scipy.special import expit
 
 import genstory as gs
+from genstory.inference.initial.moments import guess
 from genstory.inference.point import search
 from genstory.plan.laplace import integral
 
@@ -53,6 +55,13 @@ def test_the_answer_is_that_of_newtons_method_alone(name, monkeypatch):
     for key in plain.se:
         np.testing.assert_allclose(quick[key], plain[key], rtol=1e-6, atol=1e-9)
         np.testing.assert_allclose(quick.se[key], plain.se[key], rtol=1e-5)
+
+
+def test_a_latent_in_a_scale_starts_with_some_spread():
+    text = "h[t] ~ Normal(phi*h[t-1], q); y[t] ~ Normal(0, exp((m + h[t])/2))"
+    for scale in (0.3, 1.0, 7.0):
+        values = guess(filled(text, {"y": scale * X}), {}).values
+        assert 0.1 < next(float(x.detail) for key, x in values.items() if key.detail == "q") < 10
 
 
 def test_it_takes_far_fewer_gradients(monkeypatch):
