@@ -15,6 +15,7 @@ from genstory.inference.structured.problem import Structured
 from genstory.inference.structured.separation import LoneSeparation, lone_separation
 from genstory.inference.structured.verification import (
     active_of,
+    off_plateaus,
     stays_at_bounds,
     towards_bounds,
     verified,
@@ -25,6 +26,7 @@ _ROUGH = (
     1e-6  # nats; a decrement at which a coordinate that is bound for an edge is well on its way
 )
 _SEPARATED = 1e4  # on the scale of a linear predictor: its rows are then fitted to every digit
+_MOST_RETURNS = 5
 _SAME = 1e-6  # nats
 
 
@@ -71,7 +73,13 @@ def maximum_from(wide: Structured, start: Array) -> Diagnosis | None:
     start = np.where(away == 0, start, _SEPARATED * away)
     peak: Peak | None
     if problem.plan.coordinates.is_transformed.any():
-        if (peak := climb(wide, start, free, _ROUGH)) is None:
+        for _ in range(_MOST_RETURNS):
+            if (peak := climb(wide, start, free, _ROUGH)) is None:
+                return None
+            if (inside := off_plateaus(wide, peak)) is None:
+                break
+            start = inside
+        else:
             return None
         sides, start = towards_bounds(wide, peak)
         free = free[sides[free] == 0]

@@ -39,6 +39,8 @@ _ALONG_RIDGE = (1.0, -1.0, 100.0, -100.0)  # times that
 _OUT_OF_REACH = 1e12  # so that no step along a ridge brings separated rows back
 _INSIDE = (0.0, 2.0, -2.0, 6.0, -6.0)  # on a log or logit scale
 _OUTWARDS = (1.0, 3.0, 8.0, 18.0)  # on a log or logit scale
+_INWARDS = np.arange(0.0, 100.0, 3.0)
+_CLEAR_SLOPE = 1e-14  # there; a ridge's is this large only where it is of the second order
 _LEVEL = 1e-11  # a slope there that leaves nothing to gain further out
 _AT_REST = 1e-15  # a slope that is only rounding
 
@@ -54,14 +56,30 @@ class _Evidence:
     ridge: Array  # a long step along the flat directions
 
 
+def _level_sides(wide: Structured, peak: Peak) -> Array:
+    """The sign of the slope, for each coordinate on a log or logit scale with little curvature."""
+    is_level = np.abs(peak.step.gram.rough_diagonal()) <= PLATEAU_CURVATURE
+    sides = np.zeros(peak.iterate.point.size)
+    sides[peak.free] = np.sign(peak.iterate.gradient[peak.free]) * is_level
+    return np.asarray(sides * wide.problem.plan.coordinates.is_transformed)
+
+
+def off_plateaus(wide: Structured, peak: Peak) -> Array | None:
+    """A point with the coordinates that overshot towards a bound brought back; None if none did."""
+    sides, point = _level_sides(wide, peak), peak.iterate.point
+    slopes = sides * peak.iterate.gradient
+    for _ in _INWARDS:
+        if not sides.any():
+            break
+        ahead = sides * iterate_at(wide, point + _OUTWARDS[1] * sides).gradient
+        sides, slopes = sides * (ahead > slopes), ahead
+        point = point + _OUTWARDS[1] * sides
+    return None if np.array_equal(point, peak.iterate.point) else point
+
+
 def towards_bounds(wide: Structured, peak: Peak) -> tuple[Array, Array]:
     """For each coordinate the side of the boundary where it does best, or 0; and a point there."""
-    point, is_transformed = peak.iterate.point, wide.problem.plan.coordinates.is_transformed
-    sides = np.zeros(point.size)
-    if is_transformed.any():
-        is_level = np.abs(peak.step.gram.rough_diagonal()) <= PLATEAU_CURVATURE
-        sides[peak.free] = np.sign(peak.iterate.gradient[peak.free]) * is_level
-        sides *= is_transformed
+    sides, point = _level_sides(wide, peak), peak.iterate.point
     if not sides.any():
         return sides, point
     slopes = [sides * iterate_at(wide, point + by * sides).gradient for by in _OUTWARDS]
@@ -70,10 +88,22 @@ def towards_bounds(wide: Structured, peak: Peak) -> tuple[Array, Array]:
 
 
 def stays_at_bounds(wide: Structured, point: Array, sides: Array) -> bool:
-    """Whether, with the others polished, the slopes still point outwards on the way back in."""
-    steps = _OUTWARDS[-1] + np.array([0.0, 4.0]) if sides.any() else ()
-    slopes = (sides * iterate_at(wide, point - by * sides).gradient for by in steps)
-    return all(np.all(slope[sides != 0] > 0) for slope in slopes)
+    """Whether, with the others polished, each loses in proportion to its distance from the bound.
+
+    Its slope then grows by e for each unit inwards. On a ridge that ends at the bound it grows by
+    e², and beside the opposite bound it shrinks.
+    """
+    left = sides.copy()
+    for by in _INWARDS:
+        if not left.any():
+            break
+        inner = (point - (by + more) * left for more in (0.0, 1.0))
+        near, further = (left * iterate_at(wide, x).gradient for x in inner)
+        is_clear = (left != 0) & ~(np.abs(near) < _CLEAR_SLOPE)
+        if not np.all(((near > 0) & (2 * near < further) & (further < 4 * near))[is_clear]):
+            return False
+        left[is_clear] = 0.0
+    return not left.any()
 
 
 def verified(wide: Structured, peak: Peak, away: Array) -> Diagnosis | None:
@@ -97,8 +127,9 @@ def verified(wide: Structured, peak: Peak, away: Array) -> Diagnosis | None:
     embedding = sparse.eye_array(point.size, format="csc")[:, free]
     flat = sparse.csr_array(embedding @ evidence.flat)
     in_ridge, is_transformed = np.diff(flat.indptr) > 0, objective.coordinates.is_transformed
-    is_on_a_plateau = (is_transformed & ~in_ridge)[free] & ~(diagonal > PLATEAU_CURVATURE)
-    if is_on_a_plateau.any() or not _is_steady(wide, peak, diagonal):
+    is_weak = np.zeros(point.size, dtype=bool)
+    is_weak[free] = (is_transformed & ~in_ridge)[free] & ~(diagonal > PLATEAU_CURVATURE)
+    if not (_is_steady(wide, peak, diagonal) and _slope_back(wide, point, is_weak)):
         return None
     if any(is_doubtful(objective, point, value, embedding @ x, tolerance) for x in evidence.widest):
         return None
@@ -120,6 +151,12 @@ def _is_steady(wide: Structured, peak: Peak, diagonal: Array) -> bool:
     moved[peak.free] += peak.iterate.gradient[peak.free] / np.where(diagonal > 0, diagonal, np.inf)
     after = wide.curvature(moved).restricted(peak.free).rough_diagonal()
     return bool(np.allclose(after, diagonal, rtol=_STEADY, atol=0.0))
+
+
+def _slope_back(wide: Structured, point: Array, marked: Array) -> bool:
+    """Whether the slopes of these coordinates point back from both sides, as on no plateau."""
+    steps = (way * by for by in _OUTWARDS[:2] for way in (1, -1) if marked.any())
+    return all(np.all(x * iterate_at(wide, point + x * marked).gradient[marked] < 0) for x in steps)
 
 
 def _is_level(objective: Objective, point: Array, way: Array) -> bool:
@@ -154,7 +191,10 @@ def _by_factor(wide: Structured, peak: Peak) -> _Evidence | None:
     white = factor.transposed_times(peak.iterate.gradient[peak.free])
     is_transformed = wide.problem.plan.coordinates.is_transformed
     sizes = np.where(is_transformed, 1.0, 1 + np.abs(peak.iterate.point))[peak.free]
-    widest = [_widest(factor, x) for x in (factor.units, 1 / sizes) if factor.rank]
+    # One that is weak by itself on a log or logit scale is judged by its slopes.
+    is_weak = is_transformed[peak.free] & (factor.units**2 <= PLATEAU_CURVATURE)
+    metrics = (factor.units, np.where(is_weak, 0.1 * factor.units, 1 / sizes))
+    widest = [_widest(factor, units) for units in metrics if factor.rank]
     if widest and np.linalg.norm(widest[0] * factor.units) ** -2 < 1e-2 * LEAST_CURVATURE:
         return None
     flat = sparse.csc_array(factor.flat)

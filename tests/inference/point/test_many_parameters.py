@@ -10,6 +10,8 @@ from scipy.special import expit
 import genstory as gs
 from genstory.inference.point import size, solution
 from genstory.inference.structured import newton
+from genstory.inference.structured.problem import structured
+from genstory.inference.structured.verification import stays_at_bounds
 from genstory.numerics.memory import MEMORY_VARIABLE
 
 
@@ -51,6 +53,7 @@ STORIES = {
     "groups with no count": ("mle", "rare ~ Poisson(exp(a[g] + b*z)); r = exp(a)"),
     "those on a ridge": ("mle", "rare ~ Poisson(exp(a[g] + d[t] + b*z))"),
     "groups all alike": ("mle", "hit ~ Bernoulli(sigmoid(a[g] + b*z))"),
+    "effects kept positive": ("map", "a ~ HalfNormal(1); y ~ Normal(a[g] + b*z, s)"),
     "rates of zero": ("mle", "rare ~ Poisson(r[g])"),
     "labels and columns": (
         "map",
@@ -200,3 +203,22 @@ def test_columns_that_are_nearly_alike_are_no_ridge():
     assert mle.status["w"] == "ok"
     slope = np.linalg.lstsq(np.column_stack([x, z]), data["y"])[0][-1]
     assert float(mle["w"][-1]) * 1e-13 == pytest.approx(slope, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "side", "holds"),
+    [
+        ("a ~ Uniform(0, 9); y ~ Normal(a + 1, 1)", -30, -1, True),
+        ("a ~ Uniform(0, 9); y ~ Normal(a, 1)", -30, -1, False),  # no pull, as on a ridge
+        ("a ~ Uniform(0, 9); y ~ Normal(a - 4, 1)", 30, -1, False),  # beside the other bound
+    ],
+)
+def test_a_bound_holds_only_what_pulls_against_it(text, start, side, holds, monkeypatch):
+    seen = []
+    monkeypatch.setattr(size, "_WIDE", 1)
+    monkeypatch.setattr(solution, "search_wide", lambda problem, *_: seen.append(problem))
+    gs.Story(text).map({"y": [-1.0, 1.0]})
+    assert (
+        stays_at_bounds(structured(seen[0]), np.array([1.0 * start]), np.array([1.0 * side]))
+        == holds
+    )
