@@ -36,5 +36,14 @@ def _formula(translator: Any, node: nodes.Element) -> None:
     raise nodes.SkipNode
 
 
+def _signature(
+    app: Any, what: str, name: str, item: Any, options: Any, signature: str | None, *rest: Any
+) -> tuple[str, None] | None:
+    """A result is not made by its user, so its fields are left out."""
+    is_result = what == "class" and " _" in (signature or "")
+    return ("", None) if is_result else None
+
+
 def setup(app: Any) -> None:
+    app.connect("autodoc-process-signature", _signature)
     app.add_html_math_renderer("mathml", (_formula, None), (_formula, None))

@@ -49,8 +49,9 @@ def _example_page(example: Example, credits: str) -> str:
     row = next(line for line in credits.splitlines() if f"({example.name}.story)" in line)
     _, shows, _, origin, licence = (cell.strip() for cell in row.strip("|").split("|"))
     story = re.sub(r"\A(#.*\n)+", "", example.story.text).strip()
+    more = example.description.removeprefix(f"{shows}.").strip()
     return (
-        f"# {shows}\n\n{_plain(example.description)}\n\n```text\n{story}\n```\n\n"
+        f"# {shows}\n\n{_plain(more)}\n\n```text\n{story}\n```\n\n"
         f"Data: {origin}. Licence: {licence}.\n\n```python\nimport genstory as gs\n\n"
         f'example = gs.example("{example.name}")\n'
         "fit = example.story.fit(example.data, seed=1)\nprint(fit)\nfit.plot()\n```\n"

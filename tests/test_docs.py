@@ -27,7 +27,7 @@ def test_the_readmes_examples_run(tmp_path):
 def test_what_an_example_shows_is_put_beneath_it(tmp_path):
     page = tmp_path / "page.md"
     draws = "import matplotlib.pyplot as plt\nplt.plot([x, 2])"
-    page.write_text(f"```python\nx = 6\n{draws}\n```\nThen\n```python\nprint(x*7)\n```\n")
+    page.write_text(f"```python\nx = 6\n{draws}\n```\nThen\n```python\nx*7\n```\n")
     first, second = with_outputs(page).split("Then")
     assert "(page-1.png)" in first and (tmp_path / "page-1.png").exists()
     assert "\n42\n" in second and "png" not in second

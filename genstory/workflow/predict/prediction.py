@@ -139,8 +139,9 @@ class Prediction(Record):
         table = self._table(prob, None)
         names = list(table.index.unique("name"))
         name = one_of("name", names[-1] if name is None else name, names)
-        if x is None and len(self._inputs) == 1:
-            (x,) = self._inputs
+        varying = [key for key, xs in self._inputs.items() if len(set(xs)) > 1 or len(xs) == 1]
+        if x is None and len(varying) == 1:
+            (x,) = varying
         along = None if x is None else self._inputs[one_of("x", x, self._inputs)]
         rows = table.loc[name].dropna(axis="columns", how="all")
         return figures.prediction(rows, name, x or "row", along, self.using, prob)
