@@ -117,8 +117,21 @@ def maximise(problem: Problem, given: Values) -> Diagnosis:
         value = problem.objective.value(np.zeros(0))
         return replace(failure(np.zeros(0), value), has_failed=not np.isfinite(value))
     # A story that should have one peak gets more starts only if the first finds none.
-    rounds = (False, True) if has_one_peak(problem.plan.model) else (True,)
-    return best_of(problem, (local_maxima(problem, given, many) for many in rounds))
+    if has_one_peak(problem.plan.model):
+        return best_of(problem, (local_maxima(problem, given, many) for many in (False, True)))
+    peaks = local_maxima(problem, given, many=True)
+    return _looked_beyond(problem, best_of(problem, [peaks]), peaks)
+
+
+def _looked_beyond(problem: Problem, found: Diagnosis, peaks: list[NewtonResult]) -> Diagnosis:
+    """If polishing left every rough peak behind, nothing has yet been sought around its end."""
+    if found.has_failed or found.is_unbounded or found.divergent_path or is_costly(problem.plan):
+        return found
+    if any(problem.objective.value(peak.point) > found.value - _HIGHER for peak in peaks):
+        return found
+    further = best_of(problem, [maxima_from(problem, [found.point])])
+    is_higher = further.value > found.value + _HIGHER
+    return further if is_higher and not (further.has_failed or further.is_unbounded) else found
 
 
 def best_of(problem: Problem, rounds: Iterable[list[NewtonResult]]) -> Diagnosis:
