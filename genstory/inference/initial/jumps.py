@@ -11,7 +11,6 @@ from genstory.algebra.intervals import Range
 from genstory.algebra.linear import is_affine
 from genstory.algebra.operation import Op
 from genstory.algebra.ranges import value_range
-from genstory.library.families.sampling import can_draw, draw
 from genstory.model.bound import BoundModel
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.matching import INVERSE_LINKS, mask_of, values_at
@@ -114,6 +113,8 @@ def along_axes(coordinates: Coordinates, point: Array, curved: Array) -> Iterato
 
 def prior_points(plan: ModePlan, point: Array, count: int) -> Array:
     """Draws from the priors, as rows. What has no proper prior stays as it is in `point`."""
+    from genstory.library.families.sampling import can_draw, draw  # with all of scipy.stats
+
     coordinates, batch = plan.coordinates, (Axis(BATCH, "prior draw", count),)
     values, rng = values_at(coordinates, point), np.random.default_rng(3)
     drawn = set[Expression]()

@@ -23,7 +23,13 @@ from genstory.inference.point.search import (
     start_points,
 )
 from genstory.inference.structured.problem import Structured, structured
-from genstory.inference.structured.search import Frame, frame_at, maximum_from, quick_start
+from genstory.inference.structured.search import (
+    Frame,
+    frame_at,
+    maximum_from,
+    quick_start,
+    threads_for,
+)
 from genstory.plan.curvature.products import Unstructured
 from genstory.plan.density.objective import Objective
 from genstory.plan.modes import Values
@@ -71,9 +77,10 @@ def search_wide(
     try:
         wide = structured(problem)
         first, *others = _wide_starts(wide, given)
-        if through_pymc and not wide.penalties and (frame := frame_at(wide, first)):
-            first = _pymc_end(problem.objective, first, frame)
-        found = [maximum_from(wide, start) for start in (first, *others)]
+        with threads_for(wide.curvature(first)):
+            if through_pymc and not wide.penalties and (frame := frame_at(wide, first)):
+                first = _pymc_end(problem.objective, first, frame)
+            found = [maximum_from(wide, start) for start in (first, *others)]
     except Unstructured:
         return None
     best = found[0]

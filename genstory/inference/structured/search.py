@@ -1,10 +1,13 @@
 """From a start to a verified maximum, or else to no answer at all."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from genstory.algebra.axes import Array
 from genstory.algebra.expression import ZERO
@@ -20,6 +23,7 @@ from genstory.inference.structured.verification import (
     towards_bounds,
     verified,
 )
+from genstory.numerics.quadratic.gram import Gram
 from genstory.plan.modes import Values
 
 _ROUGH = (
@@ -27,6 +31,7 @@ _ROUGH = (
 )
 _SEPARATED = 1e4  # on the scale of a linear predictor: its rows are then fitted to every digit
 _MOST_RETURNS = 5
+_THREADED_WORK = 3e10  # multiplications for one factor
 _SAME = 1e-6  # nats
 
 
@@ -50,6 +55,13 @@ def quick_start(wide: Structured, given: Values) -> Array:
         if free in weights and not coordinates.is_transformed[part].any()
     }
     return point_from(plan, wide_guess(plan.model, {**zeros, **given}, coordinates.size))
+
+
+def threads_for(gram: Gram) -> AbstractContextManager[object]:
+    """Short calls alternate between NumPy's BLAS and SciPy's, and the idle one's threads spin."""
+    if gram.dense_work > _THREADED_WORK:
+        return nullcontext()
+    return cast(AbstractContextManager[object], threadpool_limits(1))
 
 
 def frame_at(wide: Structured, point: Array) -> Frame | None:
