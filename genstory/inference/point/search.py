@@ -11,14 +11,14 @@ from genstory.algebra.axes import Array
 from genstory.algebra.expression import symbols_in
 from genstory.inference.diagnosis.boundary import is_unbounded_at_an_edge
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem, failure, verify
-from genstory.inference.initial.jumps import curved_symbols
+from genstory.inference.initial.jumps import along_axes, curved_symbols
 from genstory.inference.initial.strategies import FEW_ROWS, StartProblem, is_costly, starting_points
 from genstory.inference.optimize.newton import NewtonResult, maximize, noise, quadratic
 from genstory.inference.optimize.secant import approached, by_newton, by_secants
 from genstory.inference.point.peaks import climbed, highest, is_past_a_valley, with_further_peaks
 from genstory.model.bound import BoundModel
 from genstory.numerics.tolerances import PLATEAU_CURVATURE
-from genstory.plan.density.matching import values_at
+from genstory.plan.density.matching import mask_of, values_at
 from genstory.plan.density.objective import ExpressionObjective, Objective
 from genstory.plan.modes import Marginal, Values
 from genstory.plan.partitioned import foresee_curvature
@@ -141,13 +141,27 @@ def best_of(problem: Problem, rounds: Iterable[list[NewtonResult]]) -> Diagnosis
         for peak in peaks:
             if rejected and peak.decrement > ROUGH:
                 continue
-            diagnosis = verify(problem, peak.point, peak.start)
+            diagnosis = _scanned(problem, verify(problem, peak.point, peak.start))
             if not (diagnosis.is_unbounded or diagnosis.has_failed):
                 return in_context(problem, diagnosis, rejected, peaks)
             rejected.append(diagnosis)
     best = min(rejected, key=lambda diagnosis: diagnosis.has_failed)
     is_a_funnel = best.has_failed and _has_a_funnel(problem, best.point)
     return replace(best, is_unbounded=True) if is_a_funnel else best
+
+
+def _scanned(problem: Problem, diagnosis: Diagnosis) -> Diagnosis:
+    """Peaks were ranked with their kinks rounded off, which may have hidden a higher one nearby."""
+    plan, value = problem.plan, problem.objective.value
+    if not problem.nonsmooth or diagnosis.has_failed or is_costly(plan):
+        return diagnosis
+    curved = mask_of(plan.coordinates, curved_symbols(plan.model))
+    best = max(along_axes(plan.coordinates, diagnosis.point, curved), key=value, default=None)
+    if best is None or not diagnosis.value + _HIGHER < value(best) < np.inf:
+        return diagnosis
+    other = verify(problem, best, diagnosis.point)
+    is_better = other.value > diagnosis.value and not (other.has_failed or other.is_unbounded)
+    return other if is_better else diagnosis
 
 
 def in_context(
