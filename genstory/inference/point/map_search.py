@@ -77,7 +77,7 @@ def search_wide(
     try:
         wide = structured(problem)
         first, *others = _wide_starts(wide, given)
-        with threads_for(wide.curvature(first)):
+        with threads_for(wide, first):
             if through_pymc and not wide.penalties and (frame := frame_at(wide, first)):
                 first = _pymc_end(problem.objective, first, frame)
             found = [maximum_from(wide, start) for start in (first, *others)]

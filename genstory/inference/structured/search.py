@@ -23,7 +23,6 @@ from genstory.inference.structured.verification import (
     towards_bounds,
     verified,
 )
-from genstory.numerics.quadratic.gram import Gram
 from genstory.plan.modes import Values
 
 _ROUGH = (
@@ -57,9 +56,10 @@ def quick_start(wide: Structured, given: Values) -> Array:
     return point_from(plan, wide_guess(plan.model, {**zeros, **given}, coordinates.size))
 
 
-def threads_for(gram: Gram) -> AbstractContextManager[object]:
+def threads_for(wide: Structured, point: Array) -> AbstractContextManager[object]:
     """Short calls alternate between NumPy's BLAS and SciPy's, and the idle one's threads spin."""
-    if gram.dense_work > _THREADED_WORK:
+    gram = wide.curvature(point)
+    if gram.dense_work > _THREADED_WORK and not wide.penalties and preconditioner(gram) is None:
         return nullcontext()
     return cast(AbstractContextManager[object], threadpool_limits(1))
 

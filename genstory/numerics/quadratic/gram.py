@@ -6,7 +6,7 @@ applied to a vector at the cost of a gradient, or be written out by BLAS and spa
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import sparse
@@ -147,16 +147,28 @@ class Gram:
     def images(self, vector: Array) -> dict[DenseMap | None, Array]:
         return {None: vector, **{key: key.times(vector) for key in self.maps}}
 
+    @cached_property
+    def _identities(self) -> set[int]:
+        """The matrices that only pass a map's results on, by their ids."""
+        designs = (design for each in self.products for design in (each.left, each.right))
+        matrices = {id(x): x for design in designs for x in design.values()}
+        return {key for key, x in matrices.items() if _is_identity(x)}
+
     def times(self, vector: Array) -> Array:
-        images = self.images(vector)
-        sums = {key: np.zeros(image.size) for key, image in images.items()}
+        images, sums = self.images(vector), dict[DenseMap | None, Array]()
         for each in self.products:
             ways = [(each.left, each.right), (each.right, each.left)][: 2 - each.is_square]
             for first, second in ways:
-                middle = applied(first, images) * each.weights / len(ways)
+                middle = reduce(np.add, (self._by(x, images[key]) for key, x in first.items()))
+                middle = middle * (each.weights if each.is_square else each.weights / 2)
                 for key, matrix in second.items():
-                    sums[key] += middle @ matrix
-        return np.asarray(sum(key.transposed_times(x) if key else x for key, x in sums.items()))
+                    part = middle if id(matrix) in self._identities else middle @ matrix
+                    sums[key] = sums[key] + part if key in sums else part
+        parts = (key.transposed_times(x) if key else x for key, x in sums.items())
+        return np.asarray(sum(parts, np.zeros(self.size)))
+
+    def _by(self, matrix: Sparse, vector: Array) -> Array:
+        return vector if id(matrix) in self._identities else np.asarray(matrix @ vector)
 
     def rough_diagonal(self) -> Array:
         """Of the squares, as if no coordinate reached a row in two ways: enough to scale by."""
@@ -224,6 +236,12 @@ def dense(matrix: Array | Sparse) -> Array:
 def applied(design: Design, images: Mapping[DenseMap | None, Array]) -> Array:
     first, *others = (matrix @ images[key] for key, matrix in design.items())
     return np.asarray(sum(others, first))
+
+
+def _is_identity(matrix: Sparse) -> bool:
+    if not matrix.shape[0] == matrix.shape[1] == matrix.nnz:
+        return False
+    return bool(np.all(matrix.diagonal() == 1))
 
 
 def _width(design: Design) -> int:
