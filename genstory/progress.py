@@ -48,6 +48,9 @@ def progress(label: str, total: int | None, shown: bool | None = None) -> Iterat
         with _notebook_bar(label, total) as advance:
             yield advance
         return
+    if not (shown or console.is_terminal):  # an older Rich ends even a disabled bar with a line
+        yield lambda steps: None
+        return
     with bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
@@ -55,7 +58,6 @@ def progress(label: str, total: int | None, shown: bool | None = None) -> Iterat
         bars.TimeElapsedColumn(),
         console=console,
         transient=console.is_terminal,
-        disable=not (shown or console.is_terminal),
         redirect_stdout=False,
         redirect_stderr=False,
     ) as bar:

@@ -1,6 +1,7 @@
 """Constants to labelled arrays in the story's own order, and users' values back to constants."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +12,13 @@ from genstory.algebra.expression import Expression, constant
 from genstory.data.columns.table import Label, as_label
 from genstory.errors import GenstoryError, listed, suggestion
 from genstory.model.bound import BoundModel, Unknown, dimension_name
+from genstory.model.zero_sum import FREE, free_numbers
 from genstory.names import canonical
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_ROUNDING = 0.01  # of their total size, by which effects that were typed may miss a sum of zero
 
 
 def labelled(
@@ -40,9 +44,21 @@ def read_values(
     """Values by name as constants by symbol. Names of definitions are passed over."""
     by_name = {canonical(unknown.name): unknown for unknown in model.unknowns}
     defined = {canonical(quantity.name) for quantity in model.definitions}
+    rotated = {
+        canonical(quantity.name): (quantity, free)
+        for quantity in model.definitions
+        if (free := by_name.get(canonical(quantity.name + FREE))) and free.is_hidden
+    }
     values = {}
     for name, value in given.items():
-        if canonical(name) in by_name:
+        if canonical(name) in rotated:
+            quantity, free = rotated[canonical(name)]
+            effects = _array(model, replace(free, name=name, axes=quantity.axes), value, what)
+            if abs(effects.sum()) > _ROUNDING * np.abs(effects).sum():
+                fix = "Subtract their mean, and add it to the intercept."
+                raise GenstoryError(f"{what} for {name} must sum to zero.", fix=fix)
+            values[free.symbol] = constant(free_numbers(effects), free.axes)
+        elif canonical(name) in by_name:
             unknown = by_name[canonical(name)]
             values[unknown.symbol] = constant(_array(model, unknown, value, what), unknown.axes)
         elif canonical(name) not in defined:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from math import inf, sqrt
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import LABEL, ROW, Axis
+from genstory.algebra.axes import LABEL, ROW, Array, Axis
 from genstory.algebra.expression import Expression, symbol
 from genstory.errors import Span, StoryError
 from genstory.library.families.continuous import NORMAL
@@ -53,6 +53,13 @@ def _rotated(free: Expression, short: Axis, axis: Axis) -> Expression:
     total, place, root = op.total(free, (short,)), op.positions(axis), sqrt(axis.size)
     element = op.take(free, {short: op.minimum(place, short.size - 1)})
     return op.where(place < short.size, element - total / (axis.size + root), -total / root)
+
+
+def free_numbers(effects: Array) -> Array:
+    """The inverse of the rotation, for effects that sum to zero but for rounding."""
+    centred = effects - effects.mean()
+    free: Array = centred[:-1] - centred[-1] / (sqrt(effects.size) + 1)
+    return free
 
 
 def _prior(variable: RandomVariable, unknown: Unknown, free: Unknown, span: Span) -> RandomVariable:

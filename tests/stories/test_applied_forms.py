@@ -161,3 +161,13 @@ def test_each_form_is_sampled_saved_and_taken_up_by_pymc(text, outcome, tmp_path
     assert np.isfinite(fit.score(data[:20])["log_loss"]).all()
     assert fit.predict(data[["x", "g"]][:2]).names[0] == outcome
     fit.report(tmp_path / "fit.html")
+
+
+def test_effects_that_sum_to_zero_can_be_given():
+    story, data = gs.Story("y ~ Normal(m + c[g], s); sum(c) = 0"), {"g": list("abca")}
+    values, y = {"m": 1, "c": {"a": 2, "b": -0.5, "c": -1.5}, "s": 1e-6}, [3, 0.5, -0.5, 3]
+    assert np.allclose(story.simulate(data=data, values=values, seed=1)["y"], y, atol=1e-4)
+    height = story.log_likelihood(data | {"y": [2, 1, 0, 3]}, values | {"s": 2})
+    assert height == pytest.approx(stats.norm.logpdf([2, 1, 0, 3], y, 2).sum())
+    with pytest.raises(gs.GenstoryError, match="must sum to zero"):
+        story.log_likelihood(data | {"y": y}, values | {"c": [1, 1, 0]})

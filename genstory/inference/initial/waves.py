@@ -5,12 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.algebra.axes import Array
+from genstory.algebra.axes import Array, size_of
 from genstory.algebra.expression import Expression, postorder
 from genstory.algebra.operation import Op
 from genstory.plan.density.coordinates import Coordinates
+from genstory.plan.modes import ModePlan
 
+_WAVES = (Op.SIN, Op.COS)
 _MOST_TUNINGS = 2_000
+_MOST_RETUNED_ROWS = 300  # the whole objective is worked out at four frequencies for each row
 _SAME_RATIO = 1e-3  # doubling a frequency doubles the span of the phases, to within this
 _SAME_OFFSET = 1e-6  # per turn; an offset moves all phases alike, to within this
 _LARGEST_PHASE = 1e8  # beyond this a sine has lost half its digits
@@ -75,6 +78,18 @@ class Wave:
 
 
 def waves_in(coordinates: Coordinates, mean: Expression, places: Array) -> list[Wave]:
-    nodes = (x for x in postorder([mean]) if x.operation in (Op.SIN, Op.COS) and x.axes)
+    nodes = (x for x in postorder([mean]) if x.operation in _WAVES and x.axes)
     phases = dict.fromkeys(x.arguments[0] for x in nodes)
     return [Wave(coordinates, phase, places) for phase in phases]
+
+
+def retuned(plan: ModePlan, point: Array, places: Array) -> Iterator[Array]:
+    """With one wave at each other frequency, of either sign, wherever in a line it stands."""
+    coordinates, observed = plan.coordinates, plan.model.observed
+    if plan.model.latents or any(size_of(line.axes) > _MOST_RETUNED_ROWS for line in observed):
+        return
+    for argument in (x for line in observed for x in line.distribution.expressions()):
+        if any(x.operation in _WAVES for x in postorder([argument])):
+            for wave in waves_in(coordinates, op.substitute(argument, coordinates.values), places):
+                for other in wave.tunings(point):
+                    yield from (other, np.where(other == point, point, -other))

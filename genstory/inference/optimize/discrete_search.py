@@ -23,6 +23,8 @@ _EVERY_STATE_UP_TO = 300
 _GRID = 48  # states tried along a line that is too long to try them all
 _WIDER = 30  # how many times wider an endless support's window is made
 _TIE = 1e-7  # nats; each value is a maximum over the other parameters, and no more exact
+_LEADERS = 4  # states that get a search from many starts
+_OTHER_PEAK = 1e-3  # nats by which such a search must gain, to have left the first peak
 _NUDGE = 1e-9  # of a stretch between data: inside it, and the same when printed
 
 
@@ -91,6 +93,14 @@ class StateSearch:
                 self._candidates[place] = np.arange(states[0], states[0] + _WIDER * len(states))
                 state = _coordinate_ascent(self._candidates, state, self._profile)
         return state
+
+    def best_of_the_leaders(self, profile_at: Callable[[Values], float]) -> State:
+        """After a more thorough profile of the highest states, where a first climb may end low."""
+        leaders = sorted(self.heights, key=self.heights.__getitem__, reverse=True)[:_LEADERS]
+        for state in leaders:
+            if (height := profile_at(self.values(state))) > self.heights[state] + _OTHER_PEAK:
+                self.heights[state] = height
+        return max(leaders, key=self.heights.__getitem__)
 
     def ties(self, state: State) -> list[State]:
         """A few other states that are as good, from both ends of their range."""

@@ -10,10 +10,11 @@ from genstory.algebra.expression import ZERO
 from genstory.errors import GenstoryError, listed
 from genstory.inference.point.solution import relevant_part
 from genstory.model.blocks import blocks, involved
-from genstory.model.bound import BoundModel
+from genstory.model.bound import BoundModel, Unknown
 from genstory.model.density import total_density
 from genstory.model.labelling import read_values
 from genstory.model.solving import SolverWatch
+from genstory.model.zero_sum import FREE
 from genstory.plan.density.missing import with_missing_latents
 from genstory.plan.modes import Intractable, mode_plan
 
@@ -27,11 +28,15 @@ def fixed_part(model: BoundModel) -> float:
     return sum(float(total_density(variable, {}).detail) for variable in fixed)
 
 
+def _shown(unknown: Unknown) -> str:
+    return unknown.name.removesuffix(FREE) if unknown.is_hidden else unknown.name
+
+
 def log_likelihood(model: BoundModel, values: Mapping[str, Any]) -> float:
     watch = SolverWatch(model)
     part = relevant_part(with_missing_latents(model).filled, "mle")
     given = read_values(model, values, "values")
-    lacking = [unknown.name for unknown in part.parameters if unknown.symbol not in given]
+    lacking = [_shown(unknown) for unknown in part.parameters if unknown.symbol not in given]
     if lacking:
         raise GenstoryError(
             f"values lacks {listed(lacking)}.", fix="Give every parameter of the likelihood."

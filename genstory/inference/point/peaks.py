@@ -11,6 +11,7 @@ from genstory.inference.diagnosis.maximum import Problem
 from genstory.inference.initial import jumps
 from genstory.inference.initial.moments import point_from
 from genstory.inference.initial.strategies import FEW_ROWS, em_of, is_costly
+from genstory.inference.initial.waves import retuned
 from genstory.inference.optimize.newton import NewtonResult, maximize, off_a_saddle
 from genstory.plan.density.matching import mask_of
 from genstory.plan.density.objective import Objective
@@ -95,6 +96,8 @@ def _further_starts(
     if not is_costly(plan):
         scan = jumps.along_axes(coordinates, best.point, curved)
         yield from unexplored(scan, best.value - _NEAR_IMAGE)
+        tunings = retuned(plan, best.point, np.flatnonzero(curved))
+        yield from unexplored(tunings, best.value + _HIGHER)
     if not has_prior or is_costly(plan, FEW_ROWS):
         return
     # The other parameters may have to move too, so no height rules a swap out.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, cast
 
 import numpy as np
@@ -18,7 +18,7 @@ from genstory.inference.diagnosis.maximum import Diagnosis, Problem, verify
 from genstory.inference.initial.strategies import FEW_ROWS, is_costly
 from genstory.inference.optimize.discrete_search import RISING, TIED, StateSearch
 from genstory.inference.point.map_search import by_own_search, search_map, search_wide
-from genstory.inference.point.search import local_maxima, maximise, start_points
+from genstory.inference.point.search import has_one_peak, local_maxima, maximise, start_points
 from genstory.inference.point.size import is_wide, refuse_dense
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Support, Unknown
@@ -145,16 +145,20 @@ def solve_block(
             elsewhere, methods = _elsewhere(problem.plan, kind, found[0]), problem.plan.methods
             return Solution(problem, found[0], elsewhere, {}, {}, (), (*methods, *found[1]))
 
-    def height(steps: Values) -> float:
+    def height(steps: Values, many: bool = False) -> float:
         try:
             problem = problem_of(block, steps, kind, fast)
         except DataError:  # this state cannot produce the data, though others may
             return -np.inf
-        return local_maxima(problem, given, many=False, enough=_STATE_DECREMENT)[0].value
+        return local_maxima(problem, given, many, enough=_STATE_DECREMENT)[0].value
 
     search = StateSearch(block, height)
     state = search.best()
     problem = problem_of(block, search.values(state), kind, fast)
+    if state and not (has_one_peak(problem.plan.model) or is_costly(problem.plan)):
+        leader = search.best_of_the_leaders(partial(height, many=True))
+        if search.heights[leader] > search.heights[state]:
+            state, problem = leader, problem_of(block, search.values(leader), kind, fast)
     with _threads_for(problem.plan):
         diagnosis, how = (
             search_map(problem, given) if through_pymc else (maximise(problem, given), ())
