@@ -119,7 +119,7 @@ def crossed(pm, labels):
     total = pm.Normal("a", 0, 2)
     for name, label in labels.items():
         spread = pm.HalfNormal(f"{name}_sd", 1)
-        total += pm.Normal(name, 0, spread, shape=label.max() + 1)[label]
+        total += pm.Normal(name, 0, spread, shape=int(label.max()) + 1)[label]
     return total
 
 
