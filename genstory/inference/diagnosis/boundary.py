@@ -24,8 +24,8 @@ _HELD_LOG_DROP = 14.0  # a millionth of the start: near zero, yet the rest can b
 _QUIET = 1e-10  # nats; noise so small shows a scale that is well above rounding
 _STEEP = 1e-3  # a slope far out on a log scale; a bounded density's has died away there
 _LEVEL = 1e-8  # a slope that leaves nothing to gain further out
-_AT_REST = 1e-15  # a slope that is only rounding
-_LOUD = 1e-6  # nats; with more noise, a curvature may be that of rounding
+AT_REST = 1e-15  # a slope that is only rounding
+LOUD = 1e-6  # nats; with more noise, a curvature may be that of rounding
 _STEADY_FACTOR = 0.1  # on the log scale
 _FALLEN = 25.0  # nats in one move inwards
 _MOST_PROBED = 20  # coordinates
@@ -94,7 +94,7 @@ def newly_active(
     curvature = np.diag(objective.curvature(start, np.eye(start.size)[:, free]))
     is_sloping = np.abs(gradient[free]) > 0.1 * np.sqrt(np.abs(curvature))
     point, active, unbounded = start, dict[int, Side](), False
-    for place in free[~(curvature > PLATEAU_CURVATURE) | is_sloping | (tolerance > _LOUD)]:
+    for place in free[~(curvature > PLATEAU_CURVATURE) | is_sloping | (tolerance > LOUD)]:
         ends = {side: _limit(objective, point, place, side, value - tolerance) for side in Side}
         reached = [(side, end) for side, end in ends.items() if end is not None]
         best = point
@@ -142,7 +142,7 @@ def _limit(
         if is_over:
             return None
         last = further
-        if resting is None and (abs(gradient[place]) < _AT_REST or by >= 36):
+        if resting is None and (abs(gradient[place]) < AT_REST or by >= 36):
             resting = further
     if _is_steep(objective, last, place, side):
         # Near enough to the boundary that the rest have their limits, and no nearer than need be.

@@ -3,7 +3,9 @@
 The Hessian's eigenvalues are taken by their size, so that a step rises even beside a saddle.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +21,8 @@ FAR = LOG_SCALE_LIMIT
 CONVERGED = 1e-19  # nats; a decrement that leaves the point within 1e-9 of a standard error
 STALL_RATIO = 0.7  # above 1/e, by which the decrement shrinks on the way to a boundary
 LONGEST_LOG_STEP = 4.0  # on a log or logit scale
-_RUNAWAY_STEP, _CLIPPED_STEP = 12.0, 2.0  # likewise
+LONG_SLOPE = 1.15  # times the promised rise
+_RUNAWAY_STEP, _CLIPPED_STEP = 12.0, 2.0  # on a log or logit scale
 _MOST_DAMPINGS = 24
 _SADDLE_STEPS = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0, 8.0, -8.0)  # in standard errors
 _NEGLIGIBLE_SLOPE = 1e-9  # along a direction with no curvature, it is only rounding
@@ -59,6 +62,16 @@ class NewtonResult:
 
 
 @np.errstate(all="ignore")
+def divergence(objective: Objective, start: Array) -> Callable[[Any], bool]:
+    """A test of whether an iterate has gone, on a log or logit scale, as far as can matter."""
+
+    def has_diverged(iterate: Any) -> bool:
+        travelled = np.abs(iterate.point - start)[objective.coordinates.is_transformed]
+        return bool(np.max(travelled, initial=0.0) > LOG_SCALE_LIMIT)
+
+    return has_diverged
+
+
 def maximize(
     objective: Objective,
     start: Array,
@@ -72,12 +85,8 @@ def maximize(
     if not basis.size:
         return NewtonResult(start, first.value, 0.0, start)
 
-    def has_diverged(iterate: _Iterate) -> bool:
-        travelled = np.abs(iterate.point - start)[objective.coordinates.is_transformed]
-        return bool(np.max(travelled, initial=0.0) > LOG_SCALE_LIMIT)
-
     rule = StoppingRule(steps, enough, STALL_RATIO)
-    end = damped_newton(_DenseSolver(objective, basis), first, rule, has_diverged)
+    end = damped_newton(_DenseSolver(objective, basis), first, rule, divergence(objective, start))
     decrement = end.step.decrement if end.step else np.inf
     return NewtonResult(
         end.iterate.point, end.iterate.value, decrement, start, end.step.local if end.step else None
@@ -157,7 +166,7 @@ class _DenseSolver:
             reached = value_at(point + move)
             if least < reached < np.inf:
                 # More rise than promised is the sign of a long slope, as towards a boundary.
-                is_long = reached - least > 1.15 * step.decrement > rounding(reached)
+                is_long = reached - least > LONG_SLOPE * step.decrement > rounding(reached)
                 if is_long and longest < LONGEST_LOG_STEP / 2:
                     move = 2 * move if reached < value_at(point + 2 * move) < np.inf else move
                 return point + move, damping

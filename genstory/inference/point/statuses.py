@@ -135,8 +135,7 @@ class JointSolution:
 
     @cached_property
     def _root(self) -> Root:
-        root = self.diagnosis.root
-        return root if isinstance(root, Root) else DenseRoot(root)
+        return _root_of(self.diagnosis)
 
     @cached_property
     def steps(self) -> dict[Expression, Expression]:
@@ -149,8 +148,7 @@ class JointSolution:
         starts = np.cumsum([0, *(part.point.size for part in parts)]).tolist()
         pairs = zip(parts, starts, strict=False)
         stages = zip(*(part.divergent_path or (part.point,) * 3 for part in parts), strict=True)
-        roots = [x.root if isinstance(x.root, Root) else DenseRoot(x.root) for x in parts]
-        root: Array | Root = IndependentRoots(roots)
+        root: Array | Root = IndependentRoots([_root_of(part) for part in parts])
         if self.meat is not None or not self.is_wide:
             root = along_a_diagonal([part.covariance_factor for part in parts])
         flat = (
@@ -276,6 +274,10 @@ def _as_a_whole(owner: Unknown | None, values: Array, on_boundary: Array) -> Arr
         matrices = on_boundary.reshape(-1, size_of(owner.event_axes))
         return np.repeat(matrices.any(axis=1), matrices.shape[1])
     return on_boundary
+
+
+def _root_of(diagnosis: Diagnosis) -> Root:
+    return diagnosis.root if isinstance(diagnosis.root, Root) else DenseRoot(diagnosis.root)
 
 
 def _ways_to_slide(diagnosis: Diagnosis) -> Sparse:

@@ -222,15 +222,15 @@ def trouble(chains: Chains) -> str:
 
 def split_r_hat(points: Array) -> float:
     """The largest split R-hat of the coordinates; 1 where the chains are too short to judge."""
-    half = points.shape[1] // 2
+    from arviz_stats.base import array_stats
+
+    half, method = points.shape[1] // 2, "split"
     if half < 10:
         return 1.0
-    # ArviZ's formula, for all the coordinates at once.
-    halves = [part for chain in points for part in (chain[:half], chain[-half:])]
-    between = np.var([part.mean(axis=0) for part in halves], axis=0, ddof=1)
-    within = np.mean([part.var(axis=0, ddof=1) for part in halves], axis=0)
+    if len(points) == 1:  # ArviZ wants two chains before it splits them
+        points, method = np.concatenate([points[:, :half], points[:, -half:]]), "identity"
     with np.errstate(all="ignore"):
-        r_hats = np.sqrt(between / within + (half - 1) / half)
+        r_hats = array_stats.rhat(points, chain_axis=0, draw_axis=1, method=method)
     return float(np.where(np.isnan(r_hats), np.inf, r_hats).max())  # NaN if no chain moved
 
 

@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from genstory.algebra.axes import Array
-from genstory.inference.optimize.newton import CONVERGED, LONGEST_LOG_STEP, STALL_RATIO
+from genstory.inference.optimize.newton import (
+    CONVERGED,
+    LONG_SLOPE,
+    LONGEST_LOG_STEP,
+    STALL_RATIO,
+    divergence,
+)
 from genstory.inference.structured.problem import FACTOR_COPIES, Structured
 from genstory.numerics.memory import fits
 from genstory.numerics.newton import StoppingRule, damped_newton
@@ -19,7 +25,7 @@ from genstory.numerics.quadratic.iterative import (
     damping_of,
 )
 from genstory.numerics.quadratic.lasso import lasso_step, violations
-from genstory.numerics.tolerances import LOG_SCALE_LIMIT, TINY, rounding
+from genstory.numerics.tolerances import TINY, rounding
 from genstory.plan.curvature.products import Unstructured
 
 _MOST_STEPS = 100
@@ -28,7 +34,6 @@ _WORTH_REUSING, _MOST_WITH_A_FACTOR = 1e7, 25  # multiplications; iterations
 _ROUGHEST_SOLVE = 0.1  # of the residual
 _MOST_HALVINGS = 60
 _FIRST_ENTRANTS = 50  # of a lasso's zeros; later, as many as are not zero
-_LONG_SLOPE = 1.15  # times the promised rise
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +65,7 @@ def iterate_at(wide: Structured, point: Array) -> Iterate:
 
 def climb(wide: Structured, start: Array, free: Array, enough: float = CONVERGED) -> Peak | None:
     """Where the decrement is small enough; None if that is not reached. Nothing is verified."""
-    is_transformed = wide.problem.plan.coordinates.is_transformed
-
-    def has_diverged(iterate: Iterate) -> bool:
-        travelled = np.abs(iterate.point - start)[is_transformed]
-        return bool(np.max(travelled, initial=0.0) > LOG_SCALE_LIMIT)
-
+    has_diverged = divergence(wide.problem.objective, start)
     rule = StoppingRule(_MOST_STEPS, enough, STALL_RATIO)
     end = damped_newton(_Solver(wide, free), iterate_at(wide, start), rule, has_diverged)
     return Peak(end.iterate, end.step, free) if end.has_converged and end.step else None
@@ -192,7 +192,7 @@ class _Solver:
             return None
         # More rise than promised is the sign of a long slope, as towards a boundary.
         rise = reached.value - iterate.value
-        if not halvings and rise > _LONG_SLOPE * step.decrement + step.resolution:
+        if not halvings and rise > LONG_SLOPE * step.decrement + step.resolution:
             further = iterate_at(self._wide, point + 2 * move)
             if reached.value < further.value < np.inf and np.isfinite(further.gradient).all():
                 return further

@@ -16,10 +16,10 @@ from genstory.inference.optimize.search_basis import places_of, straight_symbols
 from genstory.inference.structured.problem import Structured
 from genstory.numerics.quadratic.gram import Design, Gram, Product, applied
 from genstory.numerics.quadratic.iterative import rough_least_squares
+from genstory.plan.curvature.slopes import CANCELLED
 from genstory.plan.density.coordinates import Coordinates
 
 _FITTED = 45.0  # on the scale of a linear predictor
-_CANCELLED = 1e-6  # of the sum of its terms' sizes; a smaller change is rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +69,13 @@ class LoneSeparation:
         for part, counts in zip(self.parts, self._counts, strict=True):
             gram = Gram(ridge.size, (Product(part.design, counts, part.design),))
             change, terms = (applied(part.design, gram.images(x)) for x in (ridge, np.abs(ridge)))
-            change = np.where(np.abs(change) <= _CANCELLED * np.abs(terms), 0.0, change)
+            change = np.where(np.abs(change) <= CANCELLED * np.abs(terms), 0.0, change)
             own += ((counts == 1) & (change == 0)) @ abs(part.design[None])
             changes.append((part.design[None][counts > 0][:, is_away], change[counts > 0]))
         design = sparse.vstack([rows for rows, _ in changes], format="csr")
         change = np.concatenate([each for _, each in changes])
         left = change - design @ rough_least_squares(design, change)
-        if np.any(np.abs(left) > _CANCELLED * np.abs(change).max()):
+        if np.any(np.abs(left) > CANCELLED * np.abs(change).max()):
             return None
         return np.asarray((own > 0) & is_away) if ridge.any() or own[is_away].any() else None
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from genstory.algebra.axes import Array
-from genstory.inference.diagnosis.boundary import Side
+from genstory.inference.diagnosis.boundary import AT_REST, LOUD, Side
 from genstory.inference.diagnosis.identifiability import is_doubtful
 from genstory.inference.diagnosis.maximum import LEAST_TOLERANCE, Diagnosis
 from genstory.inference.optimize.newton import noise
@@ -29,7 +29,6 @@ from genstory.plan.curvature.products import Unstructured
 from genstory.plan.density.objective import Objective
 
 _CONVERGED = 1e-10  # nats
-_LOUD = 1e-6  # nats; with more noise, a curvature may be that of rounding
 _TIED = 1e-7  # a zero whose slope is within this share of its penalty might be no zero
 _STEADY = 1e-4  # relative; on the way to infinity, one more step changes a curvature by far more
 _INVERSE_ITERATIONS = 8
@@ -42,7 +41,6 @@ _OUTWARDS = (1.0, 3.0, 8.0, 18.0)  # on a log or logit scale
 _INWARDS = np.arange(0.0, 100.0, 3.0)
 _CLEAR_SLOPE = 1e-14  # there; a ridge's is this large only where it is of the second order
 _LEVEL = 1e-11  # a slope there that leaves nothing to gain further out
-_AT_REST = 1e-15  # a slope that is only rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +81,7 @@ def towards_bounds(wide: Structured, peak: Peak) -> tuple[Array, Array]:
     if not sides.any():
         return sides, point
     slopes = [sides * iterate_at(wide, point + by * sides).gradient for by in _OUTWARDS]
-    sides *= np.all(np.array(slopes) >= -_AT_REST, axis=0) & (slopes[-1] < _LEVEL)
+    sides *= np.all(np.array(slopes) >= -AT_REST, axis=0) & (slopes[-1] < _LEVEL)
     return sides, point + _OUTWARDS[-1] * sides
 
 
@@ -122,7 +120,7 @@ def verified(wide: Structured, peak: Peak, away: Array) -> Diagnosis | None:
     tolerance = max(LEAST_TOLERANCE, 10 * noise(objective, point))
     diagonal = peak.step.gram.rough_diagonal()
     evidence = _by_damping(wide, peak) or _by_factor(wide, peak)
-    if evidence is None or tolerance > _LOUD or evidence.decrement > max(_CONVERGED, tolerance):
+    if evidence is None or tolerance > LOUD or evidence.decrement > max(_CONVERGED, tolerance):
         return None
     embedding = sparse.eye_array(point.size, format="csc")[:, free]
     flat = sparse.csr_array(embedding @ evidence.flat)
@@ -161,7 +159,7 @@ def _slope_back(wide: Structured, point: Array, marked: Array) -> bool:
 
 def _is_level(objective: Objective, point: Array, way: Array) -> bool:
     value, others = objective.value(point), (point + length * way for length in _ALONG_RIDGE)
-    return all(abs(objective.value(x) - value) < _LOUD + 10 * noise(objective, x) for x in others)
+    return all(abs(objective.value(x) - value) < LOUD + 10 * noise(objective, x) for x in others)
 
 
 def _are_idle(objective: Objective, point: Array, marked: Array) -> bool:
@@ -170,7 +168,7 @@ def _are_idle(objective: Objective, point: Array, marked: Array) -> bool:
         return True
     ways = np.random.default_rng(0).uniform(0.5, 1.0, point.size)
     value, others = objective.value(point), (np.where(marked, to * ways, point) for to in _INSIDE)
-    return all(abs(objective.value(x) - value) < _LOUD for x in others)
+    return all(abs(objective.value(x) - value) < LOUD for x in others)
 
 
 def _long_ridge(factor: Arrow, gram: Gram, flat: Sparse, sizes: Array) -> Array:
