@@ -41,7 +41,7 @@ class Slopes:
         """None if it is large and has few zeros, as that of a long simplex."""
         count, size = size_of(self.x.axes), self.coordinates.size
         if self.x.is_constant:
-            return np.zeros((1, size))
+            return np.zeros((count, size))
         if count * max(size, count) > _SMALL:
             with suppress(Unstructured):
                 return sparse_jacobian(self.coordinates, self.x, self.x.axes, self.point)
