@@ -15,6 +15,7 @@ from genstory.errors import listed
 from genstory.model.bound import BoundModel, Unknown
 from genstory.plan.density.factors import Factor, Intractable, localised
 from genstory.plan.discrete.forward_backward import NEVER, summed_paths
+from genstory.plan.discrete.impossible import with_fixed_poles
 from genstory.plan.discrete.states import MOST_STATES, is_windowed, states_of
 
 MOST_CELLS = 20_000_000  # states × rows in one table
@@ -213,7 +214,8 @@ def _table(
                     change[reference] = op.substitute(reference, {source: earlier})
         if variable not in switches:
             change[source] = variable.values
-    density = _written_out(op.substitute(factor.density, change), switches)
+    density = op.substitute(factor.density, change)
+    density = _written_out(with_fixed_poles(density) if change else density, switches)
     return Table(replace(factor, density=density), places)
 
 
