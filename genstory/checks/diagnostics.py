@@ -173,9 +173,8 @@ def _modes(error: float) -> Check:
     if error <= MOST_MODE_ERROR:
         return Check("modes", True, "The draws hold each mode that was found in its share.")
     fault = "the draws miss some" if error >= 1 else f"their shares are rough (± {error:.0%})"
-    message = (
-        f"The posterior has several modes, and {fault}. Pick one with a constraint or a prior."
-    )
+    fix = "Pick one with a constraint or a prior" + ("" if error >= 1 else ", or raise draws=")
+    message = f"The posterior has several modes, and {fault}. {fix}."
     return Check("modes", False, message)
 
 

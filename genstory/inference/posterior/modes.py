@@ -39,6 +39,7 @@ _MIXING = 0.04  # arrivals at each mode for each draw, past which the shares are
 _LEAST_STAY = 0.02  # the share of its draws that a run keeps by a peak that is a mode of its own
 _MOST_SHOWN = 3
 _BRIDGE_DRAWS, _BRIDGE_ROUNDS = 2000, 50
+_MOST_MEASURED = 100  # coordinates, for their effective number of draws
 _ROWS_PER_NUMBER = 10  # fewer draws for each coordinate give a proposal no correlations
 
 
@@ -153,7 +154,7 @@ class Weighed:
     chains: Chains
     modes: tuple[Mode, ...] = ()  # none, if one run has covered them all
     shares: tuple[float, ...] = ()
-    error: float = 0.0  # the largest standard error of a share, or a share that has no draws
+    error: float = 0.0  # the largest standard error of a probability, or a share with no draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,11 +233,14 @@ def across_modes(
     partition = _refitted(_Partition(plan, modes, [mode.near for mode in modes]), runs)
     inside = [partition.owners(_rows(run)) == k for k, run in enumerate(runs)]
     masses, errors = np.zeros((2, len(modes)))
+    worth = np.array([_worth(_rows(run)[is_in]) for run, is_in in zip(runs, inside, strict=True)])
     for k in range(len(modes)) if not all(map(modes[0].mirrors, modes)) else ():
         draws = _moved(_rows(runs[k])[inside[k]], plan, plans[k])
-        masses[k], errors[k] = _log_mass(replace(partition, plan=plans[k]), k, draws, rng)
+        masses[k], errors[k] = _log_mass(replace(partition, plan=plans[k]), k, draws, worth[k], rng)
     shares = softmax(masses) if np.isfinite(masses).all() else softmax([m.log_mass for m in modes])
-    error = np.sqrt(np.square(shares[:, None] * (np.eye(len(modes)) - shares)) @ errors**2).max()
+    between = np.square(shares[:, None] * (np.eye(len(modes)) - shares)) @ errors**2
+    # Interleaving hides from the pooled draws' own diagnostics how slowly a part has mixed.
+    error = np.sqrt(between.max() + np.sum(shares**2 / (4 * worth)))
     chains = _interleaved(runs, inside, shares, rng)
     return Weighed(chains, tuple(modes), tuple(shares), max(np.nan_to_num(error, nan=1.0), lost))
 
@@ -251,8 +255,18 @@ def _refitted(partition: _Partition, runs: Sequence[Chains]) -> _Partition:
     return replace(partition, normals=normals)
 
 
+def _worth(draws: Array) -> float:
+    """Their least effective number, over some of the coordinates."""
+    from arviz_stats.base import array_stats
+
+    if len(draws) < _ROWS_PER_NUMBER:
+        return 1.0
+    some = draws[None, :, :: 1 + draws.shape[1] // _MOST_MEASURED]
+    return float(np.nanmin(array_stats.ess(some, chain_axis=0, draw_axis=1), initial=len(draws)))
+
+
 def _log_mass(
-    partition: _Partition, k: int, draws: Array, rng: np.random.Generator
+    partition: _Partition, k: int, draws: Array, worth: float, rng: np.random.Generator
 ) -> tuple[float, float]:
     """Of one part, from draws of it, and its standard error (Frühwirth-Schnatter 2004)."""
     plan, mode = partition.plan, partition.modes[k]
@@ -274,9 +288,9 @@ def _log_mass(
     for _ in range(_BRIDGE_ROUNDS):
         above, below = expit(theirs - mass), expit(mass - ours)
         mass += np.log(above.mean() / below.mean())
-    # The draws are worth about a quarter as many independent ones.
-    variance = above.var() / above.mean() ** 2 + 4 * below.var() / below.mean() ** 2
-    return mass, float(np.sqrt(variance / len(draws)))
+    independent = min(len(draws) / 4, worth / 2)  # half of the draws went into the proposal
+    parts = ((above, len(proposed)), (below, independent))
+    return mass, float(np.sqrt(sum(x.var() / x.mean() ** 2 / count for x, count in parts)))
 
 
 def _interleaved(
