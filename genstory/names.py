@@ -15,6 +15,7 @@ _GREEK = (
 _SPELLED = {ord("α") + offset: word for offset, word in enumerate(_GREEK)} | {
     ord("Α") + offset: word.capitalize() for offset, word in enumerate(_GREEK)
 }
+SHORT_WORDS = ("mu", "nu", "xi", "pi", "sd", "se", "th")  # two letters that are no product
 _RAISED = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 
 

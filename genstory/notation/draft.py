@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from genstory.data.columns.table import Column, Label
-from genstory.errors import Span
+from genstory.errors import Notice, Span
 from genstory.library.families.family import Family
 from genstory.library.families.registry import find_family
 from genstory.notation.terms import names, references, stem_of, value_of
@@ -26,6 +26,7 @@ class Facts:
     constants: Mapping[str, Any] = field(default_factory=dict)
     is_function: Callable[[str], bool] = lambda name: False
     presumed: bool = False
+    is_a_book: bool = False  # whether the text has subscripts, or other such notation
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,11 @@ class Draft:
     families: tuple[Family, ...] = ()  # made from formulas
     labels: Mapping[str, tuple[Label, ...]] = field(default_factory=dict)  # of discrete unknowns
     sizes: Mapping[str, tuple[float | None, Span]] = field(default_factory=dict)  # w ∈ ℝ^d
+    vectors: frozenset[str] = frozenset()  # the columns whose entries make up one draw
+    notices: tuple[Notice, ...] = ()  # of each convention that was assumed
+
+    def noted(self, message: str, *about: str) -> Self:
+        return replace(self, notices=(*self.notices, Notice("convention", message, about)))
 
     def with_sentences(self, sentences: Iterable[Sentence]) -> Self:
         return replace(self, sentences=tuple(sentences))
@@ -80,6 +86,11 @@ class Draft:
     def has_meaning(self, name: str) -> bool:
         return name in self.lines or name in self.facts.constants or self.is_data(name)
 
+    def has_value(self, name: str) -> bool:
+        """As `has_meaning`, but not for a name that is only a part of some left side."""
+        is_alone = any(sentence.left == (Name(name),) for sentence in self.lines.get(name, []))
+        return is_alone or name in self.facts.constants or self.column(name) is not None
+
     def line_of(self, name: str | None, relation: str) -> Sentence | None:
         """The name's one line, if that has the name alone on its left."""
         lines = self.lines.get(name or "", [])
@@ -87,8 +98,13 @@ class Draft:
         return lines[0] if is_plain and lines[0].relation == relation and lines[0].right else None
 
     def family_of(self, name: str | None) -> Family | None:
-        line = self.line_of(name, "~")
+        line = self.line_of(name, "~") or self._general_draw(name)
         return find_family(line.right[0].name) if line and isinstance(line.right[0], Call) else None
+
+    def _general_draw(self, name: str | None) -> Sentence | None:
+        """Of a series that has a start too, the line that looks back."""
+        lines = (s for s in self.lines.get(name or "", []) if s.relation == "~" and s.right)
+        return next((s for s in lines if name in names(*s.right)), None)
 
     def is_grouping(self, name: str) -> bool:
         """Whether the name's values could be the labels of an index."""

@@ -16,6 +16,7 @@ TWO: Node = Number(2)
 INFINITY = Name("inf")
 PRODUCTS = ("*", "·", tree.BESIDE, tree.LOOSE)
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_LONGEST_RUN = 3  # letters in a subscript; a longer one is a word
 _NUMBERED = re.compile("(.*?[^_0-9₀-₉])_?([0-9]{1,3}|[₀-₉]{1,3})")
 
 
@@ -151,6 +152,30 @@ def references(*roots: Node) -> Iterator[Node]:
             yield node
         else:
             pending.extend(reversed(tree.children(node)))
+
+
+def head_of(node: Node) -> str:
+    """The x of `x_ij` and of `x_{t-1}`, before the subscripts are read."""
+    return (stem_of(node) or "").partition("_")[0]
+
+
+def with_letter[Kind: Node](root: Kind, letter: str, value: str) -> Kind:
+    """With an index renamed or given a value, before the subscripts are read: `β_k1` to `β_21`."""
+
+    def rule(node: Node) -> Node:
+        if not isinstance(node, Name):
+            return node
+        stem, bar, text = node.name.partition("_")
+        if node.name == letter:
+            return (
+                Number(int(value), span=node.span)
+                if value.isdecimal()
+                else replace(node, name=value)
+            )
+        is_a_run = len(re.sub("[0-9]", "", text)) <= _LONGEST_RUN
+        return replace(node, name=stem + bar + text.replace(letter, value)) if is_a_run else node
+
+    return tree.rewrite(root, rule)
 
 
 def names(*roots: Node) -> set[str]:

@@ -128,6 +128,11 @@ class Builder:
 
     def call(self, span: Span, parts: list[Any]) -> Node:
         name, given = parts[0], parts[1] if parts[1:] else ()
+        first = next((k for k, part in enumerate(given) if isinstance(part, Keyword)), len(given))
+        given = [  # in Binomial(n = 10, p), p names itself
+            Keyword(x.name, x, span=x.span) if k > first and isinstance(x, Name) else x
+            for k, x in enumerate(given)
+        ]
         arguments = tuple(part for part in given if not isinstance(part, Keyword))
         keywords = tuple(part for part in given if isinstance(part, Keyword))
         if tuple(given) != arguments + keywords:

@@ -58,6 +58,7 @@ _SYMBOLS = _table(
         "…": "dots ldots cdots dotsc dotsb",
         "∑": "sum",
         "∏": "prod",
+        "∫": "int",
         "ᵀ": "top intercal prime",
         "{": "{ lbrace",
         "}": "} rbrace",
@@ -99,6 +100,8 @@ _TRANSPOSE = re.compile(
 )
 _LABEL = re.compile(r"\\text\{“\}\\mathrm(?=\{)")
 _POWER_OF_TEN = re.compile(r"\{\\times\}10\^\{(-?[0-9]+)\}")
+_REST_OF_A_FAMILY = re.compile(r"[a-z]{1,4}(?:\\left)?\(")  # \mathcal{G}a(
+_REST_OF_A_REMARK = re.compile(r"(?:[ \w$]|\\text\{[^}=]*\}){0,80}?(?=\s*(?:\\\\|\\end))")
 _BRACKETED = re.compile(r"[({\[][^(){}\[\]]*[)}\]]")
 _DEEPEST_BRACKETS = 41  # deeper ones are refused later
 _MOST_REREAD = 1_000_000  # characters times their depth in braces
@@ -306,7 +309,8 @@ class _Reader:
             inside, last = argument(after)
             if name in ("mathbb", "mathbbm", "mathds"):
                 inside = [p._replace(text=_BLACKBOARD.get(p.text, p.text)) for p in inside]
-            return [mark(_APART), *inside, *self.apart(last, end)], last
+            is_initial = name in ("mathcal", "mathscr") and _REST_OF_A_FAMILY.match(source, last)
+            return [mark(_APART), *inside, *([] if is_initial else self.apart(last, end))], last
         if name in _WORDS:
             return self.words(at, after, end, depth)
         fix = "Write what it stands for: a macro of your own is not known here."
@@ -324,13 +328,14 @@ class _Reader:
         text = source[first:last]
         if source[at:after] == r"\mathtt":
             return [Piece(f"`{_unescaped(text)}`", at, following)], following
-        is_last = re.match(r"\s*(?:\\\\|\\end)", source[following : following + 20])
+        remark = _REST_OF_A_REMARK.match(source, following)
         if (
-            is_last
+            remark
             and source[max(at - 8, 0) : at].replace(" ", "").endswith("&&")
             and "=" not in text
+            and not text.strip().startswith(("for", "if"))
         ):
-            return [], following
+            return [], remark.end()
         if re.fullmatch(r"\s*[(\[][A-Za-z][^=]*[)\]]\s*", text):
             return [], following
         text = text.replace(r"\mbox{-}", "-")

@@ -11,13 +11,16 @@ from genstory.syntax.symbols import is_letter
 from genstory.syntax.tokens import CLOSERS, Token, Vocabulary, depths, ends_value, partners
 from genstory.syntax.tree import BESIDE
 
-PROBABILITIES = ("P", "p", "Pr", "Prob", "ℙ")
+PROBABILITIES = ("P", "p", "Pr", "pr", "Prob", "ℙ")
 INDICATORS = ("𝟙", "I", "𝕀", "𝐈", "Ind")
 MODIFIERS = ("truncated", "censored", "weighted", "once", "latent", "parameter")
 _PREFIXES = "log ln log10 log2 exp logit probit cloglog sin cos tan tanh √".split()
 _REDUCTION = re.compile(r"(Σ|∑|sum|Π|∏|prod)(?:_(.+)|([ᵢⱼₖ]))?")
 _STARTS_A_VALUE = ("APART", "NAME", "NUMBER", "_OPEN", "_OPEN_SQUARE", "_OPEN_CURLY", "REDUCE")
 _USUAL_FUNCTIONS = ("f", "g", "h", "F", "G", "H", "Ψ", "ϕ")
+# Letters that touch, and so name no function: `rB_t`, `λβ`.
+_TOUCHING = re.compile(r"[^\W\d_]{2}(?:_[ijt]+|[ᵢⱼₜ]+)|[α-ω][₀-₉]?[^\W\d_][₀-₉]?")
+_ACTIVATIONS = ("ReLU", "relu", "sig", "softmax")  # never indexed, so their brackets call
 _BRANCHING = ("_IF", "_CHANCE", "OTHERWISE")
 
 
@@ -25,7 +28,8 @@ def settled(
     tokens: list[Token], vocabulary: Vocabulary, is_value: Callable[[str], bool]
 ) -> list[Token]:
     """`is_value` says of a name that some line draws or defines it."""
-    tokens = _reductions(_brackets(_comparisons(_bars(tokens), vocabulary), vocabulary))
+    tokens = _brackets(_comparisons(_bars(_matrices(tokens)), vocabulary), vocabulary)
+    tokens = _reductions(_transposed_calls(tokens, vocabulary))
     return _products(_prefixes(_modifiers(tokens)), vocabulary, is_value)
 
 
@@ -45,6 +49,31 @@ def _kinds_within(tokens: list[Token]) -> dict[int, list[str]]:
     for token, opener in zip(tokens, _openers(tokens), strict=True):
         kinds[opener].append(token.kind)
     return kinds
+
+
+def _matrices(tokens: list[Token]) -> list[Token]:
+    """`[a, b; c, d]` is `[[a, b], [c, d]]`."""
+    within, pairs, result = _kinds_within(tokens), partners(tokens), list[Token]()
+    for place, (token, opener) in enumerate(zip(tokens, _openers(tokens), strict=True)):
+        first = {"_CLOSE_SQUARE": pairs.get(place, -1), "_SEMICOLON": opener}.get(token.kind, place)
+        has_rows = {"_SEMICOLON", "_COMMA"} <= {*within[first]} and "BAR" not in within[first]
+        if first < 0 or not has_rows or tokens[first].kind != "_OPEN_SQUARE":
+            result.append(token)
+        elif token.kind == "_SEMICOLON":
+            result += [tokens[pairs[first]], replace(token, kind="_COMMA"), tokens[first]]
+        else:
+            result += [token, token]
+    return result
+
+
+def _transposed_calls(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
+    """`φᵀ(x)` is `φ(x)ᵀ`, where the story defines that function."""
+    result, pairs = list(tokens), partners(tokens)
+    for place, (name, mark) in enumerate(pairwise(tokens)):
+        is_call = mark.kind == "TRANSPOSE" and _kind(tokens, place + 2) == "_OPEN"
+        if is_call and vocabulary.is_function(name.value) and pairs[place + 2] == place + 4:
+            result[place + 1 : place + 5] = [*tokens[place + 2 : place + 5], mark]
+    return result
 
 
 def _bars(tokens: list[Token]) -> list[Token]:
@@ -134,13 +163,14 @@ def _brackets(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
         is_call = is_call and (
             token.value == "{" or bool({"SIGN", "TIMES", "COMPARE", "_OPEN"} & {*inside})
         )
+        is_call = is_call or name in _ACTIVATIONS
         is_call = is_call or (is_indicator and compares) or "_GIVEN" in inside
         is_call = is_call or (place == 1 and name in ("E", "𝔼", "P") and compares)
         is_call = is_call or (
             len(name) > 0
             and vocabulary.is_family(name)
             and place > 1
-            and tokens[place - 2].kind == "_TILDE"
+            and (tokens[place - 2].kind == "_TILDE" or ("_" in name and "_COMMA" in inside))
             and token.value == "["
         )
         if token.kind == "_OPEN_CURLY":
@@ -293,7 +323,7 @@ def _products(
     tokens: list[Token], vocabulary: Vocabulary, is_value: Callable[[str], bool]
 ) -> list[Token]:
     """Put in the operator wherever two values stand side by side."""
-    result, within = tokens[:1], _kinds_within(tokens)
+    result, within, pairs = tokens[:1], _kinds_within(tokens), partners(tokens)
     is_left_side = bool({"_EQUALS", "_TILDE", "_PROPORTIONAL"} & set(within[-1]))
     for place, (before, token) in enumerate(pairwise(tokens), 1):
         is_left_side = is_left_side and before.kind not in ("_EQUALS", "_TILDE", "_PROPORTIONAL")
@@ -303,11 +333,13 @@ def _products(
             operator = BESIDE if result and ends_value(result[-1]) else None
         elif token.kind == "_OPEN" and before.kind == "NAME":
             in_exponent = place > 1 and tokens[place - 2].kind == "_POWER"
-            is_factor = (
-                _is_factor(before, within[place], in_exponent, is_value) and not is_left_side
+            is_factor = not is_left_side and _is_factor(
+                before, token, within[place], in_exponent, is_value
             )
             known = vocabulary.is_function(before.value)
-            is_law = vocabulary.is_family(before.value) and tokens[place - 2].kind == "_TILDE"
+            is_law = tokens[place - 2].kind == "_TILDE" and (
+                vocabulary.is_family(before.value) or pairs[place] == len(tokens) - 1
+            )
             operator = BESIDE if is_factor and not (known or is_law) else None
         elif (
             before.kind == "_CLOSE"
@@ -330,7 +362,11 @@ def _products(
 
 
 def _is_factor(
-    name: Token, inside: list[str], in_exponent: bool, is_value: Callable[[str], bool]
+    name: Token,
+    opener: Token,
+    inside: list[str],
+    in_exponent: bool,
+    is_value: Callable[[str], bool],
 ) -> bool:
     """`a(x - b)` is a product, since it needs its brackets; `a(x)` is a call."""
     if {"_COMMA", "_GIVEN", "_EQUALS"} & set(inside) or (
@@ -343,8 +379,11 @@ def _is_factor(
         bool({"SIGN", "TIMES", "COMPARE", "REDUCE"} & set(inside))
         or in_exponent
         or inside.count("NAME") > 1
+        or inside[:1] in (["_OPEN"], ["APART"])
+        or _TOUCHING.fullmatch(name.value)
     )
-    is_symbol = is_letter(name.value) and name.value not in _USUAL_FUNCTIONS
+    is_symbol = is_letter(name.value) and (name.value not in _USUAL_FUNCTIONS or opener.gap > 0)
+    is_symbol = is_symbol or _TOUCHING.fullmatch(name.value) is not None
     is_coefficient = re.fullmatch("(?:[βγδαb]|beta)_?[0-9₀-₉]+", name.value)  # β_1(age)
     return bool(needs_brackets or is_coefficient) and (
         is_symbol or in_exponent or is_value(name.value)

@@ -168,7 +168,8 @@ def _families(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
             name = f"{stem}2{bar}{subscript}" if part == "2" else name + part
             following = tokens[last + 1].kind if last + 1 < len(tokens) else ""
             whole = ends_value(tokens[last]) and following != "_CLOSE_CURLY"
-            called = following == "_OPEN" or (after_tilde and canonical(name).startswith("chi"))
+            opens = following == "_OPEN" or (after_tilde and following == "_OPEN_SQUARE")
+            called = opens or (after_tilde and canonical(name).startswith("chi"))
             if whole and called and vocabulary.is_family(name):
                 span = token.span.through(tokens[last].span)
                 token, end = replace(token, value=name, span=span), last + 1

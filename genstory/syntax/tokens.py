@@ -17,7 +17,13 @@ _FRACTIONS = "½⅓⅔¼¾"
 _LOWERED = "₀-₉ᵢⱼₖₗₘₙₚₛₜ"
 _NEVER_IN_A_NAME = f"ᵀⁱ{_RAISED_DIGITS}{_FRACTIONS}"
 _LETTER = rf"[^\W\d{_NEVER_IN_A_NAME}]"
-_SUBSCRIPT = rf"_[{{∞]|[{_LOWERED}]+[₊₋]"  # one that is more than a part of the name
+RAISED_LETTERS = "ᵃᵇᶜᵈᵉᶠᵍʰʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻᵅᵝᵞᵟᶿᵠ"
+_RAISED = f"{RAISED_LETTERS}{_RAISED_DIGITS}"
+# One that is more than a part of the name; a letter after a lowered one; a raised sum.
+_SUBSCRIPT = (
+    rf"_[{{∞]|[{_LOWERED}]+(?:[₊₋]|,[{_LOWERED}])|(?<=[ᵢⱼₖₙₜ])[A-Za-zα-ωΑ-Ω]"
+    rf"|[{RAISED_LETTERS}]+[⁺⁻][{_RAISED}]"
+)
 _NAME = (
     rf"{_LETTER}(?:(?!{_SUBSCRIPT})[^\W{_NEVER_IN_A_NAME}]|[\u0300-\u036f\u0900-\u0dff]"
     rf"|\.(?!T\b)(?={_LETTER}))*"
@@ -33,16 +39,18 @@ _PATTERNS = {
     "TRANSPOSE": r"ᵀ|\.T\b|\^?⊤|\^T(?=[ ]*[·@(]|[ ]+(?!(?:for|and|or)\b)[^\W\d])",
     "ROW": r"\^\([ ]*i[ ]*\)|⁽ⁱ⁾|\^\{\(i\)\}",
     "RAISED_INDEX": "⁽[ⁿᵗʲᵏᵐ]⁾",
-    "LOWERED": rf"[{_LOWERED}]+[₊₋][{_LOWERED}]*",
+    "LOWERED": rf"[{_LOWERED}]+(?:(?:,[{_LOWERED}]+)*[₊₋][{_LOWERED}]*|(?:,[{_LOWERED}]+)+)",
+    "RAISED_SUM": rf"(?<=\S)(?=[⁻⁺{_RAISED_DIGITS}]*[{RAISED_LETTERS}])(?:[⁻⁺]?[{_RAISED}]+)+",
     "STAR": r"\^\*|\^\{\*\}|⋆",
     "PLUS": r"[⁺₊]|[_^]\+|[_^]\{\+\}",
-    "SUBWORD": r"_\{[^\W_](?:[^\W_]| )*\}|_\{∞\}|_∞",
+    "SUBWORD": r"_\{[^\W_](?:[^\W_ᵢⱼₙₜ]| )*\}|_\{∞\}|_∞|(?<=[^\W\d])∞",
     "_UNDER": r"_(?=\{)",
     "RAISED": rf"⁻?[{_RAISED_DIGITS}]+",
     "INVERSE": r"(?:logit|probit|Phi|Φ|sin|tan)(?:⁻¹|\^-1|\^\(-1\)|\^\{-1\})(?= *[(\[{])",
     "INVERSE_LOGIT": r"inv(?:erse)?[ -]logit(?= *\()",
+    "PROPTO": r"(?<=\) )(?:propto|proportional to)\b",
     "FACTOR": r"[α-ω]_?[0-9₀-₉]*(?=(?:log|ln|exp|sin|cos|sqrt)\()",
-    "NAME": rf"{_NAME}|[∞𝟙∑∏√…⋯]|\.\.\.|\. \. \.|···",
+    "NAME": rf"{_NAME}|[∞𝟙∑∏∫√…⋯]|\.\.\.|\. \. \.|···",
     "_POWER": r"\^|\*\*",
     "ARROW": r"<-(?![0-9.])",
     "COMPARE": r"==|!=|<=|>=|[<>≤≥≠⩽⩾]",
@@ -83,6 +91,8 @@ _WORDS = {"and": "AND", "or": "OR", "not": "NOT", "for": "_FOR", "in": "_IN"}
 _ENDS_A_VALUE = {"NAME", "NUMBER", "TEXT", "RAISED", "ROW", "TRANSPOSE", "_CLOSE", "_CLOSE_SQUARE"}
 _ENDS_A_VALUE |= {"_CLOSE_CURLY", "FACTORIAL", "SUBWORD", "PRIME", "PLUS"}
 CLOSERS = {"_OPEN": "_CLOSE", "_OPEN_SQUARE": "_CLOSE_SQUARE", "_OPEN_CURLY": "_CLOSE_CURLY"}
+RELATIONS = ("_TILDE", "_EQUALS", "_PROPORTIONAL")
+ANY_RELATION = (*RELATIONS, "_IN", "COMPARE")
 CLAUSE_WORDS = ("if", "else", "otherwise", "when", "with")
 _HINTS = {
     '"': "Close the quotation on the same line.",
@@ -104,9 +114,6 @@ class Token:
     gap: int = 0  # the spaces before it; at the start of a line, its indentation
     implied: bool = False  # not typed: a product written side by side, or a bracket that it needs
     form: Literal["bare", "braced", "quoted"] = "bare"  # of a name
-
-    def __str__(self) -> str:
-        return self.value
 
     def beside(self, kind: str, value: str) -> "Token":
         """A token that this one implies, at its place."""
@@ -141,6 +148,17 @@ def depths(tokens: Sequence[Token]) -> list[int]:
         result.append(depth)
         depth += token.kind in CLOSERS
     return result
+
+
+def outermost(tokens: list[Token]) -> list[tuple[int, Token]]:
+    """The tokens that are in no bracket, with their places."""
+    return [
+        (k, t) for k, (t, depth) in enumerate(zip(tokens, depths(tokens), strict=True)) if not depth
+    ]
+
+
+def has(tokens: list[Token], *kinds: str) -> bool:
+    return any(token.kind in kinds for _, token in outermost(tokens))
 
 
 def partners(tokens: Sequence[Token]) -> dict[int, int]:
@@ -223,13 +241,15 @@ def _spelled(token: Token, typed: str) -> Iterator[Token]:
         yield replace(token, value="_{inf}")
     elif kind in ("INVERSE_LOGIT", "FACTOR"):  # the β₁ of β₁log(x)
         yield replace(token, kind="NAME", value=text if kind == "FACTOR" else "invlogit")
+    elif kind == "PROPTO":
+        yield replace(token, kind="_PROPORTIONAL", value="∝")
     elif kind == "INNER":
         yield from (replace(token, kind="NAME", value="dot"), token.beside("_OPEN", "("))
     elif kind == "_CLOSE_INNER":
         yield replace(token, kind="_CLOSE")
     elif kind == "FRACTION":
         yield replace(token, kind="NUMBER", value=repr(unicodedata.numeric(text)))
-    elif kind in ("LOWERED", "RAISED_INDEX"):  # yₜ₋₁ is y_{t-1}, and x⁽ⁿ⁾ is x^{(n)}
+    elif kind in ("LOWERED", "RAISED_INDEX", "RAISED_SUM"):  # yₜ₋₁ is y_{t-1}, and x⁽ⁿ⁾ is x^{(n)}
         braced = ("_{%s}" if kind == "LOWERED" else "^{%s}") % unicodedata.normalize("NFKC", text)
         yield from (replace(part, span=token.span) for part in _tokens(braced))
     else:

@@ -36,7 +36,7 @@ def test_the_caret_is_under_what_was_typed(typed, fault):
     [
         ("y ~ N(a + bx, 1)", ["y ~ N(a + b x, 1)"]),
         ("y ~ N(A e^-k x, 1)", ["y ~ N(A e^(-k x), 1)", "y ~ N(A e^(-k) x, 1)"]),
-        ("count ~ B(20, p)", ["count ~ Binomial(20, p)"]),  # a Beta does not bind to counts
+        ("y ~ N(θ, 1); θ ~ B(2.5, 3)", ["y ~ N(θ, 1); θ ~ Beta(2.5, 3)"]),  # no Binomial binds
         (
             "y ~ Normal(a + bx, wait² + τ²)",
             ["y ~ Normal(a + b x, var=wait² + τ²)", "y ~ Normal(a + b x, sd=wait² + τ²)"],

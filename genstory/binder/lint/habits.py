@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from genstory.algebra import operations as op
-from genstory.binder.lint.lookalikes import SHORT_WORDS
 from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.targets import base_name, is_reference
@@ -15,7 +14,7 @@ from genstory.library.families.continuous import GAMMA, SKEW_NORMAL, WEIBULL
 from genstory.library.families.discrete import BETA_BINOMIAL
 from genstory.library.families.family import Family
 from genstory.model.bound import BoundModel
-from genstory.names import canonical
+from genstory.names import SHORT_WORDS, canonical
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Name, Node, Number

@@ -10,7 +10,7 @@ from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.scope import Scope, values_in
 from genstory.errors import StoryError
 from genstory.library.families.family import SIMPLEX, UNIT
-from genstory.names import canonical, one_edit_apart
+from genstory.names import SHORT_WORDS, canonical, one_edit_apart
 from genstory.syntax import tree
 from genstory.syntax.edits import replacing
 from genstory.syntax.printing import name_text
@@ -18,7 +18,6 @@ from genstory.syntax.tree import Binary, Call, Index, Name, Node, Unary
 
 _FUNCTIONS = ("exp", "log", "ln", "sqrt", "sin", "cos", "tan", "tanh", "logit", "sigmoid")
 _PRODUCT = re.compile(r"([^\W\d](?:_?[0-9])?)([^\W\d].*)")
-SHORT_WORDS = ("mu", "nu", "xi", "pi", "sd", "se", "th")
 _TAKEN_FOR = {
     "pi": "Write 3.141592653589793 for the number",
     "e": "Write exp(…) for a power of Euler's number",

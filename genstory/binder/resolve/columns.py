@@ -90,6 +90,13 @@ def read_column(
     return replace(column, order=order, is_categorical=False, is_unordered=False)
 
 
+def as_one_row(column: Column) -> Column:
+    """With its entries as the elements of one vector."""
+    numbers = tuple(range(1, len(column.values) + 1))
+    values = column.values[None]
+    return replace(column, values=values, element_labels=numbers, row_numbers=None, index=None)
+
+
 def _gathered(name: str, columns: list[Column], numbers: tuple[int, ...]) -> Column:
     first = columns[0]
     for column in columns[1:]:

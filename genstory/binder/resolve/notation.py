@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -9,7 +10,7 @@ from genstory.binder.resolve.columns import match_columns, read_column
 from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.script import Script, as_typed, from_notation, is_plain
 from genstory.data.columns.table import Column, Table
-from genstory.errors import GenstoryError
+from genstory.errors import DataError, GenstoryError
 from genstory.notation.expansion import is_always_notation, is_too_long
 from genstory.syntax import tree
 
@@ -68,7 +69,10 @@ def _finder(script: Script, table: Table) -> Callable[[str], Column | None]:
         match = (
             exact.get(name) or loose.get(name) or match_columns([name], [name], table)[0].get(name)
         )
-        return read_column(name, match, table, script.labels) if match else None
+        # Columns x_1 and x_2 that are unlike make up no x; the binder says so if one is needed.
+        with suppress(*(DataError,) if match and match.numbers else ()):
+            return read_column(name, match, table, script.labels) if match else None
+        return None
 
     return column
 

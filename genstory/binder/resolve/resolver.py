@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from genstory.binder.resolve.columns import match_columns, read_column
+from genstory.binder.resolve.columns import as_one_row, match_columns, read_column
 from genstory.binder.resolve.lines import Line, ordered_definitions, ordered_names, refuse_repeats
 from genstory.binder.resolve.rewrites.intervals import (
     intervals,
@@ -52,6 +52,7 @@ def read_scope(script: Script, table: Table, penalty: Node | None = None) -> Sco
     columns = {
         name: read_column(name, match, table, script.labels) for name, match in matches.items()
     }
+    columns |= {name: as_one_row(columns[name]) for name in script.vectors & columns.keys()}
     columns = with_open_ends(written, columns)
     is_fixed = _fixed_numbers(script, written, columns)
     known = names_with_lines(script, written)

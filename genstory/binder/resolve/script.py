@@ -1,5 +1,6 @@
 """A story as one line for each name, checked as far as it can be without data."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,7 @@ from genstory.binder.resolve.options import (
 )
 from genstory.binder.resolve.rewrites.starts import with_starts
 from genstory.data.columns.table import Column
-from genstory.errors import Span, StoryError, suggestion
+from genstory.errors import Notice, Span, StoryError, suggestion
 from genstory.library.families.family import Family
 from genstory.library.families.registry import family_key, find_family, names_of
 from genstory.library.functions import FUNCTIONS, OF_A_COLUMN, Function, find_function
@@ -41,6 +42,7 @@ from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary
 
 MAXIMUM_LINES = 2_000
+_ROW = re.compile("(?:_[ijt]+|[ᵢⱼₙₜ])$")
 # Of the rules for reading. A saved fit keeps its own, since its numbers rest on them. In edition 1
 # weights play no part in mean(x), XᵀX is always per row, u in tau*u[g] is a parameter, and a
 # prior's Point has no indicator.
@@ -64,6 +66,8 @@ class Script:
     formulas: tuple[Family, ...] = ()  # made from the densities that the story writes out
     made_labels: tuple[str, ...] = ()  # the names whose labels the story itself lists
     sizes: Mapping[str, tuple[float | None, Span]] = field(default_factory=dict)  # w ∈ ℝ^3
+    vectors: frozenset[str] = frozenset()  # the columns whose entries make up one draw
+    notices: tuple[Notice, ...] = ()  # of the conventions that the plain form assumes
     curve_names: frozenset[str] = frozenset()  # the functions that the story draws
 
     @property
@@ -81,7 +85,8 @@ class Script:
             is_given = canonical(name) in (*self.functions, *self.curve_names)
             return is_given or find_function(name) is not None
 
-        return Facts(column, headers, Named(self.constants), is_function, presumed)
+        constants = Named(self.constants)
+        return Facts(column, headers, constants, is_function, presumed, _has_subscripts(self.typed))
 
     def with_text(self, text: str) -> "Script":
         """Another story with the same options."""
@@ -188,19 +193,24 @@ def _before_data(script: Script) -> Script:
         statements = plain_form(draft)
     except StoryError:
         return script
-    return _with_draft(script, draft, statements)
+    with suppress(*(StoryError,) if _has_subscripts(script.typed) else ()):
+        return _with_draft(script, draft, statements)
+    return script
 
 
 def is_plain(typed: Sequence[tree.Parsed]) -> bool:
     return all(map(tree.is_plain, typed))
 
 
+def _has_subscripts(typed: Sequence[tree.Parsed]) -> bool:
+    """Or anything else of a book's notation."""
+    return not is_plain(typed) or any(_ROW.search(name.name) for name in tree.names_in(*typed))
+
+
 def as_typed(script: Script) -> Script:
     """The script of a story that has none of a book's notation."""
     statements = tuple(s for s in script.typed if not isinstance(s, tree.Sentence))
-    return _checked(
-        replace(script, labels=script.given_labels, formulas=(), made_labels=()), statements
-    )
+    return _with_draft(script, Draft((), Facts()), statements)
 
 
 def from_notation(script: Script, facts: Facts) -> Script:
@@ -215,7 +225,7 @@ def _with_draft(script: Script, draft: Draft, statements: tuple[tree.Statement, 
     script = replace(
         script, labels=labels, made_labels=made, formulas=draft.families, sizes=draft.sizes
     )
-    return _checked(script, statements)
+    return _checked(replace(script, notices=draft.notices, vectors=draft.vectors), statements)
 
 
 def _spelled(script: Script, statements: Sequence[Node]) -> Script:

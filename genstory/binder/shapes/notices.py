@@ -25,6 +25,7 @@ _VAGUE_PRECISION = 0.001  # how BUGS writes a wide prior
 
 def story_notices(shapes: Shapes) -> Iterator[Notice]:
     scope, ranks = shapes.scope, shapes.ranks
+    yield from scope.script.notices
     yield from _counted_from_zero(shapes)
     yield from _matched_in_order(shapes)
     yield from _dots_of_numbers(ranks)

@@ -220,7 +220,10 @@ POISSON = Family(
 )
 NEGATIVE_BINOMIAL = Family(
     "NegativeBinomial",
-    (Argument("mu", NON_NEGATIVE, ("mean",)), Argument("alpha", POSITIVE, ("phi",))),
+    (
+        Argument("mu", NON_NEGATIVE, ("mean",)),
+        Argument("alpha", POSITIVE, ("phi", "k", "theta", "size")),
+    ),
     COUNT,
     _negative_binomial,
     lambda stats, mu, alpha: stats.nbinom(alpha, alpha / (alpha + mu)),

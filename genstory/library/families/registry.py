@@ -31,6 +31,7 @@ def names_of(family: Family | type) -> tuple[str, ...]:
 _BY_NAME = {family_key(name): f for f in FAMILIES for name in (f.name, *f.aliases)}
 # As books shorten them. A family in `families=` may take one of these names.
 _IN_BOOKS = {"be": "beta", "ga": "gamma", "gam": "gamma", "po": "poisson", "lap": "laplace"}
+_IN_BOOKS |= {"uni": "uniform", "betabinom": "betabinomial", "bb": "betabinomial"}
 _IN_BOOKS |= {"hn": "halfnormal", "sn": "skewnormal"}
 _IN_BOOKS |= {
     "de": "laplace",

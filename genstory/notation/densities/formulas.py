@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from math import inf, isfinite, log
 
@@ -26,6 +27,7 @@ from genstory.notation.terms import (
     TWO,
     ZERO,
     call,
+    conjuncts_of,
     factors_of,
     from_the_top,
     indexes_of,
@@ -74,7 +76,7 @@ def with_families(draft: Draft) -> Draft:
     for sentence in draft.sentences:
         if law := _formula(sentence):
             for part, is_joint in _marginals(sentence, law):
-                sentences += _drawn(draft, part, is_joint, families)
+                sentences += _on_some_support(draft, part, is_joint, families)
         elif case := _in_a_case(sentence):
             first, *rest = _drawn(draft, replace(sentence, right=(case.value,)), False, families)
             cases = Cases((replace(case, value=first.right[0]),), span=case.span)
@@ -82,6 +84,22 @@ def with_families(draft: Draft) -> Draft:
         else:
             sentences.append(sentence)
     return replace(draft, sentences=tuple(sentences), families=tuple(families))
+
+
+def _on_some_support(
+    draft: Draft, sentence: Sentence, is_joint: bool, families: list[Family]
+) -> list[Sentence]:
+    """A formula with no stated support that is no density on the whole line may be one above 0."""
+    try:
+        return _drawn(draft, sentence, is_joint, families)
+    except StoryError as error:
+        law, target = _formula(sentence), sentence.left[0]
+        if not law or law.name != DENSITY or names(*sentence.clauses) & names(target):
+            raise
+        above = replace(sentence, clauses=(*sentence.clauses, Binary(">", target, ZERO)))
+        with suppress(StoryError):
+            return _drawn(draft, above, is_joint, families)
+        raise error from None
 
 
 def _marginals(sentence: Sentence, law: Call) -> Iterator[tuple[Sentence, bool]]:
@@ -164,14 +182,19 @@ def _drawn(
     support, others = stated_support(_with_numbers(draft, c) for c in (*conditions, *cuts))
     alone = (_in_terms_of_x(s.left[0], target) for s in draft.sentences if not s.relation)
     support = support if support.is_stated else stated_support(alone)[0]
-    is_pi_free = not any(
-        n in ("π", "pi")
-        for n in names(*(s.left[0] for s in draft.sentences if not s.relation), *others)
-    ) and any(
-        (isinstance(n, Binary) and n.operator == "*" and n.left == TWO)
-        or (isinstance(n, Call) and n.name == "sqrt")
-        or (isinstance(n, Binary) and n.operator == "/")
-        for n in tree.walk(formula)
+    is_share = any(Binary("-", ONE, Name(pi)) in tree.walk(formula) for pi in ("π", "pi"))
+    is_pi_free = (
+        not is_share
+        and not any(
+            n in ("π", "pi")
+            for n in names(*(s.left[0] for s in draft.sentences if not s.relation), *others)
+        )
+        and any(
+            (isinstance(n, Binary) and n.operator == "*" and n.left == TWO)
+            or (isinstance(n, Call) and n.name == "sqrt")
+            or (isinstance(n, Binary) and n.operator == "/")
+            for n in tree.walk(formula)
+        )
     )
     formula = _with_numbers(draft, with_pi(formula, draft) if is_pi_free else formula)
     kind = next((k for k in CURVES.values() if Call(f"{{{k}}}") in sentence.modifiers), "")
@@ -189,6 +212,7 @@ def _drawn(
     if pair := _two_values(draft, target, others, support):
         return [_either(draft, sentence, tree.rewrite(formula, _variable_outside), pair, name)]
     terms = log_terms(formula)
+    support = _of_counts(draft, name, terms, support, [*conditions, *cuts])
     if not support.is_stated:
         support = _unstated(draft, target, terms, Call("{counts}") in sentence.modifiers)
         if law.name == KERNEL and is_observed and _is_in_doubt(draft, name, terms, support):
@@ -298,6 +322,18 @@ def _is_in_doubt(draft: Draft, name: str, terms: Terms, support: Support) -> boo
     column = draft.column(name)
     is_whole = column is not None and draft.is_grouping(name)
     return not support.is_discrete and (is_whole or set(terms) - {ONE} <= {X})
+
+
+def _of_counts(
+    draft: Draft, name: str, terms: Terms, support: Support, conditions: list[Node]
+) -> Support:
+    """With a factorial of whole numbers in the formula, `y > 0` means 1, 2, …."""
+    has_factorial = call("lgamma", plus(X, ONE)) in tree.walk(*terms)
+    if not (support.is_stated and has_factorial and draft.is_grouping(name)) or support.is_discrete:
+        return support
+    strict = (Binary(">", X, support.lower), Binary("<", support.lower, X))
+    is_open = any(part in strict for c in conditions for part in conjuncts_of(c))
+    return replace(support, lower=plus(support.lower, number(is_open)), is_discrete=True)
 
 
 def _unstated(draft: Draft, target: Node, terms: Terms, is_mass: bool) -> Support:

@@ -15,7 +15,9 @@ def told_apart(draft: Draft) -> Draft:
         keys = {_letters(t) for t in targets if isinstance(t, Subscript)} - {""}
         is_own_parent = any(Name(stem) in references(*line.right) for line in lines)
         has_two_lines = Name(stem) in targets and len(lines) > 1
-        is_shared = len(keys) > 1 and all(map(draft.column, keys))
+        is_shared = len(keys) > 1 and all(
+            draft.column(key) or all(map(draft.column, key)) for key in keys
+        )
         if keys and not draft.is_data(stem) and (is_own_parent or has_two_lines or is_shared):
             titles[stem] = {
                 key: f"{stem}{'' if stem[-1].isdecimal() else '_'}{key}" for key in keys

@@ -117,11 +117,8 @@ def _has_length(draft: Draft, loop: Range) -> bool:
 
 def _numeric(draft: Draft, loop: Range) -> Range:
     """`K = 3` on a line of its own serves as a constant."""
-    size = (
-        draft.size(loop.last)
-        if isinstance(loop.last, Name) and loop.last.name in draft.lines
-        else None
-    )
+    is_named = isinstance(loop.last, Name) and loop.last.name not in draft.facts.constants
+    size = draft.size(loop.last) if is_named else None
     return loop if size is None else replace(loop, last=replace(number(size), span=loop.last.span))
 
 

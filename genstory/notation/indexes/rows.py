@@ -129,10 +129,8 @@ def _time_renamed(draft: Draft) -> Draft:
     changes = {}
     if not lags and any(_rank(draft, n) and _letters(n)[1:] == ["t"] for n in nodes):
         changes = {} if draft.column("t") else {"t": draft.new_name(*"jklm")}
-    elif (
-        lags == {"k"} and "t" not in draft.names and not draft.column("t") and not draft.column("k")
-    ):
-        changes = {"k": "t"}
+    elif len(lags) == 1 and "t" not in draft.names and not draft.column("t"):
+        changes = {c: "t" for c in lags if c and c in "knsm" and not draft.has_meaning(c)}
     return draft.with_sentences(_renamed(sentence, changes) for sentence in draft.sentences)
 
 
@@ -202,6 +200,7 @@ def _in_sentence(draft: Draft, rows: _Rows, sentence: Sentence) -> Sentence:
     targets = {id(node) for node in references(*sentence.left)} if sentence.relation else set()
     on_left = {c for node in _subscripts(*sentence.left) for c in _letters(node)}
     is_by_row = any(signature <= on_left for signature in rows.signatures) or not on_left
+    is_by_row = is_by_row or (not sentence.relation and isinstance(sentence.left[0], tree.Call))
 
     def rule(node: Node) -> Node | None:
         if not isinstance(node, Subscript):
@@ -223,6 +222,7 @@ def _in_sentence(draft: Draft, rows: _Rows, sentence: Sentence) -> Sentence:
         rest = [index for index in indexes if _letter(index) not in row]
         if rank is None:
             _check_groups(draft, rows, node, rest)
+            _refuse_one_row(draft, node, name, rest)
         if not row:
             return indexed(name, rest, node)
         is_unknown = rank is None and not draft.has_meaning(name) and not draft.facts.presumed
@@ -251,6 +251,15 @@ def _in_sentence(draft: Draft, rows: _Rows, sentence: Sentence) -> Sentence:
 
     plain = from_the_top(sentence, rule)
     return _with_row_ranges(draft, rows, plain)
+
+
+def _refuse_one_row(draft: Draft, node: Subscript, name: str, indexes: list[Node]) -> None:
+    """`x_i1`, beside `x_ij`, would be an unknown for each i."""
+    pair = numbered(name)
+    column = draft.column(pair[0]) if pair and name not in draft.lines else None
+    if column and not column.entry_shape and any(map(draft.column, map(stem_of, indexes))):
+        fix = "Add a column that repeats that value in each of the group's rows."
+        raise StoryError(f"{node.span.text} is one row of {column.name}.", node.span, fix=fix)
 
 
 def _is_censoring_time(draft: Draft, name: str) -> bool:

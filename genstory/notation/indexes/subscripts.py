@@ -98,6 +98,8 @@ def with_indexes(draft: Draft) -> Draft:
 
 def _joined(draft: Draft, base: Node, parts: list[Node], like: Node, raised: bool = False) -> Node:
     """Digits, and words that index nothing, stay in the name: `β_{0j}` is `β_0` at j."""
+    if parts == [Name("+")]:  # (t_ij)₊
+        return Subscript(base, (*parts,), span=like.span)
     if isinstance(base, Subscript):
         parts = [*parts, *base.indexes] if raised else [*base.indexes, *parts]
         raised, base = raised or base.raised, base.base

@@ -1,13 +1,15 @@
 """A superscript that cannot be a power is part of a name: `β^0`, `β^{(1)}`, `α^{age}`, `λ_i^X`."""
 
 from genstory.notation.draft import Draft
-from genstory.notation.terms import PRODUCTS, factors_of, stem_of, substituted
+from genstory.notation.terms import PRODUCTS, factors_of, head_of, stem_of, substituted
 from genstory.syntax import tree
 from genstory.syntax.symbols import is_letter
 from genstory.syntax.tree import Binary, Name, Node, Number
 
 
 def raised_labels(draft: Draft) -> Draft:
+    raised = {key[0] for key in map(_key, tree.walk(*draft.sentences)) if key and key[1].isupper()}
+    draft = draft.rewritten(lambda node: _as_a_label(node, raised))
     nodes = list(tree.walk(*draft.sentences))
     labelled = {
         _key(target)
@@ -32,6 +34,9 @@ def raised_labels(draft: Draft) -> Draft:
             factors = factors_of(node)
             columns = {(stem_of(factor) or "").partition("_")[0] for factor in factors}
             labelled |= {k for k in map(_key, factors) if k and len(k[1]) > 1 and k[1] in columns}
+    capitals = {k for k in map(_key, nodes) if k and k[1].isupper() and not draft.has_value(k[1])}
+    labelled |= {k for k in capitals if any(k != other and k[0] == other[0] for other in capitals)}
+    draft = draft.rewritten(lambda node: _column_or_class(draft, node))
     chosen = {key for key in labelled if key and not draft.column(key[0]) and key[0] != "e"}
     counted = {stem for stem, label in chosen if label == "0"}
 
@@ -49,6 +54,32 @@ def raised_labels(draft: Draft) -> Draft:
         )
 
     return draft.rewritten(rule) if chosen else draft
+
+
+def _as_a_label(node: Node, raised: set[str]) -> Node:
+    """Beside `π^C`, `π^T` is no transpose."""
+    match node:
+        case tree.Unary("ᵀ", Name() as base) if head_of(base) in raised:
+            return Binary("^", base, Name("T", span=node.span), span=node.span)
+    return node
+
+
+def _column_or_class(draft: Draft, node: Node) -> Node:
+    """`r_i^C` is the column `r^C`, and `θ_j^c` has an element for each value of a given c."""
+    match node:
+        case Binary("^", Name(name), Name(label)):
+            stem, _, letters = name.partition("_")
+        case _:
+            return node
+    if f"{stem}^{label}" in draft.facts.headers:
+        whole = Name(f"{stem}^{label}", form="quoted", span=node.span)
+        indexes = tuple(Name(letter, span=node.span) for letter in letters)
+        return tree.Subscript(whole, indexes, span=node.span) if letters else whole
+    is_given = any(Name(label) in s.given and node in tree.walk(*s.right) for s in draft.sentences)
+    if letters and is_given and draft.family_of(label) and draft.is_grouping(label):
+        indexes = tuple(Name(index, span=node.span) for index in (label, letters))
+        return tree.Subscript(Name(stem, span=node.span), indexes, span=node.span)
+    return node
 
 
 def _key(node: Node) -> tuple[str, str] | None:

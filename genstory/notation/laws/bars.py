@@ -10,7 +10,7 @@ from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Branch, Cases, Name, Node, Sentence
 
 # All the parameters, all the data, and all the past.
-_COLLECTIVE = {"θ", "theta", "Θ", "D", "𝒟", "data", "F", "ℱ", "Ω", "I", "H"}
+_COLLECTIVE = {"x", "X", "θ", "theta", "Θ", "D", "𝒟", "data", "F", "ℱ", "Ω", "I", "H"}
 
 
 def without_bars(draft: Draft) -> Draft:
@@ -26,7 +26,9 @@ def _in_sentence(draft: Draft, sentence: Sentence, known: set[str]) -> Sentence:
     given, sentence = sentence.given, replace(sentence, given=())
     for part in (part for node in given for part in conjuncts_of(node)):
         match part:
-            case Binary("==", subject, value) if subject == value:
+            case Binary("==", subject, value) if subject == value or _is_only_named(
+                draft, subject, value
+            ):
                 pass
             case Binary("==", subject, Name(letter)) if (
                 not draft.has_meaning(letter) or letter == (stem_of(subject) or "").lower()
@@ -46,6 +48,12 @@ def _in_sentence(draft: Draft, sentence: Sentence, known: set[str]) -> Sentence:
     return replace(
         sentence, right=(Cases((branch,), span=sentence.right[0].span),), clauses=clauses
     )
+
+
+def _is_only_named(draft: Draft, subject: Node, value: Node) -> bool:
+    """In `| X = x`, X may be no more than the name of the variable whose values the data hold."""
+    upper, lower = stem_of(subject) or "", stem_of(value) or ""
+    return upper != upper.lower() == lower and not draft.has_meaning(upper)
 
 
 def _at_class(sentence: Sentence, letter: Name, subject: Node) -> Sentence:

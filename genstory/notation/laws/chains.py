@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from genstory.notation.draft import Draft
-from genstory.notation.terms import references, stem_of
-from genstory.syntax.tree import Call, Node, Sentence
+from genstory.notation.terms import references, stem_of, value_of
+from genstory.syntax import tree
+from genstory.syntax.operators import PROBABILITIES
+from genstory.syntax.symbols import is_letter
+from genstory.syntax.tree import Call, Name, Node, Sentence
 
 
 def without_chains(draft: Draft) -> Draft:
@@ -24,6 +27,14 @@ def _steps(draft: Draft, sentence: Sentence) -> Iterator[Sentence]:
     if _is_expectation(sentence.left[0]):  # E[y] = μ = …
         yield from (replace(sentence, left=(node,), right=(value,)) for node in middle[:1])
         return
+    if value_of(value) is not None and named == middle:  # α_1 = β_1 = 0
+        yield from (replace(sentence, left=(x,), right=(value,)) for x in (*sentence.left, *named))
+        return
+    if _only_names_a_link(draft, sentence):
+        yield from _steps(
+            draft, replace(sentence, left=sentence.right[:1], right=sentence.right[1:])
+        )
+        return
     named = [node for node in named if node != sentence.left[0]]
     on_left = {stem_of(node) for node in references(*sentence.left)}
     links = [
@@ -36,6 +47,16 @@ def _steps(draft: Draft, sentence: Sentence) -> Iterator[Sentence]:
     yield replace(sentence, right=(named[0] if named else value,))
     others = named or [link for link in links if draft.uses[stem_of(link.arguments[0]) or ""] > 1]
     yield from (Sentence((node,), "=", (value,), span=sentence.span) for node in others)
+
+
+def _only_names_a_link(draft: Draft, sentence: Sentence) -> bool:
+    """The L of `L = log(p/(1 - p)) = …`, if nothing else has it."""
+    first, link = sentence.left[0], sentence.right[0]
+    name = first.name if isinstance(first, Call) else stem_of(first) or ""
+    others = (n for s in draft.sentences for n in tree.walk(*s.right) if isinstance(n, Call | Name))
+    is_idle = is_letter(name) and name not in PROBABILITIES and all(n.name != name for n in others)
+    is_link = isinstance(link, Call) and link.name in ("log", "ln", "logit", "probit")
+    return is_idle and is_link and not draft.column(name.partition("_")[0])
 
 
 def _is_expectation(node: Node) -> bool:

@@ -60,6 +60,15 @@ def _log_normal(mu: Node, spread: Node) -> Call | None:
     return call("LogNormal", mu, var=spread) if is_square(spread) else None
 
 
+def _bivariate(first: Node, second: Node, one: Node, two: Node, rho: Node) -> Call:
+    """The means, the sds or their squares, and the correlation."""
+    a, b = (root_of(x) if is_square(x) else x for x in (one, two))
+    between = times(rho, times(a, b))
+    squares = [x if x == ONE else Binary("^", x, TWO) for x in (a, b)]
+    matrix = Vector((Vector((squares[0], between)), Vector((between, squares[1]))))
+    return call("MvNormal", Vector((first, second)), matrix)
+
+
 def _halved(name: str) -> Callable[..., Call | None]:
     return lambda zero, spread: call(name, spread) if zero == ZERO else None
 
@@ -85,7 +94,10 @@ _SPELLINGS: dict[tuple[str, int], Callable[..., Call | None]] = {
         for key in ("halft", "t+", "halfstudentt")
     },
     **{(key, 2): _log_normal for key in ("ln", "lognormal", "logn", "lognorm")},
-    **{(key, 2): lambda mu, v: call("N", mu, v) for key in ("nid", "niid", "iin", "in")},
+    **{(key, 2): lambda mu, v: call("N", mu, v) for key in ("nid", "niid", "iin", "in", "wn")},
+    ("logistic", 2): lambda mu, s: call("Logistic", mu, root_of(s)) if is_square(s) else None,
+    ("stdnormal", 0): lambda: call("Normal", ZERO, ONE),
+    **{(key, 5): _bivariate for key in ("bivariatenormal", "bvn", "n", "n2")},
     **{(key, 1): lambda p: call("Categorical", p) for key in ("multinomial", "mult", "multi")},
     ("logistic", 0): lambda: call("Logistic", ZERO, ONE),
     ("delta", 1): lambda at: call("Point", at),
@@ -186,13 +198,13 @@ def _laws(node: Node, drawn: tuple[Node, ...]) -> Node:
         case Call(name, (Binary("==", subject, at),)) if name in INDICATORS and subject in drawn:
             return replace(call("Point", at), span=node.span)
         case Call():
-            return _spelled(node)
+            return _spelled(node, drawn)
         case Binary() | tree.Cases() | tree.Branch() | tree.Reduction():
             return tree.with_children(node, lambda child: _laws(child, drawn))
     return node
 
 
-def _spelled(law: Call) -> Node:
+def _spelled(law: Call, drawn: tuple[Node, ...] = ()) -> Node:
     key, subscript = _parts(law.name)
     arguments = law.arguments
     name = _INITIALS.get((canonical(law.name), len(arguments)), law.name)
@@ -213,6 +225,8 @@ def _spelled(law: Call) -> Node:
             return replace(call(law.name, mean, var=value), span=law.span)
     if linked := _linked(law):
         return linked
+    if subscript in map(stem_of, drawn) and key not in _WITH_DEGREES:  # Norm_y[μ, σ²]
+        return _spelled(replace(law, name=law.name.rpartition("_")[0]))
     if subscript and key not in _WITH_DEGREES and not _is_dimension(key, subscript):
         return law  # another family, as `Poisson_trunc` would be
     if subscript and is_family(law.name):

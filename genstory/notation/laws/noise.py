@@ -30,6 +30,7 @@ from genstory.notation.terms import (
     indexes_of,
     linear_parts,
     minus,
+    names,
     negative,
     over,
     plus,
@@ -206,6 +207,7 @@ def _noise_in(draft: Draft, value: Node) -> Node | None:
     """A draw that is used here alone, and is made afresh for each row."""
 
     here = Counter(name.name for name in tree.names_in(value))
+    mixed = names(*(x for x in tree.walk(value) if isinstance(x, Binary) and x.operator == "·"))
 
     def is_candidate(node: Node) -> bool:
         name = stem_of(node) or ""
@@ -214,6 +216,7 @@ def _noise_in(draft: Draft, value: Node) -> Node | None:
             not line
             or draft.is_data(name)
             or draft.uses[name] != here[name]
+            or (line.ranges and stem_of(node) in mixed)
             or {"once", "parameter"} & {m.name for m in line.modifiers}
         ):
             return False
@@ -222,7 +225,8 @@ def _noise_in(draft: Draft, value: Node) -> Node | None:
         )
 
     terms = terms_of(value)
-    found = [node for node in references(value) if is_candidate(node)]
+    others = {stem_of(x) for x in references(value) if _looks_back(x)}  # a moving average's shocks
+    found = [x for x in references(value) if is_candidate(x) and stem_of(x) not in others]
     return min(
         found,
         key=lambda n: (not is_per_row(draft, stem_of(n) or ""), n not in terms, _habit(n)),
@@ -233,7 +237,9 @@ def _noise_in(draft: Draft, value: Node) -> Node | None:
 def _with_lagged_error(draft: Draft, line: Sentence) -> Draft | None:
     """Where another line uses `u_{t-1}`, the error before is the residual before."""
     outcome, terms = line.left[0], terms_of(line.right[0])
-    for term in terms if draft.is_data(stem_of(outcome)) and indexes_of(outcome) else ():
+    seen = list(references(outcome))
+    row = indexes_of(seen[0]) if all(_is_outcome(draft, node) for node in seen) else ()
+    for term in terms if row else ():
         name = stem_of(term) or ""
         others = [side for s in draft.sentences if s is not line for side in s.right]
         lagged = [
@@ -241,14 +247,32 @@ def _with_lagged_error(draft: Draft, line: Sentence) -> Draft | None:
         ]
         residual = minus(outcome, total(other for other in terms if other != term))
         is_simple = not any(
-            (draft.line_of(stem_of(node), "=") and node != outcome) or _looks_back(node)
+            (draft.line_of(stem_of(node), "=") and node not in seen) or _looks_back(node)
             for node in references(residual)
         )
         if lagged and is_simple and name in draft.lines and draft.uses[name] == 1 + len(lagged):
-            before = {node: _at(draft, residual, indexes_of(outcome), node) for node in lagged}
-            fresh = (s if s is line else substituted(s, before) for s in draft.sentences)
+            before = {node: _at(draft, residual, row, node) for node in lagged}
+            line = replace(line, left=(_at(draft, outcome, row, term),))
+            mean = total(other for other in terms if other != term)
+            fresh = (
+                line if s.right == line.right else _as_a_start(draft, s, line, name, mean)
+                for s in substituted(tree.Vector(draft.sentences), before).elements
+                if isinstance(s, Sentence)
+            )
             return as_drawn(draft.with_sentences(fresh), line)
     return None
+
+
+def _as_a_start(draft: Draft, start: Sentence, line: Sentence, error: str, mean: Node) -> Sentence:
+    """The law of the first error gives that of the first outcome."""
+    match start:
+        case Sentence((Index(Name(name), (*_, row)) as first,), "~", (law,)) if name == error:
+            if value_of(row) == 1 and (shifted := moved(law, mean, ONE)):
+                now = indexes_of(next(references(*line.left)))
+                return replace(
+                    start, left=(_at(draft, line.left[0], now, first),), right=(shifted,)
+                )
+    return start
 
 
 def _looks_back(node: Node) -> bool:

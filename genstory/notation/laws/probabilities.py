@@ -1,5 +1,6 @@
 """`P(y = 1 | x) = …` and `p(x | θ) = …` are `~` lines."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from dataclasses import dataclass, replace
 from genstory.data.columns.table import as_label
 from genstory.errors import StoryError
 from genstory.notation.draft import Draft
+from genstory.notation.identities import are_equal
 from genstory.notation.laws.families import is_law
 from genstory.notation.terms import (
     ONE,
@@ -14,6 +16,7 @@ from genstory.notation.terms import (
     call,
     factors_of,
     from_the_top,
+    head_of,
     label_of,
     minus,
     names,
@@ -30,11 +33,14 @@ from genstory.syntax.tree import Binary, Call, Conditional, Name, Node, Sentence
 
 DENSITY, KERNEL = "{density}", "{kernel}"  # calls that hold a formula, after = and after ∝
 CURVES = {"F": "cdf", "S": "survival", "h": "hazard", "λ": "hazard", "lambda": "hazard"}
+CUMULATIVE = dict.fromkeys(("Phi", "Φ"), "OrderedProbit") | dict.fromkeys(
+    ("σ", "sigma", "sigmoid", "logistic", "invlogit", "Λ", "expit"), "OrderedLogistic"
+)
 _HEADS = (*PROBABILITIES, "f", "π", "pi", "g", "q")
 
 
 @dataclass(frozen=True)
-class _Event:
+class Event:
     """What stands between the brackets of a P."""
 
     subjects: tuple[Node, ...]
@@ -43,7 +49,7 @@ class _Event:
     value: Node | None = None
 
 
-def _event(node: Node) -> _Event | None:
+def event_of(node: Node) -> Event | None:
     if (
         not isinstance(node, Call)
         or node.name.partition("_")[0] not in _HEADS
@@ -55,19 +61,20 @@ def _event(node: Node) -> _Event | None:
         (inside.subjects, inside.given) if isinstance(inside, Conditional) else (node.arguments, ())
     )
     match subjects:
-        case (Binary("==" | "<=" as sign, subject, value),):
-            return _Event((subject,), given, sign, value)
+        case (Binary("==" | "<=" | ">" as sign, subject, value),):
+            return Event((subject,), given, sign, value)
     variable = node.name.partition("_")[2]
     if variable.isupper() and subjects == (Name(variable.lower()),):  # f_X(x)
-        return _Event((Name(variable, span=node.span),), given, "==", subjects[0])
-    return _Event(subjects, given)
+        return Event((Name(variable, span=node.span),), given, "==", subjects[0])
+    return Event(subjects, given)
 
 
 def as_draws(draft: Draft) -> Draft:
     sentences: list[Sentence | Node] = []
-    masses: dict[tuple[Node, ...], list[tuple[_Event, Sentence]]] = defaultdict(list)
+    masses: dict[tuple[Node, ...], list[tuple[Event, Sentence]]] = defaultdict(list)
     for sentence in (line for s in draft.sentences for line in _unlinked(draft, s)):
-        event = _event(sentence.left[0]) if sentence.relation in ("=", "∝") else None
+        sentence = _with_equals(sentence)
+        event = event_of(sentence.left[0]) if sentence.relation in ("=", "∝") else None
         if event is None:
             sentences.append(
                 _of_a_curve(draft, sentence) or _likelihood(draft, sentence) or sentence
@@ -87,6 +94,13 @@ def as_draws(draft: Draft) -> Draft:
         for s in sentences
     ]
     return replace(draft, sentences=tuple(drawn), labels=labels)
+
+
+def _with_equals(sentence: Sentence) -> Sentence:
+    """`p(x | θ) ~ U(0, θ)`."""
+    is_a_density = isinstance(sentence.left[0], Call) and sentence.left[0].name in PROBABILITIES
+    is_drawn = sentence.relation == "~" and is_a_density and any(map(is_law, sentence.right))
+    return replace(sentence, relation="=") if is_drawn else sentence
 
 
 def _of_a_curve(draft: Draft, sentence: Sentence) -> Sentence | None:
@@ -129,11 +143,11 @@ def _likelihood(draft: Draft, sentence: Sentence) -> Sentence | None:
                 raise StoryError(
                     "a likelihood does not say which column is drawn.", whole.span, fix=fix
                 )
-            return _each_factor(draft, _Event(columns, ()), sentence, whole)
+            return _each_factor(draft, Event(columns, ()), sentence, whole)
     return None
 
 
-def _line(event: _Event, sentence: Sentence, law: Node) -> Sentence:
+def _line(event: Event, sentence: Sentence, law: Node) -> Sentence:
     law = replace(law, span=sentence.right[0].span)
     return replace(sentence, left=event.subjects, relation="~", right=(law,), given=event.given)
 
@@ -142,7 +156,7 @@ def _unlinked(draft: Draft, sentence: Sentence) -> Iterator[Sentence]:
     """`logit P(y = 1) = …` names the probability, and then draws with it."""
     link = sentence.left[0]
     inner = (
-        [(n, e) for n in tree.walk(link) if n is not link and (e := _event(n)) and e.sign]
+        [(n, e) for n in tree.walk(link) if n is not link and (e := event_of(n)) and e.sign]
         if sentence.relation == "="
         else []
     )
@@ -150,16 +164,13 @@ def _unlinked(draft: Draft, sentence: Sentence) -> Iterator[Sentence]:
         yield sentence
         return
     head, event = inner[0]
-    if event.sign == "<=":
-        yield _ordered(
-            event,
-            sentence,
-            is_logit=link == call("logit", head)
-            or link == call("log", Binary("/", head, minus(ONE, head))),
-        )
+    if event.sign == "<=" and label_of(event.value or ONE) is None:
+        below = {node: head if other.sign == "<=" else minus(ONE, head) for node, other in inner}
+        yield ordered(event, sentence, _family_for(substituted(link, below), head))
         return
     p = Name(draft.new_name("p", "prob"), span=head.span)
-    changes = {node: p if other.value == event.value else minus(ONE, p) for node, other in inner}
+    is_same = {node: (e.sign, e.value) == (event.sign, event.value) for node, e in inner}
+    changes = {node: p if same else minus(ONE, p) for node, same in is_same.items()}
     if label_of(event.value or ONE) is None:
         fix = "Write P(y = k | x) ∝ exp(w_k·x), and pin one class: w_1 = 0."
         raise StoryError("a link cannot be taken of every class.", link.span, fix=fix)
@@ -167,27 +178,34 @@ def _unlinked(draft: Draft, sentence: Sentence) -> Iterator[Sentence]:
     yield Sentence((head,), "=", (p,), span=sentence.span)
 
 
-def _ordered(
-    event: _Event, sentence: Sentence, is_logit: bool, value: Node | None = None
+def _family_for(link: Node, below: Node) -> str | None:
+    if link in (call("probit", below), call("logit", below)):
+        return CUMULATIVE["Phi" if link == call("probit", below) else "sigmoid"]
+    is_logit = are_equal(link, call("log", Binary("/", below, minus(ONE, below))))
+    return CUMULATIVE["sigmoid"] if is_logit else None
+
+
+def ordered(
+    event: Event, sentence: Sentence, family: str | None, value: Node | None = None
 ) -> Sentence:
     """`logit P(y ≤ j) = α_j - η`."""
     terms = terms_of(value or sentence.right[0])
     letter = stem_of(event.value or ONE)
-    cuts = [t for t in terms if isinstance(t, Name) and t.name.endswith(f"_{letter}")]
-    if not is_logit or len(cuts) != 1:
+    cuts = [t for t in terms if isinstance(t, Name) and re.search(f"_0?{letter}$", t.name)]
+    if not family or len(cuts) != 1:
         fix = "Write logit P(y ≤ j) = α_j - β x, or y ~ OrderedLogistic(β x, α)."
         raise StoryError(
             "this is not a model of ordered classes that is known here.", sentence.span, fix=fix
         )
     eta = total(negative(term) for term in terms if term is not cuts[0])
-    law = call("OrderedLogistic", eta, Name(cuts[0].name[:-2], span=cuts[0].span))
+    law = call(family, eta, Name(cuts[0].name[:-1].removesuffix("_"), span=cuts[0].span))
     return replace(
         _line(event, sentence, law),
         clauses=tuple(c for c in sentence.clauses if letter not in names(c)),
     )
 
 
-def _table(draft: Draft, masses: list[tuple[_Event, Sentence]], labels: dict) -> Sentence:  # type: ignore[type-arg]
+def _table(draft: Draft, masses: list[tuple[Event, Sentence]], labels: dict) -> Sentence:  # type: ignore[type-arg]
     """The lines that each give one value its probability."""
     event, sentence = masses[0]
     shares = {e.value or ONE: s.right[0] for e, s in masses}
@@ -227,7 +245,7 @@ def _table(draft: Draft, masses: list[tuple[_Event, Sentence]], labels: dict) ->
     )
 
 
-def _drawn(draft: Draft, event: _Event, sentence: Sentence) -> Sentence:
+def _drawn(draft: Draft, event: Event, sentence: Sentence) -> Sentence:
     formula, letter = sentence.right[0], event.value.name if isinstance(event.value, Name) else None
     if isinstance(formula, tree.Reduction) and formula.operator == "prod":
         return _each_factor(draft, event, sentence, formula)
@@ -237,14 +255,17 @@ def _drawn(draft: Draft, event: _Event, sentence: Sentence) -> Sentence:
         return _of_a_curve(draft, substituted(cdf, {event.value: subject})) or sentence
     if event.sign == "<=":
         match formula:
-            case Call(
-                "σ" | "sigma" | "sigmoid" | "logistic" | "invlogit" | "Λ" | "expit", (inner,)
-            ):
-                return _ordered(event, sentence, True, inner)
-        return _ordered(event, sentence, False)
+            case Call(name, (inner,)) if name in CUMULATIVE:
+                return ordered(event, sentence, CUMULATIVE[name], inner)
+        return ordered(event, sentence, None)
+    if event.sign == ">":
+        return _above(draft, event, sentence)
     if letter and _indexes(formula, letter):
         line = _line(event, sentence, _classes(formula, sentence.relation, letter))
-        return replace(line, clauses=(_as_index(Name(letter)), *line.clauses))
+        if _indexes(line.right[0], letter) or not draft.column(head_of(event.subjects[0])):
+            return replace(line, clauses=(_as_index(Name(letter)), *line.clauses))
+        values = (substituted(c, {Name(letter): event.subjects[0]}) for c in line.clauses)
+        return replace(line, clauses=tuple(values))
     if event.value is not None:  # P(X = x) = … is a formula in x
         if draft.column((stem_of(event.value) or "").partition("_")[0]):
             event = replace(event, subjects=(event.value,))
@@ -264,18 +285,37 @@ def _drawn(draft: Draft, event: _Event, sentence: Sentence) -> Sentence:
         return replace(
             line,
             modifiers=(),
-            clauses=tuple(c for c in line.clauses if not names(c) & names(*event.subjects)),
+            clauses=tuple(
+                c for c in line.clauses if _is_a_shape(c) or not names(c) & names(*event.subjects)
+            ),
         )
+    # In f(y | y > 0), the condition is the support.
+    own = [x for x in event.given if isinstance(x, Binary) and x.left in event.subjects]
+    event = replace(event, given=tuple(x for x in event.given if x not in own))
+    sentence = replace(sentence, clauses=(*sentence.clauses, *own))
     return _line(event, sentence, Call(DENSITY if sentence.relation == "=" else KERNEL, (formula,)))
 
 
-def _each_factor(
-    draft: Draft, event: _Event, sentence: Sentence, whole: tree.Reduction
-) -> Sentence:
+def _is_a_shape(clause: Node) -> bool:
+    return isinstance(clause, Binary) and getattr(clause.right, "operator", "") == "^"
+
+
+def _above(draft: Draft, event: Event, sentence: Sentence) -> Sentence:
+    """`P(T > t) = …` is a survival function, and `P(y > 0) = …` a coin."""
+    subject, limit = event.subjects[0], event.value or ONE
+    if isinstance(limit, Name):
+        time = limit if draft.column(limit.name) else subject
+        survival = replace(sentence, left=(Call("S", (time,), span=sentence.span),))
+        return _of_a_curve(draft, substituted(survival, {limit: time})) or sentence
+    happened = replace(event, subjects=(Binary(">", subject, limit, span=subject.span),))
+    return _line(happened, sentence, call("Bernoulli", sentence.right[0]))
+
+
+def _each_factor(draft: Draft, event: Event, sentence: Sentence, whole: tree.Reduction) -> Sentence:
     """`p(w) = ∏_j p(w_j)` is the line of w_j."""
-    letter, stems = stem_of(whole.index) or "", {(stem_of(s) or "") for s in event.subjects}
+    letter, stems = stem_of(whole.index) or "", {head_of(s) for s in event.subjects}
     drawn = (n.subjects[0] for n in tree.walk(whole.term) if isinstance(n, Conditional))
-    named = (n for n in references(whole.term) if (stem_of(n) or "").partition("_")[0] in stems)
+    named = (n for n in references(whole.term) if head_of(n) in stems)
     subject = next((n for n in (*drawn, *named) if _indexes(n, letter)), None)
     if subject is None:
         fix = "Write the density of one value, as in p(x_i | θ) = …."
@@ -283,7 +323,7 @@ def _each_factor(
     values = tree.Set((whole.first or ONE, tree.ELLIPSIS, whole.last or Name("{size}")))
     limits = Binary(tree.MEMBER, whole.index, values, span=whole.span)
     one = replace(sentence, right=(whole.term,), clauses=(*sentence.clauses, limits))
-    return _drawn(draft, _Event((subject,), event.given), one)
+    return _drawn(draft, Event((subject,), event.given), one)
 
 
 def _as_index(letter: Node) -> Node:
@@ -326,7 +366,7 @@ def _has_laws(formula: Node) -> bool:
     )
 
 
-def _without_subject(node: Node, event: _Event) -> Node | None:
+def _without_subject(node: Node, event: Event) -> Node | None:
     """`Beta(θ; a, b)` is `Beta(a, b)`."""
     match node:
         case Call(_, (Conditional(subjects, given),)) if is_law(node):

@@ -74,6 +74,10 @@ def _listed(node: Node, letter: str) -> Node:
             return Name(run[0], span=node.span)
         case Call(_, arguments) if run := _run(arguments):
             return replace(node, arguments=(Name(run[0], span=node.span),))
+        case Call("diag", (Binary("^", first, power), tree.ELLIPSIS, Binary("^", last))) if (
+            run := _run([first, ELLIPSIS, last])
+        ):
+            return replace(node, arguments=(Binary("^", Name(run[0], span=first.span), power),))
         case Call(_, (first, tree.ELLIPSIS, last)) if first == last:  # Dir(α, …, α)
             return replace(node, arguments=(first,))
         case tree.Conditional(subjects, given) if ELLIPSIS in (*subjects, *given):

@@ -1,130 +1,190 @@
 """Letters that touch are a product where they cannot be one name: `Xβ`, `β₁x`, `βx_i`."""
 
 import re
-from dataclasses import replace
-from functools import reduce
+import unicodedata
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
 from genstory.errors import Span
+from genstory.names import SHORT_WORDS
 from genstory.notation.draft import Draft, subjects_of
 from genstory.notation.rates import coefficient_and_states, state_of
-from genstory.notation.terms import ONE, from_the_top, minus, stem_of
+from genstory.notation.terms import from_the_top, head_of, numbered, stem_of
 from genstory.syntax import tree
+from genstory.syntax.latex import is_latex
 from genstory.syntax.symbols import is_letter
+from genstory.syntax.tokens import RAISED_LETTERS
 from genstory.syntax.tree import BESIDE, Binary, Call, Index, Name, Node, Sentence, Subscript, Unary
 
 _GREEK = "α-ωΑ-Ωϵϕϑ"
 _PIECE = re.compile(
-    rf"(?:[{_GREEK}]|[A-Za-z]+?(?=[_{_GREEK}0-9₀-₉]|$))[\u0300-\u036f]?"
+    rf"Δ?(?:[{_GREEK}]|[A-Za-z]+?(?=[_{_GREEK}0-9₀-₉]|$))[\u0300-\u036f]?"
     rf"(?:_?[0-9₀-₉]+(?:[ijkt](?=[{_GREEK}]|$))?|_[a-z]+$|_[A-Za-z])?"
 )
+
+_RAISED = re.compile(f"(.+?)([{RAISED_LETTERS}]+)(.*)")
+_CLOSER = re.compile(r" *(?:\\[a-z]+)?[)\]]")
+_LONGEST = 24
 
 
 def taken_apart(draft: Draft) -> Draft:
     stems = {name.partition("_")[0] for name in draft.names}
     lined = {name.partition("_")[0] for name in draft.lines}
+    heads = (x.name for s in draft.sentences for x in s.left if isinstance(x, Call))
+    stems |= {head[2:] for head in heads if head[:2] in ("f_", "p_")}  # the W of f_W(w)
     states = {state for s in draft.sentences if s.left and (state := state_of(s.left[0]))}
-    return draft.with_sentences(
-        _in_sentence(draft, s, stems, lined, states) for s in draft.sentences
-    )
+    letters = {name[-1] for name in draft.names if name[-2:-1] == "_"}
+    is_tex = any(is_latex(sentence.span.source) for sentence in draft.sentences[:1])
+    story = _Story(draft, stems, lined, states, letters, is_tex)
+    return draft.with_sentences(_Line(story, s).rewritten(s) for s in draft.sentences)
 
 
-def _in_sentence(
-    draft: Draft, sentence: Sentence, stems: set[str], lined: set[str], states: set[str]
-) -> Sentence:
-    is_rate = bool(sentence.left and state_of(sentence.left[0]))
-    subjects = {name.partition("_")[0] for name in subjects_of(sentence)}
-    is_formula = sentence.relation != "~" and any(isinstance(x, Call) for x in sentence.left)
+@dataclass(frozen=True, eq=False)
+class _Story:
+    draft: Draft
+    stems: set[str]  # of all names
+    lined: set[str]  # those that have a line
+    states: set[str]  # of differential equations
+    letters: set[str]  # that are some name's whole subscript
+    is_latex: bool  # where letters that touch are always set as a product
 
-    def is_known(piece: str, is_ascii: bool = False) -> bool:
-        stem = piece.partition("_")[0]
-        if stem in subjects and not is_formula and "_" not in piece:  # σy, in the line of y
-            return False
-        is_elsewhere = stem in stems and not is_ascii
-        return is_elsewhere or stem in lined or draft.has_meaning(stem) or draft.has_meaning(piece)
 
-    def pieces_of(node: Node, is_indexed: bool) -> list[Node]:
-        if not isinstance(node, Name) or node.form == "quoted" or len(node.name) > 24:
-            return []
-        name = node.name
-        if (
-            is_rate
-            and not name.isascii()
-            and not draft.has_meaning(name)
-            and (factors := coefficient_and_states(name, states))
-        ):
-            return _placed(node, factors)
-        pieces = _PIECE.findall(name)
-        has_row = is_indexed or bool(re.search("_[ijt]+$", name))
-        if name.isascii() and len(pieces) == 1 and len(name.partition("_")[0]) == 2:  # bx_i
-            is_idle = name[0] in draft.lines and not draft.uses[name[0]] and name[0] not in subjects
-            has_row = has_row or (
-                is_idle and not is_letter(name)
-            )  # Wx, where W has a prior and no other use
-            pieces = [name[0], name[1:]] if has_row or (is_formula and name[1:] in subjects) else []
-        if len(pieces) < 2 or "".join(pieces) != name or draft.has_meaning(name):
-            return []
-        if name.partition("_")[0] in lined or draft.has_meaning(name.rpartition("_")[0]):
-            return []
-        words = [piece for piece in pieces if piece[0].isascii()]
-        if name.isascii():
-            is_product = (
-                is_known(pieces[-1], is_ascii=True)
-                and len(pieces[0].partition("_")[0]) < 8
-                and bool(has_row or is_formula or "_" in pieces[0])
-            )
-        elif words:
-            is_product = is_formula or all(map(is_known, words))
-        else:
-            is_product = is_formula or all(
-                is_known(p) or p.partition("_")[0] in stems - subjects for p in pieces[1:]
-            )
-        return _placed(node, pieces) if is_product and name[0] != "Δ" else []
+@dataclass(frozen=True, eq=False)
+class _Line:
+    story: _Story
+    sentence: Sentence
+    in_exponent: bool = False
 
-    def split(node: Node, is_indexed: bool = False) -> list[Node]:
+    @cached_property
+    def _subjects(self) -> set[str]:
+        return {name.partition("_")[0] for name in subjects_of(self.sentence)}
+
+    @cached_property
+    def _is_formula(self) -> bool:
+        line = self.sentence
+        return line.relation != "~" and any(isinstance(x, Call) for x in line.left)
+
+    def rewritten[Kind: Node](self, root: Kind) -> Kind:
+        return from_the_top(root, self._rule)
+
+    def _rule(self, node: Node) -> Node | None:
+        if parts := self._split(node):
+            return reduce(lambda a, b: Binary(BESIDE, a, b, span=node.span), parts)
+        match node:
+            case Call("exp", (power,)):
+                return replace(node, arguments=(self._exponent(power),))
+            case Binary("^", base, power):
+                return replace(node, left=self.rewritten(base), right=self._exponent(power))
+        return node if isinstance(node, Subscript) and stem_of(node) else None
+
+    def _exponent(self, node: Node) -> Node:
+        return replace(self, in_exponent=True).rewritten(node)
+
+    def _split(self, node: Node, is_indexed: bool = False) -> list[Node]:
         """The factors; what follows the name belongs to the last."""
         match node:
-            case Binary("^", base, power) if parts := split(base):
-                return [
-                    *parts[:-1],
-                    Binary("^", parts[-1], from_the_top(power, rule), span=node.span),
-                ]
-            case Index(base) | Subscript(base) | Unary("ᵀ", base) if parts := split(
+            case Binary("^", base) | Unary("ᵀ", base) if _is_bracketed(base):
+                return []
+            case Binary("^", base, power) if parts := self._split(base):
+                return [*parts[:-1], Binary("^", parts[-1], self._exponent(power), span=node.span)]
+            case Index(base) | Subscript(base) | Unary("ᵀ", base) if parts := self._split(
                 base, not isinstance(node, Unary)
             ):
                 last = tree.with_children(node, lambda child: parts[-1] if child is base else child)
                 return [*parts[:-1], last]
-        return pieces_of(node, is_indexed)
+            case Name(name) if node.form != "quoted" and len(name) <= _LONGEST:
+                if not self.story.draft.has_meaning(name):
+                    return self._powers(node) or [*_placed(node, self._factors(node, is_indexed))]
+        return []
 
-    def rule(node: Node) -> Node | None:
-        if change := _difference(draft, node):
-            return change
-        if parts := split(node):
-            return reduce(lambda a, b: Binary(BESIDE, a, b, span=node.span), parts)
-        return node if isinstance(node, Subscript) and stem_of(node) else None
+    def _powers(self, node: Name) -> list[Node]:
+        """`aLᵇe`, where the story knows L or b."""
+        found = _RAISED.fullmatch(node.name)
+        if not found:
+            return []
+        head, power, tail = _placed(node, list(found.groups()))
+        power = replace(power, name=unicodedata.normalize("NFKC", power.name))
+        *before, base = self._split(head, is_indexed=True) or [head]
+        has_data = any(map(self.story.draft.column, (stem_of(base), head_of(tail))))
+        if not (self._is_known(power.name) or has_data):
+            return []
+        after = self._split(tail) or [tail] if tail.name else []
+        return [*before, Binary("^", base, self._exponent(power), span=node.span), *after]
 
-    return from_the_top(sentence, rule)
+    def _is_known(self, piece: str, is_indexed: bool = True, is_ascii: bool = False) -> bool:
+        stem, draft = piece.removeprefix("Δ").partition("_")[0], self.story.draft
+        if stem in self._subjects and not (self._is_formula or is_indexed or "_" in piece):
+            return False  # σy, in the line of y
+        is_elsewhere = stem in self.story.stems and not is_ascii
+        is_own = stem in self.story.lined or draft.has_meaning(stem)
+        return is_elsewhere or is_own or draft.has_meaning(piece)
+
+    def _factors(self, node: Name, is_indexed: bool) -> list[str]:
+        name, story = node.name, self.story
+        is_rate = self.sentence.left and state_of(self.sentence.left[0]) and not name.isascii()
+        if is_rate and (factors := coefficient_and_states(name, story.states)):
+            return factors
+        stem, pieces = name.partition("_")[0], _PIECE.findall(name)
+        if re.search("[₀-₉]t$", name) and story.draft.column("t"):  # λ₁t, though β_1t has an index
+            pieces = [*_PIECE.findall(name[:-1]), "t"]
+        has_row = is_indexed or bool(re.search("_[ijt]+$", name))
+        if stem in story.lined or story.draft.has_meaning(name.rpartition("_")[0]):
+            return []
+        if name.isascii() and len(pieces) == 1 and len(stem) == 2:
+            return [name[0], name[1:]] if self._is_a_pair(node, has_row) else []
+        if len(pieces) < 2 or "".join(pieces) != name or pieces[-1].startswith("star"):
+            return []
+        is_index = pieces[-1] in story.letters and not story.draft.has_meaning(pieces[-1])
+        if is_index and "_" in pieces[-2] and pieces[-2][-1].isdecimal():  # α_0m beside Z_m
+            return []
+        return pieces if self._is_a_product(pieces, has_row, is_indexed) else []
+
+    def _is_a_pair(self, node: Name, has_row: bool) -> bool:
+        """`bx_i`, `exp(-kt)`, and `Wx` where x is a vector or either has no other use."""
+        draft, first, second = self.story.draft, node.name[0], node.name[1:]
+        if not self._is_known(second, has_row, is_ascii=True) or is_letter(node.name):
+            return False
+        column = draft.column(second)
+        is_idle = any(self._is_idle(x) for x in (first, second))
+        is_typeset = self.story.is_latex and node.span.text == node.name
+        is_sure = column and (column.entry_shape or self.in_exponent or is_typeset)
+        is_own = self._is_formula and second in self._subjects
+        return bool(has_row or is_idle or is_own or (is_sure and node.name not in SHORT_WORDS))
+
+    def _is_idle(self, name: str) -> bool:
+        """Whether the name has a line, and no other line uses it."""
+        own, uses = self.story.draft.lines.get(name, []), self.story.draft.uses[name]
+        within = sum(x.name == name for line in own for x in tree.names_in(*line.right))
+        return bool(own) and uses == within and name not in self._subjects
+
+    def _is_a_product(self, pieces: list[str], has_row: bool, is_indexed: bool) -> bool:
+        if "".join(pieces).isascii():
+            return (
+                self._is_known(pieces[-1], is_indexed, is_ascii=True)
+                and len(pieces[0].partition("_")[0]) < 8
+                and (has_row or self._is_formula or "_" in pieces[0])
+            )
+        if self._is_formula:
+            return True
+        # A coefficient such as the a₁ of `a₁y` need stand nowhere else.
+        words = [p for p in pieces if p[0].isascii() and not (numbered(p) and p is not pieces[-1])]
+        if words:
+            return all(self._is_known(word, is_indexed) for word in words)
+        others = self.story.stems - self._subjects
+        return all(
+            self._is_known(p, is_indexed) or p.partition("_")[0] in others for p in pieces[1:]
+        )
 
 
-def _difference(draft: Draft, node: Node) -> Node | None:
-    """`Δy_t` is `y_t - y_{t-1}`, unless a column or a line has that name."""
-    name, span = stem_of(node) or "", node.span
-    stem, _, letter = name.removeprefix("Δ").partition("_")
-    if (
-        not name.startswith("Δ")
-        or draft.column(f"Δ{stem}")
-        or draft.column(name)
-        or not draft.column(stem)
-    ):
-        return None
-    row = node.indexes[0] if isinstance(node, Subscript) else Name(letter or "t", span=span)
-    before = replace(minus(row, ONE), span=span)
-    now, earlier = (Subscript(Name(stem, span=span), (i,), span=span) for i in (row, before))
-    return Binary("-", now, earlier, span=span)
+def _is_bracketed(node: Node) -> bool:
+    """The λt of `(λt)^β`."""
+    before, after = node.span.source[: node.span.start], node.span.source[node.span.end :]
+    return before[-9:].rstrip()[-1:] in ("(", "[") and bool(_CLOSER.match(after[:20]))
 
 
-def _placed(node: Name, pieces: list[str]) -> list[Node]:
+def _placed(node: Name, pieces: list[str]) -> list[Name]:
     """Each piece under its own letters, where the text is as it was typed."""
-    span, start, placed = node.span, node.span.start, list[Node]()
+    span, start, placed = node.span, node.span.start, list[Name]()
     for piece in pieces:
         here = Span(span.source, start, start + len(piece))
         placed.append(Name(piece, span=here if here.text == piece else span))

@@ -29,6 +29,8 @@ def with_operators(draft: Draft) -> Draft:
             return 1
         if name == "I" or canonical(name).startswith("Sigma"):
             return 2
+        if line is None and canonical(name).partition("_")[0] == "sigma":
+            return 0
         if line is None or depth > _MOST_DEFINITIONS:
             return None
         own = len([i for t in line.left if stem_of(t) == name for i in _picks(t)])

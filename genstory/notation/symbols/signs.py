@@ -23,7 +23,7 @@ from genstory.syntax import tree
 from genstory.syntax.operators import INDICATORS
 from genstory.syntax.tree import Binary, Call, Name, Node, Number, Sentence, Subscript, Unary
 
-_IDENTITY = re.compile("I_(?:[0-9]+|[dDkKmMnNpPqJT])|I[₂-₉]")
+_IDENTITY = re.compile("I_(?:[0-9]+|[dDkKmMnNpPqJLT])|I[₂-₉]")
 
 
 def _log_gamma(x: Node) -> Node:
@@ -53,7 +53,10 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., Node]] = {
         "arctan", Binary("/", x, call("sqrt", minus(ONE, Binary("^", x, TWO))))
     ),
     ("Λ", 1): lambda x: call("sigmoid", x),
-    ("sigm", 1): lambda x: call("sigmoid", x),
+    **{(name, 1): lambda x: call("sigmoid", x) for name in ("sigm", "sig")},
+    **{(name, 1): lambda x: call("max", x, Number(0)) for name in ("ReLU", "relu")},
+    **{(name, 1): lambda x: call("log", x) for name in ("Ln", "Log")},
+    ("offset", 1): lambda x: x,
     ("cloglog", 1): lambda p: call("log", tree.Unary("-", call("log", minus(ONE, p)))),
 }
 FUNCTION_NAMES = ("Γ", "sigm", "norm", "arcsin", "Λ")
@@ -105,6 +108,10 @@ def _sign(node: Node, draft: Draft, is_free: Callable[[str], bool]) -> Node | No
                 return right
             if isinstance(left, Binary) and left.operator in PRODUCTS and left.right == ONE:
                 return Binary("*", left.left, right)
+        case Binary(sign, before, right) if (
+            sign in PRODUCTS and (turned := _transposed(draft, before, right)) is not None
+        ):
+            return Binary("·", turned, right)
         case Subscript(inner, (Name("+"),)):
             return call("max", inner, Number(0))
         case Call("sin" | "cos" | "tan"):
@@ -138,6 +145,15 @@ def _sign(node: Node, draft: Draft, is_free: Callable[[str], bool]) -> Node | No
             *tree.COMPARISONS,
         ):
             return inner
+    return None
+
+
+def _transposed(draft: Draft, node: Node, vector: Node) -> Node | None:
+    """Before a column of vectors, the t of `β^t` is a transpose."""
+    column = draft.column(stem_of(vector))
+    match node:
+        case Binary("^", Name() as base, Name("t")) if column and column.entry_shape:
+            return None if draft.is_data(base.name) else Unary("ᵀ", base, span=node.span)
     return None
 
 

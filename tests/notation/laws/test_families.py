@@ -33,7 +33,7 @@ REFUSED = [
     ("y ~ Normal_prec(m, t)", "Normal_prec"),
     ("wait ~ Gamma_inv(a, b)", "Gamma_inv"),
     ("y ~ t_4(μ, s)", "a scale or its square"),
-    ("count ~ B(20, p)", "two families"),
+    ("y ~ N(θ, 1); θ ~ B(2, 3)", "two families"),
 ]
 
 

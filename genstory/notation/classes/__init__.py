@@ -1,0 +1,1 @@
+"""Rewrites of lines about classes: their letters, their logits, and their counts."""

@@ -1,0 +1,71 @@
+"""The letter that stands for a class: it is no row, and `K = 3` says how far it runs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from genstory.notation.draft import Draft
+from genstory.notation.identities import are_equal
+from genstory.notation.terms import (
+    ONE,
+    head_of,
+    over,
+    value_of,
+    with_letter,
+)
+from genstory.syntax import tree
+from genstory.syntax.operators import PROBABILITIES
+from genstory.syntax.tree import Binary, Call, Name, Sentence
+
+
+def with_class_letters(draft: Draft) -> Draft:
+    """In `P(y = i | x) = …`, i is a class, unless a column has it as a row."""
+    values = {test.right for sentence in draft.sentences for test in _tests(sentence)}
+    is_a_row = any(
+        "i" in name.partition("_")[2] and draft.is_data(name.partition("_")[0])
+        for name in draft.names
+    )
+    if Name("i") in values and not is_a_row and not draft.column("i"):
+        used = "".join(name.partition("_")[2] or name for name in draft.names)
+        letter = next((c for c in "kjlmcr" if c not in used), "q")
+        draft = draft.with_sentences(with_letter(s, "i", letter) for s in draft.sentences)
+    return draft.with_sentences(s for s in draft.sentences if not _is_the_default(draft, s))
+
+
+def _tests(sentence: Sentence) -> Iterator[Binary]:
+    """Each `y = k` after a bar, or in a probability on the left."""
+    events = (
+        x for x in tree.walk(*sentence.left) if isinstance(x, Call) and x.name in PROBABILITIES
+    )
+    for node in tree.walk(*events, *sentence.given):
+        if isinstance(node, Binary) and node.operator == "==" and isinstance(node.right, Name):
+            yield node
+
+
+def _is_the_default(draft: Draft, sentence: Sentence) -> bool:
+    """`p(z_1 = k) = 1/K`: a chain with no start of its own has just that."""
+    match sentence:
+        case Sentence((Call(head, (Binary("==", Name(start), Name()),)),), "=", (share,)):
+            is_even = value_of(share) is not None or are_equal(share, over(ONE, Name("K")))
+            lagged = (x for x in tree.walk(*draft.sentences) if isinstance(x, tree.Subscript))
+            is_a_chain = any(f"{head_of(x)}_1" == start for x in lagged)
+            return head in PROBABILITIES and is_even and is_a_chain
+    return False
+
+
+def with_class_counts(draft: Draft) -> Draft:
+    """Once the lines are plain: a K that nothing else uses counts the one hidden class's values."""
+    size = draft.size(Name("K"))
+    hidden = [
+        name
+        for name in draft.lines
+        if (family := draft.family_of(name)) and family.is_categorical and not family.is_binary
+        if not draft.is_data(name) and name not in draft.labels
+    ]
+    has_range = any(sentence.ranges for sentence in draft.sentences)
+    if size is None or size % 1 or not 1 < size < _MOST_CLASSES or draft.uses["K"] or has_range:
+        return draft
+    labels = dict.fromkeys(hidden, tuple(range(1, int(size) + 1))) if len(hidden) == 1 else {}
+    return replace(draft, labels={**draft.labels, **labels})
+
+
+_MOST_CLASSES = 1_000

@@ -1,0 +1,1 @@
+"""Rewrites of what is drawn together: errors, factors, processes and joint densities."""

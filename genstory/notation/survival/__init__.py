@@ -1,0 +1,1 @@
+"""Rewrites of how books write times to an event, and their censoring."""

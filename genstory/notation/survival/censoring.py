@@ -1,0 +1,76 @@
+"""Censoring that is said apart from the time's own line: in words, or by a likelihood."""
+
+import re
+from dataclasses import replace
+
+from genstory.errors import StoryError
+from genstory.notation.draft import Draft, constraint, subjects_of
+from genstory.notation.terms import ONE, ZERO, call, factors_of, names
+from genstory.syntax.tree import Binary, Call, Name, Node, Reduction, Sentence
+from genstory.syntax.words.censoring import CENSORED
+
+_OF_A_UNIT = re.compile(r"([hSfλ])(?:_[ijk]+|[ᵢⱼₖ]+)")
+
+
+def without_likelihoods(draft: Draft) -> Draft:
+    """`L = ∏ h(t_i)^δ_i S(t_i)` says only that δ = 0 marks a censored time."""
+    draft = draft.rewritten(_without_unit)
+    for line in draft.sentences:
+        if line.relation in ("=", "∝") and (flag := _flag(line.right[-1])):
+            heads = [_head(s) for s in draft.sentences]
+            own = next((h for h in ("h", "λ", "f", "S") if h in heads), "")
+            spare = {"h", "λ", "f", "S"} - {own}
+            kept = [s for s in draft.sentences if s is not line and _head(s) not in spare]
+            is_cut = Call(CENSORED, (Binary("==", flag, ZERO, span=flag.span),), span=line.span)
+            return draft.with_sentences((*kept, constraint(is_cut, line)))
+    return draft
+
+
+def _without_unit(node: Node) -> Node:
+    """`h_i(t)` is the hazard of a row, as `h(t | x)` is."""
+    found = _OF_A_UNIT.fullmatch(node.name) if isinstance(node, Call) else None
+    return replace(node, name=found[1]) if found and isinstance(node, Call) else node
+
+
+def _head(sentence: Sentence) -> str:
+    first = sentence.left[0]
+    return first.name if isinstance(first, Call) and sentence.relation == "=" else ""
+
+
+def _flag(likelihood: Node) -> Node | None:
+    """The δ of `∏ h^δ S` and of `∏ f^δ S^(1 - δ)`."""
+    whole = likelihood.term if isinstance(likelihood, Reduction) else likelihood
+    factors = [x for x in factors_of(whole) if x != Name("prod")]
+    if whole is likelihood and len(factors) == len(factors_of(whole)):
+        return None
+    match factors:
+        case [Binary("^", Call("h" | "λ"), flag), Call("S")]:
+            return flag
+        case [Binary("^", Call("f"), flag), Binary("^", Call("S"), Binary("-", one, same))]:
+            return flag if (one, same) == (ONE, flag) else None
+    return None
+
+
+def with_censored_times(draft: Draft) -> Draft:
+    """Once each line has its family."""
+    for marked in draft.sentences:
+        match marked.left:
+            case (Call(name, (condition,)),) if name == CENSORED:
+                draft = _attached(draft, marked, condition)
+    return draft
+
+
+def _attached(draft: Draft, marked: Sentence, condition: Node) -> Draft:
+    def is_a_time(line: Sentence) -> bool:
+        subjects = set(subjects_of(line)) - names(condition)
+        return line.relation == "~" and any(map(draft.is_data, subjects))
+
+    times = [line for line in draft.sentences if is_a_time(line)]
+    if len(times) != 1:
+        fix = "End the time's own line with censored(right_if=…)."
+        raise StoryError("it is not clear which column is censored.", marked.span, fix=fix)
+    modifier = replace(call("censored", right_if=condition), span=marked.span)
+    line = replace(times[0], modifiers=(*times[0].modifiers, modifier))
+    return draft.with_sentences(
+        line if s is times[0] else s for s in draft.sentences if s is not marked
+    )

@@ -1,0 +1,1 @@
+"""Rewrites of what looks back: lag operators, starts, and errors that are correlated in time."""

@@ -1,0 +1,37 @@
+"""Time in round brackets is a subscript, where the story steps by it: `N(t+1)`, `z(i, t-1)`."""
+
+from genstory.notation.draft import Draft
+from genstory.syntax import tree
+from genstory.syntax.tree import Binary, Call, Name, Node, Number, Subscript
+
+
+def as_subscripts(draft: Draft) -> Draft:
+    calls = [node for node in tree.walk(*draft.sentences) if _could_be_indexed(draft, node)]
+    left = tree.walk(*(side for sentence in draft.sentences for side in sentence.left))
+    subjects = {node.name for node in left if isinstance(node, Call) and node in calls}
+    stepped = (c for c in calls if isinstance(c, Call) and isinstance(c.arguments[-1], Binary))
+    if not any(call.name in subjects for call in stepped):
+        return draft
+    laws = {x for s in draft.sentences if s.relation == "~" for x in s.right}
+
+    def rule(node: Node) -> Node:
+        if not isinstance(node, Call) or node in laws or not _could_be_indexed(draft, node):
+            return node
+        if node.name not in subjects and not draft.column(node.name):
+            return node
+        return Subscript(Name(node.name, span=node.span), node.arguments, span=node.span)
+
+    return draft.rewritten(rule)
+
+
+def _could_be_indexed(draft: Draft, node: Node) -> bool:
+    if not isinstance(node, Call) or node.keywords or draft.facts.is_function(node.name):
+        return False
+    return bool(node.arguments) and all(map(_is_an_index, node.arguments))
+
+
+def _is_an_index(node: Node) -> bool:
+    match node:
+        case Name("i" | "j" | "t") | Number() | Binary("+" | "-", Name("t"), Number()):
+            return True
+    return False

@@ -1,0 +1,96 @@
+"""`cor(ε_ij, ε_ik) = ρ^|j-k|` makes a unit's errors a stationary autoregression of order 1."""
+
+from dataclasses import replace
+
+from genstory.errors import StoryError
+from genstory.notation.draft import Draft, constraint
+from genstory.notation.laws.families import arguments_of
+from genstory.notation.terms import (
+    ONE,
+    TWO,
+    ZERO,
+    call,
+    factors_of,
+    head_of,
+    minus,
+    names,
+    plus,
+    product,
+    references,
+    stem_of,
+    substituted,
+    times,
+)
+from genstory.syntax import tree
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Sentence
+
+_SERIAL = "{serial}"  # a call of the correlation, and of the letters of the unit and the time
+_HEADS = {"cor": False, "corr": False, "cov": True}  # whether a variance multiplies the power
+
+
+def with_serial_errors(draft: Draft) -> Draft:
+    """Before the subscripts are read: the errors get their marginal law, and the line a mark."""
+    for line in draft.sentences:
+        match line:
+            case Sentence((Call(head, (Name(one), Name(two))),), "=", (value,)) if (
+                head.lower() in _HEADS and one[:-1] == two[:-1] and one[-3:-2] == "_"
+            ):
+                return _marked(draft, line, Name(one, span=line.span), two[-1], value)
+    return draft
+
+
+def _marked(draft: Draft, line: Sentence, error: Name, other: str, value: Node) -> Draft:
+    unit, time = (Name(letter, span=line.span) for letter in error.name[-2:])
+    gaps = [call("abs", Binary("-", *pair)) for pair in ((time, Name(other)), (Name(other), time))]
+    powers = [f for f in factors_of(value) if isinstance(f, Binary) and f.right in gaps]
+    variance = product(f for f in factors_of(value) if f not in powers)
+    is_known = len(powers) == 1 and powers[0].operator == "^" and other not in names(variance)
+    if not is_known or _HEADS[getattr(line.left[0], "name", "").lower()] == (variance == ONE):
+        fix = "The one that is read is ρ^|j - k|. Random effects give equal correlations."
+        raise StoryError("this correlation is not known here.", value.span, fix=fix)
+    kept = [s for s in draft.sentences if s is not line]
+    if variance != ONE:
+        kept = [s for s in kept if not (s.relation == "~" and head_of(s.left[0]) == head_of(error))]
+        kept.append(Sentence((error,), "~", (call("N", ZERO, variance),), span=line.span))
+    letters = (tree.Text(x.name) for x in (unit, time))
+    mark = Call(_SERIAL, (powers[0].left, *letters), span=line.span)
+    return draft.with_sentences((*kept, constraint(mark, line)))
+
+
+def as_autoregression(draft: Draft) -> Draft:
+    """Once the outcome has its Normal line."""
+    for marked in draft.sentences:
+        match marked.left:
+            case (Call(name, (rho, tree.Text(unit), tree.Text(time))),) if name == _SERIAL:
+                return _stepped(draft, marked, rho, Name(unit), Name(time))
+    return draft
+
+
+def _stepped(draft: Draft, marked: Sentence, rho: Node, unit: Name, time: Name) -> Draft:
+    lines = [s for s in draft.sentences if s.relation == "~" and draft.is_data(stem_of(s.left[0]))]
+    read = arguments_of(lines[0].right[0]) if len(lines) == 1 and lines[0].right else None
+    if not read or not read[0].is_gaussian or "var" not in read[1]:
+        fix = "Write y_ij = … + ε_ij, with ε_ij ~ N(0, σ²)."
+        raise StoryError("these errors are not those of a Normal outcome.", marked.span, fix=fix)
+    line, mean, variance = lines[0], _written_out(draft, read[1]["mu"]), read[1]["var"]
+    outcome = Name(stem_of(line.left[0]) or "", span=line.left[0].span)
+
+    def at(root: Node, row: Node) -> Node:
+        columns = {x for x in references(root) if isinstance(x, Name) and draft.column(x.name)}
+        return substituted(root, {x: Index(x, (unit, row), span=x.span) for x in columns})
+
+    before = at(minus(outcome, mean), minus(time, ONE))
+    rest = times(variance, minus(ONE, Binary("^", rho, TWO)))
+    laws = {
+        time: call("Normal", plus(mean, times(rho, before)), var=rest),
+        ONE: call("Normal", mean, var=variance),
+    }
+    drawn = [replace(line, left=(at(outcome, row),), right=(law,)) for row, law in laws.items()]
+    bound = constraint(Binary("<", call("abs", rho), ONE), marked)
+    kept = (s for s in draft.sentences if s is not line and s is not marked)
+    return draft.with_sentences((*drawn, *kept, *([bound] if stem_of(rho) else [])))
+
+
+def _written_out(draft: Draft, mean: Node) -> Node:
+    lines = ((x, draft.line_of(stem_of(x), "=")) for x in references(mean))
+    return substituted(mean, {x: line.right[0] for x, line in lines if line})
