@@ -11,7 +11,8 @@ from genstory.algebra.intervals import Range
 from genstory.algebra.linear import is_affine
 from genstory.algebra.operation import Op
 from genstory.algebra.ranges import value_range
-from genstory.model.bound import BoundModel
+from genstory.inference.optimize.newton import NewtonResult
+from genstory.model.bound import BoundModel, Unknown
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.matching import INVERSE_LINKS, mask_of, values_at
 from genstory.plan.modes import ModePlan
@@ -19,6 +20,8 @@ from genstory.plan.modes import ModePlan
 _MOST_PARTS = 12  # unknowns, or elements of short vectors, that are negated and swapped
 _MOST_SCANNED = 3  # among more coordinates, a move of one alone seldom leads anywhere
 _FACTORS = np.geomspace(1 / 4, 16, 24)
+_LOOSE = 0.2  # a standard error, as a share of the value
+_SCATTERED, _STRIDES = 256, (0.8191725134, 0.6710436067, 0.5497004779)
 _MANY_ELEMENTS = 100  # with fewer, a singular covariance may be a second peak
 _PRODUCTS = frozenset({Op.MULTIPLY, Op.CONTRACT, Op.RENAME, Op.STACK})
 _MOST_PAIRS = 45  # of changes that are made together
@@ -93,12 +96,27 @@ def images(coordinates: Coordinates, point: Array) -> Iterator[Array]:
     together = map(np.concatenate, islice(combinations(straight, 2), _MOST_PAIRS))
     for negated in (*parts, *together, places[~coordinates.is_transformed]):
         yield np.where(np.isin(places, negated), -point, point)
+    if any(
+        u.support.kind == "real" and value_range(u.support.lower)[0] < 0
+        for u in _bounded(coordinates)
+    ):
+        values = values_at(coordinates, point)
+        signed = {
+            u.symbol: -values[u.symbol] for u in coordinates.unknowns if u.support.kind == "real"
+        }
+        opposite = coordinates.point_of(values | signed)
+        yield np.where(np.isfinite(opposite), opposite, point)
     doubles = (
         pairs
         for pairs in combinations(_pairs(coordinates), 2)
         if len({int(part[0]) for pair in pairs for part in pair}) == 4
     )
     yield from (_swapped(point, *pairs) for pairs in islice(doubles, _MOST_PAIRS))
+
+
+def _bounded(coordinates: Coordinates) -> Iterator[Unknown]:
+    pairs = zip(coordinates.unknowns, coordinates.slices, strict=True)
+    return (unknown for unknown, part in pairs if coordinates.is_transformed[part].any())
 
 
 def along_axes(coordinates: Coordinates, point: Array, curved: Array) -> Iterator[Array]:
@@ -109,6 +127,24 @@ def along_axes(coordinates: Coordinates, point: Array, curved: Array) -> Iterato
         is_log = coordinates.is_transformed[place]
         for value in point[place] + np.log(_FACTORS[::2]) if is_log else sizes:
             yield np.where(np.arange(point.size) == place, value, point)
+
+
+def scattered(coordinates: Coordinates, peak: NewtonResult, curved: Array) -> Array:
+    """Rows with all the `curved` coordinates anywhere, if the data hold one of them only loosely."""
+    places, local = np.flatnonzero(curved), peak.local
+    if not 0 < len(places) <= _MOST_SCANNED or local is None:
+        return np.zeros((0, peak.point.size))
+    is_log, here = coordinates.is_transformed[places], np.abs(peak.point[places])
+    errors = np.linalg.norm(local.directions / np.sqrt(np.abs(local.curvatures)), axis=1)[places]
+    if np.all(errors < _LOOSE * np.where(is_log, 1.0, here)):
+        return np.zeros((0, peak.point.size))
+    # An additive recurrence (Roberts 2018) covers a cube evenly, and each of its edges too.
+    shares = 2 * (np.outer(np.arange(1, _SCATTERED + 1), _STRIDES[: len(places)]) % 1) - 1
+    units = np.where(is_log | ~(errors < here), 1.0, here)
+    wide = np.where(is_log, peak.point[places].clip(-2, 2), 0.0) + units * np.sinh(6 * shares) / 4
+    points = np.tile(peak.point, (_SCATTERED, 1))
+    points[:, places] = wide
+    return points
 
 
 def prior_points(plan: ModePlan, point: Array, count: int) -> Array:

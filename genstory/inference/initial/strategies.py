@@ -19,13 +19,15 @@ from genstory.inference.initial.moments import (
     guess,
     point_from,
 )
-from genstory.plan.density.matching import values_at
+from genstory.inference.optimize.newton import maximize
+from genstory.plan.density.matching import mask_of, values_at
 from genstory.plan.density.objective import Objective
 from genstory.plan.modes import Marginal, ModePlan, Values
 
 type Strategy = Callable[[StartProblem, list[Array]], list[Array]]  # revises the points so far
 
 _RESTARTS = 12
+_SETTLING_STEPS = 5
 FEW_ROWS = 200  # up to here, even a climb with latents integrated out is quick
 _COSTLY = 200_000  # rows × tens of coordinates, beyond which two restarts must do
 
@@ -131,7 +133,12 @@ def _prior_centres(problem: StartProblem, points: list[Array]) -> list[Array]:
     if is_concave(plan) or is_costly(plan, FEW_ROWS):
         return points
     centres = distant_centres(plan.model, values_at(plan.coordinates, points[0]))
-    return [*points, point_from(plan, guess(plan.model, centres).values)] if centres else points
+    if not centres:
+        return points
+    # The others move first, or the data would pull it away before they could make room for it.
+    start = point_from(plan, guess(plan.model, centres).values)
+    others = np.eye(start.size)[:, ~mask_of(plan.coordinates, set(centres))]
+    return [*points, maximize(problem.objective, start, others, _SETTLING_STEPS).point]
 
 
 def _random_restarts(problem: StartProblem, points: list[Array]) -> list[Array]:
@@ -156,9 +163,13 @@ def em_of(plan: ModePlan, term: Expression) -> Em | None:
     return Em(plan.coordinates, plan.fused, term) if plan.fused and plan.fused.tables else None
 
 
+def most_rows(plan: ModePlan) -> int:
+    return max((size_of(variable.axes) for variable in plan.model.variables), default=1)
+
+
 def is_costly(plan: ModePlan, latent_rows: float = 0) -> bool:
     """Whether a climb takes long. With latents to integrate out, it does past `latent_rows`."""
-    rows = max((size_of(variable.axes) for variable in plan.model.variables), default=1)
+    rows = most_rows(plan)
     is_integrated = rows > latent_rows and isinstance(plan.likelihood, Marginal)
     return is_integrated or rows * (1 + plan.coordinates.size // 10) > _COSTLY
 

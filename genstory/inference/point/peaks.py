@@ -10,7 +10,7 @@ from genstory.algebra.axes import Array
 from genstory.inference.diagnosis.maximum import Problem
 from genstory.inference.initial import jumps
 from genstory.inference.initial.moments import point_from
-from genstory.inference.initial.strategies import FEW_ROWS, em_of, is_costly
+from genstory.inference.initial.strategies import FEW_ROWS, em_of, is_costly, most_rows
 from genstory.inference.initial.waves import retuned
 from genstory.inference.optimize.newton import NewtonResult, maximize, off_a_saddle
 from genstory.plan.density.matching import mask_of
@@ -96,6 +96,10 @@ def _further_starts(
     if not is_costly(plan):
         scan = jumps.along_axes(coordinates, best.point, curved)
         yield from unexplored(scan, best.value - _NEAR_IMAGE)
+        if most_rows(plan) <= FEW_ROWS:
+            yield from unexplored(
+                jumps.scattered(coordinates, best, curved), best.value - _NEAR_IMAGE
+            )
         tunings = retuned(plan, best.point, np.flatnonzero(curved))
         yield from unexplored(tunings, best.value + _HIGHER)
     if not has_prior or is_costly(plan, FEW_ROWS):

@@ -36,6 +36,7 @@ _SAME_HEIGHT, _SAME_MASS = 1e-4, 0.1  # nats; modes that agree so well are image
 _APART = 2.0  # standard errors, within which two peaks are one
 _DEFINITE = 1e-10  # a curvature above this is more than rounding
 _MIXING = 0.04  # arrivals at each mode for each draw, past which the shares are left to NUTS
+_CROSSINGS, _ENOUGH_DRAWS = 5, 200  # arrivals in each chain; effective draws of each part
 _LEAST_STAY = 0.02  # the share of its draws that a run keeps by a peak that is a mode of its own
 _MOST_SHOWN = 3
 _BRIDGE_DRAWS, _BRIDGE_ROUNDS = 2000, 50
@@ -213,13 +214,14 @@ def across_modes(
 ) -> Weighed:
     """The plan is that for the first mode."""
     partition, runs = _Partition(plan, modes, [mode.near for mode in modes]), list[Chains]()
-    plans = [plan]
+    plans, arrivals = [plan], 0
     for k, mode in enumerate(modes):
         plans += [plan.centred_at(mode.values)] if k else []
         stay = partial(replace(partition, plan=plans[k]).stay, k=k)
         run = sample(plans[k], stay)
         runs.append(replace(run, points=_moved(run.points, plans[k], plan)))
-        if not k and partition.arrivals(run).min() > _MIXING * run.points.shape[1]:
+        arrivals = arrivals if k else partition.arrivals(run).min()
+        if arrivals > _MIXING * run.points.shape[1]:
             return Weighed(run)
     # Chains that leave their peak for good show that it holds little, unless no draw is near it.
     stays = np.array([partition.stay(run, k) for k, run in enumerate(runs)])
@@ -234,6 +236,8 @@ def across_modes(
     inside = [partition.owners(_rows(run)) == k for k, run in enumerate(runs)]
     masses, errors = np.zeros((2, len(modes)))
     worth = np.array([_worth(_rows(run)[is_in]) for run, is_in in zip(runs, inside, strict=True)])
+    if arrivals >= _CROSSINGS and is_kept[0] and worth.min() < _ENOUGH_DRAWS:
+        return Weighed(runs[0])  # it has been everywhere, and its own diagnostics hide nothing
     for k in range(len(modes)) if not all(map(modes[0].mirrors, modes)) else ():
         draws = _moved(_rows(runs[k])[inside[k]], plan, plans[k])
         masses[k], errors[k] = _log_mass(replace(partition, plan=plans[k]), k, draws, worth[k], rng)

@@ -132,7 +132,8 @@ def _out_of_spikes(objective: ExpressionObjective, point: Array) -> Array:
     """
 
     def mass(at: Array) -> float:
-        return objective.value(at) + float(np.log(_arrowhead_parts(objective, at)[0].scale).sum())
+        total = objective.value(at) + float(np.log(_arrowhead_parts(objective, at)[0].scale).sum())
+        return total if total < np.inf else -np.inf  # far out, a truncation's mass underflows
 
     for place in np.flatnonzero(objective.coordinates.is_transformed)[:_MOST_SCALES]:
         unit = np.eye(1, point.size, place)[0]
