@@ -17,20 +17,21 @@ from genstory.notation.conventions.spreads import with_one_convention
 from genstory.notation.densities.extents import with_extents
 from genstory.notation.densities.formulas import with_families
 from genstory.notation.densities.pieces import with_noise_moved, with_zeros_apart, without_integrals
-from genstory.notation.draft import Draft, Facts
+from genstory.notation.draft import Draft, Facts, subjects_of
 from genstory.notation.indexes.digits import counted_digits
 from genstory.notation.indexes.homonyms import told_apart
 from genstory.notation.indexes.plates import without_plates
 from genstory.notation.indexes.ranges import with_ranges
 from genstory.notation.indexes.rows import with_rows
 from genstory.notation.indexes.subscripts import with_indexes
-from genstory.notation.indexes.superscripts import raised_labels
+from genstory.notation.indexes.superscripts import raised_labels, raised_rows
 from genstory.notation.indexes.units import with_units
 from genstory.notation.joint.densities import as_factors
 from genstory.notation.joint.errors import with_joint_errors
-from genstory.notation.joint.factors import with_factors, with_stated_shapes
+from genstory.notation.joint.factors import with_factors, with_sized_vectors, with_stated_shapes
 from genstory.notation.joint.processes import with_kernels
 from genstory.notation.joint.quadratic import as_normal_vectors
+from genstory.notation.joint.switches import as_tossed, with_own_noises
 from genstory.notation.laws.bars import without_bars
 from genstory.notation.laws.cases import without_cases
 from genstory.notation.laws.chains import without_chains
@@ -53,6 +54,7 @@ from genstory.notation.symbols.sets import with_shapes, without_sets
 from genstory.notation.symbols.signs import FUNCTION_NAMES, plain_signs
 from genstory.notation.symbols.spelling import one_spelling
 from genstory.notation.time.calls import as_subscripts
+from genstory.notation.time.counters import with_row_numbers
 from genstory.notation.time.operators import without_operators
 from genstory.notation.time.serial import as_autoregression, with_serial_errors
 from genstory.notation.time.starts import with_usual_starts
@@ -65,6 +67,7 @@ MAXIMUM_LINES, MAXIMUM_NODES = 300, 10_000
 
 REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     one_spelling,
+    raised_rows,
     with_stated_shapes,
     as_subscripts,
     without_likelihoods,
@@ -92,6 +95,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     with_stretches,
     with_indexes,
     with_units,
+    with_row_numbers,
     without_plates,
     told_apart,
     plain_signs,
@@ -103,13 +107,16 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     with_extents,
     with_factors,
     with_operators,
+    with_sized_vectors,
     with_settled_pi,
     with_noise_moved,
     with_families,
     with_one_convention,
     with_joint_errors,
     with_indexed_cuts,
+    with_own_noises,
     without_cases,
+    as_tossed,
     as_mixtures,
     without_offsets,
     without_folds,
@@ -144,6 +151,9 @@ def expanded(typed: Sequence[tree.Parsed], facts: Facts) -> Draft:
             f"a story in a book's notation has more than {size}.", typed[-1].span, fix=fix
         )
     draft = Draft(tuple(map(tree.as_sentence, typed)), facts)
+    equations = (name for s in draft.sentences if s.relation == "=" for name in subjects_of(s))
+    if any(map(draft.column, equations)):  # the plain language defines no column
+        draft = replace(draft, facts=replace(facts, is_a_book=True))
     for rewrite in REWRITES:
         draft = rewrite(draft)
     return draft

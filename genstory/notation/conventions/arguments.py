@@ -124,6 +124,16 @@ def _inflated_poisson(draft: Draft, target: Node, *pair: Node) -> Call | None:
     return call("Mixture", tree.Vector((shares[0], minus(ONE, shares[0]))), tree.Vector(laws))
 
 
+def _negative_binomial(draft: Draft, target: Node, successes: Node, p: Node) -> Call | None:
+    """It counts failures, if some count is too small to be one of trials."""
+    column, size = draft.column(head_of(target)), draft.size(successes)
+    if not (column and column.is_numeric and _letter(p) in ("p", "pi") and _is_a_chance(draft, p)):
+        return None
+    is_free = _letter(successes) == "r" and size is None and draft.facts.is_a_book
+    counts_failures = (column.values < (1 if is_free else size or 0)).any()
+    return call("NegativeBinomial", n=successes, p=p) if counts_failures else None
+
+
 def _gamma(draft: Draft, target: Node, mean: Node, shape: Node) -> Call | None:
     is_by_mean = _letter(mean) == "mu" and _letter(shape) in ("nu", "r", "k", "alpha", "shape")
     return call("Gamma", shape, over(shape, mean)) if is_by_mean else None
@@ -133,6 +143,7 @@ _READINGS: dict[tuple[str, int], Callable[..., Call | None]] = {
     ("binomial", 2): _binomial,
     ("b", 2): _b,
     ("betabinomial", 3): _beta_binomial,
+    ("negativebinomial", 2): _negative_binomial,
     ("zip", 2): _inflated_poisson,
     ("zipoisson", 2): _inflated_poisson,
     ("gamma", 2): _gamma,

@@ -83,6 +83,21 @@ def with_indexes(draft: Draft) -> Draft:
                 inner = rule(base)  # α_j[i] is α_{j[i]}
                 if isinstance(inner, Subscript):
                     return replace(inner, span=node.span)
+            case Subscript(Name("I") as base, (Name(size),)) if (
+                "_" in size and not draft.has_meaning("I")
+            ):
+                return base  # I_{n_i}
+            case Subscript(Name(stem), (Name(label), *rest)) if rest[-1:] in (
+                [Name("i")],
+                [Name("t")],
+            ) and (
+                label.isalpha()
+                and label not in letters | _POSSIBLE
+                and not draft.has_meaning(label)
+            ):
+                return rule(
+                    replace(node, base=Name(f"{stem}_{label}", span=node.span), indexes=tuple(rest))
+                )  # k_{a,i}
             case Subscript(base, indexes, raised):
                 parts = [part for index in indexes for part in index_parts(index)]
                 return _joined(draft, from_the_top(base, rule), parts, node, raised)
@@ -125,6 +140,10 @@ def _joined(draft: Draft, base: Node, parts: list[Node], like: Node, raised: boo
     if isinstance(base, Name) and kept:
         base = Name("_".join([base.name, "".join(p.name for p in kept)]), span=base.span)
         parts = [part for part in parts if part not in kept]
+        twin = base.name.replace("_", "")  # y_{1t} is the column y1
+        base = (
+            replace(base, name=twin) if draft.column(twin) and not draft.column(base.name) else base
+        )
     return Subscript(base, tuple(parts), raised, span=like.span) if parts else base
 
 
@@ -269,7 +288,7 @@ def _plain_names(draft: Draft) -> set[str]:
                     if "_" in n
                     and n.rpartition("_")[2] in columns
                     and draft.column(n.rpartition("_")[0]) is None
-                    and n.rpartition("_")[2] != "t"
+                    and n.rpartition("_")[2] not in ("i", "j", "t")
                 }
     return plain
 

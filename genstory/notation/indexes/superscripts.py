@@ -7,6 +7,25 @@ from genstory.syntax.symbols import is_letter
 from genstory.syntax.tree import Binary, Name, Node, Number
 
 
+def raised_rows(draft: Draft) -> Draft:
+    """Where a column is drawn as `r^t`, with no t in the data, that superscript is the row."""
+    letters = {
+        x.right
+        for s in draft.sentences
+        for x in s.left
+        if isinstance(x, Binary) and x.operator == "^" and x.right in map(Name, "tin")
+        if draft.column(stem_of(x.left)) and not draft.has_value(stem_of(x.right) or "")
+    }
+
+    def rule(node: Node) -> Node:
+        is_row = isinstance(node, Binary) and node.operator == "^" and node.right in letters
+        if is_row and isinstance(node, Binary) and stem_of(node.left):
+            return tree.Index(node.left, (Name("i", span=node.span),), raised=True, span=node.span)
+        return node
+
+    return draft.rewritten(rule) if letters else draft
+
+
 def raised_labels(draft: Draft) -> Draft:
     raised = {key[0] for key in map(_key, tree.walk(*draft.sentences)) if key and key[1].isupper()}
     draft = draft.rewritten(lambda node: _as_a_label(node, raised))

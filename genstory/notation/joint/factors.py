@@ -13,7 +13,10 @@ from genstory.notation.terms import (
     call,
     factors_of,
     head_of,
+    indexed,
+    indexes_of,
     number,
+    references,
     stem_of,
     substituted,
 )
@@ -55,6 +58,39 @@ def with_factors(draft: Draft) -> Draft:
                         if found := _factored(draft, node, loadings, stem_of(hidden) or ""):
                             return found
     return draft
+
+
+def with_sized_vectors(draft: Draft) -> Draft:
+    """In `p_uᵀq_i` no column has the vectors' length, which `p_u ~ N(0, I_2)` then gives."""
+    dots = (x for x in tree.walk(*draft.sentences) if isinstance(x, Binary) and x.operator == "·")
+    pairs = ({stem_of(y) for y in references(x)} for x in dots)
+    hidden = {
+        name
+        for pair in pairs
+        if len(pair) == 2 and not any(map(draft.is_data, pair))
+        for name in pair
+    }
+    letter = draft.new_name(*"klm")
+
+    def sized(line: Sentence) -> Sentence:
+        name = stem_of(line.left[0]) or ""
+        read = (
+            arguments_of(line.right[0])
+            if name in hidden and line.relation == "~" and line.right
+            else None
+        )
+        identity = factors_of([*read[1].values()][-1])[-1] if read and read[0].is_gaussian else ONE
+        size = _size(draft, "", "", identity) if identity == Name("I") and not line.ranges else None
+        if not read or size is None or not 0 < size < _MOST_FACTORS:
+            return line
+        target = indexed(name, (*indexes_of(line.left[0]), Name(letter)), line.left[0])
+        law = substituted(line.right[0], {identity: ONE})
+        law = replace(call("N", *tree.children(law)), span=law.span)
+        return replace(
+            line, left=(target,), right=(law,), ranges=(Range(letter, ONE, number(size)),)
+        )
+
+    return draft.with_sentences(map(sized, draft.sentences))
 
 
 def _factored(draft: Draft, term: Binary, loadings: str, name: str) -> Draft | None:

@@ -96,6 +96,8 @@ _SPELLINGS: dict[tuple[str, int], Callable[..., Call | None]] = {
     **{(key, 2): _log_normal for key in ("ln", "lognormal", "logn", "lognorm")},
     **{(key, 2): lambda mu, v: call("N", mu, v) for key in ("nid", "niid", "iin", "in", "wn")},
     ("logistic", 2): lambda mu, s: call("Logistic", mu, root_of(s)) if is_square(s) else None,
+    ("vonmises", 2): lambda mu, kappa: call("VonMises", mu, kappa),
+    **{(key, 2): lambda mu, k: call("Wald", mu, k) for key in ("inversegaussian", "invgaussian")},
     ("stdnormal", 0): lambda: call("Normal", ZERO, ONE),
     **{(key, 5): _bivariate for key in ("bivariatenormal", "bvn", "n", "n2")},
     **{(key, 1): lambda p: call("Categorical", p) for key in ("multinomial", "mult", "multi")},

@@ -227,10 +227,16 @@ def _table(draft: Draft, masses: list[tuple[Event, Sentence]], labels: dict) -> 
             value: Binary("/", share, total(shares.values())) for value, share in shares.items()
         }
     is_coded = column is None or not column.is_numeric or set(column.labels) <= {0, 1}
+    is_coded = is_coded and not (_looks_back(event) and set(_states(draft, subject)) - {0, 1})
     if set(shares) <= {ZERO, ONE} and is_coded:
         return _line(
             event, sentence, call("Bernoulli", shares.get(ONE) or minus(ONE, shares[ZERO]))
         )
+    if len(shares) == 1 and len(states := _states(draft, subject)) == 2 and _looks_back(event):
+        labels[name] = tuple(map(as_label, states))
+        share = sentence.right[0]
+        pair = (share if x == label_of(event.value or ONE) else minus(ONE, share) for x in states)
+        return _line(event, sentence, call("Categorical", Vector(tuple(pair))))
     if len(shares) == 1:
         happened = Binary("==", subject, event.value or ONE, span=subject.span)
         return _line(
@@ -243,6 +249,13 @@ def _table(draft: Draft, masses: list[tuple[Event, Sentence]], labels: dict) -> 
         if draft.is_data(name) or subject != Name(name)
         else replace(line, modifiers=(Call("once"),))
     )
+
+
+def _states(draft: Draft, subject: Node) -> list[str | float]:
+    """The values with which the story compares a chain."""
+    tests = (x for x in tree.walk(*draft.sentences) if isinstance(x, Binary) and x.operator == "==")
+    values = (label_of(x.right) for x in tests if head_of(x.left) == head_of(subject))
+    return sorted({value for value in values if value is not None}, key=str)
 
 
 def _drawn(draft: Draft, event: Event, sentence: Sentence) -> Sentence:
@@ -262,7 +275,8 @@ def _drawn(draft: Draft, event: Event, sentence: Sentence) -> Sentence:
         return _above(draft, event, sentence)
     if letter and _indexes(formula, letter):
         line = _line(event, sentence, _classes(formula, sentence.relation, letter))
-        if _indexes(line.right[0], letter) or not draft.column(head_of(event.subjects[0])):
+        is_listed = draft.column(head_of(event.subjects[0])) or not _looks_back(event)
+        if _indexes(line.right[0], letter) or not (is_listed and letter in names(*line.clauses)):
             return replace(line, clauses=(_as_index(Name(letter)), *line.clauses))
         values = (substituted(c, {Name(letter): event.subjects[0]}) for c in line.clauses)
         return replace(line, clauses=tuple(values))
@@ -294,6 +308,10 @@ def _drawn(draft: Draft, event: Event, sentence: Sentence) -> Sentence:
     event = replace(event, given=tuple(x for x in event.given if x not in own))
     sentence = replace(sentence, clauses=(*sentence.clauses, *own))
     return _line(event, sentence, Call(DENSITY if sentence.relation == "=" else KERNEL, (formula,)))
+
+
+def _looks_back(event: Event) -> bool:
+    return head_of(event.subjects[0]) in map(head_of, references(*event.given))
 
 
 def _is_a_shape(clause: Node) -> bool:

@@ -18,7 +18,7 @@ from genstory.syntax.tree import Binary, Call, Conditional, Name, Node, Sentence
 
 
 def without_restatements(draft: Draft) -> Draft:
-    draft = _without_aliases(draft)
+    draft = _without_aliases(draft).rewritten(_as_normal)
     values = dict(_values_of_columns(draft))
     heads = {
         s.left[0].name
@@ -36,6 +36,14 @@ def without_restatements(draft: Draft) -> Draft:
         if not _is_by_formula(s, heads)
     )
     return draft.with_sentences(sentences)
+
+
+def _as_normal(node: Node) -> Node:
+    """`φ(y; μ, σ)`."""
+    match node:
+        case Call("φ" | "ϕ" | "phi", (Conditional((_,), (_, _)),)):
+            return replace(node, name="Normal")
+    return node
 
 
 def _without_aliases(draft: Draft) -> Draft:

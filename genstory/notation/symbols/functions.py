@@ -15,7 +15,7 @@ MAXIMUM_NODES = 20_000  # of a line, once its functions are written out
 
 def inlined(draft: Draft) -> Draft:
     called = {n.name for s in draft.sentences for n in tree.walk(*s.right) if isinstance(n, Call)}
-    draft = _under_links(draft, called)
+    draft = _under_links(draft.with_sentences(map(_rooted, draft.sentences)), called)
     defined: dict[str, Sentence] = {}
     for sentence in draft.sentences:
         match sentence:
@@ -56,6 +56,15 @@ def inlined(draft: Draft) -> Draft:
     return draft.with_sentences(
         replace(s, right=tuple(expand(x, ()) for x in s.right)) for s in kept
     )
+
+
+def _rooted(sentence: Sentence) -> Sentence:
+    """`σ(x)² = v` defines σ."""
+    match sentence:
+        case Sentence((tree.Binary("^", Call(name) as head, tree.Number(2)),), "=", (value,)):
+            root = Call("sqrt", (value,), span=value.span)
+            return replace(sentence, left=(head,), right=(root,)) if is_letter(name) else sentence
+    return sentence
 
 
 def _unconditioned(argument: Node) -> Node:

@@ -19,7 +19,7 @@ from genstory.syntax.tree import BESIDE, Binary, Call, Index, Name, Node, Senten
 _GREEK = "α-ωΑ-Ωϵϕϑ"
 _PIECE = re.compile(
     rf"Δ?(?:[{_GREEK}]|[A-Za-z]+?(?=[_{_GREEK}0-9₀-₉]|$))[\u0300-\u036f]?"
-    rf"(?:_?[0-9₀-₉]+(?:[ijkt](?=[{_GREEK}]|$))?|_[a-z]+$|_[A-Za-z])?"
+    rf"(?:_?[0-9₀-₉]+(?:[ijkt](?=[{_GREEK}]|$))?|_[a-z][a-z0-9]*$|_[A-Za-z])?"
 )
 
 _RAISED = re.compile(f"(.+?)([{RAISED_LETTERS}]+)(.*)")
@@ -117,7 +117,8 @@ class _Line:
             return False  # σy, in the line of y
         is_elsewhere = stem in self.story.stems and not is_ascii
         is_own = stem in self.story.lined or draft.has_meaning(stem)
-        return is_elsewhere or is_own or draft.has_meaning(piece)
+        twin = stem + re.sub("[^0-9]", "", piece)  # X_{t2} is the column X2
+        return is_elsewhere or is_own or any(map(draft.has_meaning, (piece, twin)))
 
     def _factors(self, node: Name, is_indexed: bool) -> list[str]:
         name, story = node.name, self.story
@@ -144,10 +145,13 @@ class _Line:
         draft, first, second = self.story.draft, node.name[0], node.name[1:]
         if not self._is_known(second, has_row, is_ascii=True) or is_letter(node.name):
             return False
+        if (matrix := draft.column(first)) and matrix.entry_shape:
+            return True
         column = draft.column(second)
         is_idle = any(self._is_idle(x) for x in (first, second))
         is_typeset = self.story.is_latex and node.span.text == node.name
-        is_sure = column and (column.entry_shape or self.in_exponent or is_typeset)
+        is_cased = first.islower() and second.isupper() and draft.facts.is_a_book  # aS
+        is_sure = column and (column.entry_shape or self.in_exponent or is_typeset or is_cased)
         is_own = self._is_formula and second in self._subjects
         return bool(has_row or is_idle or is_own or (is_sure and node.name not in SHORT_WORDS))
 

@@ -1,5 +1,7 @@
 """Time in round brackets is a subscript, where the story steps by it: `N(t+1)`, `z(i, t-1)`."""
 
+from dataclasses import replace
+
 from genstory.notation.draft import Draft
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Name, Node, Number, Subscript
@@ -21,7 +23,7 @@ def as_subscripts(draft: Draft) -> Draft:
             return node
         return Subscript(Name(node.name, span=node.span), node.arguments, span=node.span)
 
-    return draft.rewritten(rule)
+    return replace(draft.rewritten(rule), facts=replace(draft.facts, is_a_book=True))
 
 
 def _could_be_indexed(draft: Draft, node: Node) -> bool:

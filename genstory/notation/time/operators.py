@@ -20,6 +20,7 @@ from genstory.notation.terms import (
     plus,
     references,
     stem_of,
+    substituted,
     terms_of,
     times,
     total,
@@ -36,6 +37,14 @@ _MOST_LAGS = 60
 
 
 def without_operators(draft: Draft) -> Draft:
+    # A line that defines `I_{t-1}` alone only shortens the others.
+    lagged = {
+        s.left[0]: s.right[0]
+        for s in draft.sentences
+        if s.relation == "=" and _lag_of(s.left[0]) and not draft.column(head_of(s.left[0]))
+    }
+    kept = (substituted(s, lagged) for s in draft.sentences if s.left[0] not in lagged)
+    draft = draft.with_sentences(kept) if lagged else draft
     return draft.with_sentences(_in_sentence(draft, sentence) for sentence in draft.sentences)
 
 

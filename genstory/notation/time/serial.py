@@ -35,17 +35,35 @@ def with_serial_errors(draft: Draft) -> Draft:
             case Sentence((Call(head, (Name(one), Name(two))),), "=", (value,)) if (
                 head.lower() in _HEADS and one[:-1] == two[:-1] and one[-3:-2] == "_"
             ):
-                return _marked(draft, line, Name(one, span=line.span), two[-1], value)
+                is_scaled = _HEADS[head.lower()]
+                return _marked(draft, line, Name(one, span=line.span), two[-1], value, is_scaled)
+            case Sentence((Name(element),), "=", (value,)) if found := _of_a_matrix(draft, element):
+                return _marked(
+                    draft, line, replace(found[0], span=line.span), found[1], value, True
+                )
     return draft
 
 
-def _marked(draft: Draft, line: Sentence, error: Name, other: str, value: Node) -> Draft:
+def _of_a_matrix(draft: Draft, element: str) -> tuple[Name, str] | None:
+    """(e_ij, k) for `Σ_jk`, beside `e_i ~ N(0, Σ)`."""
+    matrix, _, letters = element.partition("_")
+    for line in draft.sentences if len(letters) == 2 else ():
+        match line:
+            case Sentence((Name(error),), "~", (Call(_, (_, Name(name))),)) if name == matrix:
+                if error + letters[0] in draft.names:
+                    return Name(error + letters[0]), letters[1]
+    return None
+
+
+def _marked(
+    draft: Draft, line: Sentence, error: Name, other: str, value: Node, is_scaled: bool
+) -> Draft:
     unit, time = (Name(letter, span=line.span) for letter in error.name[-2:])
     gaps = [call("abs", Binary("-", *pair)) for pair in ((time, Name(other)), (Name(other), time))]
     powers = [f for f in factors_of(value) if isinstance(f, Binary) and f.right in gaps]
     variance = product(f for f in factors_of(value) if f not in powers)
     is_known = len(powers) == 1 and powers[0].operator == "^" and other not in names(variance)
-    if not is_known or _HEADS[getattr(line.left[0], "name", "").lower()] == (variance == ONE):
+    if not is_known or is_scaled == (variance == ONE):
         fix = "The one that is read is ρ^|j - k|. Random effects give equal correlations."
         raise StoryError("this correlation is not known here.", value.span, fix=fix)
     kept = [s for s in draft.sentences if s is not line]

@@ -17,17 +17,20 @@ from genstory.notation.terms import (
     stem_of,
     value_of,
 )
+from genstory.notation.time.counters import ROW_NUMBER
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Index, Name, Node, Sentence
 
 _MOST_STARTS = 30
+_DEEPEST = 3  # definitions inside one another
 
 
 def with_usual_starts(draft: Draft) -> Draft:
     draft = draft.with_sentences(_certain(draft, sentence) for sentence in draft.sentences)
-    numbered = (i for x in tree.walk(*draft.sentences) for i in indexes_of(x))
-    if not draft.facts.is_a_book or any(value_of(index) is not None for index in numbered):
+    left = references(*(x for s in draft.sentences for x in s.left))
+    started = {stem_of(x) for x in left if any(value_of(i) is not None for i in indexes_of(x))}
+    if not draft.facts.is_a_book or started - {ROW_NUMBER}:
         return draft
     starts = [start for name in draft.lines for start in _starts(draft, name)]
     if not starts or len(starts) > _MOST_STARTS:
@@ -36,8 +39,8 @@ def with_usual_starts(draft: Draft) -> Draft:
     message = (
         f"The story gives its recursion no start, so it has {said}. Write your own to change that."
     )
-    started = draft.with_sentences((*draft.sentences, *starts))
-    return started.noted(message, *dict.fromkeys(str(stem_of(s.left[0])) for s in starts))
+    whole = draft.with_sentences((*draft.sentences, *starts))
+    return whole.noted(message, *dict.fromkeys(str(stem_of(s.left[0])) for s in starts))
 
 
 def _certain(draft: Draft, sentence: Sentence) -> Sentence:
@@ -67,7 +70,7 @@ def _starts(draft: Draft, name: str) -> Iterator[Sentence]:
     own = max(lag for stem, lag in lags if stem == name)
     given = max((lag for stem, lag in lags if draft.is_data(stem)), default=0)
     if own and (variance := _first_variance(draft, name)):
-        rows, value = range(1, max(lag for _, lag in lags) + 1), variance
+        rows, value = range(1, _reach(draft, name, {name}) + 1), variance
     elif own and _is_a_residual(draft, line):
         rows, value = range(given - own + 1, given + 1), ZERO
     else:
@@ -89,6 +92,16 @@ def _used(draft: Draft, name: str) -> set[str]:
 
 def _loop(draft: Draft, name: str) -> list[str]:
     return [other for other in sorted(_used(draft, name)) if name in _used(draft, other)]
+
+
+def _reach(draft: Draft, name: str, seen: set[str]) -> int:
+    """How many rows the definition looks back, through other definitions too."""
+    reach = 0
+    for node in dict.fromkeys(references(*draft.lines[name][0].right)):
+        inner = stem_of(node) or ""
+        goes_on = inner not in seen and len(seen) < _DEEPEST and draft.line_of(inner, "=")
+        reach = max(reach, _lag(node) + (_reach(draft, inner, seen | {inner}) if goes_on else 0))
+    return reach
 
 
 def _lag(node: Node) -> int:

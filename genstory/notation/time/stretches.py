@@ -1,6 +1,7 @@
 """A range that covers some of a column's values picks rows: `t = 1, …, τ` and `t = 2, …, T`."""
 
 from dataclasses import replace
+from math import inf
 
 from genstory.notation.draft import Draft, subjects_of
 from genstory.notation.terms import call, indexes_of, names
@@ -16,12 +17,15 @@ def _in_sentence(draft: Draft, sentence: Sentence) -> Sentence:
     for clause in sentence.clauses if sentence.relation else ():
         match clause:
             case Binary(tree.MEMBER, Name(letter) as time, tree.Set((first, *rest))) if (
-                ELLIPSIS in rest[:-1] and (column := draft.column(letter)) and column.is_numeric
+                ELLIPSIS in rest[:-1] and (draft.column(letter) or letter in ("i", "t"))
             ):
-                others = replace(
-                    sentence, clauses=tuple(c for c in sentence.clauses if c != clause)
+                column = draft.column(letter)
+                kept = tuple(c for c in sentence.clauses if c != clause)
+                others = replace(sentence, clauses=kept)
+                least = (
+                    column.values[~column.missing].min() if column and column.is_numeric else inf
                 )
-                is_late = (draft.size(first) or 0) > column.values[~column.missing].min()
+                is_late = (draft.size(first) or 0) > least
                 if found := _picked(draft, others, time, first, rest[-1], is_late):
                     return found
     return sentence
@@ -30,9 +34,9 @@ def _in_sentence(draft: Draft, sentence: Sentence) -> Sentence:
 def _picked(
     draft: Draft, sentence: Sentence, time: Name, first: Node, last: Node, is_late: bool
 ) -> Sentence | None:
-    span, subject = time.span, subjects_of(sentence)[0]
+    span, subject = time.span, next(iter(subjects_of(sentence)), "")
     after, before = Binary(">=", time, first, span=span), Binary("<=", time, last, span=span)
-    alike = [s for s in draft.lines[subject] if s.left == sentence.left]
+    alike = [s for s in draft.lines.get(subject, []) if s.left == sentence.left]
     if len(alike) > 1:  # a change point
         ends = [x for x, end in ((after, first), (before, last)) if _is_inner(draft, end, alike)]
         both = Binary("and", after, before, span=span)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from genstory.errors import StoryError
+from genstory.names import canonical
 from genstory.syntax.tokens import Token, partners
 
 INTEGRAL = "{integral}"
@@ -17,7 +18,7 @@ def with_integrals(tokens: list[Token]) -> list[Token]:
     power = pairs[power] + 1 if power > at + 1 else power
     start = pairs.get(power + 1, power + 1) + 1
     last = next((k for k in range(start, len(tokens)) if _is_a_differential(tokens[k])), 0)
-    lower = tokens[at + 2 : power] or [_limit(sign, sign.value[2:])]
+    lower = tokens[at + 2 : power] or [_limit(sign, canonical(sign.value[1:].lstrip("_")))]
     if not last or tokens[power].kind != "_POWER" or not lower[0].value:
         fix = "Write it like ∫_0^B g(u) du."
         raise StoryError("an integral needs both limits and a differential.", sign.span, fix=fix)
