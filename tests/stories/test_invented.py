@@ -5,7 +5,9 @@ from invented.inventor import invent
 from invented.judge import verdicts
 
 # 2054 and 2068: a state that is best only at the higher of two peaks. 2058: a wave under a link.
-SLOW = [*range(3, 40), 2054, 2058, 2068]
+# 2356: a mode that mixes slowly. 2384: a peak at a prior's centre. 2545: a truncation far out.
+# 2490, 2952, 2987, 3553 and 3562: curves that the data hold loosely. 4239: a state best at a kink.
+SLOW = [*range(3, 40), 2054, 2058, 2068, 2356, 2384, 2490, 2545, 2952, 2987, 3553, 3562, 4239]
 
 
 @pytest.mark.parametrize(

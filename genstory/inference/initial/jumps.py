@@ -130,7 +130,7 @@ def along_axes(coordinates: Coordinates, point: Array, curved: Array) -> Iterato
 
 
 def scattered(coordinates: Coordinates, peak: NewtonResult, curved: Array) -> Array:
-    """Rows with all the `curved` coordinates anywhere, if the data hold one of them only loosely."""
+    """Rows with all the `curved` coordinates anywhere, if the data hold one only loosely."""
     places, local = np.flatnonzero(curved), peak.local
     if not 0 < len(places) <= _MOST_SCANNED or local is None:
         return np.zeros((0, peak.point.size))

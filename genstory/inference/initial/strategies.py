@@ -28,6 +28,7 @@ type Strategy = Callable[[StartProblem, list[Array]], list[Array]]  # revises th
 
 _RESTARTS = 12
 _SETTLING_STEPS = 5
+_UNLIKE_SIZES = 200  # points, each of whose coordinates has a size of its own
 FEW_ROWS = 200  # up to here, even a climb with latents integrated out is quick
 _COSTLY = 200_000  # rows × tens of coordinates, beyond which two restarts must do
 
@@ -109,6 +110,8 @@ def _feasible_first(problem: StartProblem, points: list[Array]) -> list[Array]:
             jump = np.abs(jump) if rng.random() < 0.5 else jump
             centre = first if rng.random() < 0.5 else 0.0
             yield centre + jump * np.where(plan.coordinates.is_transformed, 3.0, size)
+        for powers in rng.uniform(-4, 6, (_UNLIKE_SIZES, first.size)):  # a rate and a capacity
+            yield np.where(plan.coordinates.is_transformed, 0.0, 10.0**powers)
 
     def is_feasible(point: Array) -> bool:
         value, gradient = problem.objective.value_and_gradient(point)

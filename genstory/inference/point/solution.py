@@ -150,12 +150,18 @@ def solve_block(
             problem = problem_of(block, steps, kind, fast)
         except DataError:  # this state cannot produce the data, though others may
             return -np.inf
-        return local_maxima(problem, given, many, enough=_STATE_DECREMENT)[0].value
+        peak = local_maxima(problem, given, many, enough=_STATE_DECREMENT)[0]
+        if many and problem.nonsmooth:  # which was found with its kinks rounded off
+            return max(
+                problem.objective.value(peak.point), verify(problem, peak.point, peak.start).value
+            )
+        return peak.value
 
     search = StateSearch(block, height)
     state = search.best()
     problem = problem_of(block, search.values(state), kind, fast)
-    if state and not (has_one_peak(problem.plan.model) or is_costly(problem.plan)):
+    is_rough = problem.nonsmooth or not has_one_peak(problem.plan.model)
+    if state and is_rough and not is_costly(problem.plan):
         leader = search.best_of_the_leaders(partial(height, many=True))
         if search.heights[leader] > search.heights[state]:
             state, problem = leader, problem_of(block, search.values(leader), kind, fast)
