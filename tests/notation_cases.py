@@ -23,6 +23,12 @@ DATA = {
     "wait": _rng.gamma(2, size=12),
     "share": _rng.beta(2, 2, size=12),
 }
+# A panel of three units at four times, with the columns that books name by a letter.
+PANEL = {name: DATA[name] for name in ("x", "y", "X", "hit", "grade", "count", "wait")} | {
+    "i": np.repeat([1, 2, 3], 4),
+    "t": np.tile([1, 2, 3, 4], 3),
+}
+SQUARE = {"x": DATA["x"], "y": DATA["y"], "d": np.abs(DATA["x"] - DATA["x"][:, None])}
 
 
 def plain_form(typed, data=DATA, **options):

@@ -28,10 +28,17 @@ from genstory.notation.indexes.superscripts import raised_labels, raised_rows
 from genstory.notation.indexes.units import with_units
 from genstory.notation.joint.densities import as_factors
 from genstory.notation.joint.errors import with_joint_errors
-from genstory.notation.joint.factors import with_factors, with_sized_vectors, with_stated_shapes
+from genstory.notation.joint.factors import (
+    with_factors,
+    with_sized_layers,
+    with_sized_vectors,
+    with_stated_shapes,
+)
+from genstory.notation.joint.matrices import as_one_draw, with_whole_matrices
 from genstory.notation.joint.processes import with_kernels
 from genstory.notation.joint.quadratic import as_normal_vectors
 from genstory.notation.joint.switches import as_tossed, with_own_noises
+from genstory.notation.joint.systems import solved_for_outcomes
 from genstory.notation.laws.bars import without_bars
 from genstory.notation.laws.cases import without_cases
 from genstory.notation.laws.chains import without_chains
@@ -75,6 +82,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     without_restatements,
     with_class_letters,
     taken_apart,
+    with_whole_matrices,
     with_kernels,
     without_moments,
     without_chains,
@@ -108,10 +116,12 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     with_factors,
     with_operators,
     with_sized_vectors,
+    with_sized_layers,
     with_settled_pi,
     with_noise_moved,
     with_families,
     with_one_convention,
+    solved_for_outcomes,
     with_joint_errors,
     with_indexed_cuts,
     with_own_noises,
@@ -129,6 +139,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     without_sets,
     with_class_counts,
     with_whole_counts,
+    as_one_draw,
 )
 
 

@@ -59,6 +59,7 @@ _SYMBOLS = _table(
         "∑": "sum",
         "∏": "prod",
         "∫": "int",
+        "±": "pm",
         "ᵀ": "top intercal prime",
         "{": "{ lbrace",
         "}": "} rbrace",

@@ -28,7 +28,7 @@ def settled(
     tokens: list[Token], vocabulary: Vocabulary, is_value: Callable[[str], bool]
 ) -> list[Token]:
     """`is_value` says of a name that some line draws or defines it."""
-    tokens = _brackets(_comparisons(_bars(_matrices(tokens)), vocabulary), vocabulary)
+    tokens = _brackets(_comparisons(_bars(_matrices(_whole_rows(tokens))), vocabulary), vocabulary)
     tokens = _reductions(_transposed_calls(tokens, vocabulary))
     return _products(_prefixes(_modifiers(tokens)), vocabulary, is_value)
 
@@ -49,6 +49,21 @@ def _kinds_within(tokens: list[Token]) -> dict[int, list[str]]:
     for token, opener in zip(tokens, _openers(tokens), strict=True):
         kinds[opener].append(token.kind)
     return kinds
+
+
+def _whole_rows(tokens: list[Token]) -> list[Token]:
+    """`A[z, :]` is `A[z]`, and `{±1}` is `{-1, 1}`."""
+    result: list[Token] = []
+    for before, token, after in zip(
+        [tokens[0], *tokens], tokens, [*tokens[1:], tokens[-1]], strict=False
+    ):
+        if before.kind == "_COMMA" and token.value in (":", "·") and after.kind in CLOSERS.values():
+            result.pop()
+        elif token.value == "±" and before.kind == "_OPEN_CURLY" and after.kind == "NUMBER":
+            result += [replace(token, kind="SIGN", value="-"), after, token.beside("_COMMA", ",")]
+        else:
+            result.append(token)
+    return result
 
 
 def _matrices(tokens: list[Token]) -> list[Token]:
@@ -165,7 +180,11 @@ def _brackets(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
         )
         is_call = is_call or name in _ACTIVATIONS
         is_call = is_call or (is_indicator and compares) or "_GIVEN" in inside
-        is_call = is_call or (place == 1 and name in ("E", "𝔼", "P") and compares)
+        is_call = is_call or (
+            name in ("E", "𝔼", "P")
+            and compares
+            and (place == 1 or tokens[place - 2].kind == "_EQUALS")
+        )
         is_call = is_call or (
             len(name) > 0
             and vocabulary.is_family(name)

@@ -46,7 +46,8 @@ _PATTERNS = {
     "SUBWORD": r"_\{[^\W_](?:[^\W_ᵢⱼₙₜ]| )*\}|_\{∞\}|_∞|(?<=[^\W\d])∞",
     "_UNDER": r"_(?=\{)",
     "RAISED": rf"⁻?[{_RAISED_DIGITS}]+",
-    "INVERSE": r"(?:logit|probit|Phi|Φ|sin|tan)(?:⁻¹|\^-1|\^\(-1\)|\^\{-1\})(?= *[(\[{])",
+    "INVERSE": r"(?:logit|probit|Phi|Φ|sin|tan|(?<=~ )(?:Γ|Gamma|W))"
+    r"(?:⁻¹|\^-1|\^\(-1\)|\^\{-1\})(?= *[(\[{])",
     "INVERSE_LOGIT": r"inv(?:erse)?[ -]logit(?= *\()",
     "PROPTO": r"(?<=\) )(?:propto|proportional to)\b",
     "FACTOR": r"[α-ω]_?[0-9₀-₉]*(?=(?:log|ln|exp|sin|cos|sqrt|I)\()",
@@ -78,6 +79,7 @@ _PATTERNS = {
     "_OPEN_SQUARE": r"\[",
     "_CLOSE_SQUARE": r"\]",
     "QUESTION": r"\?",
+    "EITHER_SIGN": "±",
 }
 _TOKEN = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
 _PLAIN = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)} | str.maketrans(
@@ -86,7 +88,8 @@ _PLAIN = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)} | str.make
 _SPELLINGS = {"@": "·", "≤": "<=", "≥": ">=", "⩽": "<=", "⩾": ">=", "≠": "!=", "∞": "inf"}
 _SPELLINGS |= dict.fromkeys(("⋯", "...", ". . .", "···"), "…")
 _INVERSES = {"l": "invlogit", "p": "Phi", "P": "probit", "Φ": "probit"}  # by first letter
-_INVERSES |= {"s": "arcsin", "t": "arctan"}
+_INVERSES |= {"s": "arcsin", "t": "arctan", "W": "InverseWishart"}
+_INVERSES |= dict.fromkeys("ΓG", "InverseGamma")
 _WORDS = {"and": "AND", "or": "OR", "not": "NOT", "for": "_FOR", "in": "_IN"}
 _ENDS_A_VALUE = {"NAME", "NUMBER", "TEXT", "RAISED", "ROW", "TRANSPOSE", "_CLOSE", "_CLOSE_SQUARE"}
 _ENDS_A_VALUE |= {"_CLOSE_CURLY", "FACTORIAL", "SUBWORD", "PRIME", "PLUS"}

@@ -92,7 +92,7 @@ def read_column(
 
 def as_one_row(column: Column) -> Column:
     """With its entries as the elements of one vector."""
-    numbers = tuple(range(1, len(column.values) + 1))
+    numbers = None if column.entry_shape else tuple(range(1, len(column.values) + 1))
     values = column.values[None]
     return replace(column, values=values, element_labels=numbers, row_numbers=None, index=None)
 

@@ -38,7 +38,7 @@ def in_plain_form(script: Script, table: Table, runs: Callable[[Script], bool] |
         raise
     if literal is None or runs is None:
         return rewritten
-    if rewritten.statements == literal.statements:
+    if rewritten.statements == literal.statements and not rewritten.vectors:
         return literal
     return literal if not is_always_notation(script.typed, facts) and runs(literal) else rewritten
 

@@ -67,7 +67,7 @@ def _drawn(draft: Draft, line: Sentence, whole: Reduction, letter: str) -> Draft
         else reduce(lambda a, b: Binary(tree.BESIDE, a, b, span=whole.span), rest)
     )
     row = "".join(name.partition("_")[2] for name in names(*event.subjects))
-    hidden = Name(f"{draft.new_name('z', 'c')}_{row or 'n'}", span=weight.span)
+    hidden = Name(f"{draft.new_name('z', 'c')}_{row}".rstrip("_"), span=weight.span)
     values = tree.Set((whole.first or tree.Number(1), ELLIPSIS, whole.last), span=whole.span)
     listed = Binary(tree.MEMBER, whole.index, values, span=whole.span)
     law = replace(call("Categorical", weight), span=weight.span)

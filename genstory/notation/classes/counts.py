@@ -14,7 +14,7 @@ def with_whole_counts(draft: Draft) -> Draft:
         replace(s, left=(Name(found[id(s)], span=s.left[0].span),)) if id(s) in found else s
         for s in draft.sentences
     )
-    return replace(draft.with_sentences(sentences), vectors=frozenset(found.values()))
+    return replace(draft.with_sentences(sentences), vectors=draft.vectors | {*found.values()})
 
 
 def _counted(draft: Draft, sentence: Sentence) -> str | None:

@@ -3,13 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from genstory.notation.draft import Draft
-from genstory.notation.identities import are_equal
+from genstory.notation.draft import Draft, constraint
 from genstory.notation.terms import (
     ONE,
     head_of,
-    over,
-    value_of,
     with_letter,
 )
 from genstory.syntax import tree
@@ -28,7 +25,7 @@ def with_class_letters(draft: Draft) -> Draft:
         used = "".join(name.partition("_")[2] or name for name in draft.names)
         letter = next((c for c in "kjlmcr" if c not in used), "q")
         draft = draft.with_sentences(with_letter(s, "i", letter) for s in draft.sentences)
-    return draft.with_sentences(s for s in draft.sentences if not _is_the_default(draft, s))
+    return draft.with_sentences(_even_start(draft, s) for s in draft.sentences)
 
 
 def _tests(sentence: Sentence) -> Iterator[Binary]:
@@ -41,15 +38,23 @@ def _tests(sentence: Sentence) -> Iterator[Binary]:
             yield node
 
 
-def _is_the_default(draft: Draft, sentence: Sentence) -> bool:
-    """`p(z_1 = k) = 1/K`: a chain with no start of its own has just that."""
+def _even_start(draft: Draft, sentence: Sentence) -> Sentence:
+    """`p(z_1 = k) = 1/K` only counts the classes: a chain with no start of its own has that one."""
     match sentence:
-        case Sentence((Call(head, (Binary("==", Name(start), Name()),)),), "=", (share,)):
-            is_even = value_of(share) is not None or are_equal(share, over(ONE, Name("K")))
+        case Sentence(
+            (Call(head, (Binary("==", Name(start) as state, Name() as letter),)),),
+            "=",
+            (Binary("/", tree.Number(1), count),),
+        ) if head in PROBABILITIES:
             lagged = (x for x in tree.walk(*draft.sentences) if isinstance(x, tree.Subscript))
-            is_a_chain = any(f"{head_of(x)}_1" == start for x in lagged)
-            return head in PROBABILITIES and is_even and is_a_chain
-    return False
+            if any(f"{head_of(x)}_1" == start for x in lagged):
+                own = (
+                    c.right for c in sentence.clauses if isinstance(c, Binary) and c.left == letter
+                )
+                values = next(own, tree.Set((ONE, tree.ELLIPSIS, count)))
+                chain = Name(head_of(state), span=state.span)
+                return constraint(Binary(tree.MEMBER, chain, values, span=sentence.span), sentence)
+    return sentence
 
 
 def with_class_counts(draft: Draft) -> Draft:

@@ -50,9 +50,14 @@ def _in_sentence(draft: Draft, sentence: Sentence) -> list[Sentence]:
     plain = reading(draft, target, *arguments) if reading else None
     if not plain:
         return [sentence]
-    shares = [x for x in arguments if _is_a_chance(draft, x) and not _lines(draft, x)]
-    bounds = [Binary("and", Binary("<", ZERO, x), Binary("<", x, ONE)) for x in shares]
-    bounds = bounds if reading is _beta_binomial else []  # elsewhere its use bounds it
+    bounds = []
+    if reading is _beta_binomial:  # whose arguments are now products, which bound no name
+        _, p, size = arguments
+        ranges = {
+            p: Binary("and", Binary("<", ZERO, p), Binary("<", p, ONE)),
+            size: Binary(">", size, ZERO),
+        }
+        bounds = [bound for x, bound in ranges.items() if not _lines(draft, x)]
     line = replace(sentence, right=(replace(plain, span=law.span),))
     return [line, *(constraint(bound, law) for bound in bounds)]
 

@@ -72,12 +72,17 @@ def _counts(
         at_zero = replace(law, arguments=(replace(bar, subjects=(ZERO,)),))
         if are_equal(zero, plus(minus(ONE, share), times(share, at_zero))):
             laws = Vector((call("Point", ZERO), replace(law, arguments=bar.given)))
-            mixture = call("Mixture", Vector((minus(ONE, share), share)), laws)
+            mixture = call("Mixture", Vector((_complement(share), share)), laws)
             return Sentence((subject,), "~", (replace(mixture, span=rest.span),), span=line.span)
     whole = call("where", Binary("==", subject, ZERO), zero, substituted(rest, {count: subject}))
     values = Binary(tree.MEMBER, subject, tree.Set((ZERO, tree.ELLIPSIS)), span=line.span)
     law = Call(DENSITY, (replace(whole, span=rest.span),), span=rest.span)
     return Sentence((subject,), "~", (law,), clauses=(values,), span=line.span)
+
+
+def _complement(share: Node) -> Node:
+    is_one = isinstance(share, Binary) and (share.operator, share.left) == ("-", ONE)
+    return share.right if isinstance(share, Binary) and is_one else minus(ONE, share)
 
 
 def without_integrals(draft: Draft) -> Draft:
@@ -96,7 +101,13 @@ def without_integrals(draft: Draft) -> Draft:
                     return replace(line, relation="∝", right=(top,), clauses=(*others, *ends))
         return line
 
-    return draft.with_sentences(map(normalised, draft.sentences))
+    named = {
+        s.left[0]: s.right[0]
+        for s in draft.sentences
+        if s.relation == "=" and isinstance(s.right[0], Call) and s.right[0].name == INTEGRAL
+    }
+    kept = (substituted(s, named) for s in draft.sentences if s.left[0] not in named)
+    return draft.with_sentences(map(normalised, kept))
 
 
 def with_noise_moved(draft: Draft) -> Draft:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from genstory.errors import StoryError
 from genstory.notation.draft import Draft, subjects_of
 from genstory.notation.indexes.rows import ROW
-from genstory.notation.terms import indexes_of, names, number, stem_of, value_of
+from genstory.notation.terms import indexes_of, names, number, stem_of, substituted, value_of
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import ELLIPSIS, Binary, Call, Index, Name, Node, Range, Sentence
@@ -117,8 +117,9 @@ def _has_length(draft: Draft, loop: Range) -> bool:
 
 def _numeric(draft: Draft, loop: Range) -> Range:
     """`K = 3` on a line of its own serves as a constant."""
-    is_named = isinstance(loop.last, Name) and loop.last.name not in draft.facts.constants
-    size = draft.size(loop.last) if is_named else None
+    named = (x for x in tree.names_in(loop.last) if x.name not in draft.facts.constants)
+    sizes = {x: number(size) for x in named if (size := draft.size(x)) is not None}
+    size = value_of(substituted(loop.last, sizes)) if sizes else None
     return loop if size is None else replace(loop, last=replace(number(size), span=loop.last.span))
 
 

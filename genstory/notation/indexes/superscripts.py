@@ -13,7 +13,7 @@ def raised_rows(draft: Draft) -> Draft:
         x.right
         for s in draft.sentences
         for x in s.left
-        if isinstance(x, Binary) and x.operator == "^" and x.right in map(Name, "tin")
+        if isinstance(x, Binary) and x.operator == "^" and stem_of(x.right) in ("t", "i", "n")
         if draft.column(stem_of(x.left)) and not draft.has_value(stem_of(x.right) or "")
     }
 

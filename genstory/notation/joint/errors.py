@@ -142,31 +142,26 @@ def _in_turn(
         raise StoryError(
             f"the scale of {two.error} cannot be known from its sign.", law.span, fix=fix
         )
-    slope = over(between, variance)
-    mean = plus(two.mean, times(slope, minus(one.outcome, one.mean)))
-    rest = minus(other, times(slope, between))
-    laws = (
-        call("Normal", one.mean, var=variance),
-        call("Bernoulli", call("Phi", over(mean, call("sqrt", rest))))
-        if two.is_binary
-        else call("Normal", mean, var=rest),
+    sds = [x if x == ONE else root_of(x) for x in (variance, other)]
+    rho = next(
+        (x for x in tree.names_in(between) if are_equal(between, times(x, times(*sds)))), None
     )
-    lines = [
-        Sentence((x.outcome,), "~", (plain,), span=x.lines[0].span)
-        for x, plain in zip((one, two), laws, strict=True)
-    ]
-    roots = [root_of(x) for x in variances if x != ONE]
-    free = (x for x in tree.names_in(between) if not draft.has_meaning(x.name))
-    rho = [x for x in free if are_equal(between, times(x, times(*(root_of(v) for v in variances))))]
-    bounds = [
-        *(Binary("<", call("abs", x), ONE) for x in rho),
-        *(
-            Binary(">", x, ZERO)
-            for x in roots
-            if isinstance(x, Name) and not draft.has_meaning(x.name)
-        ),
-    ]
-    return [*lines, *(constraint(bound, law) for bound in bounds)]
+    slope = over(times(rho, sds[1]), sds[0]) if rho else over(between, variance)
+    rest = (
+        times(other, minus(ONE, Binary("^", rho, TWO)))
+        if rho
+        else minus(other, times(slope, between))
+    )
+    mean = plus(two.mean, times(slope, minus(one.outcome, one.mean)))
+    chance = call("Phi", over(mean, call("sqrt", rest)))
+    second = call("Bernoulli", chance) if two.is_binary else call("Normal", mean, var=rest)
+    laws = ((one, call("Normal", one.mean, var=variance)), (two, second))
+    lines = [Sentence((x.outcome,), "~", (plain,), span=x.lines[0].span) for x, plain in laws]
+    bounds = {x: Binary(">", x, ZERO) for x in sds} | (
+        {rho: Binary("<", call("abs", rho), ONE)} if rho else {}
+    )
+    free = (x for x in bounds if isinstance(x, Name) and not draft.has_meaning(x.name))
+    return [*lines, *(constraint(bounds[x], law) for x in free)]
 
 
 def _elements(draft: Draft, law: Call, equations: list[_Equation]) -> tuple[list[Node], Node]:

@@ -15,6 +15,7 @@ from genstory.notation.terms import (
     head_of,
     indexed,
     indexes_of,
+    names,
     number,
     references,
     stem_of,
@@ -91,6 +92,30 @@ def with_sized_vectors(draft: Draft) -> Draft:
         )
 
     return draft.with_sentences(map(sized, draft.sentences))
+
+
+def with_sized_layers(draft: Draft) -> Draft:
+    """After `h ∈ ℝ^2`, the unknowns in `h = tanh(W x + b)` have an element for each unit."""
+    lines, letter = [], Name(draft.new_name(*"klm"))
+    for name, (size, span) in draft.sizes.items():
+        line = draft.line_of(name, "=")
+        dots = (
+            (x for x in tree.walk(line) if isinstance(x, Binary) and x.operator == "·")
+            if line
+            else ()
+        )
+        free = (
+            names(*line.right) - names(*dots) if line and size and size < _MOST_FACTORS else set()
+        )
+        loops = (Range(letter.name, ONE, number(size or 1), span=span),)
+        lines += [
+            Sentence(
+                (Index(Name(unknown), (letter,)),), "~", (Call("Flat"),), ranges=loops, span=span
+            )
+            for unknown in sorted(free)
+            if not draft.has_meaning(unknown)
+        ]
+    return draft.with_sentences((*draft.sentences, *lines))
 
 
 def _factored(draft: Draft, term: Binary, loadings: str, name: str) -> Draft | None:

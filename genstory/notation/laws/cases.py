@@ -27,6 +27,7 @@ from genstory.notation.terms import (
     numbered,
     references,
     stem_of,
+    substituted,
     times,
     total,
 )
@@ -76,6 +77,7 @@ def _merged(draft: Draft, lines: list[Sentence], labels: dict) -> Sentence:  # t
     if len(branches) > MAXIMUM_CASES:
         fix = "Index a vector by the class, as in mu[group]."
         raise StoryError(f"there are more than {MAXIMUM_CASES} cases.", lines[-1].span, fix=fix)
+    branches = [substituted(b, {Name("RHS"): b.value}) for b in branches]  # … if RHS > 0
     branches.sort(key=lambda branch: branch.condition is None)
     clauses = tuple(dict.fromkeys(clause for line in lines for clause in line.clauses))
     values = [branch.value for branch in branches]

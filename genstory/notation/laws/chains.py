@@ -12,7 +12,17 @@ from genstory.syntax.tree import Call, Name, Node, Sentence
 
 
 def without_chains(draft: Draft) -> Draft:
-    return draft.with_sentences(line for s in draft.sentences for line in _steps(draft, s))
+    kept = (s for s in draft.sentences if not _only_gathers(draft, s))
+    return draft.with_sentences(line for s in kept for line in _steps(draft, s))
+
+
+def _only_gathers(draft: Draft, sentence: Sentence) -> bool:
+    """The b_i of `b_i = (b_0i, b_1i)ᵀ ~ …`, if nothing else has it."""
+    is_drawn = any(s.relation == "~" and s.left == sentence.right for s in draft.sentences)
+    is_vector = any(isinstance(node, tree.Vector) for node in tree.walk(*sentence.right))
+    name = stem_of(sentence.left[0]) or ""
+    is_idle = not draft.uses[name] and not draft.column(name.partition("_")[0])
+    return sentence.relation == "=" and is_drawn and is_vector and is_idle
 
 
 def _steps(draft: Draft, sentence: Sentence) -> Iterator[Sentence]:
@@ -27,8 +37,9 @@ def _steps(draft: Draft, sentence: Sentence) -> Iterator[Sentence]:
     if _is_expectation(sentence.left[0]):  # E[y] = μ = …
         yield from (replace(sentence, left=(node,), right=(value,)) for node in middle[:1])
         return
-    if value_of(value) is not None and named == middle:  # α_1 = β_1 = 0
-        yield from (replace(sentence, left=(x,), right=(value,)) for x in (*sentence.left, *named))
+    events = [x for x in middle if isinstance(x, Call) and x.name in PROBABILITIES]
+    if value_of(value) is not None and middle in (named, events):  # α_1 = β_1 = 0
+        yield from (replace(sentence, left=(x,), right=(value,)) for x in (*sentence.left, *middle))
         return
     if _only_names_a_link(draft, sentence):
         yield from _steps(

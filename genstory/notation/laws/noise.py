@@ -300,7 +300,8 @@ def _solved(draft: Draft, line: Sentence, value: Node, noise: Node, source: Sent
         and _is_outcome(draft, target.left)
     ):
         parts, target = (plus(target.right, parts[0]), parts[1]), target.left  # y - μ = …
-    law = moved(source.right[0], *parts) if parts and not source.modifiers else None
+    vanishes = parts and isinstance(parts[1], Call) and ZERO in parts[1].arguments[1:]  # in a case
+    law = moved(source.right[0], *parts) if parts and not (source.modifiers or vanishes) else None
     if law is None:
         name = stem_of(line.left[0]) or "the left side"
         fix = f"Write the law of {name} itself, as in {name} ~ Normal(a + b*x, sigma)."

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from genstory.data.columns.table import as_label
 from genstory.errors import StoryError
+from genstory.library.families.registry import find_family
 from genstory.notation.draft import Draft
 from genstory.notation.identities import are_equal
 from genstory.notation.laws.families import is_law
@@ -306,7 +307,8 @@ def _drawn(draft: Draft, event: Event, sentence: Sentence) -> Sentence:
     # In f(y | y > 0), the condition is the support.
     own = [x for x in event.given if isinstance(x, Binary) and x.left in event.subjects]
     event = replace(event, given=tuple(x for x in event.given if x not in own))
-    sentence = replace(sentence, clauses=(*sentence.clauses, *own))
+    is_stated = names(*sentence.clauses) & names(*event.subjects)
+    sentence = sentence if is_stated else replace(sentence, clauses=(*sentence.clauses, *own))
     return _line(event, sentence, Call(DENSITY if sentence.relation == "=" else KERNEL, (formula,)))
 
 
@@ -388,6 +390,13 @@ def _without_subject(node: Node, event: Event) -> Node | None:
     """`Beta(θ; a, b)` is `Beta(a, b)`."""
     match node:
         case Call(_, (Conditional(subjects, given),)) if is_law(node):
+            family = find_family(getattr(node, "name", ""))
+            if (
+                subjects != event.subjects
+                and family
+                and len(subjects + given) == len(family.arguments)
+            ):
+                return replace(node, arguments=(*subjects, *given))  # N(μ; σ²)
             if subjects != event.subjects:
                 fix = "Put the same name before the bar on both sides."
                 raise StoryError("this density is of another name.", subjects[0].span, fix=fix)

@@ -1,5 +1,6 @@
 """What a book says twice: `X = x` after a bar, a name for `P(…)`, `x ~ f(x; θ)` beside f."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -8,6 +9,7 @@ from genstory.notation.draft import Draft
 from genstory.notation.laws.families import is_family
 from genstory.notation.terms import (
     head_of,
+    names,
     stem_of,
     substituted,
     with_letter,
@@ -19,6 +21,7 @@ from genstory.syntax.tree import Binary, Call, Conditional, Name, Node, Sentence
 
 def without_restatements(draft: Draft) -> Draft:
     draft = _without_aliases(draft).rewritten(_as_normal)
+    draft = draft.with_sentences(s for s in draft.sentences if not _is_spelled_out(draft, s))
     values = dict(_values_of_columns(draft))
     heads = {
         s.left[0].name
@@ -36,6 +39,27 @@ def without_restatements(draft: Draft) -> Draft:
         if not _is_by_formula(s, heads)
     )
     return draft.with_sentences(sentences)
+
+
+def _is_spelled_out(draft: Draft, line: Sentence) -> bool:
+    """Beside its own density or survival function, a family's name says nothing more."""
+    match line:
+        case Sentence((target,), "~", (Call(name, arguments),), modifiers=()) if is_family(name):
+            own = names(*arguments)
+        case _:
+            return False
+    for other in draft.sentences if own and all(map(stem_of, arguments)) else ():
+        match other:
+            case Sentence(
+                (Call("f" | "p" | "S" | "h", (Conditional((x,)) | x,)),), "=", (formula,)
+            ):
+                if (
+                    stem_of(x)
+                    and head_of(x).lower() == head_of(target).lower()
+                    and own <= names(formula)
+                ):
+                    return draft.is_data(head_of(x))
+    return False
 
 
 def _as_normal(node: Node) -> Node:
@@ -96,6 +120,13 @@ def _is_by_formula(sentence: Sentence, heads: set[str]) -> bool:
 def _of_its_variable(draft: Draft, sentence: Sentence, named: dict[str, Node]) -> Sentence:
     """Beside `Z_i ~ f`, the z of `f(z) = …` is Z_i."""
     match sentence.left:
+        case (Call("f", (Name(letter),)),) if "f" not in named and not draft.is_data(letter):
+            used = list(tree.walk(*(side for s in draft.sentences for side in s.right)))
+            pattern = re.compile(f"[α-ω]?({re.escape(letter.upper())}(?:_[it])?)")  # σW
+            found = (pattern.fullmatch(x.name) for x in used if isinstance(x, Name))
+            noises = {match[1] for match in found if match and not draft.has_meaning(match[1])}
+            if len(noises) == 1 and not any(isinstance(x, Call) and x.name == "f" for x in used):
+                return substituted(sentence, {Name(letter): Name(noises.pop(), span=sentence.span)})
         case (Call(head, (Name(letter) | Conditional((Name(letter),)),)),) if head in named:
             return (
                 sentence

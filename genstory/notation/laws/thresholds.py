@@ -162,21 +162,27 @@ def _ordered(
 ) -> tuple[list[object], list[Sentence]]:
     """The classes from lowest to highest, and the lines that draw one and order the cuts."""
     whole, classes, cuts = value, list[object](), list[Node]()
+    rises = bool(_cuts(tree.children(value)[0], hidden, is_upper=True))
     while isinstance(value, Call) and value.name == "where":
         test, first, value = value.arguments
-        match conjuncts_of(test)[-1]:
-            case Binary("<" | "<=", subject, cut) if (
-                subject == hidden and label_of(first) is not None
-            ):
-                classes, cuts = [*classes, label_of(first)], [*cuts, cut]
-            case _:
-                raise _refusal(test)
+        if len(own := _cuts(test, hidden, rises)) != 1 or label_of(first) is None:
+            raise _refusal(test)
+        classes, cuts = [*classes, label_of(first)], [*cuts, *own]
     if label_of(value) is None:
         raise _refusal(value)
+    step = 1 if rises else -1
+    classes, cuts = [*classes, label_of(value)][::step], cuts[::step]
     below = [_chance(Binary("<=", hidden, cut, span=cut.span), hidden, source) for cut in cuts]
     shares = Vector(tuple(minus(high, low) for low, high in pairwise([ZERO, *below, ONE])))
     order = [constraint(Binary("<", *pair), line) for pair in pairwise(cuts) if names(*pair)]
-    return [*classes, label_of(value)], [_drawn(line, call("Categorical", shares), whole), *order]
+    return classes, [_drawn(line, call("Categorical", shares), whole), *order]
+
+
+def _cuts(test: Node, hidden: Node, is_upper: bool) -> list[Node]:
+    """The bounds that the condition puts on one side of the hidden value."""
+    parts = (x for x in conjuncts_of(test) if isinstance(x, Binary) and x.operator in _ORDERS)
+    pairs = ((x.left, x.right)[:: 1 if ("<" in x.operator) == is_upper else -1] for x in parts)
+    return [cut for subject, cut in pairs if subject == hidden]
 
 
 def _chance(test: Node, hidden: Node, source: Sentence) -> Node:

@@ -44,7 +44,7 @@ def _flag(likelihood: Node) -> Node | None:
     if whole is likelihood and len(factors) == len(factors_of(whole)):
         return None
     match factors:
-        case [Binary("^", Call("h" | "λ"), flag), Call("S")]:
+        case [Binary("^", Call("h" | "λ"), flag), Call("S" | "exp")]:
             return flag
         case [Binary("^", Call("f"), flag), Binary("^", Call("S"), Binary("-", one, same))]:
             return flag if (one, same) == (ONE, flag) else None

@@ -85,7 +85,7 @@ def _under_links(draft: Draft, called: set[str]) -> Draft:
         if isinstance(node, Call)
         and node.name in called
         and is_letter(node.name)
-        and not draft.facts.is_function(node.name)
+        and (node.name in ("σ", "sigma") or not draft.facts.is_function(node.name))
     ]
     if not inner:
         return draft

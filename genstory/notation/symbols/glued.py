@@ -129,7 +129,8 @@ class _Line:
         if re.search("[₀-₉]t$", name) and story.draft.column("t"):  # λ₁t, though β_1t has an index
             pieces = [*_PIECE.findall(name[:-1]), "t"]
         has_row = is_indexed or bool(re.search("_[ijt]+$", name))
-        if stem in story.lined or story.draft.has_meaning(name.rpartition("_")[0]):
+        is_owned = stem in story.lined or story.draft.has_meaning(name.rpartition("_")[0])
+        if is_owned and not re.search(f"_[ijt]+[{_GREEK}]", name):  # x_bar, but x_iβ
             return []
         if name.isascii() and len(pieces) == 1 and len(stem) == 2:
             return [name[0], name[1:]] if self._is_a_pair(node, has_row) else []

@@ -114,6 +114,8 @@ def _sign(node: Node, draft: Draft, is_free: Callable[[str], bool]) -> Node | No
             return Binary("·", turned, right)
         case Subscript(inner, (Name("+"),)):
             return call("max", inner, Number(0))
+        case Call("dot", (left, right), ()):
+            return Binary("·", left, right)
         case Call("sin" | "cos" | "tan"):
             return with_pi(node, draft)
         case Call(name, arguments, ()) if (name, len(arguments)) in _FUNCTIONS:

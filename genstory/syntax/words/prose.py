@@ -110,7 +110,8 @@ def _observed_if(tokens: list[Token]) -> list[Token]:
     if not rest[1:] or not rest[0].is_word("if", "when", "iff"):
         return tokens
     head = tokens[: at - 2] if tokens[at - 1].is_word("is") and at > 1 else tokens[:at]
-    return [*head, *as_call(tokens[at], OBSERVED, rest[1:])]
+    comma = tokens[at].beside("_COMMA", ",")
+    return [*head, comma, *as_call(tokens[at], OBSERVED, rest[1:])]
 
 
 def _properties(tokens: list[Token]) -> list[Token]:

@@ -6,7 +6,7 @@ from genstory.syntax.tokens import Token, partners
 def with_squares_outside(lines: list[list[Token]]) -> list[list[Token]]:
     names = {
         line[0].value
-        for line in lines
+        for line in (x[x[0].is_word("log", "ln") :] for x in lines if x[1:])
         if (size := _square(line, 0)) and [t.kind for t in line[size + 2 : size + 5]] == _DEFINED
     }
     return [_moved(line, names) for line in lines] if names else lines

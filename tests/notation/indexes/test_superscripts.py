@@ -4,9 +4,11 @@ import pytest
 from notation_cases import as_text, plain_form
 
 BEFORE_AND_AFTER = [
+    ("y^t ~ N(b x^t, 1)", "y ~ N(b*x, 1)"),
+    ("count ~ Po(exp(λ_j^A + λ_grade^B))", "count ~ Po(exp(λA[j] + λB[grade]))"),
     ("y_i ~ N(β^0 + β^1 x_i, 1)", "y ~ N(β0 + β1*x, 1)"),
     ("y ~ N(β^{wait} wait + w^{(2)} x, 1)", "y ~ N(βwait*wait + w2*x, 1)"),
-    ("y_ij ~ N(λ_j^X, 1); λ_j^X ~ N(0, 1)", "y ~ N(λX[j], 1); λX[j] ~ N(0, 1)"),
+    ("y_ij ~ N(λ_j^A, 1); λ_j^A ~ N(0, 1)", "y ~ N(λA[j], 1); λA[j] ~ N(0, 1)"),
     ("y ~ N(a wait^b + c^2 x, 1)", "y ~ N(a*wait^b + c^2*x, 1)"),
     ("y_i ~ N(γ^{x_i}, 1)", "y ~ N(γ^x, 1)"),
 ]

@@ -4,6 +4,7 @@ import pytest
 from notation_cases import as_text, plain_form, refusal
 
 BEFORE_AND_AFTER = [
+    ("y | V = v ~ N(b v, 1); v = 2", "y ~ N(b*v, 1); v = 2"),
     ("y | x, b ~ N(b x, 1)", "y ~ N(b*x, 1)"),
     ("y | x; θ ~ N(b x, 1)", "y ~ N(b*x, 1)"),
     ("y | j = k ~ N(μ_k, σ_k²)", "y ~ N(μ[j], σ[j]^2)"),

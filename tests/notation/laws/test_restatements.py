@@ -4,6 +4,11 @@ import pytest
 from notation_cases import DATA, as_text, plain_form
 
 BEFORE_AND_AFTER = [
+    ("wait ~ Exp(m); S(wait) = exp(-wait/m)", "wait ~ density_of_wait(m)"),
+    (
+        "f(y) = p φ(y; a, 1) + (1 - p) φ(y; b, 1)",
+        "y ~ Mixture([p, 1 - p], [Normal(a, 1), Normal(b, 1)])",
+    ),
     ("logit P(hit = 1 | X = x) = βᵀx", "logit(p) = βᵀ·X; hit ~ Bernoulli(p)"),
     ("logit(q) = b wait, where q = P(hit = 1)", "logit(q) = b*wait; hit ~ Bernoulli(q)"),
     ("count ~ Poisson(μ); log E(count | X) = X β", "count ~ Poisson(μ); log(μ) = X·β"),

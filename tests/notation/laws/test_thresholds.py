@@ -4,6 +4,10 @@ import pytest
 from notation_cases import as_text, plain_form
 
 BEFORE_AND_AFTER = [
+    (
+        "z_i ~ N(b x_i, 1); grade_i = 3 if z_i > d, 2 if c < z_i ≤ d, 1 if z_i ≤ c",
+        "grade ~ Categorical([Phi(c - b*x), Phi(d - b*x) - Phi(c - b*x), 1 - Phi(d - b*x)]); c < d",
+    ),
     ("z ~ N(b x, 1); hit = 1[z > 0]", "hit ~ Bernoulli(Phi(b*x))"),
     ("z ~ Normal(b*x, 2); hit ~ Bernoulli(z < 1)", "hit ~ Bernoulli(Phi((1 - b*x)/2))"),
     (

@@ -4,6 +4,7 @@ import pytest
 from notation_cases import as_text, plain_form, refusal
 
 BEFORE_AND_AFTER = [
+    ("wait_1, …, wait_n iid Exp(λ)", "wait ~ Exp(λ)"),
     ("y_1, …, y_n ~ iid N(μ, 1)", "y ~ N(μ, 1)"),
     ("Let y_1, y_2, ..., y_12 be iid N(μ, 1).", "y ~ N(μ, 1)"),
     ("y_i ~ N(β_0 + β_1 X_{i1} + … + β_p X_{ip}, 1)", "y ~ N(β_0 + sum(β[k]*X[k]), 1)"),

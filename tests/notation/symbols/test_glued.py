@@ -4,6 +4,12 @@ import pytest
 from notation_cases import as_text, plain_form, refusal
 
 BEFORE_AND_AFTER = [
+    ("y_t ~ N(a₁y_{t-1} + ρx_{t-1}, 1)", "y[t] ~ N(a₁*y[t-1] + ρ*x[t-1], 1)"),
+    ("countᵢ ~ Poisson(waitᵢθ)", "count ~ Poisson(wait*θ)"),
+    ("y_i ~ N(exp(-(λx_i)^β), 1)", "y ~ N(exp(-(λ*x)^β), 1)"),
+    ("y_i ~ N(a exp(-kx), 1)", "y ~ N(a*exp(-(k*x)), 1)"),
+    ("y_i ~ N(axᵇ + (1 - p)ⁿ⁻¹, 1)", "y ~ N(a*x^b + (1 - p)^(n - 1), 1)"),
+    ("y | w ~ N(Xw, 1); w_k ~ Laplace(0, 1)", "y ~ N(X·w, 1); w[k] ~ Laplace(0, 1)"),
     ("y ~ N(Xβ, 1)", "y ~ N(X·β, 1)"),
     ("y ~ N(β₀ + β₁x², 1)", "y ~ N(β₀ + β₁*x^2, 1)"),
     ("y_i ~ N(a + bx_i, σy²)", "y ~ N(a + b*x, σy^2)"),

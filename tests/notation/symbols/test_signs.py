@@ -4,6 +4,7 @@ import pytest
 from notation_cases import as_text, plain_form
 
 BEFORE_AND_AFTER = [
+    ("y_i ~ N(β^t X_i + (x_i)₊ + ReLU[b x_i], 1)", "y ~ N(βᵀ·X + max(x, 0) + max(b*x, 0), 1)"),
     ("y ~ N(A e^(-k x), 1)", "y ~ N(A*exp(-k*x), 1)"),
     ("y ~ N(b ‖X‖² + c |x| + √wait, 1)", "y ~ N(b*sum(X^2) + c*abs(x) + sqrt(wait), 1)"),
     ("y ~ N(a 1[x > 0] + b 𝟙(j = 2), 1)", "y ~ N(a*(x > 0) + b*(j == 2), 1)"),

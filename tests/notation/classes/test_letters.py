@@ -1,0 +1,18 @@
+"""The letters of classes."""
+
+import pytest
+from notation_cases import as_text, plain_form
+
+BEFORE_AND_AFTER = [
+    ("P(grade = i | X) ∝ exp(w_iᵀX)", "grade ~ Categorical(softmax(w[k]ᵀ·X))"),
+    ("z_i ~ Cat(π); y_i ~ N(μ_{z_i}, 1); K = 2", "z[i] ~ Cat(π); y ~ N(μ[z], 1); K = 2"),
+    (
+        "P(s_1 = i) = 1/2; P(s_t = j | s_{t-1} = i) = A_ij; y_t | s_t = i ~ N(μ_i, 1)",
+        "s[t] ~ Categorical(A[s[t - 1]]); y[t] ~ N(μ[s[t]], 1)",
+    ),
+]
+
+
+@pytest.mark.parametrize(("typed", "plain"), BEFORE_AND_AFTER)
+def test_plain_form(typed, plain):
+    assert plain_form(typed) == as_text(plain)

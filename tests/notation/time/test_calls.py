@@ -1,0 +1,17 @@
+"""Time in round brackets."""
+
+import pytest
+from notation_cases import as_text, plain_form
+
+BEFORE_AND_AFTER = [
+    ("y(t) ~ N(a + b y(t-1) + c x(t), σ²)", "y[t] ~ N(a + b*y[t - 1] + c*x[t], σ^2)"),
+    (
+        "N(t+1) ~ Normal(r N(t), q); y(t) ~ Normal(N(t), s); N(1) = 3",
+        "N[t + 1] ~ Normal(r*N[t], q); y[t] ~ Normal(N[t], s); N[1] = 3",
+    ),
+]
+
+
+@pytest.mark.parametrize(("typed", "plain"), BEFORE_AND_AFTER)
+def test_plain_form(typed, plain):
+    assert plain_form(typed) == as_text(plain)

@@ -1,0 +1,23 @@
+"""Words and habits that are no part of the grammar."""
+
+import pytest
+from notation_cases import PANEL, as_text, plain_form
+
+BEFORE_AND_AFTER = [
+    ("y_i,t ~ N(φ y_i,t-1, 1)", "y[i, t] ~ N(φ*y[i, t - 1], 1)"),
+    ("y_i ~ N(a_i,1); a_i ~ N(0,1)", "y[r] ~ N(a[i], 1); a[i] ~ N(0, 1)"),
+    ("y ~ N(0, σ²(x)); σ²(x) = exp(b x)", "y ~ N(0, sqrt(exp(b*x))^2)"),
+    ("y ~ N(0, σ²); τ = 1/σ² ~ Gamma(2, 1)", "y ~ N(0, σ^2); τ = 1/σ^2; 1/σ^2 ~ Gamma(2, 1)"),
+    ("y ~ N(0, σ²); p(σ²) propto 1/σ²", "y ~ N(0, σ^2); σ^2 ~ density_of_sigma_2()"),
+    ("y ~ N(0, σ²); σ² ~ Γ⁻¹(2, 1)", "y ~ N(0, σ^2); σ^2 ~ InverseGamma(2, 1)"),
+    (
+        r"\text{count} \sim \mathcal{P}(\lambda x^2) \\ \lambda \sim \mathcal{G}a(2, 1)",
+        "count ~ Poisson(λ*x^2); λ ~ Ga(2, 1)",
+    ),
+    ("y ~ N(L∞(1 - exp(-k t)), 1)", "y ~ N(L_inf*(1 - exp(-k*t)), 1)"),
+]
+
+
+@pytest.mark.parametrize(("typed", "plain"), BEFORE_AND_AFTER)
+def test_plain_form(typed, plain):
+    assert plain_form(typed, PANEL) == as_text(plain)
