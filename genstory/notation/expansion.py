@@ -31,9 +31,11 @@ from genstory.notation.joint.errors import with_joint_errors
 from genstory.notation.joint.factors import (
     with_factors,
     with_sized_layers,
+    with_sized_matrices,
     with_sized_vectors,
     with_stated_shapes,
 )
+from genstory.notation.joint.links import with_named_links
 from genstory.notation.joint.matrices import as_one_draw, with_whole_matrices
 from genstory.notation.joint.processes import with_kernels
 from genstory.notation.joint.quadratic import as_normal_vectors
@@ -55,7 +57,7 @@ from genstory.notation.survival.censoring import with_censored_times, without_li
 from genstory.notation.symbols.ellipses import written_out
 from genstory.notation.symbols.functions import inlined
 from genstory.notation.symbols.glued import taken_apart
-from genstory.notation.symbols.pi import with_settled_pi
+from genstory.notation.symbols.letters import with_free_t, with_settled_pi
 from genstory.notation.symbols.products import with_operators
 from genstory.notation.symbols.sets import with_shapes, without_sets
 from genstory.notation.symbols.signs import FUNCTION_NAMES, plain_signs
@@ -117,11 +119,14 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     with_operators,
     with_sized_vectors,
     with_sized_layers,
+    with_sized_matrices,
     with_settled_pi,
+    with_free_t,
     with_noise_moved,
     with_families,
     with_one_convention,
     solved_for_outcomes,
+    with_named_links,
     with_joint_errors,
     with_indexed_cuts,
     with_own_noises,
@@ -163,7 +168,8 @@ def expanded(typed: Sequence[tree.Parsed], facts: Facts) -> Draft:
         )
     draft = Draft(tuple(map(tree.as_sentence, typed)), facts)
     equations = (name for s in draft.sentences if s.relation == "=" for name in subjects_of(s))
-    if any(map(draft.column, equations)):  # the plain language defines no column
+    stems = (name.rpartition("_")[0] for name in draft.lines if not draft.column(name))
+    if any(map(draft.column, (*equations, *filter(None, stems)))):  # as y = …, or y_ks ~ …
         draft = replace(draft, facts=replace(facts, is_a_book=True))
     for rewrite in REWRITES:
         draft = rewrite(draft)

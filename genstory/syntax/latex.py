@@ -231,6 +231,8 @@ class _Reader:
         """A subscript or a superscript, which takes one character unless it has braces."""
         source, sign = self.source, self.source[at]
         first, last, after = self.argument(at + 1, end)
+        if source[first:last] == "+":
+            return [Piece("⁺", at, after)], after
         word = re.match(r"[A-Za-z]+(?![A-Za-z_^])", source[first : min(end, first + 80)])
         if sign == "_" and word and last == after:  # x_ij and sigma_obs, typed without braces
             last = after = first + word.end()

@@ -193,7 +193,9 @@ def _before_data(script: Script) -> Script:
         statements = plain_form(draft)
     except StoryError:
         return script
-    with suppress(*(StoryError,) if _has_subscripts(script.typed) else ()):
+    left = (x for statement in script.typed for x in tree.as_sentence(statement).left)
+    of_time = any(isinstance(x, Call) and x.arguments == (Name("t"),) for x in left)  # y(t) =
+    with suppress(*(StoryError,) if of_time or _has_subscripts(script.typed) else ()):
         return _with_draft(script, draft, statements)
     return script
 

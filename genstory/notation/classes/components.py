@@ -6,7 +6,7 @@ from functools import reduce
 from genstory.notation.draft import Draft
 from genstory.notation.laws.families import is_law
 from genstory.notation.laws.probabilities import event_of
-from genstory.notation.terms import call, factors_of, names
+from genstory.notation.terms import call, factors_of, head_of, names, terms_of
 from genstory.syntax import tree
 from genstory.syntax.tree import (
     ELLIPSIS,
@@ -45,6 +45,8 @@ def _is_said_of_weights(draft: Draft, sentence: Sentence) -> bool:
     match sentence:
         case Sentence((Reduction("sum", term=term),), "=", (tree.Number(1),)):
             return term in _weights(draft)
+        case Sentence((Binary("+") as whole,), "=", (tree.Number(1),)):
+            return {*map(head_of, terms_of(whole))} <= {*map(head_of, _weights(draft))} - {""}
         case Sentence((condition,), ""):
             numbers = {x.value for x in tree.walk(condition) if isinstance(x, tree.Number)}
             return (

@@ -11,6 +11,7 @@ from genstory.notation.laws.families import is_square
 from genstory.notation.terms import (
     ONE,
     TWO,
+    ZERO,
     factors_of,
     head_of,
     over,
@@ -22,6 +23,8 @@ from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Keyword, Name, Node
 
+_PRECISIONS = ("tau", "lambda", "beta", "alpha", "gamma", "phi")
+_VAGUE_PRECISION = 0.001  # as an sd or a variance about 0, it would fix the parameter
 _WORDS = {"var": "a variance", "sd": "a standard deviation", "precision": "a precision"}
 
 
@@ -45,7 +48,11 @@ def with_one_convention(draft: Draft) -> Draft:
         spread = Keyword(kind, node.arguments[1], span=node.arguments[1].span)
         return replace(node, arguments=node.arguments[:1], keywords=(spread,))
 
-    if unsure := [to_text(law) for law in dict.fromkeys(changed) if law not in shown]:
+    if unsure := [
+        to_text(law)
+        for law in dict.fromkeys(changed)
+        if law not in shown or value_of(law.arguments[1])
+    ]:
         draft = draft.noted(
             f"In {listed(unsure)} the spread is read as {_WORDS[kind]}, as in {to_text(example)}. "
             "Write sd= or var= to say otherwise."
@@ -61,13 +68,26 @@ def _is_normal(node: Node) -> bool:
 
 def _shown(draft: Draft, law: Call) -> str | None:
     spread = law.arguments[1]
-    if is_square(spread) or _is_scaled_square(spread):
+    if is_square(spread) or _is_scaled_square(spread) or _is_a_reciprocal(draft, spread):
         return "var"
+    if law.arguments[0] == ZERO and 0 < (value_of(spread) or 0) <= _VAGUE_PRECISION:
+        return None if family_key(law.name) == "n" else "precision"
     if stem_of(spread) and _is_a_precision(draft, spread):
         return "precision"
     return (
         "sd" if canonical(head_of(spread)) in ("sigma", "sd") and not _is_a_square(spread) else None
     )
+
+
+def _is_a_reciprocal(draft: Draft, spread: Node) -> bool:
+    """`1/τ` and `β⁻¹`."""
+    letters = [x for x in tree.names_in(spread) if _has_the_letter(draft, x)]
+    return len(letters) == 1 and are_equal(tree.rewrite(spread, _bare), over(ONE, letters[0]))
+
+
+def _has_the_letter(draft: Draft, node: Node) -> bool:
+    """Of a precision."""
+    return canonical(head_of(node)) in _PRECISIONS and not draft.column(stem_of(node))
 
 
 def _is_a_square(name: Node) -> bool:
@@ -107,5 +127,6 @@ def _would_change(draft: Draft, law: Call, kind: str) -> bool:
     spread = law.arguments[1]
     usual = "var" if family_key(law.name) == "n" else "sd"
     is_sure = _shown(draft, law) is not None and not is_square(spread)
+    is_sure = is_sure or (kind == "precision" and _has_the_letter(draft, spread))
     has_matrix = any(name.name[0].isupper() for name in tree.names_in(spread))
     return kind != usual and not has_matrix and (is_sure or (value_of(spread) or 1) != 1)

@@ -58,7 +58,7 @@ def with_ranges(draft: Draft) -> Draft:
             sentence,
             clauses=tuple(c for c in sentence.clauses if not (loop_of(c) or isinstance(c, Name))),
         )
-        sentence, summed = _sums(sentence)
+        sentence, summed = _sums(draft, sentence)
         stated = {loop.index: loop for loop in (*shared.values(), *loops, *summed)}
         kept = [
             loop for loop in stated.values() if _is_needed(draft, sentence, loop, loop in loops)
@@ -85,7 +85,7 @@ def _is_run(values: tree.Set) -> bool:
     )
 
 
-def _sums(sentence: Sentence) -> tuple[Sentence, list[Range]]:
+def _sums(draft: Draft, sentence: Sentence) -> tuple[Sentence, list[Range]]:
     loops: list[Range] = []
 
     def rule(node: Node) -> Node:
@@ -95,9 +95,20 @@ def _sums(sentence: Sentence) -> tuple[Sentence, list[Range]]:
             fix = "Index a vector in it. A line is about one row; of all rows there is mean(x)."
             message = f"this term has no elements for {node.index.name} to run over."
             raise StoryError(message, node.span, fix=fix)
+        term = node.term
         if node.first and node.last:
-            loops.append(Range(node.index.name, node.first, node.last, span=node.span))
-        return Call(node.operator, (node.term,), span=node.span)
+            loop = Range(node.index.name, node.first, node.last, span=node.span)
+            if any(other.index == loop.index and other != loop for other in loops):
+                taken = {other.index for other in loops}  # two sums over j, of unlike lengths
+                loop = replace(
+                    loop,
+                    index=draft.new_name(
+                        *(c for c in "klmpqr" if c not in taken), f"k{len(loops)}"
+                    ),
+                )
+                term = substituted(term, {node.index: Name(loop.index, span=node.index.span)})
+            loops.append(loop)
+        return Call(node.operator, (term,), span=node.span)
 
     return tree.rewrite(sentence, rule), loops
 

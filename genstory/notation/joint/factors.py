@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from genstory.names import canonical
-from genstory.notation.draft import Draft, subjects_of
+from genstory.notation.draft import Draft, subjects_of, without_target
 from genstory.notation.laws.families import arguments_of
 from genstory.notation.terms import (
     ONE,
@@ -116,6 +116,33 @@ def with_sized_layers(draft: Draft) -> Draft:
             if not draft.has_meaning(unknown)
         ]
     return draft.with_sentences((*draft.sentences, *lines))
+
+
+def with_sized_matrices(draft: Draft) -> Draft:
+    """In `W x`, the data give W its columns, and `W ∈ ℝ^{5×2}` its rows."""
+    for node in tree.walk(*draft.sentences):
+        match node:
+            case Binary(tree.MEMBER, Name(name), Binary("^", _, Binary("*", height))):
+                size = draft.size(height) if name in draft.sizes else None
+                if size and size < _MOST_FACTORS and not draft.is_data(name):
+                    draft = _with_rows(draft, name, size, node)
+    return draft
+
+
+def _with_rows(draft: Draft, name: str, size: float, like: Node) -> Draft:
+    source = draft.line_of(name, "~")
+    if name in draft.lines and not (source and Name(name) in source.left):
+        return draft
+    row = draft.new_name(*"klm")
+    column = draft.new_name(*(c for c in "jklm" if c != row))
+    target = indexed(name, (Name(row), Name(column)), like)
+    loops, law = (
+        (Range(row, ONE, number(size), span=like.span),),
+        source.right if source else (Call("Flat"),),
+    )
+    drawn = Sentence((target,), "~", law, ranges=loops, span=(source or like).span)
+    kept = (x for s in draft.sentences for x in (without_target(s, name) if s is source else [s]))
+    return draft.with_sentences((*kept, drawn))
 
 
 def _factored(draft: Draft, term: Binary, loadings: str, name: str) -> Draft | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from genstory.notation.draft import Draft
+from genstory.notation.draft import Draft, constraint
 from genstory.notation.terms import (
     ONE,
     ZERO,
@@ -17,7 +17,7 @@ from genstory.notation.terms import (
     terms_of,
     total,
 )
-from genstory.syntax.tree import Binary, Node, Sentence
+from genstory.syntax.tree import Binary, Name, Node, Sentence
 
 
 def solved_for_outcomes(draft: Draft) -> Draft:
@@ -28,7 +28,20 @@ def solved_for_outcomes(draft: Draft) -> Draft:
             draft = draft.with_sentences(
                 replace(s, right=tuple(substituted(x, changes) for x in s.right)) for s in kept
             )
-    return draft.with_sentences(_solved(draft, sentence) for sentence in draft.sentences)
+    lines = (line for s in draft.sentences for line in _shares(draft, s))
+    return draft.with_sentences(_solved(draft, line) for line in lines)
+
+
+def _shares(draft: Draft, line: Sentence) -> list[Sentence]:
+    """`p + q + r = 1` defines the last of them, and each lies between 0 and 1."""
+    *first, last = parts = terms_of(line.left[0])
+    are_free = all(isinstance(x, Name) and not draft.has_value(x.name) for x in parts)
+    if (line.relation, line.right) != ("=", (ONE,)) or not first or not are_free:
+        return [line]
+    bounds = (Binary("and", Binary("<", ZERO, x), Binary("<", x, ONE)) for x in first)
+    defined = replace(line, left=(last,), right=(minus(ONE, total(first)),))
+    whole = [Binary("<", total(first), ONE)] * (len(first) > 1)
+    return [defined, *(constraint(bound, line) for bound in (*bounds, *whole))]
 
 
 def _is_an_identity(draft: Draft, line: Sentence) -> bool:
@@ -52,7 +65,8 @@ def _solved(draft: Draft, line: Sentence) -> Sentence:
     if not (draft.column(stem_of(outcome)) and is_now and (has_unknowns or not rest)):
         return line
     parts = linear_parts(minus(line.right[0], total(rest)), outcome)
-    if not parts or (parts[1] == ZERO and not rest):
+    has_vectors = parts and any((c := draft.column(n)) and c.entry_shape for n in names(parts[1]))
+    if not parts or has_vectors or (parts[1] == ZERO and not rest):
         return line
     value: Node = over(parts[0], minus(ONE, parts[1]))
     return replace(line, left=(outcome,), right=(replace(value, span=line.right[0].span),))

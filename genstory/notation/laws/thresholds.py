@@ -75,6 +75,9 @@ def _rewritten(draft: Draft, line: Sentence, value: Node) -> Draft | None:
         if flag and (linked := _under_log(draft, name)):  # log T = μ + σ W
             line = _logged(line)
             draft = _with(linked, [(users[0], [line])])
+        elif (scaled := _on_log_scale(value, hidden)) and (linked := _under_log(draft, name)):
+            value, line = scaled, _logged(line) if isinstance(scaled, Call) else line
+            draft = _with(linked, [(users[0], [line])])
         if (defined := draft.line_of(name, "=")) and (drawn := as_drawn(draft, defined)):
             draft = drawn
         source = draft.line_of(name, "~")
@@ -103,6 +106,14 @@ def _under_log(draft: Draft, name: str) -> Draft | None:
         case [Sentence((Call("log" | "ln", (inner,)),)) as line] if stem_of(inner) == name:
             return _with(draft, [(line, [replace(line, left=(inner,))])])
     return None
+
+
+def _on_log_scale(value: Node, hidden: Node) -> Node | None:
+    """`z > c` or `max(z, c)`, for a z that stands for its own log."""
+    is_simple = isinstance(value, Binary) or (isinstance(value, Call) and value.name != "where")
+    if not is_simple or hidden not in tree.children(value):
+        return None
+    return tree.with_children(value, lambda x: x if x == hidden else call("log", x))
 
 
 def _logged(line: Sentence) -> Sentence:

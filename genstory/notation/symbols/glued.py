@@ -128,6 +128,8 @@ class _Line:
         stem, pieces = name.partition("_")[0], _PIECE.findall(name)
         if re.search("[₀-₉]t$", name) and story.draft.column("t"):  # λ₁t, though β_1t has an index
             pieces = [*_PIECE.findall(name[:-1]), "t"]
+        if pieces[1:] and "".join(pieces) == name and self._spells_columns(pieces[-1]):
+            return [*pieces[:-1], *pieces[-1]]
         has_row = is_indexed or bool(re.search("_[ijt]+$", name))
         is_owned = stem in story.lined or story.draft.has_meaning(name.rpartition("_")[0])
         if is_owned and not re.search(f"_[ijt]+[{_GREEK}]", name):  # x_bar, but x_iβ
@@ -141,9 +143,17 @@ class _Line:
             return []
         return pieces if self._is_a_product(pieces, has_row, is_indexed) else []
 
+    def _spells_columns(self, word: str) -> bool:
+        """The AM of `θ₃AM`."""
+        draft = self.story.draft
+        return len(word) > 1 and not self._is_known(word) and all(map(draft.column, word))
+
     def _is_a_pair(self, node: Name, has_row: bool) -> bool:
         """`bx_i`, `exp(-kt)`, and `Wx` where x is a vector or either has no other use."""
         draft, first, second = self.story.draft, node.name[0], node.name[1:]
+        if {first, second} <= draft.names - self._subjects and node.name not in SHORT_WORDS:
+            if not (draft.column(first) or draft.column(second) or is_letter(node.name)):
+                return True  # 2pq
         if not self._is_known(second, has_row, is_ascii=True) or is_letter(node.name):
             return False
         if (matrix := draft.column(first)) and matrix.entry_shape:

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from genstory.notation.draft import Draft
+from genstory.notation.terms import substituted
 from genstory.syntax import tree
+from genstory.syntax.symbols import is_letter
 from genstory.syntax.tree import Binary, Call, Name, Node, Number, Subscript
 
 
@@ -13,7 +15,7 @@ def as_subscripts(draft: Draft) -> Draft:
     subjects = {node.name for node in left if isinstance(node, Call) and node in calls}
     stepped = (c for c in calls if isinstance(c, Call) and isinstance(c.arguments[-1], Binary))
     if not any(call.name in subjects for call in stepped):
-        return draft
+        return _without_inputs(draft)
     laws = {x for s in draft.sentences if s.relation == "~" for x in s.right}
 
     def rule(node: Node) -> Node:
@@ -24,6 +26,26 @@ def as_subscripts(draft: Draft) -> Draft:
         return Subscript(Name(node.name, span=node.span), node.arguments, span=node.span)
 
     return replace(draft.rewritten(rule), facts=replace(draft.facts, is_a_book=True))
+
+
+def _without_inputs(draft: Draft) -> Draft:
+    """Where y and t are columns, `y(t) = … + ε(t)` is about a row."""
+    left = [(x, s) for s in draft.sentences for x in s.left if isinstance(x, Call) and s.relation]
+    inputs = {x.arguments for x, _ in left if draft.column(x.name) and _are_columns(draft, x)}
+    drawn = (
+        x for x, s in left if draft.column(x.name) or (s.relation == "~" and is_letter(x.name))
+    )
+    by_row = {x for x in drawn if x.arguments in inputs and not draft.facts.is_function(x.name)}
+    changes: dict[Node, Node] = {x: Name(x.name, span=x.span) for x in by_row}
+    return (
+        draft.with_sentences(substituted(s, changes) for s in draft.sentences) if changes else draft
+    )
+
+
+def _are_columns(draft: Draft, call: Call) -> bool:
+    return bool(call.arguments) and all(
+        isinstance(x, Name) and draft.column(x.name) for x in call.arguments
+    )
 
 
 def _could_be_indexed(draft: Draft, node: Node) -> bool:
