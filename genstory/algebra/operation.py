@@ -227,7 +227,7 @@ ELEMENTWISE: dict[Op, Operation] = {
         np.power,
         (
             lambda g, out, a, b: Op.SCALE(g, Op.SCALE(b, a ** (b - 1))),
-            lambda g, out, a, b: g * Op.SCALE(out, Op.LOG(a)),
+            lambda g, out, a, b: Op.SCALE(g, Op.SCALE(out, Op.LOG(a))),
         ),
         lambda a, b: intervals.sign_only(a),
     ),

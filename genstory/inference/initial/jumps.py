@@ -20,7 +20,9 @@ from genstory.plan.modes import ModePlan
 _MOST_PARTS = 12  # unknowns, or elements of short vectors, that are negated and swapped
 _MOST_SCANNED = 3  # among more coordinates, a move of one alone seldom leads anywhere
 _FACTORS = np.geomspace(1 / 4, 16, 24)
-_LOOSE = 0.2  # a standard error, as a share of the value
+_ZERO, _FROM_ZERO = 1e-8, np.geomspace(1e-3, 16, 36)
+_INWARDS = np.linspace(-6, 6, 25)
+_REMOTE = 8.0  # a log or a logit past which a peak is on its bound
 _SCATTERED, _STRIDES = 256, (0.8191725134, 0.6710436067, 0.5497004779)
 _MANY_ELEMENTS = 100  # with fewer, a singular covariance may be a second peak
 _PRODUCTS = frozenset({Op.MULTIPLY, Op.CONTRACT, Op.RENAME, Op.STACK})
@@ -123,27 +125,29 @@ def along_axes(coordinates: Coordinates, point: Array, curved: Array) -> Iterato
     """With one of the `curved` coordinates at each of many sizes, and of either sign."""
     places = np.flatnonzero(curved)
     for place in places if len(places) <= _MOST_SCANNED else ():
-        sizes = np.outer((1, -1), _FACTORS * (abs(point[place]) or 1.0)).ravel()
+        is_at_zero = abs(point[place]) < _ZERO  # as on a kink, which has no size of its own
+        factors = _FROM_ZERO if is_at_zero else _FACTORS * abs(point[place])
+        sizes = np.outer((1, -1), factors).ravel()
         is_log = coordinates.is_transformed[place]
-        for value in point[place] + np.log(_FACTORS[::2]) if is_log else sizes:
+        logs = point[place] + np.log(_FACTORS[::2]) if abs(point[place]) < _REMOTE else _INWARDS
+        for value in logs if is_log else sizes:
             yield np.where(np.arange(point.size) == place, value, point)
 
 
 def scattered(coordinates: Coordinates, peak: NewtonResult, curved: Array) -> Array:
-    """Rows with all the `curved` coordinates anywhere, if the data hold one only loosely."""
-    places, local = np.flatnonzero(curved), peak.local
+    """Rows with all the coordinates anywhere, or the `curved` ones, if those are few."""
+    is_few = coordinates.size <= _MOST_SCANNED
+    places, local = np.flatnonzero(curved | is_few), peak.local
     if not 0 < len(places) <= _MOST_SCANNED or local is None:
         return np.zeros((0, peak.point.size))
-    is_log, here = coordinates.is_transformed[places], np.abs(peak.point[places])
+    is_log, here = coordinates.is_transformed[places], peak.point[places]
     errors = np.linalg.norm(local.directions / np.sqrt(np.abs(local.curvatures)), axis=1)[places]
-    if np.all(errors < _LOOSE * np.where(is_log, 1.0, here)):
-        return np.zeros((0, peak.point.size))
+    units = np.where(is_log | ~(errors < np.abs(here)), 1.0, np.abs(here))
     # An additive recurrence (Roberts 2018) covers a cube evenly, and each of its edges too.
     shares = 2 * (np.outer(np.arange(1, _SCATTERED + 1), _STRIDES[: len(places)]) % 1) - 1
-    units = np.where(is_log | ~(errors < here), 1.0, here)
-    wide = np.where(is_log, peak.point[places].clip(-2, 2), 0.0) + units * np.sinh(6 * shares) / 4
     points = np.tile(peak.point, (_SCATTERED, 1))
-    points[:, places] = wide
+    centres = np.where(is_log & (np.abs(here) < _REMOTE), here, 0.0)
+    points[:, places] = centres + units * np.sinh(6 * shares) / 4
     return points
 
 

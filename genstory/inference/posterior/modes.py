@@ -24,6 +24,8 @@ from genstory.model.bound import Unknown
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import ExpressionObjective
+from genstory.plan.discrete.label_switching import exchanges
+from genstory.plan.discrete.mixtures import mixings
 from genstory.plan.modes import Values
 from genstory.plan.sampling import SamplingPlan
 
@@ -99,6 +101,9 @@ def weighty_modes(problem: Problem, peaks: Sequence[NewtonResult]) -> tuple[Mode
     """Among the peaks and their images, heaviest first; one too many, if there are too many."""
     objective, coordinates, modes = problem.objective, problem.plan.coordinates, list[Mode]()
 
+    model, symbols = problem.plan.model, coordinates.values.keys()
+    has_labels = problem.plan.starts and any(exchanges(model, x, symbols) for x in mixings(model))
+
     def is_new(point: Array, height: float) -> bool:
         return all(
             mode.near.squares(point) > _APART**2
@@ -114,7 +119,7 @@ def weighty_modes(problem: Problem, peaks: Sequence[NewtonResult]) -> tuple[Mode
         if root.shape[0] != root.shape[1]:
             return
         mode = Mode(coordinates, Normal(peak.point, root), peak.value)
-        is_relabelled = problem.plan.starts and any(map(mode.mirrors, modes))
+        is_relabelled = has_labels and any(map(mode.mirrors, modes))
         if not is_relabelled and is_new(peak.point, peak.value):
             least = max(other.log_mass for other in (mode, *modes)) - _NEGLIGIBLE
             modes[:] = [other for other in (*modes, mode) if other.log_mass > least]
@@ -122,7 +127,7 @@ def weighty_modes(problem: Problem, peaks: Sequence[NewtonResult]) -> tuple[Mode
     for peak in peaks:
         add(peak)
     seen = list[Mode]()  # the search has tried the images of the best, but not theirs in turn
-    while 1 < len(modes) <= MOST_MODES and not problem.plan.starts:
+    while 1 < len(modes) <= MOST_MODES and not has_labels:
         if (mode := next((mode for mode in modes if mode not in seen), None)) is None:
             break
         seen.append(mode)

@@ -17,6 +17,7 @@ _MOST_DWARFED = 1000  # the same, where the density is costly too
 TRUSTED = 0.15  # the misfit below which a short warm-up is enough
 USABLE = 3.0  # the misfit above which the correlations in the curvature are not believed
 _PROBES, _MOST_SCALES = 12, 12
+_STRAIGHT = 1e6  # over a scale so wide, a slope that loses this many nats is what sets the spread
 _SIGNS = 6  # random directions for the diagonal of each long unknown
 _LANCZOS_STEPS, _MOST_STRETCHED, _MOST_NARROWINGS = 24, 8, 8
 _ODD = 3.0  # the factor in a variance from which a direction repays a stretch of its own
@@ -161,6 +162,9 @@ def _is_ill_conditioned(preconditioner: Preconditioner) -> bool:
 def _diagonal(objective: ExpressionObjective, centre: Array, curvatures: Array) -> Preconditioner:
     scale = 1 / np.sqrt(np.abs(curvatures))
     scale = np.where(np.isfinite(scale) & (scale > 0), scale, 1.0)
+    if (is_straight := scale > _STRAIGHT * (1 + np.abs(centre))).any():  # beside a Laplace's kink
+        slopes = np.abs(objective.value_and_gradient(centre)[1])
+        scale = np.where(is_straight & (slopes * scale > _STRAIGHT), 1 / slopes, scale)
     return Preconditioner(
         centre, np.where(objective.coordinates.is_transformed, np.minimum(scale, 1.0), scale)
     )

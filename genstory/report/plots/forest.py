@@ -23,7 +23,7 @@ from genstory.figures.text import literal
 from genstory.fitted import Fitted
 from genstory.report.plots.data.densities import Densities
 from genstory.report.plots.data.selection import Names, default_elements, draws_tree, first_few
-from genstory.report.tables.elements import Element, draws_of, estimated
+from genstory.report.tables.elements import Element, draws_of, estimated, why_no_draws
 from genstory.report.tables.words import number, percent
 from genstory.results import HAS_A_VALUE
 from genstory.workflow.options import tails_of
@@ -190,5 +190,5 @@ def _absent(fitted: Fitted, element: Element, row: Intervals, limits: tuple[floa
         elif status not in ("ok", "latent"):
             lacking.setdefault(status.replace("_", " "), []).append(TITLES[answer])
     if "posterior" not in row:
-        lacking["improper"] = ["posterior"]
+        lacking[why_no_draws(fitted, element.name).replace("_", " ")] = ["posterior"]
     return "; ".join(f"{', '.join(answers)} {why}" for why, answers in lacking.items())

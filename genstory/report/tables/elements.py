@@ -111,3 +111,12 @@ def element_draws(draws: Array, element: Element) -> Array:
 def exact_of(fitted: "Fitted", element: Element) -> Any:
     """The element's closed-form posterior as a frozen SciPy distribution, or None."""
     return fitted.exact.marginal(element.name, element.index)
+
+
+def why_no_draws(fitted: "Fitted", name: str) -> str:
+    """A status; empty if the name has draws."""
+    if all_draws(fitted, name) is not None:
+        return ""
+    reasons = [notice for notice in fitted.notices if notice.kind in ("improper", "not_sampled")]
+    own = [notice for notice in reasons if name in notice.names] or reasons
+    return own[0].kind if own else "improper"

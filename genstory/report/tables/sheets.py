@@ -11,13 +11,13 @@ from genstory.algebra.axes import shape_of
 from genstory.errors import counted, listed
 from genstory.report.tables.elements import (
     Element,
-    all_draws,
     draws_of,
     elements_of,
     estimated,
     is_latent,
     is_per_row,
     quantities,
+    why_no_draws,
 )
 from genstory.report.tables.exports import rounded_table
 from genstory.report.tables.summary import summary_of
@@ -41,6 +41,7 @@ STATUS_WORDS = {
     "undefined": "it is not in the function that is maximised",
     "failed": "the search ended at no maximum",
     "latent": "summed or integrated out; the value shown is its mode, given the estimates",
+    "not_sampled": "a note says why it has no draws",
     "improper": "the posterior cannot be normalised, so it has no draws",
 }
 
@@ -59,9 +60,9 @@ def fit_sheet(fitted: "Fitted", most: int = MOST_ELEMENTS, prob: float = 0.95) -
     entries = list(_fit_entries(fitted, most))
     elements = [entry for entry in entries if isinstance(entry, Element)]
     table = summary_of(fitted, elements, prob)
-    proper = {e.name: all_draws(fitted, e.name) is not None for e in elements}
+    lacks = {e.name: why_no_draws(fitted, e.name) for e in elements}
     cells = {
-        element: _fit_row(row, proper[element.name], interval)
+        element: _fit_row(row, lacks[element.name], interval)
         for element, row, interval in zip(
             elements, table.itertuples(), _intervals(table), strict=True
         )
@@ -78,9 +79,9 @@ def fit_sheet(fitted: "Fitted", most: int = MOST_ELEMENTS, prob: float = 0.95) -
     )
     numeric = table.loc[[not text_labels(fitted.model, element.name) for element in elements]]
     words = {*numeric["mle_status"], *numeric["map_status"]}
-    words |= {"improper"} if False in proper.values() else set()
+    words |= {*lacks.values()}
     interval = f"The mean, the sd and the {level} (equal-tailed) are the posterior's."
-    key = (*[interval] * any(proper.values()), *_explained(words))
+    key = (*[interval] * ("" in lacks.values()), *_explained(words))
     return Sheet(header[:width], rows, frozenset({0, len(header) - 1}), key)
 
 
@@ -140,14 +141,14 @@ def _abridged(
     yield indexes(range(size - end, size))
 
 
-def _fit_row(row: Any, proper: bool, interval: str) -> tuple[str, ...]:
+def _fit_row(row: Any, lack: str, interval: str) -> tuple[str, ...]:
     spread = _spread(row)
-    if proper:
+    if not lack:
         r_hat = "" if isnan(row.r_hat) else f"{row.r_hat:.2f}"
         ess = "" if isnan(row.ess) else str(int(row.ess))
         posterior = (number(row.mean, spread), number(row.sd), interval, r_hat, ess)
     else:
-        posterior = ("improper", "", "", "", "")
+        posterior = (lack.replace("_", " "), "", "", "", "")
     latent = row.mle_status == "latent" and not isnan(row.mle)
     mle = _point(row.mle, row.mle_status, spread)
     mode = _point(row.map, row.map_status, spread)
