@@ -20,6 +20,7 @@ from genstory.notation.densities.pieces import with_noise_moved, with_zeros_apar
 from genstory.notation.draft import Draft, Facts, subjects_of
 from genstory.notation.indexes.digits import counted_digits
 from genstory.notation.indexes.homonyms import told_apart
+from genstory.notation.indexes.nuisances import with_nuisances
 from genstory.notation.indexes.plates import without_plates
 from genstory.notation.indexes.ranges import with_ranges
 from genstory.notation.indexes.rows import with_rows
@@ -64,6 +65,7 @@ from genstory.notation.symbols.signs import FUNCTION_NAMES, plain_signs
 from genstory.notation.symbols.spelling import one_spelling
 from genstory.notation.time.calls import as_subscripts
 from genstory.notation.time.counters import with_row_numbers
+from genstory.notation.time.innovations import with_free_starts
 from genstory.notation.time.operators import without_operators
 from genstory.notation.time.serial import as_autoregression, with_serial_errors
 from genstory.notation.time.starts import with_usual_starts
@@ -106,6 +108,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     with_indexes,
     with_units,
     with_row_numbers,
+    with_nuisances,
     without_plates,
     told_apart,
     plain_signs,
@@ -139,6 +142,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     without_noise,
     as_autoregression,
     with_censored_times,
+    with_free_starts,
     with_usual_starts,
     with_covariances,
     without_sets,

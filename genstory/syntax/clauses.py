@@ -199,9 +199,9 @@ def _segments(tokens: list[Token]) -> Iterator[tuple[Token | None, list[Token]]]
 
 
 def _is_range(tokens: list[Token]) -> bool:
-    return has(tokens, "_EQUALS", "_IN") and any(
-        t.value == "…" or t.kind == "_DOTS" for t in tokens
-    )
+    has_dots = any(t.value == "…" or t.kind == "_DOTS" for t in tokens)
+    is_between = [t.value for t in tokens[:-1]] == ["1", "<=", "i", "<="]
+    return (has(tokens, "_EQUALS", "_IN") and has_dots) or is_between
 
 
 def _clauses(tokens: list[Token]) -> list[Clause]:

@@ -20,7 +20,7 @@ _STARTS_A_VALUE = ("APART", "NAME", "NUMBER", "_OPEN", "_OPEN_SQUARE", "_OPEN_CU
 _USUAL_FUNCTIONS = ("f", "g", "h", "F", "G", "H", "Ψ", "ϕ")
 # Letters that touch, and so name no function: `rB_t`, `λβ`.
 _TOUCHING = re.compile(r"[^\W\d_]{2}(?:_[ijt]+|[ᵢⱼₜ]+)|[α-ω][₀-₉]?[^\W\d_][₀-₉]?")
-_ACTIVATIONS = ("ReLU", "relu", "sig", "softmax")  # never indexed, so their brackets call
+_ACTIVATIONS = ("ReLU", "relu", "softmax")  # never indexed, so their brackets call
 _BRANCHING = ("_IF", "_CHANCE", "OTHERWISE")
 
 
@@ -59,7 +59,11 @@ def _whole_rows(tokens: list[Token]) -> list[Token]:
     ):
         if before.kind == "_COMMA" and token.value in (":", "·") and after.kind in CLOSERS.values():
             result.pop()
-        elif token.value == "±" and before.kind == "_OPEN_CURLY" and after.kind == "NUMBER":
+        elif (
+            token.value == "±"
+            and before.kind in ("_OPEN_CURLY", "_EQUALS")
+            and after.kind == "NUMBER"
+        ):
             result += [replace(token, kind="SIGN", value="-"), after, token.beside("_COMMA", ",")]
         else:
             result.append(token)
@@ -178,7 +182,7 @@ def _brackets(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
         is_call = is_call and (
             token.value == "{" or bool({"SIGN", "TIMES", "COMPARE", "_OPEN"} & {*inside})
         )
-        is_call = is_call or name in _ACTIVATIONS
+        is_call = is_call or name in _ACTIVATIONS or before.span.text == r"\mathrm{sig}"
         is_call = is_call or (is_indicator and compares) or "_GIVEN" in inside
         is_call = is_call or (
             name in ("E", "𝔼", "P")
@@ -320,6 +324,8 @@ def _prefixes(tokens: list[Token]) -> list[Token]:
                 end += 1
             end = _operand_end(tokens, end, pairs)
             while _kind(tokens, end) == "NAME" and not tokens[end].is_word(*_PREFIXES):
+                if token.value == "√" and tokens[place + 1].kind == "NUMBER" and tokens[end].gap:
+                    break  # √3 r
                 if token.value not in ("sin", "cos", "tan") and tokens[end].gap:
                     fix = f"Put brackets around what {token.value} applies to."
                     raise StoryError(

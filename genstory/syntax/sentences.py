@@ -67,6 +67,17 @@ def _conditions(sentence: Sentence, follows_for: bool) -> list[Node] | None:
         case Sentence((*others, Binary(operator) as last), "") if others:  # a, b > 0
             if operator in (*tree.COMPARISONS, MEMBER):
                 return [*(replace(last, left=other) for other in others if other != ELLIPSIS), last]
+        case Sentence(
+            (
+                Binary(
+                    "and",
+                    Binary("<=", tree.Number(1) as one, Name("i") as row),
+                    Binary("<=", _, last),
+                ),
+            ),
+            "",
+        ) if isinstance(last, tree.Number) or last in (Name("n"), Name("N")):
+            return [Binary(MEMBER, row, Set((one, ELLIPSIS, last), span=span), span=span)]
         case Sentence(_, ""):
             return list(left)
     return None

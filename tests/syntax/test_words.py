@@ -4,6 +4,7 @@ import pytest
 from notation_cases import PANEL, as_text, plain_form
 
 BEFORE_AND_AFTER = [
+    ("b_1,k ~ N(0, 1); y ~ N(b_1 + k*x, sig[i])", "b_1, k ~ N(0, 1); y ~ N(b_1 + k*x, sig[i])"),
     ("y_i,t ~ N(φ y_i,t-1, 1)", "y[i, t] ~ N(φ*y[i, t - 1], 1)"),
     ("y_i ~ N(a_i,1); a_i ~ N(0,1)", "y[r] ~ N(a[i], 1); a[i] ~ N(0, 1)"),
     ("y ~ N(0, σ²(x)); σ²(x) = exp(b x)", "y ~ N(0, sqrt(exp(b*x))^2)"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
 
 from genstory.binder.resolve.lines import Line, lag_of
 from genstory.binder.resolve.script import Script
@@ -115,6 +116,7 @@ def plain_lines(
     named = references(script, line.target, is_fixed)
     data = [base_name(reference) in data_names for reference in named]
     if line.value is None and named and all(data):
+        _refuse_simultaneous(line)
         return _data_lines(script, line, named, is_fixed)
     if line.value is None and isinstance(line.target, Vector) and not any(data):
         return _joint_lines(line, line.target)
@@ -161,6 +163,25 @@ def _data_lines(script: Script, line: Line, named: list[Node], is_fixed: _Test) 
         Line(line.name, line.target, line.indexes, line.ranges, line.target, is_implied=True),
         line,
     ]
+
+
+def _refuse_simultaneous(line: Line) -> None:
+    """The density of `[p, q] ~ MvNormal([a*q, b*p], S)` would lack its Jacobian."""
+    mean = line.distribution.given.get("mu") if line.distribution else None
+    if not isinstance(line.target, Vector) or not isinstance(mean, Vector):
+        return
+    pairs = zip(line.target.elements, mean.elements, strict=False)
+    try:
+        TopologicalSorter({x: _parts_of(centre) for x, centre in pairs}).prepare()
+    except CycleError:
+        fix = "Solve the equations, so that each mean has only inputs and earlier outcomes."
+        raise StoryError("these outcomes move one another.", mean.span, fix=fix) from None
+
+
+def _parts_of(root: Node) -> set[Node]:
+    """Not those under an index, which may be a lag, nor in a call, which may be a column's mean."""
+    inner = () if isinstance(root, Index | Call) else tree.children(root)
+    return {root}.union(*map(_parts_of, inner))
 
 
 def _joint_lines(line: Line, target: Vector) -> list[Line]:

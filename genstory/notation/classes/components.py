@@ -40,11 +40,16 @@ def _weights(draft: Draft) -> set[Node]:
     return {factors_of(x.term)[0] for x in sums if any(map(is_law, factors_of(x.term)))}
 
 
+def _chances(draft: Draft) -> set[Node]:
+    """The A_ij of `P(x_t = j | x_{t-1} = i) = A_ij`."""
+    return {s.right[0] for s in draft.sentences if s.relation == "=" and event_of(s.left[0])}
+
+
 def _is_said_of_weights(draft: Draft, sentence: Sentence) -> bool:
     """`0 ≤ π_k ≤ 1` and `Σ_k π_k = 1` hold for any mixture."""
     match sentence:
         case Sentence((Reduction("sum", term=term),), "=", (tree.Number(1),)):
-            return term in _weights(draft)
+            return term in _weights(draft) | _chances(draft)
         case Sentence((Binary("+") as whole,), "=", (tree.Number(1),)):
             return {*map(head_of, terms_of(whole))} <= {*map(head_of, _weights(draft))} - {""}
         case Sentence((condition,), ""):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from genstory.errors import StoryError
-from genstory.notation.densities.logs import LOG_X, X, log_terms, varies
+from genstory.notation.densities.logs import LOG_X, X, log_of, log_terms, varies
 from genstory.notation.terms import (
     ONE,
     TWO,
@@ -33,6 +33,12 @@ def density_from(kind: str, formula: Node) -> Node:
         return times(formula, call("exp", negative(_cumulative(formula))))
     slope = _slope(formula)
     return replace(slope if kind == "cdf" else negative(slope), span=formula.span)
+
+
+def log_survival_from(kind: str, formula: Node) -> Node:
+    if kind == "hazard":
+        return negative(_cumulative(formula))
+    return log_of(log_terms(formula if kind == "survival" else minus(ONE, formula)))
 
 
 def known_from_hazard(hazard: Node) -> Call | None:

@@ -71,6 +71,7 @@ class Density:
     centre: float = 0.0
     spread: float = 1.0
     most: int = 2000  # counts that are summed
+    log_survival: Node | None = None  # where the story gives it, in place of an integral
 
     def at(self, x: Expression, given: Mapping[str, Expression]) -> Expression:
         return lowered(self.log_density, {**given, X.name: x})
@@ -130,6 +131,9 @@ class Density:
 
         def log_tail(side: int) -> Any:
             def tail(x: Expression, /, **given: Expression) -> Expression:
+                if self.log_survival is not None:
+                    beyond = lowered(self.log_survival, {**given, X.name: x})
+                    return beyond if side else apply(Op.LOG_ONE_MINUS_EXP, beyond)
                 lower, upper = self.ends(given)
                 if self.support.is_discrete:
                     grid = self.grid(given, 0)

@@ -11,7 +11,7 @@ import numpy as np
 from genstory.errors import StoryError
 from genstory.library.families.family import REAL, Family
 from genstory.names import canonical
-from genstory.notation.densities.curves import density_from, known_from_hazard
+from genstory.notation.densities.curves import density_from, known_from_hazard, log_survival_from
 from genstory.notation.densities.density import Density
 from genstory.notation.densities.kernels import known_family
 from genstory.notation.densities.logs import Terms, X, log_of, log_terms, varies
@@ -206,6 +206,7 @@ def _drawn(
             if isinstance(f, Name) and not draft.has_meaning(f.name) and f != X
         )
         return [line, *(constraint(condition, law) for condition in (*others, *signs))]
+    beyond = log_survival_from(kind, formula) if kind else None
     if kind:
         formula = density_from(kind, formula)
         support = support if support.is_stated or kind == "cdf" else Support(ZERO, is_stated=True)
@@ -218,7 +219,7 @@ def _drawn(
         if law.name == KERNEL and is_observed and _is_in_doubt(draft, name, terms, support):
             fix = "State them after the formula, as in x > 0 or x = 0, 1, …, n."
             raise StoryError(f"∝ needs the values that {name} can take.", law.span, fix=fix)
-    density, given = _density(draft, terms, support, name)
+    density, given = _density(draft, terms, support, name, beyond)
     plain = known_family(terms, support) if not is_joint else None
     back = {X: target}
     rest = [constraint(substituted(c, back), c) for c in others]
@@ -354,7 +355,7 @@ def _unstated(draft: Draft, target: Node, terms: Terms, is_mass: bool) -> Suppor
 
 
 def _density(
-    draft: Draft, terms: Terms, support: Support, name: str
+    draft: Draft, terms: Terms, support: Support, name: str, log_survival: Node | None = None
 ) -> tuple[Density, dict[str, Node]]:
     """The density, with an argument for each name in it, and what the story passes for each."""
     given: dict[str, Node] = {}
@@ -369,7 +370,7 @@ def _density(
                 and draft.facts.is_function(node.name)
                 and not varies(node)
                 and names(node)
-                and node.name not in ("log", "exp", "sqrt", "lgamma", "abs")
+                and node.name not in ("log", "ln", "exp", "sqrt", "lgamma", "abs")
             )
         )
         if node in (X, INFINITY) or varies(node) or not is_whole:
@@ -383,7 +384,9 @@ def _density(
     support = replace(
         support, lower=from_the_top(support.lower, rule), upper=from_the_top(support.upper, rule)
     )
-    density, column = Density(log_density, support, tuple(given)), draft.column(name)
+    tail = log_survival and from_the_top(log_survival, rule)
+    density = Density(log_density, support, tuple(given), log_survival=tail)
+    column = draft.column(name)
     ends = value_of(support.lower), value_of(support.upper)
     if column is None or not column.is_numeric or ends[0] is None or ends[1] is None:
         return density, given

@@ -19,8 +19,10 @@ from genstory.notation.terms import (
     linear_parts,
     names,
     negative,
+    number,
     over,
     product,
+    substituted,
     terms_of,
     times,
     total,
@@ -102,9 +104,23 @@ def _marked(node: Node, gap: Node) -> Node | None:
     return _DISTANCE if is_length(node) else None
 
 
+def _matern(term: Node, amplitude: list[Node]) -> Node | None:
+    """Of order 3/2 or 5/2, with any of the formula's names as the length scale."""
+    term = substituted(term, {_SQUARED: Binary("^", _DISTANCE, TWO)})
+    for length in tree.names_in(term):
+        for name, degrees in (("Matern32", 3), ("Matern52", 5)):
+            r = over(times(call("sqrt", number(degrees)), _DISTANCE), length)
+            series = total([ONE, r, over(times(r, r), number(3)) if degrees == 5 else ZERO])
+            if are_equal(term, product([*amplitude, series, call("exp", negative(r))])):
+                return product([*amplitude, call(name, length)])
+    return None
+
+
 def _kernel(term: Node) -> Node:
     factors = factors_of(term)
     decays = [x for x in factors if {_DISTANCE.name, _SQUARED.name} & names(x)]
+    if smooth := _matern(term, [x for x in factors if x not in decays]):
+        return smooth
     match decays:
         case [Call("exp", (power,)) | Binary("^", Name("e"), power)]:
             pass

@@ -63,6 +63,7 @@ _USUAL_NAMES = (
     "z",
     "Z",
     "W",
+    "U",
 )
 _MOST_STEPS = 8  # definitions between an outcome and its noise
 
@@ -114,7 +115,13 @@ def _with_past_noise(draft: Draft, line: Sentence) -> Draft | None:
         own = [node for node in used if stem_of(node) == name]
         now = [node for node in own if not any(isinstance(i, Binary) for i in indexes_of(node))]
         is_noise = source and source.relation == "~" and not draft.is_data(name)
-        if source and is_noise and parts and now == [noise] != own and is_per_row(draft, name):
+        if (
+            source
+            and is_noise
+            and parts
+            and _is_shared(draft, line, noise, now, own)
+            and is_per_row(draft, name)
+        ):
             drawn = _solved(draft, line, value, noise, source)
             residual = over(minus(outcome, parts[0]), parts[1])
             defined = Sentence((noise,), "=", (residual,), span=source.span)
@@ -124,6 +131,15 @@ def _with_past_noise(draft: Draft, line: Sentence) -> Draft | None:
             )
             return draft.with_sentences(sentence for group in kept for sentence in group)
     return None
+
+
+def _is_shared(draft: Draft, line: Sentence, noise: Node, now: list[Node], own: list[Node]) -> bool:
+    """Whether the noise's other uses are lags, or are in the recursions of states."""
+    users = (s for s in draft.sentences if s is not line and noise in references(*s.right))
+    moves_states = all(
+        s.relation == "=" and _is_recursive(s, stem_of(s.left[0]) or "") for s in users
+    )
+    return own != [noise] and set(now) == {noise} and moves_states
 
 
 def _without_residual(draft: Draft, sentence: Sentence) -> Sentence:

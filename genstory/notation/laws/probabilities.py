@@ -37,7 +37,7 @@ CURVES = {"F": "cdf", "S": "survival", "h": "hazard", "λ": "hazard", "lambda": 
 CUMULATIVE = dict.fromkeys(("Phi", "Φ"), "OrderedProbit") | dict.fromkeys(
     ("σ", "sigma", "sigmoid", "logistic", "invlogit", "Λ", "expit"), "OrderedLogistic"
 )
-_HEADS = (*PROBABILITIES, "f", "π", "pi", "g", "q")
+_HEADS = (*PROBABILITIES, "f", "π", "pi", "g", "q", "ξ")
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ def event_of(node: Node) -> Event | None:
         not isinstance(node, Call)
         or node.name.partition("_")[0] not in _HEADS
         or not node.arguments
+        or label_of(node.arguments[0]) is not None  # p(0), the start of a state
     ):
         return None
     inside = node.arguments[0]
@@ -62,7 +63,7 @@ def event_of(node: Node) -> Event | None:
         (inside.subjects, inside.given) if isinstance(inside, Conditional) else (node.arguments, ())
     )
     match subjects:
-        case (Binary("==" | "<=" | ">" as sign, subject, value),):
+        case (Binary("==" | "<=" | ">" | ">=" as sign, subject, value),):
             return Event((subject,), given, sign, value)
     variable = node.name.partition("_")[2]
     if variable.isupper() and subjects == (Name(variable.lower()),):  # f_X(x)
@@ -272,7 +273,10 @@ def _drawn(draft: Draft, event: Event, sentence: Sentence) -> Sentence:
             case Call(name, (inner,)) if name in CUMULATIVE:
                 return ordered(event, sentence, CUMULATIVE[name], inner)
         return ordered(event, sentence, None)
-    if event.sign == ">":
+    if event.sign in (">", ">=") and letter and _indexes(formula, letter):
+        fix = "Write logit P(y ≤ j) = α_j - β x, whose cuts rise."
+        raise StoryError("these cuts would fall from class to class.", sentence.span, fix=fix)
+    if event.sign in (">", ">="):
         return _above(draft, event, sentence)
     if letter and _indexes(formula, letter):
         line = _line(event, sentence, _classes(formula, sentence.relation, letter))
@@ -323,11 +327,11 @@ def _is_a_shape(clause: Node) -> bool:
 def _above(draft: Draft, event: Event, sentence: Sentence) -> Sentence:
     """`P(T > t) = …` is a survival function, and `P(y > 0) = …` a coin."""
     subject, limit = event.subjects[0], event.value or ONE
-    if isinstance(limit, Name):
+    if isinstance(limit, Name) and event.sign == ">":
         time = limit if draft.column(limit.name) else subject
         survival = replace(sentence, left=(Call("S", (time,), span=sentence.span),))
         return _of_a_curve(draft, substituted(survival, {limit: time})) or sentence
-    happened = replace(event, subjects=(Binary(">", subject, limit, span=subject.span),))
+    happened = replace(event, subjects=(Binary(event.sign, subject, limit, span=subject.span),))
     return _line(happened, sentence, call("Bernoulli", sentence.right[0]))
 
 

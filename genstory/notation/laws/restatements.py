@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from genstory.notation.draft import Draft
-from genstory.notation.laws.families import is_family
+from genstory.notation.laws.families import is_family, is_law
 from genstory.notation.terms import (
     head_of,
     names,
@@ -20,7 +20,7 @@ from genstory.syntax.tree import Binary, Call, Conditional, Name, Node, Sentence
 
 
 def without_restatements(draft: Draft) -> Draft:
-    draft = _without_aliases(draft).rewritten(_as_normal)
+    draft = _without_aliases(_with_named_laws(draft)).rewritten(_as_normal)
     draft = draft.with_sentences(s for s in draft.sentences if not _is_spelled_out(draft, s))
     values = dict(_values_of_columns(draft))
     heads = {
@@ -60,6 +60,19 @@ def _is_spelled_out(draft: Draft, line: Sentence) -> bool:
                 ):
                     return draft.is_data(head_of(x))
     return False
+
+
+def _with_named_laws(draft: Draft) -> Draft:
+    """After `f₀ = N(0, 1)`, `f₀(z)` is that law."""
+    defined = (s for s in draft.sentences if s.relation == "=" and is_law(s.right[0]))
+    laws = {s.left[0].name: s.right[0] for s in defined if isinstance(s.left[0], Name)}
+    calls = {
+        x: laws[x.name]
+        for x in tree.walk(*draft.sentences)
+        if isinstance(x, Call) and x.name in laws
+    }
+    kept = (s for s in draft.sentences if stem_of(s.left[0]) not in {x.name for x in calls})
+    return draft.with_sentences(substituted(s, calls) for s in kept) if calls else draft
 
 
 def _as_normal(node: Node) -> Node:

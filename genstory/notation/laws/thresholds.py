@@ -30,6 +30,7 @@ from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Node, Number, Sentence, Vector
 
 _JUST_BELOW = Number(1e-6)  # a count's CDF is flat between whole numbers
+_CLIP = "{clip}"
 _ORDERS = ("<", "<=", ">", ">=")
 _LINKS = {"Normal": "Phi", "Logistic": "sigmoid"}
 
@@ -58,9 +59,18 @@ def _observation(line: Sentence) -> Node | None:
         case "=", (Call("where", (Binary(sign, hidden, limit), first, second)) as value,):
             if sign in _ORDERS and {first, second} == {hidden, limit}:
                 return call("max" if (">" in sign) == (first == hidden) else "min", limit, hidden)
-            return value if label_of(first) is not None else None
+            return _clipped(value) or (value if label_of(first) is not None else None)
         case "=", (Binary(sign) | Call(sign, (_, _)) as value,) if sign in (*_ORDERS, "max", "min"):
             return value
+    return None
+
+
+def _clipped(value: Node) -> Call | None:
+    """`a if z ≤ a, z if a < z < b, b otherwise`."""
+    match value:
+        case Call("where", (Binary("<" | "<=", z, a), low, Call("where", (inside, same, high)))):
+            if (low, same) == (a, z) and _cuts(inside, z, is_upper=True) == [high]:
+                return call(_CLIP, a, z, high)
     return None
 
 
@@ -70,7 +80,7 @@ def _rewritten(draft: Draft, line: Sentence, value: Node) -> Draft | None:
     for hidden in references(value):
         name = stem_of(hidden) or ""
         here = sum(node.name == name for user in users for node in tree.names_in(*user.right))
-        if draft.is_data(name) or draft.uses[name] > here:
+        if draft.is_data(name) or draft.uses[name] > here or draft.size(hidden) is not None:
             continue
         if flag and (linked := _under_log(draft, name)):  # log T = μ + σ W
             line = _logged(line)
@@ -151,11 +161,11 @@ def _censored(
 ) -> Sentence:
     limits = [argument for argument in value.arguments if hidden not in tree.walk(argument)]
     parts = [linear_parts(x, hidden) for x in value.arguments if x not in limits]
-    law = moved(source.right[0], *parts[0]) if len(limits) == 1 and parts[0] else None
+    law = moved(source.right[0], *parts[0]) if len(parts) == 1 and parts[0] else None
     if law is None:
         raise _refusal(value)
     ends = (limits[0], INFINITY) if value.name == "max" else (negative(INFINITY), limits[0])
-    modifier = call("censored", *ends)
+    modifier = call("censored", *(limits if value.name == _CLIP else ends))
     if flag and isinstance(test := flag.right[0], Binary):
         means_event = (test.left == hidden) == ("<" in test.operator)
         is_cut = Binary("==", flag.left[0], ZERO if means_event else ONE, span=flag.span)

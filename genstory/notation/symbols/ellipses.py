@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from genstory.errors import StoryError
 from genstory.notation.draft import Draft
-from genstory.notation.terms import numbered, stem_of, terms_of, total, value_of
+from genstory.notation.terms import numbered, stem_of, substituted, terms_of, total, value_of
 from genstory.syntax import tree
 from genstory.syntax.printing import to_text
 from genstory.syntax.tree import ELLIPSIS, Binary, Call, Name, Node, Number, Sentence, Subscript
@@ -46,7 +46,26 @@ def _lowered(node: Node) -> Node:
     return node
 
 
+def _under_a_function(draft: Draft, sentence: Sentence) -> Sentence | None:
+    """`1/σ_1², …, 1/σ_m² ~` is `1/σ_j² ~`."""
+    match sentence.left:
+        case (Binary() | Call() as first, tree.ELLIPSIS, last) if _lowered(first) == first:
+            ends = tree.names_in(first, last)
+        case _:
+            return None
+    if len(ends) != 2 or substituted(first, {ends[0]: ends[1]}) != last:
+        return None
+    bare = _sample(draft, replace(sentence, left=(ends[0], ELLIPSIS, ends[1])))
+    return (
+        None
+        if bare.left[1:]
+        else replace(bare, left=(substituted(first, {ends[0]: bare.left[0]}),))
+    )
+
+
 def _sample(draft: Draft, sentence: Sentence) -> Sentence:
+    if inner := _under_a_function(draft, sentence):
+        return inner
     left = [_lowered(node) for node in sentence.left]
     run = _run(left) if sentence.relation == "~" else None
     if run is None:
@@ -72,6 +91,8 @@ def _listed(node: Node, letter: str) -> Node:
     match node:
         case tree.Vector(elements) if run := _run(elements):
             return Name(run[0], span=node.span)
+        case Call(_, (*some, last)) if run := _run(some):  # p(θ_1, …, θ_k, τ)
+            return replace(node, arguments=(Name(run[0], span=node.span), last))
         case Call(_, arguments) if run := _run(arguments):
             return replace(node, arguments=(Name(run[0], span=node.span),))
         case Call("diag", (Binary("^", first, power), tree.ELLIPSIS, Binary("^", last))) if (

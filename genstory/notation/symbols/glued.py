@@ -24,6 +24,7 @@ _PIECE = re.compile(
 
 _RAISED = re.compile(f"(.+?)([{RAISED_LETTERS}]+)(.*)")
 _CLOSER = re.compile(r" *(?:\\[a-z]+)?[)\]]")
+_THREE = re.compile(f"([a-z{_GREEK}])([a-z{_GREEK}])([A-Z](?:_[ijt]+)?)")
 _LONGEST = 24
 
 
@@ -134,6 +135,8 @@ class _Line:
         is_owned = stem in story.lined or story.draft.has_meaning(name.rpartition("_")[0])
         if is_owned and not re.search(f"_[ijt]+[{_GREEK}]", name):  # x_bar, but x_iβ
             return []
+        if (found := _THREE.fullmatch(name)) and self._is_a_triple(*found.groups()):
+            return list(found.groups())
         if name.isascii() and len(pieces) == 1 and len(stem) == 2:
             return [name[0], name[1:]] if self._is_a_pair(node, has_row) else []
         if len(pieces) < 2 or "".join(pieces) != name or pieces[-1].startswith("star"):
@@ -143,15 +146,26 @@ class _Line:
             return []
         return pieces if self._is_a_product(pieces, has_row, is_indexed) else []
 
+    def _is_a_triple(self, first: str, second: str, last: str) -> bool:
+        """`ahN` beside a or `aN`: a letter of the story, another, and a column in a capital."""
+        draft = self.story.draft
+        return bool({first, first + last} & draft.names) and draft.column(last[0]) is not None
+
     def _spells_columns(self, word: str) -> bool:
         """The AM of `θ₃AM`."""
         draft = self.story.draft
-        return len(word) > 1 and not self._is_known(word) and all(map(draft.column, word))
+        return (
+            len(word) > 1
+            and not word.islower()
+            and not self._is_known(word)
+            and all(map(draft.column, word))
+        )
 
     def _is_a_pair(self, node: Name, has_row: bool) -> bool:
         """`bx_i`, `exp(-kt)`, and `Wx` where x is a vector or either has no other use."""
         draft, first, second = self.story.draft, node.name[0], node.name[1:]
-        if {first, second} <= draft.names - self._subjects and node.name not in SHORT_WORDS:
+        is_a_word = node.name in SHORT_WORDS or not node.name.islower()
+        if {first, second} <= draft.names - self._subjects and not is_a_word:
             if not (draft.column(first) or draft.column(second) or is_letter(node.name)):
                 return True  # 2pq
         if not self._is_known(second, has_row, is_ascii=True) or is_letter(node.name):

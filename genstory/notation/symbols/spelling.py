@@ -9,6 +9,7 @@ from genstory.notation.draft import Draft
 from genstory.syntax import tree
 from genstory.syntax.tree import Name, Node
 
+_HAT = "\u0302"
 _LOWERED = re.compile("[₀-₉]*[ᵢⱼₖₗₘₙₚₛₜ][₀-₉ᵢⱼₖₗₘₙₚₛₜ]*")
 
 
@@ -19,7 +20,18 @@ def one_spelling(draft: Draft) -> Draft:
         typed = _LOWERED.sub(lambda m: "_" + unicodedata.normalize("NFKC", m[0]), node.name)
         return node if node.name in draft.facts.headers else replace(node, name=typed)
 
-    draft = draft.rewritten(with_underscore)
+    def as_in_the_data(node: Node) -> Node:
+        """`θ̂_i` is the column theta_hat."""
+        if not isinstance(node, Name) or _HAT not in unicodedata.normalize("NFD", node.name):
+            return node
+        stem, bar, rest = unicodedata.normalize("NFD", node.name).partition("_")
+        spelled = (canonical(stem.replace(_HAT, "")) + end for end in ("_hat", "hat"))
+        header = next((x for x in spelled if x in draft.facts.headers), None)
+        return (
+            replace(node, name=header + bar + rest) if header and not draft.column(stem) else node
+        )
+
+    draft = draft.rewritten(with_underscore).rewritten(as_in_the_data)
     parts = (p for name in tree.names_in(*draft.sentences) for p in name.name.split("_"))
     first = {canonical(part): part for part in reversed([*parts])} | {"I": "I"}
 

@@ -1,6 +1,7 @@
 """Time in round brackets is a subscript, where the story steps by it: `N(t+1)`, `z(i, t-1)`."""
 
 from dataclasses import replace
+from functools import partial
 
 from genstory.notation.draft import Draft
 from genstory.notation.terms import substituted
@@ -15,17 +16,28 @@ def as_subscripts(draft: Draft) -> Draft:
     subjects = {node.name for node in left if isinstance(node, Call) and node in calls}
     stepped = (c for c in calls if isinstance(c, Call) and isinstance(c.arguments[-1], Binary))
     if not any(call.name in subjects for call in stepped):
-        return _without_inputs(draft)
+        return _without_inputs(draft.rewritten(partial(_nested, draft)))
     laws = {x for s in draft.sentences if s.relation == "~" for x in s.right}
 
     def rule(node: Node) -> Node:
         if not isinstance(node, Call) or node in laws or not _could_be_indexed(draft, node):
             return node
-        if node.name not in subjects and not draft.column(node.name):
+        if not {node.name, node.name[1:]} & subjects and not draft.column(node.name):  # rN(t)
             return node
         return Subscript(Name(node.name, span=node.span), node.arguments, span=node.span)
 
     return replace(draft.rewritten(rule), facts=replace(draft.facts, is_a_book=True))
+
+
+def _nested(draft: Draft, node: Node) -> Node:
+    """`β_j(i)`, where both are columns, is `β_{j(i)}`."""
+    match node:
+        case Call(name, (Name("i") as outer,)) if name[-2:] == "_j" and all(
+            map(draft.column, "ij")
+        ):
+            inner = Subscript(Name("j", span=node.span), (outer,), span=node.span)
+            return Subscript(Name(name[:-2], span=node.span), (inner,), span=node.span)
+    return node
 
 
 def _without_inputs(draft: Draft) -> Draft:

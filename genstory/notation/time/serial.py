@@ -50,8 +50,9 @@ def _of_a_matrix(draft: Draft, element: str) -> tuple[Name, str] | None:
     for line in draft.sentences if len(letters) == 2 else ():
         match line:
             case Sentence((Name(error),), "~", (Call(_, (_, Name(name))),)) if name == matrix:
-                if error + letters[0] in draft.names:
-                    return Name(error + letters[0]), letters[1]
+                for order in (letters, letters[::-1]):
+                    if error + order[0] in draft.names:
+                        return Name(error + order[0]), order[1]
     return None
 
 

@@ -28,9 +28,7 @@ _DEEPEST = 3  # definitions inside one another
 
 def with_usual_starts(draft: Draft) -> Draft:
     draft = draft.with_sentences(_certain(draft, sentence) for sentence in draft.sentences)
-    left = references(*(x for s in draft.sentences for x in s.left))
-    started = {stem_of(x) for x in left if any(value_of(i) is not None for i in indexes_of(x))}
-    if not draft.facts.is_a_book or started - {ROW_NUMBER}:
+    if not draft.facts.is_a_book or with_a_start(draft) - {ROW_NUMBER}:
         return draft
     starts = [start for name in draft.lines for start in _starts(draft, name)]
     if not starts or len(starts) > _MOST_STARTS:
@@ -41,6 +39,11 @@ def with_usual_starts(draft: Draft) -> Draft:
     )
     whole = draft.with_sentences((*draft.sentences, *starts))
     return whole.noted(message, *dict.fromkeys(str(stem_of(s.left[0])) for s in starts))
+
+
+def with_a_start(draft: Draft) -> set[str | None]:
+    left = references(*(x for s in draft.sentences for x in s.left))
+    return {stem_of(x) for x in left if any(value_of(i) is not None for i in indexes_of(x))}
 
 
 def _certain(draft: Draft, sentence: Sentence) -> Sentence:
@@ -71,7 +74,7 @@ def _starts(draft: Draft, name: str) -> Iterator[Sentence]:
     given = max((lag for stem, lag in lags if draft.is_data(stem)), default=0)
     if own and (variance := _first_variance(draft, name)):
         rows, value = range(1, _reach(draft, name, {name}) + 1), variance
-    elif own and _is_a_residual(draft, line):
+    elif own and is_a_residual(draft, line):
         rows, value = range(given - own + 1, given + 1), ZERO
     else:
         return
@@ -111,9 +114,10 @@ def _lag(node: Node) -> int:
     return int(next(steps, 0) or 0)
 
 
-def _is_a_residual(draft: Draft, line: Sentence) -> bool:
+def is_a_residual(draft: Draft, line: Sentence | None) -> bool:
     """It is an outcome of its own row, less something."""
-    now = (x for x in references(*line.right) if not _lag(x) and draft.is_data(stem_of(x)))
+    used = references(*line.right) if line else ()
+    now = (x for x in used if not _lag(x) and draft.is_data(stem_of(x)))
     return any(draft.line_of(stem_of(x), "~") for x in now)
 
 

@@ -32,7 +32,8 @@ def _sure_stems(tokens: list[Token]) -> Iterator[str]:
     for at, token in enumerate(tokens):
         end = _end(tokens, at)
         is_left = not at and any(t.kind in (*RELATIONS, "BAR") for t in tokens[end : end + 1])
-        if end and (is_left or (end == at + 5 and token.value[-2:] in ("_i", "_j"))):
+        has_unit = token.value[-2:] in ("_i", "_j")  # or else `b_1,k ~` draws b_1 and k
+        if end and (has_unit or tokens[at + 2].value == "i") and (is_left or end == at + 5):
             yield token.value.partition("_")[0]
 
 

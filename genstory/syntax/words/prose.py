@@ -28,7 +28,11 @@ def without_prose(tokens: list[Token]) -> list[Token]:
     if not tokens:
         return []
     closer = pairs.get(0, 0)
-    if tokens[0].kind == "_OPEN_SQUARE" and has(tokens[1:closer], "BAR") and has(tokens, "_EQUALS"):
+    if (
+        tokens[0].kind == "_OPEN_SQUARE"
+        and has(tokens[1:closer], "BAR")
+        and has(tokens, "_EQUALS", "_PROPORTIONAL")
+    ):
         return without_prose([replace(tokens[0], kind="NAME", value="p"), *tokens])  # [y | θ] =
     dropped: set[int] = set()
     if closer and has(tokens[1:closer], "BAR") and has(tokens[closer + 1 : closer + 2], "_TILDE"):
