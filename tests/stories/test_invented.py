@@ -8,6 +8,9 @@ from invented.judge import verdicts
 # 2356: a mode that mixes slowly. 2384: a peak at a prior's centre. 2545: a truncation far out.
 # 2490, 2952, 2987, 3553 and 3562: curves that the data hold loosely. 4239: a state best at a kink.
 SLOW = [*range(3, 40), 2054, 2058, 2068, 2356, 2384, 2490, 2545, 2952, 2987, 3553, 3562, 4239]
+# 4342, 4430, 4534: a second peak under heavy tails, or beside a kink. 4372: a mirror mode in a
+# mixture with no labels. 4700: a start with no curvature. 5236: a limit that beats a peak.
+SLOW += [4342, 4372, 4430, 4534, 4700, 5236]
 
 
 @pytest.mark.parametrize(

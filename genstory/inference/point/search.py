@@ -12,7 +12,13 @@ from genstory.algebra.expression import symbols_in
 from genstory.inference.diagnosis.boundary import is_unbounded_at_an_edge
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem, failure, verify
 from genstory.inference.initial.jumps import along_axes, curved_symbols
-from genstory.inference.initial.strategies import FEW_ROWS, StartProblem, is_costly, starting_points
+from genstory.inference.initial.strategies import (
+    FEW_ROWS,
+    StartProblem,
+    is_costly,
+    most_rows,
+    starting_points,
+)
 from genstory.inference.optimize.newton import NewtonResult, maximize, noise, quadratic
 from genstory.inference.optimize.secant import approached, by_newton, by_secants
 from genstory.inference.point.peaks import climbed, highest, is_past_a_valley, with_further_peaks
@@ -28,6 +34,7 @@ _RIVAL_WITHIN = 10.0  # nats; a peak that is lower still is no answer that anyon
 _HIGHER = 1e-3  # nats by which another point must beat a maximum
 _HIGHER_FAR_OUT = 0.05  # the same far along a divergent path, where terms cancel and leave noise
 _SAMPLE_STEPS, _SAMPLE_DECREMENT = 8, 1e-10  # which no climb towards infinity reaches in so few
+_VERY_FEW, _FAR_OUT = 50, 8.0  # rows; a step in a log
 _SAME_POINT = 1e-2  # standard errors; polishing moves a rough maximum by less
 _DEFINITE = 1e-10  # a curvature above this is more than rounding
 
@@ -118,9 +125,26 @@ def maximise(problem: Problem, given: Values) -> Diagnosis:
         return replace(failure(np.zeros(0), value), has_failed=not np.isfinite(value))
     # A story that should have one peak gets more starts only if the first finds none.
     if has_one_peak(problem.plan.model):
-        return best_of(problem, (local_maxima(problem, given, many) for many in (False, True)))
+        found = best_of(problem, (local_maxima(problem, given, many) for many in (False, True)))
+        return _or_a_limit(problem, found)
     peaks = local_maxima(problem, given, many=True)
     return _looked_beyond(problem, best_of(problem, [peaks]), peaks)
+
+
+def _or_a_limit(problem: Problem, found: Diagnosis) -> Diagnosis:
+    """On a few rows a dispersion may have a peak, and yet fit better where it vanishes."""
+    plan = problem.plan
+    if not found.is_interior or found.has_failed or is_costly(plan) or most_rows(plan) > _VERY_FEW:
+        return found
+    steps = _FAR_OUT * np.eye(found.point.size)[plan.coordinates.is_transformed]
+    limits = [*(found.point + steps), *(found.point - steps)]
+    higher = [x for x in limits if found.value + _HIGHER < problem.objective.value(x) < np.inf]
+    other = best_of(problem, [maxima_from(problem, higher, further=False)]) if higher else found
+    return (
+        other
+        if other.value > found.value and not (other.has_failed or other.is_unbounded)
+        else found
+    )
 
 
 def _looked_beyond(problem: Problem, found: Diagnosis, peaks: list[NewtonResult]) -> Diagnosis:

@@ -129,7 +129,7 @@ def with_noise_moved(draft: Draft) -> Draft:
 
 def _moved(draft: Draft, line: Sentence, noise: str | None, law: Call) -> Sentence | None:
     uses = [x for x in references(*line.right) if stem_of(x) == noise]
-    parts = linear_parts(line.right[0], uses[0])
+    parts = linear_parts(line.right[0], uses[0]) if uses else None
     if line.relation != "=" or not parts or not any(map(draft.is_data, subjects_of(line))):
         return None
     standard = over(minus(line.left[0], parts[0]), parts[1])

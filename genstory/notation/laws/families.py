@@ -195,7 +195,9 @@ def _laws(node: Node, drawn: tuple[Node, ...]) -> Node:
             return _spelled(Call(name, span=node.span))
         case Call(name, (tree.Conditional(subjects, given),)):
             family = find_family(name)  # Multinomial(n; p) starts with an argument, not the value
-            kept = subjects if family and (family.has_trials and subjects[0] not in drawn) else ()
+            kept = (
+                subjects if family and family.has_trials and not {*subjects[:1]} & {*drawn} else ()
+            )
             return _spelled(replace(node, arguments=(*kept, *given)))
         case Call(name, (Binary("==", subject, at),)) if name in INDICATORS and subject in drawn:
             return replace(call("Point", at), span=node.span)

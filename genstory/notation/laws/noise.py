@@ -105,8 +105,8 @@ def _general_line(draft: Draft, name: str) -> Sentence | None:
 
 def _with_past_noise(draft: Draft, line: Sentence) -> Draft | None:
     """In `y_t = ε_t + θ ε_{t-1}`, the earlier noise is the earlier residual."""
-    (outcome,), (value,) = line.left, line.right
-    if not draft.is_data(stem_of(outcome)):
+    outcome, value = line.left[0], line.right[0]
+    if line.left[1:] or not draft.is_data(stem_of(outcome)):
         return None
     used = list(references(*(node for sentence in draft.sentences for node in sentence.right)))
     for noise in references(value):

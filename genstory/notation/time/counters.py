@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from genstory.notation.draft import Draft
 from genstory.notation.terms import (
     ONE,
@@ -37,7 +39,9 @@ def with_row_numbers(draft: Draft) -> Draft:
     counter, span = Name(draft.new_name(ROW_NUMBER), span=used.span), used.span
     column = draft.column(stem_of(outcomes[0]))
     count = {
-        Name(n): number(len(column.values)) for n in "nNT" if column and not draft.has_meaning(n)
+        Name(n): number(len(np.atleast_1d(column.values)))
+        for n in "nNT"
+        if column and not draft.has_meaning(n)
     }
 
     def rule(node: Node) -> Node | None:

@@ -70,7 +70,7 @@ def _starts(draft: Draft, name: str) -> Iterator[Sentence]:
     if not loop:
         return
     lags = [(stem_of(x), _lag(x)) for x in references(*(x for s in loop for x in s.right))]
-    own = max(lag for stem, lag in lags if stem == name)
+    own = max((lag for stem, lag in lags if stem == name), default=0)
     given = max((lag for stem, lag in lags if draft.is_data(stem)), default=0)
     if own and (variance := _first_variance(draft, name)):
         rows, value = range(1, _reach(draft, name, {name}) + 1), variance

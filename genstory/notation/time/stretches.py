@@ -23,7 +23,9 @@ def _in_sentence(draft: Draft, sentence: Sentence) -> Sentence:
                 kept = tuple(c for c in sentence.clauses if c != clause)
                 others = replace(sentence, clauses=kept)
                 least = (
-                    column.values[~column.missing].min() if column and column.is_numeric else inf
+                    column.values[~column.missing].min(initial=inf)
+                    if column and column.is_numeric
+                    else inf
                 )
                 is_late = (draft.size(first) or 0) > least
                 if found := _picked(draft, others, time, first, rest[-1], is_late):
