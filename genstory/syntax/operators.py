@@ -8,8 +8,19 @@ from itertools import pairwise
 from genstory.errors import StoryError
 from genstory.names import canonical
 from genstory.syntax.symbols import is_letter
-from genstory.syntax.tokens import CLOSERS, Token, Vocabulary, depths, ends_value, partners
+from genstory.syntax.tokens import (
+    CLOSERS,
+    Token,
+    Vocabulary,
+    depths,
+    ends_value,
+    kind_at,
+    kinds_within,
+    openers_of,
+    partners,
+)
 from genstory.syntax.tree import BESIDE
+from genstory.syntax.words.matrices import nested_rows, transposed_calls, whole_rows
 
 PROBABILITIES = ("P", "p", "Pr", "pr", "Prob", "ℙ")
 INDICATORS = ("𝟙", "I", "𝕀", "𝐈", "Ind")
@@ -28,77 +39,15 @@ def settled(
     tokens: list[Token], vocabulary: Vocabulary, is_value: Callable[[str], bool]
 ) -> list[Token]:
     """`is_value` says of a name that some line draws or defines it."""
-    tokens = _brackets(_comparisons(_bars(_matrices(_whole_rows(tokens))), vocabulary), vocabulary)
-    tokens = _reductions(_transposed_calls(tokens, vocabulary))
+    tokens = _brackets(_comparisons(_bars(nested_rows(whole_rows(tokens))), vocabulary), vocabulary)
+    tokens = _reductions(transposed_calls(tokens, vocabulary))
     return _products(_prefixes(_modifiers(tokens)), vocabulary, is_value)
-
-
-def _openers(tokens: list[Token]) -> list[int]:
-    """For each token, the place of the bracket that it is directly in, or -1."""
-    opened, result = [-1], []
-    for place, token in enumerate(tokens):
-        if token.kind in CLOSERS.values() and len(opened) > 1:
-            opened.pop()
-        result.append(opened[-1])
-        opened += [place] if token.kind in CLOSERS else []
-    return result
-
-
-def _kinds_within(tokens: list[Token]) -> dict[int, list[str]]:
-    kinds: dict[int, list[str]] = {k: [] for k in range(-1, len(tokens))}
-    for token, opener in zip(tokens, _openers(tokens), strict=True):
-        kinds[opener].append(token.kind)
-    return kinds
-
-
-def _whole_rows(tokens: list[Token]) -> list[Token]:
-    """`A[z, :]` is `A[z]`, and `{±1}` is `{-1, 1}`."""
-    result: list[Token] = []
-    for before, token, after in zip(
-        [tokens[0], *tokens], tokens, [*tokens[1:], tokens[-1]], strict=False
-    ):
-        if before.kind == "_COMMA" and token.value in (":", "·") and after.kind in CLOSERS.values():
-            result.pop()
-        elif (
-            token.value == "±"
-            and before.kind in ("_OPEN_CURLY", "_EQUALS")
-            and after.kind == "NUMBER"
-        ):
-            result += [replace(token, kind="SIGN", value="-"), after, token.beside("_COMMA", ",")]
-        else:
-            result.append(token)
-    return result
-
-
-def _matrices(tokens: list[Token]) -> list[Token]:
-    """`[a, b; c, d]` is `[[a, b], [c, d]]`."""
-    within, pairs, result = _kinds_within(tokens), partners(tokens), list[Token]()
-    for place, (token, opener) in enumerate(zip(tokens, _openers(tokens), strict=True)):
-        first = {"_CLOSE_SQUARE": pairs.get(place, -1), "_SEMICOLON": opener}.get(token.kind, place)
-        has_rows = {"_SEMICOLON", "_COMMA"} <= {*within[first]} and "BAR" not in within[first]
-        if first < 0 or not has_rows or tokens[first].kind != "_OPEN_SQUARE":
-            result.append(token)
-        elif token.kind == "_SEMICOLON":
-            result += [tokens[pairs[first]], replace(token, kind="_COMMA"), tokens[first]]
-        else:
-            result += [token, token]
-    return result
-
-
-def _transposed_calls(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
-    """`φᵀ(x)` is `φ(x)ᵀ`, where the story defines that function."""
-    result, pairs = list(tokens), partners(tokens)
-    for place, (name, mark) in enumerate(pairwise(tokens)):
-        is_call = mark.kind == "TRANSPOSE" and _kind(tokens, place + 2) == "_OPEN"
-        if is_call and vocabulary.is_function(name.value) and pairs[place + 2] == place + 4:
-            result[place + 1 : place + 5] = [*tokens[place + 2 : place + 5], mark]
-    return result
 
 
 def _bars(tokens: list[Token]) -> list[Token]:
     """A bar conditions, or is half of `|x|` or `‖w‖`."""
-    openers, result = _openers(tokens), list[Token]()
-    left = {key: kinds.count("BAR") for key, kinds in _kinds_within(tokens).items()}
+    openers, result = openers_of(tokens), list[Token]()
+    left = {key: kinds.count("BAR") for key, kinds in kinds_within(tokens).items()}
     opened: list[tuple[int, Token]] = []
     conditioned: set[int] = set()
     for token, opener in zip(tokens, openers, strict=True):
@@ -130,9 +79,9 @@ def _bars(tokens: list[Token]) -> list[Token]:
 
 def _comparisons(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
     """`=` compares in a condition, and names an argument or defines a name elsewhere."""
-    result, within = list(tokens), _kinds_within(tokens)
+    result, within = list(tokens), kinds_within(tokens)
     in_condition = False
-    for place, (token, opener) in enumerate(zip(tokens, _openers(tokens), strict=True)):
+    for place, (token, opener) in enumerate(zip(tokens, openers_of(tokens), strict=True)):
         if opener < 0:
             in_condition = token.kind in ("_GIVEN", "_IF") or (
                 in_condition and token.kind != "_TILDE"
@@ -157,8 +106,8 @@ def _comparisons(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
 def _brackets(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
     """Braces and square brackets become round ones, wherever they only group."""
     result: list[Token | None] = list(tokens)
-    pairs, within = partners(tokens), _kinds_within(tokens)
-    openers = _openers(tokens)
+    pairs, within = partners(tokens), kinds_within(tokens)
+    openers = openers_of(tokens)
     branching = {key for key, kinds in within.items() if {*kinds} & {*_BRANCHING}}
     for place, token in enumerate(tokens):
         before = tokens[place - 1] if place else token
@@ -231,20 +180,23 @@ def _reductions(tokens: list[Token]) -> list[Token]:
         end = place
         if sign and (sign[2] or sign[3]):
             lower = [replace(token, value=sign[2] or "ijk"["ᵢⱼₖ".index(sign[3])], form="bare")]
-        elif sign and _kind(tokens, end) == "_UNDER":
+        elif sign and kind_at(tokens, end) == "_UNDER":
             lower, end = tokens[end + 2 : pairs[end + 1]], pairs[end + 1] + 1
         elif (
-            sign and place == 1 and _kind(tokens, end) == "NAME" and tokens[end].value[-2:-1] == "_"
+            sign
+            and place == 1
+            and kind_at(tokens, end) == "NAME"
+            and tokens[end].value[-2:-1] == "_"
         ):
             lower = [replace(token, value=tokens[end].value[-1])]  # Σ α_i = 0
         upper: list[Token] = []
-        if lower and _kind(tokens, end) == "TRANSPOSE" and len(lower) > 1:
+        if lower and kind_at(tokens, end) == "TRANSPOSE" and len(lower) > 1:
             upper, end = [replace(tokens[end], kind="NAME", value="T")], end + 1
-        elif lower and _kind(tokens, end) == "_POWER":
+        elif lower and kind_at(tokens, end) == "_POWER":
             last = pairs.get(end + 1, end + 1) + 1
             upper, end = tokens[end + 1 : last], last
-        is_index = _kind(tokens, end) == "_OPEN_SQUARE" and not tokens[end].gap and not upper
-        if not (sign and lower and _kind(tokens, end) in _STARTS_A_VALUE) or is_index:
+        is_index = kind_at(tokens, end) == "_OPEN_SQUARE" and not tokens[end].gap and not upper
+        if not (sign and lower and kind_at(tokens, end) in _STARTS_A_VALUE) or is_index:
             result.append(
                 replace(token, value={"∑": "sum", "∏": "prod"}.get(token.value, token.value))
             )
@@ -275,10 +227,6 @@ def _reductions(tokens: list[Token]) -> list[Token]:
     return result
 
 
-def _kind(tokens: list[Token], place: int) -> str:
-    return tokens[place].kind if place < len(tokens) else ""
-
-
 def _modifiers(tokens: list[Token]) -> list[Token]:
     """After `~`, the name that follows a whole distribution is a modifier, and no factor."""
     result, pairs = list(tokens), partners(tokens)
@@ -299,7 +247,7 @@ def _modifiers(tokens: list[Token]) -> list[Token]:
 def _operand_end(tokens: list[Token], place: int, pairs: dict[int, int]) -> int:
     """The end of the factor that starts at the place, with its indexes and powers."""
     end = pairs.get(place, place) + 1
-    while kind := _kind(tokens, end):
+    while kind := kind_at(tokens, end):
         is_call = kind == "_OPEN" and not tokens[end].gap and tokens[end - 1].kind == "NAME"
         if kind == "_OPEN_SQUARE" or is_call:
             end = pairs[end] + 1
@@ -318,12 +266,12 @@ def _prefixes(tokens: list[Token]) -> list[Token]:
     tokens = [t for before, t in pairs_of if not (t.kind == "APART" and before.is_word(*_PREFIXES))]
     pairs, opens, closes = partners(tokens), set[int](), dict[int, int]()
     for place, token in enumerate(tokens):
-        if token.is_word(*_PREFIXES) and _kind(tokens, place + 1) in ("NAME", "NUMBER"):
+        if token.is_word(*_PREFIXES) and kind_at(tokens, place + 1) in ("NAME", "NUMBER"):
             end = place + 1
             while end < len(tokens) - 1 and tokens[end].is_word(*_PREFIXES) and end < place + 4:
                 end += 1
             end = _operand_end(tokens, end, pairs)
-            while _kind(tokens, end) == "NAME" and not tokens[end].is_word(*_PREFIXES):
+            while kind_at(tokens, end) == "NAME" and not tokens[end].is_word(*_PREFIXES):
                 if token.value == "√" and tokens[place + 1].kind == "NUMBER" and tokens[end].gap:
                     break  # √3 r
                 if token.value not in ("sin", "cos", "tan") and tokens[end].gap:
@@ -348,7 +296,7 @@ def _products(
     tokens: list[Token], vocabulary: Vocabulary, is_value: Callable[[str], bool]
 ) -> list[Token]:
     """Put in the operator wherever two values stand side by side."""
-    result, within, pairs = tokens[:1], _kinds_within(tokens), partners(tokens)
+    result, within, pairs = tokens[:1], kinds_within(tokens), partners(tokens)
     is_left_side = bool({"_EQUALS", "_TILDE", "_PROPORTIONAL"} & set(within[-1]))
     for place, (before, token) in enumerate(pairwise(tokens), 1):
         is_left_side = is_left_side and before.kind not in ("_EQUALS", "_TILDE", "_PROPORTIONAL")

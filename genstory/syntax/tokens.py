@@ -318,3 +318,25 @@ def _tracked(token: Token, before: list[Token], opened: list[tuple[Token, bool]]
 def _unclosed(token: Token) -> StoryError:
     closer = {"(": ")", "[": "]"}.get(token.value, "}")
     return StoryError(f"this {token.value} is never closed.", token.span, fix=f"Add a {closer}.")
+
+
+def openers_of(tokens: list[Token]) -> list[int]:
+    """For each token, the place of the bracket that it is directly in, or -1."""
+    opened, result = [-1], []
+    for place, token in enumerate(tokens):
+        if token.kind in CLOSERS.values() and len(opened) > 1:
+            opened.pop()
+        result.append(opened[-1])
+        opened += [place] if token.kind in CLOSERS else []
+    return result
+
+
+def kinds_within(tokens: list[Token]) -> dict[int, list[str]]:
+    kinds: dict[int, list[str]] = {k: [] for k in range(-1, len(tokens))}
+    for token, opener in zip(tokens, openers_of(tokens), strict=True):
+        kinds[opener].append(token.kind)
+    return kinds
+
+
+def kind_at(tokens: list[Token], place: int) -> str:
+    return tokens[place].kind if place < len(tokens) else ""

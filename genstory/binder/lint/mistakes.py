@@ -1,9 +1,8 @@
 """Refuse stories that could be read, but almost surely not as they were meant."""
 
 from genstory.binder.lint.lookalikes import refuse_lookalikes
-from genstory.binder.resolve.lines import lag_of
+from genstory.binder.resolve.lines import is_literal, lag_of
 from genstory.binder.resolve.scope import Scope, values_in
-from genstory.binder.resolve.script import is_literal
 from genstory.errors import StoryError, listed, nearest, suggestion
 from genstory.notation.curves import CURVE
 from genstory.syntax import tree

@@ -24,9 +24,8 @@ from genstory.binder.lower.time.solutions import local_symbol, solved_at
 from genstory.binder.lower.time.timelines import read_timeline
 from genstory.binder.lower.values import FIRST_INDEX_COPY, Groups, Value, absent_from, combined, dot
 from genstory.binder.resolve.columns import not_numeric
-from genstory.binder.resolve.lines import Line
+from genstory.binder.resolve.lines import Line, is_literal
 from genstory.binder.resolve.scope import BUILT_IN
-from genstory.binder.resolve.script import is_literal
 from genstory.binder.shapes.dimensions import position_of
 from genstory.binder.shapes.roles import Rows, row_names
 from genstory.binder.shapes.unification import Shapes, distinct, literal_label

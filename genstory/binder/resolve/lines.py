@@ -8,7 +8,8 @@ from graphlib import CycleError, TopologicalSorter
 from genstory.binder.resolve.calls import DistributionCall
 from genstory.errors import StoryError
 from genstory.syntax import tree
-from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number
+from genstory.syntax.printing import to_text
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,3 +173,41 @@ def _sorted(lines: Sequence[Line], uses: Callable[[Line], Iterable[str]]) -> lis
         order.append(heapq.heappop(ready)[1])
         sorter.done(order[-1])
     return order
+
+
+def is_literal(node: Node) -> bool:
+    negative = isinstance(node, Unary) and node.operator == "-" and isinstance(node.operand, Number)
+    return isinstance(node, Number | Text) or negative
+
+
+def is_pin(statement: tree.Statement) -> bool:
+    if not isinstance(statement, tree.DefinitionStatement):
+        return False
+    return isinstance(statement.target, Index) and any(map(is_literal, statement.target.indexes))
+
+
+def name_and_indexes(target: Node) -> tuple[str, tuple[Name, ...]]:
+    if isinstance(target, Name):
+        return target.name, ()
+    if isinstance(target, Index) and isinstance(target.base, Name):
+        indexes = tuple(index for index in target.indexes if isinstance(index, Name))
+        if len(indexes) < len(target.indexes) or len(set(indexes)) < len(indexes):
+            name = target.base.name
+            raise StoryError(
+                f"a line is about all of {name}, so each index on its left is a name of its own.",
+                target.span,
+                fix=f"Write {name}[k] ~ …; for different priors, draw separate names and gather "
+                f"them with {name} = [first, second].",
+            )
+        return target.base.name, indexes
+    if not tree.names_in(target):
+        raise StoryError("the left side names nothing.", target.span, fix="Put a name there.")
+    indexed = next((node for node in tree.walk(target) if isinstance(node, Index)), None)
+    indexes = tuple(i for i in indexed.indexes if isinstance(i, Name)) if indexed else ()
+    return to_text(without_indexes(target, indexes)), indexes
+
+
+def without_indexes(root: Node, indexes: tuple[Node, ...]) -> Node:
+    return tree.rewrite(
+        root, lambda x: x.base if isinstance(x, Index) and x.indexes == indexes else x
+    )

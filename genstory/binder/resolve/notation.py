@@ -11,8 +11,11 @@ from genstory.binder.resolve.scope import Scope
 from genstory.binder.resolve.script import Script, as_typed, from_notation, is_plain
 from genstory.data.columns.table import Column, Table
 from genstory.errors import DataError, GenstoryError
+from genstory.notation.draft import Facts
 from genstory.notation.expansion import is_always_notation, is_too_long
 from genstory.syntax import tree
+
+_FEW_VALUES = 20_000
 
 
 def in_plain_form(script: Script, table: Table, runs: Callable[[Script], bool] | None) -> Script:
@@ -26,21 +29,33 @@ def in_plain_form(script: Script, table: Table, runs: Callable[[Script], bool] |
     literal = _literal(script) if is_plain(script.typed) else None
     if literal and runs is None and not any(_names_an_input(script, table)):
         return literal
+    stands = cache(lambda: _stands(literal, facts, runs))
+    if literal and runs and _is_short(script, facts) and stands():
+        return literal
     try:
         rewritten = from_notation(script, facts)
     except GenstoryError:
-        if (
-            literal
-            and (runs is None or runs(literal))
-            and not is_always_notation(script.typed, facts)
-        ):
+        if literal and stands():
             return literal
         raise
     if literal is None or runs is None:
         return rewritten
     if rewritten.statements == literal.statements and not rewritten.vectors:
         return literal
-    return literal if not is_always_notation(script.typed, facts) and runs(literal) else rewritten
+    return literal if stands() else rewritten
+
+
+def _stands(literal: Script | None, facts: Facts, runs: Callable[[Script], bool] | None) -> bool:
+    """Whether the story means what it says without any rewrite."""
+    if literal is None or (runs and not runs(literal)):
+        return False
+    return not is_always_notation(literal.typed, facts)
+
+
+def _is_short(script: Script, facts: Facts) -> bool:
+    """Whether to bind the data once more costs less than to try the rewrites."""
+    columns = (facts.column(name.name) for name in tree.names_in(*script.typed))
+    return all(column.values.size <= _FEW_VALUES for column in columns if column)
 
 
 def _literal(script: Script) -> Script | None:

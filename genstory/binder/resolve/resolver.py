@@ -4,7 +4,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from genstory.binder.resolve.columns import as_one_row, match_columns, read_column
-from genstory.binder.resolve.lines import Line, ordered_definitions, ordered_names, refuse_repeats
+from genstory.binder.resolve.lines import (
+    Line,
+    is_pin,
+    ordered_definitions,
+    ordered_names,
+    refuse_repeats,
+)
 from genstory.binder.resolve.rewrites.intervals import (
     intervals,
     with_interval_outcomes,
@@ -13,7 +19,7 @@ from genstory.binder.resolve.rewrites.intervals import (
 from genstory.binder.resolve.rewrites.priors import with_gram_matrices, with_indicators
 from genstory.binder.resolve.rewrites.starts import check_labels, check_starts, with_starts
 from genstory.binder.resolve.scope import BUILT_IN, Scope, holds_vector, values_in
-from genstory.binder.resolve.script import Script, is_pin, written_lines, written_starts
+from genstory.binder.resolve.script import Script, written_lines, written_starts
 from genstory.binder.resolve.targets import (
     base_name,
     is_reference,

@@ -7,8 +7,8 @@ from math import inf
 from typing import Literal
 
 from genstory.binder.resolve.columns import Match
-from genstory.binder.resolve.lines import Line, definition_groups, lag_of, lags_in
-from genstory.binder.resolve.script import Script, is_literal
+from genstory.binder.resolve.lines import Line, definition_groups, is_literal, lag_of, lags_in
+from genstory.binder.resolve.script import Script
 from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.data.columns.table import Column
 from genstory.errors import Notice, Span

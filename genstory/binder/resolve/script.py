@@ -11,6 +11,8 @@ from genstory.binder.resolve.calls import DistributionCall, read_distribution, r
 from genstory.binder.resolve.lines import (
     Line,
     Start,
+    is_pin,
+    name_and_indexes,
     ordered_definitions,
     ordered_names,
     refuse_repeats,
@@ -39,7 +41,7 @@ from genstory.notation.series import Series, read_series
 from genstory.syntax import tree
 from genstory.syntax.parse import MAXIMUM_LENGTH, parse
 from genstory.syntax.printing import to_text
-from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text, Unary
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Number, Text
 
 MAXIMUM_LINES = 2_000
 _ROW = re.compile("(?:_[ijt]+|[ᵢⱼₙₜ])$")
@@ -338,7 +340,7 @@ def _lines(script: Script, statements: Sequence[tree.Statement]) -> list[Line]:
     lines: list[Line] = []
     for statement in plain_statements(statements, script.constants):
         if isinstance(statement, tree.DefinitionStatement) and not is_pin(statement):
-            name, indexes = _named(statement.target)
+            name, indexes = name_and_indexes(statement.target)
             line = Line(name, statement.target, indexes, statement.ranges, statement.value)
             lines.append(replace(line, text=to_text(script.series.labelled(statement))))
         elif isinstance(statement, tree.DrawStatement):
@@ -354,13 +356,13 @@ def _variable_line(script: Script, statement: tree.DrawStatement, target: Node) 
         uses = curves.read_curve(name, copy.distribution).expressions()
         call = DistributionCall(copy.distribution, family, {})
         roles = {"latent": {}, curves.CURVE: uses}
-        return Line(name, target, _named(target)[1], distribution=call, modifiers=roles)
+        return Line(name, target, name_and_indexes(target)[1], distribution=call, modifiers=roles)
     distribution = (
         None
         if copy.distribution is None
         else read_distribution(copy.distribution, (*script.families, *script.formulas))
     )
-    name, indexes = _named(target)
+    name, indexes = name_and_indexes(target)
     return Line(
         name,
         target,
@@ -368,42 +370,4 @@ def _variable_line(script: Script, statement: tree.DrawStatement, target: Node) 
         copy.ranges,
         distribution=distribution,
         modifiers=read_modifiers(copy.modifiers),
-    )
-
-
-def is_literal(node: Node) -> bool:
-    negative = isinstance(node, Unary) and node.operator == "-" and isinstance(node.operand, Number)
-    return isinstance(node, Number | Text) or negative
-
-
-def is_pin(statement: tree.Statement) -> bool:
-    if not isinstance(statement, tree.DefinitionStatement):
-        return False
-    return isinstance(statement.target, Index) and any(map(is_literal, statement.target.indexes))
-
-
-def _named(target: Node) -> tuple[str, tuple[Name, ...]]:
-    if isinstance(target, Name):
-        return target.name, ()
-    if isinstance(target, Index) and isinstance(target.base, Name):
-        indexes = tuple(index for index in target.indexes if isinstance(index, Name))
-        if len(indexes) < len(target.indexes) or len(set(indexes)) < len(indexes):
-            name = target.base.name
-            raise StoryError(
-                f"a line is about all of {name}, so each index on its left is a name of its own.",
-                target.span,
-                fix=f"Write {name}[k] ~ …; for different priors, draw separate names and gather "
-                f"them with {name} = [first, second].",
-            )
-        return target.base.name, indexes
-    if not tree.names_in(target):
-        raise StoryError("the left side names nothing.", target.span, fix="Put a name there.")
-    indexed = next((node for node in tree.walk(target) if isinstance(node, Index)), None)
-    indexes = tuple(i for i in indexed.indexes if isinstance(i, Name)) if indexed else ()
-    return to_text(without_indexes(target, indexes)), indexes
-
-
-def without_indexes(root: Node, indexes: tuple[Node, ...]) -> Node:
-    return tree.rewrite(
-        root, lambda x: x.base if isinstance(x, Index) and x.indexes == indexes else x
     )

@@ -1,7 +1,7 @@
 """Refuse stories in which a name could have either of two shapes."""
 
+from genstory.binder.resolve.lines import is_literal
 from genstory.binder.resolve.scope import Scope, values_in
-from genstory.binder.resolve.script import is_literal
 from genstory.binder.resolve.targets import base_name, is_reference
 from genstory.binder.shapes.ranks import Ranks, factors_of, is_unbracketed_product
 from genstory.errors import StoryError

@@ -8,9 +8,8 @@ import numpy as np
 from genstory.algebra.axes import LABEL, Axes, Axis
 from genstory.binder.lint.mistakes import column_offer
 from genstory.binder.resolve.calls import DistributionCall
-from genstory.binder.resolve.lines import Line
+from genstory.binder.resolve.lines import Line, is_literal, without_indexes
 from genstory.binder.resolve.scope import Scope
-from genstory.binder.resolve.script import is_literal, without_indexes
 from genstory.binder.shapes.dimensions import Dimension, join, resolve_labels
 from genstory.binder.shapes.ranks import Ranks
 from genstory.data.columns.table import Column, Label, as_label

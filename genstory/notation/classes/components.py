@@ -4,8 +4,8 @@ from dataclasses import replace
 from functools import reduce
 
 from genstory.notation.draft import Draft
+from genstory.notation.laws.events import event_of
 from genstory.notation.laws.families import is_law
-from genstory.notation.laws.probabilities import event_of
 from genstory.notation.terms import call, factors_of, head_of, names, terms_of
 from genstory.syntax import tree
 from genstory.syntax.tree import (

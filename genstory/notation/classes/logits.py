@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from genstory.errors import StoryError, listed
 from genstory.notation.draft import Draft
-from genstory.notation.laws.probabilities import Event, event_of
+from genstory.notation.laws.events import Event, event_of
 from genstory.notation.terms import ZERO, call, head_of, label_of, with_letter
 from genstory.syntax.tree import Binary, Call, Name, Node, Sentence, Vector
 

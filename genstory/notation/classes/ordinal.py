@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from genstory.notation.draft import Draft
+from genstory.notation.laws.events import event_of
 from genstory.notation.laws.families import arguments_of
-from genstory.notation.laws.noise import as_drawn
-from genstory.notation.laws.probabilities import CUMULATIVE, event_of, ordered
+from genstory.notation.laws.probabilities import CUMULATIVE, ordered
+from genstory.notation.noise.equations import as_drawn
 from genstory.notation.terms import (
     INFINITY,
     ONE,

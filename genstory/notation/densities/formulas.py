@@ -9,6 +9,7 @@ from math import inf, isfinite, log
 import numpy as np
 
 from genstory.errors import StoryError
+from genstory.library.families.continuous import NORMAL
 from genstory.library.families.family import REAL, Family
 from genstory.names import canonical
 from genstory.notation.densities.curves import density_from, known_from_hazard, log_survival_from
@@ -17,7 +18,8 @@ from genstory.notation.densities.kernels import known_family
 from genstory.notation.densities.logs import Terms, X, log_of, log_terms, varies
 from genstory.notation.densities.masses import Bounds, domains_of
 from genstory.notation.densities.quadrature import to_line
-from genstory.notation.densities.supports import NO_LOWER, Support, needed_support, stated_support
+from genstory.notation.densities.supports import NO_LOWER, Support, stated_support
+from genstory.notation.densities.unstated import is_in_doubt, of_counts, unstated_support
 from genstory.notation.draft import Draft, constraint
 from genstory.notation.laws.probabilities import CURVES, DENSITY, KERNEL
 from genstory.notation.symbols.signs import with_pi
@@ -27,7 +29,6 @@ from genstory.notation.terms import (
     TWO,
     ZERO,
     call,
-    conjuncts_of,
     factors_of,
     from_the_top,
     indexes_of,
@@ -213,10 +214,10 @@ def _drawn(
     if pair := _two_values(draft, target, others, support):
         return [_either(draft, sentence, tree.rewrite(formula, _variable_outside), pair, name)]
     terms = log_terms(formula)
-    support = _of_counts(draft, name, terms, support, [*conditions, *cuts])
+    support = of_counts(draft, name, terms, support, [*conditions, *cuts])
     if not support.is_stated:
-        support = _unstated(draft, target, terms, Call("{counts}") in sentence.modifiers)
-        if law.name == KERNEL and is_observed and _is_in_doubt(draft, name, terms, support):
+        support = unstated_support(draft, target, terms, Call("{counts}") in sentence.modifiers)
+        if law.name == KERNEL and is_observed and is_in_doubt(draft, name, terms, support):
             fix = "State them after the formula, as in x > 0 or x = 0, 1, …, n."
             raise StoryError(f"∝ needs the values that {name} can take.", law.span, fix=fix)
     density, given = _density(draft, terms, support, name, beyond)
@@ -310,48 +311,12 @@ def _range_of(
         and not draft.has_meaning(node.name)
         and node not in plain.arguments
         and not draft.facts.presumed
-        and plain.name != "Normal"
+        and plain.name != NORMAL.name
     ):
         if isinstance(lower, float) and lower > -inf:
             yield constraint(Binary(">", node, number(lower)), like)
         if isinstance(upper, float) and upper < inf:
             yield constraint(Binary("<", node, number(upper)), like)
-
-
-def _is_in_doubt(draft: Draft, name: str, terms: Terms, support: Support) -> bool:
-    """After ∝ no mass can tell counts from real numbers, nor a half line from an interval."""
-    column = draft.column(name)
-    is_whole = column is not None and draft.is_grouping(name)
-    return not support.is_discrete and (is_whole or set(terms) - {ONE} <= {X})
-
-
-def _of_counts(
-    draft: Draft, name: str, terms: Terms, support: Support, conditions: list[Node]
-) -> Support:
-    """With a factorial of whole numbers in the formula, `y > 0` means 1, 2, …."""
-    has_factorial = call("lgamma", plus(X, ONE)) in tree.walk(*terms)
-    if not (support.is_stated and has_factorial and draft.is_grouping(name)) or support.is_discrete:
-        return support
-    strict = (Binary(">", X, support.lower), Binary("<", support.lower, X))
-    is_open = any(part in strict for c in conditions for part in conjuncts_of(c))
-    return replace(support, lower=plus(support.lower, number(is_open)), is_discrete=True)
-
-
-def _unstated(draft: Draft, target: Node, terms: Terms, is_mass: bool) -> Support:
-    column = draft.column(stem_of(target))
-    has_factorial = any(isinstance(f, Call) and f.name == "lgamma" for f in terms)
-    values = column.values[~column.missing] if column and column.is_numeric else np.array([0.5])
-    is_whole = not np.any(values % 1)
-    if is_whole and set(terms) <= {X, ONE} and set(np.unique(values)) <= {0, 1}:
-        return Support(ZERO, ONE, is_discrete=True)
-    support = needed_support(terms, is_mass or has_factorial)
-    for function in terms:
-        match function:
-            case Call("lgamma", (Binary("+", Binary("-", trials, last), _),)) if last == X:
-                support = replace(support, upper=trials)
-    is_square = isinstance(target, Binary) and target.operator == "^"
-    decays_one_way = set(terms) - {ONE} == {X}
-    return replace(support, lower=ZERO) if is_square or decays_one_way else support
 
 
 def _density(

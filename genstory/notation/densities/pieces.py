@@ -5,8 +5,9 @@ from itertools import permutations
 
 from genstory.notation.draft import Draft, subjects_of
 from genstory.notation.identities import are_equal
+from genstory.notation.laws.events import Event, event_of
 from genstory.notation.laws.families import is_law
-from genstory.notation.laws.probabilities import DENSITY, Event, event_of
+from genstory.notation.laws.probabilities import DENSITY
 from genstory.notation.terms import (
     ONE,
     ZERO,

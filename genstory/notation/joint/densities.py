@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from genstory.notation.draft import Draft
+from genstory.notation.laws.events import event_of
 from genstory.notation.laws.families import is_law
-from genstory.notation.laws.probabilities import event_of
 from genstory.notation.terms import factors_of, head_of
 from genstory.syntax.tree import Call, Conditional, Node, Reduction, Sentence
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from genstory.notation.draft import Draft
 from genstory.notation.identities import are_equal
-from genstory.notation.laws.probabilities import event_of
+from genstory.notation.laws.events import event_of
 from genstory.notation.terms import ONE, call, number, substituted
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Name, Sentence, Unary

@@ -5,7 +5,8 @@ from dataclasses import replace
 from genstory.notation.draft import Draft, without_target
 from genstory.notation.identities import are_equal
 from genstory.notation.laws.families import arguments_of
-from genstory.notation.laws.noise import is_per_row, moved
+from genstory.notation.noise.equations import is_per_row
+from genstory.notation.noise.shifts import moved
 from genstory.notation.terms import (
     ONE,
     ZERO,

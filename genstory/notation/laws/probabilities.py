@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from genstory.data.columns.table import as_label
 from genstory.errors import StoryError
 from genstory.library.families.registry import find_family
 from genstory.notation.draft import Draft
 from genstory.notation.identities import are_equal
+from genstory.notation.laws.events import Event, event_of
 from genstory.notation.laws.families import is_law
 from genstory.notation.terms import (
     ONE,
@@ -37,38 +38,6 @@ CURVES = {"F": "cdf", "S": "survival", "h": "hazard", "λ": "hazard", "lambda": 
 CUMULATIVE = dict.fromkeys(("Phi", "Φ"), "OrderedProbit") | dict.fromkeys(
     ("σ", "sigma", "sigmoid", "logistic", "invlogit", "Λ", "expit"), "OrderedLogistic"
 )
-_HEADS = (*PROBABILITIES, "f", "π", "pi", "g", "q", "ξ")
-
-
-@dataclass(frozen=True)
-class Event:
-    """What stands between the brackets of a P."""
-
-    subjects: tuple[Node, ...]
-    given: tuple[Node, ...]
-    sign: str = ""
-    value: Node | None = None
-
-
-def event_of(node: Node) -> Event | None:
-    if (
-        not isinstance(node, Call)
-        or node.name.partition("_")[0] not in _HEADS
-        or not node.arguments
-        or label_of(node.arguments[0]) is not None  # p(0), the start of a state
-    ):
-        return None
-    inside = node.arguments[0]
-    subjects, given = (
-        (inside.subjects, inside.given) if isinstance(inside, Conditional) else (node.arguments, ())
-    )
-    match subjects:
-        case (Binary("==" | "<=" | ">" | ">=" as sign, subject, value),):
-            return Event((subject,), given, sign, value)
-    variable = node.name.partition("_")[2]
-    if variable.isupper() and subjects == (Name(variable.lower()),):  # f_X(x)
-        return Event((Name(variable, span=node.span),), given, "==", subjects[0])
-    return Event(subjects, given)
 
 
 def as_draws(draft: Draft) -> Draft:

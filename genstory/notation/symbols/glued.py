@@ -165,9 +165,9 @@ class _Line:
         """`bx_i`, `exp(-kt)`, and `Wx` where x is a vector or either has no other use."""
         draft, first, second = self.story.draft, node.name[0], node.name[1:]
         is_a_word = node.name in SHORT_WORDS or not node.name.islower()
-        if {first, second} <= draft.names - self._subjects and not is_a_word:
-            if not (draft.column(first) or draft.column(second) or is_letter(node.name)):
-                return True  # 2pq
+        are_named = {first, second} <= draft.names - self._subjects and not is_a_word
+        if are_named and not (draft.column(first) or draft.column(second) or is_letter(node.name)):
+            return True  # 2pq
         if not self._is_known(second, has_row, is_ascii=True) or is_letter(node.name):
             return False
         if (matrix := draft.column(first)) and matrix.entry_shape:

@@ -4,6 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from genstory.library.families.continuous import UNIFORM
+from genstory.library.families.discrete import DISCRETE_UNIFORM
+from genstory.library.families.registry import find_family
 from genstory.notation.draft import Draft
 from genstory.notation.terms import (
     ONE,
@@ -45,7 +48,7 @@ def with_row_numbers(draft: Draft) -> Draft:
     }
 
     def rule(node: Node) -> Node | None:
-        if isinstance(node, Call) and node.name in ("Uniform", "Unif", "U", "DiscreteUniform"):
+        if isinstance(node, Call) and find_family(node.name) in (UNIFORM, DISCRETE_UNIFORM):
             return substituted(node, count)
         if isinstance(node, Subscript | Index):
             return node

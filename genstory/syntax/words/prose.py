@@ -7,8 +7,17 @@ from genstory.syntax.words.censoring import as_call, with_censoring
 
 OBSERVED, DIAGONAL = "{observed}", "{diagonal}"  # calls that stand for those words
 
-_INDEPENDENT = ("iid", "i.i.d", "ind", "indep", "independent", "independently", "inid", "i.n.d")
-_INDEPENDENT += ("elementwise",)
+_INDEPENDENT = (
+    "iid",
+    "i.i.d",
+    "ind",
+    "indep",
+    "independent",
+    "independently",
+    "inid",
+    "i.n.d",
+    "elementwise",
+)
 _OPENINGS = ("let", "suppose", "assume", "draw", "choose", "sample", "where", "with", "and", "then")
 _VERBS = ("be", "is", "are", "follows", "follow")
 _LONGEST_HEADING = 4  # words, as in "Level 2 (schools):"

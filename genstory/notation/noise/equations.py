@@ -4,48 +4,31 @@ from collections import Counter
 from dataclasses import replace
 
 from genstory.errors import StoryError
-from genstory.library.families.continuous import (
-    CAUCHY,
-    EXPONENTIAL,
-    GAMMA,
-    LAPLACE,
-    LOG_NORMAL,
-    LOGISTIC,
-    STUDENT_T,
-    UNIFORM,
-)
-from genstory.library.families.family import Family
 from genstory.library.functions import find_function, inverse_of
 from genstory.names import canonical
 from genstory.notation.draft import Draft, subjects_of, without_target
-from genstory.notation.laws.families import arguments_of, is_square
+from genstory.notation.noise.shifts import log_of_factor, moved
 from genstory.notation.terms import (
     ONE,
-    TWO,
     ZERO,
-    call,
     factors_of,
-    from_the_top,
     indexed,
     indexes_of,
     linear_parts,
     minus,
     names,
-    negative,
     over,
     plus,
     references,
     stem_of,
     substituted,
     terms_of,
-    times,
     total,
     value_of,
 )
 from genstory.syntax import tree
-from genstory.syntax.tree import Binary, Call, Index, Name, Node, Sentence, Vector
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Sentence
 
-_SYMMETRIC = (STUDENT_T, CAUCHY, LAPLACE, LOGISTIC)
 # By habit, an earlier name is likelier to be the noise than a later.
 _USUAL_NAMES = (
     "epsilon",
@@ -358,75 +341,6 @@ def _peeled(target: Node, value: Node, noise: Node) -> tuple[Node, Node] | None:
         and noise not in tree.walk(noisy[0].left)
     )
     if is_power or (len(factors) > 1 and isinstance(noisy[0], Call) and noisy[0].name == "exp"):
-        logs = (_log(factor) for factor in factors)
+        logs = (log_of_factor(factor) for factor in factors)
         return Call("log", (target,), span=target.span), total(logs)
     return None
-
-
-def _log(factor: Node) -> Node:
-    match factor:
-        case Call("exp", (power,)):
-            return power
-        case Binary("^", base, power) if value_of(power) is None:
-            return times(power, call("log", base))
-    return call("log", factor)
-
-
-def moved(law: Node, shift: Node, scale: Node) -> Call | None:
-    """The law of shift + scale·ε."""
-    match law:
-        case Call() if (shift, scale) == (ZERO, ONE):
-            return law
-        case Call("Mixture", (weights, Vector(components))):
-            shifted = [moved(component, shift, scale) for component in components]
-            return (
-                call("Mixture", weights, Vector(tuple(filter(None, shifted))))
-                if all(shifted)
-                else None
-            )
-    read = arguments_of(law)
-    if read is None or not isinstance(law, Call):
-        return None
-    family, given = read
-    location, spread = family.argument_with("location"), family.argument_with("scale")
-    if family is UNIFORM and scale == ONE:
-        return call("Uniform", plus(shift, given["lower"]), plus(shift, given["upper"]))
-    if family in (LOG_NORMAL, GAMMA, EXPONENTIAL):
-        return _scaled(family, given, scale) if shift == ZERO else None
-    if location is None:
-        return None
-    centre = plus(shift, times(scale, given[location]))
-    if family.is_gaussian or family in _SYMMETRIC:
-        scale = negative(scale) if isinstance(scale, tree.Unary) else scale
-    if scale == ONE:
-        return (
-            substituted(law, {})
-            if centre == given[location]
-            else from_the_top(law, lambda n: centre if n is given[location] else None)
-        )
-    if "var" in given:
-        variance = given["var"]
-        root = (
-            tree.children(variance)[0] if is_square(variance) else ONE if variance == ONE else None
-        )
-        return call(
-            family.name,
-            centre,
-            var=Binary("^", times(scale, root), TWO)
-            if root
-            else times(Binary("^", scale, TWO), variance),
-        )
-    if spread not in given or isinstance(scale, tree.Unary):
-        return None
-    size = scale if stem_of(scale) or isinstance(scale, Call) else call("abs", scale)
-    return call(
-        family.name, **{**given, location: centre, spread or "": times(size, given[spread or ""])}
-    )
-
-
-def _scaled(family: Family, given: dict[str, Node], scale: Node) -> Call | None:
-    name = family.name
-    if family is LOG_NORMAL:
-        return call(name, **{**given, "mu": plus(total(map(_log, factors_of(scale))), given["mu"])})
-    rate = "beta" if family is GAMMA else "lam"
-    return call(name, **{**given, rate: over(given[rate], scale)}) if rate in given else None

@@ -9,7 +9,8 @@ from genstory.errors import StoryError
 from genstory.library.families.registry import find_family
 from genstory.notation.draft import Draft, constraint, subjects_of, without_target
 from genstory.notation.laws.families import arguments_of, root_of
-from genstory.notation.laws.noise import as_drawn, is_per_row, moved
+from genstory.notation.noise.equations import as_drawn, is_per_row
+from genstory.notation.noise.shifts import moved
 from genstory.notation.terms import (
     INFINITY,
     ONE,

@@ -1,0 +1,1 @@
+"""Equations with a noise term, as laws for their outcomes."""
