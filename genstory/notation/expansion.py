@@ -7,6 +7,7 @@ from itertools import islice
 from genstory.errors import StoryError
 from genstory.library.functions import find_function
 from genstory.notation.draft import Draft, Facts, subjects_of
+from genstory.notation.indexes.superscripts import has_raised_labels
 from genstory.notation.laws.families import is_family
 from genstory.notation.noise.equations import has_noisy_recursion
 from genstory.notation.noise.thresholds import has_threshold
@@ -68,7 +69,8 @@ def is_always_notation(typed: Sequence[tree.Parsed], facts: Facts) -> bool:
     draft = one_spelling(Draft(tuple(map(tree.as_sentence, typed)), facts))
     drawn = (name for name in draft.lines if draft.line_of(name, "~") and not draft.is_data(name))
     is_pooled = any(name.endswith("_i") for name in drawn)
-    return is_pooled or has_threshold(draft) or has_noisy_recursion(draft)
+    signs = (has_threshold, has_noisy_recursion, has_raised_labels)
+    return is_pooled or any(sign(draft) for sign in signs)
 
 
 def _placed[Kind: Node](node: Kind, parent: Node) -> Kind:

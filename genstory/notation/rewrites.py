@@ -59,6 +59,7 @@ from genstory.notation.symbols.products import with_operators
 from genstory.notation.symbols.sets import with_shapes, without_sets
 from genstory.notation.symbols.signs import plain_signs
 from genstory.notation.symbols.spelling import one_spelling
+from genstory.notation.symbols.transposes import with_transposes
 from genstory.notation.time.calls import as_subscripts
 from genstory.notation.time.counters import with_row_numbers
 from genstory.notation.time.innovations import with_free_starts
@@ -69,6 +70,7 @@ from genstory.notation.time.stretches import with_stretches
 
 REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     one_spelling,
+    with_transposes,
     raised_rows,
     with_stated_shapes,
     as_subscripts,

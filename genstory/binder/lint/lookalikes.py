@@ -141,12 +141,16 @@ def _as_function(scope: Scope, name: str, parent: Node | None) -> _Meant | None:
 
 
 def _as_transpose(scope: Scope, name: str, parent: Node | None) -> _Meant | None:
-    is_power = isinstance(parent, Binary) and parent.operator == "^" and parent.right == Name(name)
+    powers = (
+        node.right.base if isinstance(node.right, Index) else node.right
+        for node in tree.walk(*scope.roots)
+        if isinstance(node, Binary) and node.operator == "^"
+    )
     rest = name[1:]
     if (
-        is_power
-        and name[0] == "T"
+        name[0] == "T"
         and (not rest or scope.is_in_data(rest) or scope.has_meaning(rest))
+        and Name(name) in powers
     ):
         return _Meant(f"Write ᵀ{rest}, or ·{rest or 'x'}, for a transpose or a dot product")
     return None

@@ -53,8 +53,7 @@ def raised_labels(draft: Draft) -> Draft:
             factors = factors_of(node)
             columns = {(stem_of(factor) or "").partition("_")[0] for factor in factors}
             labelled |= {k for k in map(_key, factors) if k and len(k[1]) > 1 and k[1] in columns}
-    capitals = {k for k in map(_key, nodes) if k and k[1].isupper() and not draft.has_value(k[1])}
-    labelled |= {k for k in capitals if any(k != other and k[0] == other[0] for other in capitals)}
+    labelled |= _paired_capitals(draft)
     draft = draft.rewritten(lambda node: _column_or_class(draft, node))
     chosen = {key for key in labelled if key and not draft.column(key[0]) and key[0] != "e"}
     counted = {stem for stem, label in chosen if label == "0"}
@@ -73,6 +72,20 @@ def raised_labels(draft: Draft) -> Draft:
         )
 
     return draft.rewritten(rule) if chosen else draft
+
+
+def has_raised_labels(draft: Draft) -> bool:
+    """As powers, neither part of `λ_i^A + λ_j^B` could be estimated."""
+    pairs = _paired_capitals(draft)
+    powers = (x for x in tree.walk(*draft.sentences) if isinstance(x, Binary) and _key(x) in pairs)
+    parts = [stem_of(part) or "" for x in powers for part in (x.left, x.right)]
+    return bool(parts) and all(draft.uses[n] == 1 and not draft.has_meaning(n) for n in parts)
+
+
+def _paired_capitals(draft: Draft) -> set[tuple[str, str]]:
+    keys = map(_key, tree.walk(*draft.sentences))
+    capitals = {k for k in keys if k and k[1].isupper() and not draft.has_value(k[1])}
+    return {k for k in capitals if any(k != other and k[0] == other[0] for other in capitals)}
 
 
 def _as_a_label(node: Node, raised: set[str]) -> Node:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from genstory.notation.draft import Draft
+from genstory.notation.rates import state_of
 from genstory.notation.terms import substituted
 from genstory.syntax import tree
 from genstory.syntax.symbols import is_letter
@@ -15,7 +16,8 @@ def as_subscripts(draft: Draft) -> Draft:
     left = tree.walk(*(side for sentence in draft.sentences for side in sentence.left))
     subjects = {node.name for node in left if isinstance(node, Call) and node in calls}
     stepped = (c for c in calls if isinstance(c, Call) and isinstance(c.arguments[-1], Binary))
-    if not any(call.name in subjects for call in stepped):
+    has_rates = any(state_of(side) for sentence in draft.sentences for side in sentence.left)
+    if has_rates or not any(call.name in subjects for call in stepped):
         return _without_inputs(draft.rewritten(partial(_nested, draft)))
     laws = {x for s in draft.sentences if s.relation == "~" for x in s.right}
 

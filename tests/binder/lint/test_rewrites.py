@@ -13,7 +13,6 @@ REWRITES = [
     ("y ~ Normal(a*wait + b*wait2, 1)", "wait2", "wait^2"),
     ("y ~ Normal(b*y_prev, 1)", "y_prev", "y[t-1]"),
     ("X ~ Normal(m, I); hit ~ Bernoulli(sigmoid(w.X + b))", "w.X", "w·X"),
-    ("X ~ Normal(m, I); hit ~ Bernoulli(sigmoid(wX + b))", "wX", "w·X"),
     ("hit ~ Bernoulli(logit(b*x))", "logit(b*x)", "sigmoid(b*x)"),
     ("p = probit(b*x); hit ~ Bernoulli(p)", "probit(b*x)", "Phi(b*x)"),
     ("y ~ Normal(b*(rating == 1 or 2), 1)", "rating == 1 or 2", "rating == 1 or rating == 2"),
