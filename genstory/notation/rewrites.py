@@ -8,6 +8,7 @@ from genstory.notation.classes.letters import with_class_counts, with_class_lett
 from genstory.notation.classes.logits import with_baselines
 from genstory.notation.classes.ordinal import with_differences, with_indexed_cuts
 from genstory.notation.conventions.arguments import with_usual_arguments
+from genstory.notation.conventions.bugs import from_bugs
 from genstory.notation.conventions.moments import without_moments
 from genstory.notation.conventions.spreads import with_one_convention
 from genstory.notation.densities.extents import with_extents
@@ -17,6 +18,7 @@ from genstory.notation.draft import Draft
 from genstory.notation.indexes.digits import counted_digits
 from genstory.notation.indexes.homonyms import told_apart
 from genstory.notation.indexes.nuisances import with_nuisances
+from genstory.notation.indexes.pins import with_pinned_rows
 from genstory.notation.indexes.plates import without_plates
 from genstory.notation.indexes.ranges import with_ranges
 from genstory.notation.indexes.rows import with_rows
@@ -53,6 +55,7 @@ from genstory.notation.noise.thresholds import without_thresholds
 from genstory.notation.survival.censoring import with_censored_times, without_likelihoods
 from genstory.notation.symbols.ellipses import written_out
 from genstory.notation.symbols.functions import inlined
+from genstory.notation.symbols.glosses import without_glosses
 from genstory.notation.symbols.glued import taken_apart
 from genstory.notation.symbols.letters import with_free_t, with_settled_pi
 from genstory.notation.symbols.products import with_operators
@@ -70,6 +73,8 @@ from genstory.notation.time.stretches import with_stretches
 
 REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     one_spelling,
+    without_glosses,
+    from_bugs,
     with_transposes,
     raised_rows,
     with_stated_shapes,
@@ -99,6 +104,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     raised_labels,
     with_stretches,
     with_indexes,
+    with_pinned_rows,
     with_units,
     with_row_numbers,
     with_nuisances,

@@ -34,7 +34,7 @@ _LETTERS = {
     for word in "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho "
     "sigma tau upsilon phi chi psi omega".split()
     for name, size in ((word, "SMALL"), (f"var{word}", "SMALL"), (word.title(), "CAPITAL"))
-} | {"ell": "ℓ"}
+} | {"ell": "ℓ", "varsigma": "ς"}
 _SYMBOLS = _table(
     {
         "~": "sim thicksim",
@@ -60,6 +60,7 @@ _SYMBOLS = _table(
         "∏": "prod",
         "∫": "int",
         "±": "pm",
+        "⊥": "perp bot indep",
         "ᵀ": "top intercal prime",
         "{": "{ lbrace",
         "}": "} rbrace",

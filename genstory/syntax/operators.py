@@ -272,7 +272,8 @@ def _prefixes(tokens: list[Token]) -> list[Token]:
                 end += 1
             end = _operand_end(tokens, end, pairs)
             while kind_at(tokens, end) == "NAME" and not tokens[end].is_word(*_PREFIXES):
-                if token.value == "√" and tokens[place + 1].kind == "NUMBER" and tokens[end].gap:
+                is_apart = tokens[end].gap or tokens[end].value in ("abs", "norm")
+                if token.value == "√" and tokens[place + 1].kind == "NUMBER" and is_apart:
                     break  # √3 r
                 if token.value not in ("sin", "cos", "tan") and tokens[end].gap:
                     fix = f"Put brackets around what {token.value} applies to."

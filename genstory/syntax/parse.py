@@ -12,7 +12,9 @@ from genstory.syntax.symbols import gathered
 from genstory.syntax.tokens import RELATIONS, Token, Vocabulary, lines_of
 from genstory.syntax.tree import Node
 from genstory.syntax.words.commas import with_braces
+from genstory.syntax.words.glosses import without_glosses
 from genstory.syntax.words.integrals import with_integrals
+from genstory.syntax.words.laws import with_plain_laws
 from genstory.syntax.words.squares import with_squares_outside
 
 MAXIMUM_LENGTH = 200_000
@@ -35,7 +37,8 @@ def parse(text: str, vocabulary: Vocabulary = _ALL_CALLS) -> tuple[tree.Parsed, 
             fix="Pass long lists of numbers as data or as constants=.",
         )
     source = re.sub("\r\n|[\r\x85\u2028\u2029]", "\n", text)
-    typed = with_squares_outside(with_braces(list(lines_of(source))))
+    said = (with_plain_laws(line, vocabulary.is_family) for line in lines_of(source))
+    typed = with_squares_outside(with_braces(list(without_glosses(said, vocabulary.is_family))))
     lines = list(read_lines(with_integrals(gathered(line, vocabulary)) for line in typed))
     heads = [clause.tokens[:2] for line in lines for clause in line.clauses if clause.tokens[1:]]
     values = {name.value for name, sign in heads if sign.kind in (*RELATIONS, "_COMMA")}

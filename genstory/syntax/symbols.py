@@ -50,7 +50,7 @@ def _subscript_end(tokens: list[Token], place: int, pairs: dict[int, int]) -> in
     is_word = (
         token.kind == "NAME" and token.form == "bare" and re.match("_.|[₀-₉ᵢⱼₖₙₜ]", token.value)
     )
-    return place + 1 if token.kind == "SUBWORD" or (is_word and not token.gap) else None
+    return place + 1 if token.kind in ("SUBWORD", "PLUS") or (is_word and not token.gap) else None
 
 
 def _superscript_start(tokens: list[Token], last: int, pairs: dict[int, int]) -> int | None:

@@ -17,12 +17,12 @@ _FRACTIONS = "½⅓⅔¼¾"
 _LOWERED = "₀-₉ᵢⱼₖₗₘₙₚₛₜ"
 _NEVER_IN_A_NAME = f"ᵀⁱ{_RAISED_DIGITS}{_FRACTIONS}"
 _LETTER = rf"[^\W\d{_NEVER_IN_A_NAME}]"
-RAISED_LETTERS = "ᵃᵇᶜᵈᵉᶠᵍʰʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻᵅᵝᵞᵟᶿᵠ"
+RAISED_LETTERS = "ᵃᵇᶜᵈᵉᶠᵍʰʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻᴬᴮᴰᴱᴳᴴᴵᴶᴷᴸᴹᴺᴼᴾᴿᵁⱽᵂᵅᵝᵞᵟᶿᵠ"
 _RAISED = f"{RAISED_LETTERS}{_RAISED_DIGITS}"
 # One that is more than a part of the name; a letter after a lowered one; a raised sum.
 _SUBSCRIPT = (
     rf"_[{{∞]|[{_LOWERED}]+(?:[₊₋]|,[{_LOWERED}])|(?<=[ᵢⱼₖₙₜ])[A-Za-zα-ωΑ-Ω]"
-    rf"|[{RAISED_LETTERS}]+[⁺⁻][{_RAISED}]"
+    rf"|[{RAISED_LETTERS}]+[⁺⁻][{_RAISED}]|(?<=ℝ)[{RAISED_LETTERS}]|(?<=∫₀)[{RAISED_LETTERS}]"
 )
 _NAME = (
     rf"{_LETTER}(?:(?!{_SUBSCRIPT})[^\W{_NEVER_IN_A_NAME}]|[\u0300-\u036f\u0900-\u0dff]"
@@ -50,7 +50,7 @@ _PATTERNS = {
     r"(?:⁻¹|\^-1|\^\(-1\)|\^\{-1\})(?= *[(\[{])",
     "INVERSE_LOGIT": r"inv(?:erse)?[ -]logit(?= *\()",
     "PROPTO": r"(?<=\) )(?:propto|proportional to)\b",
-    "FACTOR": r"[α-ω]_?[0-9₀-₉]*(?=(?:log|ln|exp|sin|cos|sqrt|I)\()",
+    "FACTOR": r"[α-ω]_?[0-9₀-₉]*(?=(?:log|ln|exp|sin|cos|sqrt|I|(?<=[0-9₀-₉])[fgh])\()",
     "NAME": rf"{_NAME}|[∞𝟙∑∏∫√…⋯]|\.\.\.|\. \. \.|···",
     "_POWER": r"\^|\*\*",
     "ARROW": r"<-(?![0-9.])",
@@ -80,8 +80,10 @@ _PATTERNS = {
     "_CLOSE_SQUARE": r"\]",
     "QUESTION": r"\?",
     "EITHER_SIGN": "±",
+    "INDEPENDENT": "[⊥⫫]",
 }
 _TOKEN = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
+_BUGS_LAW = re.compile(r"\] *~ *d[a-z]+ *\(")  # beside which <- defines
 _PLAIN = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)} | str.maketrans(
     "∼˜〜−–‐×∗÷⋅∙•", "~~~---**/···"
 )
@@ -185,6 +187,8 @@ def lines_of(source: str) -> Iterator[list[Token]]:
     for token in _tokens(source):
         if token.kind == "_OPEN_CURLY" and _is_loop(current):
             current, loops = [current[0], *current[2:-1], replace(token, kind="_COLON")], loops + 1
+        elif token.kind == "_OPEN_CURLY" and [t.value for t in current] == ["model"]:
+            current, loops = [], loops + 1
         elif token.kind == "_CLOSE_CURLY" and loops and not opened:
             loops -= 1
         elif token.kind != "BREAK":
@@ -210,6 +214,7 @@ def _tokens(source: str) -> Iterator[Token]:
         starts = [piece.start for piece in pieces for _ in piece.text]  # type: ignore[assignment]
         ends = [piece.end for piece in pieces for _ in piece.text]  # type: ignore[assignment]
     plain = text.translate(_PLAIN)
+    is_bugs = "<-" in plain and _BUGS_LAW.search(plain) is not None
     position = gap = 0
     while position < len(plain):
         matched = _TOKEN.match(plain, position)
@@ -224,6 +229,7 @@ def _tokens(source: str) -> Iterator[Token]:
         if kind == "SKIP":
             gap += len(matched[0].expandtabs(4)) if matched[0].isspace() else 0
             continue
+        kind = "_EQUALS" if kind == "ARROW" and is_bugs else kind
         token = Token(kind, matched[0], Span(source, starts[start], ends[position - 1]), gap)
         yield from _spelled(token, text[start:position])
         gap = 0

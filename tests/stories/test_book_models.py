@@ -164,3 +164,29 @@ def test_coefficients_that_are_all_switched_off_have_a_table(rng):
     story = gs.Story("y ~ Normal(b·x, s); b[j] = on[j]*d[j]; on[j] ~ Bernoulli(0.01) once")
     found = story.map({"x": x, "y": y})
     assert np.array_equal(found["b"], [0, 0]) and "b[1]" in found.summary().index
+
+
+def test_serial_errors_of_one_series_have_the_exact_likelihood(rng):
+    x, y = rng.normal(size=(2, 30))
+    story = gs.Story("y_s = b x_s + ε_s; ε_s ~ N(0, σ²); cor(ε_s, ε_t) = ρ^|t − s|")
+    shared = 4 * 0.6 ** np.abs(np.subtract.outer(*[np.arange(30)] * 2))
+    found = story.log_likelihood({"x": x, "y": y}, {"b": 0.5, "σ": 2, "ρ": 0.6})
+    assert np.isclose(found, stats.multivariate_normal.logpdf(y, 0.5 * x, shared))
+
+
+def test_a_censored_hazard_has_its_own_survival_function(rng):
+    t, d = rng.gamma(3, size=30), np.arange(30) % 3 > 0
+    story = gs.Story("h(t) = a exp(b t); t is right-censored if d = 0")
+    wanted = d * np.log(0.2 * np.exp(0.5 * t)) - 0.2 / 0.5 * np.expm1(0.5 * t)
+    assert np.isclose(story.log_likelihood({"t": t, "d": d}, {"a": 0.2, "b": 0.5}), wanted.sum())
+
+
+def test_a_prior_s_constant_is_no_vector_of_its_parameter(rng):
+    data = {"y": rng.normal(size=30), "ν_0": 2, "σ_0": 3}
+    found = gs.Story("1/σ² ~ gamma(ν₀/2, ν₀σ₀²/2); y_i ~ N(0, σ²)").exact(data)
+    assert np.isclose(found["1/σ²"].mean(), (2 + 30) / (2 * 9 + data["y"] @ data["y"]))
+
+
+def test_a_transition_matrix_that_is_turned_round_says_so(rng):
+    story = gs.Story("P(z_t = k | z_{t-1} = j) = A_kj")
+    assert "the other way round" in str(story.explain({"z": rng.integers(1, 4, 30)}))

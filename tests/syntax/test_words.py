@@ -16,6 +16,11 @@ BEFORE_AND_AFTER = [
         "count ~ Poisson(λ*x^2); λ ~ Ga(2, 1)",
     ),
     ("y ~ N(L∞(1 - exp(-k t)), 1)", "y ~ N(L_inf*(1 - exp(-k*t)), 1)"),
+    (
+        "[y | μ] = normal(y | μ, 1); [μ] = normal(μ | 0, 2)",
+        "y ~ normal(μ, 1); μ ~ normal(0, 2)",
+    ),
+    ("y ~ N(w'X, 1); X ∈ ℝᴰ and w ∈ ℝᴰ", "y ~ N(wᵀ·X, 1)"),
 ]
 
 

@@ -84,6 +84,8 @@ def _finder(script: Script, table: Table) -> Callable[[str], Column | None]:
         match = (
             exact.get(name) or loose.get(name) or match_columns([name], [name], table)[0].get(name)
         )
+        if match and match.numbers and not match.headers[1:] and table[match.headers[0]].is_scalar:
+            return None  # the number σ_0 is no vector σ
         # Columns x_1 and x_2 that are unlike make up no x; the binder says so if one is needed.
         with suppress(*(DataError,) if match and match.numbers else ()):
             return read_column(name, match, table, script.labels) if match else None

@@ -7,6 +7,7 @@ from genstory.notation.draft import Draft, constraint
 from genstory.notation.terms import (
     ONE,
     head_of,
+    numbered,
     with_letter,
 )
 from genstory.syntax import tree
@@ -21,11 +22,18 @@ def with_class_letters(draft: Draft) -> Draft:
         "i" in name.partition("_")[2] and draft.is_data(name.partition("_")[0])
         for name in draft.names
     )
-    if Name("i") in values and not is_a_row and not draft.column("i"):
+    is_an_element = any(_has_elements(draft, name) for name in draft.names)
+    if ((Name("i") in values and not is_a_row) or is_an_element) and not draft.column("i"):
         used = "".join(name.partition("_")[2] or name for name in draft.names)
-        letter = next((c for c in "kjlmcr" if c not in used), "q")
+        letter = next((c for c in "kjlmcr" if c not in used and not draft.column(c)), "q")
         draft = draft.with_sentences(with_letter(s, "i", letter) for s in draft.sentences)
     return draft.with_sentences(_even_start(draft, s) for s in draft.sentences)
+
+
+def _has_elements(draft: Draft, name: str) -> bool:
+    """Whether i runs along a row's vector, as in `x_ni`."""
+    column = draft.column(name.removesuffix("_ni")) if name.endswith("_ni") else None
+    return bool(column and column.entry_shape)
 
 
 def _tests(sentence: Sentence) -> Iterator[Binary]:
@@ -47,12 +55,12 @@ def _even_start(draft: Draft, sentence: Sentence) -> Sentence:
             (Binary("/", tree.Number(1), count),),
         ) if head in PROBABILITIES:
             lagged = (x for x in tree.walk(*draft.sentences) if isinstance(x, tree.Subscript))
-            if any(f"{head_of(x)}_1" == start for x in lagged):
+            if any((head_of(x), 1) == numbered(start) for x in lagged):
                 own = (
                     c.right for c in sentence.clauses if isinstance(c, Binary) and c.left == letter
                 )
                 values = next(own, tree.Set((ONE, tree.ELLIPSIS, count)))
-                chain = Name(head_of(state), span=state.span)
+                chain = Name((numbered(start) or (start,))[0], span=state.span)
                 return constraint(Binary(tree.MEMBER, chain, values, span=sentence.span), sentence)
     return sentence
 
@@ -66,7 +74,7 @@ def with_class_counts(draft: Draft) -> Draft:
         if (family := draft.family_of(name)) and family.is_categorical and not family.is_binary
         if not draft.is_data(name) and name not in draft.labels
     ]
-    has_range = any(sentence.ranges for sentence in draft.sentences)
+    has_range = any(draft.size(r.last) in (size, None) for s in draft.sentences for r in s.ranges)
     if size is None or size % 1 or not 1 < size < _MOST_CLASSES or draft.uses["K"] or has_range:
         return draft
     labels = dict.fromkeys(hidden, tuple(range(1, int(size) + 1))) if len(hidden) == 1 else {}

@@ -1,17 +1,37 @@
-"""Logits against a baseline class, `log(P(y = k)/P(y = K)) = η_k`, are one softmax."""
+"""Logits against a baseline class, `log(P(y = k)/P(y = K)) = η_k`, are one softmax.
+
+So is `P(y = k) = exp(η_k)/(1 + Σ_l exp(η_l))`.
+"""
 
 from collections import defaultdict
+from dataclasses import replace
+from typing import Any
 
 from genstory.errors import StoryError, listed
 from genstory.notation.draft import Draft
 from genstory.notation.laws.events import Event, event_of
-from genstory.notation.terms import ZERO, call, head_of, label_of, with_letter
-from genstory.syntax.tree import Binary, Call, Name, Node, Sentence, Vector
+from genstory.notation.terms import (
+    ONE,
+    ZERO,
+    call,
+    head_of,
+    label_of,
+    names,
+    numbered,
+    stem_of,
+    terms_of,
+    value_of,
+    with_letter,
+)
+from genstory.syntax import tree
+from genstory.syntax.tree import Binary, Call, Name, Node, Number, Reduction, Sentence, Vector
 
 _MOST_CLASSES = 100
 
 
 def with_baselines(draft: Draft) -> Draft:
+    for sentence in draft.sentences:
+        draft = _with_denominator(draft, sentence)
     groups: dict[Node, list[tuple[Event, Event, Sentence]]] = defaultdict(list)
     for sentence in draft.sentences:
         if odds := _odds(draft, sentence):
@@ -56,3 +76,60 @@ def _drawn(draft: Draft, lines: list[tuple[Event, Event, Sentence]]) -> Sentence
 
 def _label(draft: Draft, node: Node | None) -> object:
     return None if node is None else draft.size(node) if isinstance(node, Name) else label_of(node)
+
+
+def _with_denominator(draft: Draft, line: Sentence) -> Draft:
+    event = event_of(line.left[0]) if line.relation == "=" else None
+    column = draft.column(head_of(event.subjects[0])) if event else None
+    match line.right[-1:], event:
+        case (Binary("/", top, bottom),), Event(sign="==", value=Name(letter)) if (
+            column and column.is_numeric and len(column.labels) <= _MOST_CLASSES
+        ):
+            others = [term for term in terms_of(bottom) if term != ONE]
+        case _:
+            return draft
+    each = {x: with_letter(top, letter, str(x)) for x in column.labels}
+    listed = _summed(each, top, letter, others)
+    rest = [label for label in each if label not in listed]
+    if len(rest) != 1 or len(others) != len(terms_of(bottom)) - 1 or _score(top) is None:
+        return draft
+    scores = Vector(tuple(_score(each[x]) or ZERO if x in listed else ZERO for x in each))
+    drawn = Sentence(event.subjects, "~", (call("Categorical", call("softmax", scores)),))
+    idle = {numbered(name) for name in names(each[rest[0]]) - names(scores)}
+
+    def is_implied(s: Sentence) -> bool:
+        is_pin = s.right == (ZERO,) and numbered(stem_of(s.left[0]) or "") in idle - {None}
+        return is_pin or (s.right == (Binary("/", ONE, bottom),) and bool(event_of(s.left[0])))
+
+    kept = (s for s in draft.sentences if not is_implied(s))
+    return draft.with_sentences(replace(drawn, span=s.span) if s is line else s for s in kept)
+
+
+def _score(node: Node) -> Node | None:
+    match node:
+        case Call("exp", (score,)) | Binary("^", Name("e"), score):
+            return score
+    return None
+
+
+def _summed(each: dict[Any, Node], top: Node, letter: str, terms: list[Node]) -> list[Any]:
+    """The classes whose numerators make up the terms; none, if there is any other term."""
+    match terms:
+        case [Reduction("sum", Name(index), Number(first), last, term)] if last and (
+            with_letter(term, index, letter) == top
+        ):
+            ends_early = isinstance(last, Binary) and min(each) >= first  # at K - 1
+            end = value_of(last) or max(each) - ends_early
+            return [label for label in each if first <= label <= end]
+    found = [x for x, term in each.items() if _spelled(term) in map(_spelled, terms)]
+    return found if len(found) == len(terms) else []
+
+
+def _spelled(root: Node) -> Node:
+    """With `β₂` as `β_2`."""
+
+    def rule(node: Node) -> Node:
+        pair = numbered(node.name) if isinstance(node, Name) else None
+        return Name(f"{pair[0]}_{pair[1]}") if pair else node
+
+    return tree.rewrite(root, rule)

@@ -7,6 +7,7 @@ from genstory.data.columns.table import Column
 from genstory.library.families.registry import family_key, find_family
 from genstory.names import canonical
 from genstory.notation.draft import Draft, constraint
+from genstory.notation.laws.families import root_of
 from genstory.notation.terms import (
     ONE,
     ZERO,
@@ -45,6 +46,8 @@ def _in_sentence(draft: Draft, sentence: Sentence) -> list[Sentence]:
         case Sentence((target,), "~", (Call(name, arguments, ()) as law,)):
             family = find_family(name)
             reading = _READINGS.get((family_key(family.name if family else name), len(arguments)))
+        case Sentence(_, "~", (Call(_, ()) as law,)) if named := _by_keywords(law):
+            return [replace(sentence, right=(replace(named, span=law.span),))]
         case _:
             return [sentence]
     plain = reading(draft, target, *arguments) if reading else None
@@ -60,6 +63,13 @@ def _in_sentence(draft: Draft, sentence: Sentence) -> list[Sentence]:
         bounds = [bound for x, bound in ranges.items() if not _lines(draft, x)]
     line = replace(sentence, right=(replace(plain, span=law.span),))
     return [line, *(constraint(bound, law) for bound in bounds)]
+
+
+def _by_keywords(law: Call) -> Call | None:
+    given = {keyword.name: keyword.value for keyword in law.keywords}
+    family = find_family(law.name)
+    reading = _KEYWORD_READINGS.get((family_key(family.name) if family else "", *sorted(given)))
+    return reading(**given) if reading else None
 
 
 def _letter(node: Node) -> str:
@@ -117,7 +127,11 @@ def _beta_binomial(draft: Draft, target: Node, n: Node, p: Node, size: Node) -> 
     is_by_mean = (_is_a_chance(draft, p) or _letter(p) == "mu") and _letter(p) not in ("q", "theta")
     if not is_by_mean or _letter(size) not in ("theta", "kappa", "phi"):
         return None
-    return call("BetaBinomial", n, times(p, size), times(minus(ONE, p), size))
+    return _by_chance(n, p, size)
+
+
+def _by_chance(size: Node, prob: Node, theta: Node) -> Call:
+    return call("BetaBinomial", size, times(prob, theta), times(minus(ONE, prob), theta))
 
 
 def _inflated_poisson(draft: Draft, target: Node, *pair: Node) -> Call | None:
@@ -153,4 +167,9 @@ _READINGS: dict[tuple[str, int], Callable[..., Call | None]] = {
     ("zipoisson", 2): _inflated_poisson,
     ("gamma", 2): _gamma,
     ("g", 2): _gamma,
+}
+_KEYWORD_READINGS: dict[tuple[str, ...], Callable[..., Call]] = {
+    ("gamma", "mean", "shape"): lambda mean, shape: call("Gamma", shape, over(shape, mean)),
+    ("gamma", "mean", "var"): lambda mean, var: call("Gamma", mu=mean, sigma=root_of(var)),
+    ("betabinomial", "prob", "size", "theta"): _by_chance,
 }

@@ -31,7 +31,7 @@ def with_ranges(draft: Draft) -> Draft:
                     or letter == ROW
                     or (
                         len(letter) == 1
-                        and letter in "ijkt"
+                        and (letter in "ijkt" or Name("{size}") in rest)
                         and not draft.uses[letter]
                         and letter not in draft.lines
                     )

@@ -259,7 +259,8 @@ def _plain_names(draft: Draft) -> set[str]:
             is_effect = draft.column(stem) is not None or (
                 name in draft.lines and owner not in subjects and not _is_scale(stem)
             )
-            plain |= {name} if stem and owner in owners and not is_effect else set()
+            is_a_cell = name not in draft.lines and len(owner) > 1 and set(owner) <= _USUAL  # γ_ij
+            plain |= {name} if stem and owner in owners and not (is_effect or is_a_cell) else set()
             is_prior = sentence.relation == "~" and not any(map(draft.is_data, subjects))
             plain |= (
                 {name}

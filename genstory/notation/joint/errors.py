@@ -93,6 +93,10 @@ def _value(line: Sentence) -> Node:
 def _solved(draft: Draft, source: Sentence, equations: list[_Equation]) -> Draft:
     law = source.right[0]
     assert isinstance(law, Call)
+    spreads = [*law.arguments[1:], *(k.value for k in law.keywords if k.name == "cov")]
+    if not spreads:
+        raise _refusal(law)
+    law = replace(law, arguments=(ZERO, spreads[0]), keywords=())
     causes = [[_is_caused(one, other) for other in equations] for one in equations]
     if not any(x.is_binary for x in equations) and not any(map(any, causes)):
         new = _together(draft, equations, law)

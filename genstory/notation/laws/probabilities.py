@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from genstory.data.columns.table import as_label
-from genstory.errors import StoryError
+from genstory.errors import Notice, StoryError
 from genstory.library.families.registry import find_family
 from genstory.notation.draft import Draft
 from genstory.notation.identities import are_equal
@@ -64,7 +64,19 @@ def as_draws(draft: Draft) -> Draft:
         s if isinstance(s, Sentence) else _table(draft, masses[*tree.children(s)], labels)
         for s in sentences
     ]
-    return replace(draft, sentences=tuple(drawn), labels=labels)
+    turned = (name for s in draft.sentences if (name := _with_class_first(s)))
+    message = "has the drawn class as its last index, so its indexes are the other way round."
+    notices = (*draft.notices, *(Notice("convention", f"{x} {message}", (x,)) for x in turned))
+    return replace(draft, sentences=tuple(drawn), labels=labels, notices=notices)
+
+
+def _with_class_first(sentence: Sentence) -> str | None:
+    """The A of `P(z_t = k | z_{t-1} = j) = A_kj`."""
+    match event_of(sentence.left[0]), sentence.right:
+        case Event(sign="==", value=Name(letter)), (Name(name),):
+            stem, _, subscript = name.rpartition("_")
+            return stem if len(subscript) == 2 and subscript[0] == letter else None
+    return None
 
 
 def _with_equals(sentence: Sentence) -> Sentence:

@@ -129,6 +129,9 @@ class _Line:
         stem, pieces = name.partition("_")[0], _PIECE.findall(name)
         if re.search("[₀-₉]t$", name) and story.draft.column("t"):  # λ₁t, though β_1t has an index
             pieces = [*_PIECE.findall(name[:-1]), "t"]
+        own = {subject[-1] for subject in subjects_of(self.sentence) if subject[-2:-1] == "_"}
+        if re.search("[₀-₉].$", name) and name[-1] in own:  # β_i = a₀ + a₁i
+            return [name[:-1], name[-1]]
         if pieces[1:] and "".join(pieces) == name and self._spells_columns(pieces[-1]):
             return [*pieces[:-1], *pieces[-1]]
         has_row = is_indexed or bool(re.search("_[ijt]+$", name))
@@ -200,8 +203,11 @@ class _Line:
         if words:
             return all(self._is_known(word, is_indexed) for word in words)
         others = self.story.stems - self._subjects
-        return all(
-            self._is_known(p, is_indexed) or p.partition("_")[0] in others for p in pieces[1:]
+        return (
+            all(map(numbered, pieces))
+            or all(  # ν₀σ₀
+                self._is_known(p, is_indexed) or p.partition("_")[0] in others for p in pieces[1:]
+            )
         )
 
 

@@ -31,7 +31,14 @@ def one_spelling(draft: Draft) -> Draft:
             replace(node, name=header + bar + rest) if header and not draft.column(stem) else node
         )
 
+    def apart_from_sigma(node: Node) -> Node:
+        if isinstance(node, Name) and node.name[:1] == "ς" and node.form != "quoted":
+            return replace(node, name="varsigma" + node.name[1:])
+        return node
+
     draft = draft.rewritten(with_underscore).rewritten(as_in_the_data)
+    if {"σ", "ς"} <= {name[:1] for name in draft.names}:
+        draft = draft.rewritten(apart_from_sigma)
     parts = (p for name in tree.names_in(*draft.sentences) for p in name.name.split("_"))
     first = {canonical(part): part for part in reversed([*parts])} | {"I": "I"}
 

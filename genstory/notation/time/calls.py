@@ -32,13 +32,11 @@ def as_subscripts(draft: Draft) -> Draft:
 
 
 def _nested(draft: Draft, node: Node) -> Node:
-    """`β_j(i)`, where both are columns, is `β_{j(i)}`."""
+    """`β_j(i)`, where j is a column, is `β_{j(i)}`."""
     match node:
-        case Call(name, (Name("i") as outer,)) if name[-2:] == "_j" and all(
-            map(draft.column, "ij")
-        ):
-            inner = Subscript(Name("j", span=node.span), (outer,), span=node.span)
-            return Subscript(Name(name[:-2], span=node.span), (inner,), span=node.span)
+        case Call(name, (Name("i") as outer,)) if draft.column(group := name.partition("_")[2]):
+            inner = Subscript(Name(group, span=node.span), (outer,), span=node.span)
+            return Subscript(Name(name.partition("_")[0], span=node.span), (inner,), span=node.span)
     return node
 
 

@@ -33,7 +33,7 @@ def with_serial_errors(draft: Draft) -> Draft:
     for line in draft.sentences:
         match line:
             case Sentence((Call(head, (Name(one), Name(two))),), "=", (value,)) if (
-                head.lower() in _HEADS and one[:-1] == two[:-1] and one[-3:-2] == "_"
+                head.lower() in _HEADS and one[:-1] == two[:-1] and "_" in one[-3:-1]
             ):
                 is_scaled = _HEADS[head.lower()]
                 return _marked(draft, line, Name(one, span=line.span), two[-1], value, is_scaled)
@@ -59,7 +59,8 @@ def _of_a_matrix(draft: Draft, element: str) -> tuple[Name, str] | None:
 def _marked(
     draft: Draft, line: Sentence, error: Name, other: str, value: Node, is_scaled: bool
 ) -> Draft:
-    unit, time = (Name(letter, span=line.span) for letter in error.name[-2:])
+    letters = error.name.rpartition("_")[2]  # of the unit, if there is one, and of the time
+    time = Name(letters[-1], span=line.span)
     gaps = [call("abs", Binary("-", *pair)) for pair in ((time, Name(other)), (Name(other), time))]
     powers = [f for f in factors_of(value) if isinstance(f, Binary) and f.right in gaps]
     variance = product(f for f in factors_of(value) if f not in powers)
@@ -71,8 +72,7 @@ def _marked(
     if variance != ONE:
         kept = [s for s in kept if not (s.relation == "~" and head_of(s.left[0]) == head_of(error))]
         kept.append(Sentence((error,), "~", (call("N", ZERO, variance),), span=line.span))
-    letters = (tree.Text(x.name) for x in (unit, time))
-    mark = Call(_SERIAL, (powers[0].left, *letters), span=line.span)
+    mark = Call(_SERIAL, (powers[0].left, tree.Text(letters)), span=line.span)
     return draft.with_sentences((*kept, constraint(mark, line)))
 
 
@@ -80,12 +80,13 @@ def as_autoregression(draft: Draft) -> Draft:
     """Once the outcome has its Normal line."""
     for marked in draft.sentences:
         match marked.left:
-            case (Call(name, (rho, tree.Text(unit), tree.Text(time))),) if name == _SERIAL:
-                return _stepped(draft, marked, rho, Name(unit), Name(time))
+            case (Call(name, (rho, tree.Text(letters))),) if name == _SERIAL:
+                *unit, time = map(Name, letters)
+                return _stepped(draft, marked, rho, unit, time if unit else Name("t"))
     return draft
 
 
-def _stepped(draft: Draft, marked: Sentence, rho: Node, unit: Name, time: Name) -> Draft:
+def _stepped(draft: Draft, marked: Sentence, rho: Node, unit: list[Name], time: Name) -> Draft:
     lines = [s for s in draft.sentences if s.relation == "~" and draft.is_data(stem_of(s.left[0]))]
     read = arguments_of(lines[0].right[0]) if len(lines) == 1 and lines[0].right else None
     if not read or not read[0].is_gaussian or "var" not in read[1]:
@@ -96,7 +97,7 @@ def _stepped(draft: Draft, marked: Sentence, rho: Node, unit: Name, time: Name) 
 
     def at(root: Node, row: Node) -> Node:
         columns = {x for x in references(root) if isinstance(x, Name) and draft.column(x.name)}
-        return substituted(root, {x: Index(x, (unit, row), span=x.span) for x in columns})
+        return substituted(root, {x: Index(x, (*unit, row), span=x.span) for x in columns})
 
     before = at(minus(outcome, mean), minus(time, ONE))
     rest = times(variance, minus(ONE, Binary("^", rho, TWO)))

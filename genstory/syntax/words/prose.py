@@ -39,10 +39,12 @@ def without_prose(tokens: list[Token]) -> list[Token]:
     closer = pairs.get(0, 0)
     if (
         tokens[0].kind == "_OPEN_SQUARE"
-        and has(tokens[1:closer], "BAR")
+        and any(token.kind == "BAR" for token in tokens)
+        and (has(tokens[1:closer], "BAR") or closer == 2)
         and has(tokens, "_EQUALS", "_PROPORTIONAL")
     ):
-        return without_prose([replace(tokens[0], kind="NAME", value="p"), *tokens])  # [y | θ] =
+        head, inside = replace(tokens[0], kind="NAME", value="p"), tokens[1:closer]  # [y | θ] =
+        return without_prose([*as_call(head, "p", inside), *tokens[closer + 1 :]])
     dropped: set[int] = set()
     if closer and has(tokens[1:closer], "BAR") and has(tokens[closer + 1 : closer + 2], "_TILDE"):
         dropped |= {0, closer}  # {y | θ} ~

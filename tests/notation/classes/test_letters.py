@@ -10,6 +10,11 @@ BEFORE_AND_AFTER = [
         "P(s_1 = i) = 1/2; P(s_t = j | s_{t-1} = i) = A_ij; y_t | s_t = i ~ N(μ_i, 1)",
         "s[t] ~ Categorical(A[s[t - 1]]); y[t] ~ N(μ[s[t]], 1)",
     ),
+    ("W_ni | hit_n = c ~ Bernoulli(θ_ic)", "W[k] ~ Bernoulli(θ[k, hit])"),
+    (
+        "p(grade = c) = π_c; p(X | grade = c) = N(X | μ_c, Σ)",
+        "grade ~ Categorical(π); X ~ N(μ[grade], Σ)",
+    ),
 ]
 
 

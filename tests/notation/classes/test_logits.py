@@ -16,6 +16,14 @@ BEFORE_AND_AFTER = [
         "log(π_j(x)/π_1(x)) = α_j + β x; π_j(x) = P(grade = j | x)",
         "grade ~ Categorical(softmax([0, α_2 + β*x, α_3 + β*x]))",
     ),
+    (
+        "P(grade = c) = exp(X'β_c)/(1 + exp(X'β₂) + exp(X'β₃)); β₁ = 0",
+        "grade ~ Categorical(softmax([0, Xᵀ·β_2, Xᵀ·β_3]))",
+    ),
+    (
+        "P(grade = k) = e^{a_k x}/(1 + Σ_{l=1}^{K-1} e^{a_l x}), k = 1, …, K-1",
+        "grade ~ Categorical(softmax([a_1*x, a_2*x, 0]))",
+    ),
 ]
 REFUSED = [
     ("log(P(grade = 2)/P(grade = 1)) = a + b x", "do not cover the classes"),

@@ -15,6 +15,11 @@ BEFORE_AND_AFTER = [
         "y ~ normal(μ, σ^2); μ ~ normal(0, var=σ^2/κ); κ = 4",
     ),
     ("y ~ Normal(mu, s^2); mu ~ Normal(0, 10)", "y ~ Normal(mu, s^2); mu ~ Normal(0, 10)"),
+    ("y_i ~ Normal(μ, 1/τ); μ ~ Normal(0, 100)", "y ~ Normal(μ, var=1/τ); μ ~ Normal(0, var=100)"),
+    (
+        "y_i ~ Normal(μ, τ); μ ~ Normal(0, 0.001)",
+        "y ~ Normal(μ, precision=τ); μ ~ Normal(0, precision=0.001)",
+    ),
 ]
 
 

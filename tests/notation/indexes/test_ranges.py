@@ -11,6 +11,10 @@ BEFORE_AND_AFTER = [
         "K = 2; μ_k ~ N(0, 9), k = 1, …, K; z_i ~ Cat(π); y_i ~ N(μ_{z_i}, 1)",
         "K = 2; μ[k] ~ N(0, 9) for k in 1..2; z[i] ~ Cat(π); y ~ N(μ[z], 1)",
     ),
+    (
+        "y_t ~ N(Σ_{k=1}^{2} a_k y_{t-k} + Σ_{k=0}^{1} b_k x_{t-k}, 1)",
+        "y[t] ~ N(sum(a[k]*y[t - k]) + sum(b[l]*x[t - l]), 1) for k in 1..2 for l in 0..1",
+    ),
 ]
 REFUSED = [
     ("y_i ~ N(μ, 1), i = 1, …, 10", "10 values, but there are 12 rows"),

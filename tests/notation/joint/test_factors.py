@@ -22,6 +22,10 @@ BEFORE_AND_AFTER = [
         "h = tanh(w*x + b); y ~ N(vᵀ·h, 1); b[k] ~ Flat() for k in 1..2; w[k] ~ Flat() for k "
         "in 1..2",
     ),
+    (
+        "y_i ~ N(v'tanh(A X_i), σ²); A ∈ ℝ^{2×3}",
+        "y ~ N(vᵀ·tanh(A·X), σ^2); A[k, l] ~ Flat() for k in 1..2",
+    ),
 ]
 
 

@@ -12,6 +12,10 @@ BEFORE_AND_AFTER = [
         "y_i = θ_i + e_i; e_i ~ N(0, τ²); θ ~ N(0, Σ); Σ_ij = σ² exp(-|x_i - x_j|/φ)",
         "y ~ N(θ(x), τ^2); θ ~ GP(0, σ^2*Matern12(φ)); σ > 0; φ > 0",
     ),
+    (
+        "f ~ GP(0, k); k(x, x') = σ² (1 + √3|x - x'|/ℓ) exp(-√3|x - x'|/ℓ); y ~ N(f(x), τ²)",
+        "f ~ GP(0, σ^2*Matern32(ℓ)); y ~ N(f(x), τ^2); σ > 0; ℓ > 0",
+    ),
 ]
 REFUSED = [
     ("f ~ GP(0, k); k(x, x') = 1/(1 + (x - x')²); y ~ N(f(x), 1)", "covariance is not known"),

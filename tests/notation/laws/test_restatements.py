@@ -13,6 +13,10 @@ BEFORE_AND_AFTER = [
     ("logit(q) = b wait, where q = P(hit = 1)", "logit(q) = b*wait; hit ~ Bernoulli(q)"),
     ("count ~ Poisson(μ); log E(count | X) = X β", "count ~ Poisson(μ); log(μ) = X·β"),
     ("wait ~ f(wait; λ); f(wait; λ) ∝ exp(-λ wait), wait > 0", "wait ~ Exponential(λ)"),
+    (
+        "y_i ~ N(p + q wait_i + r funding_i, 1); p + q + r = 1",
+        "y ~ N(p + q*wait + r*funding, 1); r = 1 - (p + q); 0 < p < 1; 0 < q < 1; p + q < 1",
+    ),
 ]
 
 

@@ -22,6 +22,13 @@ BEFORE_AND_AFTER = [
     ),
     ("dA/dt = -kA*A; A(0) = 1; y_i ~ N(A(1), 1)", "dA/dt = -kA*A; A(0) = 1; y ~ N(A(1), 1)"),
     ("dN/dt = k N; N(0) = 1; y ~ N(log N(2), 1)", "dN/dt = k*N; N(0) = 1; y ~ N(log(N(2)), 1)"),
+    ("share_i ~ Beta(2pq, p + q)", "share ~ Beta(2*(p*q), p + q)"),
+    ("y_i ~ N(β₁h(x_i), 1); h(x) = (x − 1)³₊", "y ~ N(β₁*max(x - 1, 0)^3, 1)"),
+    (
+        "y_t ~ N(∑_{i=0}^{2} β_i x_{t-i}, 1); β_i = a₀ + a₁i",
+        "y[t] ~ N(sum(β[k]*x[t - k]), 1) for k in 0..2; β[k] = a₀ + a₁*k",
+    ),
+    ("wait_i ~ Gamma(ν₀, ν₀σ₀²)", "wait ~ Gamma(ν₀, ν₀*σ₀^2)"),
 ]
 REFUSED = [
     ("y ~ N(a + bx, 1)", "would be fitted as a parameter"),

@@ -9,6 +9,7 @@ BEFORE_AND_AFTER = [
         "hit_i ~ Bern(q_i); q_i = π + (1 - π) Φ(b x_i)",
         "hit ~ Bern(q); q = π + (1 - π)*Φ(b*x); π ~ Flat(); 0 < π and π < 1",
     ),
+    ("y_i ~ N(exp(-x_i²/t), σ²)", "y ~ N(exp(-x^2/t), σ^2); t ~ Flat()"),
 ]
 REFUSED = [
     ("y_i ~ N(a + π x_i, 1)", "no line and no data"),

@@ -8,6 +8,7 @@ BEFORE_AND_AFTER = [
     ("μ_k ~ N(0, 1); y_i ~ N(mu_{school[i]}, 1)", "μ[school] ~ N(0, 1); y ~ N(μ[school], 1)"),
     ("yₜ ~ N(φ yₜ₋₁, 1)", "y[t] ~ N(φ*y[t-1], 1)"),
     ("y_t ~ N(φ y_(t-1), σ²_u)", "y[t] ~ N(φ*y[t-1], σ_u^2)"),
+    ("y_ij ~ N(α_j, σ²); α_j ~ N(0, ς²)", "y ~ N(α[j], σ^2); α[j] ~ N(0, varsigma^2)"),
 ]
 
 

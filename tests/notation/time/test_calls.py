@@ -9,6 +9,8 @@ BEFORE_AND_AFTER = [
         "N(t+1) ~ Normal(r N(t), q); y(t) ~ Normal(N(t), s); N(1) = 3",
         "N[t + 1] ~ Normal(r*N[t], q); y[t] ~ Normal(N[t], s); N[1] = 3",
     ),
+    ("y(x) = a + b x + ε(x); ε(x) ~ N(0, σ²)", "y ~ N(a + b*x, σ^2)"),
+    ("y_i ~ N(α_j(i), 1)", "y ~ N(α[j], 1)"),
 ]
 
 

@@ -28,6 +28,10 @@ BEFORE_AND_AFTER = [
         "log(wait) ~ Normal(μ, var=σ^2) censored(right_if=hit == 0)",
     ),
     ("count_i = max(0, b x_i + u_i); u_i ~ N(0, σ²)", "count ~ N(b*x, σ^2) censored(0, inf)"),
+    (
+        "z_i ~ N(μ, σ²); share_i = 0 if z_i ≤ 0, z_i if 0 < z_i < 1, 1 if z_i ≥ 1",
+        "share ~ N(μ, σ^2) censored(0, 1)",
+    ),
 ]
 
 
