@@ -133,8 +133,10 @@ class Draft:
 
 def subjects_of(sentence: Sentence) -> list[str]:
     """The names that the line draws or defines."""
+    sums = [x for x in sentence.left if isinstance(x, tree.Reduction)]
+    bound = {stem_of(x) for s in sums for x in (s.index, s.last) if x} | {tree.ELLIPSIS.name}
     parts = references(*sentence.left) if sentence.relation else ()
-    return [name for name in map(stem_of, parts) if name and name != tree.ELLIPSIS.name]
+    return [name for name in map(stem_of, parts) if name and name not in bound]
 
 
 def constraint(condition: Node, like: Node) -> Sentence:

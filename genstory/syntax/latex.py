@@ -362,6 +362,8 @@ class _Reader:
         kind = next(
             (k for k in ("cases", "matrix") if k in name), "rows" if "\\\\" in text else "lines"
         )
+        bracket = self.source[max(at - 9, 0) : at].rstrip()[-1:] if name == "array" else ""
+        kind = "matrix" if bracket in ("(", "[") else kind
         inside = list(self.read(body, close, kind, depth))
         opener, closer = {"cases": ("{", "}"), "matrix": (INVISIBLE_TIMES + "[[", "]]")}.get(
             kind, ("\n", "\n")
@@ -369,6 +371,8 @@ class _Reader:
         if kind == "matrix" and not ("&" in text and "\\\\" in text):  # one row or one column
             inside = [p._replace(text=",") if p.text == "],[" else p for p in inside]
             opener, closer = INVISIBLE_TIMES + "[", "]"
+        if bracket == "[":  # which is the outer pair
+            opener, closer = opener[2:], closer[1:]
         return [Piece(opener, at, body), *inside, Piece(closer, close, following)], following
 
 

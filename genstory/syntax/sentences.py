@@ -78,7 +78,7 @@ def _conditions(sentence: Sentence, follows_for: bool) -> list[Node] | None:
             "",
         ) if isinstance(last, tree.Number) or last in (Name("n"), Name("N")):
             return [Binary(MEMBER, row, Set((one, ELLIPSIS, last), span=span), span=span)]
-        case Sentence((Binary("and", Binary(tree.MEMBER) as one, Binary(tree.MEMBER) as two),), ""):
+        case Sentence((Binary("and", Binary(tree.MEMBER) as one, two),), ""):
             return [one, two]
         case Sentence(_, ""):
             return list(left)

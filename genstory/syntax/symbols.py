@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import replace
 
 from genstory.names import canonical
-from genstory.syntax.tokens import CLOSERS, Token, Vocabulary, ends_value, partners
+from genstory.syntax.tokens import CLOSERS, Token, Vocabulary, ends_value, kind_at, partners
 
 _LONGEST_FAMILY = 9  # tokens, as in Scaled-Inv-χ^{2}
 _LOGS = {"log_10": "log10", "log₁₀": "log10", "log_2": "log2", "log₂": "log2", "log_e": "log"}
@@ -13,7 +13,27 @@ _AFTER_A_STAR = ("_EQUALS", "_TILDE", "COMPARE", "_COMMA", "BAR", *CLOSERS.value
 
 
 def gathered(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
-    return _families(_subscripts(_stars(_subscripts_first(_within_subscripts(tokens)))), vocabulary)
+    tokens = _within_subscripts(_without_placeholders(tokens, vocabulary))
+    return _families(_subscripts(_stars(_subscripts_first(tokens))), vocabulary)
+
+
+def _without_placeholders(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
+    """`f(·)` is `f`, and `Norm_{y_i}[…]` is `Norm(…)`."""
+    result: list[Token | None] = list(tokens)
+    pairs = partners(tokens)
+    for place, token in enumerate(tokens[:-3]):
+        after = tokens[place + 1]
+        if token.kind == "NAME" and after.kind == "_OPEN" and pairs[place + 1] < place + 6:
+            end = pairs[place + 1] + 1
+            if {t.value for t in tokens[place + 2 : end - 1]} - {","} == {"·"}:
+                result[place + 1 : end] = [None] * (end - place - 1)
+        elif after.kind == "_UNDER" and token.value.isalpha() and len(token.value) > 2:
+            end = pairs[place + 2] + 1
+            is_one = end == place + 5 and kind_at(tokens, end) == "_OPEN_SQUARE"
+            if is_one and vocabulary.is_family(token.value) and token.value.istitle():
+                result[place + 1 : end + 1] = [None] * 4 + [replace(tokens[end], kind="_OPEN")]
+                result[pairs[end]] = replace(tokens[pairs[end]], kind="_CLOSE")
+    return [token for token in result if token]
 
 
 def is_letter(name: str) -> bool:
@@ -80,6 +100,8 @@ def _stars(tokens: list[Token]) -> list[Token]:
     for place, token in enumerate(tokens[1:], 1):
         following = tokens[place + 1] if place + 1 < len(tokens) else None
         idle = following is None or following.kind in _AFTER_A_STAR
+        if following and following.kind == "BAR" and token.value == "*":  # y*|x ~, but a*|x|
+            idle = sum(later.kind == "BAR" for later in tokens[place:]) % 2 == 1
         idle = idle or bool(
             following and ((following.is_word("if") and following.gap) or following.kind == "STOP")
         )

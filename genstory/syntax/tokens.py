@@ -21,7 +21,8 @@ RAISED_LETTERS = "ᵃᵇᶜᵈᵉᶠᵍʰʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸ�
 _RAISED = f"{RAISED_LETTERS}{_RAISED_DIGITS}"
 # One that is more than a part of the name; a letter after a lowered one; a raised sum.
 _SUBSCRIPT = (
-    rf"_[{{∞]|[{_LOWERED}]+(?:[₊₋]|,[{_LOWERED}])|(?<=[ᵢⱼₖₙₜ])[A-Za-zα-ωΑ-Ω]"
+    rf"_[{{∞]|[{_LOWERED}]+(?:[₊₋]|,[{_LOWERED}])"
+    r"|(?:(?<=[ᵢⱼₖₙₜ])|(?<=[ᵢⱼₖₙₜ][₀-₉]))[A-Za-zα-ωΑ-Ω]"
     rf"|[{RAISED_LETTERS}]+[⁺⁻][{_RAISED}]|(?<=ℝ)[{RAISED_LETTERS}]|(?<=∫₀)[{RAISED_LETTERS}]"
 )
 _NAME = (

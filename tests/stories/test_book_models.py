@@ -166,9 +166,16 @@ def test_coefficients_that_are_all_switched_off_have_a_table(rng):
     assert np.array_equal(found["b"], [0, 0]) and "b[1]" in found.summary().index
 
 
-def test_serial_errors_of_one_series_have_the_exact_likelihood(rng):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y_s = b x_s + ε_s; ε_s ~ N(0, σ²); cor(ε_s, ε_t) = ρ^|t − s|",
+        "y ~ N(b x, σ² C); C_ij = ρ^|i − j|",
+    ],
+)
+def test_serial_errors_of_one_series_have_the_exact_likelihood(rng, text):
     x, y = rng.normal(size=(2, 30))
-    story = gs.Story("y_s = b x_s + ε_s; ε_s ~ N(0, σ²); cor(ε_s, ε_t) = ρ^|t − s|")
+    story = gs.Story(text)
     shared = 4 * 0.6 ** np.abs(np.subtract.outer(*[np.arange(30)] * 2))
     found = story.log_likelihood({"x": x, "y": y}, {"b": 0.5, "σ": 2, "ρ": 0.6})
     assert np.isclose(found, stats.multivariate_normal.logpdf(y, 0.5 * x, shared))
@@ -190,3 +197,23 @@ def test_a_prior_s_constant_is_no_vector_of_its_parameter(rng):
 def test_a_transition_matrix_that_is_turned_round_says_so(rng):
     story = gs.Story("P(z_t = k | z_{t-1} = j) = A_kj")
     assert "the other way round" in str(story.explain({"z": rng.integers(1, 4, 30)}))
+
+
+def test_lowered_digits_find_columns_with_underscores(rng):
+    a, b, y = rng.normal(size=(3, 30))
+    found = gs.Story("y ~ N(β₁x₁ + β₂x₂, σ²)").mle({"x_1": a, "x_2": b, "y": y})
+    assert np.allclose([found["β₁"], found["β₂"]], np.linalg.lstsq(np.c_[a, b], y)[0])
+
+
+def test_a_range_that_two_cases_share_is_no_change_point(rng):
+    y = rng.integers(0, 2, (30, 3))
+    lines = [f"Y_it | d_i = {d} ~ Bernoulli({p}_t), t = 1, …, 3" for d, p in enumerate("pq")]
+    found = gs.Story("\n".join(lines)).mle({"Y": y, "d": np.arange(30) % 2})
+    assert np.allclose([found["p"], found["q"]], [y[::2].mean(0), y[1::2].mean(0)])
+
+
+def test_a_saved_fit_keeps_the_sizes_that_were_in_its_data(rng, tmp_path):
+    story = gs.Story("y_i ~ N(Σ_{k=1}^{K} b_k x_i^k, 1); b_k ~ N(0, 1)")
+    fit = story.fit({"x": rng.normal(size=30), "y": rng.normal(size=30), "K": 2}, 1, draws=100)
+    fit.save(tmp_path / "fit.nc")
+    assert np.array_equal(gs.load(tmp_path / "fit.nc").mle["b"], fit.mle["b"])

@@ -21,6 +21,14 @@ BEFORE_AND_AFTER = [
         "y ~ normal(μ, 1); μ ~ normal(0, 2)",
     ),
     ("y ~ N(w'X, 1); X ∈ ℝᴰ and w ∈ ℝᴰ", "y ~ N(wᵀ·X, 1)"),
+    ("y ~ N(b ln² wait + sin^2(x), 1)", "y ~ N(b*ln(wait)^2 + sin(x)^2, 1)"),
+    ("Pr(yᵢ) = Norm_{yᵢ}[μ, σ²]", "y[r] ~ Norm(μ, σ^2)"),
+    ("f(·) ~ GP(0, RBF(2)); y ~ N(f(x), 1)", "f ~ GP(0, RBF(2)); y ~ N(f(x), 1)"),
+    (
+        "y \\sim N(X·\\left[\\begin{array}{c} a \\\\ b \\\\ c \\end{array}\\right], 1)",
+        "y ~ N(X·[a, b, c], 1)",
+    ),
+    ("y ~ N(b*|x|, 1)", "y ~ N(b*abs(x), 1)"),
 ]
 
 

@@ -167,7 +167,8 @@ def _as_product(scope: Scope, name: str, parent: Node | None) -> _Meant | None:
     factor, column = (second, first) if greek and not second.isascii() else (first, second)
     marked = greek or factor in scope.variables
     likely = marked or (is_term and (len(column) == 1 or factor[-1].isdigit()))
-    if likely and scope.is_in_data(column) and _lacks(scope, name, column):
+    is_a_column = scope.is_in_data(column) or re.sub("([0-9]+)$", r"_\1", column) in scope.headers
+    if likely and is_a_column and _lacks(scope, name, column):
         return _Meant(
             f"Write {first}*{second} for a product, {first}·{second} for a dot product",
             (f"{first} {second}",),

@@ -25,7 +25,8 @@ def in_plain_form(script: Script, table: Table, runs: Callable[[Script], bool] |
         return script
     if is_too_long(script.typed) and is_plain(script.typed):
         return as_typed(script)
-    facts = script.facts(_finder(script, table), tuple(table), presumed=runs is None)
+    consulted: set[str] = set()
+    facts = script.facts(_finder(script, table, consulted), tuple(table), presumed=runs is None)
     literal = _literal(script) if is_plain(script.typed) else None
     if literal and runs is None and not any(_names_an_input(script, table)):
         return literal
@@ -33,7 +34,7 @@ def in_plain_form(script: Script, table: Table, runs: Callable[[Script], bool] |
     if literal and runs and _is_short(script, facts) and stands():
         return literal
     try:
-        rewritten = from_notation(script, facts)
+        rewritten = replace(from_notation(script, facts), consulted=tuple(sorted(consulted)))
     except GenstoryError:
         if literal and stands():
             return literal
@@ -70,7 +71,7 @@ def _names_an_input(script: Script, table: Table) -> list[bool]:
     return [name[:-2] in table for name in names if name.endswith(("_i", "_t"))]
 
 
-def _finder(script: Script, table: Table) -> Callable[[str], Column | None]:
+def _finder(script: Script, table: Table, consulted: set[str]) -> Callable[[str], Column | None]:
     """Case is forgiven as the binder forgives it, except in a likely parameter."""
     sentences = list(map(tree.as_sentence, script.typed))
     typed = {name.name for name in tree.names_in(*sentences)}
@@ -84,6 +85,7 @@ def _finder(script: Script, table: Table) -> Callable[[str], Column | None]:
         match = (
             exact.get(name) or loose.get(name) or match_columns([name], [name], table)[0].get(name)
         )
+        consulted.update(match.headers if match else ())
         if match and match.numbers and not match.headers[1:] and table[match.headers[0]].is_scalar:
             return None  # the number σ_0 is no vector σ
         # Columns x_1 and x_2 that are unlike make up no x; the binder says so if one is needed.

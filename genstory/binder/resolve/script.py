@@ -71,6 +71,7 @@ class Script:
     vectors: frozenset[str] = frozenset()  # the columns whose entries make up one draw
     notices: tuple[Notice, ...] = ()  # of the conventions that the plain form assumes
     curve_names: frozenset[str] = frozenset()  # the functions that the story draws
+    consulted: tuple[str, ...] = ()  # the headers on which the plain form rests, such as a size K
 
     @property
     def given_labels(self) -> dict[str, Sequence[Any]]:

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from functools import reduce
 
-from genstory.notation.draft import Draft
+from genstory.library.families.registry import find_family
+from genstory.notation.draft import Draft, constraint
 from genstory.notation.laws.events import event_of
 from genstory.notation.laws.families import is_law
 from genstory.notation.terms import call, factors_of, head_of, names, terms_of
@@ -22,6 +23,7 @@ from genstory.syntax.tree import (
 
 def with_hidden_classes(draft: Draft) -> Draft:
     draft = draft.with_sentences(s for s in draft.sentences if not _is_said_of_weights(draft, s))
+    draft = draft.with_sentences(_as_classes(draft, s) for s in draft.sentences)
     for line in draft.sentences:
         match line:
             case Sentence((left,), "=", (Reduction("sum", Name(letter)) as whole,)) if event_of(
@@ -29,6 +31,29 @@ def with_hidden_classes(draft: Draft) -> Draft:
             ):
                 return _drawn(draft, line, whole, letter) or draft
     return draft
+
+
+def _as_classes(draft: Draft, line: Sentence) -> Sentence:
+    """Beside `z ~ Multinomial(φ)`, `Σ_{j=1}^k φ_j = 1` says only how many classes z has."""
+    match line:
+        case Sentence((Reduction("sum", _, first, last, term),), "=", (tree.Number(1),)):
+            for other in draft.sentences:
+                match other:
+                    case Sentence((z,), "~", (Call(_, (Name(p),)) as law,)) if p == head_of(
+                        term
+                    ) and _takes_shares(law):
+                        ends = (first or tree.Number(1), ELLIPSIS, last or Name("{size}"))
+                        listed = Binary(tree.MEMBER, z, tree.Set(ends), span=line.span)
+                        return constraint(listed, line)
+        case Sentence(_, "~", (Call(_, (Name(p),)) as law,)) if _takes_shares(law):
+            idle = [Binary(">=", x, tree.Number(0)) for x in tree.names_in(line) if head_of(x) == p]
+            return replace(line, clauses=tuple(c for c in line.clauses if c not in idle))
+    return line
+
+
+def _takes_shares(law: Call) -> bool:
+    family = find_family(law.name)
+    return bool(family and (family.is_multinomial or family.is_categorical))
 
 
 def _weights(draft: Draft) -> set[Node]:

@@ -14,6 +14,8 @@ from genstory.syntax import tree
 from genstory.syntax.operators import PROBABILITIES
 from genstory.syntax.tree import Binary, Call, Name, Sentence
 
+_CLASS_COUNTS = {Name(letter) for letter in "kKcC"}
+
 
 def with_class_letters(draft: Draft) -> Draft:
     """In `P(y = i | x) = …`, i is a class, unless a column has it as a row."""
@@ -23,11 +25,21 @@ def with_class_letters(draft: Draft) -> Draft:
         for name in draft.names
     )
     is_an_element = any(_has_elements(draft, name) for name in draft.names)
-    if ((Name("i") in values and not is_a_row) or is_an_element) and not draft.column("i"):
+    counted = {_last_of(c, Name("i")) for sentence in draft.sentences for c in sentence.clauses}
+    is_a_class = Name("i") in values or bool(counted & _CLASS_COUNTS)
+    is_a_row = is_a_row or any(getattr(x, "raised", False) for x in tree.walk(*draft.sentences))
+    if ((is_a_class and not is_a_row) or is_an_element) and not draft.column("i"):
         used = "".join(name.partition("_")[2] or name for name in draft.names)
         letter = next((c for c in "kjlmcr" if c not in used and not draft.column(c)), "q")
         draft = draft.with_sentences(with_letter(s, "i", letter) for s in draft.sentences)
     return draft.with_sentences(_even_start(draft, s) for s in draft.sentences)
+
+
+def _last_of(clause: tree.Node, letter: Name) -> tree.Node | None:
+    match clause:
+        case Binary(tree.MEMBER, subject, tree.Set((*_, last))) if subject == letter:
+            return last
+    return None
 
 
 def _has_elements(draft: Draft, name: str) -> bool:

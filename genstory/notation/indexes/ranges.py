@@ -36,8 +36,10 @@ def with_ranges(draft: Draft) -> Draft:
                         and letter not in draft.lines
                     )
                 )
+                family = None if draft.is_data(letter) else draft.family_of(letter)
                 if (
                     is_index
+                    and not (family and family.labelled)
                     and rest
                     and _is_run(values)
                     and not (letter in draft.lines and ELLIPSIS not in values.elements)

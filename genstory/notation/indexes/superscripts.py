@@ -1,5 +1,8 @@
 """A superscript that cannot be a power is part of a name: `β^0`, `β^{(1)}`, `α^{age}`, `λ_i^X`."""
 
+import re
+from dataclasses import replace
+
 from genstory.notation.draft import Draft
 from genstory.notation.terms import PRODUCTS, factors_of, head_of, stem_of, substituted
 from genstory.syntax import tree
@@ -9,6 +12,8 @@ from genstory.syntax.tree import Binary, Name, Node, Number
 
 def raised_rows(draft: Draft) -> Draft:
     """Where a column is drawn as `r^t`, with no t in the data, that superscript is the row."""
+    if any(name[-1] == "ᵗ" and draft.column(name[:-1]) for name in draft.lines):
+        draft = draft.rewritten(_with_raised_t)
     letters = {
         x.right
         for s in draft.sentences
@@ -26,6 +31,13 @@ def raised_rows(draft: Draft) -> Draft:
     return draft.rewritten(rule) if letters else draft
 
 
+def _with_raised_t(node: Node) -> Node:
+    if isinstance(node, Name) and node.name[1:].endswith("ᵗ"):
+        power = Name("t", span=node.span)
+        return Binary("^", replace(node, name=node.name[:-1]), power, span=node.span)
+    return node
+
+
 def raised_labels(draft: Draft) -> Draft:
     raised = {key[0] for key in map(_key, tree.walk(*draft.sentences)) if key and key[1].isupper()}
     draft = draft.rewritten(lambda node: _as_a_label(node, raised))
@@ -37,9 +49,12 @@ def raised_labels(draft: Draft) -> Draft:
         for target in s.left
         if isinstance(target, Binary) and isinstance(target.right, Name)
     }
+    drawn = (x for s in draft.sentences if s.relation == "~" for x in s.left)
+    levels = {_key(x) for x in drawn if re.search(r"\^\([0-9]\)$", x.span.text)}  # b^(2), b^(3)
     for node in nodes:
         if (key := _key(node)) and isinstance(node, Binary):
             is_bracketed = node.span.text.endswith(")}") and key[1].isdecimal()
+            is_bracketed = is_bracketed or (key in levels and len(levels) > 1)
             is_word = len(key[1]) > 2 and node.span.text.endswith("}") and key[1].isalpha()
             is_word = is_word and not is_letter(key[1]) and not key[0].isascii()
             labelled |= (

@@ -20,7 +20,7 @@ from genstory.syntax.tree import Binary, Call, Conditional, Name, Node, Sentence
 
 
 def without_restatements(draft: Draft) -> Draft:
-    draft = _without_aliases(_with_named_laws(draft)).rewritten(_as_normal)
+    draft = _without_odds(_without_aliases(_with_named_laws(draft))).rewritten(_as_normal)
     draft = draft.with_sentences(s for s in draft.sentences if not _is_spelled_out(draft, s))
     values = dict(_values_of_columns(draft))
     heads = {
@@ -91,11 +91,28 @@ def _without_aliases(draft: Draft) -> Draft:
                 if head in PROBABILITIES:
                     kept = draft.with_sentences(s for s in draft.sentences if s is not line)
                     return kept.rewritten(partial(_as_event, alias, arguments, event))
+            case Sentence((Name(alias),), "=", (Call(head, (Binary("==", _, Name(k)),)) as event,)):
+                is_in_a_link = any(isinstance(s.left[0], Call) for s in draft.lines[alias])
+                if head in PROBABILITIES and alias.endswith(f"_{k}") and is_in_a_link:
+                    kept = draft.with_sentences(s for s in draft.sentences if s is not line)
+                    return kept.rewritten(partial(_as_event, alias, (), event))
+    return draft
+
+
+def _without_odds(draft: Draft) -> Draft:
+    """After `odds = p/(1 - p)`, `log(odds) = …` is about p."""
+    for name, lines in draft.lines.items():
+        match lines:
+            case [Sentence((Name(),), "=", (Binary("/") as ratio,)) as first, second] if (
+                second.relation == "=" and isinstance(second.left[0], Call) and not draft.uses[name]
+            ):
+                kept = (s for s in draft.sentences if s is not first)
+                return draft.with_sentences(substituted(s, {Name(name): ratio}) for s in kept)
     return draft
 
 
 def _as_event(alias: str, arguments: tuple[Node, ...], event: Node, node: Node) -> Node:
-    if not isinstance(node, Call) or node.arguments != arguments:
+    if not isinstance(node, Call | Name) or getattr(node, "arguments", ()) != arguments:
         return node
     (stem, _, letter), (other, _, value) = alias.partition("_"), node.name.partition("_")
     if stem != other or bool(letter) != bool(value):

@@ -1,13 +1,14 @@
-"""Censoring that is said apart from the time's own line: in words, or by a likelihood."""
+"""Censoring or truncation that is said apart from the outcome's line: in words, or a likelihood."""
 
 import re
 from dataclasses import replace
 
 from genstory.errors import StoryError
 from genstory.notation.draft import Draft, constraint, subjects_of
-from genstory.notation.terms import ONE, ZERO, call, factors_of, names
+from genstory.notation.terms import ONE, ZERO, call, factors_of, names, stem_of
 from genstory.syntax.tree import Binary, Call, Name, Node, Reduction, Sentence
 from genstory.syntax.words.censoring import CENSORED
+from genstory.syntax.words.prose import OBSERVED
 
 _OF_A_UNIT = re.compile(r"([hSfλ])(?:_[ijk]+|[ᵢⱼₖ]+)")
 
@@ -57,7 +58,22 @@ def with_censored_times(draft: Draft) -> Draft:
         match marked.left:
             case (Call(name, (condition,)),) if name == CENSORED:
                 draft = _attached(draft, marked, condition)
+            case (Call(name, (Binary(">" | ">=" | "<" | "<=") as test,)),) if name == OBSERVED:
+                draft = _truncated(draft, marked, test)
     return draft
+
+
+def _truncated(draft: Draft, marked: Sentence, test: Binary) -> Draft:
+    """`y is observed only if y > a`, where the other rows are not in the data at all."""
+    name = stem_of(test.left)
+    line, column = draft.line_of(name, "~"), draft.column(name)
+    if not line or (column and column.missing.any()):
+        return draft
+    end = {"lower" if ">" in test.operator else "upper": test.right}
+    cut = replace(
+        line, modifiers=(*line.modifiers, replace(call("truncated", **end), span=test.span))
+    )
+    return draft.with_sentences(cut if s is line else s for s in draft.sentences if s is not marked)
 
 
 def _attached(draft: Draft, marked: Sentence, condition: Node) -> Draft:

@@ -72,6 +72,10 @@ class _Line:
         if parts := self._split(node):
             return reduce(lambda a, b: Binary(BESIDE, a, b, span=node.span), parts)
         match node:
+            case Subscript(Binary(tree.BESIDE, Name(one), Name(two)), _) if len(
+                one + two
+            ) == 2 and re.fullmatch(f"[{_GREEK}]+", one + two):
+                return replace(node, base=Name(one + two, span=node.base.span))  # (αβ)_ij, typeset
             case Call("exp", (power,)):
                 return replace(node, arguments=(self._exponent(power),))
             case Binary("^", base, power):
@@ -119,7 +123,8 @@ class _Line:
         is_elsewhere = stem in self.story.stems and not is_ascii
         is_own = stem in self.story.lined or draft.has_meaning(stem)
         twin = stem + re.sub("[^0-9]", "", piece)  # X_{t2} is the column X2
-        return is_elsewhere or is_own or any(map(draft.has_meaning, (piece, twin)))
+        header = "{}_{}".format(*numbered(piece) or ("", ""))  # X₂ is the column X_2
+        return is_elsewhere or is_own or any(map(draft.has_meaning, (piece, twin, header)))
 
     def _factors(self, node: Name, is_indexed: bool) -> list[str]:
         name, story = node.name, self.story

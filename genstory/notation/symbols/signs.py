@@ -23,7 +23,7 @@ from genstory.syntax import tree
 from genstory.syntax.operators import INDICATORS
 from genstory.syntax.tree import Binary, Call, Name, Node, Number, Sentence, Subscript, Unary
 
-_IDENTITY = re.compile("I_(?:[0-9]+|[dDkKmMnNpPqJLT])|I[₂-₉]")
+_IDENTITY = re.compile("I_(?:[0-9]+|[dDkKmMnNpPqJLT])|I[2-9₂-₉]")
 
 
 def _log_gamma(x: Node) -> Node:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from genstory.names import canonical
 from genstory.notation.draft import Draft
+from genstory.notation.terms import numbered
 from genstory.syntax import tree
 from genstory.syntax.tree import Name, Node
 
@@ -31,12 +32,20 @@ def one_spelling(draft: Draft) -> Draft:
             replace(node, name=header + bar + rest) if header and not draft.column(stem) else node
         )
 
+    def as_numbered(node: Node) -> Node:
+        """`Y₁` is the column Y_1."""
+        if isinstance(node, Name) and node.name in draft.lines and (pair := numbered(node.name)):
+            header = f"{pair[0]}_{pair[1]}"
+            if header in draft.facts.headers and not draft.column(node.name):
+                return replace(node, name=header)
+        return node
+
     def apart_from_sigma(node: Node) -> Node:
         if isinstance(node, Name) and node.name[:1] == "ς" and node.form != "quoted":
             return replace(node, name="varsigma" + node.name[1:])
         return node
 
-    draft = draft.rewritten(with_underscore).rewritten(as_in_the_data)
+    draft = draft.rewritten(with_underscore).rewritten(as_in_the_data).rewritten(as_numbered)
     if {"σ", "ς"} <= {name[:1] for name in draft.names}:
         draft = draft.rewritten(apart_from_sigma)
     parts = (p for name in tree.names_in(*draft.sentences) for p in name.name.split("_"))

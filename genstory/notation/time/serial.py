@@ -1,10 +1,11 @@
 """`cor(ε_ij, ε_ik) = ρ^|j-k|` makes a unit's errors a stationary autoregression of order 1."""
 
+import re
 from dataclasses import replace
 
 from genstory.errors import StoryError
 from genstory.notation.draft import Draft, constraint
-from genstory.notation.laws.families import arguments_of
+from genstory.notation.laws.families import arguments_of, is_family
 from genstory.notation.terms import (
     ONE,
     TWO,
@@ -22,6 +23,7 @@ from genstory.notation.terms import (
     times,
 )
 from genstory.syntax import tree
+from genstory.syntax.printing import to_text
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Sentence
 
 _SERIAL = "{serial}"  # a call of the correlation, and of the letters of the unit and the time
@@ -37,11 +39,44 @@ def with_serial_errors(draft: Draft) -> Draft:
             ):
                 is_scaled = _HEADS[head.lower()]
                 return _marked(draft, line, Name(one, span=line.span), two[-1], value, is_scaled)
+            case Sentence((left,), "=", (value,)) if matrix := _over_the_rows(draft, left):
+                if (whole := _whole(draft, line, matrix, value)) is not draft:
+                    return whole
             case Sentence((Name(element),), "=", (value,)) if found := _of_a_matrix(draft, element):
                 return _marked(
                     draft, line, replace(found[0], span=line.span), found[1], value, True
                 )
     return draft
+
+
+def _over_the_rows(draft: Draft, left: Node) -> str | None:
+    """The C of `C_ij` or `C[i, j]`, where no column tells units apart."""
+    found = re.fullmatch(r"(.+)(?:_ij|_\{ij\}|_\{i, j\}|\[i, j\])", to_text(left))
+    return found[1] if found and not any(map(draft.column, "ij")) else None
+
+
+def _whole(draft: Draft, line: Sentence, matrix: str, value: Node) -> Draft:
+    """`y ~ N(Xβ, σ² C)`, with `C_ij = ρ^|i - j|`."""
+    powers = [f for f in factors_of(value) if _is_a_decay(f, Name("i"), Name("j"))]
+    for drawn in draft.sentences if len(powers) == 1 else ():
+        match drawn:
+            case Sentence((_,), "~", (Call(name, (mean, spread)),)) if is_family(name):
+                factors = [*factors_of(spread), *factors_of(value)]
+                rest = [f for f in factors if f not in (Name(matrix), *powers)]
+                if len(rest) == len(factors) - 2 and not names(*rest) & {"i", "j"}:
+                    law = replace(call("N", mean, product(rest)), span=drawn.right[0].span)
+                    mark = Call(
+                        _SERIAL, (tree.children(powers[0])[0], tree.Text("t")), span=line.span
+                    )
+                    kept = (s for s in draft.sentences if s is not line and s is not drawn)
+                    new = replace(drawn, right=(law,)), constraint(mark, line)
+                    return draft.with_sentences((*new, *kept))
+    return draft
+
+
+def _is_a_decay(node: Node, one: Node, two: Node) -> bool:
+    gaps = [call("abs", Binary("-", *pair)) for pair in ((one, two), (two, one))]
+    return isinstance(node, Binary) and node.operator == "^" and node.right in gaps
 
 
 def _of_a_matrix(draft: Draft, element: str) -> tuple[Name, str] | None:
@@ -61,10 +96,9 @@ def _marked(
 ) -> Draft:
     letters = error.name.rpartition("_")[2]  # of the unit, if there is one, and of the time
     time = Name(letters[-1], span=line.span)
-    gaps = [call("abs", Binary("-", *pair)) for pair in ((time, Name(other)), (Name(other), time))]
-    powers = [f for f in factors_of(value) if isinstance(f, Binary) and f.right in gaps]
+    powers = [f for f in factors_of(value) if _is_a_decay(f, time, Name(other))]
     variance = product(f for f in factors_of(value) if f not in powers)
-    is_known = len(powers) == 1 and powers[0].operator == "^" and other not in names(variance)
+    is_known = len(powers) == 1 and other not in names(variance)
     if not is_known or is_scaled == (variance == ONE):
         fix = "The one that is read is ρ^|j - k|. Random effects give equal correlations."
         raise StoryError("this correlation is not known here.", value.span, fix=fix)
@@ -72,7 +106,7 @@ def _marked(
     if variance != ONE:
         kept = [s for s in kept if not (s.relation == "~" and head_of(s.left[0]) == head_of(error))]
         kept.append(Sentence((error,), "~", (call("N", ZERO, variance),), span=line.span))
-    mark = Call(_SERIAL, (powers[0].left, tree.Text(letters)), span=line.span)
+    mark = Call(_SERIAL, (tree.children(powers[0])[0], tree.Text(letters)), span=line.span)
     return draft.with_sentences((*kept, constraint(mark, line)))
 
 

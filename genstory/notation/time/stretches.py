@@ -39,7 +39,8 @@ def _picked(
     span, subject = time.span, next(iter(subjects_of(sentence)), "")
     after, before = Binary(">=", time, first, span=span), Binary("<=", time, last, span=span)
     alike = [s for s in draft.lines.get(subject, []) if s.left == sentence.left]
-    if len(alike) > 1:  # a change point
+    is_apart = len({s.clauses for s in alike}) > 1
+    if len(alike) > 1 and is_apart:  # a change point
         ends = [x for x, end in ((after, first), (before, last)) if _is_inner(draft, end, alike)]
         both = Binary("and", after, before, span=span)
         return replace(sentence, given=(*sentence.given, ends[0] if len(ends) == 1 else both))

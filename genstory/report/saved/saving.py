@@ -69,6 +69,7 @@ def unpickled(contents: bytes, code: bytes) -> Fitted:
 def _contents(fitted: Fitted) -> list[bytes | memoryview]:
     script, model = fitted.script, fitted.model
     used = dict.fromkeys(header for headers in model.headers.values() for header in headers)
+    used |= dict.fromkeys(header for header in script.consulted if header in fitted.table)
     if fitted.mle.cluster:
         used[named_column(fitted.table, fitted.mle.cluster).name] = None
     record = {

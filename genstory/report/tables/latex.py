@@ -20,6 +20,9 @@ from genstory.syntax.latex import ESCAPES
 from genstory.syntax.printing import number_text, precedence
 from genstory.syntax.tokens import is_plain_name
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Unary
+from genstory.syntax.words.censoring import CENSORED
+from genstory.syntax.words.glosses import GLOSS, STATES
+from genstory.syntax.words.prose import DIAGONAL, OBSERVED
 
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
@@ -37,8 +40,14 @@ _SIGNS = {
     "∝": r"\propto",
     tree.MEMBER: r"\in",
 }
+_SYMBOLS = {"inf": r"\infty", "…": r"\dots", "ς": r"\varsigma"}
 _SUM = precedence(Binary("+", tree.Number(0), tree.Number(0)))
 _POWER = precedence(Binary("^", tree.Number(0), tree.Number(0)))
+_SENTENCES = {
+    CENSORED: r"\text{{time is right censored if }} {}",
+    OBSERVED: r"\text{{outcome is observed if }} {}",
+    DIAGONAL: r"{} \text{{ is diagonal}}",
+}
 _ENCLOSING = {"sqrt": r"\sqrt{{{}}}", "abs": r"\left|{}\right|"}
 
 
@@ -82,8 +91,8 @@ def _upright(text: str) -> str:
 
 def _name(name: str) -> str:
     """beta0 and sigma_y get subscripts; a name of several words stays as it is."""
-    if name in ("inf", "…"):
-        return r"\infty" if name == "inf" else r"\dots"
+    if name in _SYMBOLS:
+        return _SYMBOLS[name]
     if not is_plain_name(name):
         return f"\\mathtt{{{_escaped(name)}}}"
     spelled = name if re.search("[ᵢⱼₖₙₜ]", name) else canonical(name)
@@ -140,6 +149,12 @@ def _latex(node: Node) -> str:
             return f"\\left[{_joined(elements)}\\right]"
         case tree.Keyword(name, value):
             return f"{_upright(name)}{{=}}{_latex(value)}"
+        case Call(name, (*subjects, tree.Text(words))) if name == GLOSS:
+            verb = "=" if words[0].isdecimal() else "is" if words in STATES else "is the"
+            said = " ".join(map(_escaped, f"{verb} {words}".split()))
+            return f"{_joined(subjects)} \\text{{ {said}}}"
+        case Call(name, (inner,)) if name in _SENTENCES:
+            return _SENTENCES[name].format(_latex(inner))
         case Call(name, (inner,), ()) if name == "sqrt" or (name == "abs" and not _has_bars(inner)):
             return _ENCLOSING[name].format(_latex(inner))
         case Call(name, arguments, keywords):
@@ -205,6 +220,7 @@ def _binary(node: Binary) -> str:
         return f"\\frac{{{_latex(node.left)}}}{{{_latex(node.right)}}}"
     if node.operator == "^":
         power = _latex(node.right)  # bare, ^{T} would be a transpose
+        power = f"({power})" if power.isdecimal() and node.span.text.endswith(")") else power
         return f"{_base(node.left)}^{{{'{T}' if power == 'T' else power}}}"
     match node:  # 0 < phi < 1, which the parser splits in two
         case Binary(
@@ -217,6 +233,12 @@ def _binary(node: Binary) -> str:
     level = precedence(node)
     left = _operand(node.left, level + (node.operator in tree.COMPARISONS))
     right = _operand(node.right, level + 1)
+    if node.operator == tree.BESIDE and isinstance(node.right, tree.Vector):
+        rows = (
+            tree.children(x) if isinstance(x, tree.Vector) else [x] for x in node.right.elements
+        )
+        cells = r" \\ ".join(" & ".join(map(_latex, row)) for row in rows)
+        right = f"\\begin{{bmatrix}} {cells} \\end{{bmatrix}}"  # in brackets it would be an index
     if node.operator in ("*", tree.BESIDE):
         # Side by side, unless that would read as one number or a difference.
         apart = right.lstrip("{")[0] in "-0123456789" or right.startswith("\\frac")

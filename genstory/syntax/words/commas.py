@@ -13,7 +13,8 @@ _LETTERS = ("i", "j", "k", "t")
 
 
 def with_braces(lines: list[list[Token]]) -> list[list[Token]]:
-    stems = {stem for line in lines for stem in _sure_stems(line)}
+    series = {t.value[:-2] for line in lines for t in line if t.value.endswith("_t")}
+    stems = {stem for line in lines for stem in _sure_stems(line, series)}
     return [list(_braced(line, stems)) for line in lines] if stems else lines
 
 
@@ -28,12 +29,13 @@ def _end(tokens: list[Token], at: int) -> int:
     return 0
 
 
-def _sure_stems(tokens: list[Token]) -> Iterator[str]:
+def _sure_stems(tokens: list[Token], series: set[str]) -> Iterator[str]:
     for at, token in enumerate(tokens):
         end = _end(tokens, at)
         is_left = not at and any(t.kind in (*RELATIONS, "BAR") for t in tokens[end : end + 1])
         has_unit = token.value[-2:] in ("_i", "_j")  # or else `b_1,k ~` draws b_1 and k
-        if end and (has_unit or tokens[at + 2].value == "i") and (is_left or end == at + 5):
+        rows = ("i", "t") if token.value.partition("_")[0] in series else ("i",)
+        if end and (has_unit or tokens[at + 2].value in rows) and (is_left or end == at + 5):
             yield token.value.partition("_")[0]
 
 

@@ -12,6 +12,7 @@ from genstory.syntax.tokens import Token
 from genstory.syntax.words.phrases import ANY, has_words, words_of
 
 GLOSS = "{gloss}"
+STATES = ("unknown", "known", "fixed", "given")  # the glosses that take no article
 
 _LEAD = "(?:^|(?=, |where |with |and |here ))(?:, )?(?:where |with |and |here )?"
 _SYMBOL = rf"(?!(?:and|where|with|the|is|are|if) ){ANY} "
@@ -35,7 +36,7 @@ _CENSORING = (
 _GLOSSES = (
     rf"{_LEAD}{_SUBJECTS}(?:{_IS}(?:an? |the )|the )(?P<what>{_TEXT}+?){_NEXT}",
     rf"{_LEAD}{_SUBJECTS}(?:{_IS})?(?:both |all |assumed )?"
-    rf"(?P<what>(?:unknown|known|fixed|given) (?:parameters? |constants? )?){_NEXT}",
+    rf"(?P<what>(?:{'|'.join(STATES)}) (?:parameters? |constants? )?){_NEXT}",
     rf"{_LEAD}{_SUBJECTS}(?:are|denotes?|represents?|indicates?) "
     rf"(?P<what>[a-z]{{4,}} {_TEXT}*?){_NEXT}",
     rf"{_LEAD}(?P<who>{_SYMBOL})= (?P<what>{_CASE}"

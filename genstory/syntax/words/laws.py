@@ -15,6 +15,9 @@ _END = "(?=, |for |where |$)"
 _START = "(?P<start>^|where |with |and |, )"
 _RELATION = "(?:~|=|is|are|has|have|follows?) "
 _OF_A_CURVE = r"(?:cdf|c\.d\.f|cumulative|density|distribution function) "
+_CURVE = (
+    r"(?:probability )?(?:hazard|density|pdf|pmf|mass|cdf|survival|survivor) (?:function |rate )?"
+)
 _STANDARD = {"@normal|@gaussian": "N(0,1)", "@logistic": "Logistic(0,1)", "@cauchy": "Cauchy(0,1)"}
 _ADVERBS = {"normally": "Normal", "exponentially": "Exponential", "uniformly": "Uniform"}
 _ADVERBS |= {"binomially": "Binomial", "log-?normally": "LogNormal"}
@@ -34,6 +37,7 @@ _WITH = f"(?P<law>~ {_FAMILY})with"
 # Each phrase and what stands for it, in the order in which they are tried.
 _PHRASES = (
     ("independent(?:ly)? (?:and |, )?identically distributed (?:as )?", "iid"),
+    (rf"^(?:where |and )?{ANY} (?:has|have) (?:an? |the )?{_CURVE}(?:given by )?(?={ANY} = )", ""),
     # Draws are independent unless the story says otherwise.
     (rf"(?:^|, |and ){_SUBJECTS}(?:is|are) (?:all |mutually )*independent {_END}(?!, @)", ""),
     (rf"(?:^|, )(?:where |with |and )?{ANY} (?:⊥ )+{_SUBJECTS}$", ""),

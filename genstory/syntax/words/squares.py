@@ -1,4 +1,4 @@
-"""Where a line begins `σ²(x) =`, each `σ²(…)` is `σ(…)²`."""
+"""Where a line begins `σ²(x) =`, each `σ²(…)` is `σ(…)²`; and `ln² x` is `ln(x)²`."""
 
 from genstory.syntax.tokens import Token, partners
 
@@ -9,9 +9,22 @@ def with_squares_outside(lines: list[list[Token]]) -> list[list[Token]]:
         for line in (x[x[0].is_word("log", "ln") :] for x in lines if x[1:])
         if (size := _square(line, 0)) and [t.kind for t in line[size + 2 : size + 5]] == _DEFINED
     }
-    return [_moved(line, names) for line in lines] if names else lines
+    called = (_with_brackets(line) for line in lines)
+    return [_moved(line, names | _FUNCTIONS) for line in called]
 
 
+def _with_brackets(tokens: list[Token]) -> list[Token]:
+    result: list[Token] = []
+    for token in tokens:
+        is_squared = [t.value in _FUNCTIONS for t in result[-2:-1]] == [True]
+        if token.kind == "NAME" and token.gap and is_squared and result[-1].value == "²":
+            result += [token.beside("_OPEN", "("), token, token.beside("_CLOSE", ")")]
+        else:
+            result.append(token)
+    return result
+
+
+_FUNCTIONS = {"ln", "log", "sin", "cos"}
 _DEFINED = ["NAME", "_CLOSE", "_EQUALS"]
 
 

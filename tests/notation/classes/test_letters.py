@@ -15,6 +15,10 @@ BEFORE_AND_AFTER = [
         "p(grade = c) = π_c; p(X | grade = c) = N(X | μ_c, Σ)",
         "grade ~ Categorical(π); X ~ N(μ[grade], Σ)",
     ),
+    (
+        "grade ~ Multinomial(φ_1, …, φ_c); φ_i = exp(a_i x)/Σ_l exp(a_l x), i = 1, …, c",
+        "grade ~ Categorical(φ); φ[k] = exp(a[k]*x)/sum(exp(a[l]*x))",
+    ),
 ]
 
 

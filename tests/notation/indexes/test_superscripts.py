@@ -11,6 +11,11 @@ BEFORE_AND_AFTER = [
     ("y_ij ~ N(λ_j^A, 1); λ_j^A ~ N(0, 1)", "y ~ N(λA[j], 1); λA[j] ~ N(0, 1)"),
     ("y ~ N(a wait^b + c^2 x, 1)", "y ~ N(a*wait^b + c^2*x, 1)"),
     ("y_i ~ N(γ^{x_i}, 1)", "y ~ N(γ^x, 1)"),
+    ("yᵗ ~ N(b xᵗ, 1)", "y ~ N(b*x, 1)"),
+    (
+        "y_i ~ N(b_j^(2) + b_grade^(3), 1); b_j^(2), b_grade^(3) ~ N(0, 1)",
+        "y ~ N(b2[j] + b3[grade], 1); b2[j], b3[grade] ~ N(0, 1)",
+    ),
 ]
 
 

@@ -17,6 +17,11 @@ BEFORE_AND_AFTER = [
         "y_i ~ N(p + q wait_i + r funding_i, 1); p + q + r = 1",
         "y ~ N(p + q*wait + r*funding, 1); r = 1 - (p + q); 0 < p < 1; 0 < q < 1; p + q < 1",
     ),
+    (
+        "hit ~ Bern(p); odds = p/(1 - p); log(odds) = b wait",
+        "hit ~ Bern(p); log(p/(1 - p)) = b*wait",
+    ),
+    ("π_k = P(grade = k); log(π_k/π_K) = a_k", "grade ~ Categorical(softmax([a_1, a_2, 0]))"),
 ]
 
 

@@ -16,6 +16,10 @@ BEFORE_AND_AFTER = [
         "h_i(wait) = λ exp(β x_i); L = ∏_i h_i(wait_i)^{hit_i} S_i(wait_i)",
         "wait ~ Exponential(λ*exp(β*x)) censored(right_if=hit == 0); λ > 0",
     ),
+    (
+        "wait_i ~ N(μ, σ²); wait_i is observed only if wait_i > 0",
+        "wait ~ N(μ, σ^2) truncated(lower=0)",
+    ),
 ]
 REFUSED = [
     ("wait ~ Exp(λ); y ~ N(0, 1); hit = 0 if censored", "which column is censored"),

@@ -3,6 +3,8 @@
 import pytest
 from notation_cases import as_text, plain_form, refusal
 
+import genstory as gs
+
 _LINE = "y_i ~ N(a + b hit_i, σ²)"
 _IDLE = (
     "where a is the intercept and b the slope",
@@ -41,3 +43,10 @@ def test_plain_form(typed, plain):
 @pytest.mark.parametrize(("typed", "words"), REFUSED)
 def test_refusal(typed, words):
     assert words in refusal(typed).message
+
+
+@pytest.mark.parametrize(("typed", "plain"), BEFORE_AND_AFTER)
+def test_the_printed_words_read_back(typed, plain):
+    printed = gs.Story(typed)._repr_latex_()
+    assert "mathtt" not in printed
+    assert plain_form(printed) == as_text(plain)
