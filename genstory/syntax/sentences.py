@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 from genstory.errors import StoryError
 from genstory.syntax import tree
@@ -28,8 +29,7 @@ def _sentences(line: Line, read: Callable[[Clause], Sentence]) -> tuple[list[Sen
     """The line's statements, and the conditions that come before any."""
     stated: list[Sentence] = []
     leading: list[Node] = []
-    for clause in line.clauses:
-        sentence = read(clause)
+    for clause, sentence in zip(line.clauses, _both_ends([*map(read, line.clauses)]), strict=True):
         conditions = _conditions(sentence, clause.follows_for)
         if conditions is None:
             stated.append(sentence)
@@ -49,6 +49,24 @@ def _sentences(line: Line, read: Callable[[Clause], Sentence]) -> tuple[list[Sen
                 case _:
                     stated[-1] = replace(last, clauses=(*last.clauses, *conditions), span=span)
     return stated, leading
+
+
+def _both_ends(clauses: list[Sentence]) -> list[Sentence]:
+    """`0 < a, b < 1` bounds both names on both sides."""
+    for place, pair in enumerate(pairwise(clauses)):
+        match [side for clause in pair if not clause.relation for side in clause.left]:
+            case [
+                Binary("<" | "<=", low, Name() as a) as one,
+                Binary("<" | "<=", Name() as b) as two,
+            ]:
+                if not tree.names_in(low, two.right):
+                    left = (replace(two, left=a), replace(one, right=b))
+                    whole = (
+                        Binary("and", *x, span=x[0].span)
+                        for x in zip((one, two), left, strict=True)
+                    )
+                    clauses[place : place + 2] = [replace(pair[0], left=(x,)) for x in whole]
+    return clauses
 
 
 def _conditions(sentence: Sentence, follows_for: bool) -> list[Node] | None:

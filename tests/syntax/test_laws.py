@@ -45,6 +45,8 @@ BEFORE_AND_AFTER = [
     ("y_i = a + s e_i; e_i has a standard logistic distribution", "y ~ Logistic(mu=a, s=s)"),
     ("y ~ Normal(the + with*x, has); is = the", "y ~ Normal(the + with*x, has); is = the"),
     ("wait has hazard h(wait) = λ", "wait ~ Exponential(λ); λ > 0"),
+    ("share ~ uniform on (0, θ)", "share ~ Uniform(0, θ)"),
+    ("count is discrete uniform on {0, …, 9}", "count ~ DiscreteUniform(0, 9)"),
 ]
 
 

@@ -32,6 +32,11 @@ def _square(x: Node) -> Node:
     return Binary("^", x, TWO)
 
 
+def _inflated(share: Node, rate: Node) -> tuple[Call, Node, Node]:
+    mean = times(minus(ONE, share), rate)
+    return call("ZIP", share, rate), mean, times(mean, plus(ONE, times(share, rate)))
+
+
 # By a family's key, the ways in which books mean its arguments. The first is the plain language's.
 _READINGS: dict[str, tuple[Reading, ...]] = {
     "poisson": (lambda m: (call("Poisson", m), m, m),),
@@ -58,13 +63,14 @@ _READINGS: dict[str, tuple[Reading, ...]] = {
         lambda r: (call("Exponential", r), over(ONE, r), over(ONE, _square(r))),
         lambda m: (call("Exponential", scale=m), m, _square(m)),
     ),
+    "zip": (lambda a, b: _inflated(a, b), lambda a, b: _inflated(b, a)),
     "inversegamma": (  # IG is the inverse Gaussian too
         lambda m, d: (call("Wald", mu=m, lam=over(ONE, d)), m, times(d, Binary("^", m, number(3)))),
         lambda m, k: (call("Wald", mu=m, lam=k), m, over(Binary("^", m, number(3)), k)),
     ),
 }
 _BY_THEIR_MEAN = ("poisson", "bernoulli", "normal", "negativebinomial", "laplace", "logistic")
-_INITIALS = {"P": "poisson", "G": "gamma", "B": "binomial"}
+_INITIALS = {"P": "poisson", "G": "gamma", "B": "binomial", "ZIP": "zip"}
 
 
 def without_moments(draft: Draft) -> Draft:

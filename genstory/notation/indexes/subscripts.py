@@ -79,7 +79,7 @@ def with_indexes(draft: Draft) -> Draft:
                 and _is_parameter(draft, owner)
             ):
                 return Name(f"{stem}_{owner}", span=node.span)  # σ_{α_j}
-            case Index(Name(name) as base, (Name(row),), False) if row in letters and "_" in name:
+            case Index(Name(name) as base, rows, False) if "_" in name and _are_rows(rows, letters):
                 inner = rule(base)  # α_j[i] is α_{j[i]}
                 if isinstance(inner, Subscript):
                     return replace(inner, span=node.span)
@@ -109,6 +109,11 @@ def with_indexes(draft: Draft) -> Draft:
         return from_the_top(sentence, rule)
 
     return draft.with_sentences(map(in_sentence, draft.sentences))
+
+
+def _are_rows(indexes: tuple[Node, ...], letters: set[str]) -> bool:
+    is_one = indexes[1:] == () or indexes == (Name("i"), Name("j"))
+    return is_one and all(isinstance(x, Name) and x.name in letters for x in indexes)
 
 
 def _joined(draft: Draft, base: Node, parts: list[Node], like: Node, raised: bool = False) -> Node:
@@ -192,6 +197,7 @@ def _bound_letters(draft: Draft) -> Iterator[str]:
 def _index_letters(draft: Draft) -> set[str]:
     letters = set(_bound_letters(draft))
     indexed = {stem_of(n) for n in tree.walk(*draft.sentences) if isinstance(n, Index | Subscript)}
+    indexed |= {name.partition("_")[0] for name in indexed if name}  # b_field[i]
     indexed |= {pair[0] for name in draft.names if (pair := numbered(name))}
     stems: dict[str, set[str]] = defaultdict(set)  # that each letter stands on
     subscripts: dict[str, set[str]] = defaultdict(set)  # that stand on each stem

@@ -56,7 +56,9 @@ def without_noise(draft: Draft) -> Draft:
     for name in [n for s in draft.sentences if s.relation == "=" for n in subjects_of(s)]:
         line = _general_line(draft, name)
         if line and line.relation == "=" and (draft.is_data(name) or _is_recursive(line, name)):
-            draft = as_drawn(draft, line) or _with_past_noise(draft, line) or draft
+            draft = (
+                as_drawn(draft, line) or _with_past_noise(_errors_drawn(draft, line), line) or draft
+            )
     return draft
 
 
@@ -84,6 +86,15 @@ def _general_line(draft: Draft, name: str) -> Sentence | None:
     lines = draft.lines.get(name, [])
     general = [line for line in lines if not is_a_start(line)] if lines[1:] else lines
     return general[0] if len(general) == 1 else None
+
+
+def _errors_drawn(draft: Draft, line: Sentence) -> Draft:
+    """Beside `y_t = … + u_t`, `u_t = σ_t z_t` is the law of u."""
+    for term in terms_of(line.right[0]):
+        own = None if draft.is_data(stem_of(term)) else draft.line_of(stem_of(term), "=")
+        if own and _leads_to_noise(draft, own):
+            draft = as_drawn(draft, own) or draft
+    return draft
 
 
 def _with_past_noise(draft: Draft, line: Sentence) -> Draft | None:

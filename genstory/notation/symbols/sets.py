@@ -87,6 +87,9 @@ def _said(draft: Draft, condition: Node, labels: dict) -> Iterator[Sentence]:  #
         return
     subject, values = condition.left, values_of(condition.right)
     name, ends = stem_of(subject), ends_of(values)
+    is_a_pair = isinstance(subject, Vector) and all(map(draft.column, names(subject)))
+    if is_a_pair and isinstance(values, Name) and not draft.has_meaning(values.name):
+        return  # (i, j) ∈ Ω, the pairs that were seen
     if not isinstance(values, Set) and not ends:
         fix = "Write an interval, [0, 1], some values, {0.3, 0.5}, or ℝ^d."
         raise StoryError(f"{to_text(values)} is not a set.", values.span, fix=fix)

@@ -12,6 +12,10 @@ BEFORE_AND_AFTER = [
     ("count_i ~ NB(μ, α); var(count_i) = μ (1 + α μ)", "count ~ NegativeBinomial(μ, 1/α)"),
     ("wait_i ~ Gamma(a, b); E(wait_i) = a b", "wait ~ Gamma(a, scale=b)"),
     ("y ~ N(E[y | x], σ²); E[y | x] = a + b x", "y ~ N(μ, σ^2); μ = a + b*x"),
+    (
+        "count ~ ZIP(μ, p); E(count) = (1 - p) μ",
+        "count ~ Mixture([p, 1 - p], [Point(0), Poisson(μ)])",
+    ),
 ]
 REFUSED = [
     ("count_i ~ Poisson(μ); var(count_i) = φ μ", "not known to agree"),

@@ -22,6 +22,8 @@ BEFORE_AND_AFTER = [
     ("y ~ Normal(b_0 + b_x*x, sigma_j)", "y ~ Normal(b_0 + b_x*x, sigma_j)"),
     ("y_t ~ N(a (x_t - x_n), 1)", "y ~ N(a*(x - x_n), 1)"),
     ("y_i ~ N(a_{school[i]}, 1); a_u ~ N(0, 1)", "y ~ N(a[school], 1); a[school] ~ N(0, 1)"),
+    ("y_i ~ N(b_school[i], 1); b_k ~ N(0, 1)", "y ~ N(b[school], 1); b[school] ~ N(0, 1)"),
+    ("y_ij ~ N(τ_grade[i,j], 1)", "y ~ N(τ[grade], 1)"),
 ]
 
 

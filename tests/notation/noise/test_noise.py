@@ -17,6 +17,10 @@ BEFORE_AND_AFTER = [
         "y[t] ~ Normal(μ, var=sqrt(a + b*(y[t-1] - μ)^2)^2)",
     ),
     ("y - b x ~ N(0, σ²)", "y ~ N(b*x, σ^2)"),
+    (
+        "y_t = a y_{t-1} + u_t; u_t = σ_t z_t; σ_t² = ω + α u²_{t-1}; z_t ~ N(0, 1)",
+        "y[t] ~ Normal(a*y[t-1], var=σ[t]^2); u[t] = y[t] - a*y[t-1]; σ[t]^2 = ω + α*u[t-1]^2",
+    ),
 ]
 REFUSED = [
     ("y = a + ε²; ε ~ N(0, 1)", "no shift and scale"),
