@@ -52,6 +52,7 @@ from genstory.notation.laws.probabilities import as_draws
 from genstory.notation.laws.restatements import without_restatements
 from genstory.notation.noise.equations import without_noise
 from genstory.notation.noise.thresholds import without_thresholds
+from genstory.notation.noise.utilities import without_utilities
 from genstory.notation.survival.censoring import with_censored_times, without_likelihoods
 from genstory.notation.symbols.ellipses import written_out
 from genstory.notation.symbols.functions import inlined
@@ -137,6 +138,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     as_mixtures,
     without_offsets,
     without_folds,
+    without_utilities,
     without_thresholds,
     without_noise,
     as_autoregression,

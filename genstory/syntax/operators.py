@@ -22,7 +22,7 @@ from genstory.syntax.tokens import (
 from genstory.syntax.tree import BESIDE
 from genstory.syntax.words.matrices import nested_rows, transposed_calls, whole_rows
 
-PROBABILITIES = ("P", "p", "Pr", "pr", "Prob", "ℙ")
+PROBABILITIES = ("P", "p", "Pr", "pr", "Prob", "prob", "ℙ")
 INDICATORS = ("𝟙", "I", "𝕀", "𝐈", "Ind")
 MODIFIERS = ("truncated", "censored", "weighted", "once", "latent", "parameter")
 _PREFIXES = "log ln log10 log2 exp logit probit cloglog sin cos tan tanh √".split()

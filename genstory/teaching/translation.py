@@ -178,6 +178,8 @@ class Translator:
 
     def formula(self, x: Expression, at: Subscripts) -> Formula:
         """One element of the expression."""
+        if not at.keys() >= set(x.axes):
+            raise NotDerivable("it has a whole vector where a formula here needs one number")
         sizes: dict[Expression, int] = {}
         for node in postorder([x]):
             sizes[node] = 1 + sum(sizes[argument] for argument in node.arguments)

@@ -217,3 +217,29 @@ def test_a_saved_fit_keeps_the_sizes_that_were_in_its_data(rng, tmp_path):
     fit = story.fit({"x": rng.normal(size=30), "y": rng.normal(size=30), "K": 2}, 1, draws=100)
     fit.save(tmp_path / "fit.nc")
     assert np.array_equal(gs.load(tmp_path / "fit.nc").mle["b"], fit.mle["b"])
+
+
+def test_a_cauchy_formula_keeps_its_wide_scales(rng):
+    x = 3 * rng.standard_cauchy(60)
+    wanted = highest(lambda a, b: stats.cauchy.logpdf(x, a, b).sum(), [0, 3])[0]
+    for text in ("p(x | a, b) = b/(π (b² + (x − a)²))", "p(x | a, b) ∝ 1/(b² + (x − a)²); b > 0"):
+        found = gs.Story(text).mle({"x": x})
+        assert np.allclose([found["a"], found["b"]], wanted, atol=1e-4)
+
+
+def test_a_bounded_arch_coefficient_is_not_left_on_its_bound(rng):
+    y = [0.0]
+    for shock in rng.normal(size=150):
+        y.append(shock * np.sqrt(1 + 0.5 * y[-1] ** 2))
+    y = np.array(y)
+
+    def log_likelihood(a, b):
+        return stats.norm.logpdf(y[1:], 0, np.sqrt(np.abs(a + b * y[:-1] ** 2))).sum()
+
+    found = gs.Story("y_t ~ N(0, a + b y²_{t−1}); a > 0; 0 < b < 1").mle({"y": y})
+    assert np.allclose([found["a"], found["b"]], highest(log_likelihood, [1, 0.5])[0], atol=1e-4)
+
+
+def test_a_mixture_of_vectors_says_that_it_has_no_working(rng):
+    story = gs.Story("p(x) = Σ_{k=1}^{2} π_k N(x | μ_k, Σ)")
+    assert "whole vector" in str(story.derive({"x": rng.normal(size=(20, 2))}))

@@ -10,7 +10,8 @@ from invented.judge import verdicts
 SLOW = [*range(3, 40), 2054, 2058, 2068, 2356, 2384, 2490, 2545, 2952, 2987, 3553, 3562, 4239]
 # 4342, 4430, 4534: a second peak under heavy tails, or beside a kink. 4372: a mirror mode in a
 # mixture with no labels. 4700: a start with no curvature. 5236: a limit that beats a peak.
-SLOW += [4342, 4372, 4430, 4534, 4700, 5236]
+# 4483: a spike at one value of a discrete parameter. 4723: a fast wave that a prior allows.
+SLOW += [4342, 4372, 4430, 4483, 4534, 4700, 4723, 5236]
 
 
 @pytest.mark.parametrize(

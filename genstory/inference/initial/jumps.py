@@ -20,7 +20,7 @@ from genstory.plan.modes import ModePlan
 _MOST_PARTS = 12  # unknowns, or elements of short vectors, that are negated and swapped
 _MOST_SCANNED = 3  # among more coordinates, a move of one alone seldom leads anywhere
 _FACTORS = np.geomspace(1 / 4, 16, 24)
-_ZERO, _FROM_ZERO = 1e-8, np.geomspace(1e-3, 16, 36)
+AT_ZERO, _FROM_ZERO = 1e-8, np.geomspace(1e-3, 16, 36)
 _INWARDS = np.linspace(-6, 6, 25)
 _REMOTE = 8.0  # a log or a logit past which a peak is on its bound
 _SCATTERED, _STRIDES = 256, (0.8191725134, 0.6710436067, 0.5497004779)
@@ -125,7 +125,7 @@ def along_axes(coordinates: Coordinates, point: Array, curved: Array) -> Iterato
     """With one of the `curved` coordinates at each of many sizes, and of either sign."""
     places = np.flatnonzero(curved)
     for place in places if len(places) <= _MOST_SCANNED else ():
-        is_at_zero = abs(point[place]) < _ZERO  # as on a kink, which has no size of its own
+        is_at_zero = abs(point[place]) < AT_ZERO  # as on a kink, which has no size of its own
         factors = _FROM_ZERO if is_at_zero else _FACTORS * abs(point[place])
         sizes = np.outer((1, -1), factors).ravel()
         is_log = coordinates.is_transformed[place]

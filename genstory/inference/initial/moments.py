@@ -31,6 +31,7 @@ from genstory.plan.modes import ModePlan, Values
 from genstory.plan.reparam.units import unit_covariance
 
 _MOST_ROWS = 4_000  # a start needs no more
+_ROUNDING = 1e-13  # of the response
 _MOST_DENSE_COLUMNS = 300  # a wider design is solved by LSQR
 _ELEMENTS_EACH = 10  # for a start with many coordinates
 _CONFLICT = 2.5  # scales of a prior; a second peak needs the data to be further off
@@ -243,7 +244,10 @@ def _least_squares(design: csr_array, response: Array) -> Array:
         return np.asarray(lsqr(design, response, iter_lim=200)[0])
     dense = design.toarray()
     basis = whitening(dense)[0]
-    return np.asarray(basis @ ((dense @ basis).T @ response))
+    solution = basis @ ((dense @ basis).T @ response)
+    # What is only rounding is 0, or it would pass for a scale, and for a point inside a bound.
+    effects = np.abs(solution) * np.abs(dense).max(axis=0, initial=0.0)
+    return np.where(effects > _ROUNDING * np.abs(response).max(initial=0.0), solution, 0.0)
 
 
 def _prior_centres(model: BoundModel) -> Iterator[tuple[Expression, Expression]]:

@@ -11,6 +11,7 @@ from genstory.algebra.axes import Array, size_of
 from genstory.algebra.expression import Expression, symbols_in
 from genstory.inference.initial.curves import curve_starts
 from genstory.inference.initial.em import Em
+from genstory.inference.initial.jumps import AT_ZERO
 from genstory.inference.initial.kernels import LENGTH_SHARES, periods_to_try, solved_for
 from genstory.inference.initial.moments import (
     Guess,
@@ -148,7 +149,17 @@ def _random_restarts(problem: StartProblem, points: list[Array]) -> list[Array]:
     if not problem.restarts:
         return points
     count = _affordable_restarts(problem.plan, has_others=len(points) > 1)
-    return [*points, *_random_points(problem.plan, points[0], count)]
+    drawn = _random_points(problem.plan, points[0], count)
+    return [*points, *(_with_a_density(problem, points[0], point) for point in drawn)]
+
+
+def _with_a_density(problem: StartProblem, first: Array, point: Array) -> Array:
+    """A jump that makes a variance negative is turned round, and then shortened."""
+    if isinstance(problem.plan.likelihood, Marginal) or is_costly(problem.plan):
+        return point
+    jumps = (point - first, *(np.abs(point - first) * share for share in (1, 0.5, 0.25)))
+    feasible = (jump for jump in jumps if np.isfinite(problem.objective.value(first + jump)))
+    return np.asarray(first + next(feasible, jumps[0]))
 
 
 def is_concave(plan: ModePlan) -> bool:
@@ -191,7 +202,9 @@ def _random_points(plan: ModePlan, first: Array, count: int) -> Iterator[Array]:
             if not np.array_equal(point[~transformed], first[~transformed]):
                 yield np.where(transformed, first + 0.7 * rng.normal(size=first.size) - 0.7, point)
                 continue
-        sizes = np.where(transformed | (first == 0), 1.0, np.abs(first))
+        # So small a start is a fitted 0, or else a matter of units: the attempts take turns.
+        is_zero = np.abs(first) <= AT_ZERO * (attempt % 2 == 0)
+        sizes = np.where(transformed | is_zero, 1.0, np.abs(first))
         yield first + sizes * (0.5 + attempt / 6) * rng.normal(size=first.size)
 
 

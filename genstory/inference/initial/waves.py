@@ -13,6 +13,7 @@ from genstory.plan.modes import ModePlan
 
 _WAVES = (Op.SIN, Op.COS)
 _MOST_TUNINGS = 2_000
+_TUNINGS_UNDER_A_PRIOR = 100  # few rows are also fitted by faster waves, which a prior weighs
 _MOST_RETUNED_ROWS = 300  # the whole objective is worked out at four frequencies for each row
 _SAME_RATIO = 1e-3  # doubling a frequency doubles the span of the phases, to within this
 _SAME_OFFSET = 1e-6  # per turn; an offset moves all phases alike, to within this
@@ -63,10 +64,10 @@ class Wave:
         steps = np.diff(np.unique(self._phases(point)))
         return float(np.nan_to_num(steps.min())) if steps.size else 0.0
 
-    def tunings(self, point: Array) -> Iterator[Array]:
+    def tunings(self, point: Array, least: int = 0) -> Iterator[Array]:
         """Every frequency that the data can show, a quarter of a turn over their span apart."""
         phases = np.unique(self._phases(point))
-        spans = np.pi / 2 * np.arange(1, min(2 * len(phases), _MOST_TUNINGS))
+        spans = np.pi / 2 * np.arange(1, min(max(2 * len(phases), least), _MOST_TUNINGS))
         return self._faster(point, spans / np.ptp(phases))
 
     def aliases(self, point: Array) -> Iterator[Array]:
@@ -83,7 +84,7 @@ def waves_in(coordinates: Coordinates, mean: Expression, places: Array) -> list[
     return [Wave(coordinates, phase, places) for phase in phases]
 
 
-def retuned(plan: ModePlan, point: Array, places: Array) -> Iterator[Array]:
+def retuned(plan: ModePlan, point: Array, places: Array, has_prior: bool) -> Iterator[Array]:
     """With one wave at each other frequency, of either sign, wherever in a line it stands."""
     coordinates, observed = plan.coordinates, plan.model.observed
     if plan.model.latents or any(size_of(line.axes) > _MOST_RETUNED_ROWS for line in observed):
@@ -91,5 +92,5 @@ def retuned(plan: ModePlan, point: Array, places: Array) -> Iterator[Array]:
     for argument in (x for line in observed for x in line.distribution.expressions()):
         if any(x.operation in _WAVES for x in postorder([argument])):
             for wave in waves_in(coordinates, op.substitute(argument, coordinates.values), places):
-                for other in wave.tunings(point):
+                for other in wave.tunings(point, _TUNINGS_UNDER_A_PRIOR * has_prior):
                     yield from (other, np.where(other == point, point, -other))

@@ -95,10 +95,11 @@ class StateSearch:
         return state
 
     def best_of_the_leaders(self, profile_at: Callable[[Values], float]) -> State:
-        """After a more thorough profile of the highest states, where a first climb may end low."""
+        """After a more thorough profile of the highest states, where a first climb may end low,
+        or on a spike."""
         leaders = sorted(self.heights, key=self.heights.__getitem__, reverse=True)[:_LEADERS]
         for state in leaders:
-            if (height := profile_at(self.values(state))) > self.heights[state] + _OTHER_PEAK:
+            if abs((height := profile_at(self.values(state))) - self.heights[state]) > _OTHER_PEAK:
                 self.heights[state] = height
         return max(leaders, key=self.heights.__getitem__)
 

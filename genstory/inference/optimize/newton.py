@@ -102,7 +102,12 @@ def off_a_saddle(
     steps = local.directions[:, rising] / np.sqrt(-local.curvatures[rising])
     # Unequal shares of them all, since a symmetry that hid one direction may hide the others.
     ways = (steps[:, 0], steps @ np.cos(np.arange(steps.shape[1]) ** 2))
-    trials = (point + length * way for way in ways for length in _SADDLE_STEPS)
+    # On a plateau a standard error is endless, and would end on the plateau at the other bound.
+    longest = np.where(
+        objective.coordinates.is_transformed, np.abs(point) + LONGEST_LOG_STEP, np.inf
+    )
+    moves = (length * way for way in ways for length in _SADDLE_STEPS)
+    trials = (point + move.clip(-longest, longest) for move in moves)
     best = max(trials, key=objective.value)
     return best if objective.value(point) + margin < objective.value(best) < np.inf else None
 

@@ -17,8 +17,14 @@ from genstory.errors import DataError, Notice
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem, verify
 from genstory.inference.initial.strategies import FEW_ROWS, is_costly
 from genstory.inference.optimize.discrete_search import RISING, TIED, StateSearch
+from genstory.inference.optimize.newton import NewtonResult
 from genstory.inference.point.map_search import by_own_search, search_map, search_wide
-from genstory.inference.point.search import has_one_peak, local_maxima, maximise, start_points
+from genstory.inference.point.search import (
+    has_one_peak,
+    local_maxima,
+    maximise,
+    start_points,
+)
 from genstory.inference.point.size import is_wide, refuse_dense
 from genstory.model.blocks import blocks
 from genstory.model.bound import BoundModel, Support, Unknown
@@ -34,6 +40,7 @@ type Kind = Literal["mle", "map"]
 _THREADED_CORE = 2000  # latents in a dense factor, from which threads repay their cost
 _STATE_DECREMENT = 1e-10  # nats; the maxima at neighbouring states may be very close
 _SAME_HEIGHT = 1e-6  # nats
+_VANISHED = -15.0  # the log of a scale
 _STILL_MOVING = 1e-3  # a coordinate that changes by more as a state doubles has not converged
 
 
@@ -150,13 +157,19 @@ def solve_block(
             problem = problem_of(block, steps, kind, fast)
         except DataError:  # this state cannot produce the data, though others may
             return -np.inf
-        peak = local_maxima(problem, given, many, enough=_STATE_DECREMENT)[0]
-        if many and problem.nonsmooth:  # which was found with its kinks rounded off
+        peaks = local_maxima(problem, given, many, enough=_STATE_DECREMENT)
+        if not many or not problem.plan.coordinates.size:
+            return peaks[0].value
+        if problem.nonsmooth:  # whose peak was found with its kinks rounded off
+            top = peaks[0]
             return max(
-                problem.objective.value(peak.point), verify(problem, peak.point, peak.start).value
+                problem.objective.value(top.point), verify(problem, top.point, top.start).value
             )
-        return peak.value
+        reached = next((peak for peak in peaks if not _is_a_spike(problem, peak)), peaks[0])
+        spikes.extend([steps] if reached is not peaks[0] else [])
+        return reached.value
 
+    spikes: list[Values] = []
     search = StateSearch(block, height)
     state = search.best()
     problem = problem_of(block, search.values(state), kind, fast)
@@ -169,6 +182,8 @@ def solve_block(
         diagnosis, how = (
             search_map(problem, given) if through_pymc else (maximise(problem, given), ())
         )
+    if spikes:
+        diagnosis = replace(diagnosis, is_unbounded_elsewhere=True)
     if through_pymc and (discrete := tuple(u.name for u in block.parameters if u.is_discrete)):
         how = (by_own_search(discrete, "pm.find_MAP moves no discrete unknown"), *how)
     codes = tuple(search.statuses(state))
@@ -195,6 +210,13 @@ def solve_block(
         tuple((value, search.values(other)) for other, value in search.heights.items()),
         (*problem.plan.methods, *how),
     )
+
+
+def _is_a_spike(problem: Problem, peak: NewtonResult) -> bool:
+    """Whether the climb was still steep where a scale had all but vanished. That is no answer, so
+    it must not decide between states."""
+    logs = peak.point[problem.plan.coordinates.is_transformed]
+    return not peak.decrement < 1 and bool(np.any(logs < _VANISHED))
 
 
 @np.errstate(all="ignore")

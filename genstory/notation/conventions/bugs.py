@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from genstory.notation.draft import Draft
-from genstory.notation.terms import ONE, call, negative, over
-from genstory.syntax.tree import Binary, Call, Index, Node, Sentence
+from genstory.notation.terms import ONE, call, negative, over, stem_of
+from genstory.syntax import tree
+from genstory.syntax.tree import Binary, Call, Index, Name, Node, Sentence
 
 _SAME = {
     "dbern": "Bernoulli",
@@ -48,7 +49,26 @@ def from_bugs(draft: Draft) -> Draft:
     if not any(map(_is_in_style, draft.sentences)):
         return draft
     message = "The story is read as BUGS reads it: dnorm, dlnorm and dt take a precision."
-    return draft.rewritten(rule).noted(message)
+    return _without_row_loops(draft).rewritten(rule).noted(message)
+
+
+def _without_row_loops(draft: Draft) -> Draft:
+    """`for (i in 1:n)` around a column holds for new rows too."""
+    left = (x for s in draft.sentences for x in s.left if draft.column(stem_of(x)))
+    rows = {x.indexes[0] for x in left if isinstance(x, Index)}
+
+    def is_kept(clause: Node) -> bool:
+        match clause:
+            case Binary(tree.MEMBER, letter, tree.Set((tree.Number(1), _, Name()))):
+                return letter not in rows
+            case tree.Range(index, tree.Number(1), Name()):
+                return Name(index) not in rows
+        return True
+
+    return draft.with_sentences(
+        replace(s, clauses=(*filter(is_kept, s.clauses),), ranges=(*filter(is_kept, s.ranges),))
+        for s in draft.sentences
+    )
 
 
 def _plain(law: Call) -> Node | None:

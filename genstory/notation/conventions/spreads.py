@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from genstory.errors import listed
+from genstory.library.families.continuous import GAMMA
 from genstory.library.families.registry import family_key, find_family
 from genstory.names import canonical
 from genstory.notation.draft import Draft
@@ -57,6 +58,9 @@ def with_one_convention(draft: Draft) -> Draft:
             f"In {listed(unsure)} the spread is read as {_WORDS[kind]}, as in {to_text(example)}. "
             "Write sd= or var= to say otherwise."
         )
+    elif changed and _is_a_gamma_tau(draft, example.arguments[1]):
+        said = f"In {to_text(example)} the spread has a Gamma prior, so it is read as a precision."
+        draft = draft.noted(f"{said} Write sd= or var= to say otherwise.")
     return draft.rewritten(rule)
 
 
@@ -72,7 +76,7 @@ def _shown(draft: Draft, law: Call) -> str | None:
         return "var"
     if law.arguments[0] == ZERO and 0 < (value_of(spread) or 0) <= _VAGUE_PRECISION:
         return None if family_key(law.name) == "n" else "precision"
-    if stem_of(spread) and _is_a_precision(draft, spread):
+    if stem_of(spread) and (_is_a_precision(draft, spread) or _is_a_gamma_tau(draft, spread)):
         return "precision"
     return (
         "sd" if canonical(head_of(spread)) in ("sigma", "sd") and not _is_a_square(spread) else None
@@ -88,6 +92,10 @@ def _is_a_reciprocal(draft: Draft, spread: Node) -> bool:
 def _has_the_letter(draft: Draft, node: Node) -> bool:
     """Of a precision."""
     return canonical(head_of(node)) in _PRECISIONS and not draft.column(stem_of(node))
+
+
+def _is_a_gamma_tau(draft: Draft, spread: Node) -> bool:
+    return canonical(head_of(spread)) == "tau" and draft.family_of(stem_of(spread)) is GAMMA
 
 
 def _is_a_square(name: Node) -> bool:

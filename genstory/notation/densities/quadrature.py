@@ -15,6 +15,7 @@ from genstory.algebra.axes import LABEL, Array, Axis
 from genstory.algebra.expression import Expression, constant
 
 _REACH = 6.5  # in sinh's argument: 330 spreads each way
+_FURTHER, _LATE = 12.0, 11  # the outermost steps lengthen, by that power, to cover Cauchy tails
 _LARGEST_LOG = 300.0  # nodes beyond it are put at it, so that no square overflows
 _LARGEST_LOGIT = 36.0  # beyond it 1 - x is 0
 _MOST_COUNTS = 1_000_000
@@ -52,7 +53,11 @@ def grid(
     lower, upper = ends
     has_lower, has_upper = not lower.equals(-np.inf), not upper.equals(np.inf)
     steps = np.linspace(-_REACH, _REACH, size)
-    line, widths = centre + spread * np.sinh(steps), spread * np.cosh(steps) * (steps[1] - steps[0])
+    further = 0.0 if has_lower or has_upper else _FURTHER  # a log or a logit goes far enough
+    angles = steps + further * (steps / _REACH) ** _LATE
+    rates = 1 + further * _LATE / _REACH * (steps / _REACH) ** (_LATE - 1)
+    line = centre + spread * np.sinh(angles)
+    widths = spread * np.cosh(angles) * rates * (steps[1] - steps[0])
     if has_lower or has_upper:
         kept = (line > -_LARGEST_LOG) & (
             line < (_LARGEST_LOGIT if has_lower and has_upper else _LARGEST_LOG)

@@ -141,7 +141,7 @@ def _each(
     match sentence:
         case Sentence(
             (
-                Index(Name(stem), (Name(letter),))
+                Index(Name(stem), (Name(letter),) | (Name(letter), Name("i" | "j")))
                 | Binary("^", Index(Name(stem), (Name(letter),))) as target,
             ),
             "~",
@@ -161,12 +161,13 @@ def _each(
     others = tuple(clause for clause in sentence.clauses if letter not in names(clause))
     for digit in chosen:
         changes = {
-            node: Name(
+            node: indexed(
                 members.get(stem_of(node) or "", {}).get(digit, f"{stem_of(node)}_{digit}"),
-                span=node.span,
+                indexes_of(node)[1:],
+                node,
             )
             for node in references(target, *sentence.right)
-            if indexes_of(node) == (Name(letter),)
+            if indexes_of(node)[:1] == (Name(letter),)
         }
         yield substituted(replace(sentence, clauses=others, ranges=()), changes)
     if is_used or not chosen:

@@ -35,9 +35,9 @@ def one_spelling(draft: Draft) -> Draft:
     def as_numbered(node: Node) -> Node:
         """`Y₁` is the column Y_1."""
         if isinstance(node, Name) and node.name in draft.lines and (pair := numbered(node.name)):
-            header = f"{pair[0]}_{pair[1]}"
-            if header in draft.facts.headers and not draft.column(node.name):
-                return replace(node, name=header)
+            twins = {f"{pair[0]}{bar}{pair[1]}" for bar in ("", "_")} & {*draft.facts.headers}
+            if len(twins) == 1 and not draft.column(node.name):
+                return replace(node, name=twins.pop())
         return node
 
     def apart_from_sigma(node: Node) -> Node:

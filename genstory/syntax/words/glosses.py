@@ -9,12 +9,12 @@ from dataclasses import replace
 from itertools import groupby
 
 from genstory.syntax.tokens import Token
-from genstory.syntax.words.phrases import ANY, has_words, words_of
+from genstory.syntax.words.phrases import ANY, COMMA, has_words, words_of
 
 GLOSS = "{gloss}"
 STATES = ("unknown", "known", "fixed", "given")  # the glosses that take no article
 
-_LEAD = "(?:^|(?=, |where |with |and |here ))(?:, )?(?:where |with |and |here )?"
+_LEAD = f"(?:^|(?={COMMA}|where |with |and |here ))(?:, )?(?:where |with |and |here )?"
 _SYMBOL = rf"(?!(?:and|where|with|the|is|are|if) ){ANY} "
 _SUBJECTS = rf"(?P<who>{_SYMBOL}(?:(?:, and|,|and) {_SYMBOL})*)"
 _IS = "(?:is|are|be|denotes?|represents?|being) "

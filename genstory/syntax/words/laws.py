@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from genstory.syntax.tokens import Token
-from genstory.syntax.words.phrases import ANY, Words, has_words, words_of
+from genstory.syntax.words.phrases import ANY, COMMA, Words, has_words, words_of
 
 _IID = r"(?:(?:iid|i\.i\.d|independent|independently|mutually|jointly) (?:, )?)"
 _VERB = rf"(?:is|are|be) (?:assumed to be |all |each )?{_IID}*"
@@ -18,6 +18,7 @@ _OF_A_CURVE = r"(?:cdf|c\.d\.f|cumulative|density|distribution function) "
 _CURVE = (
     r"(?:probability )?(?:hazard|density|pdf|pmf|mass|cdf|survival|survivor) (?:function |rate )?"
 )
+_TYPE_ONE = "(?:type[ -][I1i] )"
 _STANDARD = {"@normal|@gaussian": "N(0,1)", "@logistic": "Logistic(0,1)", "@cauchy": "Cauchy(0,1)"}
 _ADVERBS = {"normally": "Normal", "exponentially": "Exponential", "uniformly": "Uniform"}
 _ADVERBS |= {"binomially": "Binomial", "log-?normally": "LogNormal"}
@@ -39,14 +40,18 @@ _PHRASES = (
     ("independent(?:ly)? (?:and |, )?identically distributed (?:as )?", "iid"),
     (rf"^(?:where |and )?{ANY} (?:has|have) (?:an? |the )?{_CURVE}(?:given by )?(?={ANY} = )", ""),
     # Draws are independent unless the story says otherwise.
-    (rf"(?:^|, |and ){_SUBJECTS}(?:is|are) (?:all |mutually )*independent {_END}(?!, @)", ""),
-    (rf"(?:^|, )(?:where |with |and )?{ANY} (?:⊥ )+{_SUBJECTS}$", ""),
-    (rf"(?:^|, )(?:where |with |and )?{_SUBJECTS}(?:is |are )?independent of (?:{ANY} )+$", ""),
+    (rf"(?:^|{COMMA}|and ){_SUBJECTS}(?:is|are) (?:all |mutually )*independent {_END}(?!, @)", ""),
+    (rf"(?:^|{COMMA})(?:where |with |and )?{ANY} (?:⊥ )+{_SUBJECTS}$", ""),
+    (
+        rf"(?:^|{COMMA})(?:where |with |and )?{_SUBJECTS}(?:is |are )?independent of (?:{ANY} )+$",
+        "",
+    ),
     (rf"(?:, |and |all |mutually )*independent(?:ly)? (?:of|across|over) (?:{ANY} )+?{_END}", ""),
     (rf"(?:, |and )(?:all |mutually )+independent(?:ly)? {_END}", ""),
     (rf"{_START}the (?:(?!and )[a-z]{{3,}} )+(?P<rest>{ANY} {_RELATION})", "{start} {rest}"),
     (rf"{_START}(?P<who>{ANY} ){_IID}+(?=@ )", "{start} {who} ~"),
     *((f"standard (?:{name}) (?!{_OF_A_CURVE})", law) for name, law in _STANDARD.items()),
+    (f"(?:standard )?{_TYPE_ONE}?extreme[ -]value {_TYPE_ONE}?(?=,|$|distribut)", "Gumbel(0,1)"),
     *((f"{adverb} distributed ", name) for adverb, name in _ADVERBS.items()),
     (rf"(?P<law>@ |{_FAMILY})(?:distributed |{_NOUN})+(?!function )", "{law}"),
     (rf"(?:{_VERB}|forms? )a random sample (?:of size {ANY} )?from ", "~"),
@@ -62,7 +67,7 @@ _PHRASES = (
 )
 _CUES = frozenset(
     "is are be has have follow follows form forms with independent independently the standard "
-    "distribution distributed uniform ⊥ ⫫".split()
+    "distribution distributed uniform extreme ⊥ ⫫".split()
 )
 _MOST_PHRASES = 8  # of one kind in a line
 

@@ -17,6 +17,7 @@ _PLAIN = re.compile(r"[A-Za-z]+(?:[-.'’][A-Za-z]+)*|[0-9]+")
 _LONGEST_SENTENCE = 150  # tokens; a match takes time with the square of them
 
 ANY = r"[^ ~=,:|<⊥]+"  # any word but a mark
+COMMA = "(?<!… ), (?!…|[0-9])"  # one that is not inside a range
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,8 @@ def _is_a_mark(group: list[Token]) -> bool:
 def _spelling(group: list[Token], is_family: Callable[[str], bool]) -> str:
     if _is_a_mark(group):
         return _MARKS[group[0].kind]
-    if group[0].value == "∈":
-        return "<"
+    if group[0].value in ("∈", "…"):
+        return "<" if group[0].value == "∈" else "…"
     text = "".join(token.value for token in group).removesuffix(".")
     head, bracket, _ = text.partition("(")
     if any(token.form == "quoted" for token in group):

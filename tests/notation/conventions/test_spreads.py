@@ -20,6 +20,7 @@ BEFORE_AND_AFTER = [
         "y_i ~ Normal(μ, τ); μ ~ Normal(0, 0.001)",
         "y ~ Normal(μ, precision=τ); μ ~ Normal(0, precision=0.001)",
     ),
+    ("y_i ~ N(μ, τ); τ ~ Gamma(1, 1)", "y ~ N(μ, precision=τ); τ ~ Gamma(1, 1)"),
 ]
 
 

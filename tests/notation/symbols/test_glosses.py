@@ -15,6 +15,7 @@ _IDLE = (
     "hit_i = 1 for males, 0 for females",
     "with σ² unknown",
     "hit_i known",
+    "i = 1, …, n, hit_i known",
 )
 _CENSORED = "wait ~ Exponential(r) censored(right_if=hit == 0)"
 BEFORE_AND_AFTER = [
