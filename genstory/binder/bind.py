@@ -168,8 +168,8 @@ def _bind(
         habits = tuple(fractional_weights(scope, model))
         model = replace(model, notices=(*model.notices, *habits)) if habits else model
     check_pins(story, model)
-    for effects, span in read_zero_sums(story):
-        model = with_zero_sum(model, effects, span)
+    for effects, rank, span in read_zero_sums(story):
+        model = with_zero_sum(model, effects, rank, span)
     return _as_a_sample(model, table) if table.is_partitioned else model
 
 

@@ -16,32 +16,34 @@ from genstory.model.bound import BoundModel, Quantity, RandomVariable, Unknown
 FREE = "_free"
 
 
-def with_zero_sum(model: BoundModel, source: Expression, span: Span) -> BoundModel:
+def with_zero_sum(model: BoundModel, source: Expression, rank: int, span: Span) -> BoundModel:
     """The model in which the unknown is a definition, made of a hidden one."""
     unknown = next((u for u in model.unknowns if u.symbol is source), None)
-    if unknown is None or len(unknown.axes) != 1 or unknown.axes[0].kind == ROW:
-        fix = "Write sum(b) = 0 once, for a parameter with one index, as in b[group]."
+    if unknown is None or len(unknown.axes) != rank or any(x.kind == ROW for x in unknown.axes):
+        fix = "Write sum(b) = 0 once for a b with one index, or margins(b) = 0 for one with two."
         raise StoryError("only one vector of effects can sum to zero.", span, fix=fix)
-    (axis,) = unknown.axes
     is_free = model.ranges[source] == (-inf, inf) and unknown.support.kind == "real"
-    if not is_free or unknown.pins is not None or axis.size < 2:
+    if not is_free or unknown.pins is not None or min(x.size for x in unknown.axes) < 2:
         message = (
             f"to sum to zero, {unknown.name} needs two elements or more, with no bound or pin."
         )
         raise StoryError(message, span, fix="Keep the sum or the other constraint, not both.")
-    short = Axis(LABEL, f"free {unknown.name}", axis.size - 1)
-    free = replace(unknown, name=unknown.name + FREE, axes=(short,), is_hidden=True)
-    free = replace(free, symbol=symbol(free.name, (short,)))
+    names = (f"free {unknown.name}", f"free {unknown.name} across")
+    shorts = tuple(Axis(LABEL, n, x.size - 1) for n, x in zip(names, unknown.axes, strict=False))
+    free = replace(unknown, name=unknown.name + FREE, axes=shorts, is_hidden=True)
+    free = replace(free, symbol=symbol(free.name, shorts))
     variables = (
         _prior(v, unknown, free, span) if v.symbol is source else v for v in model.variables
     )
-    value = _rotated(free.symbol, short, axis)
+    value, word = free.symbol, "sum" if rank == 1 else "margins"
+    for short, axis in zip(shorts, unknown.axes, strict=True):
+        value = _rotated(value, short, axis)
     model = replace(
         model,
         unknowns=tuple(free if u is unknown else u for u in model.unknowns),
         variables=tuple(variables),
         definitions=(
-            Quantity(unknown.name, source, unknown.axes, text=f"sum({unknown.name}) = 0"),
+            Quantity(unknown.name, source, unknown.axes, text=f"{word}({unknown.name}) = 0"),
             *model.definitions,
         ),
     )
@@ -57,9 +59,10 @@ def _rotated(free: Expression, short: Axis, axis: Axis) -> Expression:
 
 def free_numbers(effects: Array) -> Array:
     """The inverse of the rotation, for effects that sum to zero but for rounding."""
-    centred = effects - effects.mean()
-    free: Array = centred[:-1] - centred[-1] / (sqrt(effects.size) + 1)
-    return free
+    for _ in range(effects.ndim):
+        centred = effects - effects.mean(axis=0)
+        effects = (centred[:-1] - centred[-1] / (sqrt(len(effects)) + 1)).T
+    return effects
 
 
 def _prior(variable: RandomVariable, unknown: Unknown, free: Unknown, span: Span) -> RandomVariable:

@@ -16,7 +16,9 @@ from genstory.notation.densities.formulas import with_families
 from genstory.notation.densities.pieces import with_noise_moved, with_zeros_apart, without_integrals
 from genstory.notation.draft import Draft
 from genstory.notation.indexes.digits import counted_digits
+from genstory.notation.indexes.groups import with_group_cases
 from genstory.notation.indexes.homonyms import told_apart
+from genstory.notation.indexes.margins import with_margins
 from genstory.notation.indexes.nuisances import with_nuisances
 from genstory.notation.indexes.pins import with_pinned_rows
 from genstory.notation.indexes.plates import without_plates
@@ -43,6 +45,7 @@ from genstory.notation.joint.systems import solved_for_outcomes
 from genstory.notation.laws.bars import without_bars
 from genstory.notation.laws.cases import without_cases
 from genstory.notation.laws.chains import without_chains
+from genstory.notation.laws.conditions import with_conditions_apart
 from genstory.notation.laws.covariances import with_covariances
 from genstory.notation.laws.families import plain_families
 from genstory.notation.laws.folds import without_folds
@@ -85,6 +88,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     without_restatements,
     with_class_letters,
     taken_apart,
+    one_spelling,  # of the parts too
     with_whole_matrices,
     with_kernels,
     without_moments,
@@ -104,8 +108,10 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     plain_families,
     raised_labels,
     with_stretches,
+    with_group_cases,
     with_indexes,
     with_pinned_rows,
+    with_margins,
     with_units,
     with_row_numbers,
     with_nuisances,
@@ -127,6 +133,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     with_free_t,
     with_noise_moved,
     with_families,
+    with_conditions_apart,
     with_one_convention,
     solved_for_outcomes,
     with_named_links,

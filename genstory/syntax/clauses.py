@@ -215,7 +215,7 @@ def _clauses(tokens: list[Token]) -> list[Clause]:
     segments = [(lead, part) for lead, part in _segments(tokens) if part]
     for (lead, segment), (next_lead, later) in pairwise([*segments, (None, [])]):
         kinds = Counter(token.kind for _, token in outermost(segment))
-        after_for = _is_for(lead) or (after_for and not kinds["_TILDE"])
+        after_for = _is_for(lead) or (after_for and not kinds["_TILDE"] and not _is_a_sum(segment))
         comma = lead or segment[0].beside("_COMMA", ",")
         if clauses and not pending and not _is_for(lead):
             is_branch = _is_branch(segment)
@@ -234,12 +234,16 @@ def _clauses(tokens: list[Token]) -> list[Clause]:
         ending: tuple[str, ...] = ("_TILDE",) if waiting["BAR"] % 2 else ANY_RELATION
         if is_a_draw and not clauses and not after_for:  # `x > 0, y > 0 ~ …` draws both
             ending = tuple(kind for kind in ending if kind != "COMPARE")
-        ends_for = _is_for(lead) and not has(later, "_EQUALS", "_IN")
+        ends_for = _is_for(lead) and (_is_a_sum(later) or not has(later, "_EQUALS", "_IN"))
         is_whole = segment[0].value in (OBSERVED, DIAGONAL)
         if any(waiting[kind] for kind in ending) or ends_for or _is_for(next_lead) or is_whole:
             clauses.append(Clause(_without_nouns(pending) if after_for else pending, after_for))
             pending, waiting, last = [], Counter(), waiting
     return [*clauses, *([Clause(pending, after_for)] if pending else [])]
+
+
+def _is_a_sum(tokens: list[Token]) -> bool:
+    return any(token.value.startswith(("Σ_", "∑", "sum_")) for token in tokens[:1])
 
 
 def _is_for(token: Token | None) -> bool:
@@ -260,5 +264,7 @@ def _goes_on(before: Token, kinds: Counter[str], segment: list[Token]) -> bool:
 
 def _without_nouns(tokens: list[Token]) -> list[Token]:
     """`for each school j` is `for j`."""
+    if [t.kind for t in tokens[-3:]] == ["_IN", "NAME", "NAME"] and len(tokens[-2].value) > 2:
+        tokens = tokens[:-3]  # for each word n in document d
     nouns = next((k for k, token in enumerate(tokens) if token.kind != "NAME"), len(tokens))
     return tokens[max(nouns - 1, 0) :]

@@ -243,3 +243,19 @@ def test_a_bounded_arch_coefficient_is_not_left_on_its_bound(rng):
 def test_a_mixture_of_vectors_says_that_it_has_no_working(rng):
     story = gs.Story("p(x) = Σ_{k=1}^{2} π_k N(x | μ_k, Σ)")
     assert "whole vector" in str(story.derive({"x": rng.normal(size=(20, 2))}))
+
+
+def test_a_table_with_zero_margins_has_the_interactions_of_anova(rng):
+    i, j = np.arange(48) % 3, np.arange(48) // 12
+    data = {"i": i, "j": j, "y": rng.normal(size=48)}
+    story = gs.Story("""
+        y_ijk ~ N(μ + α_i + β_j + γ_ij, σ²)
+        Σ_i α_i = Σ_j β_j = 0,  Σ_i γ_ij = 0 for all j,  Σ_j γ_ij = 0 for all i
+    """)
+    cells = np.array([[data["y"][(i == a) & (j == b)].mean() for b in range(4)] for a in range(3)])
+    wanted = cells - cells.mean(0) - cells.mean(1, keepdims=True) + cells.mean()
+    found = story.mle(data)
+    assert np.allclose(found["γ"], wanted)
+    assert np.allclose(found.se["γ"], found["σ"] * np.sqrt(2 * 3 / 48))
+    values = {name: found[name] for name in "μαβγσ"}
+    assert np.isclose(story.log_likelihood(data, values), found.log_likelihood)

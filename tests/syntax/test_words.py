@@ -29,7 +29,7 @@ BEFORE_AND_AFTER = [
         "y ~ N(X·[a, b, c], 1)",
     ),
     ("y ~ N(b*|x|, 1)", "y ~ N(b*abs(x), 1)"),
-    ("y ~ N(a + b x, 1); 0 < a, b < 1", "y ~ N(a + b*x, 1); b < 1 and 0 < b; 0 < a < 1"),
+    ("y ~ N(a + b x, 1); 0 < a, b < 1", "y ~ N(a + b*x, 1); 0 < a < 1; b < 1 and 0 < b"),
 ]
 
 

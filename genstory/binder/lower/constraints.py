@@ -29,15 +29,18 @@ def read_constraints(story: Lowering) -> list[Constraint]:
     return _with_orders([constraint for part in parts for constraint in part])
 
 
-def read_zero_sums(story: Lowering) -> Iterator[tuple[Expression, Span]]:
-    """What each `sum(b) = 0` sums."""
+def read_zero_sums(story: Lowering) -> Iterator[tuple[Expression, int, Span]]:
+    """What each `sum(b) = 0` or `margins(b) = 0` sums, and along how many axes."""
     for statement in story.scope.extras:
         match statement:
-            case tree.ConstraintStatement(Binary("==", Call("sum", (effects,)))):
+            case tree.ConstraintStatement(
+                Binary("==", Call("sum" | "margins" as word, (effects,)))
+            ):
                 if isinstance(effects, tree.Name) and effects.name in story.curves.lines:
                     fix = "Remove this line. A Spline and an ICAR sum to zero as they are."
                     raise StoryError("a curve takes no constraint.", statement.span, fix=fix)
-                yield story.context(None).number(effects).expression, statement.span
+                value = story.context(None).number(effects)
+                yield value.expression, 1 if word == "sum" else 2, statement.span
 
 
 def _constraints(story: Lowering, node: Node) -> Iterator[Constraint]:

@@ -71,6 +71,7 @@ class Script:
     vectors: frozenset[str] = frozenset()  # the columns whose entries make up one draw
     notices: tuple[Notice, ...] = ()  # of the conventions that the plain form assumes
     curve_names: frozenset[str] = frozenset()  # the functions that the story draws
+    marks_rows: bool = False  # whether what is drawn for each row has a subscript that says so
     consulted: tuple[str, ...] = ()  # the headers on which the plain form rests, such as a size K
 
     @property
@@ -140,7 +141,8 @@ class Script:
             case tree.Range(index):
                 return replace(node, index=self.spelled(index))
             case tree.DefinitionStatement(
-                Call("sum", (Name() | Index(_, (Name(),)) as effects,)) as total, Number(0)
+                Call("sum" | "margins", (Name() | Index(_, (Name(),)) as effects,)) as total,
+                Number(0),
             ):
                 whole = replace(total, arguments=(getattr(effects, "base", effects),))
                 return tree.ConstraintStatement(
@@ -220,6 +222,8 @@ def as_typed(script: Script) -> Script:
 
 def from_notation(script: Script, facts: Facts) -> Script:
     draft = expanded(script.typed, facts)
+    left = tree.names_in(*(x for line in script.typed for x in tree.as_sentence(line).left))
+    script = replace(script, marks_rows=any(_ROW.search(name.name) for name in left))
     return _with_draft(script, draft, plain_form(draft))
 
 
@@ -301,7 +305,7 @@ def _compared(condition: Node) -> list[Node]:
             return [left, right]
         case Call("ordered", (vector,), ()):
             return [vector]
-        case Binary("==", Call("sum", (Name() as effects,)), Number(0)):
+        case Binary("==", Call("sum" | "margins", (Name() as effects,)), Number(0)):
             return [effects]
         case Binary("==", left, right):
             fix = f"To fix its value write {to_text(left)} = {to_text(right)}."

@@ -281,6 +281,8 @@ class Ranks:
                 self.rank(value)
             case tree.ConstraintStatement(Call("ordered", (vector,))):
                 self.demand(vector, 1)
+            case tree.ConstraintStatement(Binary("==", Call("margins", (table,)))):
+                self.demand(table, 2)
             case tree.ConstraintStatement(condition):
                 self.rank(condition)
             case _:

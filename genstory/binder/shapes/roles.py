@@ -92,7 +92,7 @@ def _refuse_ambiguous_roles(scope: Scope, per_row: set[str], ranks: Mapping[str,
                 fix=f"For a class write {name} ~ Categorical(…) and index by it, as in mu[{name}]; "
                 "or end the line with once.",
             )
-        if ranks.get(name):
+        if ranks.get(name) or scope.script.marks_rows:
             continue
         only_child = any(uses[parent] == 1 for parent in parents[name])
         if (not parents[name]) if scope.is_class(line.name) else only_child:

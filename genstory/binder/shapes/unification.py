@@ -359,8 +359,10 @@ class Shapes:
         match node:
             case tree.DefinitionStatement(target, value):
                 self._common([self._shape(target, None), self._shape(value, None)], node.span)
-            case tree.ConstraintStatement(Call("ordered", (vector,))):
-                self._shape(vector, None)
+            case tree.ConstraintStatement(
+                Call("ordered", (whole,)) | Binary("==", Call("margins", (whole,)))
+            ):
+                self._shape(whole, None)
             case tree.ConstraintStatement(condition):
                 self._shape(condition, None)
             case _:

@@ -134,12 +134,13 @@ def _by_chance(size: Node, prob: Node, theta: Node) -> Call:
     return call("BetaBinomial", size, times(prob, theta), times(minus(ONE, prob), theta))
 
 
-def _inflated_poisson(draft: Draft, target: Node, *pair: Node) -> Call | None:
+def _inflated(draft: Draft, target: Node, *arguments: Node) -> Call | None:
     """ψ is as often the share that is not inflated."""
-    shares = [x for x in pair if _is_a_chance(draft, x)]
+    shares = [x for x in arguments[:2] if _is_a_chance(draft, x)]
     if len(shares) != 1 or _letter(shares[0]) == "psi":
         return None
-    laws = call("Point", ZERO), call("Poisson", next(x for x in pair if x is not shares[0]))
+    rest = [x for x in arguments if x is not shares[0]]
+    laws = call("Point", ZERO), call("NegativeBinomial" if rest[1:] else "Poisson", *rest)
     return call("Mixture", tree.Vector((shares[0], minus(ONE, shares[0]))), tree.Vector(laws))
 
 
@@ -163,8 +164,9 @@ _READINGS: dict[tuple[str, int], Callable[..., Call | None]] = {
     ("b", 2): _b,
     ("betabinomial", 3): _beta_binomial,
     ("negativebinomial", 2): _negative_binomial,
-    ("zip", 2): _inflated_poisson,
-    ("zipoisson", 2): _inflated_poisson,
+    ("zip", 2): _inflated,
+    ("zipoisson", 2): _inflated,
+    ("zinb", 3): _inflated,
     ("gamma", 2): _gamma,
     ("g", 2): _gamma,
 }

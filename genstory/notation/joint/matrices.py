@@ -45,6 +45,10 @@ def with_whole_matrices(draft: Draft) -> Draft:
 
 def _is_square(draft: Draft, name: str) -> bool:
     column = draft.column(name)
+    if name in draft.facts.constants:
+        outcomes = filter(None, map(draft.column, (n.partition("_")[0] for n in draft.lines)))
+        sizes = {x.values.shape * 2 for x in outcomes if not x.entry_shape and not x.is_scalar}
+        return getattr(draft.facts.constants[name], "shape", ()) in sizes
     return column is not None and column.entry_shape == column.values.shape[:1] != ()
 
 

@@ -38,7 +38,7 @@ def _steps(draft: Draft, sentence: Sentence) -> Iterator[Sentence]:
         yield from (replace(sentence, left=(node,), right=(value,)) for node in middle[:1])
         return
     events = [x for x in middle if isinstance(x, Call) and x.name in PROBABILITIES]
-    pins = [x for x in middle if x in named or isinstance(x, tree.Subscript)]
+    pins = [x for x in middle if x in named or isinstance(x, tree.Subscript | tree.Reduction)]
     if value_of(value) is not None and middle in (pins, events):  # α_1 = β_1 = 0
         yield from (replace(sentence, left=(x,), right=(value,)) for x in (*sentence.left, *middle))
         return

@@ -41,6 +41,10 @@ _PHRASES = (
     (rf"^(?:where |and )?{ANY} (?:has|have) (?:an? |the )?{_CURVE}(?:given by )?(?={ANY} = )", ""),
     # Draws are independent unless the story says otherwise.
     (rf"(?:^|{COMMA}|and ){_SUBJECTS}(?:is|are) (?:all |mutually )*independent {_END}(?!, @)", ""),
+    (
+        rf"^{_SUBJECTS}are (?:conditionally )?independent given {_SUBJECTS}$",
+        "",
+    ),
     (rf"(?:^|{COMMA})(?:where |with |and )?{ANY} (?:⊥ )+{_SUBJECTS}$", ""),
     (
         rf"(?:^|{COMMA})(?:where |with |and )?{_SUBJECTS}(?:is |are )?independent of (?:{ANY} )+$",

@@ -46,7 +46,8 @@ def without_prose(tokens: list[Token]) -> list[Token]:
         head, inside = replace(tokens[0], kind="NAME", value="p"), tokens[1:closer]  # [y | θ] =
         return without_prose([*as_call(head, "p", inside), *tokens[closer + 1 :]])
     dropped: set[int] = set()
-    if closer and has(tokens[1:closer], "BAR") and has(tokens[closer + 1 : closer + 2], "_TILDE"):
+    is_wrapped = has(tokens[1:closer], "BAR") or tokens[0].kind == "_OPEN_CURLY"
+    if closer and is_wrapped and has(tokens[closer + 1 : closer + 2], "_TILDE"):
         dropped |= {0, closer}  # {y | θ} ~
     result = list(tokens)
     for place, token in enumerate(tokens):
@@ -73,7 +74,10 @@ def without_prose(tokens: list[Token]) -> list[Token]:
                 else set()
             )
         elif (
-            (token.is_word("the") or (before.kind == "_COMMA" and token.is_word("draw", "sample")))
+            (
+                token.is_word("the")
+                or (before.kind in ("_COMMA", "_COLON") and token.is_word("draw", "sample"))
+            )
             and after.kind == "NAME"
             and not is_last
         ):

@@ -15,6 +15,7 @@ BEFORE_AND_AFTER = [
     ("wait_i ~ G(μ, ν)", "wait ~ Gamma(ν, ν/μ)"),
     ("count_i ~ NB(5, p)", "count ~ NegativeBinomial(n=5, p=p)"),
     ("count ~ NegBin(μ = exp(b x), k)", "count ~ NegBin(μ=exp(b*x), k=k)"),
+    ("count ~ ZINB(μ, p, k)", "count ~ Mixture([p, 1 - p], [Point(0), NegativeBinomial(μ, k)])"),
 ]
 REFUSED = [
     ("count_i ~ ZIP(ψ, λ)", "not a distribution"),

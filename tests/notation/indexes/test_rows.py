@@ -16,6 +16,7 @@ BEFORE_AND_AFTER = [
     ),
     ("y ~ N(Σ_i w_i X_i, 1)", "y ~ N(sum(w[k]*X[k]), 1)"),
     ("k = school; y_{ik} ~ N(u_k, 1)", "y ~ N(u[school], 1)"),
+    ("count_i ~ Po(θ); θ ~ Gamma(2, b); b ~ Exp(1)", "count ~ Po(θ); θ ~ Gamma(2, b); b ~ Exp(1)"),
 ]
 REFUSED = [
     ("y_i ~ N(a + b z_i, 1)", "no line and no column"),
