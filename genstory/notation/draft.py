@@ -139,6 +139,12 @@ def subjects_of(sentence: Sentence) -> list[str]:
     return [name for name in map(stem_of, parts) if name and name not in bound]
 
 
+def conditions_of(draft: Draft, line: Sentence) -> list[Node]:
+    """The inequalities that end the line, and are about no column."""
+    tests = (x for x in line.clauses if getattr(x, "operator", "") in (*tree.COMPARISONS, "and"))
+    return [x for x in tests if not any(map(draft.is_data, names(x)))]
+
+
 def constraint(condition: Node, like: Node) -> Sentence:
     return Sentence((condition,), "", span=like.span)
 

@@ -151,6 +151,7 @@ def _brackets(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
             groups = not (is_set or before.kind == "_IN")
         else:  # λ[1 - exp(-x)], but not y[t - 1]
             is_lag = inside[:2] == ["NAME", "SIGN"] and (len(inside) == 3 or not token.gap)
+            is_lag = is_lag and not (token.gap and "_" in tokens[place + 1].value)
             is_sum = (
                 ("SIGN" in inside[1:] or "_OPEN" in inside)
                 and "_COMMA" not in inside

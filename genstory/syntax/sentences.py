@@ -32,7 +32,7 @@ def _sentences(line: Line, read: Callable[[Clause], Sentence]) -> tuple[list[Sen
     for clause, sentence in zip(line.clauses, _both_ends([*map(read, line.clauses)]), strict=True):
         conditions = _conditions(sentence, clause.follows_for)
         if conditions is None:
-            stated.append(sentence)
+            stated.append(_without_and(sentence))
         elif not stated and not clause.follows_for:
             stated += [Sentence((condition,), "", span=condition.span) for condition in conditions]
         elif not stated:
@@ -49,6 +49,18 @@ def _sentences(line: Line, read: Callable[[Clause], Sentence]) -> tuple[list[Sen
                 case _:
                     stated[-1] = replace(last, clauses=(*last.clauses, *conditions), span=span)
     return stated, leading
+
+
+def _without_and(sentence: Sentence) -> Sentence:
+    """In `m = a + b and b > 0`, a number is no truth value, so the rest is a condition."""
+    match sentence.right:
+        case (
+            *steps,
+            Binary("and", Binary("+" | "-" | "*" | "/" | "^") as value, Binary() as test),
+        ):
+            if test.operator in ("and", *tree.COMPARISONS):
+                return replace(sentence, right=(*steps, value), clauses=(*sentence.clauses, test))
+    return sentence
 
 
 def _both_ends(clauses: list[Sentence]) -> list[Sentence]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from scipy import optimize, stats
+from scipy import integrate, optimize, stats
 
 import genstory as gs
 
@@ -259,3 +259,16 @@ def test_a_table_with_zero_margins_has_the_interactions_of_anova(rng):
     assert np.allclose(found.se["γ"], found["σ"] * np.sqrt(2 * 3 / 48))
     values = {name: found[name] for name in "μαβγσ"}
     assert np.isclose(story.log_likelihood(data, values), found.log_likelihood)
+
+
+def test_a_kernel_with_a_negative_power_has_a_slope(rng):
+    x = rng.beta(1, 2.5, 80)
+
+    def log_likelihood(s, b):
+        def seen(u):
+            return -np.expm1(-((u / s) ** -b))
+
+        return np.log(seen(x) / integrate.quad(seen, 0, 1)[0]).sum()
+
+    found = gs.Story("p(x) ∝ 1 - exp(-(x/s)^(-b)), 0 < x < 1").mle({"x": x})
+    assert np.allclose([found["s"], found["b"]], highest(log_likelihood, [0.4, 3])[0], rtol=1e-3)

@@ -47,6 +47,7 @@ BEFORE_AND_AFTER = [
     ("wait has hazard h(wait) = λ", "wait ~ Exponential(λ); λ > 0"),
     ("share ~ uniform on (0, θ)", "share ~ Uniform(0, θ)"),
     ("count is discrete uniform on {0, …, 9}", "count ~ DiscreteUniform(0, 9)"),
+    ("y ~ N(b d, 1), where d = 1 if x < 0 and d = 0 otherwise", "y ~ N(b*d, 1); d = x < 0"),
 ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from genstory.notation.draft import Draft, constraint
+from genstory.notation.laws.events import event_of
 from genstory.notation.terms import (
     ONE,
     head_of,
@@ -74,6 +75,19 @@ def _even_start(draft: Draft, sentence: Sentence) -> Sentence:
                 values = next(own, tree.Set((ONE, tree.ELLIPSIS, count)))
                 chain = Name((numbered(start) or (start,))[0], span=state.span)
                 return constraint(Binary(tree.MEMBER, chain, values, span=sentence.span), sentence)
+        case Sentence((first,), "=", (*others, Binary("/", tree.Number(1), count) as share)) if (
+            others and count == tree.Number(len(others) + 1)
+        ):  # P(z_1 = 1) = P(z_1 = 2) = 1/2
+            events = [x for x in map(event_of, (first, *others)) if x and x.value and not x.given]
+            values = tree.Set(tuple(x.value or ONE for x in events))
+            if (
+                len({x.subjects for x in events}) == 1
+                and len({*values.elements}) == len(others) + 1
+            ):
+                any_value = Call("P", (Binary("==", events[0].subjects[0], Name("k")),))
+                listed = (Binary(tree.MEMBER, Name("k"), values),)
+                one = replace(sentence, left=(any_value,), right=(share,), clauses=listed)
+                return even if (even := _even_start(draft, one)) is not one else sentence
     return sentence
 
 

@@ -4,7 +4,8 @@ So is `P(y = k) = exp(η_k)/(1 + Σ_l exp(η_l))`.
 """
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import Any
 
 from genstory.errors import StoryError, listed
@@ -16,8 +17,10 @@ from genstory.notation.terms import (
     call,
     head_of,
     label_of,
+    minus,
     names,
     numbered,
+    plus,
     stem_of,
     terms_of,
     value_of,
@@ -27,6 +30,7 @@ from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Name, Node, Number, Reduction, Sentence, Vector
 
 _MOST_CLASSES = 100
+_MOST_STEPS = 20  # each class's score holds all the logits before it
 
 
 def with_baselines(draft: Draft) -> Draft:
@@ -55,6 +59,8 @@ def _drawn(draft: Draft, lines: list[tuple[Event, Event, Sentence]]) -> Sentence
     event, baseline, first = lines[0]
     column = draft.column(head_of(event.subjects[0]))
     labels = column.labels if column else ()
+    if len(lines) == 1 and (steps := _adjacent(event, baseline, first.right[0], labels)):
+        return _softmax(event, steps, first)
     last = baseline.value in (Name("K"), Name("J"), Name("C"), Name("M")) and labels[-1]
     scores = {last or _label(draft, baseline.value): ZERO}
     for event, other, line in lines if len(labels) <= _MOST_CLASSES else ():
@@ -70,8 +76,21 @@ def _drawn(draft: Draft, lines: list[tuple[Event, Event, Sentence]]) -> Sentence
     if set(scores) != set(labels):
         fix = f"Give each of {listed(map(str, labels))} but one a line, all against that one."
         raise StoryError("these logits do not cover the classes once each.", first.span, fix=fix)
-    law = call("Categorical", call("softmax", Vector(tuple(scores[label] for label in labels))))
-    return Sentence(event.subjects, "~", (law,), span=first.span)
+    return _softmax(event, [scores[label] for label in labels], first)
+
+
+def _softmax(event: Event, scores: Iterable[Node], like: Sentence) -> Sentence:
+    law = call("Categorical", call("softmax", Vector(tuple(scores))))
+    return Sentence(event.subjects, "~", (law,), span=like.span)
+
+
+def _adjacent(top: Event, bottom: Event, logit: Node, labels: Sequence[Any]) -> list[Node]:
+    """Each class's score, from `log(P(y = j + 1)/P(y = j))` or its reverse."""
+    for low, high, step in ((bottom, top, plus), (top, bottom, minus)):
+        if isinstance(low.value, Name) and high.value == Binary("+", low.value, ONE):
+            logits = (with_letter(logit, low.value.name, str(x)) for x in labels[:-1])
+            return [*accumulate(logits, step, initial=ZERO)] if len(labels) <= _MOST_STEPS else []
+    return []
 
 
 def _label(draft: Draft, node: Node | None) -> object:
@@ -94,7 +113,6 @@ def _with_denominator(draft: Draft, line: Sentence) -> Draft:
     if len(rest) != 1 or len(others) != len(terms_of(bottom)) - 1 or _score(top) is None:
         return draft
     scores = Vector(tuple(_score(each[x]) or ZERO if x in listed else ZERO for x in each))
-    drawn = Sentence(event.subjects, "~", (call("Categorical", call("softmax", scores)),))
     idle = {numbered(name) for name in names(each[rest[0]]) - names(scores)}
 
     def is_implied(s: Sentence) -> bool:
@@ -102,7 +120,9 @@ def _with_denominator(draft: Draft, line: Sentence) -> Draft:
         return is_pin or (s.right == (Binary("/", ONE, bottom),) and bool(event_of(s.left[0])))
 
     kept = (s for s in draft.sentences if not is_implied(s))
-    return draft.with_sentences(replace(drawn, span=s.span) if s is line else s for s in kept)
+    return draft.with_sentences(
+        _softmax(event, scores.elements, s) if s is line else s for s in kept
+    )
 
 
 def _score(node: Node) -> Node | None:

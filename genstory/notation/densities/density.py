@@ -17,7 +17,7 @@ from genstory.library.functions import find_function
 from genstory.notation.densities import quadrature
 from genstory.notation.densities.logs import X
 from genstory.notation.densities.supports import Support
-from genstory.syntax.tree import Binary, Call, Name, Node, Number, Unary
+from genstory.syntax.tree import Binary, Call, Name, Node, Number, Unary, walk
 
 _OPERATIONS = {
     "+": Op.ADD,
@@ -82,7 +82,8 @@ class Density:
     def grid(self, given: Mapping[str, Expression], size: int) -> quadrature.Grid:
         if self.support.is_discrete:
             return quadrature.counts(self.ends(given), self.most)
-        return quadrature.grid(self.ends(given), size, self.centre, self.spread)
+        has_pole = Call("log", (X,)) in walk(self.log_density)
+        return quadrature.grid(self.ends(given), size, self.centre, self.spread, has_pole)
 
     def log_mass(self, given: Mapping[str, Expression], size: int) -> Expression:
         grid = self.grid(given, size)

@@ -48,8 +48,13 @@ def to_line(values: Array, lower: float, upper: float) -> Array:
 
 
 def grid(
-    ends: tuple[Expression, Expression], size: int, centre: float = 0.0, spread: float = 1.0
+    ends: tuple[Expression, Expression],
+    size: int,
+    centre: float = 0.0,
+    spread: float = 1.0,
+    has_pole: bool = True,
 ) -> Grid:
+    """Only a pole at 0 needs nodes so near it that a negative power overflows there."""
     lower, upper = ends
     has_lower, has_upper = not lower.equals(-np.inf), not upper.equals(np.inf)
     steps = np.linspace(-_REACH, _REACH, size)
@@ -62,7 +67,7 @@ def grid(
         kept = (line > -_LARGEST_LOG) & (
             line < (_LARGEST_LOGIT if has_lower and has_upper else _LARGEST_LOG)
         )
-        kept &= (line > -_LARGEST_LOGIT) | (lower.equals(0) and has_lower)
+        kept &= (line > -_LARGEST_LOGIT) | (lower.equals(0) and has_pole)
         line, widths = line[kept], widths[kept]
     axis = Axis(LABEL, "quadrature_node", len(line))
 

@@ -51,7 +51,9 @@ def with_indexes(draft: Draft) -> Draft:
             case Name(text) if "_" not in text and not draft.has_meaning(text):
                 is_run = len(text) <= _MOST_LETTERS and set(text) <= letters | set("0123456789")
                 return (is_run and parts_of(text, index)) or [index]
-            case Index(Name() as column, (Name("i"),), False) if "_" not in column.name:
+            case Index(Name() as column, (Name("i"),) | (Name("i"), Name("j")), False) if (
+                "_" not in column.name
+            ):
                 return [Subscript(column, index.indexes, span=index.span)]
             case Number(value) if value.is_integer():
                 return [Name(str(int(value)), span=index.span)]

@@ -30,6 +30,7 @@ from genstory.notation.terms import (
 from genstory.syntax import tree
 from genstory.syntax.tree import Applied, Binary, Call, Name, Node, Sentence, Unary
 
+_MOST_INPUTS = 10
 _DISTANCE, _SQUARED = Name("{distance}"), Name("{squared distance}")
 _LENGTHS: dict[
     Node, tuple[str, Callable[[Node], Node]]
@@ -67,7 +68,7 @@ def _as_process(
 
     def applied(node: Node) -> Node | None:
         is_used = not is_process and head_of(node) == name
-        inputs = (Name(column, span=node.span),)
+        inputs = _coordinates(draft, Name(column, span=node.span))
         return Applied(Name(name, span=node.span), inputs, span=node.span) if is_used else None
 
     free = sorted(n for n in names(kernel) if not draft.has_meaning(n))
@@ -76,6 +77,14 @@ def _as_process(
         drawn if s is line else from_the_top(s, applied) for s in draft.sentences if s is not own
     )
     return draft.with_sentences((*rest, *bounds))
+
+
+def _coordinates(draft: Draft, site: Name) -> tuple[Node, ...]:
+    column = draft.column(site.name)
+    if not column or len(column.entry_shape) != 1 or column.entry_shape[0] > _MOST_INPUTS:
+        return (site,)
+    places = column.element_labels or range(column.entry_shape[0])
+    return tuple(tree.Index(site, (number(float(k)),), span=site.span) for k in places)
 
 
 def _head(node: Node) -> str:

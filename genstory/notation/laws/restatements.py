@@ -8,6 +8,7 @@ from functools import partial
 from genstory.notation.draft import Draft
 from genstory.notation.laws.families import is_family, is_law
 from genstory.notation.terms import (
+    ZERO,
     head_of,
     names,
     stem_of,
@@ -21,7 +22,8 @@ from genstory.syntax.tree import Binary, Call, Conditional, Name, Node, Sentence
 
 def without_restatements(draft: Draft) -> Draft:
     draft = _without_odds(_without_aliases(_with_named_laws(draft))).rewritten(_as_normal)
-    draft = draft.with_sentences(s for s in draft.sentences if not _is_spelled_out(draft, s))
+    idle = (_is_spelled_out, _is_unrelated)
+    draft = draft.with_sentences(s for s in draft.sentences if not any(f(draft, s) for f in idle))
     values = dict(_values_of_columns(draft))
     heads = {
         s.left[0].name
@@ -59,6 +61,20 @@ def _is_spelled_out(draft: Draft, line: Sentence) -> bool:
                     and own <= names(formula)
                 ):
                     return draft.is_data(head_of(x))
+    return False
+
+
+def _is_unrelated(draft: Draft, line: Sentence) -> bool:
+    """`cov(u, v) = 0`, of errors that are drawn apart with mean 0."""
+    match line:
+        case Sentence((Call(head, (_, _) as pair),), "=", (tree.Number(0),)):
+            errors = {
+                head_of(x)
+                for s in draft.sentences
+                if s.relation == "~" and s.right and ZERO in tree.children(s.right[0])[:1]
+                for x in s.left
+            }
+            return head.lower() in ("cov", "cor", "corr") and {*map(head_of, pair)} <= errors - {""}
     return False
 
 

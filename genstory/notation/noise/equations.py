@@ -91,8 +91,8 @@ def _general_line(draft: Draft, name: str) -> Sentence | None:
 def _errors_drawn(draft: Draft, line: Sentence) -> Draft:
     """Beside `y_t = … + u_t`, `u_t = σ_t z_t` is the law of u."""
     for term in terms_of(line.right[0]):
-        own = None if draft.is_data(stem_of(term)) else draft.line_of(stem_of(term), "=")
-        if own and _leads_to_noise(draft, own):
+        own = None if draft.is_data(stem_of(term)) else _general_line(draft, stem_of(term) or "")
+        if own and own.relation == "=" and _leads_to_noise(draft, own):
             draft = as_drawn(draft, own) or draft
     return draft
 

@@ -1,29 +1,45 @@
-"""A choice of the greater of two utilities, each with its own standard Gumbel error, is a logit."""
+"""A choice of the greatest utility, each with its own standard Gumbel error, is a logit."""
 
 from dataclasses import replace
 
 from genstory.notation.draft import Draft, without_target
 from genstory.notation.terms import ONE, ZERO, call, minus, stem_of, terms_of, total
-from genstory.syntax.tree import Binary, Call, Node, Sentence
+from genstory.syntax.tree import Binary, Call, Node
 
 _NOISE = call("Gumbel", ZERO, ONE)
 
 
 def without_utilities(draft: Draft) -> Draft:
     for line in draft.sentences:
-        match line:
-            case Sentence((y,), "=", (Binary(">" | ">=" | "<" | "<=" as sign, a, b) as test,)) if (
-                draft.is_data(stem_of(y))
-            ):
-                one, two = (_parts(draft, x) for x in ((a, b) if ">" in sign else (b, a)))
-                if one and two:
-                    law = call("Bernoulli", call("sigmoid", minus(one[0], two[0])))
-                    drawn = replace(line, relation="~", right=(replace(law, span=test.span),))
-                    lines = [drawn if s is line else s for s in draft.sentences]
-                    for name in (stem_of(a), stem_of(b), one[1], two[1]):
-                        lines = [x for s in lines for x in without_target(s, name or "")]
-                    draft = draft.with_sentences(lines)
+        if line.relation != "=" or not draft.is_data(stem_of(line.left[0])):
+            continue
+        utilities = _compared(line.right[0])
+        parts = [x for utility in utilities if (x := _parts(draft, utility))]
+        if parts and len(parts) == len(utilities):
+            means, errors = zip(*parts, strict=True)
+            law = (
+                call("Bernoulli", call("sigmoid", minus(*means)))
+                if means[1:]
+                else call("Categorical", call("softmax", *means))
+            )
+            ranges = (draft.lines[stem_of(utilities[0]) or ""][0]).ranges
+            right = (replace(law, span=line.right[0].span),)
+            drawn = replace(line, relation="~", right=right, ranges=ranges)
+            lines = [drawn if s is line else s for s in draft.sentences]
+            for name in (*map(stem_of, utilities), *errors):
+                lines = [x for s in lines for x in without_target(s, name or "")]
+            draft = draft.with_sentences(lines)
     return draft
+
+
+def _compared(choice: Node) -> tuple[Node, ...]:
+    """Two utilities, the chosen one first; or a vector of them."""
+    match choice:
+        case Binary(">" | ">=", first, second) | Binary("<" | "<=", second, first):
+            return first, second
+        case Binary("*" | "·", head, vector) if stem_of(head) == "argmax":
+            return (vector,)
+    return ()
 
 
 def _parts(draft: Draft, utility: Node) -> tuple[Node, str | None] | None:

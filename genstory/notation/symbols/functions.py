@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from genstory.errors import StoryError
 from genstory.library.functions import find_function
-from genstory.notation.draft import Draft
-from genstory.notation.terms import from_the_top, stem_of, substituted
+from genstory.notation.draft import Draft, conditions_of, constraint
+from genstory.notation.terms import from_the_top, names, stem_of, substituted
 from genstory.syntax import tree
 from genstory.syntax.symbols import is_letter
 from genstory.syntax.tree import Call, Name, Node, Sentence
@@ -53,9 +53,14 @@ def inlined(draft: Draft) -> Draft:
         return tree.rewrite(root, rule)
 
     kept = [s for s in draft.sentences if not any(s is line for line in defined.values())]
-    return draft.with_sentences(
-        replace(s, right=tuple(expand(x, ()) for x in s.right)) for s in kept
+    bounds = (
+        constraint(x, x)
+        for line in defined.values()
+        for x in conditions_of(draft, line)
+        if not names(x) & names(*line.left)
     )
+    written = (replace(s, right=tuple(expand(x, ()) for x in s.right)) for s in kept)
+    return draft.with_sentences((*written, *bounds))
 
 
 def _rooted(sentence: Sentence) -> Sentence:

@@ -65,13 +65,14 @@ _PHRASES = (
     ("mean (?:vector )?zero |zero mean ", "mean 0"),
     ("bivariate @normal (?=with )", "MvNormal"),
     (r"(?:@?discrete )?@uniform (?:on|over) (?:the (?:interval|set|integers) )?(?=§ )", "Uniform"),
+    (rf"and (?P<case>{ANY} = {ANY} (?:otherwise |elsewhere ))$", ", {case}"),
     ("unit variance ", "variance 1"),
     (rf"{_WITH} parameters (?P<a>{_VALUE})and (?P<b>{_VALUE})", "{law} ( {a} , {b} )"),
     (rf"{_WITH} parameter (?P<a>{_VALUE})", "{law} ( {a} )"),
 )
 _CUES = frozenset(
     "is are be has have follow follows form forms with independent independently the standard "
-    "distribution distributed uniform extreme ⊥ ⫫".split()
+    "distribution distributed uniform extreme otherwise ⊥ ⫫".split()
 )
 _MOST_PHRASES = 8  # of one kind in a line
 

@@ -19,6 +19,10 @@ BEFORE_AND_AFTER = [
         "grade ~ Multinomial(φ_1, …, φ_c); φ_i = exp(a_i x)/Σ_l exp(a_l x), i = 1, …, c",
         "grade ~ Categorical(φ); φ[k] = exp(a[k]*x)/sum(exp(a[l]*x))",
     ),
+    (
+        "y_t ~ N(μ_{s_t}, 1); P(s_t = k | s_{t−1} = l) = p_lk; P(s₁ = 1) = P(s₁ = 2) = 1/2",
+        "y[t] ~ N(μ[s[t]], 1); s[t] ~ Categorical(p[s[t - 1]])",
+    ),
 ]
 
 

@@ -24,6 +24,10 @@ BEFORE_AND_AFTER = [
         "P(grade = k) = e^{a_k x}/(1 + Σ_{l=1}^{K-1} e^{a_l x}), k = 1, …, K-1",
         "grade ~ Categorical(softmax([a_1*x, a_2*x, 0]))",
     ),
+    (
+        "log(P(grade = k + 1)/P(grade = k)) = a_k",
+        "grade ~ Categorical(softmax([0, a_1, a_1 + a_2]))",
+    ),
 ]
 REFUSED = [
     ("log(P(grade = 2)/P(grade = 1)) = a + b x", "do not cover the classes"),

@@ -16,6 +16,10 @@ BEFORE_AND_AFTER = [
         "f ~ GP(0, k); k(x, x') = σ² (1 + √3|x - x'|/ℓ) exp(-√3|x - x'|/ℓ); y ~ N(f(x), τ²)",
         "f ~ GP(0, σ^2*Matern32(ℓ)); y ~ N(f(x), τ^2); σ > 0; ℓ > 0",
     ),
+    (
+        "y_i ~ N(S_i, τ²); S ~ N(0, Σ); Σ_ij = exp(-‖X_i - X_j‖/φ)",
+        "y ~ N(S(X[0], X[1], X[2]), τ^2); S ~ GP(0, Matern12(φ)); φ > 0",
+    ),
 ]
 REFUSED = [
     ("f ~ GP(0, k); k(x, x') = 1/(1 + (x - x')²); y ~ N(f(x), 1)", "covariance is not known"),

@@ -22,6 +22,7 @@ BEFORE_AND_AFTER = [
         "hit ~ Bern(p); log(p/(1 - p)) = b*wait",
     ),
     ("π_k = P(grade = k); log(π_k/π_K) = a_k", "grade ~ Categorical(softmax([a_1, a_2, 0]))"),
+    ("y = u; wait = v; u ~ N(0, 1); v ~ N(0, s²); cov(u, v) = 0", "y ~ N(0, 1); wait ~ N(0, s^2)"),
 ]
 
 

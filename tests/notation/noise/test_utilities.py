@@ -8,6 +8,10 @@ BEFORE_AND_AFTER = [
         "U = a x + e; V = b + v; e, v ~ iid extreme value; hit = 1 if U > V, 0 otherwise",
         "hit ~ Bernoulli(sigmoid(a*x - b))",
     ),
+    (
+        "U_k = b X_k + e_ik, k = 1, 2, 3; e_ik ~ Gumbel(0, 1); grade = argmax_k U_k",
+        "grade ~ Categorical(softmax(b*X[k])) for k in 1..3",
+    ),
 ]
 
 

@@ -10,6 +10,7 @@ BEFORE_AND_AFTER = [
         "hit ~ Bernoulli(1/(1 + exp(-(b*x))))",
     ),
     ("logit(p(x)) = b x; hit ~ Bernoulli(p(x))", "logit(p) = b*x; hit ~ Bernoulli(p)"),
+    ("y ~ N(f(x), 1); f(u) = a + b u and 0 < b < 1", "y ~ N(a + b*x, 1); 0 < b < 1"),
 ]
 REFUSED = [
     ("f(u) = f(u) + 1; y ~ N(f(x), 1)", "calls itself"),
