@@ -19,6 +19,7 @@ from genstory.syntax.words.squares import with_squares_outside
 
 MAXIMUM_LENGTH = 200_000
 MAXIMUM_DEPTH = 200
+MAXIMUM_PROSE = 20_000  # characters; phrases take long to match, and a longer story is generated
 
 _ALL_CALLS = Vocabulary(is_function=lambda name: True, is_family=lambda name: False)
 _FORMS = "A line is a draw (y ~ Normal(mu, sigma)), a definition (mu = a + b*x) or a constraint."
@@ -37,8 +38,11 @@ def parse(text: str, vocabulary: Vocabulary = _ALL_CALLS) -> tuple[tree.Parsed, 
             fix="Pass long lists of numbers as data or as constants=.",
         )
     source = re.sub("\r\n|[\r\x85\u2028\u2029]", "\n", text)
-    said = (with_plain_laws(line, vocabulary.is_family) for line in lines_of(source))
-    typed = with_squares_outside(with_braces(list(without_glosses(said, vocabulary.is_family))))
+    said = lines_of(source)
+    if len(source) <= MAXIMUM_PROSE:
+        laws = (with_plain_laws(line, vocabulary.is_family) for line in said)
+        said = without_glosses(laws, vocabulary.is_family)
+    typed = with_squares_outside(with_braces(list(said)))
     lines = list(read_lines(with_integrals(gathered(line, vocabulary)) for line in typed))
     heads = [clause.tokens[:2] for line in lines for clause in line.clauses if clause.tokens[1:]]
     values = {name.value for name, sign in heads if sign.kind in (*RELATIONS, "_COMMA")}

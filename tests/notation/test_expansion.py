@@ -98,6 +98,13 @@ def test_limits(text, words):
     assert words in refusal(text).message
 
 
+@pytest.mark.parametrize(
+    "text", ["S β_1 ~ MVN(0, exp(-(x - x')²)); y_i ~ N(β_1, 1)", "p(; θ) = N(θ, 1); y_i ~ N(θ, 1)"]
+)
+def test_a_left_side_that_names_nothing(text):
+    assert refusal(text).span
+
+
 PIECES = [
     *"y y_i y_{ij} x_i X β β_0 β_k μ_{j[i]} σ² ε_i ε θ hit_i count wait n i k 0 1 2".split(),
     *"~ ~ = = ∝ | , , ; ( ) ( ) { } [ ] + - * / ^ ^(i) ' … ∈ < > ! ‖ : . _ _{".split(),

@@ -4,14 +4,16 @@ import pytest
 from invented.inventor import invent
 from invented.judge import verdicts
 
+import genstory as gs
+
 # 2054 and 2068: a state that is best only at the higher of two peaks. 2058: a wave under a link.
 # 2356: a mode that mixes slowly. 2384: a peak at a prior's centre. 2545: a truncation far out.
 # 2490, 2952, 2987, 3553 and 3562: curves that the data hold loosely. 4239: a state best at a kink.
 SLOW = [*range(3, 40), 2054, 2058, 2068, 2356, 2384, 2490, 2545, 2952, 2987, 3553, 3562, 4239]
 # 4342, 4430, 4534: a second peak under heavy tails, or beside a kink. 4372: a mirror mode in a
 # mixture with no labels. 4700: a start with no curvature. 5236: a limit that beats a peak.
-# 4483: a spike at one value of a discrete parameter. 4723: a fast wave that a prior allows.
-SLOW += [4342, 4372, 4430, 4483, 4534, 4700, 4723, 5236]
+# 4723: a fast wave that a prior allows.
+SLOW += [4342, 4372, 4430, 4534, 4700, 4723, 5236]
 
 
 @pytest.mark.parametrize(
@@ -19,3 +21,12 @@ SLOW += [4342, 4372, 4430, 4483, 4534, 4700, 4723, 5236]
 )
 def test_no_answer_is_wrong_in_silence(seed):
     assert [why for verdict, why in verdicts(seed) if verdict == "wrong"] == [], invent(seed).text
+
+
+@pytest.mark.slow
+def test_a_spike_does_not_choose_the_state():
+    """At k = 4 the density has no bound as s vanishes. SciPy's best interior peak has k = 1."""
+    story = invent(4483)
+    found = gs.Story(story.text).map(story.data)
+    assert found["k"] == 1
+    assert "local" in {notice.kind for notice in found.notices}

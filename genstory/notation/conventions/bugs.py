@@ -54,21 +54,17 @@ def from_bugs(draft: Draft) -> Draft:
 
 def _without_row_loops(draft: Draft) -> Draft:
     """`for (i in 1:n)` around a column holds for new rows too."""
-    left = (x for s in draft.sentences for x in s.left if draft.column(stem_of(x)))
+    left = [x for s in draft.sentences for x in s.left if draft.column(stem_of(x))]
     rows = {x.indexes[0] for x in left if isinstance(x, Index)}
 
-    def is_kept(clause: Node) -> bool:
-        match clause:
-            case Binary(tree.MEMBER, letter, tree.Set((tree.Number(1), _, Name()))):
-                return letter not in rows
-            case tree.Range(index, tree.Number(1), Name()):
-                return Name(index) not in rows
+    def is_kept(line: Sentence) -> bool:
+        match line.left:
+            case (Binary(tree.MEMBER, letter, tree.Set((tree.Number(1), _, Name() as last))),):
+                counts = {len(c.values) for x in left if (c := draft.column(stem_of(x)))}
+                return letter not in rows or counts != {draft.size(last)}
         return True
 
-    return draft.with_sentences(
-        replace(s, clauses=(*filter(is_kept, s.clauses),), ranges=(*filter(is_kept, s.ranges),))
-        for s in draft.sentences
-    )
+    return draft.with_sentences(filter(is_kept, draft.sentences))
 
 
 def _plain(law: Call) -> Node | None:

@@ -59,7 +59,9 @@ def _as_process(
     formula = own.right[-1] if own else covariance
     gaps = [x for x in tree.walk(formula) if _is_a_gap(x)]
     column = head_of(tree.children(gaps[0])[0]) if gaps else ""
-    if not gaps or not (is_process or (own and draft.column(column) and not draft.is_data(name))):
+    if not (name and gaps) or not (
+        is_process or (own and draft.column(column) and not draft.is_data(name))
+    ):
         return None
     marked = from_the_top(formula, lambda node: _marked(node, gaps[0]))
     kernel = total(_kernel(term) for term in terms_of(marked))

@@ -39,4 +39,4 @@ def event_of(node: Node) -> Event | None:
     variable = node.name.partition("_")[2]
     if variable.isupper() and subjects == (Name(variable.lower()),):  # f_X(x)
         return Event((Name(variable, span=node.span),), given, "==", subjects[0])
-    return Event(subjects, given)
+    return Event(subjects, given) if subjects else None

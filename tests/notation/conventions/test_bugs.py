@@ -34,3 +34,9 @@ def test_a_whole_model():
 
 def test_with_no_index_the_spread_may_be_that_of_r():
     assert "dnorm is not a distribution" in refusal("y ~ dnorm(m, s)").message
+
+
+def test_a_loop_over_the_rows_holds_for_new_rows():
+    typed = "for (i in 1:n) {\ny[i] ~ dnorm(b*x[i], 4)\n}"
+    assert plain_form(typed, DATA | {"n": 12}) == as_text("y[i] ~ Normal(b*x[i], precision=4)")
+    assert "12 rows" in refusal(typed, DATA | {"n": 11}).message
