@@ -5,19 +5,25 @@ from functools import partial
 
 from genstory.notation.draft import Draft
 from genstory.notation.rates import state_of
-from genstory.notation.terms import substituted
+from genstory.notation.terms import PRODUCTS, names, substituted
 from genstory.syntax import tree
 from genstory.syntax.symbols import is_letter
-from genstory.syntax.tree import Binary, Call, Name, Node, Number, Subscript
+from genstory.syntax.tree import Binary, Call, Name, Node, Number, Subscript, Unary
 
 
 def as_subscripts(draft: Draft) -> Draft:
+    left = [*tree.walk(*(side for sentence in draft.sentences for side in sentence.left))]
+    if any(isinstance(node, Call) and "t" in names(*node.arguments) for node in left):
+        draft = draft.rewritten(partial(_lagged, draft))
     calls = [node for node in tree.walk(*draft.sentences) if _could_be_indexed(draft, node)]
-    left = tree.walk(*(side for sentence in draft.sentences for side in sentence.left))
     subjects = {node.name for node in left if isinstance(node, Call) and node in calls}
     stepped = (c for c in calls if isinstance(c, Call) and isinstance(c.arguments[-1], Binary))
     has_rates = any(state_of(side) for sentence in draft.sentences for side in sentence.left)
-    if has_rates or not any(call.name in subjects for call in stepped):
+    if (
+        has_rates
+        or not subjects
+        or not any(c.name in subjects or draft.column(c.name) for c in stepped)
+    ):
         return _without_inputs(draft.rewritten(partial(_nested, draft)))
     laws = {x for s in draft.sentences if s.relation == "~" for x in s.right}
 
@@ -29,6 +35,27 @@ def as_subscripts(draft: Draft) -> Draft:
         return Subscript(Name(node.name, span=node.span), node.arguments, span=node.span)
 
     return replace(draft.rewritten(rule), facts=replace(draft.facts, is_a_book=True))
+
+
+def _lagged(draft: Draft, node: Node) -> Node:
+    """Beside `y(t)`, a column's `x(t-1)` is its earlier value, and no product."""
+
+    def joined(left: Node, right: Node) -> Node | None:
+        match left, right:
+            case Unary("-", inner), _ if operand := joined(inner, right):
+                return replace(left, operand=operand)
+            case Binary(sign, _, last), _ if sign in (*PRODUCTS, "/"):
+                return (factor := joined(last, right)) and replace(left, right=factor)
+            case Name(), Binary("^", lag):
+                return (base := joined(left, lag)) and replace(right, left=base)
+            case Name(name), Binary() if _is_an_index(right) and (column := draft.column(name)):
+                lagged = Call(name, (right,), span=left.span.through(right.span))
+                return None if column.is_scalar else lagged
+        return None
+
+    if isinstance(node, Binary) and node.operator in (tree.BESIDE, tree.LOOSE):
+        return joined(node.left, node.right) or node
+    return node
 
 
 def _nested(draft: Draft, node: Node) -> Node:

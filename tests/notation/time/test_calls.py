@@ -9,6 +9,9 @@ BEFORE_AND_AFTER = [
         "N(t+1) ~ Normal(r N(t), q); y(t) ~ Normal(N(t), s); N(1) = 3",
         "N[t + 1] ~ Normal(r*N[t], q); y[t] ~ Normal(N[t], s); N[1] = 3",
     ),
+    ("y(t) ~ N(b y(t-1) + c x(t-1), σ²)", "y[t] ~ N(b*y[t - 1] + c*x[t - 1], σ^2)"),
+    ("y(t) = a + c x(t-2) + ε(t); ε(t) ~ N(0, σ²)", "y[t] ~ N(a + c*x[t - 2], σ^2)"),
+    ("y(t) ~ N(-x(t-1) + b/x(t-2)^2, σ²)", "y[t] ~ N(-x[t - 1] + b/x[t - 2]^2, σ^2)"),
     ("y(x) = a + b x + ε(x); ε(x) ~ N(0, σ²)", "y ~ N(a + b*x, σ^2)"),
     ("y_i ~ N(α_j(i), 1)", "y ~ N(α[j], 1)"),
 ]
