@@ -13,6 +13,7 @@ from genstory.algebra.expression import ZERO, Expression, symbols_in
 from genstory.errors import Notice, listed
 from genstory.model.bound import BoundModel, Unknown
 from genstory.model.density import total_density
+from genstory.plan.curvature.folds import may_have_modes
 from genstory.plan.curves.collapse import Collapsed, collapsed
 from genstory.plan.density.coordinates import Coordinates, coordinates_of, within_reach
 from genstory.plan.density.evaluations import evaluations
@@ -57,6 +58,7 @@ class SamplingPlan:
     methods: tuple[str, ...] = ()
     # From one point, and values of the discrete unknowns, to the joint density there.
     evaluated: Callable[[Array, Values], tuple[Evaluation, ...]] = lambda *_: ()
+    folded: tuple[Unknown, ...] = ()  # those that may have several modes, given the others
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,6 +222,7 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
         recover,
         methods,
         evaluated,
+        tuple(unknown for unknown in plain.unknowns if may_have_modes(model, unknown)),
     )
 
 

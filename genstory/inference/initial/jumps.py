@@ -13,6 +13,7 @@ from genstory.algebra.operation import Op
 from genstory.algebra.ranges import value_range
 from genstory.inference.optimize.newton import NewtonResult
 from genstory.model.bound import BoundModel, Unknown
+from genstory.plan.curvature.folds import may_have_modes
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.matching import INVERSE_LINKS, mask_of, values_at
 from genstory.plan.modes import ModePlan
@@ -30,14 +31,18 @@ _MOST_PAIRS = 45  # of changes that are made together
 
 
 def curved_symbols(model: BoundModel) -> set[Expression]:
-    """The unknowns in arguments that are no monotone function of something linear."""
+    """The unknowns in arguments that are no monotone function of something linear; and those
+    in the prior of such a latent, if it may have several modes."""
     arguments = (
         x
         for variable in model.variables
         for x in variable.distribution.expressions()
         if not (size_of(variable.axes) > _MANY_ELEMENTS and is_scaled_correlation(model, x))
     )
-    return set(symbols_in(*(x for x in arguments if not _is_linked(x, model.ranges))))
+    curved = set(symbols_in(*(x for x in arguments if not _is_linked(x, model.ranges))))
+    folded = (u for u in model.latents if u.symbol in curved and may_have_modes(model, u))
+    priors = filter(None, (model.variable_of(u) for u in folded if not u.is_discrete))
+    return curved | set(symbols_in(*(x for prior in priors for x in prior.inputs())))
 
 
 def is_scaled_correlation(model: BoundModel, x: Expression) -> bool:

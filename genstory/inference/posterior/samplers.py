@@ -14,6 +14,7 @@ from genstory.algebra.expression import Expression, postorder
 from genstory.errors import Notice, counted, listed
 from genstory.inference.optimize.newton import maximize
 from genstory.inference.posterior import whitening
+from genstory.inference.posterior.coverage import with_missed_modes
 from genstory.inference.posterior.modes import MOST_MODES, Mode, Weighed, across_modes, described
 from genstory.inference.posterior.nuts import Chains, Job, Tuning
 from genstory.plan.density.matching import values_at
@@ -82,6 +83,13 @@ def recovered(
     values, more, shares = plan.recover(chains.points, batch, rng)
     methods = (*plan.methods, *chains.methods)
     drawn = Drawn(values, chains.statistics, (*chains.notices, *notices, *more), methods, shares)
+    if missed := tuple(unknown.name for unknown in with_missed_modes(plan, chains.points)):
+        message = (
+            f"The posterior of {listed(missed)} has modes that the draws never reach, so do not "
+            "rely on these draws. A constraint, or a prior on one side, picks one mode."
+        )
+        notice = Notice(SEVERAL_MODES, message, missed)
+        drawn = replace(drawn, notices=(*drawn.notices, notice), mode_error=1.0)
     return replace(drawn, evaluations=tuple(_evaluations(plan, chains.points, values, batch)))
 
 
@@ -152,11 +160,12 @@ def nuts(
         chains = sample(plan)
         return of_one_mode(recovered(plan, chains, batch, rng, *notices), modes)
     weighed = across_modes(plan, modes, sample, rng)
+    drawn = recovered(plan, weighed.chains, batch, rng, *notices)
+    if drawn.mode_error:  # there are more than were weighed
+        return drawn
     if not weighed.modes:
-        drawn = recovered(plan, weighed.chains, batch, rng, *notices)
         return replace(drawn, mode_error=weighed.error or None)
-    drawn = recovered(plan, weighed.chains, batch, rng, *notices, _shares(weighed))
-    return replace(drawn, mode_error=weighed.error)
+    return replace(drawn, notices=(*drawn.notices, _shares(weighed)), mode_error=weighed.error)
 
 
 def _is_costly(density: Expression) -> bool:
@@ -182,6 +191,7 @@ def of_one_mode(drawn: Drawn, modes: Sequence[Mode]) -> Drawn:
     """Draws from around the first of the modes, marked as that if there are others."""
     if not modes:
         return drawn
+    others = tuple(notice for notice in drawn.notices if notice.kind != SEVERAL_MODES)
     names, places = described(modes)
     count = f"more than {MOST_MODES}" if len(modes) > MOST_MODES else len(modes)
     fix = "" if len(modes) > MOST_MODES else ' sampler="nutpie" draws from them all.'
@@ -189,7 +199,7 @@ def of_one_mode(drawn: Drawn, modes: Sequence[Mode]) -> Drawn:
         f"The posterior of {listed(names)} has {count} modes, and the draws are from around the "
         f"one near {places[0]}. A constraint or a prior picks one.{fix}"
     )
-    notices = (*drawn.notices, Notice(SEVERAL_MODES, message, names))
+    notices = (*others, Notice(SEVERAL_MODES, message, names))
     return replace(drawn, notices=notices, mode_error=1.0)
 
 

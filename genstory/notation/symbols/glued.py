@@ -88,7 +88,7 @@ class _Line:
     def _split(self, node: Node, is_indexed: bool = False) -> list[Node]:
         """The factors; what follows the name belongs to the last."""
         match node:
-            case Binary("^", base) | Unary("ᵀ", base) if _is_bracketed(base):
+            case Binary("^", base) | Unary("ᵀ", base) | Subscript(base) if _is_bracketed(base):
                 return []
             case Binary("^", base, power) if parts := self._split(base):
                 return [*parts[:-1], Binary("^", parts[-1], self._exponent(power), span=node.span)]
@@ -217,7 +217,7 @@ class _Line:
 
 
 def _is_bracketed(node: Node) -> bool:
-    """The λt of `(λt)^β`."""
+    """The λt of `(λt)^β`, and the αβ of `(αβ)_ij`."""
     before, after = node.span.source[: node.span.start], node.span.source[node.span.end :]
     return before[-9:].rstrip()[-1:] in ("(", "[") and bool(_CLOSER.match(after[:20]))
 

@@ -10,16 +10,10 @@ from genstory.algebra.axes import ROW, Array, size_of
 from genstory.algebra.expression import ONE, Expression, constant, dependents, postorder, symbols_in
 from genstory.algebra.operation import Op
 from genstory.errors import Notice, listed
-from genstory.library.families.continuous import (
-    CAUCHY,
-    HALF_CAUCHY,
-    HALF_STUDENT_T,
-    NORMAL,
-    STUDENT_T,
-)
-from genstory.library.families.multivariate import MIXTURE, MV_STUDENT_T
+from genstory.library.families.continuous import NORMAL
 from genstory.model.bound import BoundModel, RandomVariable, Unknown
 from genstory.model.supports import all_distributions
+from genstory.plan.curvature.folds import HEAVY_TAILED, may_have_modes
 from genstory.plan.density.coordinates import Coordinates, coordinates_of
 from genstory.plan.density.factors import (
     Factor,
@@ -35,6 +29,7 @@ from genstory.plan.laplace.gaussian import gaussian_integral, has_small_equal_gr
 from genstory.plan.laplace.integral import Integral
 from genstory.plan.laplace.joint import Joint, piece_of
 from genstory.plan.laplace.quadrature import Rule, hermite_rule, sinh_rule
+from genstory.plan.laplace.rival_modes import missed_mass
 from genstory.plan.reparam.noncentered import standard_form
 from genstory.plan.reparam.series import departures_form
 
@@ -43,8 +38,6 @@ _NONSMOOTH = frozenset(
     {Op.ABS, Op.SIGN, Op.FLOOR, Op.CEIL, Op.MINIMUM, Op.MAXIMUM, Op.LARGEST}
     | {Op.LESS, Op.LESS_EQUAL, Op.EQUAL}
 )
-# With these, the latents' conditional density may have several modes.
-_HEAVY_TAILED = frozenset({STUDENT_T, MV_STUDENT_T, HALF_STUDENT_T, CAUCHY, HALF_CAUCHY, MIXTURE})
 _QUADRATURE_ERROR = 1e-2  # in the log likelihood
 _SINGULAR = 1e12  # a factor by which rounding grows in the pivots
 _SMALL_GROUP = 10  # latents that meet
@@ -157,6 +150,7 @@ class Integration:
     method: str
     names: tuple[str, ...]
     notices: tuple[Notice, ...]  # about the method, wherever the maximum is
+    may_have_modes: bool
 
     @property
     def has_closed_form(self) -> bool:
@@ -173,7 +167,15 @@ class Integration:
         return gaussian_integral(density, self.places, joint.groups)
 
     def cautions(self, point: Array) -> tuple[Notice, ...]:
-        """A notice if a much finer rule gives another value at the point."""
+        """A notice if other modes, or a much finer rule, give another value at the point."""
+        missed = missed_mass(self.integral, point) if self.may_have_modes else 0.0
+        if missed > _QUADRATURE_ERROR:
+            message = (
+                f"The density of {listed(self.names)} has several modes, and the integral covers "
+                f"one. The others would add {missed:,.2f} or more to the log likelihood, so the "
+                "estimates may be far off. A constraint, or a prior on one side, picks one mode."
+            )
+            return (Notice("quadrature", message, self.names),)
         if self.integral.rule is None:
             return self.notices
         finer = self.integral.with_rule(sinh_rule(4 * len(self.integral.rule.nodes) + 1, 5000.0))
@@ -246,13 +248,14 @@ def integration(
     }
     summed = any(x.operation == Op.LOGSUMEXP for x in postorder(p.density for p in pieces))
     rule, how = _method(model, latents, joint)
-    is_unimodal = not (summed or families & _HEAVY_TAILED)
+    is_unimodal = not (summed or families & HEAVY_TAILED)
     integral = Integral(joint, rule, _starts(latents, inner, places, size), is_unimodal)
     _refuse_unanchored(model, integral)
     rest = op.add_all(factor.total for factor in every if factor not in inside)
     method = integration_method(names, how)
     notices = _product_notices(model, joint, tuple(names))
-    return Integration(integral, rest, places, values, method, tuple(names), notices)
+    folded = not joint.is_quadratic and any(may_have_modes(model, u) for u in latents)
+    return Integration(integral, rest, places, values, method, tuple(names), notices, folded)
 
 
 def integration_method(names: Sequence[str], how: str) -> str:

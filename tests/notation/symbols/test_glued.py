@@ -29,6 +29,10 @@ BEFORE_AND_AFTER = [
         "y[t] ~ N(sum(β[k]*x[t - k]), 1) for k in 0..2; β[k] = a₀ + a₁*k",
     ),
     ("wait_i ~ Gamma(ν₀, ν₀σ₀²)", "wait ~ Gamma(ν₀, ν₀*σ₀^2)"),
+    (
+        "y ~ N(α_j + β_grade + (αβ)_{j,grade}, 1)",
+        "y ~ N(α[j] + β[grade] + αβ[j, grade], 1)",
+    ),
     ("y \\sim N((\\alpha\\beta)_{j,grade}, 1)", "y ~ N(αβ[j, grade], 1)"),
     ("y_i ~ N(βXᵢ₁Xᵢ₂, 1)", "y ~ N(β*X[0]*X[1], 1)"),
 ]
