@@ -62,6 +62,7 @@ from genstory.notation.symbols.functions import inlined
 from genstory.notation.symbols.glosses import without_glosses
 from genstory.notation.symbols.glued import taken_apart
 from genstory.notation.symbols.letters import with_free_t, with_settled_pi
+from genstory.notation.symbols.phi import with_normal_densities
 from genstory.notation.symbols.products import with_operators
 from genstory.notation.symbols.sets import with_shapes, without_sets
 from genstory.notation.symbols.signs import plain_signs
@@ -72,6 +73,7 @@ from genstory.notation.time.counters import with_row_numbers
 from genstory.notation.time.innovations import with_free_starts
 from genstory.notation.time.operators import without_operators
 from genstory.notation.time.serial import as_autoregression, with_serial_errors
+from genstory.notation.time.shocks import with_present_shocks
 from genstory.notation.time.starts import with_usual_starts
 from genstory.notation.time.stretches import with_stretches
 
@@ -89,6 +91,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     with_class_letters,
     taken_apart,
     one_spelling,  # of the parts too
+    with_normal_densities,
     with_whole_matrices,
     with_kernels,
     without_moments,
@@ -147,6 +150,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     without_folds,
     without_utilities,
     without_thresholds,
+    with_present_shocks,
     without_noise,
     as_autoregression,
     with_censored_times,

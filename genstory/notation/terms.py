@@ -199,6 +199,24 @@ def from_the_top[Kind: Node](root: Kind, rule: Callable[[Node], Node | None]) ->
     return tree.with_children(root, lambda child: from_the_top(child, rule))
 
 
+def as_applied(apply: Callable[[Name, Node], Node | None], node: Node) -> Node:
+    """`a f(x - 1)²` was parsed as a product. `apply` may answer for the name and its bracket."""
+
+    def joined(left: Node, right: Node) -> Node | None:
+        match left, right:
+            case Unary("-", inner), _:
+                return (operand := joined(inner, right)) and replace(left, operand=operand)
+            case Binary(sign, _, last), _ if sign in (*PRODUCTS, "/"):
+                return (factor := joined(last, right)) and replace(left, right=factor)
+            case Name(), Binary("^", inner) if base := apply(left, inner):
+                return replace(right, left=base)
+        return apply(left, right) if isinstance(left, Name) else None
+
+    if isinstance(node, Binary) and node.operator in (tree.BESIDE, tree.LOOSE):
+        return joined(node.left, node.right) or node
+    return node
+
+
 def substituted[Kind: Node](root: Kind, changes: Mapping[Any, Node]) -> Kind:
     kinds = {type(node) for node in changes}
     return from_the_top(root, lambda node: changes.get(node) if type(node) in kinds else None)

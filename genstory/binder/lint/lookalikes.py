@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from genstory.binder.resolve.calls import DistributionCall
 from genstory.binder.resolve.scope import Scope, values_in
-from genstory.errors import StoryError
+from genstory.errors import Span, StoryError
 from genstory.library.families.family import SIMPLEX, UNIT
 from genstory.names import SHORT_WORDS, canonical, one_edit_apart
 from genstory.syntax import tree
@@ -106,11 +106,14 @@ def _refuse_other_readings(scope: Scope, undeclared: set[str]) -> None:
             continue
         for reading in _READINGS:
             if meant := reading(scope, node.name, parent):
+                edits, end = replacing(node.span, *meant.texts), len(node.span.source)
+                if edits and reading is _as_number:  # books have many a parameter called π
+                    edits += replacing(Span(node.span.source, end, end), f"\n{node.name} ~ Flat()")
                 raise StoryError(
                     f"{node.name} has no line and no data, so it would be fitted as a parameter.",
                     node.span,
                     fix=f"{meant.fix}, or {node.name} ~ Flat() for a parameter.",
-                    edits=replacing(node.span, *meant.texts),
+                    edits=edits,
                 )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from genstory.algebra import operations as op
 from genstory.algebra.axes import ROW, Array, Axis
-from genstory.algebra.expression import Expression, apply, constant
+from genstory.algebra.expression import Expression, apply, constant, symbol
 from genstory.algebra.operation import Op
 from genstory.errors import StoryError
 from genstory.library.families.family import Argument, Domain, Family
@@ -50,6 +50,12 @@ def lowered(node: Node, values: Mapping[str, Expression]) -> Expression:
             return -lowered(inner, values)
         case Binary(">" | ">=" as sign, left, right):
             return lowered(Binary(sign.replace(">", "<"), right, left), values)
+        case Binary(
+            "-", Number(1), Call(_, (inner,)) as below
+        ):  # of a constant, 1 - Φ would cancel
+            z = symbol("z")
+            tail = 1 - lowered(replace(below, arguments=(X,)), {X.name: z})
+            return op.substitute(tail, {z: lowered(inner, values)})
         case Binary(sign, left, right) if sign in _OPERATIONS:
             return apply(_OPERATIONS[sign], lowered(left, values), lowered(right, values))
         case Call(name, arguments, ()) if (

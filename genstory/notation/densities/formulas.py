@@ -11,6 +11,7 @@ import numpy as np
 from genstory.errors import StoryError
 from genstory.library.families.continuous import NORMAL
 from genstory.library.families.family import REAL, Family
+from genstory.library.functions import find_function
 from genstory.names import canonical
 from genstory.notation.densities.curves import density_from, known_from_hazard, log_survival_from
 from genstory.notation.densities.density import Density
@@ -324,6 +325,12 @@ def _density(
 ) -> tuple[Density, dict[str, Node]]:
     """The density, with an argument for each name in it, and what the story passes for each."""
     given: dict[str, Node] = {}
+    formula = log_of(terms)
+
+    def normalises(node: Call) -> bool:
+        """Φ((c - μ)/σ) is tied to the rest of the formula, so it is no argument of its own."""
+        is_tied = names(node) & names(substituted(formula, {node: ONE}))
+        return bool(is_tied and find_function(node.name))
 
     def rule(node: Node) -> Node | None:
         is_whole = (
@@ -336,6 +343,7 @@ def _density(
                 and not varies(node)
                 and names(node)
                 and node.name not in ("log", "ln", "exp", "sqrt", "lgamma", "abs")
+                and not normalises(node)
             )
         )
         if node in (X, INFINITY) or varies(node) or not is_whole:
@@ -345,7 +353,7 @@ def _density(
         given[key] = node
         return Name(key, span=node.span)
 
-    log_density = from_the_top(log_of(terms), rule)
+    log_density = from_the_top(formula, rule)
     support = replace(
         support, lower=from_the_top(support.lower, rule), upper=from_the_top(support.upper, rule)
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from genstory.errors import StoryError
 from genstory.notation.draft import Draft, constraint, subjects_of
-from genstory.notation.terms import ONE, ZERO, call, factors_of, names, stem_of
+from genstory.notation.terms import ONE, ZERO, call, factors_of, head_of, names, negative, stem_of
 from genstory.syntax.tree import Binary, Call, Name, Node, Reduction, Sentence
 from genstory.syntax.words.censoring import CENSORED
 from genstory.syntax.words.prose import OBSERVED
@@ -17,6 +17,8 @@ def without_likelihoods(draft: Draft) -> Draft:
     """`L = ∏ h(t_i)^δ_i S(t_i)` says only that δ = 0 marks a censored time."""
     draft = draft.rewritten(_without_unit)
     for line in draft.sentences:
+        if line.relation in ("=", "∝") and (drawn := _exponential(draft, line)):
+            return draft.with_sentences(drawn if s is line else s for s in draft.sentences)
         if line.relation in ("=", "∝") and (flag := _flag(line.right[-1])):
             heads = [_head(s) for s in draft.sentences]
             own = next((h for h in ("h", "λ", "f", "S") if h in heads), "")
@@ -38,13 +40,32 @@ def _head(sentence: Sentence) -> str:
     return first.name if isinstance(first, Call) and sentence.relation == "=" else ""
 
 
-def _flag(likelihood: Node) -> Node | None:
-    """The δ of `∏ h^δ S` and of `∏ f^δ S^(1 - δ)`."""
+def _row_factors(likelihood: Node) -> list[Node]:
+    """Under a product over the rows."""
     whole = likelihood.term if isinstance(likelihood, Reduction) else likelihood
     factors = [x for x in factors_of(whole) if x != Name("prod")]
-    if whole is likelihood and len(factors) == len(factors_of(whole)):
-        return None
-    match factors:
+    return [] if whole is likelihood and len(factors) == len(factors_of(whole)) else factors
+
+
+def _exponential(draft: Draft, line: Sentence) -> Sentence | None:
+    """`∏ λ^δ exp(-λ t)`, where δ is 0 or 1."""
+    match _row_factors(line.right[-1]):
+        case [Binary("^", rate, flag), Call("exp", (power,)) | Binary("^", Name("e"), power)]:
+            first, *rest = factors_of(power if isinstance(power, Binary) else negative(power))
+            factors = [negative(first) if isinstance(power, Binary) else first, *rest]
+            times, flags = [x for x in factors if x != rate], draft.column(head_of(flag))
+            is_binary = flags and flags.is_numeric and set(flags.labels) <= {0, 1}
+            if is_binary and len(factors) == 2 and len(times) == 1:
+                cut = call("censored", right_if=Binary("==", flag, ZERO))
+                law = call("Exponential", rate)
+                drawn = Sentence((*times,), "~", (law,), modifiers=(cut,), span=line.span)
+                return drawn if draft.column(head_of(times[0])) else None
+    return None
+
+
+def _flag(likelihood: Node) -> Node | None:
+    """The δ of `∏ h^δ S` and of `∏ f^δ S^(1 - δ)`."""
+    match _row_factors(likelihood):
         case [Binary("^", Call("h" | "λ"), flag), Call("S" | "exp")]:
             return flag
         case [Binary("^", Call("f"), flag), Binary("^", Call("S"), Binary("-", one, same))]:

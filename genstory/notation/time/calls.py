@@ -5,16 +5,16 @@ from functools import partial
 
 from genstory.notation.draft import Draft
 from genstory.notation.rates import state_of
-from genstory.notation.terms import PRODUCTS, names, substituted
+from genstory.notation.terms import as_applied, names, substituted
 from genstory.syntax import tree
 from genstory.syntax.symbols import is_letter
-from genstory.syntax.tree import Binary, Call, Name, Node, Number, Subscript, Unary
+from genstory.syntax.tree import Binary, Call, Name, Node, Number, Subscript
 
 
 def as_subscripts(draft: Draft) -> Draft:
     left = [*tree.walk(*(side for sentence in draft.sentences for side in sentence.left))]
     if any(isinstance(node, Call) and "t" in names(*node.arguments) for node in left):
-        draft = draft.rewritten(partial(_lagged, draft))
+        draft = draft.rewritten(partial(as_applied, partial(_lagged, draft)))
     calls = [node for node in tree.walk(*draft.sentences) if _could_be_indexed(draft, node)]
     subjects = {node.name for node in left if isinstance(node, Call) and node in calls}
     stepped = (c for c in calls if isinstance(c, Call) and isinstance(c.arguments[-1], Binary))
@@ -37,25 +37,12 @@ def as_subscripts(draft: Draft) -> Draft:
     return replace(draft.rewritten(rule), facts=replace(draft.facts, is_a_book=True))
 
 
-def _lagged(draft: Draft, node: Node) -> Node:
+def _lagged(draft: Draft, name: Name, lag: Node) -> Node | None:
     """Beside `y(t)`, a column's `x(t-1)` is its earlier value, and no product."""
-
-    def joined(left: Node, right: Node) -> Node | None:
-        match left, right:
-            case Unary("-", inner), _ if operand := joined(inner, right):
-                return replace(left, operand=operand)
-            case Binary(sign, _, last), _ if sign in (*PRODUCTS, "/"):
-                return (factor := joined(last, right)) and replace(left, right=factor)
-            case Name(), Binary("^", lag):
-                return (base := joined(left, lag)) and replace(right, left=base)
-            case Name(name), Binary() if _is_an_index(right) and (column := draft.column(name)):
-                lagged = Call(name, (right,), span=left.span.through(right.span))
-                return None if column.is_scalar else lagged
-        return None
-
-    if isinstance(node, Binary) and node.operator in (tree.BESIDE, tree.LOOSE):
-        return joined(node.left, node.right) or node
-    return node
+    column = draft.column(name.name)
+    if column and not column.is_scalar and isinstance(lag, Binary) and _is_an_index(lag):
+        return Call(name.name, (lag,), span=name.span.through(lag.span))
+    return None
 
 
 def _nested(draft: Draft, node: Node) -> Node:

@@ -34,3 +34,9 @@ def test_plain_form(typed, plain):
 @pytest.mark.parametrize(("typed", "words"), REFUSED)
 def test_refusal(typed, words):
     assert words in refusal(typed).message
+
+
+@pytest.mark.parametrize("survival", ["exp(-λ wait_i)", "e^{-wait_i λ}"])
+def test_an_exponential_likelihood(survival):
+    plain = "wait ~ Exponential(λ) censored(right_if=hit == 0)"
+    assert plain_form(f"L(λ) = ∏_{{i=1}}^n λ^{{hit_i}} {survival}") == as_text(plain)
