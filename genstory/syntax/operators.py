@@ -152,12 +152,14 @@ def _brackets(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
         else:  # λ[1 - exp(-x)], but not y[t - 1]
             is_lag = inside[:2] == ["NAME", "SIGN"] and (len(inside) == 3 or not token.gap)
             is_lag = is_lag and not (token.gap and "_" in tokens[place + 1].value)
+            is_number = before.kind == "NUMBER" or (name == "π" and len(inside) > 3)  # 2π[v + σ²]
+            is_lag = is_lag and not is_number
             is_sum = (
                 ("SIGN" in inside[1:] or "_OPEN" in inside)
                 and "_COMMA" not in inside
                 and not compares
             )
-            is_factor = token.gap or (name and not vocabulary.is_function(name))
+            is_factor = token.gap or is_number or (name and not vocabulary.is_function(name))
             groups = is_call or bool(is_sum and not is_lag and is_factor and ends_value(before))
         if groups:
             result[place] = replace(token, kind="_OPEN")
@@ -331,6 +333,8 @@ def _products(
             continue
         elif ends_value(before):
             operator = _implied_operator(before, token)
+            is_a_base = token.kind == "NUMBER" and kind_at(tokens, place + 1) == "_POWER"
+            operator = BESIDE if is_a_base and before.kind != "NUMBER" else operator  # θ 2^θ
         result += [replace(token.beside("TIMES", operator), gap=token.gap)] if operator else []
         result.append(token)
     return result

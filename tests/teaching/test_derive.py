@@ -73,6 +73,7 @@ CLOSED = [
     "r ~ Exponential(2); k ~ Poisson(e*r[g]) weighted(alive + 1)",
 ]
 OPEN = [
+    "P(k_i = r) = C(6, r) p^r (1 - p)^(6 - r)/(1 - p^6), r = 0, …, 5",
     "w ~ Normal(0, 1); h ~ Bernoulli(sigmoid(w·F + b))",
     "h ~ Bernoulli(Phi(a + b*x))",
     "k ~ Poisson(exp(a[g] + b*x))",

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from genstory.notation.draft import Draft
-from genstory.notation.terms import ONE, call, negative, over, stem_of
+from genstory.notation.terms import ONE, ZERO, call, negative, over, stem_of
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Index, Name, Node, Sentence
 
@@ -36,6 +36,9 @@ _CHANGED: dict[tuple[str, int], Callable[..., Node]] = {
     ("ddexp", 2): lambda mu, tau: call("Laplace", mu, over(ONE, tau)),
     ("dlogis", 2): lambda mu, tau: call("Logistic", mu, over(ONE, tau)),
     ("dweib", 2): lambda k, rate: call("Weibull", k, Binary("^", rate, negative(over(ONE, k)))),
+    ("step", 1): lambda x: Binary(">=", x, ZERO),
+    ("equals", 2): lambda x, y: Binary("==", x, y),
+    ("loggam", 1): lambda x: call("lgamma", x),
     ("pow", 2): lambda base, power: Binary("^", base, power),
 }
 

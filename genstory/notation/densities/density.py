@@ -17,7 +17,7 @@ from genstory.library.functions import find_function
 from genstory.notation.densities import quadrature
 from genstory.notation.densities.logs import X
 from genstory.notation.densities.supports import Support
-from genstory.syntax.tree import Binary, Call, Name, Node, Number, Unary, walk
+from genstory.syntax.tree import Binary, Call, Name, Node, Number, Unary, Vector, walk
 
 _OPERATIONS = {
     "+": Op.ADD,
@@ -46,6 +46,8 @@ def lowered(node: Node, values: Mapping[str, Expression]) -> Expression:
             return constant(value)
         case Name(name):
             return constant(inf) if name == "inf" else values[name]
+        case Vector((inner,)):  # square brackets that only group
+            return lowered(inner, values)
         case Unary("-", inner):
             return -lowered(inner, values)
         case Binary(">" | ">=" as sign, left, right):

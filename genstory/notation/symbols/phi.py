@@ -24,10 +24,14 @@ def with_normal_densities(draft: Draft) -> Draft:
     calls = [x for x in tree.walk(*tried.sentences) if isinstance(x, Call) and x.arguments]
     of_cdfs = {y for x in calls if x.name in _CAPITALS for y in _either_sign(x.arguments[0])}
     is_shared = any(x.name in _PHI and x.arguments[0] in of_cdfs for x in calls)
-    formulas = (x for s in tried.sentences if isinstance(s.left[0], Call) for x in s.right)
+    formulas = (x for s in tried.sentences if _is_a_density(s.left[0]) for x in s.right)
     is_standardised = any(map(_is_of_a_score, tree.walk(*formulas)))
     is_density = (is_shared or is_standardised) and tried.names.isdisjoint(_PHI)
     return tried.rewritten(_written_out) if is_density else draft
+
+
+def _is_a_density(left: Node) -> bool:
+    return isinstance(left, Call) and left.name.partition("_")[0] in ("f", "g", "p")
 
 
 def _either_sign(node: Node) -> tuple[Node, ...]:
@@ -38,7 +42,7 @@ def _either_sign(node: Node) -> tuple[Node, ...]:
 
 def _is_of_a_score(node: Node) -> bool:
     match node:
-        case Call(name, (Binary("/", Binary("-")),)):
+        case Call(name, (Binary("/"),)):
             return name in _PHI
     return False
 

@@ -8,7 +8,7 @@ from genstory.notation.rates import state_of
 from genstory.notation.terms import as_applied, names, substituted
 from genstory.syntax import tree
 from genstory.syntax.symbols import is_letter
-from genstory.syntax.tree import Binary, Call, Name, Node, Number, Subscript
+from genstory.syntax.tree import Binary, Call, Name, Node, Number, Sentence, Subscript
 
 
 def as_subscripts(draft: Draft) -> Draft:
@@ -17,6 +17,7 @@ def as_subscripts(draft: Draft) -> Draft:
         draft = draft.rewritten(partial(as_applied, partial(_lagged, draft)))
     calls = [node for node in tree.walk(*draft.sentences) if _could_be_indexed(draft, node)]
     subjects = {node.name for node in left if isinstance(node, Call) and node in calls}
+    subjects -= {name for s in draft.sentences if (name := _function_of_time(draft, s))}
     stepped = (c for c in calls if isinstance(c, Call) and isinstance(c.arguments[-1], Binary))
     has_rates = any(state_of(side) for sentence in draft.sentences for side in sentence.left)
     if (
@@ -35,6 +36,16 @@ def as_subscripts(draft: Draft) -> Draft:
         return Subscript(Name(node.name, span=node.span), node.arguments, span=node.span)
 
     return replace(draft.rewritten(rule), facts=replace(draft.facts, is_a_book=True))
+
+
+def _function_of_time(draft: Draft, line: Sentence) -> str | None:
+    """`F(t) = 1 - exp(-k t)` is no series: it has a value before the first row too."""
+    match line:
+        case Sentence((Call(name, (Name("t"),)),), "=", (value,)) if not draft.column(name):
+            others = (x for x in names(value) - {"t"} if x.endswith("_t") or draft.column(x))
+            is_dated = any(_could_be_indexed(draft, x) for x in tree.walk(value)) or any(others)
+            return name if "t" in names(value) and not is_dated else None
+    return None
 
 
 def _lagged(draft: Draft, name: Name, lag: Node) -> Node | None:

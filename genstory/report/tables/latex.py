@@ -190,6 +190,8 @@ def _head(name: str) -> str:
 def _notation(node: Node) -> str:
     """The forms that only a book's notation has."""
     match node:
+        case tree.Subscript(Name(name), indexes, False) if re.fullmatch("[α-ω]{2}", name):
+            return f"({' '.join(_latex(Name(x)) for x in name)})_{{{_joined(indexes)}}}"  # (αβ)_ij
         case tree.Subscript(base, indexes, raised):
             return _base(base) + ("^{(%s)}" if raised else "_{%s}") % _joined(indexes)
         case tree.Conditional(subjects, given):

@@ -128,15 +128,15 @@ def log_of(x: Formula) -> Formula:
         unsure = [f for f in x.args if not _is_positive(f)]
         if len(unsure) <= 1:
             return sp.Add(*map(log_of, x.args))
-        together = sp.Mul(*unsure)
-        return log_of(x / together) + sp.log(together, evaluate=False)
+        apart = (log_of(f) for f in x.args if f not in unsure)
+        return sp.Add(*apart) + sp.log(sp.Mul(*unsure), evaluate=False)
     return sp.S.Zero if x == 1 else sp.log(x, evaluate=False)
 
 
 def _is_positive(factor: Formula) -> bool:
     """A density has no power of a negative number, unless the power is whole."""
     is_root = factor.is_Pow and not factor.exp.is_Integer
-    return bool(factor.is_nonnegative or is_root or isinstance(factor, nodes.Product))
+    return bool(factor.is_nonnegative or is_root or isinstance(factor, nodes.Product | sp.exp))
 
 
 def gathered(x: Formula, unknowns: Collection[Letter]) -> Formula:

@@ -40,3 +40,8 @@ def test_a_loop_over_the_rows_holds_for_new_rows():
     typed = "for (i in 1:n) {\ny[i] ~ dnorm(b*x[i], 4)\n}"
     assert plain_form(typed, DATA | {"n": 12}) == as_text("y[i] ~ Normal(b*x[i], precision=4)")
     assert "12 rows" in refusal(typed, DATA | {"n": 11}).message
+
+
+def test_a_step_holds_at_zero():
+    typed = "y[i] ~ dnorm(b*step(x[i]), 4)"
+    assert plain_form(typed) == as_text("y[i] ~ Normal(b*(x[i] >= 0), precision=4)")

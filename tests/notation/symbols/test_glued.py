@@ -3,6 +3,8 @@
 import pytest
 from notation_cases import as_text, plain_form, refusal
 
+import genstory as gs
+
 BEFORE_AND_AFTER = [
     ("y_t ~ N(a₁y_{t-1} + ρx_{t-1}, 1)", "y[t] ~ N(a₁*y[t-1] + ρ*x[t-1], 1)"),
     ("countᵢ ~ Poisson(waitᵢθ)", "count ~ Poisson(wait*θ)"),
@@ -49,3 +51,8 @@ def test_plain_form(typed, plain):
 @pytest.mark.parametrize(("typed", "words"), REFUSED)
 def test_refusal(typed, words):
     assert words in refusal(typed).message
+
+
+def test_an_interaction_keeps_its_brackets_in_latex():
+    printed = gs.Story("y ~ N(α_j + β_grade + (αβ)_{j,grade}, 1)")._repr_latex_()
+    assert plain_form(printed) == as_text("y ~ N(α[j] + β[grade] + αβ[j, grade], 1)")

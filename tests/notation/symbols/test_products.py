@@ -6,6 +6,7 @@ from notation_cases import as_text, plain_form, refusal
 BEFORE_AND_AFTER = [
     ("y ~ N(a + b x, 1)", "y ~ N(a + b*x, 1)"),
     ("y ~ N(X β, 1)", "y ~ N(X·β, 1)"),
+    ("y ~ N(a 2^x + 2[b + x²], 1)", "y ~ N(a*2^x + 2*(b + x^2), 1)"),
     ("y ~ N(a (x - b)², 1)", "y ~ N(a*(x - b)^2, 1)"),
     ("y ~ N(X'β, 1)", "y ~ N(Xᵀ·β, 1)"),
     ("X ~ N(μ, c Σ); c = 2", "X ~ MvNormal(μ, c*Σ); c = 2"),

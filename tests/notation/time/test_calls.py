@@ -20,3 +20,9 @@ BEFORE_AND_AFTER = [
 @pytest.mark.parametrize(("typed", "plain"), BEFORE_AND_AFTER)
 def test_plain_form(typed, plain):
     assert plain_form(typed) == as_text(plain)
+
+
+def test_a_function_of_time_has_a_value_before_the_first_row():
+    typed = "y(t) ~ N(F(t) - F(t-1), 1); F(t) = k t²"
+    data = {"y": [1.0, 2.0, 4.0], "t": [1, 2, 3]}
+    assert plain_form(typed, data) == as_text("y ~ N(k*t^2 - k*(t - 1)^2, 1)")
