@@ -68,6 +68,7 @@ from genstory.notation.symbols.sets import with_shapes, without_sets
 from genstory.notation.symbols.signs import plain_signs
 from genstory.notation.symbols.spelling import one_spelling
 from genstory.notation.symbols.transposes import with_transposes
+from genstory.notation.symbols.undefined import without_undefined_functions
 from genstory.notation.time.calls import as_subscripts
 from genstory.notation.time.counters import with_row_numbers
 from genstory.notation.time.innovations import with_free_starts
@@ -128,6 +129,7 @@ REWRITES: tuple[Callable[[Draft], Draft], ...] = (
     with_shapes,
     with_extents,
     with_factors,
+    without_undefined_functions,
     with_operators,
     with_sized_vectors,
     with_sized_layers,

@@ -57,6 +57,7 @@ _SYMBOLS = _table(
         "∞": "infty",
         "…": "dots ldots cdots dotsc dotsb",
         "∑": "sum",
+        "∇": "nabla",
         "∏": "prod",
         "∫": "int",
         "±": "pm",

@@ -52,7 +52,7 @@ _PATTERNS = {
     "INVERSE_LOGIT": r"inv(?:erse)?[ -]logit(?= *\()",
     "PROPTO": r"(?<=\) )(?:propto|proportional to)\b",
     "FACTOR": r"[α-ω]_?[0-9₀-₉]*(?=(?:log|ln|exp|sin|cos|sqrt|I|(?<=[0-9₀-₉])[fgh])\()",
-    "NAME": rf"{_NAME}|[∞𝟙∑∏∫√…⋯]|\.\.\.|\. \. \.|···",
+    "NAME": rf"{_NAME}|∇(?:_?[0-9₀-₉]+)?|[∞𝟙∑∏∫√…⋯]|\.\.\.|\. \. \.|···",
     "_POWER": r"\^|\*\*",
     "ARROW": r"<-(?![0-9.])",
     "COMPARE": r"==|!=|<=|>=|[<>≤≥≠⩽⩾]",

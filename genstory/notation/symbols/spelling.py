@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from genstory.names import canonical
 from genstory.notation.draft import Draft
-from genstory.notation.terms import numbered
+from genstory.notation.terms import ZERO, head_of, numbered
 from genstory.syntax import tree
 from genstory.syntax.tree import Name, Node
 
@@ -40,12 +40,21 @@ def one_spelling(draft: Draft) -> Draft:
                 return replace(node, name=twins.pop())
         return node
 
+    def as_positive_part(node: Node) -> Node:
+        """`x_i⁺`, where x is a column."""
+        if not isinstance(node, Name) or node.name[-1:] != "⁺" or draft.has_meaning(node.name):
+            return node
+        bare = replace(node, name=node.name[:-1])
+        is_known = draft.column(head_of(bare))
+        return tree.Call("max", (bare, ZERO), span=node.span) if is_known else node
+
     def apart_from_sigma(node: Node) -> Node:
         if isinstance(node, Name) and node.name[:1] == "ς" and node.form != "quoted":
             return replace(node, name="varsigma" + node.name[1:])
         return node
 
     draft = draft.rewritten(with_underscore).rewritten(as_in_the_data).rewritten(as_numbered)
+    draft = draft.rewritten(as_positive_part)
     if {"σ", "ς"} <= {name[:1] for name in draft.names}:
         draft = draft.rewritten(apart_from_sigma)
     parts = (p for name in tree.names_in(*draft.sentences) for p in name.name.split("_"))

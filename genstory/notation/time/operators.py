@@ -17,6 +17,7 @@ from genstory.notation.terms import (
     minus,
     negative,
     number,
+    numbered,
     plus,
     references,
     stem_of,
@@ -104,7 +105,7 @@ def _operator(draft: Draft, node: Node, series: Node) -> Polynomial | None:
 
 def _differences(draft: Draft) -> bool:
     left = tree.names_in(*(side for sentence in draft.sentences for side in sentence.left))
-    return any(name.name.startswith("Δ") for name in left) and not any(
+    return any(name.name.startswith(("Δ", "∇")) for name in left) and not any(
         sentence.left == (Name("Δ"),) for sentence in draft.sentences
     )
 
@@ -113,6 +114,9 @@ def _polynomial(draft: Draft, node: Node) -> Polynomial | None:
     match node:
         case Name("Δ" | "∇") if not draft.column(node.name):
             return _DIFFERENCE
+        case Name(name) if (pair := numbered(name)) and pair[0] in "Δ∇" and pair[1]:  # by season
+            is_meant = _differences(draft) and not draft.has_value(name)
+            return {0: ONE, pair[1]: number(-1)} if is_meant else {0: node}
         case Name(name) if found := _WITH_OPERATOR.fullmatch(name):
             if draft.has_value(name) or draft.has_value(found[2]):
                 return {0: node}

@@ -5,6 +5,7 @@ from notation_cases import as_text, plain_form
 
 BEFORE_AND_AFTER = [
     ("yᵢ ~ N(a + b xᵢ, σ²)", "y ~ N(a + b*x, σ^2)"),
+    ("y_i ~ N(b x_i^+, 1)", "y ~ N(b*max(x, 0), 1)"),
     ("μ_k ~ N(0, 1); y_i ~ N(mu_{school[i]}, 1)", "μ[school] ~ N(0, 1); y ~ N(μ[school], 1)"),
     ("yₜ ~ N(φ yₜ₋₁, 1)", "y[t] ~ N(φ*y[t-1], 1)"),
     ("y_t ~ N(φ y_(t-1), σ²_u)", "y[t] ~ N(φ*y[t-1], σ_u^2)"),

@@ -6,6 +6,8 @@ from notation_cases import as_text, plain_form
 BEFORE_AND_AFTER = [
     ("(1 - φB) y_t = c + e_t; e_t ~ N(0, σ²)", "y[t] ~ N(φ*y[t - 1] + c, σ^2)"),
     ("(1 - a L - b L^2) y_t = e_t; e_t ~ N(0, σ²)", "y[t] ~ N(a*y[t - 1] + b*y[t - 2], σ^2)"),
+    ("Δ_4 y_t = a + e_t; e_t ~ N(0, σ²)", "y[t] ~ N(y[t - 4] + a, σ^2)"),
+    ("∇y_t = a + e_t; e_t ~ N(0, σ²)", "y[t] ~ N(y[t - 1] + a, σ^2)"),
     ("(1 - B)^2 y_t = e_t; e_t ~ N(0, σ²)", "y[t] ~ N(2*y[t - 1] - y[t - 2], σ^2)"),
     (
         "Δy_t = c + γ₁Δy_{t-1} + e_t; e_t ~ N(0, σ²)",
