@@ -280,7 +280,7 @@ def _filled_in(
     ):
         candidates = [{**candidates[0], **start} for start in mixture_starts(splitters, 0)]
     lacking = mask_of(coordinates, {e.unknown.symbol for e in posterior.effects} - set(given))
-    typical = observed_medians(coordinates.unknowns)
+    typical = observed_medians(model)
     points = [
         _finite(coordinates.point_of({**c, **typical, **given})) * ~lacking for c in candidates
     ]

@@ -1,7 +1,7 @@
 """Where a block's posterior has its bulk, and whether it is a distribution at all."""
 
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,6 +11,7 @@ from genstory.algebra.expression import ZERO, constant
 from genstory.errors import Notice, listed
 from genstory.inference.diagnosis.maximum import Diagnosis, Problem
 from genstory.inference.optimize.discrete_search import stepping
+from genstory.inference.optimize.newton import NewtonResult
 from genstory.inference.point.map_search import search_wide
 from genstory.inference.point.search import best_of, has_one_peak, local_maxima
 from genstory.inference.point.size import TooLarge, is_wide
@@ -152,7 +153,7 @@ def _assess(block: BoundModel, fast: bool) -> _Propriety:
     is_plain = fast and not flat and is_smooth and is_wide(block)
     if is_plain and (found := search_wide(problem, {}, through_pymc=False)):
         return _Propriety(values_at(coordinates, found[0].point))
-    peaks = local_maxima(problem, {}, many)
+    peaks = _without_artefacts(problem, local_maxima(problem, {}, many))
     retries = (local_maxima(problem, {}, True) for _ in range(not many))
     diagnosis = best_of(problem, chain([peaks], retries)) if flat and coordinates.size else None
     modes = weighty_modes(problem, peaks) if peaks[1:] and not thresholds else ()
@@ -167,6 +168,14 @@ def _assess(block: BoundModel, fast: bool) -> _Propriety:
         if diagnosis
         else propriety
     )
+
+
+def _without_artefacts(problem: Problem, peaks: list[NewtonResult]) -> list[NewtonResult]:
+    """A vast coefficient can make a peak out of the rounding of a kink."""
+    if not problem.nonsmooth or not peaks[1:]:
+        return peaks
+    gaps = np.array([peak.value - problem.objective.value(peak.point) for peak in peaks])
+    return [*compress(peaks, ~(gaps > np.nanmin(gaps) + REMOTE))]
 
 
 def _with_notices(

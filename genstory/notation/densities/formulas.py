@@ -20,7 +20,12 @@ from genstory.notation.densities.logs import Terms, X, log_of, log_terms, varies
 from genstory.notation.densities.masses import Bounds, domains_of
 from genstory.notation.densities.quadrature import to_line
 from genstory.notation.densities.supports import NO_LOWER, Support, stated_support
-from genstory.notation.densities.unstated import is_in_doubt, of_counts, unstated_support
+from genstory.notation.densities.unstated import (
+    is_a_spread,
+    is_in_doubt,
+    of_counts,
+    unstated_support,
+)
 from genstory.notation.draft import Draft, constraint
 from genstory.notation.laws.probabilities import CURVES, DENSITY, KERNEL
 from genstory.notation.symbols.signs import with_pi
@@ -228,6 +233,7 @@ def _drawn(
     line = replace(sentence, clauses=(), modifiers=())
     is_free = not is_observed and law.name == KERNEL
     if is_free and set(terms) <= {ONE} and not plain:
+        support = replace(support, lower=ZERO) if is_a_spread(draft, target, support) else support
         ends = [(support.lower, target)] * (support.lower != NO_LOWER) + [
             (target, support.upper)
         ] * (support.upper != INFINITY)

@@ -9,6 +9,7 @@ from genstory.notation.densities.supports import Support, needed_support
 from genstory.notation.draft import Draft
 from genstory.notation.terms import (
     ONE,
+    TWO,
     ZERO,
     call,
     conjuncts_of,
@@ -54,3 +55,10 @@ def unstated_support(draft: Draft, target: Node, terms: Terms, is_mass: bool) ->
     is_square = isinstance(target, Binary) and target.operator == "^"
     decays_one_way = set(terms) - {ONE} == {X}
     return replace(support, lower=ZERO) if is_square or decays_one_way else support
+
+
+def is_a_spread(draft: Draft, target: Node, support: Support) -> bool:
+    """`p(τ) ∝ 1`, where only τ² is used, is flat above 0, as it is with no line."""
+    used = tree.walk(*(x for line in draft.sentences for x in line.right))
+    squares = sum(x == Binary("^", target, TWO) for x in used)
+    return not support.is_stated and 0 < squares == draft.uses[stem_of(target) or ""]

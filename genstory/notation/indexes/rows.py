@@ -216,7 +216,7 @@ def _in_sentence(draft: Draft, rows: _Rows, sentence: Sentence) -> Sentence:
         )
         if rank == 0 and not row and (is_by_row or not all(map(draft.column, letters))):
             row = frozenset(letters)
-            indexes = [index for index in indexes if _letter(index)]
+            indexes = [i for i in indexes if _letter(i) or isinstance(i, Binary | tree.Unary)]
         elif rank and not row:
             row = _row_letters(draft, node) if len(letters) > rank else row
         rest = [index for index in indexes if _letter(index) not in row]

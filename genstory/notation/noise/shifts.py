@@ -11,7 +11,7 @@ from genstory.library.families.continuous import (
     UNIFORM,
 )
 from genstory.library.families.family import Family
-from genstory.notation.laws.families import arguments_of, is_square
+from genstory.notation.laws.families import arguments_of
 from genstory.notation.terms import (
     ONE,
     TWO,
@@ -76,17 +76,7 @@ def moved(law: Node, shift: Node, scale: Node) -> Call | None:
             else from_the_top(law, lambda n: centre if n is given[location] else None)
         )
     if "var" in given:
-        variance = given["var"]
-        root = (
-            tree.children(variance)[0] if is_square(variance) else ONE if variance == ONE else None
-        )
-        return call(
-            family.name,
-            centre,
-            var=Binary("^", times(scale, root), TWO)
-            if root
-            else times(Binary("^", scale, TWO), variance),
-        )
+        return call(family.name, centre, var=times(Binary("^", scale, TWO), given["var"]))
     if spread not in given or isinstance(scale, tree.Unary):
         return None
     size = scale if stem_of(scale) or isinstance(scale, Call) else call("abs", scale)

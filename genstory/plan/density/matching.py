@@ -25,7 +25,7 @@ from genstory.algebra.expression import (
 from genstory.algebra.linear import affine, is_affine
 from genstory.algebra.operation import Op, inverted
 from genstory.algebra.program import Program
-from genstory.model.bound import Unknown
+from genstory.model.bound import BoundModel
 from genstory.model.curves import evaluated
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.factors import Values
@@ -206,12 +206,18 @@ def _iterated(
     return moved
 
 
-def observed_medians(unknowns: Iterable[Unknown]) -> Values:
-    """For each latent that is partly observed, the median of the values that are there."""
-    return {
+def observed_medians(model: BoundModel) -> Values:
+    """For each latent that is partly observed, or is a column's location, the data's median."""
+    medians = {}
+    for variable in model.observed:
+        location = variable.distribution.family.argument_with("location")
+        centre = variable.distribution.arguments.get(location or "", ZERO)
+        if variable.value.is_constant and any(centre is u.symbol for u in model.latents):
+            medians[centre] = constant(np.median(variable.value.detail))
+    return medians | {
         unknown.symbol: constant(np.nanmedian(unknown.pins))
-        for unknown in unknowns
-        if unknown.is_latent and unknown.pins is not None and not np.isnan(unknown.pins).all()
+        for unknown in model.latents
+        if unknown.pins is not None and not np.isnan(unknown.pins).all()
     }
 
 

@@ -249,7 +249,7 @@ def integration(
     summed = any(x.operation == Op.LOGSUMEXP for x in postorder(p.density for p in pieces))
     rule, how = _method(model, latents, joint)
     is_unimodal = not (summed or families & HEAVY_TAILED)
-    integral = Integral(joint, rule, _starts(latents, inner, places, size), is_unimodal)
+    integral = Integral(joint, rule, _starts(model, inner, places, size), is_unimodal)
     _refuse_unanchored(model, integral)
     rest = op.add_all(factor.total for factor in every if factor not in inside)
     method = integration_method(names, how)
@@ -299,10 +299,10 @@ def _product_notices(model: BoundModel, joint: Joint, names: tuple[str, ...]) ->
     return (Notice("latent_product", message, names),)
 
 
-def _starts(latents: Sequence[Unknown], inner: Coordinates, places: Values, size: int) -> Array:
-    """Zero; for a missing value, the median of those that are there."""
-    starts, medians = np.zeros(size + 1), observed_medians(latents)
-    for unknown, transform in zip(latents, inner.transforms, strict=True):
+def _starts(model: BoundModel, inner: Coordinates, places: Values, size: int) -> Array:
+    """Zero; for a latent that the data show, their median."""
+    starts, medians = np.zeros(size + 1), observed_medians(model)
+    for unknown, transform in zip(inner.unknowns, inner.transforms, strict=True):
         if unknown.symbol in medians:
             free = op.substitute(transform.inverse, {unknown.symbol: medians[unknown.symbol]})
             if free.is_constant and np.isfinite(free.detail).all():

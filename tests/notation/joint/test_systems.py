@@ -7,7 +7,7 @@ BEFORE_AND_AFTER = [
     ("y_t + a y_{t-1} = e_t; e_t ~ N(0, σ²)", "y[t] ~ N(-(a*y[t - 1]), σ^2)"),
     (
         "y_t = a + b wait_t + e_t; wait_t = y_t + x_t; e_t ~ N(0, σ²)",
-        "y ~ Normal((a + b*x)/(1 - b), var=(1/(1 - b)*σ)^2)",
+        "y ~ Normal((a + b*x)/(1 - b), var=(1/(1 - b))^2*σ^2)",
     ),
 ]
 
