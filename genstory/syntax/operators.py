@@ -124,6 +124,9 @@ def _brackets(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
             result[place] = None
         if token.kind not in ("_OPEN_CURLY", "_OPEN_SQUARE"):
             continue
+        if token.value == "[" and before.kind == "NAME" and pairs[place] == place + 1:
+            result[place : place + 2] = None, None  # all of x is x[] in BUGS
+            continue
         name = before.value if before.kind == "NAME" and before.form != "quoted" and place else ""
         is_indicator = name in INDICATORS or (before.kind == "NUMBER" and before.value == "1")
         compares = bool({"COMPARE", "_IN"} & set(inside))
@@ -153,7 +156,9 @@ def _brackets(tokens: list[Token], vocabulary: Vocabulary) -> list[Token]:
             is_lag = inside[:2] == ["NAME", "SIGN"] and (len(inside) == 3 or not token.gap)
             is_lag = is_lag and not (token.gap and "_" in tokens[place + 1].value)
             is_number = before.kind == "NUMBER" or (name == "π" and len(inside) > 3)  # 2π[v + σ²]
-            is_lag = is_lag and not is_number
+            ends = [x.value.partition("_")[:2] for x in tokens[place + 1 : place + 4 : 2]]
+            is_a_gap = is_lag and ends[0][1] and ends[0] == ends[-1]
+            is_lag = is_lag and not (is_number or is_a_gap)  # K[t_i - t_0]
             is_sum = (
                 ("SIGN" in inside[1:] or "_OPEN" in inside)
                 and "_COMMA" not in inside

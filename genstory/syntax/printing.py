@@ -51,6 +51,8 @@ def to_text(node: Node) -> str:
             return f"{name_text(name)}({_joined((*arguments, *keywords))})"
         case tree.Applied(function, arguments):
             return f"{to_text(function)}({_joined(arguments)})"
+        case Index(tree.Number() as base, indexes, False):  # 2[a + b] would be a product
+            return f"({to_text(base)})[{_joined(indexes)}]"
         case Index(base, indexes, raised):
             return _operand(base, _POSTFIX) + ("^(i)" if raised else f"[{_joined(indexes)}]")
         case Unary(operator, operand):

@@ -12,8 +12,8 @@ import genstory as gs
 SLOW = [*range(3, 40), 2054, 2058, 2068, 2356, 2384, 2490, 2545, 2952, 2987, 3553, 3562, 4239]
 # 4342, 4430, 4534: a second peak under heavy tails, or beside a kink. 4372: a mirror mode in a
 # mixture with no labels. 4700: a start with no curvature. 5236: a limit that beats a peak.
-# 4723: a fast wave that a prior allows.
-SLOW += [4342, 4372, 4430, 4534, 4700, 4723, 5236]
+# 4723: a fast wave that a prior allows. 5504: a peak at a kink that beats a limit.
+SLOW += [4342, 4372, 4430, 4534, 4700, 4723, 5236, 5504]
 
 
 @pytest.mark.parametrize(

@@ -180,7 +180,8 @@ def _scanned(problem: Problem, diagnosis: Diagnosis) -> Diagnosis:
     if not problem.nonsmooth or diagnosis.has_failed or is_costly(plan):
         return diagnosis
     curved = mask_of(plan.coordinates, curved_symbols(plan.model))
-    best = max(along_axes(plan.coordinates, diagnosis.point, curved), key=value, default=None)
+    centre = np.where(curved & bool(diagnosis.divergent_path), 0.0, diagnosis.point)
+    best = max(along_axes(plan.coordinates, centre, curved), key=value, default=None)
     if best is None or not diagnosis.value + _HIGHER < value(best) < np.inf:
         return diagnosis
     other = verify(problem, best, diagnosis.point)

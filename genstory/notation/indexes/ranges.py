@@ -160,6 +160,10 @@ def _is_needed(draft: Draft, sentence: Sentence, loop: Range, is_own: bool) -> b
         columns = (draft.column(name) for name in subjects_of(sentence))
         rows = [len(c.values) for c in columns if c and not c.is_scalar]
         lengths = [(n, f"there are {n:,} rows") for n in rows if not (first > 1 and last == n)]
+    pinned = {x for s in draft.sentences if s.relation == "=" for x in s.left}
+    target = Name(stem_of(sentence.left[0]) or "")
+    if first == 2 and Index(target, (number(1),)) in pinned:  # α_1 = 0, and α_j for j = 2, …
+        first = 1
     for length, found in lengths:
         if length != last - first + 1:
             stated = f"{to_text(loop.first)}, …, {to_text(loop.last)}"

@@ -17,6 +17,7 @@ from genstory.notation.terms import (
     ZERO,
     call,
     conjuncts_of,
+    head_of,
     negative,
     number,
     numbered,
@@ -194,10 +195,7 @@ def _laws(node: Node, drawn: tuple[Node, ...]) -> Node:
         case Name(name) if _parts(name)[0] == "delta" and _parts(name)[1]:
             return _spelled(Call(name, span=node.span))
         case Call(name, (tree.Conditional(subjects, given),)):
-            family = find_family(name)  # Multinomial(n; p) starts with an argument, not the value
-            kept = (
-                subjects if family and family.has_trials and not {*subjects[:1]} & {*drawn} else ()
-            )
+            kept = subjects if _are_arguments(name, subjects, len(given), drawn) else ()
             return _spelled(replace(node, arguments=(*kept, *given)))
         case Call(name, (Binary("==", subject, at),)) if name in INDICATORS and subject in drawn:
             return replace(call("Point", at), span=node.span)
@@ -206,6 +204,15 @@ def _laws(node: Node, drawn: tuple[Node, ...]) -> Node:
         case Binary() | tree.Cases() | tree.Branch() | tree.Reduction():
             return tree.with_children(node, lambda child: _laws(child, drawn))
     return node
+
+
+def _are_arguments(name: str, first: tuple[Node, ...], rest: int, drawn: tuple[Node, ...]) -> bool:
+    """`Multinomial(n; p)` and `N(μ; σ²)` start with an argument, and not with the value."""
+    family = find_family(name)
+    if not family or {*first[:1]} & {*drawn}:
+        return False
+    is_value = {head_of(x).lower() for x in first} & {head_of(x).lower() for x in drawn}
+    return family.has_trials or (len(first) + rest == len(family.arguments) and not is_value)
 
 
 def _spelled(law: Call, drawn: tuple[Node, ...] = ()) -> Node:

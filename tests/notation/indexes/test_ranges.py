@@ -4,6 +4,10 @@ import pytest
 from notation_cases import as_text, plain_form, refusal
 
 BEFORE_AND_AFTER = [
+    (
+        "y_i ~ N(a_j, 1); a_1 = 0; a_j ~ N(0, 4), j = 2, 3",
+        "y ~ N(a[j], 1); a[1] = 0; a[j] ~ N(0, 4)",
+    ),
     ("y_i ~ N(μ, 1), i = 1, …, n", "y ~ N(μ, 1)"),
     ("y_i ~ N(μ, 1)   (i = 1, …, 12)", "y ~ N(μ, 1)"),
     ("w_k ~ N(0, 1), k = 1, …, d; y ~ N(w·X, 1)", "w[k] ~ N(0, 1); y ~ N(w·X, 1)"),

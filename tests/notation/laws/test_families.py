@@ -4,6 +4,8 @@ import pytest
 from notation_cases import as_text, plain_form, refusal
 
 BEFORE_AND_AFTER = [
+    ("y ~ N(m; s²)", "y ~ N(m, s^2)"),
+    ("y ~ StudentT(4; m, s)", "y ~ StudentT(4, m, s)"),
     ("y ~ t_4(μ, σ²); σ ~ Half-Cauchy(0, 5)", "y ~ StudentT(4, μ, σ); σ ~ HalfCauchy(5)"),
     ("y ~ N(0, σ²); σ² ~ Inv-χ²(4, 3)", "y ~ N(0, σ^2); σ^2 ~ InverseGamma(2, 6)"),
     ("wait ~ χ²_ν", "wait ~ χ2(ν)"),

@@ -4,6 +4,8 @@ import pytest
 from notation_cases import as_text, plain_form, refusal
 
 BEFORE_AND_AFTER = [
+    ("y_i ~ N(K[x_i - x_0], 1)", "y ~ N(K*(x - x_0), 1)"),
+    ("y[i] ~ N(b*mean(x[]), 1)", "y[i] ~ N(b*mean(x), 1)"),
     ("y ~ N(a + b x, 1)", "y ~ N(a + b*x, 1)"),
     ("y ~ N(X β, 1)", "y ~ N(X·β, 1)"),
     ("y ~ N(a 2^x + 2[b + x²], 1)", "y ~ N(a*2^x + 2*(b + x^2), 1)"),
