@@ -99,9 +99,14 @@ def test_limits(text, words):
 
 
 @pytest.mark.parametrize(
-    "text", ["S β_1 ~ MVN(0, exp(-(x - x')²)); y_i ~ N(β_1, 1)", "p(; θ) = N(θ, 1); y_i ~ N(θ, 1)"]
+    "text",
+    [
+        "S β_1 ~ MVN(0, exp(-(x - x')²)); y_i ~ N(β_1, 1)",
+        "p(; θ) = N(θ, 1); y_i ~ N(θ, 1)",
+        "p(y) = N(; s²)",
+    ],
 )
-def test_a_left_side_that_names_nothing(text):
+def test_a_part_that_is_missing(text):
     assert refusal(text).span
 
 

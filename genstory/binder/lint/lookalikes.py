@@ -151,7 +151,7 @@ def _as_transpose(scope: Scope, name: str, parent: Node | None) -> _Meant | None
     )
     rest = name[1:]
     if (
-        name[0] == "T"
+        name[:1] == "T"
         and (not rest or scope.is_in_data(rest) or scope.has_meaning(rest))
         and Name(name) in powers
     ):

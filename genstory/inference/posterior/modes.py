@@ -190,8 +190,11 @@ class _Partition:
         """For each mode and chain, how often it comes close to the peak after a spell elsewhere."""
         owners, counts = self.owners(_rows(run)), []
         for k, mode in enumerate(self.modes):
-            squares = mode.near.squares(self.aligned(_rows(run), mode)[1])
+            points = self.aligned(_rows(run), mode)[1]
+            squares = mode.near.squares(points)
             is_close = (owners == k) & (squares < chdtri(mode.near.centre.size, 0.1))
+            for other in self.modes:  # a broad Normal also covers the flank of a narrow peak
+                is_close &= squares <= Normal(other.near.centre, mode.near.root).squares(points)
             marks = np.select([is_close, owners != k], [1, -1]).reshape(run.points.shape[:2])
             counts.append([np.sum(np.diff(chain[chain != 0]) > 0) for chain in marks])
         return np.array(counts)

@@ -24,7 +24,7 @@ def stated_support(conditions: Iterable[Node]) -> tuple[Support, list[Node]]:
     """What the conditions say of X, and the conditions that say something else."""
     support, others = Support(), list[Node]()
     for part in (part for condition in conditions for part in conjuncts_of(condition)):
-        narrower = _narrowed(support, part)
+        narrower = _narrowed(support, part) if [*tree.walk(part)].count(X) == 1 else None
         support = replace(narrower, is_stated=True) if narrower else support
         others += [] if narrower else [part]
     return support, others

@@ -384,6 +384,8 @@ def _without_subject(node: Node, event: Event) -> Node | None:
                 return replace(node, arguments=(*subjects, *given))  # N(μ; σ²)
             if subjects != event.subjects:
                 fix = "Put the same name before the bar on both sides."
-                raise StoryError("this density is of another name.", subjects[0].span, fix=fix)
+                raise StoryError(
+                    "this density is of another name.", (*subjects, node)[0].span, fix=fix
+                )
             return replace(node, arguments=given)
     return None

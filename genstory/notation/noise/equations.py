@@ -248,7 +248,7 @@ def _with_lagged_error(draft: Draft, line: Sentence) -> Draft | None:
     """Where another line uses `u_{t-1}`, the error before is the residual before."""
     outcome, terms = line.left[0], terms_of(line.right[0])
     seen = list(references(outcome))
-    row = indexes_of(seen[0]) if all(_is_outcome(draft, node) for node in seen) else ()
+    row = indexes_of(seen[0]) if seen and all(_is_outcome(draft, x) for x in seen) else ()
     for term in terms if row else ():
         name = stem_of(term) or ""
         others = [side for s in draft.sentences if s is not line for side in s.right]

@@ -59,7 +59,9 @@ def _lagged(draft: Draft, name: Name, lag: Node) -> Node | None:
 def _nested(draft: Draft, node: Node) -> Node:
     """`β_j(i)`, where j is a column, is `β_{j(i)}`."""
     match node:
-        case Call(name, (Name("i") as outer,)) if draft.column(group := name.partition("_")[2]):
+        case Call(name, (Name("i") as outer,)) if name[0] != "_" and draft.column(
+            group := name.partition("_")[2]
+        ):
             inner = Subscript(Name(group, span=node.span), (outer,), span=node.span)
             return Subscript(Name(name.partition("_")[0], span=node.span), (inner,), span=node.span)
     return node
