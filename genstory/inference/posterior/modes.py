@@ -23,7 +23,7 @@ from genstory.inference.posterior.nuts import Chains
 from genstory.model.bound import Unknown
 from genstory.plan.density.coordinates import Coordinates
 from genstory.plan.density.matching import values_at
-from genstory.plan.density.objective import ExpressionObjective
+from genstory.plan.density.objective import ExpressionObjective, Objective
 from genstory.plan.discrete.label_switching import exchanges
 from genstory.plan.discrete.mixtures import mixings
 from genstory.plan.modes import Values
@@ -36,6 +36,7 @@ MOST_MODES = 8
 _NEGLIGIBLE = 9.0  # nats of mass below the heaviest mode: about one draw in 8,000
 _SAME_HEIGHT, _SAME_MASS = 1e-4, 0.1  # nats; modes that agree so well are images of one another
 _APART = 2.0  # standard errors, within which two peaks are one
+_DEEP = 2.0  # nats; such a valley parts them even so, as a level top has too wide an error
 _DEFINITE = 1e-10  # a curvature above this is more than rounding
 _MIXING = 0.04  # arrivals at each mode for each draw, past which the shares are left to NUTS
 _CROSSINGS, _ENOUGH_DRAWS = 5, 200  # arrivals in each chain; effective draws of each part
@@ -83,6 +84,7 @@ class Mode:
     coordinates: Coordinates
     near: Normal  # Laplace's approximation
     height: float
+    objective: Objective
 
     @property
     def log_mass(self) -> float:
@@ -105,11 +107,12 @@ def weighty_modes(problem: Problem, peaks: Sequence[NewtonResult]) -> tuple[Mode
     has_labels = problem.plan.starts and any(exchanges(model, x, symbols) for x in mixings(model))
 
     def is_new(point: Array, height: float) -> bool:
-        return all(
-            mode.near.squares(point) > _APART**2
-            and is_past_a_valley(objective, mode.near.centre, point, min(height, mode.height))
-            for mode in modes
-        )
+        def is_apart(mode: Mode) -> bool:
+            depth = 0.0 if mode.near.squares(point) > _APART**2 else _DEEP
+            rim = min(height, mode.height) - depth
+            return is_past_a_valley(objective, mode.near.centre, point, rim)
+
+        return all(map(is_apart, modes))
 
     def add(peak: NewtonResult) -> None:
         local = peak.local
@@ -118,7 +121,7 @@ def weighty_modes(problem: Problem, peaks: Sequence[NewtonResult]) -> tuple[Mode
         root = local.directions / np.sqrt(local.curvatures)
         if root.shape[0] != root.shape[1]:
             return
-        mode = Mode(coordinates, Normal(peak.point, root), peak.value)
+        mode = Mode(coordinates, Normal(peak.point, root), peak.value, objective)
         is_relabelled = has_labels and any(map(mode.mirrors, modes))
         if not is_relabelled and is_new(peak.point, peak.value):
             least = max(other.log_mass for other in (mode, *modes)) - _NEGLIGIBLE
@@ -190,14 +193,24 @@ class _Partition:
         """For each mode and chain, how often it comes close to the peak after a spell elsewhere."""
         owners, counts = self.owners(_rows(run)), []
         for k, mode in enumerate(self.modes):
-            points = self.aligned(_rows(run), mode)[1]
-            squares = mode.near.squares(points)
+            squares = mode.near.squares(self.aligned(_rows(run), mode)[1])
             is_close = (owners == k) & (squares < chdtri(mode.near.centre.size, 0.1))
-            for other in self.modes:  # a broad Normal also covers the flank of a narrow peak
-                is_close &= squares <= Normal(other.near.centre, mode.near.root).squares(points)
             marks = np.select([is_close, owners != k], [1, -1]).reshape(run.points.shape[:2])
             counts.append([np.sum(np.diff(chain[chain != 0]) > 0) for chain in marks])
         return np.array(counts)
+
+    def reached(self, runs: Sequence[Chains]) -> Array:
+        """For each mode, whether its nearest draw is on its own hill. A broad Normal also covers
+        the flank of a narrow peak."""
+        rows = np.concatenate([_rows(run) for run in runs])
+        owners, found = self.owners(rows), np.zeros(len(self.modes), dtype=bool)
+        for k in np.unique(owners):
+            mode = self.modes[k]
+            points = self.aligned(rows[owners == k], mode)[1]
+            nearest = points[np.argmin(mode.near.squares(points))]
+            rim = min(mode.objective.value(nearest), mode.height) - _DEEP
+            found[k] = not is_past_a_valley(mode.objective, mode.near.centre, nearest, rim)
+        return found
 
     def stay(self, run: Chains, k: int) -> float:
         """The share of the draws that belong to that mode."""
@@ -228,14 +241,14 @@ def across_modes(
         stay = partial(replace(partition, plan=plans[k]).stay, k=k)
         run = sample(plans[k], stay)
         runs.append(replace(run, points=_moved(run.points, plans[k], plan)))
-        arrivals = arrivals if k else partition.arrivals(run).min()
+        arrivals = arrivals if k else partition.arrivals(run).min() * partition.reached(runs).all()
         if arrivals > _MIXING * run.points.shape[1]:
             return Weighed(run)
     # Chains that leave their peak for good show that it holds little, unless no draw is near it.
     stays = np.array([partition.stay(run, k) for k, run in enumerate(runs)])
-    is_kept, rough = stays >= min(_LEAST_STAY, stays.max()), softmax([m.log_mass for m in modes])
-    reached = np.concatenate([partition.owners(_rows(run)) for run in runs])
-    lost = float(np.delete(rough, np.unique(reached)).sum())
+    reached, rough = partition.reached(runs), softmax([m.log_mass for m in modes])
+    stays, lost = stays * reached, float(rough[~reached].sum())
+    is_kept = stays >= min(_LEAST_STAY, stays.max())
     modes, runs = [*compress(modes, is_kept)], [*compress(runs, is_kept)]
     plans = [*compress(plans, is_kept)]
     if len(runs) == 1:
