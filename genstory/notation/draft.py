@@ -45,6 +45,10 @@ class Draft:
     def with_sentences(self, sentences: Iterable[Sentence]) -> Self:
         return replace(self, sentences=tuple(sentences))
 
+    def with_line(self, old: Sentence, new: Sentence, spent: Sentence | None = None) -> Self:
+        """With one line in another's place, and without the line that went into it."""
+        return self.with_sentences(new if s is old else s for s in self.sentences if s is not spent)
+
     def rewritten(self, rule: Callable[[Node], Node]) -> Self:
         return self.with_sentences(tree.rewrite(sentence, rule) for sentence in self.sentences)
 

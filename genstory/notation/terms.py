@@ -138,6 +138,15 @@ def indexes_of(node: Node) -> tuple[Node, ...]:
     return node.indexes if isinstance(node, Index | Subscript) else ()
 
 
+def looks_back(node: Node) -> bool:
+    """Whether the reference has a lag, as `y[t-1]` has."""
+    return any(isinstance(index, Binary) for index in indexes_of(node))
+
+
+def between_0_and_1(node: Node) -> Node:
+    return Binary("and", Binary("<", ZERO, node), Binary("<", node, ONE))
+
+
 def indexed(name: str, indexes: Iterable[Node], like: Node) -> Node:
     base, chosen = Name(name, span=like.span), tuple(indexes)
     return Index(base, chosen, span=like.span) if chosen else base

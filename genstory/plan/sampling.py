@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ class SamplingPlan:
     methods: tuple[str, ...] = ()
     # From one point, and values of the discrete unknowns, to the joint density there.
     evaluated: Callable[[Array, Values], tuple[Evaluation, ...]] = lambda *_: ()
-    folded: tuple[Unknown, ...] = ()  # those that may have several modes, given the others
+    may_have_modes: Callable[[Unknown], bool] = lambda _: False  # given all the others
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,7 +223,7 @@ def sampling_plan(block: BoundModel, guess: Values, fast: bool = True) -> Sampli
         recover,
         methods,
         evaluated,
-        tuple(unknown for unknown in plain.unknowns if may_have_modes(model, unknown)),
+        partial(may_have_modes, model),
     )
 
 

@@ -101,7 +101,7 @@ def _further_starts(
                 jumps.scattered(coordinates, best, curved), best.value - _NEAR_IMAGE
             )
         tunings = retuned(plan, best.point, np.flatnonzero(curved), has_prior)
-        margin = _HIGHER if problem.term.is_constant else -_NEAR_IMAGE  # a lower peak has its share
+        margin = -_NEAR_IMAGE if has_prior else _HIGHER  # a lower peak has its share
         yield from unexplored(tunings, best.value + margin)
     if not has_prior or is_costly(plan, FEW_ROWS):
         return

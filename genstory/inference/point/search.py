@@ -131,6 +131,12 @@ def maximise(problem: Problem, given: Values) -> Diagnosis:
     return _looked_beyond(problem, best_of(problem, [peaks]), peaks)
 
 
+def _better(found: Diagnosis, other: Diagnosis, margin: float = 0.0) -> Diagnosis:
+    """The other, if it is a maximum too, and higher."""
+    is_a_maximum = not (other.has_failed or other.is_unbounded)
+    return other if is_a_maximum and other.value > found.value + margin else found
+
+
 def _or_a_limit(problem: Problem, found: Diagnosis) -> Diagnosis:
     """On a few rows a dispersion may have a peak, and yet fit better where it vanishes."""
     plan = problem.plan
@@ -140,11 +146,7 @@ def _or_a_limit(problem: Problem, found: Diagnosis) -> Diagnosis:
     limits = [*(found.point + steps), *(found.point - steps)]
     higher = [x for x in limits if found.value + _HIGHER < problem.objective.value(x) < np.inf]
     other = best_of(problem, [maxima_from(problem, higher, further=False)]) if higher else found
-    return (
-        other
-        if other.value > found.value and not (other.has_failed or other.is_unbounded)
-        else found
-    )
+    return _better(found, other)
 
 
 def _looked_beyond(problem: Problem, found: Diagnosis, peaks: list[NewtonResult]) -> Diagnosis:
@@ -154,8 +156,7 @@ def _looked_beyond(problem: Problem, found: Diagnosis, peaks: list[NewtonResult]
     if any(problem.objective.value(peak.point) > found.value - _HIGHER for peak in peaks):
         return found
     further = best_of(problem, [maxima_from(problem, [found.point])])
-    is_higher = further.value > found.value + _HIGHER
-    return further if is_higher and not (further.has_failed or further.is_unbounded) else found
+    return _better(found, further, _HIGHER)
 
 
 def best_of(problem: Problem, rounds: Iterable[list[NewtonResult]]) -> Diagnosis:
@@ -184,9 +185,7 @@ def _scanned(problem: Problem, diagnosis: Diagnosis) -> Diagnosis:
     best = max(along_axes(plan.coordinates, centre, curved), key=value, default=None)
     if best is None or not diagnosis.value + _HIGHER < value(best) < np.inf:
         return diagnosis
-    other = verify(problem, best, diagnosis.point)
-    is_better = other.value > diagnosis.value and not (other.has_failed or other.is_unbounded)
-    return other if is_better else diagnosis
+    return _better(diagnosis, verify(problem, best, diagnosis.point))
 
 
 def in_context(

@@ -27,7 +27,8 @@ def with_missed_modes(plan: SamplingPlan, points: Array) -> list[Unknown]:
     """The search has seen to a lone number, unless latents have made it thin or impossible."""
     coordinates = plan.coordinates
     has_latents = any(unknown.is_latent for unknown in coordinates.unknowns)
-    doubtful = [unknown for unknown in plan.folded if has_latents or size_of(unknown.axes) > 1]
+    unsearched = (u for u in coordinates.unknowns if has_latents or size_of(u.axes) > 1)
+    doubtful = [*filter(plan.may_have_modes, unsearched)]
     if not doubtful or np.prod(points.shape[:-1]) < _LEAST_DRAWS:
         return []
     rows = points.reshape(-1, points.shape[-1])

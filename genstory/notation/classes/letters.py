@@ -16,6 +16,7 @@ from genstory.syntax.operators import PROBABILITIES
 from genstory.syntax.tree import Binary, Call, Name, Sentence
 
 _CLASS_COUNTS = {Name(letter) for letter in "kKcC"}
+_MOST_CLASSES = 1_000
 
 
 def with_class_letters(draft: Draft) -> Draft:
@@ -105,6 +106,3 @@ def with_class_counts(draft: Draft) -> Draft:
         return draft
     labels = dict.fromkeys(hidden, tuple(range(1, int(size) + 1))) if len(hidden) == 1 else {}
     return replace(draft, labels={**draft.labels, **labels})
-
-
-_MOST_CLASSES = 1_000

@@ -65,9 +65,7 @@ def _between(draft: Draft, line: Sentence, letter: Name, low: Node, high: Node) 
         return None
     law = replace(call(_BY_NOISE[read[0].name], read[1]["mu"], cuts), span=line.right[0].span)
     drawn = replace(line, relation="~", right=(law,), ranges=(), clauses=())
-    return draft.with_sentences(
-        drawn if s is line else s for s in draft.sentences if s is not source
-    )
+    return draft.with_line(line, drawn, source)
 
 
 def _without_outer_cuts(draft: Draft, before: Draft) -> Draft:

@@ -11,6 +11,7 @@ from genstory.notation.laws.families import root_of
 from genstory.notation.terms import (
     ONE,
     ZERO,
+    between_0_and_1,
     call,
     head_of,
     minus,
@@ -57,7 +58,7 @@ def _in_sentence(draft: Draft, sentence: Sentence) -> list[Sentence]:
     if reading is _beta_binomial:  # whose arguments are now products, which bound no name
         _, p, size = arguments
         ranges = {
-            p: Binary("and", Binary("<", ZERO, p), Binary("<", p, ONE)),
+            p: between_0_and_1(p),
             size: Binary(">", size, ZERO),
         }
         bounds = [bound for x, bound in ranges.items() if not _lines(draft, x)]

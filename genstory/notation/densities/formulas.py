@@ -37,7 +37,7 @@ from genstory.notation.terms import (
     call,
     factors_of,
     from_the_top,
-    indexes_of,
+    looks_back,
     names,
     number,
     over,
@@ -146,9 +146,7 @@ def _in_terms_of_x(root: Node, target: Node) -> Node:
 
     def rule(node: Node) -> Node | None:
         if node == target or (
-            stem_of(target)
-            and stem_of(node) == stem_of(target)
-            and not any(isinstance(i, Binary) for i in indexes_of(node))
+            stem_of(target) and stem_of(node) == stem_of(target) and not looks_back(node)
         ):
             return replace(X, span=node.span)
         return call("sqrt", X) if base is not None and node == base else None

@@ -46,7 +46,7 @@ def with_zeros_apart(draft: Draft) -> Draft:
         match line.right:
             case (Cases((Branch(first, Binary("==", count, at)), Branch(rest))),) if at == ZERO:
                 drawn = _counts(draft, line, event, first, rest, count)
-                return draft.with_sentences(drawn if s is line else s for s in draft.sentences)
+                return draft.with_line(line, drawn)
     for (zero, one), (line, event) in permutations(events, 2):
         is_same = head_of(one.subjects[0]).lower() == head_of(event.subjects[0]).lower()
         count = event.value or event.subjects[0]
@@ -56,9 +56,7 @@ def with_zeros_apart(draft: Draft) -> Draft:
             and stem_of(count) in names(*line.right)
         ):
             drawn = _counts(draft, line, event, zero.right[0], line.right[0], count)
-            return draft.with_sentences(
-                drawn if s is line else s for s in draft.sentences if s is not zero
-            )
+            return draft.with_line(line, drawn, zero)
     return draft
 
 
@@ -123,8 +121,7 @@ def with_noise_moved(draft: Draft) -> Draft:
                     and not draft.is_data(noise)
                     and (drawn := _moved(draft, users[0], noise, law))
                 ):
-                    kept = (s for s in draft.sentences if s is not source)
-                    return draft.with_sentences(drawn if s is users[0] else s for s in kept)
+                    return draft.with_line(users[0], drawn, source)
     return draft
 
 

@@ -66,7 +66,7 @@ def raised_labels(draft: Draft) -> Draft:
             )
         elif isinstance(node, Binary) and node.operator in PRODUCTS:  # β^{age} age
             factors = factors_of(node)
-            columns = {(stem_of(factor) or "").partition("_")[0] for factor in factors}
+            columns = {head_of(factor) for factor in factors}
             labelled |= {k for k in map(_key, factors) if k and len(k[1]) > 1 and k[1] in columns}
     labelled |= _paired_capitals(draft)
     draft = draft.rewritten(lambda node: _column_or_class(draft, node))

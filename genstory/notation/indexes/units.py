@@ -6,7 +6,7 @@ In `Y_i = X_i β + Z_i b_i + ε_i`, the columns and the noise have rows, and b h
 from dataclasses import replace
 
 from genstory.notation.draft import Draft
-from genstory.notation.terms import indexes_of, references, stem_of
+from genstory.notation.terms import looks_back, references, stem_of
 from genstory.syntax import tree
 from genstory.syntax.tree import Name, Node, Subscript
 
@@ -22,9 +22,7 @@ def with_units(draft: Draft) -> Draft:
             is_repeated = draft.is_grouping(letter) and len(column.labels) < len(column.values)
         case _:
             return draft
-    lagged = any(
-        isinstance(i, tree.Binary) for x in tree.walk(*draft.sentences) for i in indexes_of(x)
-    )
+    lagged = any(map(looks_back, tree.walk(*draft.sentences)))
     row = Name(draft.new_name(*"nrm"))
 
     def rule(node: Node) -> Node:

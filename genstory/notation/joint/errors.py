@@ -11,8 +11,8 @@ from genstory.notation.terms import (
     TWO,
     ZERO,
     call,
-    indexes_of,
     linear_parts,
+    looks_back,
     minus,
     names,
     over,
@@ -112,9 +112,7 @@ def _solved(draft: Draft, source: Sentence, equations: list[_Equation]) -> Draft
 
 
 def _is_caused(effect: _Equation, cause: _Equation) -> bool:
-    now = (
-        x for x in references(effect.mean) if not any(isinstance(i, Binary) for i in indexes_of(x))
-    )
+    now = (x for x in references(effect.mean) if not looks_back(x))
     return any(stem_of(x) in names(cause.outcome) - {"t", "i"} for x in now)
 
 

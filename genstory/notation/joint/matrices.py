@@ -71,8 +71,7 @@ def as_one_draw(draft: Draft) -> Draft:
                 whole = substituted(
                     line, {mean: total(_for_each_row(draft, x) for x in terms_of(mean))}
                 )
-                lines = (whole if s is line else s for s in draft.sentences)
-                return replace(draft.with_sentences(lines), vectors=draft.vectors | {*used})
+                return replace(draft.with_line(line, whole), vectors=draft.vectors | {*used})
     return draft
 
 

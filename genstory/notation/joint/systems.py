@@ -6,8 +6,9 @@ from genstory.notation.draft import Draft, constraint
 from genstory.notation.terms import (
     ONE,
     ZERO,
-    indexes_of,
+    between_0_and_1,
     linear_parts,
+    looks_back,
     minus,
     names,
     over,
@@ -38,7 +39,7 @@ def _shares(draft: Draft, line: Sentence) -> list[Sentence]:
     are_free = all(isinstance(x, Name) and not draft.has_value(x.name) for x in parts)
     if (line.relation, line.right) != ("=", (ONE,)) or not first or not are_free:
         return [line]
-    bounds = (Binary("and", Binary("<", ZERO, x), Binary("<", x, ONE)) for x in first)
+    bounds = (between_0_and_1(x) for x in first)
     defined = replace(line, left=(last,), right=(minus(ONE, total(first)),))
     whole = [Binary("<", total(first), ONE)] * (len(first) > 1)
     return [defined, *(constraint(bound, line) for bound in (*bounds, *whole))]
@@ -60,7 +61,7 @@ def _solved(draft: Draft, line: Sentence) -> Sentence:
     if line.relation != "=" or len(line.right) != 1:
         return line
     outcome, *rest = terms_of(line.left[0])
-    is_now = not any(isinstance(index, Binary) for index in indexes_of(outcome))
+    is_now = not looks_back(outcome)
     has_unknowns = any(not draft.is_data(stem_of(x)) for x in references(*rest))
     if not (draft.column(stem_of(outcome)) and is_now and (has_unknowns or not rest)):
         return line

@@ -14,7 +14,7 @@ def without_folds(draft: Draft) -> Draft:
             case Sentence((target,), "~", (Call("abs", (Call() as law,)),)):  # u ~ |N(0, σ²)|
                 if half := _half(law):
                     drawn = replace(line, right=(half,))
-                    draft = draft.with_sentences(drawn if s is line else s for s in draft.sentences)
+                    draft = draft.with_line(line, drawn)
             case Sentence((target,), "=", (Call("abs", (inner,)),)) if name := stem_of(target):
                 source = draft.line_of(stem_of(inner), "~")
                 is_own = source and draft.uses[stem_of(inner) or ""] == 1 and len(source.left) == 1
@@ -40,6 +40,4 @@ def _folded(draft: Draft, line: Sentence, source: Sentence, name: str) -> Draft:
         return draft
     target = indexed(name, indexes_of(source.left[0]), line.left[0])
     drawn = replace(line, left=(target,), relation="~", right=(law,))
-    return draft.with_sentences(
-        drawn if s is line else s for s in draft.sentences if s is not source
-    )
+    return draft.with_line(line, drawn, source)

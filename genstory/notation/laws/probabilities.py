@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from genstory.data.columns.table import as_label
-from genstory.errors import Notice, StoryError
+from genstory.errors import StoryError
 from genstory.library.families.registry import find_family
 from genstory.notation.draft import Draft
 from genstory.notation.identities import are_equal
@@ -66,8 +66,9 @@ def as_draws(draft: Draft) -> Draft:
     ]
     turned = (name for s in draft.sentences if (name := _with_class_first(s)))
     message = "has the drawn class as its last index, so its indexes are the other way round."
-    notices = (*draft.notices, *(Notice("convention", f"{x} {message}", (x,)) for x in turned))
-    return replace(draft, sentences=tuple(drawn), labels=labels, notices=notices)
+    for name in turned:
+        draft = draft.noted(f"{name} {message}", name)
+    return replace(draft, sentences=tuple(drawn), labels=labels)
 
 
 def _with_class_first(sentence: Sentence) -> str | None:
@@ -118,7 +119,7 @@ def _likelihood(draft: Draft, sentence: Sentence) -> Sentence | None:
     """`L(θ) = ∏_i f(x_i)` is the density of x, if x is its only column."""
     match sentence:
         case Sentence((Call("L" | "ℒ"),), "=", (tree.Reduction("prod") as whole,)):
-            stems = {(stem_of(node) or "").partition("_")[0] for node in references(whole.term)}
+            stems = {head_of(node) for node in references(whole.term)}
             columns = tuple(Name(stem) for stem in sorted(stems) if draft.column(stem))
             is_named = any(isinstance(node, Conditional) for node in tree.walk(whole))
             if len(columns) != 1 and not is_named:
@@ -267,7 +268,7 @@ def _drawn(draft: Draft, event: Event, sentence: Sentence) -> Sentence:
         values = (substituted(c, {Name(letter): event.subjects[0]}) for c in line.clauses)
         return replace(line, clauses=tuple(values))
     if event.value is not None:  # P(X = x) = … is a formula in x
-        if draft.column((stem_of(event.value) or "").partition("_")[0]):
+        if draft.column(head_of(event.value)):
             event = replace(event, subjects=(event.value,))
         same = {event.value: event.subjects[0]}
         formula = substituted(formula, same)

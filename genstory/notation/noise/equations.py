@@ -15,6 +15,7 @@ from genstory.notation.terms import (
     indexed,
     indexes_of,
     linear_parts,
+    looks_back,
     minus,
     names,
     over,
@@ -107,7 +108,7 @@ def _with_past_noise(draft: Draft, line: Sentence) -> Draft | None:
         name = stem_of(noise) or ""
         source, parts = _general_line(draft, name), linear_parts(value, noise)
         own = [node for node in used if stem_of(node) == name]
-        now = [node for node in own if not any(isinstance(i, Binary) for i in indexes_of(node))]
+        now = [node for node in own if not looks_back(node)]
         is_noise = source and source.relation == "~" and not draft.is_data(name)
         if (
             source
@@ -235,7 +236,7 @@ def _noise_in(draft: Draft, value: Node) -> Node | None:
         )
 
     terms = terms_of(value)
-    others = {stem_of(x) for x in references(value) if _looks_back(x)}  # a moving average's shocks
+    others = {stem_of(x) for x in references(value) if looks_back(x)}  # a moving average's shocks
     found = [x for x in references(value) if is_candidate(x) and stem_of(x) not in others]
     return min(
         found,
@@ -253,11 +254,11 @@ def _with_lagged_error(draft: Draft, line: Sentence) -> Draft | None:
         name = stem_of(term) or ""
         others = [side for s in draft.sentences if s is not line for side in s.right]
         lagged = [
-            node for node in references(*others) if stem_of(node) == name and _looks_back(node)
+            node for node in references(*others) if stem_of(node) == name and looks_back(node)
         ]
         residual = minus(outcome, total(other for other in terms if other != term))
         is_simple = not any(
-            (draft.line_of(stem_of(node), "=") and node not in seen) or _looks_back(node)
+            (draft.line_of(stem_of(node), "=") and node not in seen) or looks_back(node)
             for node in references(residual)
         )
         if lagged and is_simple and name in draft.lines and draft.uses[name] == 1 + len(lagged):
@@ -283,10 +284,6 @@ def _as_a_start(draft: Draft, start: Sentence, line: Sentence, error: str, mean:
                     start, left=(_at(draft, line.left[0], now, first),), right=(shifted,)
                 )
     return start
-
-
-def _looks_back(node: Node) -> bool:
-    return any(isinstance(index, Binary) for index in indexes_of(node))
 
 
 def _at(draft: Draft, root: Node, row: tuple[Node, ...], lagged: Node) -> Node:

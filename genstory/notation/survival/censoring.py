@@ -18,7 +18,7 @@ def without_likelihoods(draft: Draft) -> Draft:
     draft = draft.rewritten(_without_unit)
     for line in draft.sentences:
         if line.relation in ("=", "∝") and (drawn := _exponential(draft, line)):
-            return draft.with_sentences(drawn if s is line else s for s in draft.sentences)
+            return draft.with_line(line, drawn)
         if line.relation in ("=", "∝") and (flag := _flag(line.right[-1])):
             heads = [_head(s) for s in draft.sentences]
             own = next((h for h in ("h", "λ", "f", "S") if h in heads), "")
@@ -94,7 +94,7 @@ def _truncated(draft: Draft, marked: Sentence, test: Binary) -> Draft:
     cut = replace(
         line, modifiers=(*line.modifiers, replace(call("truncated", **end), span=test.span))
     )
-    return draft.with_sentences(cut if s is line else s for s in draft.sentences if s is not marked)
+    return draft.with_line(line, cut, marked)
 
 
 def _attached(draft: Draft, marked: Sentence, condition: Node) -> Draft:
@@ -108,6 +108,4 @@ def _attached(draft: Draft, marked: Sentence, condition: Node) -> Draft:
         raise StoryError("it is not clear which column is censored.", marked.span, fix=fix)
     modifier = replace(call("censored", right_if=condition), span=marked.span)
     line = replace(times[0], modifiers=(*times[0].modifiers, modifier))
-    return draft.with_sentences(
-        line if s is times[0] else s for s in draft.sentences if s is not marked
-    )
+    return draft.with_line(times[0], line, marked)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from genstory.errors import StoryError
 from genstory.library.functions import find_function
 from genstory.notation.draft import Draft, conditions_of, constraint
-from genstory.notation.terms import from_the_top, names, stem_of, substituted
+from genstory.notation.terms import from_the_top, head_of, names, stem_of, substituted
 from genstory.syntax import tree
 from genstory.syntax.symbols import is_letter
 from genstory.syntax.tree import Call, Name, Node, Sentence
@@ -96,7 +96,7 @@ def _under_links(draft: Draft, called: set[str]) -> Draft:
         return draft
 
     def bare(node: Call) -> tuple[str, ...]:
-        return (node.name, *((stem_of(x) or "").partition("_")[0] for x in node.arguments))
+        return (node.name, *(head_of(x) for x in node.arguments))
 
     alike = set(map(bare, inner))
 

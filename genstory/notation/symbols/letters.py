@@ -3,7 +3,15 @@
 import math
 
 from genstory.notation.draft import Draft, constraint
-from genstory.notation.terms import ONE, PRODUCTS, TWO, ZERO, factors_of, references, substituted
+from genstory.notation.terms import (
+    ONE,
+    PRODUCTS,
+    TWO,
+    between_0_and_1,
+    factors_of,
+    references,
+    substituted,
+)
 from genstory.syntax import tree
 from genstory.syntax.tree import Binary, Call, Name, Node, Number, Sentence
 
@@ -36,7 +44,7 @@ def with_settled_pi(draft: Draft) -> Draft:
     if Binary("-", ONE, pi) in nodes:
         if not any(_is_arithmetic(x, pi) for x in nodes):
             return draft
-        bounds = Binary("and", Binary("<", ZERO, pi), Binary("<", pi, ONE))
+        bounds = between_0_and_1(pi)
         return draft.with_sentences((*draft.sentences, _flat(pi), constraint(bounds, pi)))
     if any(_is_the_number(x, pi) for x in nodes):
         number = {pi: Number(math.pi, span=pi.span)}

@@ -1,9 +1,9 @@
 """States that an outcome's own shock moves, as in exponential smoothing, start at unknowns."""
 
 from genstory.notation.draft import Draft
-from genstory.notation.terms import indexes_of, references, stem_of
+from genstory.notation.terms import indexes_of, looks_back, references, stem_of
 from genstory.notation.time.starts import is_a_residual, with_a_start
-from genstory.syntax.tree import Binary, Call, Index, Name, Number, Sentence
+from genstory.syntax.tree import Call, Index, Name, Number, Sentence
 
 
 def with_free_starts(draft: Draft) -> Draft:
@@ -24,6 +24,6 @@ def with_free_starts(draft: Draft) -> Draft:
 def _is_smoothed(draft: Draft, name: str) -> bool:
     line = draft.line_of(name, "=")
     used = list(references(*line.right)) if line and len(indexes_of(line.left[0])) == 1 else []
-    now = [x for x in used if not any(isinstance(i, Binary) for i in indexes_of(x))]
+    now = [x for x in used if not looks_back(x)]
     is_recursive = any(stem_of(x) == name and x not in now for x in used)
     return is_recursive and any(is_a_residual(draft, draft.line_of(stem_of(x), "=")) for x in now)
