@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -35,6 +36,8 @@ _HIGHER = 1e-3  # nats by which another point must beat a maximum
 _HIGHER_FAR_OUT = 0.05  # the same far along a divergent path, where terms cancel and leave noise
 _SAMPLE_STEPS, _SAMPLE_DECREMENT = 8, 1e-10  # which no climb towards infinity reaches in so few
 _VERY_FEW, _FAR_OUT = 50, 8.0  # rows; a step in a log
+_INSIDE = 3.0  # a step in a log from where the search began, away from a bound that it reached
+_ROUNDED_OFF, _MOST_POLISHED = 1.0, 3  # nats that rounding its kinks may take from a peak; peaks
 _SAME_POINT = 1e-2  # standard errors; polishing moves a rough maximum by less
 _DEFINITE = 1e-10  # a curvature above this is more than rounding
 
@@ -128,7 +131,8 @@ def maximise(problem: Problem, given: Values) -> Diagnosis:
         found = best_of(problem, (local_maxima(problem, given, many) for many in (False, True)))
         return _or_a_limit(problem, found)
     peaks = local_maxima(problem, given, many=True)
-    return _looked_beyond(problem, best_of(problem, [peaks]), peaks)
+    found = _looked_beyond(problem, best_of(problem, [peaks]), peaks)
+    return _or_the_far_side(problem, found, peaks[0].start)
 
 
 def _better(found: Diagnosis, other: Diagnosis, margin: float = 0.0) -> Diagnosis:
@@ -149,6 +153,18 @@ def _or_a_limit(problem: Problem, found: Diagnosis) -> Diagnosis:
     return _better(found, other)
 
 
+def _or_the_far_side(problem: Problem, found: Diagnosis, start: Array) -> Diagnosis:
+    """On a few rows a spread that does best at zero may do better past a valley."""
+    is_few = most_rows(problem.plan) <= _VERY_FEW and not is_costly(problem.plan, _VERY_FEW)
+    if not (found.active and is_few) or found.has_failed or found.is_unbounded:
+        return found
+    point, places = found.point.copy(), list(found.active)
+    point[places] = start[places] - _INSIDE * np.array(list(found.active.values()))
+    peaks = maxima_from(problem, [point], further=False)
+    is_higher = peaks[0].value > found.value + _HIGHER
+    return _better(found, best_of(problem, [peaks])) if is_higher else found
+
+
 def _looked_beyond(problem: Problem, found: Diagnosis, peaks: list[NewtonResult]) -> Diagnosis:
     """If polishing left every rough peak behind, nothing has yet been sought around its end."""
     if found.has_failed or found.is_unbounded or found.divergent_path or is_costly(problem.plan):
@@ -166,7 +182,7 @@ def best_of(problem: Problem, rounds: Iterable[list[NewtonResult]]) -> Diagnosis
         for peak in peaks:
             if rejected and peak.decrement > ROUGH:
                 continue
-            diagnosis = _scanned(problem, verify(problem, peak.point, peak.start))
+            diagnosis = _scanned(problem, _unrounded(problem, peak, peaks))
             if not (diagnosis.is_unbounded or diagnosis.has_failed):
                 return in_context(problem, diagnosis, rejected, peaks)
             rejected.append(diagnosis)
@@ -175,15 +191,28 @@ def best_of(problem: Problem, rounds: Iterable[list[NewtonResult]]) -> Diagnosis
     return replace(best, is_unbounded=True) if is_a_funnel else best
 
 
+def _unrounded(problem: Problem, peak: NewtonResult, peaks: list[NewtonResult]) -> Diagnosis:
+    """Peaks were ranked with their kinks rounded off, so one that came close may be the higher."""
+    diagnosis = verify(problem, peak.point, peak.start)
+    if not problem.nonsmooth or diagnosis.has_failed or is_costly(problem.plan, _VERY_FEW):
+        return diagnosis
+    close = (x for x in peaks if _HIGHER < peak.value - x.value < _ROUNDED_OFF)
+    distinct = {round(x.value / _HIGHER): x for x in close if x.decrement <= ROUGH}
+    for other in islice(distinct.values(), _MOST_POLISHED):
+        diagnosis = _better(diagnosis, verify(problem, other.point, other.start), _HIGHER)
+    return diagnosis
+
+
 def _scanned(problem: Problem, diagnosis: Diagnosis) -> Diagnosis:
-    """Peaks were ranked with their kinks rounded off, which may have hidden a higher one nearby."""
+    """Rounding the kinks off may have hidden a higher peak nearby."""
     plan, value = problem.plan, problem.objective.value
     if not problem.nonsmooth or diagnosis.has_failed or is_costly(plan):
         return diagnosis
     curved = mask_of(plan.coordinates, curved_symbols(plan.model))
     centre = np.where(curved & bool(diagnosis.divergent_path), 0.0, diagnosis.point)
     best = max(along_axes(plan.coordinates, centre, curved), key=value, default=None)
-    if best is None or not diagnosis.value + _HIGHER < value(best) < np.inf:
+    margin = _HIGHER if diagnosis.divergent_path else ROUGH
+    if best is None or not diagnosis.value + margin < value(best) < np.inf:
         return diagnosis
     return _better(diagnosis, verify(problem, best, diagnosis.point))
 

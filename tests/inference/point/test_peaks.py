@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import optimize, stats
 from scipy.special import expit
 from sklearn.mixture import GaussianMixture
 
@@ -84,3 +85,28 @@ def test_a_kink_in_a_valley_is_no_maximum():
     y = np.array([1.5, 2.5, 1.7, 2.1])
     estimate = gs.Story("a ~ Normal(0, 5); y ~ Normal(abs(a), 0.7)").mle({"y": y})
     assert abs(estimate["a"]) == pytest.approx(y.mean())
+
+
+def test_a_peak_on_a_kink_beats_a_smooth_one_that_is_nearly_as_high():
+    y = np.repeat([7.723, 18.14, 0.552, 0.444, 0.099, 2.766], [3, 2, 2, 1, 2, 1])
+
+    def loss(a, b):
+        off, on = (stats.expon.pdf(y, scale=np.exp(-x)) for x in (a, a + b))
+        prior = stats.cauchy.logpdf(a, -2, 0.3) + stats.laplace.logpdf(b)
+        return -np.log(0.4 * off + 0.6 * on).sum() - prior
+
+    on_the_kink = optimize.minimize_scalar(loss, (-3, -1), args=(0,))
+    assert on_the_kink.fun < optimize.minimize(lambda x: loss(*x), (-2, 2.7)).fun
+    priors = "a ~ Cauchy(-2, 0.3); b ~ Laplace(0, 1); z[i] ~ Bernoulli(0.6)"
+    estimate = gs.Story(f"{priors}; y ~ Exponential(exp(a + b*z))").map({"y": y})
+    assert (estimate["a"], estimate["b"]) == pytest.approx((on_the_kink.x, 0), abs=1e-6)
+
+
+def test_a_spread_is_not_left_at_zero_if_a_wide_one_fits_better():
+    y, g = np.array([2, 4, 0, 3, 3, 2]), np.array([0, 1, 2, 3, 0, 1])
+    story = gs.Story("u[g] ~ Normal(0, s); y ~ Binomial(8, p*sigmoid(0.5 + u[g]))")
+    estimate = story.mle({"y": y, "g": g})
+    at_zero = stats.binom.logpmf(y, 8, y.mean() / 8).sum()
+    assert estimate.log_likelihood > at_zero + 0.2
+    # The likelihood rises without end in s, so a finite value must come with a warning.
+    assert estimate["s"] == np.inf or "quadrature" in {note.kind for note in estimate.notices}
