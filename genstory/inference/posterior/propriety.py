@@ -16,7 +16,7 @@ from genstory.inference.point.map_search import search_wide
 from genstory.inference.point.search import best_of, has_one_peak, local_maxima
 from genstory.inference.point.size import TooLarge, is_wide
 from genstory.inference.point.solution import problem_of
-from genstory.inference.posterior.modes import Mode, weighty_modes
+from genstory.inference.posterior.multimodal.modes import Mode, weighty_modes
 from genstory.inference.posterior.tails import (
     REMOTE,
     has_a_light_prior,

@@ -13,6 +13,7 @@ from genstory.algebra.axes import BATCH, Axes, Axis, shape_of, size_of
 from genstory.errors import GenstoryError, Notice, listed, suggestion
 from genstory.inference.posterior import compound_step, samplers, smc, trace
 from genstory.inference.posterior.moments import moment_notices
+from genstory.inference.posterior.multimodal.switches import conditionals
 from genstory.inference.posterior.nuts import Chains, run_numpyro, run_nutpie, run_pymc
 from genstory.inference.posterior.propriety import (
     block_density,
@@ -257,10 +258,13 @@ def _block_draws(
         return samplers.of_one_mode(drawn, modes)
     retry = settings.sampler != "pymc" and not settings.tuning
     control = samplers.Control(settings.tune, settings.target_accept, settings.cores, retry)
+    states = conditionals(block, plan, block_guess(block, settings.fast), settings.fast)
     if settings.sampler == "nutpie":
         return samplers.nuts(
-            plan, batch, rng, run_nutpie, settings.fast, settings.progress, control, modes
+            plan, batch, rng, run_nutpie, settings.fast, settings.progress, control, modes, states
         )
     run = partial(run_pymc, given=settings.tuning) if settings.sampler == "pymc" else run_numpyro
     with_its_bar = partial(run, shown=is_shown(settings.progress))
-    return samplers.nuts(plan, batch, rng, with_its_bar, settings.fast, False, control, modes)
+    return samplers.nuts(
+        plan, batch, rng, with_its_bar, settings.fast, False, control, modes, states
+    )

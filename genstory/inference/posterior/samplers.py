@@ -14,8 +14,15 @@ from genstory.algebra.expression import Expression, postorder
 from genstory.errors import Notice, counted, listed
 from genstory.inference.optimize.newton import maximize
 from genstory.inference.posterior import whitening
-from genstory.inference.posterior.coverage import with_missed_modes
-from genstory.inference.posterior.modes import MOST_MODES, Mode, Weighed, across_modes, described
+from genstory.inference.posterior.multimodal.coverage import with_missed_modes
+from genstory.inference.posterior.multimodal.modes import (
+    MOST_MODES,
+    Mode,
+    Weighed,
+    across_modes,
+    described,
+)
+from genstory.inference.posterior.multimodal.switches import Conditional, across_states
 from genstory.inference.posterior.nuts import Chains, Job, Tuning
 from genstory.plan.density.matching import values_at
 from genstory.plan.density.objective import ExpressionObjective, Objective
@@ -116,6 +123,7 @@ def nuts(
     shown: bool | None,
     control: Control,
     modes: Sequence[Mode] = (),
+    states: Sequence[Conditional] = (),
 ) -> Drawn:
     """A run in trouble is made once more, with more care, if the control allows."""
     (count, draws), names, notices = shape_of(batch), _names(plan), list[Notice]()
@@ -137,7 +145,7 @@ def nuts(
         steps = count * (draws + tuning.warm_up)
         with progress(f"{label} {listed(names, 4)}", steps, shown) as advance:
             job = Job(objective, preconditioner, starts, seeds, draws, tuning, fast, control.cores)
-            return run(job, advance)
+            return across_states(objective, states, run(job, advance), rng)
 
     def sample(plan: SamplingPlan, stay: Callable[[Chains], float] = lambda _: 1.0) -> Chains:
         objective = ExpressionObjective(plan.coordinates, plan.density)

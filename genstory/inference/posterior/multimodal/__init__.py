@@ -1,0 +1,1 @@
+"""Parts of a posterior that one run of NUTS would miss or misjudge."""
