@@ -15,7 +15,8 @@ SLOW = [*range(3, 40), 2054, 2058, 2068, 2356, 2384, 2490, 2545, 2952, 2987, 355
 # 4723: a fast wave that a prior allows. 5504: a peak at a kink that beats a limit.
 # 6025: a broad mode at a bound, beside a narrow one. 6673: two modes with level tops.
 # 5161: a kink in a very shallow valley. 20408: a switch between two parameters.
-SLOW += [4342, 4372, 4430, 4534, 4700, 4723, 5161, 5236, 5504, 6025, 6673, 20408]
+# 40998: a narrow peak at a kink, beside a plateau.
+SLOW += [4342, 4372, 4430, 4534, 4700, 4723, 5161, 5236, 5504, 6025, 6673, 20408, 40998]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from genstory.plan.modes import ModePlan
 _MOST_PARTS = 12  # unknowns, or elements of short vectors, that are negated and swapped
 _MOST_SCANNED = 3  # among more coordinates, a move of one alone seldom leads anywhere
 _FACTORS = np.geomspace(1 / 4, 16, 24)
-AT_ZERO, _FROM_ZERO = 1e-8, np.geomspace(1e-3, 16, 36)
+AT_ZERO, _FROM_ZERO = 1e-8, np.geomspace(1e-3, 16, 141)
 _INWARDS = np.linspace(-6, 6, 25)
 _REMOTE = 8.0  # a log or a logit past which a peak is on its bound
 _SCATTERED, _STRIDES = 256, (0.8191725134, 0.6710436067, 0.5497004779)

@@ -167,7 +167,7 @@ def nuts(
     if not 1 < len(modes) <= MOST_MODES:
         chains = sample(plan)
         return of_one_mode(recovered(plan, chains, batch, rng, *notices), modes)
-    weighed = across_modes(plan, modes, sample, rng)
+    weighed = across_modes(plan, modes, sample, rng, can_jump=bool(states))
     drawn = recovered(plan, weighed.chains, batch, rng, *notices)
     if drawn.mode_error:  # there are more than were weighed
         return drawn

@@ -59,3 +59,13 @@ def test_a_state_that_cannot_produce_the_data_is_never_proposed():
     drawn = fit.idata["posterior"]["on"].values
     assert drawn.min() == 3
     assert np.mean(drawn == 4) == pytest.approx(four / (three + four), abs=0.041)
+
+
+@pytest.mark.slow
+def test_modes_that_the_steps_move_between_are_still_reported():
+    y = np.array([2.1, 1.9, 2.05, 1.95])
+    story = gs.Story("a ~ Normal(0, 2); on ~ Bernoulli(0.3) once; y ~ Normal(a + 2*on, 0.1)")
+    fit, ones = story.fit({"y": y}, seed=0), np.ones((4, 1))
+    on, off = (evidence((y - shift) / 0.1, ones, 20) for shift in (2, 0))
+    assert_shares(fit, special.expit(np.log(0.3 / 0.7) + on - off))
+    assert any("2 separate modes" in notice.message for notice in fit.notices)

@@ -231,9 +231,14 @@ def _moved(points: Array, source: SamplingPlan, target: SamplingPlan) -> Array:
 
 @np.errstate(all="ignore")
 def across_modes(
-    plan: SamplingPlan, modes: Sequence[Mode], sample: Sampler, rng: np.random.Generator
+    plan: SamplingPlan,
+    modes: Sequence[Mode],
+    sample: Sampler,
+    rng: np.random.Generator,
+    can_jump: bool,
 ) -> Weighed:
-    """The plan is that for the first mode."""
+    """The plan is that for the first mode. Modes between which the sampler can jump may be far
+    apart, so they are reported even if one run covers them."""
     partition, runs = _Partition(plan, modes, [mode.near for mode in modes]), list[Chains]()
     plans, arrivals = [plan], 0
     for k, mode in enumerate(modes):
@@ -243,7 +248,8 @@ def across_modes(
         runs.append(replace(run, points=_moved(run.points, plans[k], plan)))
         arrivals = arrivals if k else partition.arrivals(run).min() * partition.reached(runs).all()
         if arrivals > _MIXING * run.points.shape[1]:
-            return Weighed(run)
+            seen = tuple(partition.stay(run, j) for j in range(len(modes)))
+            return Weighed(run, tuple(modes), seen) if can_jump else Weighed(run)
     # Chains that leave their peak for good show that it holds little, unless no draw is near it.
     stays = np.array([partition.stay(run, k) for k, run in enumerate(runs)])
     reached, rough = partition.reached(runs), softmax([m.log_mass for m in modes])
