@@ -209,8 +209,8 @@ def _scanned(problem: Problem, diagnosis: Diagnosis) -> Diagnosis:
     if not problem.nonsmooth or diagnosis.has_failed or is_costly(plan):
         return diagnosis
     curved = mask_of(plan.coordinates, curved_symbols(plan.model))
-    if diagnosis.divergent_path:  # a plateau, as under a truncation, may lie beside a narrow peak
-        curved = curved | diagnosis.flat_directions.any(axis=1)
+    if diagnosis.divergent_path and not curved.any():  # a truncation's plateau may adjoin a peak
+        curved = diagnosis.flat_directions.any(axis=1) & ~plan.coordinates.is_transformed
     centre = np.where(curved & bool(diagnosis.divergent_path), 0.0, diagnosis.point)
     best = max(along_axes(plan.coordinates, centre, curved), key=value, default=None)
     margin = _HIGHER if diagnosis.divergent_path else ROUGH
