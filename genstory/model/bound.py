@@ -214,6 +214,11 @@ class BoundModel:
             penalty=op.substitute(self.penalty, change),
         )
 
+    def given(self, values: Change) -> "BoundModel":
+        """With some unknowns at known values, and so no longer unknown. Their lines stay."""
+        fixed = self.substituted(values) if values else self
+        return replace(fixed, unknowns=tuple(u for u in fixed.unknowns if u.symbol not in values))
+
     @property
     def parameters(self) -> tuple[Unknown, ...]:
         return tuple(unknown for unknown in self.unknowns if not unknown.is_latent)

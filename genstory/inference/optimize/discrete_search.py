@@ -62,6 +62,13 @@ def stepping(block: BoundModel) -> dict[Unknown, Array]:
     }
 
 
+def state_values(unknowns: Iterable[Unknown], state: State) -> Values:
+    symbols = [unknown.symbol for unknown in unknowns]
+    parts = np.split(np.array(state), np.cumsum([size_of(x.axes) for x in symbols]))
+    pairs = zip(symbols, parts, strict=False)
+    return {x: constant(part.reshape(shape_of(x.axes)), x.axes) for x, part in pairs}
+
+
 class StateSearch:
     """The best state, by enumeration or coordinate ascent on the profile likelihood.
 
@@ -75,10 +82,7 @@ class StateSearch:
         self.heights: dict[State, float] = {}
 
     def values(self, state: State) -> Values:
-        symbols = [unknown.symbol for unknown in self._options]
-        parts = np.split(np.array(state), np.cumsum([size_of(x.axes) for x in symbols]))
-        pairs = zip(symbols, parts, strict=False)
-        return {x: constant(part.reshape(shape_of(x.axes)), x.axes) for x, part in pairs}
+        return state_values(self._options, state)
 
     def _profile(self, state: State) -> float:
         if state not in self.heights:
@@ -114,7 +118,7 @@ class StateSearch:
         for place, (unknown, states) in enumerate(zip(self._owners, self._candidates, strict=True)):
             at = int(np.searchsorted(states, state[place]))
             for value in states[max(at - 1, 0) : at + 2].tolist():
-                self._profile(_with(state, place, value))
+                self._profile(with_element(state, place, value))
             level = self._profile(state) - _TIE
             best = {other[place] for other, value in self.heights.items() if value >= level}
             below, above = _is_endless(unknown)
@@ -132,7 +136,7 @@ def _is_endless(unknown: Unknown) -> tuple[bool, bool]:
     return unknown.is_discrete and low == -np.inf, unknown.is_discrete and high == np.inf
 
 
-def _with(state: State, place: int, value: float) -> State:
+def with_element(state: State, place: int, value: float) -> State:
     return (*state[:place], value, *state[place + 1 :])
 
 
@@ -157,7 +161,7 @@ def _coordinate_ascent(candidates: list[Array], state: State, profile: Profile) 
     while before != state:
         before = state
         for place, states in enumerate(candidates):
-            line = [_with(state, place, value) for value in states.tolist()]
+            line = [with_element(state, place, value) for value in states.tolist()]
             state = max((state, _best_on_line(line, profile)), key=profile)
     return state
 

@@ -122,9 +122,7 @@ def problem_of(block: BoundModel, steps: Values, kind: Kind, fast: bool) -> Prob
 
 
 def _problem(block: BoundModel, steps: Values, kind: Kind, fast: bool) -> Problem:
-    fixed = block.substituted(steps) if steps else block
-    fixed = replace(fixed, unknowns=tuple(u for u in fixed.unknowns if u.symbol not in steps))
-    plan = mode_plan(fixed, fast, sheared=not block.partitions)
+    plan = mode_plan(block.given(steps), fast, sheared=not block.partitions)
     outside = op.add_all(
         op.total(op.barrier((u.support.lower <= u.symbol) * (u.symbol <= u.support.upper)), u.axes)
         for u in block.unknowns

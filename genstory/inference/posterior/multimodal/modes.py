@@ -212,9 +212,13 @@ class _Partition:
             found[k] = not is_past_a_valley(mode.objective, mode.near.centre, nearest, rim)
         return found
 
+    def shares(self, run: Chains) -> tuple[float, ...]:
+        """Of the draws, how many belong to each mode."""
+        owners = self.owners(_rows(run))
+        return tuple(float(np.mean(owners == k)) for k in range(len(self.modes)))
+
     def stay(self, run: Chains, k: int) -> float:
-        """The share of the draws that belong to that mode."""
-        return float(np.mean(self.owners(_rows(run)) == k))
+        return self.shares(run)[k]
 
 
 def _rows(run: Chains) -> Array:
@@ -248,8 +252,7 @@ def across_modes(
         runs.append(replace(run, points=_moved(run.points, plans[k], plan)))
         arrivals = arrivals if k else partition.arrivals(run).min() * partition.reached(runs).all()
         if arrivals > _MIXING * run.points.shape[1]:
-            seen = tuple(partition.stay(run, j) for j in range(len(modes)))
-            return Weighed(run, tuple(modes), seen) if can_jump else Weighed(run)
+            return Weighed(run, tuple(modes), partition.shares(run)) if can_jump else Weighed(run)
     # Chains that leave their peak for good show that it holds little, unless no draw is near it.
     stays = np.array([partition.stay(run, k) for k, run in enumerate(runs)])
     reached, rough = partition.reached(runs), softmax([m.log_mass for m in modes])

@@ -7,14 +7,14 @@ mixture with a part for each state. Such steps keep the posterior, however poor 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from genstory.algebra.axes import BATCH, ROW, Array, Axis, shape_of, size_of
-from genstory.algebra.expression import constant
+from genstory.algebra.axes import BATCH, ROW, Array, Axis, size_of
 from genstory.errors import DataError
+from genstory.inference.optimize.discrete_search import State, state_values, with_element
 from genstory.inference.posterior.multimodal.modes import Normal
 from genstory.inference.posterior.nuts import Chains
 from genstory.inference.posterior.whitening import choose_preconditioner
@@ -25,8 +25,6 @@ from genstory.plan.density.objective import ExpressionObjective, Objective
 from genstory.plan.discrete.states import states_of
 from genstory.plan.modes import Intractable, Values
 from genstory.plan.sampling import SamplingPlan, sampling_plan
-
-type State = tuple[float, ...]
 
 _MOST_SWITCHES, _MOST_VALUES = 12, 8  # elements in all; values of each
 _MOST_COORDINATES = 40  # among more, a proposal from afar is next to never accepted
@@ -68,7 +66,7 @@ def conditionals(
     expanded, fresh = set[State](), [tuple(x[end] for x in options) for end in (0, -1)]
     while True:
         for state in (x for x in fresh if x not in fitted and len(fitted) < _MOST_FITTED):
-            fitted[state] = _conditional(_fixed(block, list(switches), state), guess, fast)
+            fitted[state] = _conditional(block.given(state_values(switches, state)), guess, fast)
         found = {state: x for state, x in fitted.items() if x}
         least = max((x.log_mass for x in found.values()), default=0.0) - _NEGLIGIBLE
         weighty = {state: x for state, x in found.items() if x.log_mass > least}
@@ -80,22 +78,15 @@ def conditionals(
 
 
 def _switches(block: BoundModel) -> dict[Unknown, list[float]]:
-    few = (u for u in block.unknowns if u.is_discrete and all(x.kind != ROW for x in u.axes))
-    states = {u: states_of(within_reach(block), u).tolist() for u in few}
+    few = [u for u in block.unknowns if u.is_discrete and all(x.kind != ROW for x in u.axes)]
+    reached = within_reach(block) if few else block
+    states = {u: states_of(reached, u).astype(float).tolist() for u in few}
     return {u: values for u, values in states.items() if len(values) <= _MOST_VALUES}
 
 
 def _neighbours(state: State, options: list[list[float]]) -> Iterator[State]:
     for place, values in enumerate(options):
-        yield from ((*state[:place], value, *state[place + 1 :]) for value in values)
-
-
-def _fixed(block: BoundModel, switches: list[Unknown], state: State) -> BoundModel:
-    symbols = [unknown.symbol for unknown in switches]
-    parts = np.split(np.array(state, float), np.cumsum([size_of(x.axes) for x in symbols])[:-1])
-    pairs = zip(symbols, parts, strict=True)
-    fixed = block.substituted({x: constant(v.reshape(shape_of(x.axes)), x.axes) for x, v in pairs})
-    return replace(fixed, unknowns=tuple(u for u in fixed.unknowns if u.symbol not in symbols))
+        yield from (with_element(state, place, value) for value in values)
 
 
 def _conditional(fixed: BoundModel, guess: Values, fast: bool) -> Conditional | None:
@@ -109,14 +100,15 @@ def _conditional(fixed: BoundModel, guess: Values, fast: bool) -> Conditional | 
         return None
     frame = choose_preconditioner(objective, plan.start, whiten=True)
     peak, axes = frame.centre, frame.points(np.eye(frame.centre.size)) - frame.centre
-    ahead, behind = (np.array([_reach(objective, peak, k * x) for x in axes]) for k in (1, -1))
+    top = objective.value(peak)
+    ahead, behind = (np.array([_reach(objective, peak, top, k * x) for x in axes]) for k in (1, -1))
     near = Normal(peak + (ahead - behind) / 4 @ axes, axes.T * (ahead + behind) / 4)
-    log_mass = objective.value(peak) + near.log_volume
+    log_mass = top + near.log_volume
     return Conditional(plan.coordinates, near, log_mass) if np.isfinite(log_mass) else None
 
 
-def _reach(objective: Objective, peak: Array, axis: Array) -> float:
-    top, before = objective.value(peak), (0.0, 0.0)
+def _reach(objective: Objective, peak: Array, top: float, axis: Array) -> float:
+    before = (0.0, 0.0)
     for step in _REACHES:
         drop = top - objective.value(peak + step * axis)
         if not drop < _DROP:
